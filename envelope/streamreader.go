@@ -1,0 +1,244 @@
+package envelope
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/qifeng-gateway/qifeng/envelope/sse"
+)
+
+// maxFrame is the joined data of the largest frame: a base64 payload between two records.
+const maxFrame = (MaxPayload+2)/3*4 + 2*(maxRecord+1)
+
+// A StreamReader verifies a stream as it arrives. It releases nothing that a
+// verified seal does not cover, and stops for good at the first failed check.
+type StreamReader struct {
+	verifier Verifier
+	frames   *sse.Reader
+
+	head       *Head
+	headSealed bool
+	key        *contentKey
+	chain      chain
+	tasks      taskOrder
+	run        unsealedRun
+
+	held     []heldEvent // waiting for a seal, or being released
+	arena    []byte      // the bytes of held
+	released []heldEvent // the part of held that is verified and not yet taken
+	reason   Reason      // set by a verified completed frame
+	err      error
+}
+
+type heldEvent struct {
+	Event
+	seq  uint64
+	meta []byte
+}
+
+// Stream verifies the stream that src delivers.
+func (v *Verifier) Stream(src io.Reader) *StreamReader {
+	return &StreamReader{verifier: *v, frames: sse.NewReader(src, maxFrame)}
+}
+
+// Head waits until a seal covers the head, and returns it.
+func (s *StreamReader) Head() (*Head, error) {
+	for !s.headSealed && s.err == nil {
+		s.err = s.step()
+	}
+	if !s.headSealed {
+		return nil, s.err
+	}
+	return s.head, nil
+}
+
+// Next returns the next verified event, which holds until the next call. The
+// final error is io.EOF only for a complete stream. It is an *EndError if the
+// bank gave another reason, and otherwise wraps a Class.
+func (s *StreamReader) Next() (*Event, error) {
+	for len(s.released) == 0 {
+		if s.err != nil {
+			return nil, s.err
+		}
+		s.err = s.step()
+	}
+	event := &s.released[0].Event
+	s.released = s.released[1:]
+	return event, nil
+}
+
+// Ready reports whether Next will return an event without reading.
+func (s *StreamReader) Ready() bool { return len(s.released) > 0 }
+
+func (s *StreamReader) step() error {
+	if s.reason != "" {
+		return s.finish()
+	}
+	frame, err := s.frames.Next()
+	switch {
+	case errors.Is(err, sse.ErrTooLarge):
+		return fail(ErrTooLarge, "%w", err)
+	case errors.Is(err, sse.ErrInvalidUTF8):
+		return fail(ErrMalformed, "%w", err)
+	case errors.Is(err, io.EOF): // not wrapped, lest it pass for a clean end
+		return fail(ErrTruncated, "the stream ends without a completed frame")
+	case err != nil:
+		return fail(ErrTruncated, "the stream is cut: %w", err)
+	}
+	return s.frame(frame)
+}
+
+func (s *StreamReader) finish() error {
+	if s.verifier.Evidence {
+		if _, err := s.frames.Next(); !errors.Is(err, io.EOF) {
+			return fail(ErrMalformed, "something follows the completed frame")
+		}
+	}
+	if s.reason != ReasonComplete {
+		return &EndError{s.reason}
+	}
+	return io.EOF
+}
+
+func (s *StreamReader) frame(frame sse.Event) (err error) {
+	first, last := bytes.IndexByte(frame.Data, '\n'), bytes.LastIndexByte(frame.Data, '\n')
+	if first < 0 {
+		return fail(ErrMalformed, "a frame has too few lines")
+	}
+	record, sealRecord := frame.Data[:first], frame.Data[last+1:]
+	sealed, hasPayload, started := string(sealRecord) != noSeal, first < last, s.head != nil
+
+	var reason Reason
+	switch kind := frame.Type; {
+	case string(kind) == frameStarted && !started && !hasPayload:
+		err = s.start(record)
+	case string(kind) == frameEvent && started && hasPayload:
+		err = s.hold(record, frame.Data[first+1:last], false)
+	case string(kind) == frameRedacted && started && hasPayload && s.verifier.Evidence:
+		err = s.hold(record, frame.Data[first+1:last], true)
+	case string(kind) == frameCompleted && started && !hasPayload && sealed:
+		reason, err = s.chain.checkSummary(record)
+		s.chain.addSummary(record)
+	default:
+		err = fail(ErrMalformed, "a frame is of the wrong type or shape for its place")
+	}
+	if err != nil {
+		return err
+	}
+
+	if !sealed {
+		if s.run.add(len(frame.Data)); s.run.tooLong() {
+			return fail(ErrTooLarge, "over 4,096 frames or 1 MiB without a seal")
+		}
+		return nil
+	}
+	if err := s.verifier.checkSeal(sealRecord, s.chain.last); err != nil {
+		return err
+	}
+	s.run, s.reason = unsealedRun{}, reason
+	return s.release()
+}
+
+func (s *StreamReader) start(record []byte) (err error) {
+	v := &s.verifier
+	if s.head, err = v.checkHead(record); err != nil {
+		return err
+	}
+	if s.head.Status != 200 {
+		return fail(ErrMalformed, "the head of a stream has status %d", s.head.Status)
+	}
+	if s.head.ResumeAfter != v.ResumeAfter && (!v.Evidence || v.ResumeAfter != 0) {
+		return fail(ErrTaskOrder, "the stream resumes after event %d, not %d", s.head.ResumeAfter, v.ResumeAfter)
+	}
+	s.chain, s.tasks = startChain(record), taskOrder{v.TaskID, s.head.ResumeAfter}
+	return nil
+}
+
+// hold checks an event frame, adds it to the chain and keeps it for release.
+func (s *StreamReader) hold(meta, lines []byte, redacted bool) (err error) {
+	if len(s.held) == 0 {
+		s.arena = s.arena[:0]
+	}
+	s.held = append(s.held, heldEvent{meta: s.keep(meta)})
+	e := &s.held[len(s.held)-1]
+	if e.seq, err = e.parseMeta(e.meta); err != nil {
+		return err
+	}
+	payload, err := s.readPayload(&e.Event, lines, redacted)
+	switch {
+	case err != nil:
+		return err
+	case e.seq != s.chain.events+1:
+		return fail(ErrBrokenChain, "event %d follows event %d", e.seq, s.chain.events)
+	case e.Withheld && payload != sum(nil):
+		return fail(ErrMalformed, "a withheld event has a payload")
+	case e.Encrypted && !s.head.Encrypted():
+		return fail(ErrMalformed, "ciphertext in a stream whose head has no encryption")
+	case !e.Encrypted && !e.Withheld && s.verifier.RequireEncryption:
+		return fail(ErrPlaintext, "event %d is not encrypted", e.seq)
+	}
+	s.chain.addEvent(payload, meta)
+	return s.tasks.admit(&e.Event)
+}
+
+// readPayload sets e.Data to the bytes that are hashed, and returns their digest.
+func (s *StreamReader) readPayload(e *Event, lines []byte, redacted bool) (digest Digest, err error) {
+	switch start := len(s.arena); {
+	case redacted:
+		e.Opaque = true
+		if !decodeHex(digest[:], lines) {
+			err = fail(ErrMalformed, "a redacted frame does not hold a hex digest")
+		}
+		return digest, err
+	case e.Encrypted:
+		var ok bool
+		if s.arena, ok = decodeBase64(s.arena, lines); !ok || len(s.arena)-start < tagSize {
+			return digest, fail(ErrMalformed, "a ciphertext is not one line of canonical base64 with a tag")
+		}
+		e.Data = s.arena[start:]
+	default:
+		e.Data = s.keep(lines)
+	}
+	if len(e.Data) > MaxPayload {
+		return digest, fail(ErrTooLarge, "a payload is over 16 MiB")
+	}
+	return sum(e.Data), nil
+}
+
+func (s *StreamReader) keep(b []byte) []byte {
+	s.arena = append(s.arena, b...)
+	return s.arena[len(s.arena)-len(b):]
+}
+
+// release decrypts what a seal has just covered, and frees all of it or none.
+func (s *StreamReader) release() (err error) {
+	if !s.headSealed {
+		if s.key, err = s.verifier.contentKey(s.head); err != nil {
+			return err
+		}
+	}
+	for i := range s.held {
+		if e := &s.held[i]; e.Encrypted && !e.Opaque {
+			if err := s.decrypt(e); err != nil {
+				return err
+			}
+		}
+	}
+	s.headSealed, s.released, s.held = true, s.held, s.held[:0]
+	return nil
+}
+
+func (s *StreamReader) decrypt(e *heldEvent) (err error) {
+	if s.key == nil {
+		e.Data, e.Opaque = nil, true
+		return nil
+	}
+	if e.Data, err = s.key.decrypt(e.Data[:0], e.Data, e.seq, s.chain.c0, e.meta); err != nil {
+		return err
+	}
+	if !isEventData(e.Data) {
+		return fail(ErrMalformed, "event %d decrypts to text with a CR or invalid UTF-8", e.seq)
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package envelope
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/qifeng-gateway/qifeng/envelope/sse"
+)
+
+// A StreamWriter appends a stream's frames to buffers that the caller owns.
+//
+// It leaves each frame open, lacking its seal line. The next frame closes it as
+// unsealed, unless the caller first calls Cut and takes on closing it with
+// AppendSeal. So a burst of events needs one seal, and the stream can go on in
+// a new buffer while that seal is outstanding.
+type StreamWriter struct {
+	chain chain
+	key   *contentKey
+	tasks taskOrder
+	run   unsealedRun // counting the open frame as unsealed
+	ended bool
+
+	meta, ciphertext []byte
+}
+
+var errMisuse = errors.New("envelope: a frame after the end, or where Cut was due")
+
+// StartStream appends the started frame. With a recipient, events may be encrypted.
+func StartStream(dst []byte, head Head, recipient *PublicKey) (*StreamWriter, []byte, error) {
+	head.Status = 200
+	record, key, err := head.issue(recipient)
+	if err != nil {
+		return nil, dst, err
+	}
+	w := &StreamWriter{chain: startChain(record), key: key, tasks: taskOrder{lastSeq: head.ResumeAfter}}
+	dst = w.openFrame(dst, frameStarted, record)
+	w.run.add(len(record) + len("\n"+noSeal))
+	return w, dst, nil
+}
+
+// AppendEvent appends an event frame. After an error nothing has been
+// appended, and the stream can still be ended.
+func (w *StreamWriter) AppendEvent(dst []byte, e *Event) ([]byte, error) {
+	if err := w.prepare(e); err != nil {
+		return dst, err
+	}
+	dst = w.openFrame(dst, frameEvent, w.meta)
+	payload, lineBytes := e.Data, len(e.Data)
+	if e.Encrypted {
+		w.ciphertext = w.key.encrypt(w.ciphertext[:0], e.Data, w.chain.events+1, w.chain.c0, w.meta)
+		payload, lineBytes = w.ciphertext, strictBase64.EncodedLen(len(w.ciphertext))
+		dst = append(strictBase64.AppendEncode(append(dst, "data: "...), payload), '\n')
+	} else {
+		dst = sse.AppendData(dst, payload)
+	}
+	w.chain.addEvent(sum(payload), w.meta)
+	w.run.add(len(w.meta) + lineBytes + len("\n\n"+noSeal))
+	return dst, nil
+}
+
+// prepare checks that a frame can carry the event, and writes its meta.
+func (w *StreamWriter) prepare(e *Event) error {
+	if err := e.checkMeta(); err != nil {
+		return err
+	}
+	w.meta = e.appendMeta(w.meta[:0], w.chain.events+1)
+	switch {
+	case w.ended || w.MustCut():
+		return errMisuse
+	case !isEventData(e.Data):
+		return fail(ErrMalformed, "an event's data has a CR or is not UTF-8")
+	case e.Encrypted && w.key == nil:
+		return fail(ErrMalformed, "an encrypted event in a stream without a recipient")
+	case len(w.meta) > maxRecord:
+		return fail(ErrTooLarge, "an event's type and id do not fit a 2,048-byte record")
+	case len(e.Data) > MaxPayload, e.Encrypted && len(e.Data)+tagSize > MaxPayload:
+		return fail(ErrTooLarge, "a payload is over 16 MiB")
+	}
+	return w.tasks.admit(e)
+}
+
+// AppendEnd appends the completed frame, after which Cut is due.
+func (w *StreamWriter) AppendEnd(dst []byte, reason Reason) ([]byte, error) {
+	if w.ended || w.MustCut() {
+		return dst, errMisuse
+	}
+	if !slices.Contains(reasons, reason) {
+		return dst, fail(ErrMalformed, "unknown reason %q", reason)
+	}
+	summary := w.chain.summary(reason)
+	w.chain.addSummary(summary)
+	w.ended = true
+	return w.openFrame(dst, frameCompleted, summary), nil
+}
+
+func (w *StreamWriter) openFrame(dst []byte, frameType string, record []byte) []byte {
+	if w.run.frames > 0 {
+		dst = append(dst, "data: "+noSeal+"\n\n"...)
+	}
+	dst = append(append(dst, "event: "...), frameType...)
+	return append(append(append(dst, "\ndata: "...), record...), '\n')
+}
+
+// MustCut reports whether the open frame needs a seal before another may follow.
+func (w *StreamWriter) MustCut() bool { return w.run.tooLong() }
+
+// Cut returns the chain hash whose seal must close the open frame. Call it
+// before waiting for more input, whenever MustCut says so, and at the end.
+func (w *StreamWriter) Cut() Digest {
+	w.run = unsealedRun{}
+	return w.chain.last
+}
+
+// AppendSeal closes the frame that was open at Cut.
+func AppendSeal(dst, record []byte) []byte {
+	return append(sse.AppendData(dst, record), '\n')
+}

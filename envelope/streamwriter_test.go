@@ -1,0 +1,79 @@
+package envelope
+
+import (
+	"errors"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/qifeng-gateway/qifeng/envelope/sse"
+)
+
+func startForTest() (*StreamWriter, []byte) {
+	w, wire, err := StartStream(nil, Head{AppID: "demo-partner", RequestDigest: testDigest}, public(encryptionKey))
+	return must(w, err), wire
+}
+
+func dataEvent(data string) *Event { return &Event{Event: sse.Event{Data: []byte(data)}} }
+
+func TestWrittenStreamsVerify(t *testing.T) {
+	random := rand.New(rand.NewPCG(7, 8))
+	for _, shape := range []struct{ events, size, cutOneIn int }{{0, 1, 1}, {50, 9, 3}, {9000, 2, 1e9}, {12, 200_000, 1e9}} {
+		w, wire := startForTest()
+		var want []string
+		for range shape.events {
+			want = append(want, strings.Repeat(" x\n", random.IntN(shape.size)))
+			e := dataEvent(want[len(want)-1])
+			e.Encrypted = random.IntN(2) == 0
+			if wire = must(w.AppendEvent(wire, e)); w.MustCut() || random.IntN(shape.cutOneIn) == 0 {
+				wire = AppendSeal(wire, sealOf(w.Cut()))
+			}
+		}
+		wire = must(w.AppendEnd(wire, ReasonComplete))
+		got, err := drain(liveVerifier(), string(AppendSeal(wire, sealOf(w.Cut()))))
+		if !errors.Is(err, io.EOF) || !slices.Equal(got, want) {
+			t.Errorf("%+v: got %d events, %v", shape, len(got), err)
+		}
+	}
+}
+
+func TestRefusedEventLeavesTheStreamIntact(t *testing.T) {
+	w, wire := startForTest()
+	for name, c := range map[string]struct {
+		event *Event
+		want  error
+	}{
+		"CR":           {dataEvent("a\rb"), ErrMalformed},
+		"not UTF-8":    {dataEvent("\xff"), ErrMalformed},
+		"foreign type": {&Event{Event: sse.Event{Type: []byte("通知")}}, ErrMalformed},
+		"long id":      {&Event{Event: sse.Event{ID: []byte(strings.Repeat("x", maxRecord))}}, ErrTooLarge},
+		"tag too much": {&Event{Event: sse.Event{Data: make([]byte, MaxPayload-tagSize+1)}, Encrypted: true}, ErrTooLarge},
+	} {
+		var err error
+		if wire, err = w.AppendEvent(wire, c.event); !errors.Is(err, c.want) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	wire = must(w.AppendEnd(wire, ReasonLimit))
+	got, err := drain(liveVerifier(), string(AppendSeal(wire, sealOf(w.Cut()))))
+	if end, ok := errors.AsType[*EndError](err); !ok || end.Reason != ReasonLimit || len(got) > 0 {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if _, err := w.AppendEvent(nil, dataEvent("late")); err == nil {
+		t.Error("wrote an event after the end")
+	}
+}
+
+func TestRestoredEvents(t *testing.T) {
+	for want, e := range map[string]Event{
+		"event: t\nid: 1\ndata: a\ndata:  b\n\n": {Event: sse.Event{Type: []byte("t"), ID: []byte("1"), Data: []byte("a\n b")}},
+		"id: 0100000000000000-7\ndata: \n\n":     {Cursor: Cursor{[8]byte{1}, 7}},
+		"":                                       {Withheld: true},
+	} {
+		if got := string(e.AppendNative(nil)); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

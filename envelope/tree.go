@@ -1,0 +1,79 @@
+package envelope
+
+import (
+	"slices"
+	"time"
+)
+
+// A Tree gathers chain hashes under one root (RFC 9162 section 2.1), so that
+// one signature seals them all. The zero Tree is ready for Build, and may be
+// built again once its seals have been taken.
+type Tree struct {
+	chainHashes []Digest
+	nodes       []Digest // level after level, leaves first
+	statement   statement
+}
+
+// Build computes the tree over 1 to MaxLeaves chain hashes, which it keeps, and
+// returns the statement that the key must sign.
+func (t *Tree) Build(chainHashes []Digest, key KeyID, now time.Time) []byte {
+	if len(chainHashes) == 0 || len(chainHashes) > MaxLeaves {
+		panic("envelope: a tree has 1 to 4,096 leaves")
+	}
+	t.chainHashes, t.nodes = chainHashes, slices.Grow(t.nodes[:0], 2*len(chainHashes))
+	for i := range chainHashes {
+		t.nodes = append(t.nodes, hash(domainLeaf, chainHashes[i][:]))
+	}
+	// Pairing from the left and lifting an odd last node gives the RFC's split.
+	for level := t.nodes; len(level) > 1; {
+		start := len(t.nodes)
+		for ; len(level) > 1; level = level[2:] {
+			t.nodes = append(t.nodes, hash(domainNode, level[0][:], level[1][:]))
+		}
+		t.nodes = append(t.nodes, level...)
+		level = t.nodes[start:]
+	}
+	t.statement = statement{
+		keyID:    key,
+		root:     t.nodes[len(t.nodes)-1],
+		signedAt: uint64(now.UnixMilli()),
+		size:     uint64(len(chainHashes)),
+	}
+	return t.statement.message()
+}
+
+// AppendSeal appends the seal record of one leaf, given the statement's signature.
+func (t *Tree) AppendSeal(dst []byte, leaf int, signature Signature) []byte {
+	s := seal{chainHash: t.chainHashes[leaf], index: uint64(leaf), statement: t.statement, signature: signature}
+	s.path = make([]byte, 0, maxPath)
+	nodes := t.nodes
+	for i, width := leaf, len(t.chainHashes); width > 1; i, width = i/2, (width+1)/2 {
+		if sibling := i ^ 1; sibling < width {
+			s.path = append(s.path, nodes[sibling][:]...)
+		}
+		nodes = nodes[width:]
+	}
+	return s.append(dst)
+}
+
+const maxPath = 12 * len(Digest{}) // 2^12 = MaxLeaves
+
+// rootOf climbs from a leaf along its path, which must be used up exactly.
+func rootOf(chainHash Digest, index, size uint64, path []byte) (root Digest, ok bool) {
+	node := hash(domainLeaf, chainHash[:])
+	for i, width := index, size; width > 1; i, width = i/2, (width+1)/2 {
+		if i^1 >= width {
+			continue
+		}
+		if len(path) < len(node) {
+			return root, false
+		}
+		if sibling := path[:len(node)]; i%2 == 0 {
+			node = hash(domainNode, node[:], sibling)
+		} else {
+			node = hash(domainNode, sibling, node[:])
+		}
+		path = path[len(node):]
+	}
+	return node, index < size && len(path) == 0
+}

@@ -1,0 +1,68 @@
+package envelope
+
+import (
+	"crypto"
+	"time"
+)
+
+// A Verifier says what an answer to one request must satisfy. It checks whole
+// responses with Response, and streams with Stream.
+type Verifier struct {
+	// Keys are the trusted bank keys.
+	Keys *Keyring
+	// AppID and RequestDigest name the request. Only evidence may leave them zero.
+	AppID         string
+	RequestDigest Digest
+	// TaskID is the task that the request names, if any.
+	TaskID string
+	// ResumeAfter is the sequence number in the request's cursor, if it has one.
+	ResumeAfter uint64
+
+	// Decrypter is the partner's encryption key, which behaves as gmsm's
+	// *sm2.PrivateKey. Without it, only evidence may hold ciphertext.
+	Decrypter crypto.Decrypter
+	// RequireEncryption refuses plaintext content in answers below status 400.
+	RequireEncryption bool
+
+	// Evidence checks a stored answer rather than a live one: keys must be
+	// valid when they signed, redaction is allowed, and nothing may follow the
+	// completed frame.
+	Evidence bool
+}
+
+// checkHead parses a head and holds it against the request.
+func (v *Verifier) checkHead(record []byte) (*Head, error) {
+	head, err := parseHead(record)
+	switch {
+	case err != nil:
+		return nil, err
+	case head.AppID != v.AppID && (!v.Evidence || v.AppID != ""):
+		return nil, fail(ErrWrongRequest, "the answer is for app %s", head.AppID)
+	case head.RequestDigest != v.RequestDigest && (!v.Evidence || v.RequestDigest != Digest{}):
+		return nil, fail(ErrWrongRequest, "the answer is to request %s", head.RequestDigest)
+	}
+	return head, nil
+}
+
+func (v *Verifier) checkSeal(record []byte, chainHash Digest) error {
+	s, err := parseSeal(record)
+	if err != nil {
+		return err
+	}
+	at := time.Now()
+	if v.Evidence {
+		at = time.UnixMilli(int64(s.signedAt))
+	}
+	return v.Keys.check(&s, chainHash, at)
+}
+
+// contentKey returns K for a verified head, or nil if there is none to be had.
+func (v *Verifier) contentKey(head *Head) (*contentKey, error) {
+	switch {
+	case !head.Encrypted(), v.Decrypter == nil && v.Evidence:
+		return nil, nil
+	case v.Decrypter == nil:
+		return nil, fail(ErrDecryption, "the answer is encrypted, and there is no decryption key")
+	}
+	return head.unwrap(v.Decrypter)
+}
