@@ -39,7 +39,7 @@ func liveVerifier() *Verifier {
 	return &Verifier{
 		Keys:          NewKeyring(TrustedKey{Key: public(bankKey)}),
 		AppID:         "demo-partner",
-		RequestDigest: testDigest,
+		RequestDigest: &testDigest,
 		Decrypter:     encryptionKey,
 	}
 }

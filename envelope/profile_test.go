@@ -68,7 +68,7 @@ func TestExampleRequests(t *testing.T) {
 func TestExampleResponses(t *testing.T) {
 	for _, example := range loadExamples(t).Responses {
 		v := liveVerifier()
-		v.RequestDigest = Digest(unhex(example.Digest))
+		v.RequestDigest = (*Digest)(unhex(example.Digest))
 		head, body, err := v.Response(&Response{example.Status, example.Headers[HeaderHead], example.Headers[HeaderSeal], unhex(example.BodyHex)})
 		if err != nil || string(body) != example.Plaintext {
 			t.Fatalf("%s: got %q, %v", example.Name, body, err)
@@ -82,7 +82,7 @@ func TestExampleResponses(t *testing.T) {
 func TestExampleStreams(t *testing.T) {
 	for _, example := range loadExamples(t).Streams {
 		v := liveVerifier()
-		v.RequestDigest = Digest(unhex(example.Digest))
+		v.RequestDigest = (*Digest)(unhex(example.Digest))
 		if strings.Contains(example.Text, "resume_after") {
 			v.TaskID, v.ResumeAfter = "t-1", 6
 		}

@@ -45,7 +45,7 @@ func TestResponseRejections(t *testing.T) {
 		"line break":  {func(r *Response, _ *Verifier) { r.Seal += "\n" }, ErrMalformed},
 		"other app":   {func(_ *Response, v *Verifier) { v.AppID = "other" }, ErrWrongRequest},
 		"no app":      {func(_ *Response, v *Verifier) { v.AppID = "" }, ErrWrongRequest},
-		"no request":  {func(_ *Response, v *Verifier) { v.RequestDigest = Digest{} }, ErrWrongRequest},
+		"no request":  {func(_ *Response, v *Verifier) { v.RequestDigest = nil }, ErrWrongRequest},
 		"no key":      {func(_ *Response, v *Verifier) { v.Decrypter = nil }, ErrDecryption},
 		"another key": {func(_ *Response, v *Verifier) { v.Decrypter = partnerKey }, ErrDecryption},
 		"plaintext":   {func(r *Response, v *Verifier) { *r, v.RequireEncryption = *sealedResponse(200, "x", nil), true }, ErrPlaintext},

@@ -68,8 +68,10 @@ func (s *StreamReader) Next() (*Event, error) {
 	return event, nil
 }
 
-// Ready reports whether Next will return an event without reading.
-func (s *StreamReader) Ready() bool { return len(s.released) > 0 }
+// Ready reports whether Next will return without reading.
+func (s *StreamReader) Ready() bool {
+	return len(s.released) > 0 || s.err != nil || s.reason != "" && !s.verifier.Evidence
+}
 
 func (s *StreamReader) step() error {
 	if s.reason != "" {

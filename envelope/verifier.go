@@ -10,9 +10,9 @@ import (
 type Verifier struct {
 	// Keys are the trusted bank keys.
 	Keys *Keyring
-	// AppID and RequestDigest name the request. Only evidence may leave them zero.
+	// AppID and RequestDigest name the request. Only evidence may leave them out.
 	AppID         string
-	RequestDigest Digest
+	RequestDigest *Digest
 	// TaskID is the task that the request names, if any.
 	TaskID string
 	// ResumeAfter is the sequence number in the request's cursor, if it has one.
@@ -38,7 +38,7 @@ func (v *Verifier) checkHead(record []byte) (*Head, error) {
 		return nil, err
 	case head.AppID != v.AppID && (!v.Evidence || v.AppID != ""):
 		return nil, fail(ErrWrongRequest, "the answer is for app %s", head.AppID)
-	case head.RequestDigest != v.RequestDigest && (!v.Evidence || v.RequestDigest != Digest{}):
+	case v.RequestDigest == nil && !v.Evidence, v.RequestDigest != nil && *v.RequestDigest != head.RequestDigest:
 		return nil, fail(ErrWrongRequest, "the answer is to request %s", head.RequestDigest)
 	}
 	return head, nil

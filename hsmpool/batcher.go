@@ -1,0 +1,166 @@
+package hsmpool
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+)
+
+// Options tune a Batcher. A zero field takes its default.
+type Options struct {
+	// BatchSize is the most seals under one signature, 1,024 by default and
+	// 4,096 at most. 1 turns batching off.
+	BatchSize int
+	// InFlight is how many batches may be with the signer at once. The default,
+	// one for each CPU, suits a software key.
+	InFlight int
+	// Queue is how many seals may wait for a batch, 32,768 by default.
+	Queue int
+}
+
+// After a batch of busyBatch seals or more, the next one gathers for pace.
+// Under load that saves signatures and wake-ups; a lone seal never waits.
+const (
+	busyBatch = 3
+	pace      = time.Millisecond
+)
+
+// A Batcher seals chain hashes. Whatever arrives while the signer is busy
+// shares the next signature, so batches grow by themselves as it slows.
+type Batcher struct {
+	signers   []ScheduledSigner // newest first
+	batchSize int
+	workers   sync.WaitGroup
+	full      chan struct{} // tells a gathering worker to stop waiting
+
+	mu        sync.Mutex
+	work      sync.Cond
+	queue     ring
+	gathering bool
+	nextBatch time.Time
+	closed    bool
+}
+
+// NewBatcher starts a Batcher. Each batch is signed by the valid signer whose
+// period began last.
+func NewBatcher(options Options, signers ...ScheduledSigner) (*Batcher, error) {
+	if options.BatchSize < 0 || options.BatchSize > envelope.MaxLeaves || options.InFlight < 0 || options.Queue < 0 {
+		return nil, fmt.Errorf("batch options out of range: %+v", options)
+	}
+	b := &Batcher{
+		signers:   slices.Clone(signers),
+		batchSize: cmp.Or(options.BatchSize, 1024),
+		full:      make(chan struct{}, 1),
+		queue:     ring{slots: make([]request, cmp.Or(options.Queue, 32768))},
+	}
+	slices.SortStableFunc(b.signers, func(x, y ScheduledSigner) int { return y.NotBefore.Compare(x.NotBefore) })
+	b.work.L = &b.mu
+	for range cmp.Or(options.InFlight, runtime.GOMAXPROCS(0)) {
+		b.workers.Go(b.run)
+	}
+	return b, nil
+}
+
+// Submit queues a chain hash without waiting, or returns ErrOverloaded. If it
+// returns nil, done is called exactly once, with the seal record or an error.
+// done must neither block nor keep the record.
+func (b *Batcher) Submit(chainHash envelope.Digest, done func(seal []byte, err error)) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case b.closed:
+		return ErrUnavailable
+	case !b.queue.push(request{chainHash, done}):
+		return ErrOverloaded
+	case !b.gathering:
+		b.work.Signal()
+	case b.queue.len == b.batchSize:
+		select {
+		case b.full <- struct{}{}:
+		default:
+		}
+	}
+	return nil
+}
+
+// Ready says whether to take on new work. It reports ErrOverloaded at half the
+// queue, which leaves the other half to answers that are under way.
+func (b *Batcher) Ready() error {
+	if _, err := b.signer(time.Now()); err != nil {
+		return err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case b.closed:
+		return ErrUnavailable
+	case 2*b.queue.len >= len(b.queue.slots):
+		return ErrOverloaded
+	}
+	return nil
+}
+
+// Close finishes the queued seals and stops.
+func (b *Batcher) Close() {
+	b.mu.Lock()
+	b.closed = true
+	b.work.Broadcast()
+	b.mu.Unlock()
+	b.workers.Wait()
+}
+
+func (b *Batcher) signer(now time.Time) (Signer, error) {
+	for _, s := range b.signers {
+		if s.Covers(now) {
+			return s.Signer, nil
+		}
+	}
+	return nil, fmt.Errorf("%w: no signing key is valid now", ErrUnavailable)
+}
+
+func (b *Batcher) run() {
+	var batch batch
+	timer := time.NewTimer(0)
+	for b.gather(&batch, timer) {
+		batch.seal(b.signer(time.Now()))
+	}
+}
+
+// gather waits for a batch. One worker gathers at a time.
+func (b *Batcher) gather(batch *batch, timer *time.Timer) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for b.gathering || b.queue.len == 0 {
+		if b.closed {
+			return false
+		}
+		b.work.Wait()
+	}
+	if wait := time.Until(b.nextBatch); wait > 0 && b.queue.len < b.batchSize {
+		b.gathering = true
+		b.mu.Unlock()
+		timer.Reset(wait)
+		select {
+		case <-timer.C:
+		case <-b.full:
+		}
+		b.mu.Lock()
+		b.gathering = false
+	}
+	size := min(b.queue.len, b.batchSize)
+	for range size {
+		batch.add(b.queue.pop())
+	}
+	if size >= busyBatch {
+		b.nextBatch = time.Now().Add(pace)
+	}
+	if b.queue.len > 0 {
+		b.work.Signal()
+	}
+	return true
+}
