@@ -1,0 +1,83 @@
+// Package admission authenticates requests, in the order of the table in
+// section 2 of the profile. Every refusal wraps an envelope.Refusal.
+package admission
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/ledger"
+)
+
+// A Verifier checks a request in two steps, so that no body is read for a
+// caller without a valid signature.
+type Verifier struct {
+	Authorities []string // in the form of envelope.Authority
+	Apps        identity.Registry
+	Nonces      ledger.Nonces
+	Window      time.Duration
+	MaxBody     int
+}
+
+// A Signed is a request whose header is authentic. It may still be a replay.
+type Signed struct {
+	request *envelope.SignedRequest
+	app     *identity.App
+}
+
+// An Admitted is a request that has passed every check.
+type Admitted struct {
+	*envelope.SignedRequest
+	App  *identity.App
+	Body []byte
+}
+
+// Header makes the checks that need no body. bodySize is negative if unknown.
+func (v *Verifier) Header(r envelope.Request, bodySize int) (*Signed, error) {
+	request, err := envelope.ParseRequest(r)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.Contains(v.Authorities, request.Authority) {
+		return nil, fmt.Errorf("%w: this gateway is not %.100q", envelope.WrongAuthority, request.Authority)
+	}
+	now := time.Now()
+	app, key, ok := v.Apps.SigningKey(request.AppID, request.KeyID, now)
+	if !ok {
+		return nil, fmt.Errorf("%w: app %s has no valid key %s", envelope.UnknownKey, request.AppID, request.KeyID)
+	}
+	if err := request.CheckTime(now, v.Window); err != nil {
+		return nil, err
+	}
+	if err := request.Verify(key); err != nil {
+		return nil, err
+	}
+	if bodySize > v.MaxBody {
+		return nil, fmt.Errorf("%w: the body is over %d bytes", envelope.RequestTooLarge, v.MaxBody)
+	}
+	return &Signed{request, app}, nil
+}
+
+// Body makes the remaining checks, and uses up the nonce. Errors of src are passed on.
+func (v *Verifier) Body(ctx context.Context, s *Signed, src io.Reader) (*Admitted, error) {
+	body, err := s.request.ReadBody(src, v.MaxBody)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.request.CheckTime(time.Now(), v.Window); err != nil {
+		return nil, err
+	}
+	switch err := v.Nonces.UseNonce(ctx, s.app.ID, s.request.Nonce, s.request.Timestamp); {
+	case errors.Is(err, ledger.ErrReplayed):
+		return nil, fmt.Errorf("%w: %w", envelope.Replayed, err)
+	case err != nil:
+		return nil, fmt.Errorf("%w: %w", envelope.Unavailable, err)
+	}
+	return &Admitted{s.request, s.app, body}, nil
+}

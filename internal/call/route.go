@@ -1,0 +1,60 @@
+package call
+
+import (
+	"net/url"
+	"strings"
+)
+
+// CardPath is where an A2A client looks for an agent's card.
+const CardPath = "/.well-known/agent-card.json"
+
+// A Route is a part of the URL space that speaks one protocol.
+type Route struct {
+	// Path matches exactly or, if it ends in a slash, everything below it.
+	Path     string
+	Protocol Protocol
+	// RootCard gives an A2A route the card at the root of the host as well.
+	RootCard bool
+
+	// The rest is the gateway's alone.
+
+	// Upstream's path takes the place of Path.
+	Upstream        *url.URL
+	Encrypt         bool
+	ResponseHeaders []string
+}
+
+// Routes is a routing table.
+type Routes []*Route
+
+// Match returns the route with the longest matching path, or nil, and the
+// unescaped path below that route.
+func (routes Routes) Match(target string) (match *Route, rest string) {
+	escaped, _, _ := strings.Cut(target, "?")
+	path, err := url.PathUnescape(escaped)
+	if err != nil {
+		return nil, ""
+	}
+	for _, r := range routes {
+		if r.RootCard && escaped == CardPath {
+			return r, CardPath
+		}
+		covers := path == r.Path || strings.HasSuffix(r.Path, "/") && strings.HasPrefix(path, r.Path)
+		if covers && (match == nil || len(r.Path) > len(match.Path)) {
+			match = r
+		}
+	}
+	// An escape may not spell a route's own path, nor slip past it to a laxer route.
+	if match == nil || !strings.HasPrefix(escaped, match.Path) {
+		return nil, ""
+	}
+	return match, path[len(strings.TrimSuffix(match.Path, "/")):]
+}
+
+// upstreamTarget moves a matched target to the upstream, and changes no other byte.
+func (r *Route) upstreamTarget(target string) string {
+	if path, _, _ := strings.Cut(target, "?"); r.RootCard && path == CardPath {
+		return target
+	}
+	return r.Upstream.EscapedPath() + target[len(r.Path):]
+}

@@ -1,0 +1,140 @@
+// Package config reads gateway.yaml and adapter.yaml. Every error names the
+// file, the line and the key. docs/configuration.md is the reference.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/parser"
+
+	"github.com/qifeng-gateway/qifeng/internal/textfile"
+)
+
+// A document is a parsed config file, and the problems found in it so far.
+type document struct {
+	path     string
+	places   []place // in the file's order
+	problems []error
+}
+
+// A place is where a key, such as "routes[1].kind", stands.
+type place struct {
+	key  string
+	line int
+}
+
+// load decodes a file into a struct that already holds the defaults.
+func load(path string, into any) (*document, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	d := &document{path: path}
+	file, err := parser.ParseBytes([]byte(text), 0)
+	if err != nil {
+		return nil, d.explain(err)
+	}
+	file.Docs = slices.DeleteFunc(file.Docs, func(doc *ast.DocumentNode) bool { return doc.Body == nil })
+	if len(file.Docs) != 1 {
+		return nil, fmt.Errorf("%s:1: one YAML document is expected, and there are %d", path, len(file.Docs))
+	}
+	d.index("", file.Docs[0].Body)
+	if err := yaml.NodeToValue(file.Docs[0].Body, into, yaml.Strict()); err != nil {
+		return nil, d.explain(err)
+	}
+	return d, nil
+}
+
+func (d *document) index(key string, node ast.Node) {
+	switch node := node.(type) {
+	case *ast.AnchorNode:
+		d.index(key, node.Value)
+	case *ast.MappingNode:
+		for _, entry := range node.Values {
+			name := entry.Key.GetToken()
+			child := strings.TrimPrefix(key+"."+name.Value, ".")
+			d.places = append(d.places, place{child, name.Position.Line})
+			d.index(child, entry.Value)
+		}
+	case *ast.SequenceNode:
+		for i, item := range node.Values {
+			child := fmt.Sprintf("%s[%d]", key, i)
+			d.places = append(d.places, place{child, item.GetToken().Position.Line})
+			d.index(child, item)
+		}
+	}
+}
+
+// explain restates an error of the YAML library.
+func (d *document) explain(err error) error {
+	var line int
+	var message string
+	if bad, ok := errors.AsType[*badValue](err); ok {
+		line, message = bad.line, bad.message
+	} else if located, ok := errors.AsType[yaml.Error](err); ok {
+		line, message = located.GetToken().Position.Line, located.GetMessage()
+	} else {
+		return fmt.Errorf("%s: %w", d.path, err)
+	}
+	if mismatch, ok := errors.AsType[*yaml.TypeError](err); ok {
+		message = "must be " + describe(mismatch.DstType)
+	}
+	message = strings.Replace(message, "unknown field", "unknown key", 1)
+	for _, p := range slices.Backward(d.places) {
+		if p.line <= line {
+			return fmt.Errorf("%s:%d: %s: %s", d.path, line, p.key, message)
+		}
+	}
+	return fmt.Errorf("%s:%d: %s", d.path, line, message)
+}
+
+func describe(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Bool:
+		return "true or false"
+	case reflect.String:
+		return "text"
+	case reflect.Int, reflect.Uint32, reflect.Uint64:
+		return "a whole number"
+	}
+	return "a section or a list"
+}
+
+// failf notes a problem with a key. A missing key is placed at its section.
+func (d *document) failf(key, format string, args ...any) {
+	line := 1
+	for _, p := range d.places {
+		if p.key == key || strings.HasPrefix(key, p.key+".") || strings.HasPrefix(key, p.key+"[") {
+			line = p.line
+		}
+	}
+	d.problems = append(d.problems, fmt.Errorf("%s:%d: %s: %s", d.path, line, key, fmt.Sprintf(format, args...)))
+}
+
+// require notes a problem unless ok, and returns ok.
+func (d *document) require(ok bool, key, format string, args ...any) bool {
+	if !ok {
+		d.failf(key, format, args...)
+	}
+	return ok
+}
+
+// check notes err, and reports whether it was nil.
+func (d *document) check(key string, err error) bool { return d.require(err == nil, key, "%v", err) }
+
+func (d *document) err() error { return errors.Join(d.problems...) }
+
+// resolve makes a path relative to the config file.
+func (d *document) resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(d.path), path)
+}

@@ -1,0 +1,103 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/plain"
+)
+
+// A RouteShape is what the gateway and the adapter both say about a route.
+type RouteShape struct {
+	Path     string `yaml:"path"`
+	Kind     string `yaml:"kind"`
+	RootCard bool   `yaml:"root_card"`
+}
+
+type routeEntry struct {
+	RouteShape      `yaml:",inline"`
+	Upstream        string   `yaml:"upstream"`
+	Methods         []string `yaml:"methods"`
+	Encrypt         bool     `yaml:"encrypt"`
+	ResponseHeaders []string `yaml:"response_headers"`
+}
+
+var (
+	routePath = regexp.MustCompile(`^/(\.?[\w~-][\w.~-]*/?)*$`)
+
+	httpMethods            = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
+	defaultResponseHeaders = []string{"content-type", "cache-control", "etag", "last-modified", "retry-after", "a2a-extensions"}
+)
+
+func (d *document) checkShape(key string, r RouteShape, earlier []RouteShape) {
+	below := strings.HasSuffix(r.Path, "/")
+	d.require(routePath.MatchString(r.Path), key+".path", "must start with / and hold only letters, digits and . _ ~ - /")
+	switch r.Kind {
+	case "mcp":
+		d.require(!below, key+".path", "an MCP route is one endpoint, so its path may not end in /")
+	case "a2a":
+		d.require(below, key+".path", "an A2A route serves what is below its path, so that must end in /")
+	default:
+		d.require(r.Kind == "http", key+".kind", "must be mcp, a2a or http")
+	}
+	d.require(!r.RootCard || r.Kind == "a2a", key+".root_card", "is only for a2a routes")
+	for _, other := range earlier {
+		d.require(other.Path != r.Path, key+".path", "%s has a route already", r.Path)
+		d.require(!other.RootCard || !r.RootCard, key+".root_card", "is set on %s already", other.Path)
+	}
+}
+
+func (d *document) routes(entries []routeEntry) (routes call.Routes) {
+	d.require(len(entries) > 0, "routes", "needs at least one route")
+	var shapes []RouteShape
+	for i, entry := range entries {
+		key := fmt.Sprintf("routes[%d]", i)
+		d.checkShape(key, entry.RouteShape, shapes)
+		shapes = append(shapes, entry.RouteShape)
+
+		route := &call.Route{
+			Path:            entry.Path,
+			Protocol:        d.protocol(key, entry),
+			RootCard:        entry.RootCard,
+			Encrypt:         entry.Encrypt,
+			ResponseHeaders: slices.Clone(defaultResponseHeaders),
+		}
+		for _, name := range entry.ResponseHeaders {
+			d.require(envelope.Sealable(strings.ToLower(name)), key+".response_headers", "%q may not be sealed", name)
+			route.ResponseHeaders = append(route.ResponseHeaders, strings.ToLower(name))
+		}
+		var err error
+		if route.Upstream, err = ParseServer(entry.Upstream); d.check(key+".upstream", err) {
+			if route.Upstream.Path == "" {
+				route.Upstream.Path = entry.Path
+			}
+			d.require(!strings.HasSuffix(entry.Path, "/") || strings.HasSuffix(route.Upstream.Path, "/"),
+				key+".upstream", "its path must end in /, as the route's does")
+		}
+		routes = append(routes, route)
+	}
+	return routes
+}
+
+func (d *document) protocol(key string, entry routeEntry) call.Protocol {
+	d.require((entry.Kind == "http") == (len(entry.Methods) > 0), key+".methods", "is needed on http routes, and only there")
+	switch entry.Kind {
+	case "mcp":
+		return mcp.Protocol{}
+	case "a2a":
+		return a2a.Protocol{}
+	}
+	var p plain.Protocol
+	for _, method := range entry.Methods {
+		method = strings.ToUpper(method)
+		d.require(slices.Contains(httpMethods, method), key+".methods", "%q is not one of %s", method, strings.Join(httpMethods, ", "))
+		p.Methods = append(p.Methods, method)
+	}
+	return p
+}

@@ -1,0 +1,99 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+)
+
+type badValue struct {
+	line    int
+	message string
+}
+
+func (e *badValue) Error() string { return e.message }
+
+// scalar gives a node's text to parse, and says what was expected if it fails.
+func scalar(node ast.Node, expected string, parse func(text string) bool) error {
+	var text string
+	if yaml.NodeToValue(node, &text) != nil || !parse(strings.TrimSpace(text)) {
+		return &badValue{node.GetToken().Position.Line, fmt.Sprintf("%q is not %s", node.GetToken().Value, expected)}
+	}
+	return nil
+}
+
+// A Size is a positive number of bytes.
+type Size int
+
+// UnmarshalYAML reads "4096", "32KiB" or "4 MiB".
+func (s *Size) UnmarshalYAML(node ast.Node) error {
+	return scalar(node, "a size from 1 byte to 1GiB, such as 4096, 32KiB or 4MiB", func(text string) bool {
+		unit := strings.TrimLeft(text, "0123456789")
+		n, err := strconv.ParseUint(text[:len(text)-len(unit)], 10, 31)
+		n *= map[string]uint64{"": 1, "b": 1, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}[strings.ToLower(strings.TrimSpace(unit))]
+		*s = Size(n)
+		return err == nil && 0 < n && n <= 1<<30
+	})
+}
+
+// A Duration is at least a millisecond.
+type Duration struct{ time.Duration }
+
+// UnmarshalYAML reads "500ms", "30s" or "2m".
+func (d *Duration) UnmarshalYAML(node ast.Node) error {
+	return scalar(node, "a duration of at least 1ms, such as 30s or 2m", func(text string) bool {
+		d.Duration, _ = time.ParseDuration(text)
+		return d.Duration >= time.Millisecond
+	})
+}
+
+type instant struct{ at time.Time }
+
+func (i *instant) UnmarshalYAML(node ast.Node) error {
+	return scalar(node, "a date or a time with its zone, such as 2027-01-31 or 2027-01-31T08:00:00+08:00", func(text string) bool {
+		if len(text) == len(time.DateOnly) {
+			text += "T00:00:00Z"
+		}
+		return i.at.UnmarshalText([]byte(text)) == nil
+	})
+}
+
+// CheckLoopback refuses a listening address that another machine could reach.
+func CheckLoopback(address string) error {
+	host, port, err := net.SplitHostPort(address)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		return fmt.Errorf("%q is not a host and port, such as 127.0.0.1:8443", address)
+	}
+	if ip, _ := netip.ParseAddr(host); !ip.IsLoopback() && host != "localhost" {
+		return fmt.Errorf("%q is not on loopback, which development mode requires", address)
+	}
+	return nil
+}
+
+// ParseServer reads the URL of an HTTP server.
+func ParseServer(text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	switch {
+	case err == nil && u.User != nil: // not quoted, for the password's sake
+		return nil, errors.New("the URL may not hold a user or password")
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+		return nil, errors.New("an http:// or https:// URL is expected, such as http://127.0.0.1:9000")
+	case u.RawQuery != "" || u.Fragment != "":
+		return nil, errors.New("the URL may not have a query or fragment")
+	}
+	return u, nil
+}
+
+// checkDevelopment holds both programs to the only mode that they have.
+func (d *document) checkDevelopment(dev bool, listen string) {
+	d.require(dev, "dev", "must be true: a listener without TLS or caller identity is for development only")
+	d.check("listen", CheckLoopback(listen))
+}

@@ -1,0 +1,41 @@
+// Package identity knows the partners.
+package identity
+
+import (
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+)
+
+// An App is one registered partner application.
+type App struct {
+	ID             string
+	SigningKeys    []envelope.TrustedKey
+	EncryptionKeys []envelope.TrustedKey
+}
+
+// A Registry holds the apps by ID.
+type Registry map[string]*App
+
+// SigningKey returns an app and its key of that ID, if the key is valid now.
+func (r Registry) SigningKey(appID string, keyID envelope.KeyID, now time.Time) (*App, *envelope.PublicKey, bool) {
+	if app := r[appID]; app != nil {
+		for _, k := range app.SigningKeys {
+			if k.Key.ID() == keyID && k.Covers(now) {
+				return app, k.Key, true
+			}
+		}
+	}
+	return nil, nil, false
+}
+
+// EncryptionKey returns the valid key whose period began last, or nil.
+func (a *App) EncryptionKey(now time.Time) *envelope.PublicKey {
+	var newest envelope.TrustedKey
+	for _, k := range a.EncryptionKeys {
+		if k.Covers(now) && (newest.Key == nil || k.NotBefore.After(newest.NotBefore)) {
+			newest = k
+		}
+	}
+	return newest.Key
+}

@@ -1,0 +1,149 @@
+// Package jsonscan finds members of a JSON object without decoding or
+// allocating. It does not validate: pair it with json.Valid where that matters.
+package jsonscan
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+)
+
+// Members yields the name and raw value of each member. It stops where the
+// text stops looking like an object.
+func Members(object []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(name, value []byte) bool) {
+		name, value, rest := member(object, '{')
+		for value != nil && yield(name, value) {
+			name, value, rest = member(rest, ',')
+		}
+	}
+}
+
+// Get follows a path of member names. It returns nil if one is missing.
+func Get(object []byte, path ...string) []byte {
+	for _, want := range path {
+		var found []byte
+		for name, value := range Members(object) {
+			if string(name) == want {
+				found = value
+				break
+			}
+		}
+		object = found
+	}
+	return object
+}
+
+var dropSeparators = strings.NewReplacer("_", "", "-", "")
+
+// Pick returns the values of the named members of valid JSON, nil for those
+// absent or null. It refuses an object in which another parser could find a
+// different value, under a repeated name or another spelling of it.
+func Pick(object []byte, names ...string) ([][]byte, error) {
+	values := make([][]byte, len(names))
+	if object == nil {
+		return values, nil
+	}
+	if _, ok := cut(object, '{'); !ok {
+		return nil, errors.New("a JSON object is expected")
+	}
+	seen := make([]bool, len(names))
+	for name, value := range Members(object) {
+		loose := dropSeparators.Replace(string(name))
+		for i, want := range names {
+			if !strings.EqualFold(loose, want) {
+				continue
+			}
+			if seen[i] || string(name) != want {
+				return nil, fmt.Errorf("%s is repeated or spelt another way", want)
+			}
+			if seen[i] = true; string(value) != "null" {
+				values[i] = value
+			}
+		}
+	}
+	return values, nil
+}
+
+// Text returns the content of a raw string, and nil for any other value.
+func Text(value []byte) []byte {
+	if len(value) < 2 || value[0] != '"' {
+		return nil
+	}
+	if bytes.IndexByte(value, '\\') < 0 {
+		return value[1 : len(value)-1]
+	}
+	var text string
+	if json.Unmarshal(value, &text) != nil {
+		return nil
+	}
+	return []byte(text)
+}
+
+// member reads the member that follows the given punctuation.
+func member(text []byte, after byte) (name, value, rest []byte) {
+	text, ok := cut(text, after)
+	if !ok {
+		return nil, nil, nil
+	}
+	name, text = nextValue(text)
+	if text, ok = cut(text, ':'); !ok {
+		return nil, nil, nil
+	}
+	value, rest = nextValue(text)
+	return Text(name), value, rest
+}
+
+func cut(text []byte, punctuation byte) ([]byte, bool) {
+	if text = skipSpace(text); len(text) == 0 || text[0] != punctuation {
+		return nil, false
+	}
+	return text[1:], true
+}
+
+func skipSpace(text []byte) []byte {
+	for len(text) > 0 && text[0] <= ' ' {
+		text = text[1:]
+	}
+	return text
+}
+
+// nextValue splits text after its first value, or returns nil if that never ends.
+func nextValue(text []byte) (value, rest []byte) {
+	text = skipSpace(text)
+	depth := 0
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '{' || c == '[':
+			depth++
+			continue
+		case c == '"':
+			i = closingQuote(text, i)
+		case depth == 0 && (c == ',' || c == '}' || c <= ' '):
+			return text[:i], text[i:]
+		case c == '}' || c == ']':
+			depth--
+		default:
+			continue
+		}
+		if depth == 0 && i < len(text) {
+			return text[:i+1], text[i+1:]
+		}
+	}
+	return nil, nil
+}
+
+func closingQuote(text []byte, opening int) int {
+	for i := opening + 1; i < len(text); i++ {
+		switch text[i] {
+		case '"':
+			return i
+		case '\\':
+			i++
+		}
+	}
+	return len(text)
+}

@@ -1,0 +1,41 @@
+// Package plain is the protocol of routes that are just HTTP.
+package plain
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+)
+
+// Protocol implements call.Protocol for the listed methods.
+type Protocol struct {
+	Methods []string
+}
+
+// Decode implements call.Protocol.
+func (p Protocol) Decode(method, _ string, _ []byte) (call.Operation, *call.Fault) {
+	if !slices.Contains(p.Methods, method) {
+		return call.Operation{}, call.Faultf(http.StatusMethodNotAllowed, "method_not_allowed", "this route takes %s", strings.Join(p.Methods, ", "))
+	}
+	return call.Operation{Name: method, Method: method}, nil
+}
+
+// ErrorBody implements call.Protocol.
+func (Protocol) ErrorBody(_ call.Operation, f *call.Fault) []byte {
+	return call.Object{"error": f.Code, "message": f.Message}.JSON()
+}
+
+// ErrorEvent implements call.Protocol. Any event could be taken for data, so
+// only an aborted connection will do.
+func (Protocol) ErrorEvent(call.Operation, *call.Fault) (sse.Event, bool) { return sse.Event{}, false }
+
+// Follow implements call.Protocol.
+func (Protocol) Follow(call.Operation) call.Follower { return follower{} }
+
+type follower struct{}
+
+func (follower) Observe([]byte)    {}
+func (follower) Stage() call.Stage { return call.MayEnd }

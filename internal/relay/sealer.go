@@ -1,0 +1,53 @@
+// Package relay turns answers into sealed answers.
+//
+//	source → encrypt → chain → seal → write
+package relay
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/hsmpool"
+)
+
+// A Sealer gets seals for answers that are under way.
+type Sealer struct {
+	Batcher *hsmpool.Batcher
+	// Patience is how long an answer may wait for room in the batcher's queue.
+	Patience time.Duration
+}
+
+// submit backs off rather than fails: the upstream has already done the work.
+func (s *Sealer) submit(ctx context.Context, chainHash envelope.Digest, done func([]byte, error)) error {
+	var waited time.Duration
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		err := s.Batcher.Submit(chainHash, done)
+		if !errors.Is(err, hsmpool.ErrOverloaded) || waited >= s.Patience || ctx.Err() != nil {
+			return err
+		}
+		time.Sleep(pause)
+		waited += pause
+	}
+}
+
+// Whole seals a whole response, encrypted if there is a recipient.
+func (s *Sealer) Whole(ctx context.Context, head envelope.Head, body []byte, recipient *envelope.PublicKey) (*envelope.Response, error) {
+	response, chainHash, err := envelope.NewResponse(head, body, recipient)
+	if err != nil {
+		return nil, err
+	}
+	sealed := make(chan error, 1)
+	err = s.submit(ctx, chainHash, func(seal []byte, err error) {
+		response.SetSeal(seal)
+		sealed <- err
+	})
+	if err == nil {
+		err = <-sealed
+	}
+	if err != nil {
+		return nil, err
+	}
+	return response, nil
+}

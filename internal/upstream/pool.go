@@ -1,0 +1,97 @@
+package upstream
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/watch"
+)
+
+const (
+	readBuffer  = 16 << 10 // also the limit on a response header
+	dialTimeout = 10 * time.Second
+	maxIdle     = 256
+	// Node's servers close after 5 s. Closing first avoids a race that would
+	// fail a request, since none is retried.
+	idleTimeout = 4 * time.Second
+)
+
+type conn struct {
+	watch.Conn
+	reader *bufio.Reader
+}
+
+func (c *conn) discard() { _ = c.Close() }
+
+// A pool keeps idle connections, and watches each for the server's closing it.
+type pool struct {
+	address string
+	dial    func(ctx context.Context, network, address string) (net.Conn, error)
+
+	mu     sync.Mutex
+	idle   []*conn
+	closed bool
+}
+
+func newPool(server *url.URL) *pool {
+	dialer := &net.Dialer{Timeout: dialTimeout}
+	p := &pool{address: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), server.Scheme)), dial: dialer.DialContext}
+	if server.Scheme == "https" {
+		p.dial = (&tls.Dialer{NetDialer: dialer}).DialContext
+	}
+	return p
+}
+
+func (p *pool) get(ctx context.Context, deadline time.Time) (*conn, error) {
+	for c := p.pop(); c != nil; c = p.pop() {
+		if c.Unwatch() {
+			return c, nil
+		}
+		c.discard()
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	dialed, err := p.dial(ctx, "tcp", p.address)
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{Conn: watch.Conn{Conn: dialed}}
+	c.reader = bufio.NewReaderSize(c, readBuffer)
+	return c, nil
+}
+
+func (p *pool) pop() (c *conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if last := len(p.idle) - 1; last >= 0 {
+		c, p.idle[last], p.idle = p.idle[last], nil, p.idle[:last]
+	}
+	return c
+}
+
+// put takes back a connection whose response was read to its end.
+func (p *pool) put(c *conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed || len(p.idle) == maxIdle || c.reader.Buffered() > 0 {
+		c.discard()
+		return
+	}
+	c.Watch(time.Now().Add(idleTimeout), c.discard)
+	p.idle = append(p.idle, c)
+}
+
+func (p *pool) close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	for c := p.pop(); c != nil; c = p.pop() {
+		c.discard()
+	}
+}

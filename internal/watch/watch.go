@@ -1,0 +1,62 @@
+// Package watch notices a peer's leaving while nobody reads its connection.
+package watch
+
+import (
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// maxEarly bounds what a peer can make us hold by talking out of turn.
+const maxEarly = 4 << 10
+
+// A Conn is a connection that can be watched between reads.
+type Conn struct {
+	net.Conn
+
+	watcher  sync.WaitGroup
+	stopping atomic.Bool
+	gone     bool
+	early    []byte // read while watching, and owed to the next Read
+	scratch  [64]byte
+}
+
+// Watch calls onGone if the peer leaves, or a non-zero deadline passes, before
+// Unwatch. Until then there must be no Read.
+func (c *Conn) Watch(deadline time.Time, onGone func()) {
+	c.stopping.Store(false)
+	_ = c.SetReadDeadline(deadline) // on a closed connection the read fails too
+	c.watcher.Go(func() {
+		for len(c.early) < maxEarly {
+			n, err := c.Conn.Read(c.scratch[:])
+			c.early = append(c.early, c.scratch[:n]...)
+			if err == nil {
+				continue
+			}
+			if timeout, ok := err.(net.Error); !ok || !timeout.Timeout() || !c.stopping.Load() {
+				c.gone = true
+				onGone()
+			}
+			return
+		}
+	})
+}
+
+// Unwatch stops watching, and reports whether the peer stayed and kept silent.
+func (c *Conn) Unwatch() (quiet bool) {
+	c.stopping.Store(true)
+	_ = c.SetReadDeadline(time.Unix(1, 0))
+	c.watcher.Wait()
+	_ = c.SetReadDeadline(time.Time{})
+	return !c.gone && len(c.early) == 0
+}
+
+func (c *Conn) Read(p []byte) (int, error) {
+	if len(c.early) == 0 {
+		return c.Conn.Read(p)
+	}
+	n := copy(p, c.early)
+	c.early = c.early[n:]
+	return n, nil
+}

@@ -1,0 +1,128 @@
+// Package adapter is the partner's side of the gateway. It signs an agent's
+// requests, and gives back in the native protocol only what the bank sealed.
+//
+// An Adapter is both an http.RoundTripper, for an SDK's HTTP client, and an
+// http.Handler, for a local endpoint.
+package adapter
+
+import (
+	"cmp"
+	"crypto"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/plain"
+)
+
+// Config sets up an Adapter. The first four fields are required.
+type Config struct {
+	// Gateway is the bank's scheme and host. Every request goes there, whatever
+	// host its URL names.
+	Gateway string
+	AppID   string
+	// Signer is the partner's signing key. It behaves as gmsm's *sm2.PrivateKey.
+	Signer   crypto.Signer
+	BankKeys []envelope.TrustedKey
+
+	// Decrypter is the partner's encryption key, for routes that encrypt.
+	Decrypter crypto.Decrypter
+	// RequireEncryption refuses plaintext in answers below status 400.
+	RequireEncryption bool
+	// Routes says which paths speak MCP or A2A. All others are plain HTTP.
+	Routes []Route
+	// SignHeaders are passed on besides those that the profile always signs.
+	SignHeaders []string
+
+	// MaxRequestBody is 4 MiB by default.
+	MaxRequestBody int
+	// MaxSilence is how long the gateway may send nothing, 3 minutes by default.
+	MaxSilence time.Duration
+	// Transport reaches the gateway. It must not change requests or decompress answers.
+	Transport http.RoundTripper
+	// Logger gets an alert for each failed check. It defaults to slog's.
+	Logger *slog.Logger
+}
+
+// A Route names the protocol at a path, or below it if the path ends in a slash.
+type Route struct {
+	Path string
+	Kind Kind
+	// RootCard says that the card at the root of the host is this A2A route's.
+	RootCard bool
+}
+
+// A Kind is a route's protocol, which decides the form of errors.
+type Kind string
+
+// The kinds of route.
+const (
+	MCP  Kind = "mcp"
+	A2A  Kind = "a2a"
+	HTTP Kind = "http"
+)
+
+var protocols = map[Kind]call.Protocol{MCP: mcp.Protocol{}, A2A: a2a.Protocol{}, HTTP: plain.Protocol{}}
+
+// An Adapter is safe for concurrent use.
+type Adapter struct {
+	config      Config
+	gateway     *url.URL
+	keys        *envelope.Keyring
+	routes      call.Routes
+	signHeaders []string
+}
+
+// New checks a Config and returns its Adapter.
+func New(config Config) (*Adapter, error) {
+	gateway, err := url.Parse(config.Gateway)
+	switch {
+	case err != nil || gateway.Scheme != "http" && gateway.Scheme != "https" || gateway.Host == "" || strings.Trim(gateway.Path, "/") != "":
+		return nil, errors.New("adapter: Gateway must be an http or https URL without a path")
+	case !envelope.ValidAppID(config.AppID):
+		return nil, fmt.Errorf("adapter: %q is not a valid AppID", config.AppID)
+	case config.Signer == nil || len(config.BankKeys) == 0:
+		return nil, errors.New("adapter: Signer and BankKeys are required")
+	case config.MaxRequestBody < 0 || config.MaxSilence < 0:
+		return nil, errors.New("adapter: a limit is negative")
+	}
+	if _, err := envelope.NewPublicKey(config.Signer.Public()); err != nil {
+		return nil, fmt.Errorf("adapter: Signer: %w", err)
+	}
+	config.MaxRequestBody = cmp.Or(config.MaxRequestBody, 4<<20)
+	config.MaxSilence = cmp.Or(config.MaxSilence, 3*time.Minute)
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	if config.Transport == nil {
+		config.Transport = &http.Transport{
+			DisableCompression:  true,
+			MaxIdleConnsPerHost: 256,
+			IdleConnTimeout:     time.Minute, // before the gateway's two
+			ReadBufferSize:      16 << 10,
+		}
+	}
+
+	a := &Adapter{config: config, gateway: gateway, keys: envelope.NewKeyring(config.BankKeys...)}
+	for _, route := range config.Routes {
+		if protocols[route.Kind] == nil {
+			return nil, fmt.Errorf("adapter: route %s has the unknown kind %q", route.Path, route.Kind)
+		}
+		a.routes = append(a.routes, &call.Route{Path: route.Path, Protocol: protocols[route.Kind], RootCard: route.RootCard})
+	}
+	for _, name := range config.SignHeaders {
+		a.signHeaders = append(a.signHeaders, strings.ToLower(name))
+	}
+	return a, nil
+}
+
+// CloseIdleConnections closes the idle connections to the gateway.
+func (a *Adapter) CloseIdleConnections() {
+	(&http.Client{Transport: a.config.Transport}).CloseIdleConnections()
+}

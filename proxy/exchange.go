@@ -1,0 +1,58 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+)
+
+var errClientLeft = errors.New("the client left")
+
+// An exchange is one authenticated request and its answer.
+type exchange struct {
+	*gateway
+	http      *fasthttp.RequestCtx
+	conn      *clientConn
+	call      *call.Call
+	digest    envelope.Digest
+	recipient *envelope.PublicKey // nil for plaintext
+
+	// ctx ends when nobody waits for the answer. upstreamCtx ends then too, or
+	// earlier with a *relay.End, which the client is still to be told.
+	ctx, upstreamCtx       context.Context
+	cancel, cancelUpstream context.CancelCauseFunc
+}
+
+// begin starts an exchange, which must be finished. fasthttp's own context
+// ends only at shutdown, so the connection is watched instead.
+func (g *gateway) begin(ctx *fasthttp.RequestCtx, c *call.Call) *exchange {
+	x := &exchange{gateway: g, http: ctx, conn: ctx.Conn().(*clientConn), call: c, digest: c.Digest()}
+	x.ctx, x.cancel = context.WithCancelCause(context.Background())
+	x.upstreamCtx, x.cancelUpstream = context.WithCancelCause(x.ctx)
+	x.conn.Watch(time.Time{}, func() { x.cancel(errClientLeft) })
+	return x
+}
+
+func (x *exchange) finish() {
+	x.conn.Unwatch()
+	x.cancel(nil)
+}
+
+func (x *exchange) head(status int, headers map[string]string) envelope.Head {
+	return envelope.Head{AppID: x.call.AppID, RequestDigest: x.digest, Status: status, Headers: headers}
+}
+
+// logger names the exchange by its request digest, which the partner knows too.
+func (x *exchange) logger() *slog.Logger {
+	log := x.log.With("request", x.digest, "app", x.call.AppID)
+	if x.call.Route != nil {
+		log = log.With("route", x.call.Route.Path, "operation", x.call.Operation.Name)
+	}
+	return log
+}
