@@ -1,0 +1,51 @@
+package bench
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func (p *process) usage() (usage, error) {
+	// The clock of clock_getcpuclockid(3): all threads, user and system, in nanoseconds.
+	var cpu unix.Timespec
+	if err := unix.ClockGettime(int32(^p.Process.Pid<<3|2), &cpu); err != nil {
+		return usage{}, fmt.Errorf("reading the relay's CPU time: %w", err)
+	}
+	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", p.Process.Pid))
+	if err != nil {
+		return usage{}, err
+	}
+	var size, resident int
+	_, err = fmt.Sscan(string(statm), &size, &resident)
+	return usage{time.Duration(cpu.Nano()), resident * os.Getpagesize()}, err
+}
+
+// reserveDescriptors raises the limit explicitly, or children would get the original one.
+func reserveDescriptors(needed int) error {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return err
+	}
+	if limit.Max < uint64(needed) {
+		return fmt.Errorf("%d file descriptors are needed, and the hard limit is %d; raise it, or use --streams", needed, limit.Max)
+	}
+	limit.Cur = limit.Max
+	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
+}
+
+func dieWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+
+func describeMachine() string {
+	model := runtime.GOARCH
+	info, _ := os.ReadFile("/proc/cpuinfo")
+	if match := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info); match != nil {
+		model = string(match[1])
+	}
+	return fmt.Sprintf("%d × %s, %s", runtime.NumCPU(), model, runtime.Version())
+}

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/proxy/adapter"
+)
+
+type adapterCommand struct {
+	Config string `short:"c" required:"" placeholder:"FILE" help:"The adapter.yaml."`
+}
+
+func (c *adapterCommand) Run(ctx context.Context, log *slog.Logger) error {
+	cfg, err := config.LoadAdapter(c.Config)
+	if err != nil {
+		return err
+	}
+	handler, err := adapter.New(adapterConfig(cfg, log))
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", cfg.Listen)
+	if err != nil {
+		return err
+	}
+	log.Info("adapter listening", "address", listener.Addr(), "gateway", cfg.Gateway, "app", cfg.AppID)
+	return serveHTTP(ctx, listener, handler)
+}
+
+func adapterConfig(cfg *config.Adapter, log *slog.Logger) adapter.Config {
+	c := adapter.Config{
+		Gateway:           cfg.Gateway,
+		AppID:             cfg.AppID,
+		Signer:            cfg.Signer,
+		BankKeys:          cfg.BankKeys,
+		Decrypter:         cfg.Decrypter,
+		RequireEncryption: cfg.RequireEncryption,
+		SignHeaders:       cfg.SignHeaders,
+		MaxRequestBody:    int(cfg.Limits.RequestBody),
+		MaxSilence:        cfg.Limits.Silence.Duration,
+		Logger:            log,
+	}
+	for _, route := range cfg.Routes {
+		c.Routes = append(c.Routes, adapter.Route{Path: route.Path, Kind: adapter.Kind(route.Kind), RootCard: route.RootCard})
+	}
+	return c
+}
+
+// serveHTTP serves until ctx ends. Calls then get a moment to finish, and
+// streams are cut, so that none looks complete.
+func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	select {
+	case err := <-served:
+		return err
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if err := server.Shutdown(grace); !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return server.Close()
+}

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/qifeng-gateway/qifeng/cmd/qifeng/internal/story"
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/samplebank"
+	"github.com/qifeng-gateway/qifeng/proxy/adapter"
+)
+
+type demoCommand struct {
+	Keep bool `help:"Leave it running afterwards, and print commands to try."`
+}
+
+func (c *demoCommand) Run(ctx context.Context, log *slog.Logger) error {
+	dir, err := os.MkdirTemp("", "qifeng-demo-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // the SDKs log each call there
+	if !c.Keep {
+		log = slog.Default()
+	}
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	servers, ctx := errgroup.WithContext(ctx)
+	stage, err := startDemo(ctx, servers, dir, log)
+	if err == nil {
+		err = c.play(ctx, stage)
+	}
+	stop()
+	return errors.Join(err, servers.Wait())
+}
+
+func (c *demoCommand) play(ctx context.Context, stage *story.Stage) error {
+	limited, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if err := stage.Play(limited); err != nil || !c.Keep {
+		return err
+	}
+	stage.Suggest()
+	<-ctx.Done()
+	return nil
+}
+
+// startDemo runs the sample bank, a gateway and an adapter, on the set-up that
+// init writes and one more route, which encrypts.
+func startDemo(ctx context.Context, servers *errgroup.Group, dir string, log *slog.Logger) (*story.Stage, error) {
+	var listeners [3]net.Listener
+	for i := range listeners {
+		var err error
+		if listeners[i], err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+			return nil, err
+		}
+	}
+	bank, gateway, local := listeners[0], listeners[1], listeners[2]
+	bankURL := "http://" + bank.Addr().String()
+	options := devsetup.Options{Upstream: bankURL, Listen: gateway.Addr().String(), AdapterListen: local.Addr().String()}
+	if err := devsetup.Write(dir, options); err != nil {
+		return nil, err
+	}
+	encryptedRoute := fmt.Sprintf("  - {path: /http/statement, kind: http, methods: [GET], upstream: %q, encrypt: true}\n", bankURL)
+	if err := appendToFile(filepath.Join(dir, devsetup.GatewayFile), encryptedRoute); err != nil {
+		return nil, err
+	}
+
+	gatewayCfg, gatewayErr := config.LoadGateway(filepath.Join(dir, devsetup.GatewayFile))
+	adapterCfg, adapterErr := config.LoadAdapter(filepath.Join(dir, devsetup.AdapterFile))
+	if err := errors.Join(gatewayErr, adapterErr); err != nil {
+		return nil, err
+	}
+	stage := &story.Stage{Dir: dir, Bank: bankURL, Adapter: "http://" + options.AdapterListen, Partner: adapterConfig(adapterCfg, log)}
+	endpoint, err := adapter.New(stage.Partner)
+	if err != nil {
+		return nil, err
+	}
+	servers.Go(func() error { return serveHTTP(ctx, bank, samplebank.Handler(bankURL)) })
+	servers.Go(func() error { return serveHTTP(ctx, local, endpoint) })
+	servers.Go(func() error {
+		return new(serveCommand).serve(ctx, gatewayCfg, func() (net.Listener, error) { return gateway, nil }, log)
+	})
+	return stage, nil
+}
+
+func appendToFile(path, text string) error {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, append(content, text...), 0o644)
+}

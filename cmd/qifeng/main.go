@@ -1,0 +1,60 @@
+// Command qifeng is the gateway, the partner's adapter, and their tools.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+type commandLine struct {
+	Demo    demoCommand    `cmd:"" help:"Run the whole story on loopback, in a temporary folder."`
+	Init    initCommand    `cmd:"" help:"Write a working development set-up."`
+	Serve   serveCommand   `cmd:"" help:"Run the bank's gateway."`
+	Adapter adapterCommand `cmd:"" help:"Run the partner's local endpoint."`
+	Verify  verifyCommand  `cmd:"" help:"Check a saved stream. Exits 0 if authentic and complete, 3 if authentic but ended early, 1 if rejected, 2 on wrong usage."`
+	Bench   benchCommand   `cmd:"" help:"Measure."`
+}
+
+const (
+	exitFailure    = 1
+	exitUsage      = 2
+	exitIncomplete = 3
+)
+
+// An exitError is an error with an exit code other than exitFailure.
+type exitError struct {
+	code int
+	error
+}
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+func run(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal kills
+
+	parser := kong.Must(new(commandLine),
+		kong.Name("qifeng"),
+		kong.Description("Qifeng seals a bank's A2A, MCP and HTTP answers, so that partners can prove every event."),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(slog.New(slog.NewTextHandler(os.Stderr, nil))))
+	command, err := parser.Parse(args)
+	if err != nil {
+		err = exitError{exitUsage, fmt.Errorf("%w\nRun \"qifeng --help\" for usage", err)}
+	} else if err = command.Run(); err == nil {
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, "qifeng:", err)
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.code
+	}
+	return exitFailure
+}

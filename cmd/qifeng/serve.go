@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+
+	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
+	"github.com/qifeng-gateway/qifeng/proxy"
+)
+
+type serveCommand struct {
+	Config     string `short:"c" required:"" placeholder:"FILE" help:"The gateway.yaml."`
+	FirstStart bool   `help:"Vouch that this gateway never accepted a request. Without this, a missing state folder counts as lost, and requests are refused for one clock window."`
+}
+
+func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) error {
+	cfg, err := config.LoadGateway(c.Config)
+	if err != nil {
+		return err
+	}
+	return c.serve(ctx, cfg, func() (net.Listener, error) { return net.Listen("tcp", cfg.Listen) }, log)
+}
+
+// serve listens only once everything else is ready.
+func (c *serveCommand) serve(ctx context.Context, cfg *config.Gateway, listen func() (net.Listener, error), log *slog.Logger) (err error) {
+	batcher, err := newBatcher(cfg.Signing)
+	if err != nil {
+		return err
+	}
+	defer batcher.Close()
+	store, err := pebblestore.Open(cfg.StateDir, pebblestore.Options{Window: cfg.Limits.ClockWindow.Duration, FirstStart: c.FirstStart, Logger: log})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, store.Close()) }()
+	listener, err := listen()
+	if err != nil {
+		return err
+	}
+	log.Info("gateway listening", "address", listener.Addr(), "apps", len(cfg.Apps), "routes", len(cfg.Routes))
+	return proxy.Serve(ctx, listener, cfg, batcher, store, log)
+}
+
+func newBatcher(signing config.Signing) (*hsmpool.Batcher, error) {
+	var signers []hsmpool.ScheduledSigner
+	for _, key := range signing.Keys {
+		signer, err := hsmpool.Software(key.Software)
+		if err != nil {
+			return nil, err
+		}
+		signers = append(signers, hsmpool.ScheduledSigner{Signer: signer, Validity: key.Validity})
+	}
+	batcher, err := hsmpool.NewBatcher(hsmpool.Options{BatchSize: signing.BatchSize}, signers...)
+	if err != nil {
+		return nil, err
+	}
+	if err := batcher.Ready(); err != nil {
+		batcher.Close()
+		return nil, err
+	}
+	return batcher, nil
+}
