@@ -1,0 +1,57 @@
+//go:build !race
+
+package relay_test
+
+import (
+	"crypto/rand"
+	"io"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/emmansun/gmsm/sm2"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/plain"
+	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/testbed"
+)
+
+type body struct{ io.Reader }
+
+func (body) SetDeadline(time.Time) {}
+func (body) Close()                {}
+
+// The race detector allocates on its own account, hence the build tag.
+func TestNothingIsAllocatedPerEvent(t *testing.T) {
+	signer := testbed.Must(hsmpool.Software(testbed.Must(sm2.GenerateKey(rand.Reader))))
+	sealer := relay.Sealer{Batcher: testbed.Must(hsmpool.NewBatcher(hsmpool.Options{}, hsmpool.ScheduledSigner{Signer: signer}))}
+	defer sealer.Batcher.Close()
+
+	const events = 50_000
+	for payload, protocol := range map[string]call.Protocol{
+		`{"jsonrpc":"2.0","method":"notifications/progress"}`:        mcp.Protocol{},
+		`{"statusUpdate":{"status":{"state":"TASK_STATE_WORKING"}}}`: a2a.Protocol{},
+		"two\ndata: lines": plain.Protocol{},
+	} {
+		for _, recipient := range []*envelope.PublicKey{nil, signer.Key()} {
+			input := body{strings.NewReader(strings.Repeat("event: t\nid: 1\ndata: "+payload+"\n\n", events))}
+			stream := testbed.Must(sealer.Stream(envelope.Head{AppID: "a"}, recipient))
+			source := relay.NewUpstream(t.Context(), input, protocol.Follow(call.Operation{}), 1<<20, true)
+
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			testbed.Must(stream.Relay(t.Context(), io.Discard, source, time.Minute))
+			runtime.ReadMemStats(&after)
+			// What remains is the signatures', and buffers growing to size.
+			if perEvent := float64(after.Mallocs-before.Mallocs) / events; perEvent > 0.2 {
+				t.Errorf("%T, encrypted: %v: %.2f allocations an event", protocol, recipient != nil, perEvent)
+			}
+		}
+	}
+}
