@@ -112,7 +112,7 @@ func (r *rogue) frame(kind string, sealed bool, lines ...string) *rogue {
 	if sealed {
 		seal = string(sealOf(r.last))
 	}
-	fmt.Fprintf(r, "event: %s\ndata: %s\ndata: %s\n\n", kind, strings.Join(lines, "\ndata: "), seal)
+	_, _ = fmt.Fprintf(r, "event: %s\ndata: %s\ndata: %s\n\n", kind, strings.Join(lines, "\ndata: "), seal)
 	return r
 }
 

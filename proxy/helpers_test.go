@@ -13,14 +13,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 )
 
-// fasthttp keeps a clock, and idle workers, of its own.
-var fasthttpsOwn = []goleak.Option{
-	goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.updateServerDate.func1"),
-	goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.(*workerPool).Start.func2"),
-	goleak.IgnoreTopFunction("github.com/valyala/fasthttp.(*workerPool).workerFunc"),
-}
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m, fasthttpsOwn...) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testbed.FasthttpsOwn...) }
 
 type gateway struct {
 	*testbed.Gateway

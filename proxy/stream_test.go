@@ -194,7 +194,7 @@ func TestClientsLeavingCancelsTheUpstream(t *testing.T) {
 			case <-time.After(time.Second):
 				t.Error("the upstream request is still open")
 			}
-			goleak.VerifyNone(t, append(fasthttpsOwn, before,
+			goleak.VerifyNone(t, append(testbed.FasthttpsOwn, before,
 				goleak.IgnoreAnyFunction("github.com/qifeng-gateway/qifeng/proxy.Serve.func1"))...)
 		})
 	}
@@ -318,8 +318,8 @@ func TestShutdownEndsStreamsUnavailable(t *testing.T) {
 }
 
 func TestOverFiveHundredTwelveStreamsToOneUpstream(t *testing.T) {
-	g := start(t, held(pieces(data("a"))), testbed.Options{})
-	for range 520 {
-		g.open("GET", "/http/x", "").expect(t, "a")
+	g := start(t, held(func(w http.ResponseWriter, r *http.Request) { _ = send(w, data(r.URL.RawQuery)) }), testbed.Options{})
+	for i := range 520 {
+		g.open("GET", fmt.Sprint("/http/x?", i), "").expect(t, fmt.Sprint(i))
 	}
 }

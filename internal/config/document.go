@@ -37,7 +37,7 @@ func load(path string, into any) (*document, error) {
 		return nil, err
 	}
 	d := &document{path: path}
-	file, err := parser.ParseBytes([]byte(text), 0)
+	file, err := parser.ParseBytes([]byte(text), 0, parser.AllowDuplicateMapKey()) // index names the key
 	if err != nil {
 		return nil, d.explain(err)
 	}
@@ -45,22 +45,31 @@ func load(path string, into any) (*document, error) {
 	if len(file.Docs) != 1 {
 		return nil, fmt.Errorf("%s:1: one YAML document is expected, and there are %d", path, len(file.Docs))
 	}
-	d.index("", file.Docs[0].Body)
+	if d.index("", file.Docs[0].Body); d.problems != nil {
+		return nil, d.err()
+	}
 	if err := yaml.NodeToValue(file.Docs[0].Body, into, yaml.Strict()); err != nil {
 		return nil, d.explain(err)
 	}
 	return d, nil
 }
 
+// index notes each key's line. It refuses a key without a value, which the
+// library would take for false, 0 or never.
 func (d *document) index(key string, node ast.Node) {
 	switch node := node.(type) {
+	case *ast.NullNode:
+		d.failf(key, "has no value; give it one, or leave it out")
 	case *ast.AnchorNode:
 		d.index(key, node.Value)
 	case *ast.MappingNode:
+		seen := map[string]bool{}
 		for _, entry := range node.Values {
 			name := entry.Key.GetToken()
 			child := strings.TrimPrefix(key+"."+name.Value, ".")
 			d.places = append(d.places, place{child, name.Position.Line})
+			d.require(!seen[child], child, "is repeated")
+			seen[child] = true
 			d.index(child, entry.Value)
 		}
 	case *ast.SequenceNode:

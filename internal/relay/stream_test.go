@@ -46,7 +46,9 @@ func TestNothingIsAllocatedPerEvent(t *testing.T) {
 
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			testbed.Must(stream.Relay(t.Context(), io.Discard, source, time.Minute))
+			if _, err := stream.Relay(t.Context(), io.Discard, source, time.Minute); err != nil {
+				t.Fatal(err)
+			}
 			runtime.ReadMemStats(&after)
 			// What remains is the signatures', and buffers growing to size.
 			if perEvent := float64(after.Mallocs-before.Mallocs) / events; perEvent > 0.2 {

@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
@@ -23,6 +25,13 @@ import (
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
 	"github.com/qifeng-gateway/qifeng/proxy"
 )
+
+// FasthttpsOwn excuses fasthttp's clock and idle workers from leak checks.
+var FasthttpsOwn = []goleak.Option{
+	goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.updateServerDate.func1"),
+	goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.(*workerPool).Start.func2"),
+	goleak.IgnoreTopFunction("github.com/valyala/fasthttp.(*workerPool).workerFunc"),
+}
 
 // Must panics on an error that no test expects.
 func Must[T any](v T, err error) T {

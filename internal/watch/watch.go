@@ -2,7 +2,9 @@
 package watch
 
 import (
+	"errors"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,7 +36,7 @@ func (c *Conn) Watch(deadline time.Time, onGone func()) {
 			if err == nil {
 				continue
 			}
-			if timeout, ok := err.(net.Error); !ok || !timeout.Timeout() || !c.stopping.Load() {
+			if !errors.Is(err, os.ErrDeadlineExceeded) || !c.stopping.Load() {
 				c.gone = true
 				onGone()
 			}

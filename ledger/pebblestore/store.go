@@ -55,7 +55,7 @@ type Store struct {
 
 // Open opens or creates the store in dir.
 func Open(dir string, options Options) (*Store, error) {
-	s := &Store{window: options.Window, log: cmp.Or(options.Logger, slog.Default())}
+	s := &Store{window: options.Window, log: cmp.Or(options.Logger, slog.Default()).With("store", dir)}
 	settings := &pebble.Options{Logger: logger{s.log}, FormatMajorVersion: pebble.FormatTableFormatV6}
 	settings.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // nearly every look-up is a miss
 	var err error

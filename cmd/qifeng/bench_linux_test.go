@@ -1,0 +1,33 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/qifeng-gateway/qifeng/bench"
+	"github.com/qifeng-gateway/qifeng/internal/testbed"
+)
+
+// This checks that the benchmark works. It says nothing about speed.
+func TestBenchRelay(t *testing.T) {
+	p := launch(t, "bench", "relay", "--json", "--streams=4", "--duration=1s").expectExit(t, 0, "[1/")
+	var report bench.RelayReport
+	if err := json.Unmarshal([]byte(p.stdout.String()), &report); err != nil {
+		t.Fatal(err)
+	}
+	for _, r := range report.Results {
+		proves := r.Relay == "qifeng" || r.Relay == "baseline"
+		measured := r.CPUPerEvent > 0 && r.EventsPerSecond > 0 && r.P50 > 0 && r.P99 >= r.P50
+		if proves != (r.Verified > 0) || measured != (r.Workload != "idle") {
+			t.Errorf("got %+v", r)
+		}
+	}
+	if len(report.Results) != 3*(4-len(report.Skipped)) {
+		t.Errorf("got %d results", len(report.Results))
+	}
+	if report.Skipped != nil {
+		testbed.Need(t, "every peer", errors.New(strings.Join(report.Skipped, ", ")))
+	}
+}

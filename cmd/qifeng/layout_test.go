@@ -1,0 +1,57 @@
+package main
+
+import (
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/qifeng-gateway/qifeng/internal/testbed"
+)
+
+const module = "github.com/qifeng-gateway/qifeng/"
+
+// list returns each package's imports, or all its dependencies, with the module's path left out.
+func list(field string) map[string][]string {
+	out := testbed.Must(exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...").Output())
+	packages := map[string][]string{}
+	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "./")) {
+		names := strings.Fields(line)
+		packages[names[0]] = names[1:]
+	}
+	return packages
+}
+
+// These are the rules in docs/architecture.md.
+func TestImportRules(t *testing.T) {
+	imports, dependencies := list("Imports"), list("Deps")
+	for _, rule := range []struct {
+		packages, mayNot string
+		over             map[string][]string
+	}{
+		{`^\./envelope`, `^\./[^e]|^(os|net|net/http)$|^github\.com/[^e]|^golang\.org`, imports},
+		{`^\./hsmpool`, `^\./(ledger|internal|proxy|bench|cmd)`, imports},
+		{`^\./ledger`, `^\./(hsmpool|internal|proxy|bench|cmd)`, imports},
+		{`^\./internal`, `^\./(proxy|bench|cmd)`, imports},
+		{`^\./proxy`, `^\./(bench|cmd|ledger/|hsmpool/)`, imports},
+		{`^\./proxy/adapter`, `^\./(hsmpool|ledger/)|pebble|rueidis|pkcs11|cedar|fasthttp`, dependencies},
+		{`^\./cmd`, `testbed`, dependencies},
+	} {
+		checked := 0
+		for name, uses := range rule.over {
+			// The test bed starts whole gateways, and only tests import it.
+			if !regexp.MustCompile(rule.packages).MatchString(name) || name == "./internal/testbed" {
+				continue
+			}
+			checked++
+			for _, used := range uses {
+				if regexp.MustCompile(rule.mayNot).MatchString(used) {
+					t.Errorf("%s may not use %s", name, used)
+				}
+			}
+		}
+		if checked == 0 {
+			t.Errorf("no package matches %s", rule.packages)
+		}
+	}
+}

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/testbed"
+)
+
+// The test binary doubles as the command, so that processes run under -race too.
+func TestMain(m *testing.M) {
+	const asCommand = "QIFENG_TEST_AS_COMMAND"
+	if os.Getenv(asCommand) != "" {
+		main()
+	}
+	_ = os.Setenv(asCommand, "1")
+	os.Exit(m.Run())
+}
+
+type process struct {
+	*exec.Cmd
+	stdout, stderr testbed.Log
+}
+
+func launch(t *testing.T, args ...string) *process {
+	p := &process{Cmd: exec.Command(testbed.Must(os.Executable()), args...)}
+	p.Stdout, p.Stderr = &p.stdout, &p.stderr
+	if err := p.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if p.kill(); strings.Contains(p.stderr.String(), "DATA RACE") {
+			t.Error(&p.stderr)
+		}
+	})
+	return p
+}
+
+func (p *process) kill() {
+	_ = p.Process.Kill()
+	_ = p.Wait()
+}
+
+// expectExit waits, and requires an exit code and a text on standard error.
+func (p *process) expectExit(t *testing.T, code int, says string) *process {
+	t.Helper()
+	if _ = p.Wait(); p.ProcessState.ExitCode() != code || !strings.Contains(p.stderr.String(), says) {
+		t.Fatalf("%v: %s, want exit %d and %q\n%s", p.Args[1:], p.ProcessState, code, says, &p.stderr)
+	}
+	return p
+}
+
+func freeAddress() string {
+	listener := testbed.Must(net.Listen("tcp", "127.0.0.1:0"))
+	defer func() { _ = listener.Close() }()
+	return listener.Addr().String()
+}
+
+// A setup is what init wrote, in front of a running upstream.
+type setup struct {
+	t                *testing.T
+	dir, upstream    string
+	gateway, adapter string
+	partner          *config.Adapter
+}
+
+func initialise(t *testing.T, upstream http.Handler, flags ...string) *setup {
+	server := httptest.NewServer(upstream)
+	t.Cleanup(server.Close)
+	s := &setup{t: t, dir: filepath.Join(t.TempDir(), "set up"), upstream: server.URL, gateway: freeAddress(), adapter: freeAddress()}
+	launch(t, append([]string{"init", s.dir, "--upstream", server.URL, "--listen", s.gateway, "--adapter-listen", s.adapter}, flags...)...).expectExit(t, 0, "")
+	s.partner = testbed.Must(config.LoadAdapter(s.path("adapter.yaml")))
+	return s
+}
+
+func (s *setup) path(name string) string { return filepath.Join(s.dir, name) }
+
+func (s *setup) write(name, text string) string {
+	if err := os.WriteFile(s.path(name), []byte(text), 0o600); err != nil {
+		s.t.Fatal(err)
+	}
+	return s.path(name)
+}
+
+func (s *setup) edit(name, old, replacement string) {
+	s.t.Helper()
+	text := string(testbed.Must(os.ReadFile(s.path(name))))
+	if !strings.Contains(text, old) {
+		s.t.Fatalf("%s lacks %q", name, old)
+	}
+	s.write(name, strings.Replace(text, old, replacement, 1))
+}
+
+func (s *setup) serve(flags ...string) *process {
+	return s.listening(append([]string{"serve", "-c", s.path("gateway.yaml")}, flags...)...)
+}
+
+func (s *setup) serveAdapter() *process { return s.listening("adapter", "-c", s.path("adapter.yaml")) }
+
+func (s *setup) listening(args ...string) *process {
+	p := launch(s.t, args...)
+	testbed.Eventually(s.t, "it listens", func() bool {
+		if strings.Contains(p.stderr.String(), "qifeng: ") {
+			s.t.Fatal(&p.stderr)
+		}
+		return strings.Contains(p.stderr.String(), "listening")
+	})
+	return p
+}
+
+func (s *setup) send(request *testbed.Request) *http.Response {
+	return testbed.Dial(s.t, s.gateway).Send(request.Wire())
+}

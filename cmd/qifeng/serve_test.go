@@ -1,0 +1,109 @@
+package main
+
+import (
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/qifeng-gateway/qifeng/cmd/qifeng/internal/story"
+	"github.com/qifeng-gateway/qifeng/internal/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/testbed"
+)
+
+func TestOfficialClientsThroughInitServeAndAdapter(t *testing.T) {
+	s := initialise(t, samplebank.Handler("http://inside.invalid"))
+	s.edit("gateway.yaml", "routes:\n", "routes:\n  - {path: /http/statement, kind: http, methods: [GET], encrypt: true, upstream: "+s.upstream+"}\n")
+	gateway, adapter := s.serve(), s.serveAdapter()
+	stage := story.Stage{Dir: s.dir, Adapter: "http://" + s.adapter, Partner: adapterConfig(s.partner, new(testbed.Log).Logger())}
+	if err := stage.Play(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	for _, p := range []*process{adapter, gateway} {
+		_ = p.Process.Signal(syscall.SIGTERM)
+		p.expectExit(t, 0, "")
+	}
+}
+
+func TestNoRequestIsAcceptedTwice(t *testing.T) {
+	s := initialise(t, samplebank.Handler(""))
+	expect := func(request *testbed.Request, status int, code string) {
+		t.Helper()
+		if got := s.send(request); got.StatusCode != status || got.Header.Get("Bank-Error") != code {
+			t.Fatalf("got %s %s", got.Status, testbed.Must(io.ReadAll(got.Body)))
+		}
+	}
+	fresh := func() *testbed.Request { return testbed.Sign(s.partner, "GET", "/http/rates", "") }
+
+	var accepted []*testbed.Request
+	for range 3 {
+		gateway := s.serve()
+		for _, request := range accepted {
+			expect(request, 401, "replayed")
+		}
+		accepted = append(accepted, fresh())
+		expect(accepted[len(accepted)-1], 200, "")
+		gateway.kill()
+	}
+
+	loseStore := func() {
+		if err := os.RemoveAll(s.path("state")); err != nil {
+			t.Fatal(err)
+		}
+	}
+	loseStore()
+	gateway := s.serve()
+	gateway.stderr.Await(t, "the nonce store was lost")
+	expect(accepted[0], 503, "unavailable")
+	launch(t, "serve", "-c", s.path("gateway.yaml")).expectExit(t, 1, "in use by another gateway")
+	gateway.kill()
+
+	loseStore()
+	s.serve("--first-start")
+	expect(fresh(), 200, "")
+}
+
+func TestKilledGatewayNeverLooksLikeACleanEnd(t *testing.T) {
+	s := initialise(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	}))
+	gateway, adapter := s.serve(), s.serveAdapter()
+	response := testbed.Must(http.Get("http://" + s.adapter + "/a2a/tasks/t:subscribe"))
+	gateway.kill()
+	if body := string(testbed.Must(io.ReadAll(response.Body))); !strings.HasPrefix(body, "event: error\n") {
+		t.Errorf("got %q", body)
+	}
+	adapter.stderr.Await(t, "alert=true class=truncated")
+}
+
+func TestInitGuardsItsKeys(t *testing.T) {
+	s := initialise(t, http.NotFoundHandler())
+	for _, name := range []string{"bank/sign.key.pem", "partner/sign.key.pem", "partner/enc.key.pem"} {
+		if mode := testbed.Must(os.Stat(s.path(name))).Mode(); mode != 0o600 {
+			t.Errorf("%s has mode %s", name, mode)
+		}
+	}
+	launch(t, "init", s.dir).expectExit(t, 1, "never overwritten")
+	launch(t, "init", t.TempDir(), "--listen", "0.0.0.0:8443").expectExit(t, 1, "not on loopback")
+	launch(t, "init").expectExit(t, 2, "--help")
+}
+
+func TestDemo(t *testing.T) {
+	launch(t, "demo").expectExit(t, 0, "").stdout.Await(t, "Bank-Error: replayed")
+
+	kept := launch(t, "demo", "--keep")
+	kept.stdout.Await(t, "qifeng verify")
+	_, suggestions, _ := strings.Cut(kept.stdout.String(), "  curl ")
+	url, _, _ := strings.Cut(suggestions, "\n")
+	if response := testbed.Must(http.Get(url)); response.StatusCode != 200 {
+		t.Errorf("%s: %s", url, response.Status)
+	}
+	_, verify, _ := strings.Cut(suggestions, "  qifeng ")
+	launch(t, strings.Fields(verify)...).expectExit(t, 0, "authentic and complete: 2 events")
+	_ = kept.Process.Signal(os.Interrupt)
+	kept.expectExit(t, 0, "")
+}

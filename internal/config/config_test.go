@@ -1,0 +1,119 @@
+package config_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/testbed"
+)
+
+// edited writes a set-up, and changes one of its files.
+func edited(t *testing.T, name string, edit func(string) string) (path, text string) {
+	dir := t.TempDir()
+	if err := devsetup.Write(dir, devsetup.Options{Upstream: "http://127.0.0.1:9000", Listen: "127.0.0.1:8443", AdapterListen: "127.0.0.1:8444"}); err != nil {
+		t.Fatal(err)
+	}
+	path = filepath.Join(dir, name)
+	text = edit(string(testbed.Must(os.ReadFile(path))))
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path, text
+}
+
+func windows(text string) string {
+	return "\ufeff\r\n" + strings.ReplaceAll(text, "\n", "\r\n") + "\r\n"
+}
+
+// In each case, the replacement's last line is the one at fault.
+type mistake struct{ old, replacement, want string }
+
+func expectMistakes(t *testing.T, name string, load func(string) error, mistakes []mistake) {
+	for _, m := range mistakes {
+		path, text := edited(t, name, func(text string) string {
+			return windows(strings.Replace(text, m.old, m.replacement+" #here", 1))
+		})
+		before, _, found := strings.Cut(text, "#here")
+		want := fmt.Sprintf("%s:%d: %s", path, 1+strings.Count(before, "\n"), m.want)
+		if err := load(path); !found || err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got  %v\nwant %s", err, want)
+		}
+	}
+}
+
+func TestGatewayErrorsNameFileLineAndKey(t *testing.T) {
+	const signingKey = "public_key: partner/sign.pub.pem"
+	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := config.LoadGateway(path); return err }, []mistake{
+		{"dev: true", "dev: true\ndebug: true", `debug: unknown key "debug"`},
+		{"kind: a2a", "kind: a2a\n    encrypted: true", `routes[1].encrypted: unknown key`},
+		{"event: 16MiB", "events: 1", `limits.events: unknown key`},
+		{"state_dir: state", "state_dir: a\nstate_dir: b", `state_dir: is repeated`},
+		{"dev: true", "dev: false", "dev: must be true"},
+		{"dev: true", "dev: maybe", "dev: must be true or false"},
+		{`listen: "127.0.0.1:8443"`, "listen: 0.0.0.0:8443", `listen: "0.0.0.0:8443" is not on loopback`},
+		{`listen: "127.0.0.1:8443"`, "listen: 8443", `listen: "8443" is not a host and port`},
+		{"batch_size: 1024", "batch_size: 0", "signing.batch_size: must be from 1"},
+		{"batch_size: 1024", "batch_size: many", "signing.batch_size: must be a whole number"},
+		{"request_body: 4MiB", "request_body: 4MB", `limits.request_body: "4MB" is not a size`},
+		{"request_timeout: 30s", "request_timeout: 30", `limits.request_timeout: "30" is not a duration`},
+		{"event: 16MiB", "event: 17 MiB", "limits.event: the profile allows at most"},
+		{"event: 16MiB", "event:", "limits.event: has no value"},
+		{"encrypt: false", "encrypt:", "routes[0].encrypt: has no value"},
+		{"bank/sign.key.pem", "bank/sign.pub.pem", "signing.keys[0].private_key: "},
+		{signingKey, "public_key: missing.pem", "apps[0].signing_keys[0].public_key: open "},
+		{signingKey, signingKey + "\n        not_after: 31/01/2027", `apps[0].signing_keys[0].not_after: "31/01/2027" is not a date`},
+		{signingKey, signingKey + "\n        not_before: 2027-02-01\n        not_after: 2027-01-31", "apps[0].signing_keys[0].not_after: is before"},
+		{"encryption_keys:\n      - public_key: partner/enc.pub.pem", "encryption_keys: [{" + signingKey + "}]", "apps[0].encryption_keys: key "},
+		{"id: demo-partner", "id: demo partner", "apps[0].id: must be"},
+		{"kind: mcp", "kind: grpc", "routes[0].kind: must be mcp, a2a or http"},
+		{"path: /a2a/", "path: /a2a", "routes[1].path: an A2A route"},
+		{"path: /http/", "path: /a2a/", "routes[2].path: /a2a/ has a route already"},
+		{"path: /http/", "path: /http/../", "routes[2].path: must start with /"},
+		{"methods: [GET, POST]", "methods: [GET, TRACE]", `routes[2].methods: "TRACE" is not one of`},
+		{"kind: mcp", "kind: mcp\n    response_headers: [Set-Cookie]", `routes[0].response_headers: "Set-Cookie" may not`},
+		{`"http://127.0.0.1:9000/mcp"`, "127.0.0.1:9000", "routes[0].upstream: an http:// or https:// URL"},
+		{"routes:\n  - path: /mcp", "routes:\n  - path: /new/", "routes[0].path: an MCP route"},
+		{"routes:", "routes:\n  - {path: /new/, kind: http, methods: [GET]}", "routes[0].upstream: an http"},
+	})
+}
+
+func TestAdapterErrorsNameFileLineAndKey(t *testing.T) {
+	expectMistakes(t, devsetup.AdapterFile, func(path string) error { _, err := config.LoadAdapter(path); return err }, []mistake{
+		{"dev: true", "dev: true\napp: x", `app: unknown key`},
+		{"kind: mcp", "kind: mcp\n    encrypt: true", `routes[0].encrypt: unknown key`},
+		{`listen: "127.0.0.1:8444"`, `listen: ":8444"`, `listen: ":8444" is not on loopback`},
+		{`"http://127.0.0.1:8443"`, "http://127.0.0.1:8443/mcp", "gateway: may have no path"},
+		{"dev: true", "dev: true\nsign_headers: [Host]", `sign_headers: "Host" may not be listed`},
+		{"decryption_key:\n  private_key: partner/enc.key.pem", "decryption_key: {private_key: partner/sign.key.pem}", "decryption_key: is the signing key"},
+	})
+}
+
+func TestLimitsThatInitWritesAreTheDefaults(t *testing.T) {
+	written, _ := edited(t, devsetup.GatewayFile, windows)
+	omitted, _ := edited(t, devsetup.GatewayFile, func(text string) string {
+		return text[:strings.Index(text, "limits:")] + text[strings.Index(text, "routes:"):]
+	})
+	limits := testbed.Must(config.LoadGateway(omitted)).Limits
+	if !reflect.DeepEqual(testbed.Must(config.LoadGateway(written)).Limits, limits) || limits.RequestBody != 4<<20 {
+		t.Errorf("the defaults are %+v", limits)
+	}
+}
+
+func TestOneLimitLeavesTheOthersAndPeriodsAreRead(t *testing.T) {
+	path, _ := edited(t, devsetup.GatewayFile, func(text string) string {
+		text = strings.Replace(text, "sign.pub.pem", "sign.pub.pem\n        not_before: 2026-01-01\n        not_after: 2027-01-01T08:00:00+08:00", 1)
+		return text[:strings.Index(text, "limits:")] + "limits: {event: 2 kib}\n" + text[strings.Index(text, "routes:"):]
+	})
+	cfg := testbed.Must(config.LoadGateway(path))
+	key := cfg.Apps[devsetup.AppID].SigningKeys[0]
+	if cfg.Limits.Event != 2048 || cfg.Limits.Connections == 0 || key.NotAfter.Sub(key.NotBefore) != 365*24*time.Hour {
+		t.Errorf("got %+v and %+v", cfg.Limits, key.Validity)
+	}
+}

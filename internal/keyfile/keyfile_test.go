@@ -1,0 +1,78 @@
+package keyfile_test
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/emmansun/gmsm/smx509"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/testbed"
+)
+
+func generate(t *testing.T) (private, public string) {
+	stem := filepath.Join(t.TempDir(), "k")
+	if err := keyfile.Generate(stem); err != nil || keyfile.Generate(stem) == nil {
+		t.Fatalf("Generate gave %v, or overwrote a key", err)
+	}
+	return string(testbed.Must(os.ReadFile(stem + ".key.pem"))), string(testbed.Must(os.ReadFile(stem + ".pub.pem")))
+}
+
+func save(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "key.pem")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func encode(kind string, der []byte) string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+}
+
+func TestKeysAsPeopleSaveThem(t *testing.T) {
+	private, public := generate(t)
+	key := testbed.Must(keyfile.Private(save(t, private)))
+	sec1 := encode("EC PARAMETERS", []byte{6}) + encode("EC PRIVATE KEY", testbed.Must(smx509.MarshalSM2PrivateKey(key)))
+	messy := func(text string) string { return "\ufeff  " + strings.ReplaceAll(text, "\n", " \r\n\r\n\t") }
+	for _, text := range []string{messy(private), sec1, strings.TrimSpace(private)} {
+		if !key.Equal(testbed.Must(keyfile.Private(save(t, text)))) {
+			t.Errorf("another key was read from %q", text)
+		}
+	}
+	if testbed.Must(keyfile.Public(save(t, messy(public)))).ID() != testbed.Must(envelope.NewPublicKey(key.Public())).ID() {
+		t.Error("the halves do not match")
+	}
+}
+
+func TestWrongKeysAreNamedAsSuch(t *testing.T) {
+	private, public := generate(t)
+	p256 := testbed.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	for text, want := range map[string]string{
+		public: "holds a public key",
+		"abcd": "holds no PEM key",
+		encode("ENCRYPTED PRIVATE KEY", []byte{1}):                             "password",
+		encode("PRIVATE KEY", []byte{1}):                                       "no readable SM2 private key",
+		encode("PRIVATE KEY", testbed.Must(x509.MarshalPKCS8PrivateKey(p256))): "not on the SM2 curve",
+	} {
+		if _, err := keyfile.Private(save(t, text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	for text, want := range map[string]string{
+		private: "holds a private key",
+		encode("PUBLIC KEY", testbed.Must(x509.MarshalPKIXPublicKey(p256.Public()))): "not on the SM2 curve",
+	} {
+		if _, err := keyfile.Public(save(t, text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

@@ -1,0 +1,256 @@
+package adapter_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/proxy/adapter"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testbed.FasthttpsOwn...) }
+
+// A partner is an adapter in front of a gateway, served on loopback.
+type partner struct {
+	*adapter.Adapter
+	gateway *testbed.Gateway
+	url     string
+	log     testbed.Log
+}
+
+func start(t *testing.T, upstream http.HandlerFunc, options testbed.Options, changes ...func(*adapter.Config)) *partner {
+	p := &partner{gateway: testbed.Start(t, upstream, options)}
+	keys := p.gateway.Partner
+	config := adapter.Config{
+		Gateway: keys.Gateway, AppID: keys.AppID, Signer: keys.Signer, Decrypter: keys.Decrypter, BankKeys: keys.BankKeys,
+		RequireEncryption: options.Encrypt, Logger: p.log.Logger(),
+		Routes: []adapter.Route{{Path: "/mcp", Kind: adapter.MCP}, {Path: "/a2a/", Kind: adapter.A2A, RootCard: true}},
+	}
+	for _, change := range changes {
+		change(&config)
+	}
+	p.Adapter = testbed.Must(adapter.New(config))
+	server := httptest.NewServer(p)
+	p.url = server.URL
+	t.Cleanup(p.CloseIdleConnections)
+	t.Cleanup(server.Close)
+	return p
+}
+
+// fetch calls the local endpoint, and returns the error of reading the body.
+func (p *partner) fetch(method, target, body string, headers ...string) (*http.Response, string, error) {
+	request := testbed.Must(http.NewRequest(method, p.url+target, strings.NewReader(body)))
+	for i := 0; i < len(headers); i += 2 {
+		request.Header.Add(headers[i], headers[i+1])
+	}
+	request.Host = request.Header.Get("Host")
+	response := testbed.Must(http.DefaultTransport.RoundTrip(request))
+	got, err := io.ReadAll(response.Body)
+	return response, string(got), errors.Join(err, response.Body.Close())
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// meddling changes the gateway's answers on their way to the adapter.
+func meddling(meddle func(response *http.Response, body string) string) func(*adapter.Config) {
+	return func(c *adapter.Config) {
+		c.Transport = roundTripper(func(r *http.Request) (*http.Response, error) {
+			response := testbed.Must(http.DefaultTransport.RoundTrip(r))
+			body, err := io.ReadAll(response.Body)
+			err = errors.Join(err, response.Body.Close())
+			response.Body = io.NopCloser(strings.NewReader(meddle(response, string(body))))
+			return response, err
+		})
+	}
+}
+
+func replacing(old, replacement string) func(*adapter.Config) {
+	return meddling(func(_ *http.Response, body string) string { return strings.Replace(body, old, replacement, 1) })
+}
+
+func answering(contentType string, pieces ...string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", contentType)
+		for _, piece := range pieces {
+			_, _ = io.WriteString(w, piece)
+			_ = http.NewResponseController(w).Flush()
+			time.Sleep(50 * time.Millisecond) // so that each has a seal of its own
+		}
+	}
+}
+
+func TestOnlySignedHeadersGoOutAndOnlySealedOnesComeBack(t *testing.T) {
+	p := start(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Etag", "sealed")
+		_ = r.Header.Write(w)
+	}, testbed.Options{}, func(c *adapter.Config) { c.SignHeaders = []string{"X-Chosen"} },
+		meddling(func(response *http.Response, body string) string {
+			response.Header.Set("Etag", "forged")
+			response.Header.Set("Set-Cookie", "forged")
+			return body
+		}))
+	response, seen, _ := p.fetch("GET", "/http/x", "", "Accept", "a/b", "Accept", "c/d", "X-Chosen", "1", "X-Other", "1", "Bank-App-Id", "other")
+	if want := "Accept: a/b, c/d\r\nAccept-Encoding: identity\r\nX-Chosen: 1\r\n"; seen != want {
+		t.Errorf("the upstream saw %q", seen)
+	}
+	if h := response.Header; h.Get("Etag") != "sealed" || h.Get("Set-Cookie")+h.Get("Bank-Seal")+h.Get("Cache-Control") != "" {
+		t.Errorf("the agent saw %v", h)
+	}
+}
+
+func TestWholeAnswersThatFailBecomeTheAdaptersOwnError(t *testing.T) {
+	var earlier *http.Response
+	for name, c := range map[string]struct {
+		change func(*adapter.Config)
+		want   string
+	}{
+		"altered":   {replacing("genuine", "FORGED!"), "broken_chain"},
+		"plaintext": {func(c *adapter.Config) { c.RequireEncryption = true }, "plaintext"},
+		"bank key":  {func(c *adapter.Config) { c.BankKeys[0].NotAfter = time.Unix(1, 0) }, "untrusted_key"},
+		"refused":   {func(c *adapter.Config) { c.AppID = "stranger" }, "unknown_key"},
+		"redirect": {meddling(func(r *http.Response, _ string) string {
+			r.StatusCode, r.Header = 302, http.Header{"Location": {"/FORGED"}, "Bank-Error": {"FORGED"}}
+			return "FORGED"
+		}), "status 302 and no seal"},
+		"an earlier answer": {meddling(func(r *http.Response, body string) string {
+			if earlier == nil {
+				earlier = r
+			}
+			r.Header = earlier.Header
+			return body
+		}), "wrong_request"},
+	} {
+		p := start(t, answering("text/plain", "genuine"), testbed.Options{}, c.change)
+		_, _, _ = p.fetch("GET", "/http/x", "")
+		response, body, _ := p.fetch("GET", "/http/x", "")
+		if response.StatusCode != 502 || !strings.Contains(body, c.want) || strings.Contains(body, "FORGED") || response.Header.Get("Location") != "" {
+			t.Errorf("%s: got %s %s", name, response.Status, body)
+		}
+		p.log.Await(t, "alert=true")
+	}
+}
+
+func TestStreamsThatFailEndInEachProtocolsError(t *testing.T) {
+	const first, second = "data: \"one\"\n\n", "data: \"two\"\n\n"
+	cut := meddling(func(_ *http.Response, body string) string { return body[:strings.Index(body, `"two"`)] })
+	for name, c := range map[string]struct {
+		change   func(*adapter.Config)
+		last     string
+		code     string
+		released string
+	}{
+		"altered":         {replacing("two", "too"), second, "broken_chain", first},
+		"cut":             {cut, second, "truncated", first},
+		"upstream failed": {func(*adapter.Config) {}, "data: half", "upstream_error", first},
+	} {
+		p := start(t, answering("text/event-stream", first, c.last), testbed.Options{}, c.change)
+		for target, want := range map[string]string{
+			"/mcp":                `data: {"error":{"code":-31000,"data":{"code":"` + c.code + `"}`,
+			"/a2a/message:stream": "event: error\n" + `data: {"error":{"code":502,`,
+		} {
+			_, body, err := p.fetch("POST", target, `{"jsonrpc":"2.0","id":7,"method":"tools/list"}`)
+			if err != nil || !strings.HasPrefix(body, c.released+want) || target == "/mcp" && !strings.Contains(body, `"id":7`) {
+				t.Errorf("%s, %s: got %q, %v", name, target, body, err)
+			}
+		}
+		if _, body, err := p.fetch("GET", "/http/x", ""); body != c.released || !errors.Is(err, io.ErrUnexpectedEOF) {
+			t.Errorf("%s, plain: got %q, %v; want an aborted connection", name, body, err)
+		}
+		if alerted := strings.Contains(p.log.String(), "alert=true"); alerted != (c.code != "upstream_error") {
+			t.Errorf("%s: the log is\n%s", name, &p.log)
+		}
+	}
+}
+
+func TestEventsArriveAsTheyComeAndLeavingCancels(t *testing.T) {
+	cancelled := make(chan struct{})
+	const event = "event: t\nid: 1\ndata: a\ndata: b\n\n"
+	p := start(t, func(w http.ResponseWriter, r *http.Request) {
+		answering("text/event-stream", event)(w, r)
+		<-r.Context().Done()
+		cancelled <- struct{}{}
+	}, testbed.Options{Encrypt: true})
+	for _, client := range []*http.Client{{}, {Transport: p}} {
+		response, got := testbed.Must(client.Get(p.url+"/http/x")), make([]byte, len(event))
+		if _, err := io.ReadFull(response.Body, got); err != nil || string(got) != event {
+			t.Errorf("got %q, %v", got, err)
+		}
+		_ = response.Body.Close()
+		<-cancelled
+	}
+	if log := p.log.String(); log != "" {
+		t.Errorf("leaving is no fault, but the log is\n%s", log)
+	}
+}
+
+func TestSilentGatewayIsGivenUpOn(t *testing.T) {
+	p := start(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/http/stream" {
+			answering("text/event-stream", "data: a\n\n")(w, r)
+		}
+		<-r.Context().Done()
+	}, testbed.Options{}, func(c *adapter.Config) { c.MaxSilence = 500 * time.Millisecond })
+	if response, body, _ := p.fetch("GET", "/http/whole", ""); response.StatusCode != 502 || !strings.Contains(body, "silent for 500ms") {
+		t.Errorf("got %s %s", response.Status, body)
+	}
+	if _, body, err := p.fetch("GET", "/http/stream", ""); body != "data: a\n\n" || err == nil {
+		t.Errorf("got %q, %v", body, err)
+	}
+}
+
+func TestCancelledCallReturnsItsContextsError(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	p := start(t, func(_ http.ResponseWriter, r *http.Request) { cancel(); <-r.Context().Done() }, testbed.Options{})
+	if _, err := p.RoundTrip(httptest.NewRequestWithContext(ctx, "GET", "/http/x", nil)); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestRequestsThatAreNotSigned(t *testing.T) {
+	p := start(t, answering("text/plain"), testbed.Options{}, func(c *adapter.Config) { c.MaxRequestBody = 4 })
+	for _, c := range []struct {
+		target, body string
+		headers      []string
+		status       int
+	}{
+		{"/http/x", "", []string{"Host", "rebound.example"}, 403},
+		{"/http/x", "", []string{"Origin", "https://page.example"}, 403},
+		{"/http/x", "", []string{"Origin", "null"}, 403},
+		{"/http/x", "", []string{"Sec-Fetch-Site", "cross-site"}, 403},
+		{"/http/x", "12345", nil, 413},
+		{"/http/a/../x", "", nil, 400},
+		{"/http/x", "", []string{"Content-Type", "é"}, 400},
+	} {
+		if response, body, _ := p.fetch("POST", c.target, c.body, c.headers...); response.StatusCode != c.status || p.gateway.Forwarded.Load() > 0 {
+			t.Errorf("%+v: got %s %s", c, response.Status, body)
+		}
+	}
+}
+
+func TestCardNamesOnlyTheAdapter(t *testing.T) {
+	const card = `{"name":"n","big":12345678901234567890,"url":"http://inside","signatures":[{}],"supportedInterfaces":[
+		{"url":"http://inside/rpc","protocolBinding":"JSONRPC","protocolVersion":"1.0"},
+		{"url":"http://inside/a2a","protocolBinding":"HTTP+JSON","protocolVersion":"1.0"}]}`
+	p := start(t, answering("application/json", card), testbed.Options{})
+	want := `{"big":12345678901234567890,"name":"n","supportedInterfaces":[{"protocolBinding":"HTTP+JSON","protocolVersion":"1.0","url":"` + p.url + `/a2a"}]}`
+	for _, target := range []string{"/.well-known/agent-card.json", "/a2a/.well-known/agent-card.json", "/a2a/extendedAgentCard"} {
+		if _, got, _ := p.fetch("GET", target, ""); got != want {
+			t.Errorf("%s: got %s", target, got)
+		}
+	}
+
+	p = start(t, answering("application/json", strings.ReplaceAll(card, "HTTP+JSON", "GRPC")), testbed.Options{})
+	if response, got, _ := p.fetch("GET", "/a2a/extendedAgentCard", ""); response.StatusCode != 502 || strings.Contains(got, "inside") {
+		t.Errorf("without a REST interface: got %s %s", response.Status, got)
+	}
+}
