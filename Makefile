@@ -1,0 +1,24 @@
+LINT_VERSION := v2.15.0
+LINT := .tools/$(LINT_VERSION)/golangci-lint
+
+.PHONY: test lint packages build
+
+# Installs what is missing, then runs every check.
+test: packages lint
+	go test -race -timeout 12m ./...
+	go test ./internal/relay # counts allocations, which -race would add to
+	CGO_ENABLED=0 go build ./...
+
+lint: $(LINT)
+	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
+	go mod tidy -diff
+	$(LINT) run
+
+packages:
+	@.ci/install-packages
+
+build:
+	go build -o qifeng ./cmd/qifeng
+
+$(LINT):
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
