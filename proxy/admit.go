@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"strings"
 
 	"github.com/valyala/fasthttp"
 
@@ -33,6 +34,10 @@ func (g *gateway) onHeader(h *fasthttp.RequestHeader) fasthttp.RequestConfig {
 }
 
 func (g *gateway) checkHeader(h *fasthttp.RequestHeader) (*admission.Signed, error) {
+	// fasthttp tolerates these, and its two views of such a header can differ.
+	if raw := string(h.RawHeaders()); strings.Count(raw, "\n") != strings.Count(raw, "\r\n") || strings.Contains(raw, "\n ") || strings.Contains(raw, "\n\t") {
+		return nil, fmt.Errorf("%w: a header line is folded, or does not end in CRLF", envelope.MalformedRequest)
+	}
 	header := http.Header{}
 	for name, value := range h.AllInOrder() { // as sent, where fasthttp's own view merges repeats
 		header[string(name)] = append(header[string(name)], string(value))
@@ -77,6 +82,9 @@ func (g *gateway) admit(ctx *fasthttp.RequestCtx) (*admission.Admitted, error) {
 	}
 	if v.err != nil {
 		return nil, v.err
+	}
+	if err := g.sealer.Batcher.Ready(); err != nil { // shed load before it costs a body and a nonce
+		return nil, fmt.Errorf("%w: %w", envelope.Unavailable, err)
 	}
 	var body io.Reader = http.NoBody
 	if stream := ctx.RequestBodyStream(); stream != nil {

@@ -113,6 +113,8 @@ func TestWhatFasthttpWouldTidyIsMalformed(t *testing.T) {
 	for _, wire := range []string{
 		r.Wire("Content-Type: a/b"),
 		r.Wire("Host: " + g.Address),
+		r.Wire("X: folded\r\n line"),
+		strings.TrimSuffix(r.Head(), "\r\n") + "X: a\r\n b\r\nBank-App-Id: hidden\r\nTransfer-Encoding: chunked\r\n\n0\r\n\r\n",
 		r.Wire("Connection: close, content-type"),
 		r.Wire("Transfer-Encoding: chunked") + "0\r\n\r\n",
 		r.Head("Transfer-Encoding: identity"),

@@ -11,6 +11,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
@@ -24,7 +25,7 @@ func (g *gateway) handle(ctx *fasthttp.RequestCtx) {
 		return
 	}
 	// An upstream must not act on a request whose answer could not be sealed.
-	if err := g.sealer.Batcher.Ready(); err != nil {
+	if err := g.sealer.Batcher.Ready(); errors.Is(err, hsmpool.ErrUnavailable) {
 		g.refuse(ctx, fmt.Errorf("%w: %w", envelope.Unavailable, err))
 		return
 	}

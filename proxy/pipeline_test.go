@@ -74,6 +74,7 @@ func TestOnlyListedOperationsPass(t *testing.T) {
 		{"POST /mcp", "[" + rpc(`"method":"ping"`) + "]", 400, "-32600"},
 		{"POST /mcp", rpc(`"method":"ping","Method":"tools/call"`), 400, "-32600"},
 		{"POST /mcp", rpc(`"method":"tools/call","params":{"name":"a","name":"b"}`), 400, "-32600"},
+		{"POST /mcp", rpc(`"method":"tools/call","params":{"name":["a"]}`), 400, "-32600"},
 		{"POST /mcp", rpc(`"method":"admin/reset"`), 404, `"id":12345678901234567890`},
 		{"DELETE /a2a/tasks/t-1", "", 404, "NOT_FOUND"},
 		{"GET /a2a/tasks/t-1:cancel", "", 404, "NOT_FOUND"},
@@ -88,6 +89,23 @@ func TestOnlyListedOperationsPass(t *testing.T) {
 		head, body := g.call(method, target, c.body)
 		if forwarded := g.Forwarded.Load() > before; head.Status != c.status || !strings.Contains(body, c.answer) || forwarded != (c.status == 200) {
 			t.Errorf("%s %s: got %d %s, forwarded: %v", c.request, c.body, head.Status, body, forwarded)
+		}
+	}
+}
+
+func TestBodyMustBeDeclaredAsWhatWeRead(t *testing.T) {
+	g := start(t, echo, testbed.Options{})
+	for header, status := range map[string]int{
+		"Content-Type: application/a2a+json; charset=UTF-8": 200,
+		"Content-Type: application/json; charset=utf-7":     415,
+		"Content-Type: application/x-www-form-urlencoded":   415,
+		"Content-Encoding: br":                              415,
+	} {
+		name, value, _ := strings.Cut(header, ": ")
+		for _, target := range []string{"/mcp", "/a2a/message:send"} {
+			if head, body := g.call("POST", target, `{"jsonrpc":"2.0","method":"ping"}`, name, value); head.Status != status {
+				t.Errorf("%s, %s: got %d %s", target, header, head.Status, body)
+			}
 		}
 	}
 }
@@ -147,6 +165,7 @@ func TestUpstreamAnswers(t *testing.T) {
 		"hangs up":       {raw("", false), 502, "upstream_error"},
 		"not HTTP":       {raw("SECRET\r\n\r\n", true), 502, "upstream_error"},
 		"cut body":       {raw(ok+"Content-Length: 9\r\n\r\nSECRET", false), 502, "upstream_error"},
+		"cut zstd":       {raw(ok+"Content-Encoding: zstd\r\nContent-Length: 900\r\n\r\n"+string(testbed.Must(zstd.NewWriter(nil)).EncodeAll([]byte("x"), nil)), false), 502, "upstream_error"},
 		"cut chunks":     {raw(ok+"Transfer-Encoding: chunked\r\n\r\n1\r\nx\r\n", false), 502, "upstream_error"},
 		"silent":         {raw("", true), 504, "upstream_timeout"},
 		"slow header":    {raw(ok+"Eta", true), 504, "upstream_timeout"},

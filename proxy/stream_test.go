@@ -116,6 +116,7 @@ func TestCompleteNeedsTheProtocolsOwnEnding(t *testing.T) {
 		"A2A done, left open":  {a2a, working + state("statusUpdate", "CANCELED"), true, "complete"},
 		"A2A interrupted":      {a2a, working + state("statusUpdate", "INPUT_REQUIRED"), false, "complete"},
 		"A2A resumed, dropped": {a2a, state("task", "INPUT_REQUIRED") + state("statusUpdate", "WORKING"), false, "upstream_error"},
+		"A2A went on, dropped": {a2a, state("task", "AUTH_REQUIRED") + data(`{"artifactUpdate":{}}`), false, "upstream_error"},
 		"A2A message in task":  {a2a, working + message, false, "upstream_error"},
 		"A2A error":            {a2a, state("task", "AUTH_REQUIRED") + data(`{"error":{}}`), false, "upstream_error"},
 		"A2A nothing":          {a2a, "", false, "upstream_error"},
@@ -134,12 +135,32 @@ func TestCompleteNeedsTheProtocolsOwnEnding(t *testing.T) {
 	}
 }
 
+func TestClosingSnapshotIsNeverLostQuietly(t *testing.T) {
+	padding := strings.Repeat(" ", 12<<20)
+	done := data(`{"statusUpdate":{"status":{"state":"TASK_STATE_COMPLETED"}}}` + padding[:2<<20])
+	events := data(`{"artifactUpdate":{}}`+padding) + done + data(`{"task":{"status":{"state":"TASK_STATE_COMPLETED"}}}`+padding[:4<<20])
+	slow := start(t, pieces(events), testbed.Options{}).open("GET", "/a2a/tasks/t:subscribe", "")
+	time.Sleep(2 * time.Second)
+	if got, end := slow.rest(); got != events || end != "complete" {
+		t.Errorf("a slow client got %d of %d bytes, ending %s", len(got), len(events), end)
+	}
+	if _, end := start(t, pieces(done+`data: {"task":`), testbed.Options{}).open("GET", "/a2a/tasks/t:subscribe", "").rest(); end != "upstream_error" {
+		t.Errorf("a cut snapshot ended %s", end)
+	}
+}
+
 func TestNothingWaitsForMoreInput(t *testing.T) {
 	for name, upstream := range map[string]http.HandlerFunc{
 		"LF":              held(pieces(data("a"))),
 		"CR CR":           held(pieces("data: a\r\r")),
 		"half of another": held(pieces(data("a") + "data: b")),
 		"chunk left open": raw(chunkedSSE+"9\r\n"+data("a"), true),
+		"half of a chunk": raw(chunkedSSE+"9\r\n"+data("a")+"\r\n20\r\ndata: b", true),
+		"gzip member": held(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "text/event-stream")
+			compressed("gzip", data("a"))(w, r)
+			_ = send(w, "")
+		}),
 		"gzip": held(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Encoding", "gzip")
 			_ = send(w, "")

@@ -91,6 +91,11 @@ func (r *Reader) Buffered() (Event, bool) {
 	return Event{}, false
 }
 
+// InsideEvent reports whether input has been read that no event has yet been made of.
+func (r *Reader) InsideEvent() bool {
+	return r.hasData || r.pos < len(r.buf) || len(r.eventType)+len(r.id) > 0
+}
+
 // line consumes one whole line and returns its bounds in buf.
 func (r *Reader) line() (start, end int, ok bool) {
 	if !r.pastBOM {
@@ -170,8 +175,7 @@ func (r *Reader) dispatch() (event Event, ok bool) {
 // fill reads from the source once.
 func (r *Reader) fill() error {
 	if r.srcErr != nil {
-		insideEvent := r.hasData || r.pos < len(r.buf) || len(r.eventType)+len(r.id) > 0
-		if insideEvent && errors.Is(r.srcErr, io.EOF) {
+		if r.InsideEvent() && errors.Is(r.srcErr, io.EOF) {
 			return io.ErrUnexpectedEOF
 		}
 		return r.srcErr

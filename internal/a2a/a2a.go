@@ -2,7 +2,6 @@
 package a2a
 
 import (
-	"encoding/json"
 	"errors"
 	"net/http"
 	"strings"
@@ -42,8 +41,8 @@ var pushRefused = call.Faultf(http.StatusBadRequest, call.CodePushRefused, "push
 type Protocol struct{}
 
 // Decode implements call.Protocol.
-func (Protocol) Decode(method, path string, body []byte) (call.Operation, *call.Fault) {
-	op := call.Operation{Method: method}
+func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
+	op, path := call.Operation{Method: r.Method}, r.Path
 	if below, ok := strings.CutPrefix(path, "/tasks/"); ok {
 		if end := strings.IndexAny(below+"/", "/:"); end > 0 {
 			op.Resource, path = below[:end], "/tasks/{id}"+below[end:]
@@ -52,15 +51,18 @@ func (Protocol) Decode(method, path string, body []byte) (call.Operation, *call.
 	if strings.HasPrefix(path, "/tasks/{id}/pushNotificationConfigs") {
 		return op, pushRefused
 	}
-	switch op.Name = operations[method+" "+path]; op.Name {
+	switch op.Name = operations[r.Method+" "+path]; op.Name {
 	case "":
 		return op, call.Faultf(http.StatusNotFound, call.CodeUnknownOperation, "this is not an A2A 1.0 operation that is served")
 	case SubscribeToTask:
 		op.Method = http.MethodPost // the specification has both verbs, and every SDK takes this one
 	case SendMessage, SendStreamingMessage:
-		taskID, pushes, err := readSend(body)
+		if fault := r.CheckJSON(); fault != nil {
+			return op, fault
+		}
+		taskID, pushes, err := readSend(r.Body)
 		if err != nil {
-			return op, call.Faultf(http.StatusBadRequest, call.CodeBadRequest, "%s", err)
+			return op, call.BadRequest("%v", err)
 		}
 		if op.Resource = taskID; pushes {
 			return op, pushRefused
@@ -70,18 +72,15 @@ func (Protocol) Decode(method, path string, body []byte) (call.Operation, *call.
 }
 
 func readSend(body []byte) (taskID string, pushes bool, err error) {
-	if !json.Valid(body) {
-		return "", false, errors.New("the body is not one JSON value")
-	}
 	send, err := jsonscan.Pick(body, "message", "configuration")
 	if err != nil {
 		return "", false, err
 	}
-	message, messageErr := jsonscan.Pick(send[0], "taskId")
+	taskID, messageErr := jsonscan.PickText(send[0], "taskId")
 	// The second is the name before 1.0, which some servers still read.
 	webhooks, configurationErr := jsonscan.Pick(send[1], "taskPushNotificationConfig", "pushNotificationConfig")
 	if err := errors.Join(messageErr, configurationErr); err != nil {
 		return "", false, err
 	}
-	return string(jsonscan.Text(message[0])), webhooks[0] != nil || webhooks[1] != nil, nil
+	return taskID, webhooks[0] != nil || webhooks[1] != nil, nil
 }

@@ -16,6 +16,7 @@ var grpcStatus = map[int]string{
 	http.StatusNotFound:              "NOT_FOUND",
 	http.StatusGone:                  "OUT_OF_RANGE",
 	http.StatusRequestEntityTooLarge: "RESOURCE_EXHAUSTED",
+	http.StatusUnsupportedMediaType:  "INVALID_ARGUMENT",
 	http.StatusBadGateway:            "UNAVAILABLE",
 	http.StatusServiceUnavailable:    "UNAVAILABLE",
 	http.StatusGatewayTimeout:        "DEADLINE_EXCEEDED",

@@ -30,8 +30,10 @@ func (f *follower) Observe(data []byte) {
 			stage = stageOf(value, call.Finished)
 		case "statusUpdate":
 			stage = stageOf(value, call.Finishing) // a closing snapshot may follow
-		case "error":
-			stage = call.Running
+		case "artifactUpdate", "error":
+			if stage == call.MayEnd { // the task has moved on from its interruption
+				stage = call.Running
+			}
 		}
 	}
 	f.started = true

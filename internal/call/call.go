@@ -26,7 +26,7 @@ func Decode(request *admission.Admitted, routes Routes) (*Call, *Fault) {
 		return c, Faultf(http.StatusNotFound, "no_route", "no route serves this path")
 	}
 	var fault *Fault
-	c.Operation, fault = route.Protocol.Decode(request.Method, path, request.Body)
+	c.Operation, fault = route.Protocol.Decode(Request{request.Method, path, request.Header, request.Body})
 	return c, fault
 }
 

@@ -9,9 +9,9 @@ import (
 
 // A Protocol is what the gateway and the adapter must know about a kind of route.
 type Protocol interface {
-	// Decode reads a request, whose path is unescaped and relative to the
-	// route. With a Fault it still returns what it learnt, for the error's sake.
-	Decode(method, path string, body []byte) (Operation, *Fault)
+	// Decode reads a request. With a Fault it still returns what it learnt, for
+	// the error's sake.
+	Decode(Request) (Operation, *Fault)
 	// Follow returns a new observer of one stream of this operation.
 	Follow(Operation) Follower
 	// ErrorBody renders a fault as the JSON body of a whole response.

@@ -68,6 +68,18 @@ func Pick(object []byte, names ...string) ([][]byte, error) {
 	return values, nil
 }
 
+// PickText is Pick for one member that, if present, must be a string.
+func PickText(object []byte, name string) (string, error) {
+	values, err := Pick(object, name)
+	if err != nil {
+		return "", err
+	}
+	if values[0] != nil && values[0][0] != '"' {
+		return "", fmt.Errorf("%s must be a string", name)
+	}
+	return string(Text(values[0])), nil
+}
+
 // Text returns the content of a raw string, and nil for any other value.
 func Text(value []byte) []byte {
 	if len(value) < 2 || value[0] != '"' {

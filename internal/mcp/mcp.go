@@ -37,25 +37,25 @@ var methods = map[string]string{
 type Protocol struct{}
 
 // Decode implements call.Protocol.
-func (Protocol) Decode(httpMethod, _ string, body []byte) (call.Operation, *call.Fault) {
-	op := call.Operation{Method: httpMethod}
-	if httpMethod != http.MethodPost {
+func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
+	op := call.Operation{Method: r.Method}
+	if r.Method != http.MethodPost {
 		return op, call.Faultf(http.StatusMethodNotAllowed, "method_not_allowed", "MCP takes only POST")
 	}
-	if !json.Valid(body) {
-		return op, call.Faultf(http.StatusBadRequest, call.CodeBadJSON, "the body is not one JSON value")
+	if fault := r.CheckJSON(); fault != nil {
+		return op, fault
 	}
-	members, err := jsonscan.Pick(body, "jsonrpc", "id", "method", "params")
+	members, err := jsonscan.Pick(r.Body, "jsonrpc", "id", "method", "params")
 	if err != nil {
-		return op, badRequest(err.Error())
+		return op, call.BadRequest("%v", err)
 	}
 	version, id, method, params := jsonscan.Text(members[0]), members[1], jsonscan.Text(members[2]), members[3]
 	if id != nil && id[0] != '"' && id[0] != '-' && (id[0] < '0' || id[0] > '9') {
-		return op, badRequest("id must be a string or a number")
+		return op, call.BadRequest("id must be a string or a number")
 	}
 	op.RPCID = id
 	if string(version) != "2.0" || method == nil {
-		return op, badRequest(`a request needs "jsonrpc":"2.0" and a method`)
+		return op, call.BadRequest(`a request needs "jsonrpc":"2.0" and a method`)
 	}
 	resourceParam, listed := methods[string(method)]
 	if !listed {
@@ -65,15 +65,10 @@ func (Protocol) Decode(httpMethod, _ string, body []byte) (call.Operation, *call
 	if resourceParam == "" {
 		return op, nil
 	}
-	if members, err = jsonscan.Pick(params, resourceParam); err != nil {
-		return op, badRequest("params: " + err.Error())
+	if op.Resource, err = jsonscan.PickText(params, resourceParam); err != nil {
+		return op, call.BadRequest("params: %v", err)
 	}
-	op.Resource = string(jsonscan.Text(members[0]))
 	return op, nil
-}
-
-func badRequest(message string) *call.Fault {
-	return call.Faultf(http.StatusBadRequest, call.CodeBadRequest, "%s", message)
 }
 
 // ErrorBody implements call.Protocol.

@@ -16,11 +16,11 @@ type Protocol struct {
 }
 
 // Decode implements call.Protocol.
-func (p Protocol) Decode(method, _ string, _ []byte) (call.Operation, *call.Fault) {
-	if !slices.Contains(p.Methods, method) {
+func (p Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
+	if !slices.Contains(p.Methods, r.Method) {
 		return call.Operation{}, call.Faultf(http.StatusMethodNotAllowed, "method_not_allowed", "this route takes %s", strings.Join(p.Methods, ", "))
 	}
-	return call.Operation{Name: method, Method: method}, nil
+	return call.Operation{Name: r.Method, Method: r.Method}, nil
 }
 
 // ErrorBody implements call.Protocol.

@@ -39,7 +39,7 @@ type Body interface {
 // How long an upstream may take to close a stream that is complete: when a
 // closing event may still come, and when only the connection's reuse is at stake.
 const (
-	finishingGrace = 500 * time.Millisecond
+	finishingGrace = time.Second
 	finishedGrace  = 50 * time.Millisecond
 )
 
@@ -50,7 +50,6 @@ type Upstream struct {
 	events   *sse.Reader
 	follower call.Follower
 	keepIDs  bool
-	stage    call.Stage
 	event    envelope.Event
 }
 
@@ -58,18 +57,22 @@ type Upstream struct {
 // fail once ctx is cancelled. If the cause is an *End, the stream ends with it.
 func NewUpstream(ctx context.Context, body Body, follower call.Follower, maxEvent int, keepIDs bool) *Upstream {
 	body.SetDeadline(time.Time{})
-	return &Upstream{ctx: ctx, body: body, events: sse.NewReader(body, maxEvent), follower: follower, keepIDs: keepIDs, stage: follower.Stage()}
+	return &Upstream{ctx: ctx, body: body, events: sse.NewReader(body, maxEvent), follower: follower, keepIDs: keepIDs}
 }
 
 // Next implements Source.
 func (u *Upstream) Next(wait bool) (*envelope.Event, *End) {
-	if u.stage == call.Finished {
+	if u.follower.Stage() == call.Finished {
 		return nil, &End{Reason: envelope.ReasonComplete}
 	}
 	event, ok := u.events.Buffered()
 	if !ok {
 		if !wait {
 			return nil, nil
+		}
+		if u.follower.Stage() == call.Finishing { // counted from now, or a slow client would use it up
+			u.body.SetDeadline(time.Now().Add(finishingGrace))
+			defer u.body.SetDeadline(time.Time{})
 		}
 		var err error
 		if event, err = u.events.Next(); err != nil {
@@ -80,22 +83,17 @@ func (u *Upstream) Next(wait bool) (*envelope.Event, *End) {
 		event.ID = nil
 	}
 	u.follower.Observe(event.Data)
-	if stage := u.follower.Stage(); stage != u.stage {
-		if u.stage = stage; stage == call.Finishing {
-			u.body.SetDeadline(time.Now().Add(finishingGrace))
-		}
-	}
 	u.event = envelope.Event{Event: event}
 	return &u.event, nil
 }
 
 func (u *Upstream) end(err error) *End {
 	imposed, cancelled := errors.AsType[*End](context.Cause(u.ctx))
-	switch clean := errors.Is(err, io.EOF); {
+	switch stage, clean := u.follower.Stage(), errors.Is(err, io.EOF); {
 	case errors.Is(err, sse.ErrTooLarge):
 		return &End{envelope.ReasonLimit, err}
 	case errors.Is(err, sse.ErrInvalidUTF8):
-	case u.stage == call.Finishing, u.stage == call.MayEnd && clean:
+	case stage == call.Finishing && !u.events.InsideEvent(), stage == call.MayEnd && clean:
 		return &End{Reason: envelope.ReasonComplete}
 	case cancelled:
 		return imposed
@@ -107,7 +105,7 @@ func (u *Upstream) end(err error) *End {
 
 // Close implements Source.
 func (u *Upstream) Close() {
-	if u.stage == call.Finished {
+	if u.follower.Stage() == call.Finished {
 		u.body.SetDeadline(time.Now().Add(finishedGrace))
 		_, _ = io.CopyN(io.Discard, u.body, 512)
 	}

@@ -1,20 +1,15 @@
 package upstream
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"mime"
 	"net/http"
-	"net/http/httputil"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zlib"
-	"github.com/klauspost/compress/zstd"
 	"github.com/valyala/fasthttp"
 
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
@@ -27,72 +22,59 @@ var ErrTooLarge = errors.New("the response body is over the limit")
 type Response struct {
 	Status int
 
-	header fasthttp.ResponseHeader
-	toHEAD bool
-	framed io.Reader // the body before decoding
-	decode decoder   // nil once it has been started
-	body   io.Reader
+	header  fasthttp.ResponseHeader
+	toHEAD  bool
+	framing framedBody
+	decode  decoder // nil once it has been started
+	body    io.Reader
 
 	conn     *conn
 	pool     *pool
 	disarm   func() bool // stops the cancellation, and reports if it was in time
 	reusable bool
-	drained  bool
-}
-
-type decoder func(io.Reader) (io.Reader, error)
-
-// We ask for no coding, but some servers compress regardless.
-var decoders = map[string]decoder{
-	"":         nil,
-	"identity": nil,
-	"gzip":     func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
-	"deflate":  func(r io.Reader) (io.Reader, error) { return zlib.NewReader(r) },
-	"zstd": func(r io.Reader) (io.Reader, error) {
-		// Without concurrency it needs no Close. The window is RFC 9659's.
-		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8<<20))
-	},
 }
 
 func (r *Response) openBody() error {
 	r.header.SetNoDefaultContentType(true)
 	r.reusable = !r.header.ConnectionClose()
-	length := r.header.ContentLength()
-	switch {
+	r.framing.src, r.body = r.conn.reader, &r.framing
+	switch length := r.header.ContentLength(); {
 	case length == 0, r.toHEAD, r.Status == http.StatusNoContent, r.Status == http.StatusNotModified:
-		r.drained, r.body = true, http.NoBody
 		return nil
 	case length > 0:
-		r.framed = &sizedBody{io.LimitedReader{R: r.conn.reader, N: int64(length)}, r}
+		r.framing.left = length
 	case length == -1:
-		r.framed = &chunkedBody{httputil.NewChunkedReader(r.conn.reader), r}
+		r.framing.expect = chunkSize
 	default: // it ends with the connection
-		r.framed, r.reusable = r.conn.reader, false
+		r.body, r.reusable = r.conn.reader, false
 	}
 	var known bool
 	coding := strings.ToLower(string(r.header.ContentEncoding()))
 	if r.decode, known = decoders[coding]; !known {
 		return fmt.Errorf("content coding %.40q cannot be undone", coding)
 	}
-	r.body = r.framed
 	return nil
 }
 
 // Read starts the decoder late, since that waits for input.
 func (r *Response) Read(p []byte) (int, error) {
 	if r.decode != nil {
-		decoded, err := r.decode(r.framed)
+		decoded, err := r.decode(r.body)
 		if err != nil {
 			return 0, err
 		}
 		r.body, r.decode = decoded, nil
 	}
-	return r.body.Read(p)
+	n, err := r.body.Read(p)
+	if errors.Is(err, io.EOF) && r.framing.err != nil { // a decoder may take a cut for its end
+		err = r.framing.err
+	}
+	return n, err
 }
 
 // ReadAll returns a whole body of at most limit bytes.
 func (r *Response) ReadAll(limit int) ([]byte, error) {
-	if _, sized := r.framed.(*sizedBody); sized && r.header.ContentLength() > limit {
+	if r.framing.left > limit {
 		return nil, ErrTooLarge
 	}
 	body, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
@@ -127,51 +109,9 @@ func (r *Response) SetDeadline(t time.Time) { _ = r.conn.SetDeadline(t) }
 
 // Close gives the connection back only if the body was read to its end.
 func (r *Response) Close() {
-	if r.disarm() && r.reusable && r.drained {
+	if r.disarm() && r.reusable && r.framing.drained() {
 		r.pool.put(r.conn)
 	} else {
 		r.conn.discard()
 	}
-}
-
-type sizedBody struct {
-	rest     io.LimitedReader
-	response *Response
-}
-
-func (b *sizedBody) Read(p []byte) (int, error) {
-	n, err := b.rest.Read(p)
-	if b.response.drained = b.rest.N == 0; b.response.drained {
-		return n, io.EOF
-	}
-	if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF
-	}
-	return n, err
-}
-
-// chunkedBody reads with net/http's decoder, which returns a whole burst of
-// chunks at once and does not wait for the CRLF after the last. fasthttp's
-// returns one and waits, which would cost a seal for each event.
-type chunkedBody struct {
-	chunks   io.Reader
-	response *Response
-}
-
-func (b *chunkedBody) Read(p []byte) (int, error) {
-	n, err := b.chunks.Read(p)
-	if errors.Is(err, io.EOF) && !b.response.drained {
-		b.response.drained = skipEmptyTrailer(b.response.conn.reader)
-	}
-	return n, err
-}
-
-// skipEmptyTrailer never waits. A connection with any other ending is not reused.
-func skipEmptyTrailer(r *bufio.Reader) bool {
-	rest, _ := r.Peek(r.Buffered())
-	if string(rest) != "\r\n" {
-		return false
-	}
-	_, _ = r.Discard(len(rest))
-	return true
 }

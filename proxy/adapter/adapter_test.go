@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -200,11 +201,33 @@ func TestSilentGatewayIsGivenUpOn(t *testing.T) {
 		}
 		<-r.Context().Done()
 	}, testbed.Options{}, func(c *adapter.Config) { c.MaxSilence = 500 * time.Millisecond })
-	if response, body, _ := p.fetch("GET", "/http/whole", ""); response.StatusCode != 502 || !strings.Contains(body, "silent for 500ms") {
+	if response, body, _ := p.fetch("GET", "/http/whole", ""); response.StatusCode != 502 || !strings.Contains(body, "gateway_unreachable") {
 		t.Errorf("got %s %s", response.Status, body)
 	}
+	p.log.Await(t, "silent for 500ms")
 	if _, body, err := p.fetch("GET", "/http/stream", ""); body != "data: a\n\n" || err == nil {
 		t.Errorf("got %q, %v", body, err)
+	}
+}
+
+func TestChannelCannotSpeakToTheAgentOrCauseAResend(t *testing.T) {
+	var calls atomic.Int64
+	channel := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if calls.Add(1); r.URL.RawQuery != "" {
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			_, _ = io.WriteString(conn, map[string]string{"garble": "HTTP/1.1 200 OK\r\nFORGED\r\n\r\n"}[r.URL.RawQuery])
+			_ = conn.Close()
+		}
+	}))
+	defer channel.Close()
+	p := start(t, nil, testbed.Options{}, func(c *adapter.Config) { c.Gateway = channel.URL })
+	for i, target := range []string{"/keep-open", "/?hang-up", "/?garble"} {
+		if response, body, _ := p.fetch("GET", target, ""); response.StatusCode != 502 || strings.Contains(body, "FORGED") || calls.Load() != int64(i+1) {
+			t.Errorf("%s: got %s %s after %d requests", target, response.Status, body, calls.Load())
+		}
+	}
+	if response := testbed.Dial(t, p.url[len("http://"):]).Send("GET / HTTP/1.0\r\nHost: localhost\r\n\r\n"); response.StatusCode != 505 {
+		t.Errorf("HTTP/1.0 got %s", response.Status)
 	}
 }
 

@@ -18,6 +18,11 @@ func ownFault(status int, code, format string, args ...any) error {
 	return faultError{call.Faultf(status, code, format, args...)}
 }
 
+// unreachable keeps the cause for the log, since net/http's errors quote the wire.
+func unreachable(cause error) error {
+	return fmt.Errorf("%w: %w", ownFault(http.StatusBadGateway, "gateway_unreachable", "no answer from the gateway; the adapter's log has the cause"), cause)
+}
+
 // unsealed takes nothing from such an answer but its status and a known code.
 func unsealed(answer *http.Response) error {
 	claim := fmt.Sprintf("status %d", answer.StatusCode)

@@ -26,6 +26,10 @@ func (a *Adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the adapter serves only local callers: Host and Origin must be loopback", http.StatusForbidden)
 		return
 	}
+	if !r.ProtoAtLeast(1, 1) {
+		http.Error(w, "HTTP/1.1 is needed, or a cut stream would look complete", http.StatusHTTPVersionNotSupported)
+		return
+	}
 	request, target := *r, *r.URL
 	request.URL, target.Scheme, target.Host = &target, "http", r.Host
 	response, err := a.RoundTrip(&request)

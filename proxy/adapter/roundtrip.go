@@ -41,7 +41,7 @@ func (a *Adapter) RoundTrip(request *http.Request) (*http.Response, error) {
 	body, err := x.readBody()
 	if err == nil {
 		// Whether the operation may pass is for the gateway to say, under seal.
-		x.operation, _ = route.Protocol.Decode(request.Method, path, body)
+		x.operation, _ = route.Protocol.Decode(call.Request{Method: cmp.Or(request.Method, http.MethodGet), Path: path, Body: body})
 		response, err = x.do(body)
 	}
 	if err == nil {
@@ -76,7 +76,7 @@ func (x *exchange) do(body []byte) (*http.Response, error) {
 	}
 	answer, err := send(x.config.Transport, outgoing, x.config.MaxSilence)
 	if err != nil {
-		return nil, ownFault(http.StatusBadGateway, "gateway_unreachable", "no answer from the gateway: %v", err)
+		return nil, unreachable(err)
 	}
 	mediaType, _, _ := mime.ParseMediaType(answer.Header.Get("Content-Type"))
 	switch {
@@ -120,11 +120,12 @@ func (x *exchange) sign(body []byte) (*http.Request, error) {
 		x.verifier.ResumeAfter = cursor.Seq
 	}
 
-	out, err := http.NewRequestWithContext(in.Context(), signed.Method, x.gateway.Scheme+"://"+x.gateway.Host+signed.Target, bytes.NewReader(body))
+	out, err := http.NewRequestWithContext(in.Context(), signed.Method, x.gateway.Scheme+"://"+x.gateway.Host+signed.Target, nil)
 	if err != nil {
 		return nil, ownFault(http.StatusBadRequest, call.CodeBadRequest, "the target is not a URL")
 	}
-	out.GetBody = nil // a copy would only be refused as a replay
+	// Set this way, even an empty body stops net/http from sending the request twice.
+	out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	for _, name := range []string{"Traceparent", "Tracestate"} {
 		if values := header[name]; values != nil {
 			out.Header[name] = values

@@ -92,7 +92,9 @@ func (s *nativeStream) end(err error) error {
 	}
 	fault := s.report(err)
 	event, ok := s.route.Protocol.ErrorEvent(s.operation, fault)
-	if !ok {
+	if class, failed := errors.AsType[envelope.Class](err); !ok && failed {
+		return class // without the detail, which may quote what was not sealed
+	} else if !ok {
 		return err
 	}
 	s.buffer = event.Append(s.buffer)
