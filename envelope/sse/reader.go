@@ -195,7 +195,7 @@ func (r *Reader) makeRoom() {
 	switch {
 	case size == 0:
 		size = idleBuffer
-	case kept > size-size/8, len(r.buf) == size && size < burstBuffer:
+	case kept > size-size/8, len(r.buf) > size/2 && size < burstBuffer:
 		size *= 2
 	case size > burstBuffer && max(kept, r.lastSize) < burstBuffer/2:
 		size = burstBuffer
