@@ -81,15 +81,6 @@ func (l *load) close() {
 	l.clients.Wait()
 }
 
-// sleep returns early if a stream fails.
-func (l *load) sleep(d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-l.ctx.Done():
-	}
-	return context.Cause(l.ctx)
-}
-
 func (l *load) beginMeasuring() int64 {
 	l.measuring.Store(true)
 	return l.events()
@@ -145,7 +136,7 @@ func (l *load) call() (io.Reader, *envelope.SignedRequest, error) {
 	signed, signErr := envelope.SignRequest(envelope.Request{Method: http.MethodPost, Target: "/mcp", Header: http.Header{
 		"Host": {address}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
 		"Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {"tools/call"}, "Mcp-Name": {"bench"},
-	}}, []byte(callBody), l.partner.AppID, l.partner.Signer)
+	}}, []byte(callBody), l.partner.AppID, l.partner.SigningKey.Software)
 	request, requestErr := http.NewRequest(http.MethodPost, l.partner.Gateway+"/mcp", strings.NewReader(callBody))
 	if err := cmp.Or(signErr, requestErr); err != nil {
 		return nil, nil, err

@@ -8,8 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
 
+	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
 )
@@ -18,9 +18,10 @@ import (
 type peer struct {
 	name, program string
 	// In args and config, the words in capitals are filled in.
-	args   []string
-	config string // saved as DIR/peer.conf
-	verify verifier
+	args         []string
+	config       string // saved as DIR/peer.conf
+	verify       verifier
+	simulatedHSM bool
 }
 
 // One worker each, default buffer sizes, and nothing held back or logged.
@@ -54,11 +55,13 @@ listen relay
 )
 
 func findPeer(name, qifeng string) (*peer, error) {
+	serve := []string{"serve", "-c", "DIR/" + devsetup.GatewayFile}
 	p, known := map[string]*peer{
-		"nginx":    {args: []string{"-p", "DIR", "-e", "stderr", "-c", "DIR/peer.conf"}, config: nginxConfig},
-		"haproxy":  {args: []string{"-db", "-f", "DIR/peer.conf"}, config: haproxyConfig},
-		"qifeng":   {program: qifeng, args: []string{"serve", "-c", "DIR/" + devsetup.GatewayFile}, verify: verifySeals},
-		"baseline": {program: qifeng, args: []string{"bench", "baseline", "--listen=LISTEN", "--upstream=http://UPSTREAM", "--key=DIR/bank/sign.key.pem"}, verify: verifyBaseline},
+		"nginx":                {args: []string{"-p", "DIR", "-e", "stderr", "-c", "DIR/peer.conf"}, config: nginxConfig},
+		"haproxy":              {args: []string{"-db", "-f", "DIR/peer.conf"}, config: haproxyConfig},
+		"qifeng":               {program: qifeng, args: serve, verify: verifySeals},
+		"qifeng-simulated-hsm": {program: qifeng, args: serve, verify: verifySeals, simulatedHSM: true},
+		"baseline":             {program: qifeng, args: []string{"bench", "baseline", "--listen=LISTEN", "--upstream=http://UPSTREAM", "--key=DIR/bank/sign.key.pem"}, verify: verifyBaseline},
 	}[name]
 	if !known {
 		return nil, fmt.Errorf("%s is not a known relay", name)
@@ -73,16 +76,15 @@ func findPeer(name, qifeng string) (*peer, error) {
 	return nil, fmt.Errorf("%s is not installed", name)
 }
 
-// A process is a running peer.
-type process struct {
-	*exec.Cmd
+// A deployment is a running peer.
+type deployment struct {
+	*process
+	device  *process        // or nil
 	partner *config.Adapter // the keys and address to call it with
-	logPath string
-	exited  chan struct{}
 }
 
 // start runs the peer in dir, on the set-up that init writes.
-func (p *peer) start(ctx context.Context, dir, upstream string, streams int, encrypt bool) (*process, error) {
+func (p *peer) start(ctx context.Context, dir, upstream string, streams int, encrypt bool) (d *deployment, err error) {
 	listen, err := freeAddress()
 	if err != nil {
 		return nil, err
@@ -95,17 +97,48 @@ func (p *peer) start(ctx context.Context, dir, upstream string, streams int, enc
 	if err := os.WriteFile(filepath.Join(dir, "peer.conf"), []byte(fill(p.config)), 0o600); err != nil {
 		return nil, err
 	}
-	running := &process{Cmd: exec.Command(p.program), logPath: filepath.Join(dir, "peer.log"), exited: make(chan struct{})}
-	for _, arg := range p.args {
-		running.Args = append(running.Args, fill(arg))
-	}
-	if running.partner, err = config.LoadAdapter(filepath.Join(dir, devsetup.AdapterFile)); err != nil {
+	d = new(deployment)
+	if d.partner, err = config.LoadAdapter(filepath.Join(dir, devsetup.AdapterFile)); err != nil {
 		return nil, err
 	}
-	if err := running.launch(ctx, listen); err != nil {
-		return nil, running.explain(err)
+	if p.simulatedHSM {
+		if d.device, err = moveKeyToSimulator(ctx, p.program, dir); err != nil {
+			return nil, err
+		}
 	}
-	return running, nil
+	command := exec.Command(p.program)
+	for _, arg := range p.args {
+		command.Args = append(command.Args, fill(arg))
+	}
+	if d.process, err = launch(ctx, command, filepath.Join(dir, "peer.log"), "tcp", listen); err != nil {
+		d.stop()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *deployment) stop() {
+	for _, p := range []*process{d.process, d.device} {
+		if p != nil {
+			p.kill()
+		}
+	}
+}
+
+// moveKeyToSimulator runs the default simulated device, and has the gateway seal with it.
+func moveKeyToSimulator(ctx context.Context, qifeng, dir string) (*process, error) {
+	path := filepath.Join(dir, devsetup.GatewayFile)
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	const inDevice = `{public_key: bank/sign.pub.pem, devices: [{pin_file: pin, pkcs11: {module: %s, token: %s, key: %s, preset: sansec}}]}`
+	key := fmt.Sprintf(inDevice, simulator.LibraryName, simulator.TokenLabel, simulator.KeyLabel)
+	if err := os.WriteFile(path, []byte(strings.Replace(string(text), "private_key: bank/sign.key.pem", key, 1)), 0o600); err != nil {
+		return nil, err
+	}
+	command := exec.Command(qifeng, "hsm", "simulate", dir, "--key", filepath.Join(dir, "bank/sign.key.pem"))
+	return launch(ctx, command, filepath.Join(dir, "device.log"), "unix", filepath.Join(dir, simulator.SocketName))
 }
 
 func freeAddress() (string, error) {
@@ -114,53 +147,4 @@ func freeAddress() (string, error) {
 		return "", err
 	}
 	return listener.Addr().String(), listener.Close()
-}
-
-// launch returns once the process listens.
-func (p *process) launch(ctx context.Context, address string) error {
-	log, err := os.Create(p.logPath)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = log.Close() }()
-	p.Stdout, p.Stderr, p.SysProcAttr = log, log, dieWithParent()
-	if err := p.Start(); err != nil {
-		return err
-	}
-	go func() {
-		_ = p.Wait()
-		close(p.exited)
-	}()
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	for {
-		select {
-		case <-p.exited:
-			return fmt.Errorf("it ended with %s", p.ProcessState)
-		case <-ctx.Done():
-			p.stop()
-			return fmt.Errorf("waiting for it to listen: %w", ctx.Err())
-		case <-time.After(20 * time.Millisecond):
-			if conn, err := net.Dial("tcp", address); err == nil {
-				return conn.Close()
-			}
-		}
-	}
-}
-
-func (p *process) stop() {
-	_ = p.Process.Kill()
-	<-p.exited
-}
-
-// explain adds the end of the process's log to an error.
-func (p *process) explain(err error) error {
-	log, _ := os.ReadFile(p.logPath)
-	return fmt.Errorf("%w\n%s", err, log[max(0, len(log)-1000):])
-}
-
-// usage is what a process has cost so far.
-type usage struct {
-	cpu      time.Duration
-	resident int // bytes
 }

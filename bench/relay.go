@@ -117,10 +117,10 @@ func measureRelay(ctx context.Context, relay *peer, w workload, options RelayOpt
 	}
 	source.release()
 
-	_ = load.sleep(warmUp) // the next sleep reports a failure
+	_ = sleep(load.ctx, warmUp) // the next sleep reports a failure
 	before, beforeErr := process.usage()
 	first, start := load.beginMeasuring(), time.Now()
-	loadErr := load.sleep(options.Duration)
+	loadErr := sleep(load.ctx, options.Duration)
 	after, afterErr := process.usage()
 	events, elapsed := load.events()-first, time.Since(start)
 	if err := cmp.Or(loadErr, beforeErr, afterErr); err != nil {

@@ -25,6 +25,18 @@ func (id KeyID) String() string { return hex.EncodeToString(id[:]) }
 // A Signature is r || s, each left-padded to 32 bytes.
 type Signature [64]byte
 
+// DER returns the signature as most other tools want it.
+func (s Signature) DER() []byte {
+	der, _ := asn1.Marshal(s.pair()) // two integers always encode
+	return der
+}
+
+type signaturePair struct{ R, S *big.Int }
+
+func (s Signature) pair() signaturePair {
+	return signaturePair{new(big.Int).SetBytes(s[:32]), new(big.Int).SetBytes(s[32:])}
+}
+
 // A PublicKey is a point on the SM2 curve.
 type PublicKey struct {
 	point *ecdsa.PublicKey
@@ -53,6 +65,9 @@ func NewPublicKey(key crypto.PublicKey) (*PublicKey, error) {
 // ID returns the key's name on the wire.
 func (k *PublicKey) ID() KeyID { return k.id }
 
+// Point returns the key as gmsm takes it. Callers must not change it.
+func (k *PublicKey) Point() *ecdsa.PublicKey { return k.point }
+
 // Digest returns e = SM3(Z || message), the value that SM2 signs.
 func (k *PublicKey) Digest(message []byte) Digest { return hash("", k.z, message) }
 
@@ -62,8 +77,8 @@ func (k *PublicKey) Verify(message []byte, signature Signature) bool {
 }
 
 func (k *PublicKey) verifyDigest(e Digest, signature Signature) bool {
-	r, s := new(big.Int).SetBytes(signature[:32]), new(big.Int).SetBytes(signature[32:])
-	return sm2.Verify(k.point, e[:], r, s)
+	pair := signature.pair()
+	return sm2.Verify(k.point, e[:], pair.R, pair.S)
 }
 
 // Sign signs with a key that behaves as gmsm's *sm2.PrivateKey does: given
@@ -74,7 +89,7 @@ func Sign(key crypto.Signer, message []byte) (Signature, error) {
 	if err != nil {
 		return signature, fmt.Errorf("signing: %w", err)
 	}
-	var pair struct{ R, S *big.Int }
+	var pair signaturePair
 	if _, err := asn1.Unmarshal(der, &pair); err != nil || pair.R.BitLen() > 256 || pair.S.BitLen() > 256 {
 		return signature, errors.New("signing: the key did not return an SM2 signature in DER")
 	}

@@ -42,6 +42,7 @@ type batch struct {
 	waiting     []func([]byte, error)
 	tree        envelope.Tree
 	record      []byte
+	signingTook time.Duration // last time
 }
 
 func (b *batch) add(req request) {
@@ -52,7 +53,9 @@ func (b *batch) add(req request) {
 func (b *batch) seal(signer Signer, err error) {
 	var signature envelope.Signature
 	if err == nil {
-		signature, err = signer.Sign(b.tree.Build(b.chainHashes, signer.Key().ID(), time.Now()))
+		now := time.Now()
+		signature, err = signer.Sign(b.tree.Build(b.chainHashes, signer.Key().ID(), now))
+		b.signingTook = time.Since(now)
 	}
 	for leaf, done := range b.waiting {
 		if err != nil {

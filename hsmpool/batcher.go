@@ -21,35 +21,44 @@ type Options struct {
 	InFlight int
 	// Queue is how many seals may wait for a batch, 32,768 by default.
 	Queue int
+	// MaxRate caps the signatures a second, for gateways that share a device.
+	// Batches grow to make up for it. By default there is no cap.
+	MaxRate int
 }
 
-// After a batch of busyBatch seals or more, the next one gathers for pace.
-// Under load that saves signatures and wake-ups; a lone seal never waits.
+// After a batch of busyBatch seals or more, the next one gathers for a quarter
+// of the signer's latest time, within these bounds. Under load that saves
+// signatures and wake-ups; a lone seal never waits.
 const (
-	busyBatch = 3
-	pace      = time.Millisecond
+	busyBatch        = 3
+	minPace, maxPace = time.Millisecond, 5 * time.Millisecond
 )
+
+// timerSlack is how far the rate cap makes up for a timer that fired late.
+const timerSlack = 2 * time.Millisecond
 
 // A Batcher seals chain hashes. Whatever arrives while the signer is busy
 // shares the next signature, so batches grow by themselves as it slows.
 type Batcher struct {
 	signers   []ScheduledSigner // newest first
 	batchSize int
+	interval  time.Duration // between signatures, under the rate cap
 	workers   sync.WaitGroup
 	full      chan struct{} // tells a gathering worker to stop waiting
 
-	mu        sync.Mutex
-	work      sync.Cond
-	queue     ring
-	gathering bool
-	nextBatch time.Time
-	closed    bool
+	mu         sync.Mutex
+	work       sync.Cond
+	queue      ring
+	gathering  bool
+	pacedTill  time.Time // binds only a batch that is not full
+	cappedTill time.Time
+	closed     bool
 }
 
 // NewBatcher starts a Batcher. Each batch is signed by the valid signer whose
 // period began last.
 func NewBatcher(options Options, signers ...ScheduledSigner) (*Batcher, error) {
-	if options.BatchSize < 0 || options.BatchSize > envelope.MaxLeaves || options.InFlight < 0 || options.Queue < 0 {
+	if options.BatchSize < 0 || options.BatchSize > envelope.MaxLeaves || min(options.InFlight, options.Queue, options.MaxRate) < 0 {
 		return nil, fmt.Errorf("batch options out of range: %+v", options)
 	}
 	b := &Batcher{
@@ -59,6 +68,9 @@ func NewBatcher(options Options, signers ...ScheduledSigner) (*Batcher, error) {
 		queue:     ring{slots: make([]request, cmp.Or(options.Queue, 32768))},
 	}
 	slices.SortStableFunc(b.signers, func(x, y ScheduledSigner) int { return y.NotBefore.Compare(x.NotBefore) })
+	if options.MaxRate > 0 {
+		b.interval = time.Second / time.Duration(options.MaxRate)
+	}
 	b.work.L = &b.mu
 	for range cmp.Or(options.InFlight, runtime.GOMAXPROCS(0)) {
 		b.workers.Go(b.run)
@@ -91,7 +103,11 @@ func (b *Batcher) Submit(chainHash envelope.Digest, done func(seal []byte, err e
 // Ready says whether to take on new work. It reports ErrOverloaded at half the
 // queue, which leaves the other half to answers that are under way.
 func (b *Batcher) Ready() error {
-	if _, err := b.signer(time.Now()); err != nil {
+	signer, err := b.signer(time.Now())
+	if err != nil {
+		return err
+	}
+	if err := signer.Ready(); err != nil {
 		return err
 	}
 	b.mu.Lock()
@@ -141,7 +157,7 @@ func (b *Batcher) gather(batch *batch, timer *time.Timer) bool {
 		}
 		b.work.Wait()
 	}
-	if wait := time.Until(b.nextBatch); wait > 0 && b.queue.len < b.batchSize {
+	for wait := b.untilNextBatch(); wait > 0 && !b.closed; wait = b.untilNextBatch() {
 		b.gathering = true
 		b.mu.Unlock()
 		timer.Reset(wait)
@@ -156,11 +172,20 @@ func (b *Batcher) gather(batch *batch, timer *time.Timer) bool {
 	for range size {
 		batch.add(b.queue.pop())
 	}
+	now := time.Now()
 	if size >= busyBatch {
-		b.nextBatch = time.Now().Add(pace)
+		b.pacedTill = now.Add(min(max(batch.signingTook/4, minPace), maxPace))
 	}
+	b.cappedTill = now.Add(max(b.cappedTill.Sub(now), -timerSlack) + b.interval)
 	if b.queue.len > 0 {
 		b.work.Signal()
 	}
 	return true
+}
+
+func (b *Batcher) untilNextBatch() time.Duration {
+	if b.queue.len >= b.batchSize {
+		return time.Until(b.cappedTill)
+	}
+	return max(time.Until(b.cappedTill), time.Until(b.pacedTill))
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"math"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -14,14 +15,8 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 // slowSigner is a software key that takes its time, and counts.
 type slowSigner struct {
@@ -32,17 +27,17 @@ type slowSigner struct {
 }
 
 func newSigner(delay time.Duration) *slowSigner {
-	return &slowSigner{Signer: must(hsmpool.Software(must(sm2.GenerateKey(rand.Reader)))), delay: delay}
+	return &slowSigner{Signer: testkit.Must(hsmpool.Software(testkit.Must(sm2.GenerateKey(rand.Reader)))), delay: delay}
 }
 
 func (s *slowSigner) Sign(message []byte) (envelope.Signature, error) {
 	s.calls.Add(1)
 	time.Sleep(s.delay)
-	return must(s.Signer.Sign(message)), s.err
+	return testkit.Must(s.Signer.Sign(message)), s.err
 }
 
 func start(t *testing.T, options hsmpool.Options, signer hsmpool.Signer) *hsmpool.Batcher {
-	b := must(hsmpool.NewBatcher(options, hsmpool.ScheduledSigner{Signer: signer}))
+	b := testkit.Must(hsmpool.NewBatcher(options, hsmpool.ScheduledSigner{Signer: signer}))
 	t.Cleanup(b.Close)
 	return b
 }
@@ -109,6 +104,43 @@ func TestBatchSizeOneSignsEachSealWithSeveralInFlight(t *testing.T) {
 	})
 }
 
+// offer submits at a steady rate for one second, and waits for the seals.
+func offer(t *testing.T, b *hsmpool.Batcher, perSecond int) {
+	var pending sync.WaitGroup
+	for range perSecond {
+		pending.Add(1)
+		if err := b.Submit(envelope.Digest{}, func([]byte, error) { pending.Done() }); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Second / time.Duration(perSecond))
+	}
+	pending.Wait()
+}
+
+func TestBatchesGrowAsTheSignerSlows(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		previous := int64(math.MaxInt64)
+		for _, delay := range []time.Duration{2 * time.Millisecond, 20 * time.Millisecond, 200 * time.Millisecond} {
+			signer := newSigner(delay)
+			offer(t, start(t, hsmpool.Options{InFlight: 4}, signer), 2000)
+			if calls := signer.calls.Load(); calls > previous/2 {
+				t.Errorf("at %s a call: %d signatures, after %d", delay, calls, previous)
+			}
+			previous = signer.calls.Load()
+		}
+	})
+}
+
+func TestRateCapIsKeptByLargerBatches(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		signer, began := newSigner(8*time.Millisecond), time.Now()
+		offer(t, start(t, hsmpool.Options{InFlight: 32, MaxRate: 50}, signer), 2000)
+		if calls, took := signer.calls.Load(), time.Since(began); calls < 45 || calls > 52 || took > 1050*time.Millisecond {
+			t.Errorf("%d signatures in %s on the fake clock", calls, took)
+		}
+	})
+}
+
 func TestFullQueueIsOverloaded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := start(t, hsmpool.Options{InFlight: 1, Queue: 4}, newSigner(time.Second))
@@ -150,7 +182,7 @@ func TestSignersErrorReachesTheCaller(t *testing.T) {
 func TestNewestValidKeySigns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		old, next, now := newSigner(0), newSigner(0), time.Now()
-		b := must(hsmpool.NewBatcher(hsmpool.Options{},
+		b := testkit.Must(hsmpool.NewBatcher(hsmpool.Options{},
 			hsmpool.ScheduledSigner{Signer: old, Validity: envelope.Validity{NotAfter: now.Add(2 * time.Hour)}},
 			hsmpool.ScheduledSigner{Signer: next, Validity: envelope.Validity{NotBefore: now.Add(time.Hour), NotAfter: now.Add(3 * time.Hour)}}))
 		defer b.Close()

@@ -15,13 +15,14 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 // expectRefusal also requires that it is unsealed, and that nothing follows on the connection.
 func (g gateway) expectRefusal(conn *testbed.Conn, wire string, status int, code envelope.Refusal) {
 	g.t.Helper()
 	before, response := g.Forwarded.Load(), conn.Send(wire)
-	body := testbed.Must(io.ReadAll(response.Body))
+	body := testkit.Must(io.ReadAll(response.Body))
 	if response.StatusCode != status || response.Header.Get("Bank-Error") != string(code) || response.Header.Get("Bank-Seal") != "" {
 		g.t.Errorf("got %s %s, want unsealed %d %s", response.Status, body, status, code)
 	}
@@ -33,7 +34,7 @@ func (g gateway) expectRefusal(conn *testbed.Conn, wire string, status int, code
 func (g gateway) signedAt(at time.Time, body string) *testbed.Request {
 	r, timestamp := g.sign("POST", "/http/x", body), strconv.FormatInt(at.Unix(), 10)
 	r.Base = []byte(strings.Replace(string(r.Base), "timestamp:"+r.Header["bank-timestamp"], "timestamp:"+timestamp, 1))
-	signature := testbed.Must(envelope.Sign(g.Partner.Signer, r.Base))
+	signature := testkit.Must(envelope.Sign(g.Partner.SigningKey.Software, r.Base))
 	r.Header["bank-timestamp"], r.Header["bank-signature"] = timestamp, base64.StdEncoding.EncodeToString(signature[:])
 	return r
 }

@@ -22,7 +22,6 @@ import (
 
 const (
 	idleTimeout   = 2 * time.Minute // between requests on one connection
-	sealPatience  = 10 * time.Second
 	shutdownGrace = 10 * time.Second
 )
 
@@ -52,7 +51,7 @@ func Serve(ctx context.Context, listener net.Listener, cfg *config.Gateway, batc
 		},
 		routes:    cfg.Routes,
 		upstreams: map[*call.Route]*upstream.Client{},
-		sealer:    relay.Sealer{Batcher: batcher, Patience: sealPatience},
+		sealer:    relay.Sealer{Batcher: batcher, Patience: cfg.Signing.OutageTimeout},
 		log:       log,
 		draining:  ctx,
 	}
@@ -60,6 +59,8 @@ func Serve(ctx context.Context, listener net.Listener, cfg *config.Gateway, batc
 		g.upstreams[route] = upstream.NewClient(route.Upstream)
 		defer g.upstreams[route].Close()
 	}
+
+	go g.sealer.Watch(ctx)
 
 	server := g.server()
 	served := make(chan error, 1)

@@ -11,6 +11,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testbed.FasthttpsOwn...) }
@@ -37,7 +38,7 @@ func (g gateway) dial() *testbed.Conn { return testbed.Dial(g.t, g.Address) }
 // verify fails the test unless the answer is whole and sealed.
 func (g gateway) verify(request *testbed.Request, response *http.Response) (*envelope.Head, string) {
 	g.t.Helper()
-	body := testbed.Must(io.ReadAll(response.Body))
+	body := testkit.Must(io.ReadAll(response.Body))
 	head, plaintext, err := testbed.Verifier(g.Partner, request.SignedRequest).Response(&envelope.Response{
 		Status: response.StatusCode, Head: response.Header.Get("Bank-Head"), Seal: response.Header.Get("Bank-Seal"), Body: body,
 	})
@@ -87,7 +88,7 @@ func (s stream) rest() (native, ending string) {
 }
 
 func echo(w http.ResponseWriter, r *http.Request) {
-	_, _ = w.Write(testbed.Must(io.ReadAll(r.Body)))
+	_, _ = w.Write(testkit.Must(io.ReadAll(r.Body)))
 }
 
 // send writes part of an event stream, and flushes it.

@@ -21,6 +21,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/plain"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 func TestUpstreamGetsWhatWasSignedAndNoMore(t *testing.T) {
@@ -130,7 +131,7 @@ func TestHeadCarriesOnlyAllowedHeaders(t *testing.T) {
 var compressors = map[string]func(io.Writer) io.WriteCloser{
 	"gzip":    func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) },
 	"deflate": func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) },
-	"zstd":    func(w io.Writer) io.WriteCloser { return testbed.Must(zstd.NewWriter(w)) },
+	"zstd":    func(w io.Writer) io.WriteCloser { return testkit.Must(zstd.NewWriter(w)) },
 }
 
 func compressed(coding, body string) http.HandlerFunc {
@@ -165,7 +166,7 @@ func TestUpstreamAnswers(t *testing.T) {
 		"hangs up":       {raw("", false), 502, "upstream_error"},
 		"not HTTP":       {raw("SECRET\r\n\r\n", true), 502, "upstream_error"},
 		"cut body":       {raw(ok+"Content-Length: 9\r\n\r\nSECRET", false), 502, "upstream_error"},
-		"cut zstd":       {raw(ok+"Content-Encoding: zstd\r\nContent-Length: 900\r\n\r\n"+string(testbed.Must(zstd.NewWriter(nil)).EncodeAll([]byte("x"), nil)), false), 502, "upstream_error"},
+		"cut zstd":       {raw(ok+"Content-Encoding: zstd\r\nContent-Length: 900\r\n\r\n"+string(testkit.Must(zstd.NewWriter(nil)).EncodeAll([]byte("x"), nil)), false), 502, "upstream_error"},
 		"cut chunks":     {raw(ok+"Transfer-Encoding: chunked\r\n\r\n1\r\nx\r\n", false), 502, "upstream_error"},
 		"silent":         {raw("", true), 504, "upstream_timeout"},
 		"slow header":    {raw(ok+"Eta", true), 504, "upstream_timeout"},
@@ -241,9 +242,9 @@ func TestPipelinedRequestsSurviveTheWatch(t *testing.T) {
 	second := make(chan struct{})
 	g := start(t, func(w http.ResponseWriter, r *http.Request) { <-second; echo(w, r) }, testbed.Options{})
 	a, b, conn := g.sign("POST", "/http/x", "a"), g.sign("POST", "/http/x", strings.Repeat("b", 9000)), g.dial()
-	testbed.Must(io.WriteString(conn, a.Wire()))
-	testbed.Eventually(t, "the first is forwarded", func() bool { return g.Forwarded.Load() == 1 })
-	testbed.Must(io.WriteString(conn, b.Wire()))
+	testkit.Must(io.WriteString(conn, a.Wire()))
+	testkit.Eventually(t, "the first is forwarded", func() bool { return g.Forwarded.Load() == 1 })
+	testkit.Must(io.WriteString(conn, b.Wire()))
 	time.Sleep(50 * time.Millisecond)
 	close(second)
 	for _, r := range []*testbed.Request{a, b} {

@@ -17,6 +17,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 const chunkedSSE = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream; charset=utf-8\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -84,7 +85,7 @@ func TestPlainStreams(t *testing.T) {
 				options.Encrypt = encrypt
 				g := start(t, c.upstream, options)
 				s := g.open("GET", "/http/x", "")
-				if got, end := s.rest(); got != c.want || end != c.end || testbed.Must(s.Head()).Encrypted() != encrypt {
+				if got, end := s.rest(); got != c.want || end != c.end || testkit.Must(s.Head()).Encrypted() != encrypt {
 					t.Errorf("got %.100q (%d bytes), ending %s", got, len(got), end)
 				}
 				g.Log.Await(t, c.log)
@@ -190,7 +191,7 @@ func TestStreamOutlivesEveryTimeoutAndLeavesItsConnectionUsable(t *testing.T) {
 		l.RequestTimeout.Duration, l.UpstreamTimeout.Duration, l.WriteTimeout.Duration, l.KeepAlive.Duration = timeout, timeout, timeout, timeout/4
 	}))
 	r, conn := g.sign("GET", "/http/x", ""), g.dial()
-	wire := string(testbed.Must(io.ReadAll(conn.Send(r.Wire()).Body)))
+	wire := string(testkit.Must(io.ReadAll(conn.Send(r.Wire()).Body)))
 	got, end := stream{StreamReader: testbed.Verifier(g.Partner, r.SignedRequest).Stream(strings.NewReader(wire))}.rest()
 	if got != data("a")+data("b") || end != "complete" || strings.Count(wire, "\n: keep-alive\n") < 3 {
 		t.Errorf("got %q, ending %s, from\n%s", got, end, wire)
@@ -206,8 +207,8 @@ func TestClientsLeavingCancelsTheUpstream(t *testing.T) {
 			g := start(t, func(w http.ResponseWriter, r *http.Request) { held(upstream)(w, r); close(cancelled) }, testbed.Options{})
 			before := goleak.IgnoreCurrent()
 			conn := g.dial()
-			testbed.Must(io.WriteString(conn, g.sign("GET", "/http/x", "").Wire()))
-			testbed.Eventually(t, "it is forwarded", func() bool { return g.Forwarded.Load() == 1 })
+			testkit.Must(io.WriteString(conn, g.sign("GET", "/http/x", "").Wire()))
+			testkit.Eventually(t, "it is forwarded", func() bool { return g.Forwarded.Load() == 1 })
 			time.Sleep(50 * time.Millisecond)
 			_ = conn.Close()
 			select {
@@ -233,7 +234,7 @@ func TestClientThatStopsReadingIsSlowedAndThenCut(t *testing.T) {
 		cut.Store(true)
 	}, limits(func(l *config.Limits) { l.WriteTimeout.Duration = 2 * time.Second }))
 	stuck := g.open("GET", "/http/flood", "")
-	testbed.Eventually(t, "the upstream is cut off", func() bool {
+	testkit.Eventually(t, "the upstream is cut off", func() bool {
 		if got, end := g.open("GET", "/http/other", "").rest(); got != data("other") || end != "complete" {
 			t.Fatalf("another stream got %q, ending %s", got, end)
 		}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
@@ -21,7 +22,17 @@ func (c *adapterCommand) Run(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	handler, err := adapter.New(adapterConfig(cfg, log))
+	settings := adapterConfig(cfg, log)
+	if settings.Signer == nil {
+		warnIfSimulated(cfg.SigningKey, log)
+		signer, err := openSigner(cfg.SigningKey, hsmpool.PoolOptions{Logger: log})
+		if err != nil {
+			return err
+		}
+		defer signer.close()
+		settings.Signer = hsmpool.AsCryptoSigner(signer)
+	}
+	handler, err := adapter.New(settings)
 	if err != nil {
 		return err
 	}
@@ -37,7 +48,7 @@ func adapterConfig(cfg *config.Adapter, log *slog.Logger) adapter.Config {
 	c := adapter.Config{
 		Gateway:           cfg.Gateway,
 		AppID:             cfg.AppID,
-		Signer:            cfg.Signer,
+		Signer:            cfg.SigningKey.Software,
 		BankKeys:          cfg.BankKeys,
 		Decrypter:         cfg.Decrypter,
 		RequireEncryption: cfg.RequireEncryption,

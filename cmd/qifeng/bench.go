@@ -13,12 +13,13 @@ import (
 
 type benchCommand struct {
 	Relay    benchRelayCommand    `cmd:"" help:"Compare the gateway's cost with nginx, HAProxy and signing every event."`
+	HSM      benchHSMCommand      `cmd:"" help:"Measure a device's signatures, seals and latency, and say how many are needed."`
 	Baseline benchBaselineCommand `cmd:"" hidden:"" help:"The relay that signs every event, as started by 'bench relay'."`
 }
 
 type benchRelayCommand struct {
 	Workloads []string      `default:"flat,paced,idle" enum:"flat,paced,idle" help:"Any of ${enum}."`
-	Relays    []string      `default:"nginx,haproxy,qifeng,baseline" enum:"nginx,haproxy,qifeng,baseline" help:"Any of ${enum}. Those not installed are skipped."`
+	Relays    []string      `default:"nginx,haproxy,qifeng,baseline" enum:"nginx,haproxy,qifeng,qifeng-simulated-hsm,baseline" help:"Any of ${enum}. Those not installed are skipped."`
 	Duration  time.Duration `default:"3s" help:"How long each measurement lasts."`
 	Runs      int           `default:"1" help:"Repeat, and report medians."`
 	Streams   int           `help:"Use this many streams in every workload, in place of its own number."`

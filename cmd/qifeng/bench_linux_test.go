@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/bench"
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 // This checks that the benchmark works. It says nothing about speed.
@@ -28,6 +28,6 @@ func TestBenchRelay(t *testing.T) {
 		t.Errorf("got %d results", len(report.Results))
 	}
 	if report.Skipped != nil {
-		testbed.Need(t, "every peer", errors.New(strings.Join(report.Skipped, ", ")))
+		testkit.Need(t, "every peer", errors.New(strings.Join(report.Skipped, ", ")))
 	}
 }

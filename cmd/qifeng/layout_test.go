@@ -6,14 +6,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 const module = "github.com/qifeng-gateway/qifeng/"
 
 // list returns each package's imports, or all its dependencies, with the module's path left out.
 func list(field string) map[string][]string {
-	out := testbed.Must(exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...").Output())
+	out := testkit.Must(exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...").Output())
 	packages := map[string][]string{}
 	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "./")) {
 		names := strings.Fields(line)
@@ -35,7 +35,7 @@ func TestImportRules(t *testing.T) {
 		{`^\./internal`, `^\./(proxy|bench|cmd)`, imports},
 		{`^\./proxy`, `^\./(bench|cmd|ledger/|hsmpool/)`, imports},
 		{`^\./proxy/adapter`, `^\./(hsmpool|ledger/)|pebble|rueidis|pkcs11|cedar|fasthttp`, dependencies},
-		{`^\./cmd`, `testbed`, dependencies},
+		{`^\./cmd`, `testbed|testkit`, dependencies},
 	} {
 		checked := 0
 		for name, uses := range rule.over {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 // The test binary doubles as the command, so that processes run under -race too.
@@ -26,11 +27,11 @@ func TestMain(m *testing.M) {
 
 type process struct {
 	*exec.Cmd
-	stdout, stderr testbed.Log
+	stdout, stderr testkit.Log
 }
 
 func launch(t *testing.T, args ...string) *process {
-	p := &process{Cmd: exec.Command(testbed.Must(os.Executable()), args...)}
+	p := &process{Cmd: exec.Command(testkit.Must(os.Executable()), args...)}
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
 	if err := p.Start(); err != nil {
 		t.Fatal(err)
@@ -58,7 +59,7 @@ func (p *process) expectExit(t *testing.T, code int, says string) *process {
 }
 
 func freeAddress() string {
-	listener := testbed.Must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 	defer func() { _ = listener.Close() }()
 	return listener.Addr().String()
 }
@@ -76,7 +77,7 @@ func initialise(t *testing.T, upstream http.Handler, flags ...string) *setup {
 	t.Cleanup(server.Close)
 	s := &setup{t: t, dir: filepath.Join(t.TempDir(), "set up"), upstream: server.URL, gateway: freeAddress(), adapter: freeAddress()}
 	launch(t, append([]string{"init", s.dir, "--upstream", server.URL, "--listen", s.gateway, "--adapter-listen", s.adapter}, flags...)...).expectExit(t, 0, "")
-	s.partner = testbed.Must(config.LoadAdapter(s.path("adapter.yaml")))
+	s.partner = testkit.Must(config.LoadAdapter(s.path("adapter.yaml")))
 	return s
 }
 
@@ -91,7 +92,7 @@ func (s *setup) write(name, text string) string {
 
 func (s *setup) edit(name, old, replacement string) {
 	s.t.Helper()
-	text := string(testbed.Must(os.ReadFile(s.path(name))))
+	text := string(testkit.Must(os.ReadFile(s.path(name))))
 	if !strings.Contains(text, old) {
 		s.t.Fatalf("%s lacks %q", name, old)
 	}
@@ -106,7 +107,7 @@ func (s *setup) serveAdapter() *process { return s.listening("adapter", "-c", s.
 
 func (s *setup) listening(args ...string) *process {
 	p := launch(s.t, args...)
-	testbed.Eventually(s.t, "it listens", func() bool {
+	testkit.Eventually(s.t, "it listens", func() bool {
 		if strings.Contains(p.stderr.String(), "qifeng: ") {
 			s.t.Fatal(&p.stderr)
 		}

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net"
 
-	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
 	"github.com/qifeng-gateway/qifeng/proxy"
@@ -27,11 +26,11 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) error {
 
 // serve listens only once everything else is ready.
 func (c *serveCommand) serve(ctx context.Context, cfg *config.Gateway, listen func() (net.Listener, error), log *slog.Logger) (err error) {
-	batcher, err := newBatcher(cfg.Signing)
+	batcher, closeBatcher, err := openBatcher(cfg.Signing, log)
 	if err != nil {
 		return err
 	}
-	defer batcher.Close()
+	defer closeBatcher()
 	store, err := pebblestore.Open(cfg.StateDir, pebblestore.Options{Window: cfg.Limits.ClockWindow.Duration, FirstStart: c.FirstStart, Logger: log})
 	if err != nil {
 		return err
@@ -43,24 +42,4 @@ func (c *serveCommand) serve(ctx context.Context, cfg *config.Gateway, listen fu
 	}
 	log.Info("gateway listening", "address", listener.Addr(), "apps", len(cfg.Apps), "routes", len(cfg.Routes))
 	return proxy.Serve(ctx, listener, cfg, batcher, store, log)
-}
-
-func newBatcher(signing config.Signing) (*hsmpool.Batcher, error) {
-	var signers []hsmpool.ScheduledSigner
-	for _, key := range signing.Keys {
-		signer, err := hsmpool.Software(key.Software)
-		if err != nil {
-			return nil, err
-		}
-		signers = append(signers, hsmpool.ScheduledSigner{Signer: signer, Validity: key.Validity})
-	}
-	batcher, err := hsmpool.NewBatcher(hsmpool.Options{BatchSize: signing.BatchSize}, signers...)
-	if err != nil {
-		return nil, err
-	}
-	if err := batcher.Ready(); err != nil {
-		batcher.Close()
-		return nil, err
-	}
-	return batcher, nil
 }

@@ -11,13 +11,14 @@ import (
 	"github.com/qifeng-gateway/qifeng/cmd/qifeng/internal/story"
 	"github.com/qifeng-gateway/qifeng/internal/samplebank"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 func TestOfficialClientsThroughInitServeAndAdapter(t *testing.T) {
 	s := initialise(t, samplebank.Handler("http://inside.invalid"))
 	s.edit("gateway.yaml", "routes:\n", "routes:\n  - {path: /http/statement, kind: http, methods: [GET], encrypt: true, upstream: "+s.upstream+"}\n")
 	gateway, adapter := s.serve(), s.serveAdapter()
-	stage := story.Stage{Dir: s.dir, Adapter: "http://" + s.adapter, Partner: adapterConfig(s.partner, new(testbed.Log).Logger())}
+	stage := story.Stage{Dir: s.dir, Adapter: "http://" + s.adapter, Partner: adapterConfig(s.partner, new(testkit.Log).Logger())}
 	if err := stage.Play(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -32,7 +33,7 @@ func TestNoRequestIsAcceptedTwice(t *testing.T) {
 	expect := func(request *testbed.Request, status int, code string) {
 		t.Helper()
 		if got := s.send(request); got.StatusCode != status || got.Header.Get("Bank-Error") != code {
-			t.Fatalf("got %s %s", got.Status, testbed.Must(io.ReadAll(got.Body)))
+			t.Fatalf("got %s %s", got.Status, testkit.Must(io.ReadAll(got.Body)))
 		}
 	}
 	fresh := func() *testbed.Request { return testbed.Sign(s.partner, "GET", "/http/rates", "") }
@@ -72,9 +73,9 @@ func TestKilledGatewayNeverLooksLikeACleanEnd(t *testing.T) {
 		<-r.Context().Done()
 	}))
 	gateway, adapter := s.serve(), s.serveAdapter()
-	response := testbed.Must(http.Get("http://" + s.adapter + "/a2a/tasks/t:subscribe"))
+	response := testkit.Must(http.Get("http://" + s.adapter + "/a2a/tasks/t:subscribe"))
 	gateway.kill()
-	if body := string(testbed.Must(io.ReadAll(response.Body))); !strings.HasPrefix(body, "event: error\n") {
+	if body := string(testkit.Must(io.ReadAll(response.Body))); !strings.HasPrefix(body, "event: error\n") {
 		t.Errorf("got %q", body)
 	}
 	adapter.stderr.Await(t, "alert=true class=truncated")
@@ -83,7 +84,7 @@ func TestKilledGatewayNeverLooksLikeACleanEnd(t *testing.T) {
 func TestInitGuardsItsKeys(t *testing.T) {
 	s := initialise(t, http.NotFoundHandler())
 	for _, name := range []string{"bank/sign.key.pem", "partner/sign.key.pem", "partner/enc.key.pem"} {
-		if mode := testbed.Must(os.Stat(s.path(name))).Mode(); mode != 0o600 {
+		if mode := testkit.Must(os.Stat(s.path(name))).Mode(); mode != 0o600 {
 			t.Errorf("%s has mode %s", name, mode)
 		}
 	}
@@ -99,7 +100,7 @@ func TestDemo(t *testing.T) {
 	kept.stdout.Await(t, "qifeng verify")
 	_, suggestions, _ := strings.Cut(kept.stdout.String(), "  curl ")
 	url, _, _ := strings.Cut(suggestions, "\n")
-	if response := testbed.Must(http.Get(url)); response.StatusCode != 200 {
+	if response := testkit.Must(http.Get(url)); response.StatusCode != 200 {
 		t.Errorf("%s: %s", url, response.Status)
 	}
 	_, verify, _ := strings.Cut(suggestions, "  qifeng ")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 func TestVerify(t *testing.T) {
@@ -21,8 +22,8 @@ func TestVerify(t *testing.T) {
 	}), "--encrypt")
 	s.serve()
 	request := testbed.Sign(s.partner, "GET", "/http/x", "")
-	good := string(testbed.Must(io.ReadAll(s.send(request).Body)))
-	endedEarly := string(testbed.Must(io.ReadAll(s.send(testbed.Sign(s.partner, "GET", "/http/x?data:half", "")).Body)))
+	good := string(testkit.Must(io.ReadAll(s.send(request).Body)))
+	endedEarly := string(testkit.Must(io.ReadAll(s.send(testbed.Sign(s.partner, "GET", "/http/x?data:half", "")).Body)))
 
 	bank, decrypt := "--key="+s.path("bank/sign.pub.pem"), "--decrypt-key="+s.path("partner/enc.key.pem")
 	for name, c := range map[string]struct {

@@ -11,9 +11,9 @@ import (
 // Adapter is a checked adapter.yaml, with its keys loaded.
 type Adapter struct {
 	AdapterSettings
-	Signer    crypto.Signer
-	Decrypter crypto.Decrypter // or nil
-	BankKeys  []envelope.TrustedKey
+	SigningKey SigningKey
+	Decrypter  crypto.Decrypter // or nil
+	BankKeys   []envelope.TrustedKey
 }
 
 // AdapterSettings are the parts of adapter.yaml that name no key.
@@ -35,7 +35,7 @@ type AdapterSettings struct {
 type adapterFile struct {
 	Dev           bool             `yaml:"dev"`
 	Settings      AdapterSettings  `yaml:",inline"`
-	SigningKey    privateKeyEntry  `yaml:"signing_key"`
+	SigningKey    signingKeyEntry  `yaml:"signing_key"`
 	DecryptionKey *privateKeyEntry `yaml:"decryption_key"`
 	BankKeys      []publicKeyEntry `yaml:"bank_keys"`
 }
@@ -65,11 +65,10 @@ func LoadAdapter(path string) (*Adapter, error) {
 		d.require(envelope.Listable(strings.ToLower(name)), "sign_headers", "%q may not be listed", name)
 	}
 
-	signing := d.privateKey("signing_key.private_key", file.SigningKey.PrivateKey)
-	a.Signer = signing
+	a.SigningKey = d.signingKey("signing_key", file.SigningKey)
 	if file.DecryptionKey != nil {
 		decrypting := d.privateKey("decryption_key.private_key", file.DecryptionKey.PrivateKey)
-		d.require(signing == nil || decrypting == nil || !signing.Equal(decrypting), "decryption_key", "is the signing key; a key has one use")
+		d.require(decrypting == nil || !decrypting.Equal(a.SigningKey.Software), "decryption_key", "is the signing key; a key has one use")
 		a.Decrypter = decrypting
 	}
 	d.require(!a.RequireEncryption || a.Decrypter != nil, "require_encryption", "needs a decryption_key")

@@ -9,9 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/hsmpool/pkcs11"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 // edited writes a set-up, and changes one of its files.
@@ -21,7 +22,7 @@ func edited(t *testing.T, name string, edit func(string) string) (path, text str
 		t.Fatal(err)
 	}
 	path = filepath.Join(dir, name)
-	text = edit(string(testbed.Must(os.ReadFile(path))))
+	text = edit(string(testkit.Must(os.ReadFile(path))))
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -49,7 +50,8 @@ func expectMistakes(t *testing.T, name string, load func(string) error, mistakes
 }
 
 func TestGatewayErrorsNameFileLineAndKey(t *testing.T) {
-	const signingKey = "public_key: partner/sign.pub.pem"
+	const signingKey, softwareKey = "public_key: partner/sign.pub.pem", "private_key: bank/sign.key.pem"
+	device := func(keys string) string { return "{public_key: bank/sign.pub.pem, devices: [{" + keys + "}]}" }
 	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := config.LoadGateway(path); return err }, []mistake{
 		{"dev: true", "dev: true\ndebug: true", `debug: unknown key "debug"`},
 		{"kind: a2a", "kind: a2a\n    encrypted: true", `routes[1].encrypted: unknown key`},
@@ -71,6 +73,13 @@ func TestGatewayErrorsNameFileLineAndKey(t *testing.T) {
 		{signingKey, signingKey + "\n        not_after: 31/01/2027", `apps[0].signing_keys[0].not_after: "31/01/2027" is not a date`},
 		{signingKey, signingKey + "\n        not_before: 2027-02-01\n        not_after: 2027-01-31", "apps[0].signing_keys[0].not_after: is before"},
 		{"encryption_keys:\n      - public_key: partner/enc.pub.pem", "encryption_keys: [{" + signingKey + "}]", "apps[0].encryption_keys: key "},
+		{softwareKey, device("pin_env: UNSET_PIN, sdf: {library: l, key_index: 1}"), "signing.keys[0].devices[0].pin_env: the environment variable UNSET_PIN is empty"},
+		{softwareKey, device("pin_file: gateway.yaml, sdf: {library: l, key_index: 1}"), "signing.keys[0].devices[0].pin_file: "},
+		{softwareKey, device("sessions: 0"), "signing.keys[0].devices[0].sessions: must be from 1"},
+		{softwareKey, device("name: a"), "signing.keys[0].devices[0]: needs either pkcs11 or sdf"},
+		{softwareKey, device("pkcs11: {preset: acme}"), "signing.keys[0].devices[0].pkcs11.preset: must be one of ibm, sansec"},
+		{softwareKey, device("pkcs11: {preset: tass, output: pem}"), "signing.keys[0].devices[0].pkcs11.output: must be raw or der"},
+		{softwareKey, device("name: a") + "\n    - " + softwareKey, "signing.keys[1]: software keys and keys in devices may not be mixed"},
 		{"id: demo-partner", "id: demo partner", "apps[0].id: must be"},
 		{"kind: mcp", "kind: grpc", "routes[0].kind: must be mcp, a2a or http"},
 		{"path: /a2a/", "path: /a2a", "routes[1].path: an A2A route"},
@@ -100,8 +109,8 @@ func TestLimitsThatInitWritesAreTheDefaults(t *testing.T) {
 	omitted, _ := edited(t, devsetup.GatewayFile, func(text string) string {
 		return text[:strings.Index(text, "limits:")] + text[strings.Index(text, "routes:"):]
 	})
-	limits := testbed.Must(config.LoadGateway(omitted)).Limits
-	if !reflect.DeepEqual(testbed.Must(config.LoadGateway(written)).Limits, limits) || limits.RequestBody != 4<<20 {
+	limits := testkit.Must(config.LoadGateway(omitted)).Limits
+	if !reflect.DeepEqual(testkit.Must(config.LoadGateway(written)).Limits, limits) || limits.RequestBody != 4<<20 {
 		t.Errorf("the defaults are %+v", limits)
 	}
 }
@@ -111,9 +120,24 @@ func TestOneLimitLeavesTheOthersAndPeriodsAreRead(t *testing.T) {
 		text = strings.Replace(text, "sign.pub.pem", "sign.pub.pem\n        not_before: 2026-01-01\n        not_after: 2027-01-01T08:00:00+08:00", 1)
 		return text[:strings.Index(text, "limits:")] + "limits: {event: 2 kib}\n" + text[strings.Index(text, "routes:"):]
 	})
-	cfg := testbed.Must(config.LoadGateway(path))
+	cfg := testkit.Must(config.LoadGateway(path))
 	key := cfg.Apps[devsetup.AppID].SigningKeys[0]
 	if cfg.Limits.Event != 2048 || cfg.Limits.Connections == 0 || key.NotAfter.Sub(key.NotBefore) != 365*24*time.Hour {
 		t.Errorf("got %+v and %+v", cfg.Limits, key.Validity)
+	}
+}
+
+func TestDeviceAsPeopleWriteIt(t *testing.T) {
+	path, _ := edited(t, devsetup.GatewayFile, func(text string) string {
+		return strings.Replace(text, "private_key: bank/sign.key.pem", `{public_key: bank/sign.pub.pem, devices: [
+        {pin_file: pin, pkcs11: {module: m.so, token: 007, key: "a b", preset: tass, mechanism: 0x8000ABCD, input: message}}]}`, 1)
+	})
+	if err := os.WriteFile(filepath.Join(filepath.Dir(path), "pin"), []byte(windows("12 34\n")), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	want := pkcs11.Config{Module: filepath.Join(filepath.Dir(path), "m.so"), Token: "007", Key: "a b", PIN: "12 34", Dialect: pkcs11.Presets()["tass"]}
+	want.Dialect.Mechanism, want.Dialect.Input = 0x8000ABCD, "message"
+	if key := testkit.Must(config.LoadGateway(path)).Signing.Keys[0]; *key.Devices[0].PKCS11 != want || key.SkipVerify {
+		t.Errorf("got %+v", key.Devices[0].PKCS11)
 	}
 }

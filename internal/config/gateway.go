@@ -73,7 +73,7 @@ type appEntry struct {
 
 // LoadGateway reads a gateway's config, and reports all that is wrong with it.
 func LoadGateway(path string) (*Gateway, error) {
-	file := gatewayFile{StateDir: "state", Limits: defaultLimits}
+	file := gatewayFile{StateDir: "state", Signing: defaultSigning, Limits: defaultLimits}
 	d, err := load(path, &file)
 	if err != nil {
 		return nil, err

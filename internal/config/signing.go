@@ -3,6 +3,7 @@ package config
 import (
 	"crypto"
 	"fmt"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 )
@@ -10,34 +11,77 @@ import (
 // Signing says how the gateway seals.
 type Signing struct {
 	BatchSize int
-	Keys      []SigningKey
+	// MaxRate caps this instance's signatures a second, unless it is 0.
+	MaxRate int
+	// OutageTimeout is how long open streams outlast the signer.
+	OutageTimeout time.Duration
+	Keys          []ScheduledKey
 }
 
-// A SigningKey is one of the bank's keys, and when it is used.
-type SigningKey struct {
-	Software crypto.Signer
+// A ScheduledKey is one of the bank's keys, and when it is used.
+type ScheduledKey struct {
+	SigningKey
 	envelope.Validity
 }
 
-type signingEntry struct {
-	BatchSize *int              `yaml:"batch_size"`
-	Keys      []signingKeyEntry `yaml:"keys"`
+// A SigningKey is either in software or in devices.
+type SigningKey struct {
+	Software crypto.Signer
+
+	Public     *envelope.PublicKey
+	Devices    []Device
+	SkipVerify bool
 }
+
+type signingEntry struct {
+	BatchSize     int      `yaml:"batch_size"`
+	MaxRate       int      `yaml:"max_signatures_per_second"`
+	OutageTimeout Duration `yaml:"outage_timeout"`
+	Keys          []struct {
+		Key    signingKeyEntry `yaml:",inline"`
+		Period period          `yaml:",inline"`
+	} `yaml:"keys"`
+}
+
+var defaultSigning = signingEntry{BatchSize: 1024, OutageTimeout: Duration{10 * time.Second}}
 
 type signingKeyEntry struct {
-	PrivateKey string `yaml:"private_key"`
-	Period     period `yaml:",inline"`
+	PrivateKey string        `yaml:"private_key"`
+	PublicKey  string        `yaml:"public_key"`
+	Devices    []deviceEntry `yaml:"devices"`
+	Verify     *bool         `yaml:"verify_signatures"`
 }
 
-func (d *document) signing(entry signingEntry) (s Signing) {
-	if entry.BatchSize != nil {
-		s.BatchSize = *entry.BatchSize
-		d.require(s.BatchSize >= 1 && s.BatchSize <= envelope.MaxLeaves, "signing.batch_size", "must be from 1 to %d", envelope.MaxLeaves)
-	}
+func (d *document) signing(entry signingEntry) Signing {
+	s := Signing{BatchSize: entry.BatchSize, MaxRate: entry.MaxRate, OutageTimeout: entry.OutageTimeout.Duration}
+	d.require(s.BatchSize >= 1 && s.BatchSize <= envelope.MaxLeaves, "signing.batch_size", "must be from 1 to %d", envelope.MaxLeaves)
+	d.require(s.MaxRate >= 0, "signing.max_signatures_per_second", "may not be negative")
 	d.require(len(entry.Keys) > 0, "signing.keys", "needs at least one key")
 	for i, k := range entry.Keys {
 		key := fmt.Sprintf("signing.keys[%d]", i)
-		s.Keys = append(s.Keys, SigningKey{d.privateKey(key+".private_key", k.PrivateKey), d.validity(key, k.Period)})
+		d.require((k.Key.PrivateKey == "") == (entry.Keys[0].Key.PrivateKey == ""), key,
+			"software keys and keys in devices may not be mixed, so that one never stands in for the other")
+		s.Keys = append(s.Keys, ScheduledKey{d.signingKey(key, k.Key), d.validity(key, k.Period)})
 	}
 	return s
+}
+
+func (d *document) signingKey(key string, entry signingKeyEntry) (k SigningKey) {
+	if len(entry.Devices) == 0 && entry.PublicKey == "" && entry.Verify == nil {
+		if private := d.privateKey(key+".private_key", entry.PrivateKey); private != nil {
+			k.Software = private
+		}
+		return k
+	}
+	d.require(entry.PrivateKey == "", key+".private_key", "is for a software key, and excludes public_key, devices and verify_signatures")
+	d.require(len(entry.Devices) > 0, key+".devices", "needs at least one device")
+	k.Public, k.SkipVerify = d.publicKey(key+".public_key", entry.PublicKey), entry.Verify != nil && !*entry.Verify
+	names := map[string]bool{}
+	for i, e := range entry.Devices {
+		key := fmt.Sprintf("%s.devices[%d]", key, i)
+		device := d.device(key, e, fmt.Sprint("hsm-", i+1))
+		d.require(!names[device.Name], key+".name", "%q is taken", device.Name)
+		names[device.Name], k.Devices = true, append(k.Devices, device)
+	}
+	return k
 }

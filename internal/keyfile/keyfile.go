@@ -2,6 +2,7 @@
 package keyfile
 
 import (
+	"crypto/ecdsa"
 	"crypto/rand"
 	"encoding/pem"
 	"errors"
@@ -91,12 +92,18 @@ func Generate(stem string) error {
 		return err
 	}
 	private, privateErr := smx509.MarshalPKCS8PrivateKey(key)
-	public, publicErr := smx509.MarshalPKIXPublicKey(key.Public())
+	public, publicErr := EncodePublic(&key.PublicKey)
 	if err := errors.Join(privateErr, publicErr, os.MkdirAll(filepath.Dir(stem), 0o755)); err != nil {
 		return err
 	}
 	if err := textfile.Create(stem+".key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600); err != nil {
 		return err
 	}
-	return textfile.Create(stem+".pub.pem", pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public}), 0o644)
+	return textfile.Create(stem+".pub.pem", public, 0o644)
+}
+
+// EncodePublic returns the text of a public key's file.
+func EncodePublic(key *ecdsa.PublicKey) ([]byte, error) {
+	der, err := smx509.MarshalPKIXPublicKey(key)
+	return pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der}), err
 }

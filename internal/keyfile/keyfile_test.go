@@ -15,7 +15,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 func generate(t *testing.T) (private, public string) {
@@ -23,7 +23,7 @@ func generate(t *testing.T) (private, public string) {
 	if err := keyfile.Generate(stem); err != nil || keyfile.Generate(stem) == nil {
 		t.Fatalf("Generate gave %v, or overwrote a key", err)
 	}
-	return string(testbed.Must(os.ReadFile(stem + ".key.pem"))), string(testbed.Must(os.ReadFile(stem + ".pub.pem")))
+	return string(testkit.Must(os.ReadFile(stem + ".key.pem"))), string(testkit.Must(os.ReadFile(stem + ".pub.pem")))
 }
 
 func save(t *testing.T, text string) string {
@@ -40,28 +40,28 @@ func encode(kind string, der []byte) string {
 
 func TestKeysAsPeopleSaveThem(t *testing.T) {
 	private, public := generate(t)
-	key := testbed.Must(keyfile.Private(save(t, private)))
-	sec1 := encode("EC PARAMETERS", []byte{6}) + encode("EC PRIVATE KEY", testbed.Must(smx509.MarshalSM2PrivateKey(key)))
+	key := testkit.Must(keyfile.Private(save(t, private)))
+	sec1 := encode("EC PARAMETERS", []byte{6}) + encode("EC PRIVATE KEY", testkit.Must(smx509.MarshalSM2PrivateKey(key)))
 	messy := func(text string) string { return "\ufeff  " + strings.ReplaceAll(text, "\n", " \r\n\r\n\t") }
 	for _, text := range []string{messy(private), sec1, strings.TrimSpace(private)} {
-		if !key.Equal(testbed.Must(keyfile.Private(save(t, text)))) {
+		if !key.Equal(testkit.Must(keyfile.Private(save(t, text)))) {
 			t.Errorf("another key was read from %q", text)
 		}
 	}
-	if testbed.Must(keyfile.Public(save(t, messy(public)))).ID() != testbed.Must(envelope.NewPublicKey(key.Public())).ID() {
+	if testkit.Must(keyfile.Public(save(t, messy(public)))).ID() != testkit.Must(envelope.NewPublicKey(key.Public())).ID() {
 		t.Error("the halves do not match")
 	}
 }
 
 func TestWrongKeysAreNamedAsSuch(t *testing.T) {
 	private, public := generate(t)
-	p256 := testbed.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	p256 := testkit.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	for text, want := range map[string]string{
 		public: "holds a public key",
 		"abcd": "holds no PEM key",
 		encode("ENCRYPTED PRIVATE KEY", []byte{1}):                             "password",
 		encode("PRIVATE KEY", []byte{1}):                                       "no readable SM2 private key",
-		encode("PRIVATE KEY", testbed.Must(x509.MarshalPKCS8PrivateKey(p256))): "not on the SM2 curve",
+		encode("PRIVATE KEY", testkit.Must(x509.MarshalPKCS8PrivateKey(p256))): "not on the SM2 curve",
 	} {
 		if _, err := keyfile.Private(save(t, text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -69,7 +69,7 @@ func TestWrongKeysAreNamedAsSuch(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		private: "holds a private key",
-		encode("PUBLIC KEY", testbed.Must(x509.MarshalPKIXPublicKey(p256.Public()))): "not on the SM2 curve",
+		encode("PUBLIC KEY", testkit.Must(x509.MarshalPKIXPublicKey(p256.Public()))): "not on the SM2 curve",
 	} {
 		if _, err := keyfile.Public(save(t, text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

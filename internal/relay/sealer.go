@@ -6,6 +6,7 @@ package relay
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -15,8 +16,25 @@ import (
 // A Sealer gets seals for answers that are under way.
 type Sealer struct {
 	Batcher *hsmpool.Batcher
-	// Patience is how long an answer may wait for room in the batcher's queue.
+	// Patience is how long an answer may wait for room in the batcher's queue,
+	// or for the signer to come back.
 	Patience time.Duration
+
+	streams sync.Map // the open ones
+}
+
+// Watch aborts the open streams, silent ones too, once the signer has been
+// unavailable for longer than Patience. It runs until ctx ends.
+func (s *Sealer) Watch(ctx context.Context) {
+	for lastReady := time.Now(); ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+		if err := s.Batcher.Ready(); !errors.Is(err, hsmpool.ErrUnavailable) {
+			lastReady = time.Now()
+		} else if time.Since(lastReady) > s.Patience {
+			for stream := range s.streams.Range {
+				stream.(*Stream).outbox.fail(err)
+			}
+		}
+	}
 }
 
 // submit backs off rather than fails: the upstream has already done the work.

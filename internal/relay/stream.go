@@ -35,6 +35,8 @@ func (s *Sealer) Stream(head envelope.Head, recipient *envelope.PublicKey) (*Str
 // had to be aborted. The source is closed once it ends or, after an abort, once
 // its Next returns, which the caller must bring about.
 func (s *Stream) Relay(ctx context.Context, w io.Writer, source Source, keepAlive time.Duration) (*End, error) {
+	s.sealer.streams.Store(s, nil)
+	defer s.sealer.streams.Delete(s)
 	var pump sync.WaitGroup
 	pump.Go(func() { s.pump(ctx, source) })
 	defer context.AfterFunc(ctx, func() { s.outbox.fail(context.Cause(ctx)) })()

@@ -19,7 +19,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/plain"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 type body struct{ io.Reader }
@@ -29,8 +29,8 @@ func (body) Close()                {}
 
 // The race detector allocates on its own account, hence the build tag.
 func TestNothingIsAllocatedPerEvent(t *testing.T) {
-	signer := testbed.Must(hsmpool.Software(testbed.Must(sm2.GenerateKey(rand.Reader))))
-	sealer := relay.Sealer{Batcher: testbed.Must(hsmpool.NewBatcher(hsmpool.Options{}, hsmpool.ScheduledSigner{Signer: signer}))}
+	signer := testkit.Must(hsmpool.Software(testkit.Must(sm2.GenerateKey(rand.Reader))))
+	sealer := relay.Sealer{Batcher: testkit.Must(hsmpool.NewBatcher(hsmpool.Options{}, hsmpool.ScheduledSigner{Signer: signer}))}
 	defer sealer.Batcher.Close()
 
 	const events = 50_000
@@ -41,7 +41,7 @@ func TestNothingIsAllocatedPerEvent(t *testing.T) {
 	} {
 		for _, recipient := range []*envelope.PublicKey{nil, signer.Key()} {
 			input := body{strings.NewReader(strings.Repeat("event: t\nid: 1\ndata: "+payload+"\n\n", events))}
-			stream := testbed.Must(sealer.Stream(envelope.Head{AppID: "a"}, recipient))
+			stream := testkit.Must(sealer.Stream(envelope.Head{AppID: "a"}, recipient))
 			source := relay.NewUpstream(t.Context(), input, protocol.Follow(call.Operation{}), 1<<20, true)
 
 			var before, after runtime.MemStats

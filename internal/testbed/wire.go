@@ -12,6 +12,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 // A Request is signed, and can be changed before it is sent.
@@ -31,7 +32,7 @@ func Sign(partner *config.Adapter, method, target, body string, headers ...strin
 		}
 	}
 	unsigned := envelope.Request{Method: method, Target: target, Header: header}
-	return &Request{Must(envelope.SignRequest(unsigned, []byte(body), partner.AppID, partner.Signer, listed...)), body}
+	return &Request{testkit.Must(envelope.SignRequest(unsigned, []byte(body), partner.AppID, partner.SigningKey.Software, listed...)), body}
 }
 
 // Head returns the request line and header, with further lines as given.
@@ -57,7 +58,7 @@ type Conn struct {
 
 // Dial connects until the test ends. A hang becomes an error after a while.
 func Dial(t testing.TB, address string) *Conn {
-	conn := Must(net.Dial("tcp", address))
+	conn := testkit.Must(net.Dial("tcp", address))
 	t.Cleanup(func() { _ = conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(time.Minute))
 	return &Conn{conn, bufio.NewReader(conn)}
@@ -65,7 +66,7 @@ func Dial(t testing.TB, address string) *Conn {
 
 // Send writes text, and reads the header of the next response.
 func (c *Conn) Send(text string) *http.Response {
-	Must(io.WriteString(c, text))
+	testkit.Must(io.WriteString(c, text))
 	method, _, _ := strings.Cut(text, " ")
-	return Must(http.ReadResponse(c.Reader, &http.Request{Method: method}))
+	return testkit.Must(http.ReadResponse(c.Reader, &http.Request{Method: method}))
 }

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
@@ -24,21 +25,21 @@ type partner struct {
 	*adapter.Adapter
 	gateway *testbed.Gateway
 	url     string
-	log     testbed.Log
+	log     testkit.Log
 }
 
 func start(t *testing.T, upstream http.HandlerFunc, options testbed.Options, changes ...func(*adapter.Config)) *partner {
 	p := &partner{gateway: testbed.Start(t, upstream, options)}
 	keys := p.gateway.Partner
 	config := adapter.Config{
-		Gateway: keys.Gateway, AppID: keys.AppID, Signer: keys.Signer, Decrypter: keys.Decrypter, BankKeys: keys.BankKeys,
+		Gateway: keys.Gateway, AppID: keys.AppID, Signer: keys.SigningKey.Software, Decrypter: keys.Decrypter, BankKeys: keys.BankKeys,
 		RequireEncryption: options.Encrypt, Logger: p.log.Logger(),
 		Routes: []adapter.Route{{Path: "/mcp", Kind: adapter.MCP}, {Path: "/a2a/", Kind: adapter.A2A, RootCard: true}},
 	}
 	for _, change := range changes {
 		change(&config)
 	}
-	p.Adapter = testbed.Must(adapter.New(config))
+	p.Adapter = testkit.Must(adapter.New(config))
 	server := httptest.NewServer(p)
 	p.url = server.URL
 	t.Cleanup(p.CloseIdleConnections)
@@ -48,12 +49,12 @@ func start(t *testing.T, upstream http.HandlerFunc, options testbed.Options, cha
 
 // fetch calls the local endpoint, and returns the error of reading the body.
 func (p *partner) fetch(method, target, body string, headers ...string) (*http.Response, string, error) {
-	request := testbed.Must(http.NewRequest(method, p.url+target, strings.NewReader(body)))
+	request := testkit.Must(http.NewRequest(method, p.url+target, strings.NewReader(body)))
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Add(headers[i], headers[i+1])
 	}
 	request.Host = request.Header.Get("Host")
-	response := testbed.Must(http.DefaultTransport.RoundTrip(request))
+	response := testkit.Must(http.DefaultTransport.RoundTrip(request))
 	got, err := io.ReadAll(response.Body)
 	return response, string(got), errors.Join(err, response.Body.Close())
 }
@@ -66,7 +67,7 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 func meddling(meddle func(response *http.Response, body string) string) func(*adapter.Config) {
 	return func(c *adapter.Config) {
 		c.Transport = roundTripper(func(r *http.Request) (*http.Response, error) {
-			response := testbed.Must(http.DefaultTransport.RoundTrip(r))
+			response := testkit.Must(http.DefaultTransport.RoundTrip(r))
 			body, err := io.ReadAll(response.Body)
 			err = errors.Join(err, response.Body.Close())
 			response.Body = io.NopCloser(strings.NewReader(meddle(response, string(body))))
@@ -182,7 +183,7 @@ func TestEventsArriveAsTheyComeAndLeavingCancels(t *testing.T) {
 		cancelled <- struct{}{}
 	}, testbed.Options{Encrypt: true})
 	for _, client := range []*http.Client{{}, {Transport: p}} {
-		response, got := testbed.Must(client.Get(p.url+"/http/x")), make([]byte, len(event))
+		response, got := testkit.Must(client.Get(p.url+"/http/x")), make([]byte, len(event))
 		if _, err := io.ReadFull(response.Body, got); err != nil || string(got) != event {
 			t.Errorf("got %q, %v", got, err)
 		}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/samplebank"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
@@ -32,7 +33,7 @@ func startBank(t *testing.T, encrypt bool, changes ...func(*adapter.Config)) *pa
 
 func connect(t *testing.T, url string, client *http.Client, options *mcp.ClientOptions) *mcp.ClientSession {
 	transport := &mcp.StreamableClientTransport{Endpoint: url + "/mcp", HTTPClient: client}
-	session := testbed.Must(mcp.NewClient(&mcp.Implementation{Name: "test"}, options).Connect(t.Context(), transport, nil))
+	session := testkit.Must(mcp.NewClient(&mcp.Implementation{Name: "test"}, options).Connect(t.Context(), transport, nil))
 	t.Cleanup(func() { _ = session.Close() })
 	return session
 }
@@ -49,13 +50,13 @@ func TestOfficialMCPClient(t *testing.T) {
 		session := connect(t, url, client, &mcp.ClientOptions{
 			ProgressNotificationHandler: func(context.Context, *mcp.ProgressNotificationClientRequest) { progress.Add(1) },
 		})
-		if tools := testbed.Must(session.ListTools(t.Context(), nil)).Tools; len(tools) != 1 {
+		if tools := testkit.Must(session.ListTools(t.Context(), nil)).Tools; len(tools) != 1 {
 			t.Errorf("got %d tools", len(tools))
 		}
-		if text := testbed.Must(reconcile(t.Context(), session)).Content[0].(*mcp.TextContent).Text; !strings.Contains(text, "华东") {
+		if text := testkit.Must(reconcile(t.Context(), session)).Content[0].(*mcp.TextContent).Text; !strings.Contains(text, "华东") {
 			t.Errorf("got %q", text)
 		}
-		testbed.Eventually(t, "all progress is reported", func() bool { return progress.Load() == 3 })
+		testkit.Eventually(t, "all progress is reported", func() bool { return progress.Load() == 3 })
 	})
 }
 
@@ -72,8 +73,8 @@ func TestOfficialMCPClientSeesAFailedCheckAndSurvives(t *testing.T) {
 func TestOfficialA2AClient(t *testing.T) {
 	bothWays(t, func(t *testing.T, url string, httpClient *http.Client) {
 		ctx := t.Context()
-		card := testbed.Must(agentcard.NewResolver(httpClient).Resolve(ctx, url))
-		client := testbed.Must(a2aclient.NewFromCard(ctx, card, a2aclient.WithRESTTransport(httpClient)))
+		card := testkit.Must(agentcard.NewResolver(httpClient).Resolve(ctx, url))
+		client := testkit.Must(a2aclient.NewFromCard(ctx, card, a2aclient.WithRESTTransport(httpClient)))
 		message := func() *a2a.SendMessageRequest {
 			return &a2a.SendMessageRequest{Message: a2a.NewMessage(a2a.MessageRoleUser, a2a.NewTextPart("a loan"))}
 		}
@@ -81,17 +82,17 @@ func TestOfficialA2AClient(t *testing.T) {
 		var states []a2a.TaskState
 		var id a2a.TaskID
 		for event, err := range client.SendStreamingMessage(ctx, message()) {
-			if update, ok := testbed.Must(event, err).(*a2a.TaskStatusUpdateEvent); ok {
+			if update, ok := testkit.Must(event, err).(*a2a.TaskStatusUpdateEvent); ok {
 				id, states = update.TaskID, append(states, update.Status.State)
 			}
 		}
 		if !slices.Equal(states, []a2a.TaskState{a2a.TaskStateWorking, a2a.TaskStateCompleted}) {
 			t.Errorf("streamed %v", states)
 		}
-		if task := testbed.Must(client.GetTask(ctx, &a2a.GetTaskRequest{ID: id})); len(task.Artifacts) != 1 {
+		if task := testkit.Must(client.GetTask(ctx, &a2a.GetTaskRequest{ID: id})); len(task.Artifacts) != 1 {
 			t.Errorf("got %+v", task)
 		}
-		if task := testbed.Must(client.SendMessage(ctx, message())).(*a2a.Task); task.Status.State != a2a.TaskStateCompleted {
+		if task := testkit.Must(client.SendMessage(ctx, message())).(*a2a.Task); task.Status.State != a2a.TaskStateCompleted {
 			t.Errorf("got %+v", task)
 		}
 		if _, err := client.GetTask(ctx, &a2a.GetTaskRequest{ID: "unknown"}); !errors.Is(err, a2a.ErrTaskNotFound) {

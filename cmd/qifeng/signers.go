@@ -1,0 +1,106 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/hsmpool/pkcs11"
+	"github.com/qifeng-gateway/qifeng/hsmpool/sdf"
+	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
+	"github.com/qifeng-gateway/qifeng/internal/config"
+)
+
+// An openedSigner is a configured key, ready to sign.
+type openedSigner struct {
+	hsmpool.Signer
+	sessions int // 0 in software
+	close    func()
+}
+
+func openSigner(key config.SigningKey, options hsmpool.PoolOptions) (*openedSigner, error) {
+	if key.Software != nil {
+		signer, err := hsmpool.Software(key.Software)
+		return &openedSigner{Signer: signer, close: func() {}}, err
+	}
+	var members []hsmpool.Member
+	sessions := 0
+	for _, device := range key.Devices {
+		member, err := loadDriver(device)
+		if err != nil {
+			return nil, fmt.Errorf("device %s: %w", device.Name, err)
+		}
+		members, sessions = append(members, member), sessions+device.Sessions
+	}
+	options.SkipVerify = key.SkipVerify
+	pool, err := hsmpool.OpenPool(key.Public, options, members...)
+	if err != nil {
+		return nil, err
+	}
+	return &openedSigner{pool, sessions, pool.Close}, nil
+}
+
+func loadDriver(device config.Device) (member hsmpool.Member, err error) {
+	member = hsmpool.Member{Name: device.Name, Sessions: device.Sessions, Timeout: device.Timeout}
+	if device.PKCS11 != nil {
+		member.Form = device.PKCS11.Dialect.Form
+		member.Device, err = pkcs11.Load(*device.PKCS11)
+	} else {
+		member.Form = sdf.Form()
+		member.Device, err = sdf.Load(*device.SDF)
+	}
+	return member, err
+}
+
+func isSimulated(device config.Device) bool {
+	if device.PKCS11 != nil {
+		return simulator.IsLibrary(device.PKCS11.Module)
+	}
+	return simulator.IsLibrary(device.SDF.Library)
+}
+
+func warnIfSimulated(key config.SigningKey, log *slog.Logger) {
+	for _, device := range key.Devices {
+		if isSimulated(device) {
+			log.Warn("this device is simulated, and does not protect its key", "device", device.Name)
+		}
+	}
+}
+
+// openBatcher also opens the keys whose time is yet to come, so that a mistake
+// shows now and not at the rotation.
+func openBatcher(signing config.Signing, log *slog.Logger) (batcher *hsmpool.Batcher, closeAll func(), err error) {
+	var closers []func() // signers first, so that no batch waits for a lost device
+	closeOpened := func() {
+		for _, closeOne := range closers {
+			closeOne()
+		}
+	}
+	defer func() {
+		if err != nil {
+			closeOpened()
+		}
+	}()
+
+	options := hsmpool.Options{BatchSize: signing.BatchSize, MaxRate: signing.MaxRate}
+	var schedule []hsmpool.ScheduledSigner
+	for _, key := range signing.Keys {
+		if !key.NotAfter.IsZero() && key.NotAfter.Before(time.Now()) {
+			continue
+		}
+		warnIfSimulated(key.SigningKey, log)
+		signer, err := openSigner(key.SigningKey, hsmpool.PoolOptions{Patience: signing.OutageTimeout, Logger: log})
+		if err != nil {
+			return nil, nil, err
+		}
+		closers = append(closers, signer.close)
+		schedule = append(schedule, hsmpool.ScheduledSigner{Signer: signer, Validity: key.Validity})
+		options.InFlight = max(options.InFlight, signer.sessions)
+	}
+	if batcher, err = hsmpool.NewBatcher(options, schedule...); err != nil {
+		return nil, nil, err
+	}
+	closers = append(closers, batcher.Close)
+	return batcher, closeOpened, batcher.Ready()
+}

@@ -1,0 +1,32 @@
+package hsmpool
+
+import "errors"
+
+// A driver wraps one of these to say what a failure calls for. Any other error
+// costs only the session.
+var (
+	// ErrDeviceLost takes the device out until it passes its self-test again.
+	ErrDeviceLost = errors.New("the device is out of reach")
+	// ErrSessionLimit makes the pool get by with fewer sessions.
+	ErrSessionLimit = errors.New("the device has no room for a session")
+	// ErrPIN takes the device out for good, since another try could lock it.
+	ErrPIN = errors.New("the PIN is refused, and is not tried again")
+)
+
+// A Device is a driver's handle on one key in one HSM. Any call may block for
+// ever: the pool frees the caller, and may go on to make other calls.
+type Device interface {
+	// Connect finds the device. It is called again after a failure, with or
+	// without a Disconnect between.
+	Connect() error
+	OpenSession() (Session, error)
+	// Disconnect is called only when no session is open and no call is outstanding.
+	Disconnect()
+}
+
+// A Session is used by one call at a time.
+type Session interface {
+	// Sign returns the device's output for its input, both as its Form says.
+	Sign(input []byte) ([]byte, error)
+	Close()
+}

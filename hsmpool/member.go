@@ -1,0 +1,159 @@
+package hsmpool
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+)
+
+const (
+	slowCallFactor = 5 // of the timeout, for connecting and logging in
+	// spareCalls may hang on top of one for each session. Then the device gets
+	// no more until some return, so it holds at most twice its sessions in
+	// threads, and these.
+	spareCalls = 8
+	hangsInRow = 2 // take a device out
+	// How long the pool keeps to fewer sessions, once the device had no room.
+	shrinkTime = 30 * time.Second
+)
+
+var (
+	errHung       = errors.New("the device did not answer in time")
+	errNotStarted = errors.New("the device has not been tested")
+)
+
+// A member is a device's sessions and health.
+type member struct {
+	Member
+	pool *Pool
+	log  *slog.Logger
+	wake chan struct{} // the supervisor's
+
+	// Guarded by pool.mu.
+	fault      error     // why it is out; nil while healthy
+	idle       []Session // oldest first, so that none goes stale
+	spoilt     []Session // for the supervisor to close
+	busy       int
+	stuck      int // calls past their deadline, each holding a thread
+	hangs      int // since the last success
+	lastSigned time.Time
+	growAfter  time.Time
+}
+
+func newMember(p *Pool, m Member) *member {
+	m.Timeout = cmp.Or(m.Timeout, 2*time.Second)
+	return &member{Member: m, pool: p, log: p.options.Logger.With("device", m.Name), wake: make(chan struct{}, 1), fault: errNotStarted}
+}
+
+func (m *member) locked(f func()) {
+	m.pool.mu.Lock()
+	defer m.pool.mu.Unlock()
+	f()
+}
+
+func (m *member) mayCall() bool   { return m.stuck < m.Sessions+spareCalls }
+func (m *member) available() bool { return m.fault == nil && len(m.idle) > 0 && m.mayCall() }
+
+// take needs the lock, and an available member.
+func (m *member) take() Session {
+	session := m.idle[0]
+	m.idle = m.idle[1:]
+	m.busy++
+	return session
+}
+
+// release takes back a session, and acts on how its call went.
+func (m *member) release(session Session, err error) {
+	m.pool.mu.Lock()
+	defer m.pool.mu.Unlock()
+	m.busy--
+	m.pool.changed.Broadcast()
+	if err == nil {
+		m.idle, m.hangs, m.lastSigned = append(m.idle, session), 0, time.Now()
+		return
+	}
+
+	if errors.Is(err, errHung) {
+		m.hangs++ // the session is closed if its call ever returns
+	} else {
+		m.spoilt = append(m.spoilt, session)
+	}
+	switch {
+	case errors.Is(err, ErrDeviceLost), errors.Is(err, ErrPIN), errors.Is(err, errWrongSignature), m.hangs >= hangsInRow:
+		m.fail(err)
+	case errors.Is(err, ErrSessionLimit):
+		m.growAfter = time.Now().Add(shrinkTime)
+	}
+	m.log.Debug("a call failed", "error", err)
+	m.nudge()
+}
+
+// fail stops new calls. It needs the lock.
+func (m *member) fail(err error) {
+	if m.fault == nil {
+		m.pool.lastHealthy = time.Now()
+		m.pool.changed.Broadcast()
+	}
+	if m.fault == nil || errors.Is(err, ErrPIN) {
+		m.fault = err
+	}
+}
+
+func (m *member) nudge() {
+	select {
+	case m.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (m *member) sign(session Session, message []byte) (envelope.Signature, error) {
+	key := m.pool.key
+	signature, err := within(m, m.Timeout, func() (envelope.Signature, error) {
+		return m.Form.sign(session, key, message)
+	}, func(envelope.Signature) { session.Close() })
+	if err == nil && !m.pool.options.SkipVerify && !key.Verify(message, signature) {
+		err = errWrongSignature
+	}
+	return signature, err
+}
+
+// within makes a device call under a deadline. A call into C cannot be
+// interrupted, so a late one is left to finish, and then to tidy up.
+func within[T any](m *member, timeout time.Duration, call func() (T, error), tidy func(T)) (T, error) {
+	type result struct {
+		value T
+		err   error
+	}
+	done, abandoned := make(chan result), make(chan struct{})
+	go func() {
+		value, err := call()
+		select {
+		case done <- result{value, err}:
+		case <-abandoned:
+			tidy(value)
+			m.locked(func() { m.stuck-- })
+			m.pool.changed.Broadcast()
+			m.nudge()
+		}
+	}()
+	timer := time.NewTimer(timeout)
+	defer timer.Stop()
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-timer.C:
+		m.locked(func() { m.stuck++ })
+		close(abandoned)
+		return *new(T), fmt.Errorf("%w (%s)", errHung, timeout)
+	}
+}
+
+// slowly makes a call that returns no session.
+func (m *member) slowly(call func() error) error {
+	_, err := within(m, slowCallFactor*m.Timeout, func() (struct{}, error) { return struct{}{}, call() }, func(struct{}) {})
+	return err
+}

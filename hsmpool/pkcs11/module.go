@@ -1,0 +1,129 @@
+//go:build cgo
+
+package pkcs11
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	p11 "github.com/miekg/pkcs11"
+
+	"github.com/qifeng-gateway/qifeng/hsmpool"
+)
+
+// A module is a loaded library. Initialising and finalising act on the whole
+// process, so all devices in it share one.
+type module struct {
+	*p11.Ctx
+	path string
+	// A module may give a dropped session's handle to a new one, which the old
+	// one must then neither use nor close.
+	owners sync.Map // of *session, by handle
+
+	mu    sync.Mutex
+	users map[any]bool
+	ours  bool // we initialised it, rather than other code in this process
+}
+
+var (
+	modulesMu sync.Mutex
+	modules   = map[string]*module{} // never unloaded: a hung call may still be inside
+)
+
+func loadModule(path string) (*module, error) {
+	path, err := filepath.Abs(path)
+	if err == nil {
+		path, err = filepath.EvalSymlinks(path)
+	}
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, fmt.Errorf("the PKCS#11 module is missing: %w", err)
+	} else if err != nil {
+		return nil, err
+	}
+	modulesMu.Lock()
+	defer modulesMu.Unlock()
+	if modules[path] == nil {
+		ctx := p11.New(path)
+		if ctx == nil {
+			return nil, fmt.Errorf("%s is not a PKCS#11 module for this machine, or lacks a library that it needs (try ldd)", path)
+		}
+		modules[path] = &module{Ctx: ctx, path: path, users: map[any]bool{}}
+	}
+	return modules[path], nil
+}
+
+func (m *module) attach(user any) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	err := m.Initialize()
+	if err != nil && !is(err, p11.CKR_CRYPTOKI_ALREADY_INITIALIZED) {
+		return classify("initialising the module", err)
+	}
+	m.users[user], m.ours = true, m.ours || err == nil
+	return nil
+}
+
+// detach finalises the module with its last user, so that the next starts afresh.
+func (m *module) detach(user any) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if delete(m.users, user); len(m.users) == 0 && m.ours {
+		_ = m.Finalize()
+		m.ours = false
+	}
+}
+
+func (m *module) tokens() (tokens []Token, err error) {
+	slots, err := m.GetSlotList(true)
+	if err != nil {
+		return nil, classify("listing slots", err)
+	}
+	for _, slot := range slots {
+		// Another token's trouble must not hide this one.
+		if info, err := m.GetTokenInfo(slot); err == nil && info.Flags&p11.CKF_TOKEN_INITIALIZED != 0 {
+			tokens = append(tokens, Token{Slot: slot, Label: info.Label, Manufacturer: info.ManufacturerID, Model: info.Model})
+		}
+	}
+	return tokens, nil
+}
+
+// findSlot goes by label, since slot numbers change when a device comes back.
+func (m *module) findSlot(label string) (uint, error) {
+	tokens, err := m.tokens()
+	if err != nil {
+		return 0, err
+	}
+	var slots []uint
+	var labels []string
+	for _, token := range tokens {
+		if labels = append(labels, token.Label); token.Label == label {
+			slots = append(slots, token.Slot)
+		}
+	}
+	switch len(slots) {
+	case 0:
+		return 0, fmt.Errorf("%w: no token is labelled %q; present are %q", hsmpool.ErrDeviceLost, label, labels)
+	case 1:
+		return slots[0], nil
+	}
+	return 0, fmt.Errorf("%d tokens are labelled %q", len(slots), label)
+}
+
+// findObjects returns the objects of a class that have the given attributes.
+func (m *module) findObjects(session p11.SessionHandle, class uint, having ...*p11.Attribute) (objects []p11.ObjectHandle, err error) {
+	const most = 1024
+	if err := m.FindObjectsInit(session, append(having, p11.NewAttribute(p11.CKA_CLASS, class))); err != nil {
+		return nil, classify("searching for keys", err)
+	}
+	for err == nil && len(objects) < most {
+		var found []p11.ObjectHandle
+		if found, _, err = m.FindObjects(session, 64); len(found) == 0 {
+			break
+		}
+		objects = append(objects, found...)
+	}
+	return objects, classify("searching for keys", errors.Join(err, m.FindObjectsFinal(session)))
+}

@@ -1,0 +1,178 @@
+package hsmpool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+)
+
+// A Member is one device of a Pool. All of a pool's hold the same key.
+type Member struct {
+	Name   string
+	Device Device
+	Form   Form
+	// Sessions is how many calls the device gets at once.
+	Sessions int
+	// Timeout is the deadline of a signature, 2 s by default. Connecting and
+	// logging in get five times as long.
+	Timeout time.Duration
+}
+
+// PoolOptions tune a Pool. A zero field takes its default.
+type PoolOptions struct {
+	// Patience is how long Sign waits for a device to come back, 10 s by default.
+	Patience time.Duration
+	// SkipVerify uses signatures without verifying each in software first.
+	SkipVerify bool
+	Logger     *slog.Logger
+}
+
+// A Pool is a Signer over one or more devices. It sends each message to the
+// least busy, fails over, and brings devices back without a restart.
+type Pool struct {
+	key         *envelope.PublicKey
+	options     PoolOptions
+	members     []*member
+	stop        context.CancelFunc
+	supervisors sync.WaitGroup
+
+	mu          sync.Mutex // also guards the members
+	changed     sync.Cond
+	lastHealthy time.Time // when a member was last taken out
+	closed      bool
+}
+
+// OpenPool self-tests every device against key, and opens its sessions. A
+// device that fails stops the start, unless it is merely out of reach and
+// another is healthy.
+func OpenPool(key *envelope.PublicKey, options PoolOptions, members ...Member) (*Pool, error) {
+	options.Patience, options.Logger = cmp.Or(options.Patience, 10*time.Second), cmp.Or(options.Logger, slog.Default())
+	ctx, stop := context.WithCancel(context.Background())
+	p := &Pool{key: key, options: options, stop: stop}
+	p.changed.L = &p.mu
+	for _, m := range members {
+		if m.Sessions < 1 || m.Form.Input != Digest && m.Form.Input != Message || m.Form.Output != Raw && m.Form.Output != DER {
+			stop()
+			return nil, fmt.Errorf("device %s needs sessions, an input and an output", m.Name)
+		}
+		p.members = append(p.members, newMember(p, m))
+	}
+
+	unreachable := ErrUnavailable
+	for _, m := range p.members {
+		err := m.bringUp()
+		if err == nil {
+			err = m.fill(ctx)
+		}
+		if err != nil && !errors.Is(err, ErrDeviceLost) && !errors.Is(err, errHung) {
+			m.takeOut()
+			p.Close()
+			return nil, fmt.Errorf("device %s: %w", m.Name, err)
+		} else if err != nil {
+			m.takeOut()
+			unreachable = fmt.Errorf("%w; device %s: %w", unreachable, m.Name, err)
+		}
+		p.supervisors.Go(func() { m.supervise(ctx, err) })
+	}
+	if p.Ready() != nil {
+		p.Close()
+		return nil, unreachable
+	}
+	return p, nil
+}
+
+// Close fails the calls that are waiting, and lets go of the devices.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	p.closed = true
+	p.changed.Broadcast()
+	p.mu.Unlock()
+	p.stop()
+	p.supervisors.Wait()
+}
+
+// Key implements Signer.
+func (p *Pool) Key() *envelope.PublicKey { return p.key }
+
+var errNoDevice = fmt.Errorf("%w: no device is healthy", ErrUnavailable)
+
+// Ready implements Signer.
+func (p *Pool) Ready() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed || !p.anyHealthy() {
+		return errNoDevice
+	}
+	return nil
+}
+
+func (p *Pool) anyHealthy() bool {
+	return slices.ContainsFunc(p.members, func(m *member) bool { return m.fault == nil })
+}
+
+// Sign implements Signer. Signing twice does no harm, so a failed message is
+// tried again, elsewhere if it can be.
+func (p *Pool) Sign(message []byte) (envelope.Signature, error) {
+	var failed *member
+	deadline := time.Now().Add(p.options.Patience)
+	for {
+		m, session, err := p.acquire(failed, deadline)
+		if err != nil {
+			return envelope.Signature{}, err
+		}
+		signature, err := m.sign(session, message)
+		if m.release(session, err); err == nil {
+			return signature, nil
+		}
+		if failed == nil { // patience starts now, however long that first call hung
+			deadline = time.Now().Add(p.options.Patience)
+		}
+		failed = m
+	}
+}
+
+func (p *Pool) acquire(failed *member, deadline time.Time) (*member, Session, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for {
+		// Messages that come late in an outage do not prolong it.
+		if outageEnd := p.lastHealthy.Add(p.options.Patience); !p.anyHealthy() && outageEnd.Before(deadline) {
+			deadline = outageEnd
+		}
+		wait := time.Until(deadline)
+		if p.closed || wait <= 0 {
+			return nil, nil, fmt.Errorf("%w: no device signed within %s", ErrUnavailable, p.options.Patience)
+		}
+		if m := p.leastBusy(failed); m != nil {
+			return m, m.take(), nil
+		}
+		alarm := time.AfterFunc(wait, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.changed.Broadcast()
+		})
+		p.changed.Wait()
+		alarm.Stop()
+	}
+}
+
+func (p *Pool) leastBusy(failed *member) (best *member) {
+	var least float64
+	for _, m := range p.members {
+		load := float64(m.busy+m.stuck) / float64(m.Sessions)
+		if m == failed || m.hangs > 0 { // a last resort
+			load += 100
+		}
+		if m.available() && (best == nil || load < least) {
+			best, least = m, load
+		}
+	}
+	return best
+}

@@ -1,0 +1,143 @@
+// Package simulator is a simulated HSM, because no installable module signs
+// SM2. It protects nothing: the key is in this process's memory.
+//
+// Like a network HSM it has two parts. A shared library offers PKCS#11 and SDF
+// to any program, and forwards each call to a server, which makes real SM2
+// signatures at a set speed and fails on request.
+package simulator
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/emmansun/gmsm/sm2"
+)
+
+// The names by which the one key is found.
+const (
+	TokenLabel = "simulated"
+	KeyLabel   = "seal"
+	KeyIndex   = 1
+)
+
+// Settings describe a device. Key and PIN are required.
+type Settings struct {
+	Key *sm2.PrivateKey
+	PIN string
+	// PINTries wrong PINs in a row lock the device. The default is 3.
+	PINTries int
+
+	// Latency is the time of one signature. TPS, if not zero, caps their rate.
+	Latency time.Duration
+	TPS     int
+	// MaxSessions, if not zero, is shared by all clients.
+	MaxSessions int
+
+	// KeyType and Mechanisms are the PKCS#11 dialect, by default Sansec's.
+	KeyType    uint
+	Mechanisms []Mechanism
+	// FieldWidth is SDF's: 32, or by default 64.
+	FieldWidth int
+}
+
+// Stats are what a device has seen.
+type Stats struct {
+	Signatures, Logins, WrongPINs int
+	// Sessions and Calls are those open and in progress now.
+	Sessions, Calls int
+	// FinalisedUnderCall counts clients that let go while a call of theirs was in progress.
+	FinalisedUnderCall int
+}
+
+// A Device is a running simulated HSM.
+type Device struct {
+	settings Settings
+	dir      string
+	listener net.Listener
+	closing  chan struct{}
+	serving  sync.WaitGroup
+
+	mu        sync.Mutex
+	thawed    sync.Cond
+	clients   map[uint64]*client
+	faults    map[Fault]bool
+	slot      uint64
+	lastID    uint64
+	wrongPINs int // in a row
+	nextStart time.Time
+	stats     Stats
+}
+
+// The files in a device's folder.
+const (
+	LibraryName = "libqifeng-simulated.so"
+	SocketName  = "device.sock"
+)
+
+// Start builds the library in dir, and serves it until Close.
+func Start(dir string, settings Settings) (*Device, error) {
+	settings.PINTries = cmp.Or(settings.PINTries, 3)
+	settings.KeyType = cmp.Or(settings.KeyType, 0x80000004)
+	settings.FieldWidth = cmp.Or(settings.FieldWidth, 64)
+	if settings.Mechanisms == nil {
+		settings.Mechanisms = sansecMechanisms
+	}
+	if settings.Key == nil || settings.PIN == "" || settings.FieldWidth != 32 && settings.FieldWidth != 64 ||
+		min(settings.PINTries, settings.TPS, settings.MaxSessions) < 0 || settings.Latency < 0 {
+		return nil, errors.New("a simulated device needs a key, a PIN, a field width of 32 or 64, and no negative setting")
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	d := &Device{settings: settings, dir: dir, closing: make(chan struct{}), clients: map[uint64]*client{}, faults: map[Fault]bool{}}
+	d.thawed.L, d.lastID = &d.mu, uint64(time.Now().UnixNano()) // no ID of an earlier server comes again
+	if err := build(dir); err != nil {
+		return nil, err
+	}
+	if d.listener, err = listen(filepath.Join(dir, SocketName)); err != nil {
+		return nil, err
+	}
+	d.serving.Go(d.accept)
+	return d, nil
+}
+
+func listen(path string) (net.Listener, error) {
+	const longestPath = 103
+	if len(path) > longestPath {
+		return nil, fmt.Errorf("%s is too long for a socket; choose a folder with a shorter path", path)
+	}
+	if conn, err := net.Dial("unix", path); err == nil {
+		return nil, errors.Join(fmt.Errorf("a simulated device is serving %s already", path), conn.Close())
+	}
+	_ = os.Remove(path) // left by a server that was killed
+	return net.Listen("unix", path)
+}
+
+// Library returns the path to give a driver, or any PKCS#11 or SDF program.
+func (d *Device) Library() string { return filepath.Join(d.dir, LibraryName) }
+
+// Stats returns the counts so far.
+func (d *Device) Stats() Stats {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	stats := d.stats
+	stats.Sessions = d.sessionCount()
+	return stats
+}
+
+// Close cuts every client off, as a power cut would.
+func (d *Device) Close() {
+	close(d.closing)
+	_ = d.listener.Close()
+	d.mu.Lock()
+	d.thawed.Broadcast()
+	d.mu.Unlock()
+	d.serving.Wait()
+}

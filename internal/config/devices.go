@@ -1,0 +1,183 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/goccy/go-yaml/ast"
+
+	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/hsmpool/pkcs11"
+	"github.com/qifeng-gateway/qifeng/hsmpool/sdf"
+	"github.com/qifeng-gateway/qifeng/internal/textfile"
+)
+
+// The sessions of a device, by default and at most.
+const (
+	DefaultSessions = 32
+	MaxSessions     = 1024
+)
+
+// A Device is one HSM, reached through PKCS#11 or else SDF.
+type Device struct {
+	Name     string
+	Sessions int
+	Timeout  time.Duration
+	PIN      PINSource
+	PKCS11   *pkcs11.Config
+	SDF      *sdf.Config
+}
+
+// A PINSource is a file or an environment variable. A PIN never stands in a
+// config or on a command line.
+type PINSource struct {
+	File string `yaml:"pin_file"`
+	Env  string `yaml:"pin_env"`
+}
+
+// Read returns the PIN, without the line ends that an editor adds. Those would
+// cost a try.
+func (s PINSource) Read() (string, error) {
+	text, where := os.Getenv(s.Env), "the environment variable "+s.Env
+	if (s.File == "") == (s.Env == "") {
+		return "", errors.New("the PIN must come from either a file or an environment variable")
+	} else if s.File != "" {
+		var err error
+		if text, err = textfile.Read(s.File); err != nil {
+			return "", err
+		}
+		where = s.File
+	}
+	pin := strings.Trim(text, "\r\n")
+	switch {
+	case strings.TrimSpace(pin) == "":
+		return "", fmt.Errorf("%s is empty or not set", where)
+	case strings.ContainsAny(pin, "\r\n\x00") || strings.TrimSpace(pin) != pin:
+		return "", fmt.Errorf("%s must hold only the PIN: one line, with no space around it", where)
+	}
+	return pin, nil
+}
+
+type deviceEntry struct {
+	Name     string       `yaml:"name"`
+	Sessions *int         `yaml:"sessions"`
+	Timeout  Duration     `yaml:"timeout"`
+	PIN      PINSource    `yaml:",inline"`
+	PKCS11   *pkcs11Entry `yaml:"pkcs11"`
+	SDF      *struct {
+		Library  string  `yaml:"library"`
+		KeyIndex *number `yaml:"key_index"`
+	} `yaml:"sdf"`
+}
+
+type pkcs11Entry struct {
+	Module    string         `yaml:"module"`
+	Token     label          `yaml:"token"`
+	Key       label          `yaml:"key"`
+	Preset    string         `yaml:"preset"`
+	Mechanism *number        `yaml:"mechanism"`
+	KeyType   *number        `yaml:"key_type"`
+	Input     hsmpool.Input  `yaml:"input"`
+	Output    hsmpool.Output `yaml:"output"`
+}
+
+// A label is taken as written, even if it looks like a number, such as 007.
+type label string
+
+func (l *label) UnmarshalYAML(node ast.Node) error {
+	return scalar(node, "a label", func(text string) bool {
+		if *l = label(text); node.Type() != ast.StringType {
+			*l = label(node.GetToken().Value)
+		}
+		return true
+	})
+}
+
+// A number is decimal, or hex as in a vendor's header.
+type number uint32
+
+func (n *number) UnmarshalYAML(node ast.Node) error {
+	return scalar(node, "a 32-bit number, such as 1 or 0x80008105", func(text string) bool {
+		parsed, err := strconv.ParseUint(text, 0, 32)
+		*n = number(parsed)
+		return err == nil
+	})
+}
+
+func (d *document) device(key string, entry deviceEntry, defaultName string) Device {
+	device := Device{Name: cmp.Or(entry.Name, defaultName), Sessions: *cmp.Or(entry.Sessions, new(DefaultSessions)), Timeout: entry.Timeout.Duration, PIN: entry.PIN}
+	d.require(device.Sessions >= 1 && device.Sessions <= MaxSessions, key+".sessions", "must be from 1 to %d", MaxSessions)
+	pinKey := key + ".pin_env"
+	if entry.PIN.Env == "" {
+		pinKey = key + ".pin_file"
+	}
+	if entry.PIN.File != "" {
+		device.PIN.File = d.resolve(entry.PIN.File)
+	}
+	pin, err := device.PIN.Read()
+	d.check(pinKey, err)
+
+	switch p, s := entry.PKCS11, entry.SDF; {
+	case (p == nil) == (s == nil):
+		d.failf(key, "needs either pkcs11 or sdf")
+	case p != nil:
+		d.require(p.Module != "" && p.Token != "" && p.Key != "", key+".pkcs11", "needs module, token and key")
+		device.PKCS11 = &pkcs11.Config{Module: d.resolve(p.Module), Token: string(p.Token), Key: string(p.Key), PIN: pin, Dialect: d.dialect(key+".pkcs11", p)}
+	case d.require(s.Library != "" && s.KeyIndex != nil, key+".sdf", "needs library and key_index"):
+		device.SDF = &sdf.Config{Library: d.resolve(s.Library), KeyIndex: uint32(*s.KeyIndex), Password: pin}
+	}
+	return device
+}
+
+// dialect starts from the preset, and lets each of its parts be replaced.
+func (d *document) dialect(key string, entry *pkcs11Entry) pkcs11.Dialect {
+	presets := pkcs11.Presets()
+	dialect, known := presets[entry.Preset]
+	if !known && (entry.Preset != "" || entry.Mechanism == nil || entry.KeyType == nil) {
+		d.failf(key+".preset", "must be one of %s; or give mechanism, key_type, input and output", strings.Join(slices.Sorted(maps.Keys(presets)), ", "))
+		return dialect
+	}
+	if entry.Mechanism != nil {
+		dialect.Mechanism = uint(*entry.Mechanism)
+	}
+	if entry.KeyType != nil {
+		dialect.KeyType = uint(*entry.KeyType)
+	}
+	dialect.Input, dialect.Output = cmp.Or(entry.Input, dialect.Input), cmp.Or(entry.Output, dialect.Output)
+	d.require(dialect.Input == hsmpool.Digest || dialect.Input == hsmpool.Message, key+".input", "must be digest or message")
+	d.require(dialect.Output == hsmpool.Raw || dialect.Output == hsmpool.DER, key+".output", "must be raw or der")
+	return dialect
+}
+
+// KeyYAML returns the entry of signing.keys for a key in this device, indented to fit there.
+func (d Device) KeyYAML(publicKeyPath string) string {
+	lines := []string{fmt.Sprintf("- public_key: %q", publicKeyPath), "  devices:", fmt.Sprintf("    - sessions: %d", d.Sessions)}
+	add := func(format string, args ...any) { lines = append(lines, "      "+fmt.Sprintf(format, args...)) }
+	if d.PIN.File != "" {
+		add("pin_file: %q", d.PIN.File)
+	} else {
+		add("pin_env: %q", d.PIN.Env)
+	}
+	if p := d.PKCS11; p != nil {
+		add("pkcs11:")
+		add("  module: %q", p.Module)
+		add("  token: %q", p.Token)
+		add("  key: %q", p.Key)
+		add("  mechanism: %#x", p.Dialect.Mechanism)
+		add("  key_type: %#x", p.Dialect.KeyType)
+		add("  input: %s", p.Dialect.Input)
+		add("  output: %s", p.Dialect.Output)
+	} else {
+		add("sdf:")
+		add("  library: %q", d.SDF.Library)
+		add("  key_index: %d", d.SDF.KeyIndex)
+	}
+	return "    " + strings.Join(lines, "\n    ") + "\n"
+}
