@@ -49,7 +49,7 @@ func (b *batch) add(req request) {
 	b.chainHashes, b.waiting = append(b.chainHashes, req.chainHash), append(b.waiting, req.done)
 }
 
-// seal answers every request, with err if there is one, and empties the batch.
+// seal answers every request, with err if there is one.
 func (b *batch) seal(signer Signer, err error) {
 	var signature envelope.Signature
 	if err == nil {
@@ -65,6 +65,12 @@ func (b *batch) seal(signer Signer, err error) {
 		b.record = b.tree.AppendSeal(b.record[:0], leaf, signature)
 		done(b.record, nil)
 	}
+}
+
+// reset empties the batch, and returns the size that it had.
+func (b *batch) reset() int {
+	size := len(b.waiting)
 	clear(b.waiting)
 	b.chainHashes, b.waiting = b.chainHashes[:0], b.waiting[:0]
+	return size
 }

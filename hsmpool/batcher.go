@@ -26,11 +26,11 @@ type Options struct {
 	MaxRate int
 }
 
-// After a batch of busyBatch seals or more, the next one gathers for a quarter
-// of the signer's latest time, within these bounds. Under load that saves
-// signatures and wake-ups; a lone seal never waits.
+// While busySeals or more are with the signer, the next batch gathers for a
+// quarter of the signer's latest time, within these bounds. Under load that
+// saves signatures and wake-ups; a lone seal never waits.
 const (
-	busyBatch        = 3
+	busySeals        = 3
 	minPace, maxPace = time.Millisecond, 5 * time.Millisecond
 )
 
@@ -50,6 +50,7 @@ type Batcher struct {
 	work       sync.Cond
 	queue      ring
 	gathering  bool
+	signing    int       // seals in the workers' batches
 	pacedTill  time.Time // binds only a batch that is not full
 	cappedTill time.Time
 	closed     bool
@@ -151,6 +152,7 @@ func (b *Batcher) run() {
 func (b *Batcher) gather(batch *batch, timer *time.Timer) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.signing -= batch.reset()
 	for b.gathering || b.queue.len == 0 {
 		if b.closed {
 			return false
@@ -173,7 +175,7 @@ func (b *Batcher) gather(batch *batch, timer *time.Timer) bool {
 		batch.add(b.queue.pop())
 	}
 	now := time.Now()
-	if size >= busyBatch {
+	if b.signing += size; b.signing >= busySeals {
 		b.pacedTill = now.Add(min(max(batch.signingTook/4, minPace), maxPace))
 	}
 	b.cappedTill = now.Add(max(b.cappedTill.Sub(now), -timerSlack) + b.interval)

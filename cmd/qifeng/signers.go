@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"log/slog"
+	"os"
+	"runtime"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
@@ -97,6 +99,11 @@ func openBatcher(signing config.Signing, log *slog.Logger) (batcher *hsmpool.Bat
 		closers = append(closers, signer.close)
 		schedule = append(schedule, hsmpool.ScheduledSigner{Signer: signer, Validity: key.Validity})
 		options.InFlight = max(options.InFlight, signer.sessions)
+	}
+	if options.InFlight > 0 && os.Getenv("GOMAXPROCS") == "" {
+		// A call into a driver keeps its scheduler slot until the runtime notices
+		// that it is blocked. Without a spare slot, a CPU idles meanwhile.
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 	}
 	if batcher, err = hsmpool.NewBatcher(options, schedule...); err != nil {
 		return nil, nil, err
