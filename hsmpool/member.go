@@ -83,7 +83,9 @@ func (m *member) release(session Session, err error) {
 		m.spoilt = append(m.spoilt, session)
 	}
 	switch {
-	case errors.Is(err, ErrDeviceLost), errors.Is(err, ErrPIN), errors.Is(err, errWrongSignature), m.hangs >= hangsInRow:
+	case errors.Is(err, ErrDeviceLost), errors.Is(err, ErrPIN), errors.Is(err, errWrongSignature):
+		m.fail(err)
+	case m.hangs >= hangsInRow, m.hangs > 0 && len(m.idle)+m.busy == 0:
 		m.fail(err)
 	case errors.Is(err, ErrSessionLimit):
 		m.growAfter = time.Now().Add(shrinkTime)

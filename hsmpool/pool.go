@@ -122,7 +122,10 @@ func (p *Pool) anyHealthy() bool {
 func (p *Pool) Sign(message []byte) (envelope.Signature, error) {
 	var failed *member
 	deadline := time.Now().Add(p.options.Patience)
-	for {
+	for failures := 0; ; failures++ {
+		if failures > 1 { // a device may pass its self-test and still refuse this message
+			time.Sleep(min(time.Duration(failures)*time.Millisecond, firstRetry))
+		}
 		m, session, err := p.acquire(failed, deadline)
 		if err != nil {
 			return envelope.Signature{}, err

@@ -227,13 +227,16 @@ func TestTokensLastTryIsLeftAlone(t *testing.T) {
 	d := simulate(t, driver, simulator.Settings{})
 	for i := range 5 {
 		d.Member.Device, _ = driver(d.Library(), fmt.Sprint("guess ", i))
-		if _, err := open(t, hsmpool.PoolOptions{}, d); !errors.Is(err, hsmpool.ErrPIN) {
+		if _, err := open(t, hsmpool.PoolOptions{}, d); err == nil || strings.Contains(err.Error(), "one try left") != (i >= 2) {
 			t.Errorf("got %v", err)
 		}
 	}
-	if d.Stats().WrongPINs != 2 {
-		t.Errorf("got %+v", d.Stats())
+	d.Member.Device, _ = driver(d.Library(), testkit.PIN)
+	if _, err := open(t, hsmpool.PoolOptions{}, d); err == nil || d.Stats().WrongPINs != 2 {
+		t.Errorf("got %v and %+v", err, d.Stats())
 	}
+	d.Inject(simulator.Recover)
+	mustOpen(t, d)
 }
 
 func TestPoolShrinksToTheSessionLimit(t *testing.T) {
@@ -253,6 +256,23 @@ func TestIdleDeviceIsKnownToBeGoneAndPatienceEnds(t *testing.T) {
 		testkit.Eventually(t, "the loss is noticed", func() bool { return pool.Ready() != nil })
 		if err := sign(pool); !errors.Is(err, hsmpool.ErrUnavailable) {
 			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestTwoKeysInOneLibraryRecover(t *testing.T) {
+	bothDrivers(t, func(t *testing.T, driver driver) {
+		first := simulate(t, driver, simulator.Settings{})
+		second := *first
+		second.Member.Device, _ = driver(first.Library(), testkit.PIN)
+		pools := []*hsmpool.Pool{mustOpen(t, first), mustOpen(t, &second)}
+		for _, fault := range []simulator.Fault{simulator.Vanish, simulator.Hang} {
+			first.Inject(fault)
+			testkit.Eventually(t, "both notice", func() bool { return pools[0].Ready() != nil && pools[1].Ready() != nil })
+			first.Inject(simulator.Recover)
+			if err := errors.Join(sign(pools[0]), sign(pools[1])); err != nil {
+				t.Errorf("after %s: %v", fault, err)
+			}
 		}
 	})
 }

@@ -17,9 +17,16 @@ import (
 // SelfTest has a session sign, and verifies the result in software. If that
 // fails, the error says what the device seems to do instead.
 func (f Form) SelfTest(session Session, key *envelope.PublicKey) error {
-	// A domain of its own, so that the signature is good for nothing. 32 bytes,
-	// so that a device which wants a digest signs it too, and shows its hand.
-	message := []byte("QIFENG-SELF-TEST-v1\n" + rand.Text())[:32]
+	// A domain of its own, so that the signature is good for nothing.
+	message := []byte("QIFENG-SELF-TEST-v1\n" + strings.Repeat(rand.Text(), 6))
+	// A device that wants a digest signs 32 bytes too, and so shows its hand.
+	if err := f.test(session, key, message[:32]); err != nil || f.Input == Digest {
+		return err
+	}
+	return f.test(session, key, message) // as long as a statement
+}
+
+func (f Form) test(session Session, key *envelope.PublicKey, message []byte) error {
 	input := f.input(key, message)
 	output, err := session.Sign(input)
 	if err != nil {

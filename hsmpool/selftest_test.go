@@ -2,6 +2,7 @@ package hsmpool_test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"os/exec"
@@ -75,6 +76,10 @@ func expectDiagnosis(t *testing.T, session sessionFunc, says string) {
 
 func TestGarbledOutputIsNamed(t *testing.T) {
 	expectDiagnosis(t, func([]byte) ([]byte, error) { return []byte{0x30, 0x7f, 0x02}, nil }, "3 bytes are neither")
+}
+
+func TestDeviceThatSignsOnlyShortMessagesFails(t *testing.T) {
+	expectDiagnosis(t, func(input []byte) ([]byte, error) { return bankKey.SignWithSM2(rand.Reader, nil, input[:32]) }, "does not verify")
 }
 
 func TestOpenSSLsEmptyUserIDIsNamed(t *testing.T) {

@@ -31,7 +31,7 @@ func (m *member) supervise(ctx context.Context, err error) {
 		}
 		if err.Error() != reported {
 			reported = err.Error()
-			m.log.Error("the device is out", "error", err)
+			m.report(err)
 		}
 		if errors.Is(err, ErrPIN) {
 			return
@@ -49,9 +49,19 @@ func (m *member) supervise(ctx context.Context, err error) {
 	}
 }
 
+func (m *member) report(err error) {
+	log := m.log
+	m.locked(func() {
+		if m.stuck > 0 {
+			log = log.With("hung_calls", m.stuck, "hint", "its library cannot be reset until they return; if they never do, restart")
+		}
+	})
+	log.Error("the device is out", "error", err)
+}
+
 // bringUp makes the device healthy, with one tested session.
-func (m *member) bringUp() error {
-	if err := m.checkThreads(); err != nil {
+func (m *member) bringUp() (err error) {
+	if m.locked(func() { err = m.checkThreads() }); err != nil {
 		return err
 	}
 	if err := m.slowly(m.Device.Connect); err != nil {
@@ -65,13 +75,12 @@ func (m *member) bringUp() error {
 	return nil
 }
 
-func (m *member) checkThreads() (err error) {
-	m.locked(func() {
-		if !m.mayCall() {
-			err = fmt.Errorf("%w: waiting for some of %d hung calls to return", errHung, m.stuck)
-		}
-	})
-	return err
+// checkThreads needs the lock.
+func (m *member) checkThreads() error {
+	if m.mayCall() {
+		return nil
+	}
+	return fmt.Errorf("%w: waiting for some of %d hung calls to return", errHung, m.stuck)
 }
 
 // addSession self-tests each new session. So after any failure, the session's
@@ -125,13 +134,13 @@ func (m *member) fill(ctx context.Context) error {
 		var open int
 		var shrunk bool
 		m.locked(func() {
-			if fault = m.fault; fault == nil && m.mayCall() {
+			if fault = cmp.Or(m.fault, m.checkThreads()); fault == nil {
 				spoilt, m.spoilt = m.spoilt, nil
 			}
 			open, shrunk = len(m.idle)+m.busy, time.Now().Before(m.growAfter)
 		})
-		if err := cmp.Or(fault, m.checkThreads()); err != nil {
-			return err
+		if fault != nil {
+			return fault
 		}
 		if err := m.closeAll(spoilt); err != nil || open >= m.Sessions || shrunk && open > 0 {
 			return err
@@ -156,6 +165,9 @@ func (m *member) probe() {
 	})
 	if session != nil {
 		_, err := within(m, m.Timeout, func() (Session, error) { return session, m.Form.SelfTest(session, m.pool.key) }, Session.Close)
+		if errors.Is(err, errHung) { // nothing else is signing that could vouch for it
+			m.locked(func() { m.fail(err) })
+		}
 		m.release(session, err)
 	}
 }

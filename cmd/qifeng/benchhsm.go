@@ -89,6 +89,9 @@ func (c *benchHSMCommand) chooseKey(options *bench.HSMOptions) (key config.Signi
 		return key, nil, err
 	}
 	for _, scheduled := range cfg.Signing.Keys {
+		if scheduled.Expired() {
+			continue
+		}
 		if key = scheduled.SigningKey; key.Software != nil && c.Device == "" {
 			options.Device = "A software key, and no device"
 			return key, func() {}, nil

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
-	"time"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/hsmpool/pkcs11"
@@ -88,7 +87,7 @@ func openBatcher(signing config.Signing, log *slog.Logger) (batcher *hsmpool.Bat
 	options := hsmpool.Options{BatchSize: signing.BatchSize, MaxRate: signing.MaxRate}
 	var schedule []hsmpool.ScheduledSigner
 	for _, key := range signing.Keys {
-		if !key.NotAfter.IsZero() && key.NotAfter.Before(time.Now()) {
+		if key.Expired() {
 			continue
 		}
 		warnIfSimulated(key.SigningKey, log)

@@ -3,6 +3,7 @@
 package pkcs11
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -10,7 +11,7 @@ import (
 	p11 "github.com/miekg/pkcs11"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
-	"github.com/qifeng-gateway/qifeng/hsmpool/internal/pin"
+	"github.com/qifeng-gateway/qifeng/hsmpool/internal/driver"
 )
 
 type device struct {
@@ -40,7 +41,9 @@ func (d *device) Connect() error {
 		return err
 	}
 	slot, err := d.module.findSlot(d.config.Token)
-	d.slot.Store(uint64(slot))
+	if err == nil {
+		d.slot.Store(uint64(slot))
+	}
 	return err
 }
 
@@ -85,6 +88,9 @@ func (s *session) sign(mechanism uint, key p11.ObjectHandle, input []byte) (outp
 	if err = s.module.SignInit(s.handle, []*p11.Mechanism{p11.NewMechanism(mechanism, nil)}, key); err == nil {
 		output, err = s.module.Sign(s.handle, input)
 	}
+	if err == nil {
+		s.module.users.Signed()
+	}
 	return output, classify("signing", err)
 }
 
@@ -121,10 +127,15 @@ func (s *session) findKey(stale *p11.ObjectHandle) (*p11.ObjectHandle, error) {
 }
 
 func (s *session) login() error {
-	return pin.Attempt{Library: s.module.path, Target: s.config.Token, PIN: s.config.PIN}.Make(func() error {
+	return driver.PIN{Library: s.module.path, Target: s.config.Token, Secret: s.config.PIN}.Present(func() error {
+		switch info, err := s.module.GetTokenInfo(uint(s.slot.Load())); {
+		case err != nil:
+			return classify("reading the token", err)
+		case info.Label != s.config.Token:
+			return fmt.Errorf("%w: its slot now holds the token %q", hsmpool.ErrDeviceLost, info.Label)
 		// This also stops a process that is restarted again and again with a wrong PIN.
-		if info, err := s.module.GetTokenInfo(uint(s.slot.Load())); err == nil && info.Flags&p11.CKF_USER_PIN_FINAL_TRY != 0 {
-			return fmt.Errorf("%w: the token has one try left; log in with the vendor's tool to reset its count", hsmpool.ErrPIN)
+		case info.Flags&p11.CKF_USER_PIN_FINAL_TRY != 0:
+			return errors.New("the token has one try left for its PIN; log in with the vendor's tool to reset the count")
 		}
 		return classifyLogin(s.module.Login(s.handle, p11.CKU_USER, s.config.PIN))
 	})

@@ -10,6 +10,7 @@ import (
 	p11 "github.com/miekg/pkcs11"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/hsmpool/internal/driver"
 )
 
 func is(err error, codes ...p11.Error) bool {
@@ -32,21 +33,23 @@ func classify(doing string, err error) error {
 		return fmt.Errorf("%w: %s: %w", hsmpool.ErrDeviceLost, doing, err)
 	case is(err, p11.CKR_SESSION_COUNT, p11.CKR_DEVICE_MEMORY):
 		return fmt.Errorf("%w: %s: %w", hsmpool.ErrSessionLimit, doing, err)
-	case is(err, p11.CKR_PIN_INCORRECT, p11.CKR_PIN_EXPIRED, p11.CKR_PIN_LOCKED, p11.CKR_PIN_INVALID, p11.CKR_PIN_LEN_RANGE):
-		return fmt.Errorf("%w: %s: %w", hsmpool.ErrPIN, doing, err)
 	case is(err, p11.CKR_MECHANISM_INVALID, p11.CKR_MECHANISM_PARAM_INVALID, p11.CKR_KEY_TYPE_INCONSISTENT):
 		return fmt.Errorf(`%s: the dialect does not fit this device; "qifeng hsm probe" finds one that does: %w`, doing, err)
 	}
 	return fmt.Errorf("%s: %w", doing, err)
 }
 
-// classifyLogin takes a vendor's own code for a refusal, to be safe.
+// classifyLogin takes every answer for a refusal, unless it shows that the PIN
+// was not judged: not all modules say CKR_PIN_INCORRECT.
 func classifyLogin(err error) error {
-	if code, ok := errors.AsType[p11.Error](err); ok && code >= p11.CKR_VENDOR_DEFINED {
-		return fmt.Errorf("%w: logging in: %w", hsmpool.ErrPIN, err)
-	}
-	if is(err, p11.CKR_USER_ALREADY_LOGGED_IN) {
+	switch {
+	case err == nil, is(err, p11.CKR_USER_ALREADY_LOGGED_IN):
 		return nil
+	case is(err, p11.CKR_SESSION_HANDLE_INVALID, p11.CKR_SESSION_CLOSED, p11.CKR_OPERATION_ACTIVE, p11.CKR_DEVICE_MEMORY,
+		p11.CKR_DEVICE_REMOVED, p11.CKR_TOKEN_NOT_PRESENT, p11.CKR_CRYPTOKI_NOT_INITIALIZED):
+		return classify("logging in", err)
+	case is(err, p11.CKR_DEVICE_ERROR, p11.CKR_GENERAL_ERROR):
+		return fmt.Errorf("%w (%w)", classify("logging in", err), driver.ErrUnclear)
 	}
-	return classify("logging in", err)
+	return fmt.Errorf("%w: logging in: %w", hsmpool.ErrPIN, err)
 }

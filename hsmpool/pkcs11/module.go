@@ -12,6 +12,7 @@ import (
 	p11 "github.com/miekg/pkcs11"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/hsmpool/internal/driver"
 )
 
 // A module is a loaded library. Initialising and finalising act on the whole
@@ -23,8 +24,7 @@ type module struct {
 	// one must then neither use nor close.
 	owners sync.Map // of *session, by handle
 
-	mu    sync.Mutex
-	users map[any]bool
+	users driver.Users
 	ours  bool // we initialised it, rather than other code in this process
 }
 
@@ -50,30 +50,31 @@ func loadModule(path string) (*module, error) {
 		if ctx == nil {
 			return nil, fmt.Errorf("%s is not a PKCS#11 module for this machine, or lacks a library that it needs (try ldd)", path)
 		}
-		modules[path] = &module{Ctx: ctx, path: path, users: map[any]bool{}}
+		modules[path] = &module{Ctx: ctx, path: path}
 	}
 	return modules[path], nil
 }
 
 func (m *module) attach(user any) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	err := m.Initialize()
-	if err != nil && !is(err, p11.CKR_CRYPTOKI_ALREADY_INITIALIZED) {
-		return classify("initialising the module", err)
-	}
-	m.users[user], m.ours = true, m.ours || err == nil
-	return nil
+	return m.users.Join(user, func(_, _ bool) error {
+		switch err := m.Initialize(); {
+		case err == nil:
+			m.ours = true
+		case !is(err, p11.CKR_CRYPTOKI_ALREADY_INITIALIZED): // a network module says so in many ways
+			return fmt.Errorf("%w: initialising the module: %w", hsmpool.ErrDeviceLost, err)
+		}
+		return nil
+	})
 }
 
 // detach finalises the module with its last user, so that the next starts afresh.
 func (m *module) detach(user any) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if delete(m.users, user); len(m.users) == 0 && m.ours {
-		_ = m.Finalize()
+	m.users.Leave(user, func() {
+		if m.ours {
+			_ = m.Finalize()
+		}
 		m.ours = false
-	}
+	})
 }
 
 func (m *module) tokens() (tokens []Token, err error) {

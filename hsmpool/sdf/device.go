@@ -12,7 +12,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
-	"github.com/qifeng-gateway/qifeng/hsmpool/internal/pin"
+	"github.com/qifeng-gateway/qifeng/hsmpool/internal/driver"
 )
 
 type device struct {
@@ -49,14 +49,8 @@ func Probe(config Config) (public *envelope.PublicKey, width int, err error) {
 	return s.public, s.width, Form().SelfTest(s, s.public)
 }
 
-func (d *device) Connect() error {
-	if result := d.library.attach(d); result != success {
-		return fmt.Errorf("%w: opening it: %w", hsmpool.ErrDeviceLost, result)
-	}
-	return nil
-}
-
-func (d *device) Disconnect() { d.library.detach(d) }
+func (d *device) Connect() error { return d.library.attach(d) }
+func (d *device) Disconnect()    { d.library.detach(d) }
 
 type session struct {
 	*device
@@ -109,7 +103,7 @@ func (s *session) narrow(fields []byte) []byte {
 // their own codes for a wrong password.
 func (s *session) getRight() error {
 	index := s.config.KeyIndex
-	return pin.Attempt{Library: s.library.path, Target: strconv.Itoa(int(index)), PIN: s.config.Password}.Make(func() error {
+	return driver.PIN{Library: s.library.path, Target: strconv.Itoa(int(index)), Secret: s.config.Password}.Present(func() error {
 		result := s.library.getRight(s.handle, index, s.config.Password)
 		if result == success || result == cannotOpenSession || result.deviceLost() {
 			return result.classify("presenting the password")
@@ -120,6 +114,9 @@ func (s *session) getRight() error {
 
 func (s *session) Sign(digest []byte) ([]byte, error) {
 	signature, result := s.library.sign(s.handle, s.config.KeyIndex, digest)
+	if result == success {
+		s.library.users.Signed()
+	}
 	return s.narrow(signature), result.classify("signing")
 }
 

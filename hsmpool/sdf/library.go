@@ -38,6 +38,9 @@ import (
 	"path/filepath"
 	"sync"
 	"unsafe"
+
+	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/hsmpool/internal/driver"
 )
 
 type handle = C.handle
@@ -53,7 +56,8 @@ type library struct {
 	// A device opens only once, and opening and closing sessions may not be thread-safe.
 	mu     sync.Mutex
 	device handle
-	users  map[any]bool
+
+	users driver.Users
 }
 
 var (
@@ -80,7 +84,7 @@ func loadLibrary(path string) (*library, error) {
 	if libraries[loaded] != nil {
 		return libraries[loaded], nil
 	}
-	l := &library{path: path, users: map[any]bool{}}
+	l := &library{path: path}
 	for name, fn := range map[string]*unsafe.Pointer{
 		"SDF_OpenDevice": &l.fn.openDevice, "SDF_CloseDevice": &l.fn.closeDevice,
 		"SDF_OpenSession": &l.fn.openSession, "SDF_CloseSession": &l.fn.closeSession,
@@ -97,28 +101,32 @@ func loadLibrary(path string) (*library, error) {
 	return l, nil
 }
 
-func (l *library) attach(user any) status {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.users) == 0 {
-		var device handle
-		if result := status(C.open_device(l.fn.openDevice, &device)); result != success {
-			return result
+// attach opens the device for its first user. For one that could not let go,
+// because of a hung call, it tries for a new handle beside the old.
+func (l *library) attach(user any) error {
+	return l.users.Join(user, func(first, again bool) error {
+		if !first && !again {
+			return nil
 		}
-		l.device = device
-	}
-	l.users[user] = true
-	return success
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		var device handle
+		if result := status(C.open_device(l.fn.openDevice, &device)); result == success {
+			l.device = device
+		} else if first {
+			return fmt.Errorf("%w: opening it: %w", hsmpool.ErrDeviceLost, result)
+		}
+		return nil
+	})
 }
 
 // detach closes the device with its last user, so that the next opens it afresh.
 func (l *library) detach(user any) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.users[user] && len(l.users) == 1 {
+	l.users.Leave(user, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
 		C.close_handle(l.fn.closeDevice, l.device)
-	}
-	delete(l.users, user)
+	})
 }
 
 func (l *library) openSession() (session handle, result status) {

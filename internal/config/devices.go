@@ -2,10 +2,8 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,7 +14,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/hsmpool/pkcs11"
 	"github.com/qifeng-gateway/qifeng/hsmpool/sdf"
-	"github.com/qifeng-gateway/qifeng/internal/textfile"
 )
 
 // The sessions of a device, by default and at most.
@@ -42,28 +39,8 @@ type PINSource struct {
 	Env  string `yaml:"pin_env"`
 }
 
-// Read returns the PIN, without the line ends that an editor adds. Those would
-// cost a try.
-func (s PINSource) Read() (string, error) {
-	text, where := os.Getenv(s.Env), "the environment variable "+s.Env
-	if (s.File == "") == (s.Env == "") {
-		return "", errors.New("the PIN must come from either a file or an environment variable")
-	} else if s.File != "" {
-		var err error
-		if text, err = textfile.Read(s.File); err != nil {
-			return "", err
-		}
-		where = s.File
-	}
-	pin := strings.Trim(text, "\r\n")
-	switch {
-	case strings.TrimSpace(pin) == "":
-		return "", fmt.Errorf("%s is empty or not set", where)
-	case strings.ContainsAny(pin, "\r\n\x00") || strings.TrimSpace(pin) != pin:
-		return "", fmt.Errorf("%s must hold only the PIN: one line, with no space around it", where)
-	}
-	return pin, nil
-}
+// Read returns the PIN.
+func (s PINSource) Read() (string, error) { return readSecret("PIN", s.File, s.Env) }
 
 type deviceEntry struct {
 	Name     string       `yaml:"name"`
@@ -114,15 +91,10 @@ func (n *number) UnmarshalYAML(node ast.Node) error {
 func (d *document) device(key string, entry deviceEntry, defaultName string) Device {
 	device := Device{Name: cmp.Or(entry.Name, defaultName), Sessions: *cmp.Or(entry.Sessions, new(DefaultSessions)), Timeout: entry.Timeout.Duration, PIN: entry.PIN}
 	d.require(device.Sessions >= 1 && device.Sessions <= MaxSessions, key+".sessions", "must be from 1 to %d", MaxSessions)
-	pinKey := key + ".pin_env"
-	if entry.PIN.Env == "" {
-		pinKey = key + ".pin_file"
-	}
 	if entry.PIN.File != "" {
 		device.PIN.File = d.resolve(entry.PIN.File)
 	}
-	pin, err := device.PIN.Read()
-	d.check(pinKey, err)
+	pin := d.secret(key+".pin", "PIN", entry.PIN.File, entry.PIN.Env)
 
 	switch p, s := entry.PKCS11, entry.SDF; {
 	case (p == nil) == (s == nil):
@@ -130,6 +102,11 @@ func (d *document) device(key string, entry deviceEntry, defaultName string) Dev
 	case p != nil:
 		d.require(p.Module != "" && p.Token != "" && p.Key != "", key+".pkcs11", "needs module, token and key")
 		device.PKCS11 = &pkcs11.Config{Module: d.resolve(p.Module), Token: string(p.Token), Key: string(p.Key), PIN: pin, Dialect: d.dialect(key+".pkcs11", p)}
+		// A token's login is shared, so a wrong PIN here would show only after a logout.
+		token := [2]string{device.PKCS11.Module, device.PKCS11.Token}
+		earlier, seen := d.tokenPINs[token]
+		d.require(!seen || earlier == pin, key, "has another PIN than an earlier entry for the same token")
+		d.tokenPINs[token] = pin
 	case d.require(s.Library != "" && s.KeyIndex != nil, key+".sdf", "needs library and key_index"):
 		device.SDF = &sdf.Config{Library: d.resolve(s.Library), KeyIndex: uint32(*s.KeyIndex), Password: pin}
 	}

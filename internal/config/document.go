@@ -22,6 +22,8 @@ type document struct {
 	path     string
 	places   []place // in the file's order
 	problems []error
+
+	tokenPINs map[[2]string]string // by module and label
 }
 
 // A place is where a key, such as "routes[1].kind", stands.
@@ -36,7 +38,7 @@ func load(path string, into any) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &document{path: path}
+	d := &document{path: path, tokenPINs: map[[2]string]string{}}
 	file, err := parser.ParseBytes([]byte(text), 0, parser.AllowDuplicateMapKey()) // index names the key
 	if err != nil {
 		return nil, d.explain(err)

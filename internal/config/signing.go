@@ -24,6 +24,9 @@ type ScheduledKey struct {
 	envelope.Validity
 }
 
+// Expired reports whether the key's time is over, so that its devices may be gone.
+func (k ScheduledKey) Expired() bool { return !k.NotAfter.IsZero() && k.NotAfter.Before(time.Now()) }
+
 // A SigningKey is either in software or in devices.
 type SigningKey struct {
 	Software crypto.Signer

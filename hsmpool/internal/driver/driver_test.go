@@ -1,0 +1,49 @@
+package driver
+
+import (
+	"errors"
+	"io"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/hsmpool"
+)
+
+func TestUnclearLoginsAreGivenUpAfterTwoInARow(t *testing.T) {
+	pin, tries := PIN{Library: t.TempDir()}, 0
+	for i, outcome := range []error{ErrUnclear, nil, ErrUnclear, io.EOF, ErrUnclear, nil} {
+		err := pin.Present(func() error { tries++; return outcome })
+		if errors.Is(err, hsmpool.ErrPIN) != (i >= 4) {
+			t.Errorf("login %d gave %v", i, err)
+		}
+	}
+	if tries != 5 {
+		t.Errorf("the PIN was presented %d times", tries)
+	}
+}
+
+func TestUsersThatFailInTurnsStillGetAReset(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var users Users
+		resets := 0
+		join := func(user string) error { return users.Join(user, func(bool, bool) error { return nil }) }
+		leave := func(user string) { users.Leave(user, func() { resets++ }) }
+		if err := errors.Join(join("a"), join("b")); err != nil {
+			t.Fatal(err)
+		}
+		leave("a")
+		time.AfterFunc(time.Second, users.Signed)
+		if err := join("a"); err != nil || resets != 0 {
+			t.Errorf("beside a healthy user: %v, after %d resets", err, resets)
+		}
+		leave("a")
+		if err := join("a"); !errors.Is(err, hsmpool.ErrDeviceLost) {
+			t.Errorf("beside a failing user: %v", err)
+		}
+		leave("b")
+		if err := join("a"); err != nil || resets != 1 {
+			t.Errorf("after both let go: %v, after %d resets", err, resets)
+		}
+	})
+}

@@ -1,0 +1,52 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/qifeng-gateway/qifeng/internal/textfile"
+)
+
+// readSecret drops the line ends that an editor adds, which could cost a device
+// a try. Its errors name neither the file nor the variable, since a common
+// mistake is to put the secret itself there.
+func readSecret(what, file, variable string) (string, error) {
+	text, where := os.Getenv(variable), "environment variable"
+	if (file == "") == (variable == "") {
+		return "", fmt.Errorf("the %s must come from either a file or an environment variable", what)
+	} else if file != "" {
+		var err error
+		if text, err = textfile.Read(file); err != nil {
+			if named, ok := errors.AsType[*fs.PathError](err); ok {
+				err = named.Err
+			}
+			return "", fmt.Errorf("the %s's file cannot be read: %w", what, err)
+		}
+		where = "file"
+	}
+	secret := strings.Trim(text, "\r\n")
+	switch {
+	case strings.TrimSpace(secret) == "":
+		return "", fmt.Errorf("the %s's %s is empty or not set", what, where)
+	case strings.ContainsAny(secret, "\r\n\x00") || strings.TrimSpace(secret) != secret:
+		return "", fmt.Errorf("the %s's %s must hold one line, with no space around it", what, where)
+	}
+	return secret, nil
+}
+
+// secret reads the one of stem_file and stem_env that is given.
+func (d *document) secret(stem, what, file, variable string) string {
+	key := stem + "_file"
+	if variable != "" {
+		key = stem + "_env"
+	}
+	if file != "" {
+		file = d.resolve(file)
+	}
+	secret, err := readSecret(what, file, variable)
+	d.check(key, err)
+	return secret
+}
