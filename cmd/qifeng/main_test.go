@@ -1,7 +1,6 @@
 package main
 
 import (
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -58,12 +57,6 @@ func (p *process) expectExit(t *testing.T, code int, says string) *process {
 	return p
 }
 
-func freeAddress() string {
-	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
-	defer func() { _ = listener.Close() }()
-	return listener.Addr().String()
-}
-
 // A setup is what init wrote, in front of a running upstream.
 type setup struct {
 	t                *testing.T
@@ -75,7 +68,7 @@ type setup struct {
 func initialise(t *testing.T, upstream http.Handler, flags ...string) *setup {
 	server := httptest.NewServer(upstream)
 	t.Cleanup(server.Close)
-	s := &setup{t: t, dir: filepath.Join(t.TempDir(), "set up"), upstream: server.URL, gateway: freeAddress(), adapter: freeAddress()}
+	s := &setup{t: t, dir: filepath.Join(t.TempDir(), "set up"), upstream: server.URL, gateway: testkit.FreeAddress(), adapter: testkit.FreeAddress()}
 	launch(t, append([]string{"init", s.dir, "--upstream", server.URL, "--listen", s.gateway, "--adapter-listen", s.adapter}, flags...)...).expectExit(t, 0, "")
 	s.partner = testkit.Must(config.LoadAdapter(s.path("adapter.yaml")))
 	return s

@@ -3,17 +3,20 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
+	"github.com/qifeng-gateway/qifeng/ledger/redisstore"
 	"github.com/qifeng-gateway/qifeng/proxy"
 )
 
 type serveCommand struct {
 	Config     string `short:"c" required:"" placeholder:"FILE" help:"The gateway.yaml."`
-	FirstStart bool   `help:"Vouch that this gateway never accepted a request. Without this, a missing state folder counts as lost, and requests are refused for one clock window."`
+	FirstStart bool   `help:"Vouch that this gateway never accepted a request. Without this, an empty store counts as lost, and requests are refused for one clock window."`
 }
 
 func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) error {
@@ -31,7 +34,7 @@ func (c *serveCommand) serve(ctx context.Context, cfg *config.Gateway, listen fu
 		return err
 	}
 	defer closeBatcher()
-	store, err := pebblestore.Open(cfg.StateDir, pebblestore.Options{Window: cfg.Limits.ClockWindow.Duration, FirstStart: c.FirstStart, Logger: log})
+	store, err := c.openStore(cfg, log)
 	if err != nil {
 		return err
 	}
@@ -42,4 +45,19 @@ func (c *serveCommand) serve(ctx context.Context, cfg *config.Gateway, listen fu
 	}
 	log.Info("gateway listening", "address", listener.Addr(), "apps", len(cfg.Apps), "routes", len(cfg.Routes))
 	return proxy.Serve(ctx, listener, cfg, batcher, store, log)
+}
+
+type store interface {
+	ledger.Nonces
+	io.Closer
+}
+
+func (c *serveCommand) openStore(cfg *config.Gateway, log *slog.Logger) (store, error) {
+	window := cfg.Limits.ClockWindow.Duration
+	if cfg.Redis == nil {
+		return pebblestore.Open(cfg.StateDir, pebblestore.Options{Window: window, FirstStart: c.FirstStart, Logger: log})
+	}
+	options := *cfg.Redis
+	options.Window, options.FirstStart, options.Logger = window, c.FirstStart, log
+	return redisstore.Open(options)
 }

@@ -111,7 +111,7 @@ func describe(t reflect.Type) string {
 	case reflect.Bool:
 		return "true or false"
 	case reflect.String:
-		return "text"
+		return "text; put it in quotes"
 	case reflect.Int, reflect.Uint32, reflect.Uint64:
 		return "a whole number"
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/ledger/redisstore"
 )
 
 // Gateway is a checked gateway.yaml, with its keys loaded.
@@ -15,6 +17,7 @@ type Gateway struct {
 	Listen      string
 	Authorities []string
 	StateDir    string
+	Redis       *redisstore.Options // in place of StateDir, unless nil
 	Signing     Signing
 	Apps        identity.Registry
 	Routes      call.Routes
@@ -59,6 +62,7 @@ type gatewayFile struct {
 	Listen      string       `yaml:"listen"`
 	Authorities []string     `yaml:"authorities"`
 	StateDir    string       `yaml:"state_dir"`
+	Redis       *redisEntry  `yaml:"redis"`
 	Signing     signingEntry `yaml:"signing"`
 	Apps        []appEntry   `yaml:"apps"`
 	Routes      []routeEntry `yaml:"routes"`
@@ -73,7 +77,7 @@ type appEntry struct {
 
 // LoadGateway reads a gateway's config, and reports all that is wrong with it.
 func LoadGateway(path string) (*Gateway, error) {
-	file := gatewayFile{StateDir: "state", Signing: defaultSigning, Limits: defaultLimits}
+	file := gatewayFile{Signing: defaultSigning, Limits: defaultLimits}
 	d, err := load(path, &file)
 	if err != nil {
 		return nil, err
@@ -83,11 +87,16 @@ func LoadGateway(path string) (*Gateway, error) {
 	g := &Gateway{
 		Listen:      file.Listen,
 		Authorities: d.authorities(file.Authorities, file.Listen),
-		StateDir:    d.resolve(file.StateDir),
+		StateDir:    d.resolve(cmp.Or(file.StateDir, "state")),
 		Signing:     d.signing(file.Signing),
 		Apps:        d.apps(file.Apps),
 		Routes:      d.routes(file.Routes),
 		Limits:      file.Limits,
+	}
+	if file.Redis != nil {
+		d.require(file.StateDir == "", "state_dir", "is not used with redis; leave one of them out")
+		g.Redis = d.redis(file.Redis)
+		g.Redis.AllowUnsafe = file.Dev
 	}
 	return g, d.err()
 }

@@ -1,0 +1,126 @@
+package testkit
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// FreeAddress returns a loopback address that nothing listens on.
+func FreeAddress() string {
+	listener := Must(net.Listen("tcp", "127.0.0.1:0"))
+	defer func() { _ = listener.Close() }()
+	return listener.Addr().String()
+}
+
+// FreePort returns the port of a FreeAddress.
+func FreePort() string { return strings.TrimPrefix(FreeAddress(), "127.0.0.1:") }
+
+// A Redis is a real redis-server process, which runs until the test ends.
+type Redis struct {
+	Address, Port string
+
+	t       testing.TB
+	args    []string
+	process *exec.Cmd
+}
+
+// Durable are the settings under which Redis loses nothing.
+const Durable = "appendonly yes\nappendfsync always"
+
+// GatewayUser is "gateway", with the password "the-password" and the rights that docs/ledger.md lists.
+const GatewayUser = "user gateway on >the-password ~qifeng:* +eval +zadd +zscore +zrem +zrangebyscore +zremrangebyscore " +
+	"+wait +info +config|get +role +ping +cluster|slots +cluster|shards"
+
+// StartRedis runs a server with these lines of config.
+func StartRedis(t testing.TB, config ...string) *Redis {
+	t.Helper()
+	_, err := exec.LookPath("redis-server")
+	Need(t, "Redis", err)
+	dir := t.TempDir()
+	r := &Redis{Port: FreePort(), t: t, args: []string{filepath.Join(dir, "redis.conf")}}
+	r.Address = "127.0.0.1:" + r.Port
+	text := fmt.Sprintf("bind 127.0.0.1\nport %s\ndir %q\nsave \"\"\nrepl-diskless-sync-delay 0\n%s\n", r.Port, dir, strings.Join(config, "\n"))
+	if err := os.WriteFile(r.args[0], []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if strings.Contains(text, "\nsentinel ") {
+		r.args = append(r.args, "--sentinel")
+	}
+	t.Cleanup(r.Kill)
+	r.Start()
+	return r
+}
+
+// Start starts it again after Kill, with the data that it left.
+func (r *Redis) Start() {
+	r.t.Helper()
+	r.process = exec.Command("redis-server", r.args...)
+	if err := r.process.Start(); err != nil {
+		r.t.Fatal(err)
+	}
+	r.Await("PONG", "ping")
+}
+
+// Kill is kill -9.
+func (r *Redis) Kill() {
+	_ = r.process.Process.Kill()
+	_ = r.process.Wait()
+}
+
+// CLI returns what redis-cli prints.
+func (r *Redis) CLI(args ...string) string {
+	output, _ := exec.Command("redis-cli", append([]string{"-h", "127.0.0.1", "-p", r.Port}, args...)...).CombinedOutput()
+	return string(output)
+}
+
+// Await repeats a command until its output has the text.
+func (r *Redis) Await(text string, command ...string) {
+	r.t.Helper()
+	Eventually(r.t, fmt.Sprint(command, " says ", text), func() bool { return strings.Contains(r.CLI(command...), text) })
+}
+
+// StartReplica runs a server that follows r, and waits until it has caught up.
+func (r *Redis) StartReplica(config ...string) *Redis {
+	r.t.Helper()
+	replica := StartRedis(r.t, append(config, "replicaof 127.0.0.1 "+r.Port)...)
+	replica.Await("master_link_status:up", "info")
+	r.awaitReplicas("publish ready now")
+	return replica
+}
+
+// awaitReplicas repeats a write until every replica confirms it. A replica shows
+// as online up to a second before it is sent any.
+func (r *Redis) awaitReplicas(write string) {
+	r.t.Helper()
+	Eventually(r.t, "the replicas confirm a write", func() bool {
+		replicas := strings.Count(r.CLI("info"), "state=")
+		command := exec.Command("redis-cli", "-h", "127.0.0.1", "-p", r.Port)
+		command.Stdin = strings.NewReader(fmt.Sprintf("%s\nwait %d 200\n", write, replicas))
+		output, _ := command.Output()
+		return replicas > 0 && strings.HasSuffix(string(output), fmt.Sprintf("\n%d\n", replicas))
+	})
+}
+
+// StartCluster runs three primaries, which come first, and a replica for each.
+func StartCluster(t testing.TB) (nodes []*Redis) {
+	t.Helper()
+	create := []string{"--cluster", "create"}
+	for range 6 {
+		nodes = append(nodes, StartRedis(t, Durable, GatewayUser, "cluster-enabled yes", "cluster-node-timeout 2000", "cluster-port "+FreePort()))
+		create = append(create, nodes[len(nodes)-1].Address)
+	}
+	if output := nodes[0].CLI(append(create, "--cluster-replicas", "1", "--cluster-yes")...); !strings.Contains(output, "All 16384 slots covered") {
+		t.Fatal(output)
+	}
+	for i, node := range nodes {
+		if node.Await("cluster_state:ok", "cluster", "info"); i < 3 {
+			node.awaitReplicas("flushall")
+		}
+	}
+	return nodes
+}

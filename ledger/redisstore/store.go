@@ -1,0 +1,162 @@
+// Package redisstore keeps the ledger in Redis or Valkey, for several gateways:
+// on one server, behind Sentinel, or in a cluster.
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/rueidis"
+)
+
+// Options configure a Store. Addresses and Window are required.
+type Options struct {
+	// Addresses are the server, some nodes of the cluster, or the sentinels.
+	Addresses []string
+	// SentinelMaster, if set, is the name under which the sentinels know the primary.
+	SentinelMaster     string
+	Account, Sentinels Account
+	TLS                *tls.Config
+	// Prefix starts every key. It is "qifeng" by default.
+	Prefix string
+	// Timeout bounds each call. It is 2 s by default.
+	Timeout time.Duration
+
+	// WaitForReplicas is how many replicas must confirm each write. For a
+	// failover to lose nothing, that is all of a primary's.
+	WaitForReplicas int
+	// AllowUnsafe tolerates settings under which Redis can lose a confirmed
+	// write. Every restart and failover then counts as a loss.
+	AllowUnsafe bool
+
+	// Window is how far a request's timestamp may be from the clock.
+	Window time.Duration
+	// FirstStart vouches that no request was ever accepted. Without it, missing
+	// data counts as lost.
+	FirstStart bool
+	// Logger defaults to slog's.
+	Logger *slog.Logger
+}
+
+// An Account is an ACL user, or with no Username, the default one.
+type Account struct {
+	Username, Password string
+}
+
+// upkeepInterval is how soon changed settings, and a loss in an unused shard, are noticed.
+const upkeepInterval = 2 * time.Second
+
+// A Store implements ledger.Nonces.
+type Store struct {
+	options Options
+	client  rueidis.Client
+	// risk says how Redis could lose a write, and points to nil if it cannot.
+	risk     atomic.Pointer[error]
+	reported atomic.Int64 // the latest horizon that was logged as a loss
+
+	open   context.Context // until Close
+	stop   context.CancelFunc
+	keeper sync.WaitGroup
+}
+
+// Open connects, and checks the servers' settings.
+func Open(options Options) (*Store, error) {
+	options.Prefix, options.Timeout = cmp.Or(options.Prefix, "qifeng"), cmp.Or(options.Timeout, 2*time.Second)
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	dialer := net.Dialer{Timeout: options.Timeout}
+	client, err := rueidis.NewClient(rueidis.ClientOption{
+		InitAddress: slices.Clone(options.Addresses),
+		Username:    options.Account.Username,
+		Password:    options.Account.Password,
+		TLSConfig:   options.TLS,
+		Dialer:      dialer,
+		Sentinel: rueidis.SentinelOption{
+			MasterSet: options.SentinelMaster, Username: options.Sentinels.Username, Password: options.Sentinels.Password,
+			TLSConfig: options.TLS, Dialer: dialer, TopologyRefreshInterval: upkeepInterval,
+		},
+		ClusterOption:    rueidis.ClusterOption{ShardsRefreshInterval: upkeepInterval},
+		ConnWriteTimeout: options.Timeout,
+		DisableRetry:     true, // a second try would meet its own nonce
+		DisableCache:     true,
+		// Each write that waits for replicas holds a connection.
+		BlockingPoolSize:    128,
+		RingScaleEachConn:   8,
+		ReadBufferEachConn:  16 << 10,
+		WriteBufferEachConn: 16 << 10,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("connecting to Redis: %w", err)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Store{options: options, client: client, open: ctx, stop: stop}
+	s.risk.Store(&errUnaudited)
+	if err := s.upkeep(ctx, options.FirstStart); err != nil {
+		return nil, errors.Join(fmt.Errorf("checking Redis: %w", err), s.Close())
+	}
+	s.keeper.Go(func() { s.keepUp(ctx) })
+	return s, nil
+}
+
+// Close makes later calls fail.
+func (s *Store) Close() error {
+	s.stop()
+	s.keeper.Wait()
+	s.client.Close()
+	return nil
+}
+
+func (s *Store) keepUp(ctx context.Context) {
+	for failing := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(upkeepInterval):
+		}
+		err := s.upkeep(ctx, false)
+		if err != nil && !failing && ctx.Err() == nil {
+			s.options.Logger.Error("Redis is failing", "error", err)
+		}
+		failing = err != nil
+	}
+}
+
+func (s *Store) upkeep(ctx context.Context, firstStart bool) error {
+	s.audit(ctx)
+	return s.sweep(ctx, time.Now(), firstStart)
+}
+
+// write runs a script on one key, and then waits for the replicas.
+func (s *Store) write(ctx context.Context, script, key string, args ...string) ([]int64, error) {
+	if s.open.Err() != nil { // a cluster client closes in the background
+		return nil, rueidis.ErrClosing
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
+	defer cancel()
+	eval := s.client.B().Eval().Script(script).Numkeys(1).Key(key).Arg(args...).Build()
+	wanted := int64(s.options.WaitForReplicas)
+	if wanted == 0 {
+		return s.client.Do(ctx, eval).AsIntSlice()
+	}
+	// WAIT covers only its own connection, so the script may not be redirected to another.
+	conn, release := s.client.Dedicate()
+	defer release()
+	results := conn.DoMulti(ctx, eval, conn.B().Wait().Numreplicas(wanted).Timeout(max(1, s.options.Timeout.Milliseconds()*3/4)).Build())
+	answer, scriptErr := results[0].AsIntSlice()
+	confirmed, waitErr := results[1].AsInt64()
+	if err := cmp.Or(scriptErr, waitErr); err != nil {
+		return nil, err
+	}
+	if confirmed < wanted {
+		return nil, fmt.Errorf("%d of %d replicas confirmed the write", confirmed, wanted)
+	}
+	return answer, nil
+}

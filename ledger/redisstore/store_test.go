@@ -1,0 +1,205 @@
+package redisstore
+
+import (
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/ledger"
+)
+
+const window = 5 * time.Minute
+
+var restricted = Account{"gateway", "the-password"}
+
+func tryOpen(t *testing.T, server *testkit.Redis, options Options) (*Store, error) {
+	options.Addresses, options.Window, options.FirstStart, options.Logger = []string{server.Address}, window, true, new(testkit.Log).Logger()
+	s, err := Open(options)
+	if err == nil {
+		t.Cleanup(func() { _ = s.Close() })
+	}
+	return s, err
+}
+
+func open(t *testing.T, server *testkit.Redis, options Options) *Store {
+	return testkit.Must(tryOpen(t, server, options))
+}
+
+// A request is dated as late as a gateway would accept, the hardest case after a loss.
+type request struct {
+	nonce [16]byte
+	at    int64
+}
+
+// fresh returns a request for each shard.
+func fresh() (requests []request) {
+	for shard := range byte(nonceShards) {
+		r := request{at: time.Now().Add(window).Unix()}
+		_, _ = rand.Read(r.nonce[:])
+		r.nonce[0] = shard
+		requests = append(requests, r)
+	}
+	return requests
+}
+
+// settle retries each request while Redis is out of reach, and requires one of the verdicts.
+func settle(t *testing.T, s *Store, requests []request, want ...error) {
+	t.Helper()
+	for _, r := range requests {
+		var err error
+		testkit.Eventually(t, "Redis gives a verdict", func() bool {
+			err = s.UseNonce(t.Context(), "a", r.nonce, r.at)
+			return slices.Contains(verdicts, err)
+		})
+		if !slices.Contains(want, err) {
+			t.Fatalf("shard %d: got %v, want %v", r.nonce[0], err, want)
+		}
+	}
+}
+
+// accepted waits until every shard takes new requests, and returns some that were taken.
+func accepted(t *testing.T, s *Store) (requests []request) {
+	t.Helper()
+	testkit.Eventually(t, "every shard takes new requests", func() bool {
+		requests = fresh()
+		return !slices.ContainsFunc(requests, func(r request) bool { return s.UseNonce(t.Context(), "a", r.nonce, r.at) != nil })
+	})
+	return requests
+}
+
+func TestUnsafeSettingsAreRefusedAtStartAndLater(t *testing.T) {
+	server := testkit.StartRedis(t, testkit.Durable)
+	s := open(t, server, Options{})
+	for _, change := range [][3]string{{"appendfsync", "everysec", "always"}, {"maxmemory-policy", "allkeys-lru", "noeviction"}, {"appendonly", "no", "yes"}} {
+		server.CLI("config", "set", change[0], change[1])
+		if _, err := tryOpen(t, server, Options{}); err == nil || !strings.Contains(err.Error(), change[0]+` is "`+change[1]) {
+			t.Errorf("got %v", err)
+		}
+		s.audit(t.Context())
+		if r := fresh()[0]; s.UseNonce(t.Context(), "a", r.nonce, r.at) == nil {
+			t.Errorf("an open store went on with %v", change[:2])
+		}
+		server.CLI("config", "set", change[0], change[2])
+		s.audit(t.Context())
+		accepted(t, s)
+	}
+	server.StartReplica()
+	if _, err := tryOpen(t, server, Options{}); err == nil || !strings.Contains(err.Error(), "1 replicas, and only 0") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestCrashOfADurableServerCostsNothing(t *testing.T) {
+	server := testkit.StartRedis(t, testkit.Durable)
+	s := open(t, server, Options{})
+	before := accepted(t, s)
+	server.Kill()
+	if r := fresh()[0]; s.UseNonce(t.Context(), "a", r.nonce, r.at) == nil {
+		t.Error("accepted a nonce with Redis down")
+	}
+	server.Start()
+	settle(t, s, before, ledger.ErrReplayed)
+	accepted(t, s)
+}
+
+func TestLossesLetNoOldRequestThrough(t *testing.T) {
+	// Each case returns what loses all that comes after it, but not all that came before.
+	for name, prepare := range map[string]func(*testkit.Redis) (lose func()){
+		"wipe": func(server *testkit.Redis) func() { return func() { server.CLI("flushall") } },
+		"restart from a snapshot": func(server *testkit.Redis) func() {
+			server.CLI("save")
+			return func() { server.Kill(); server.Start() }
+		},
+		"rollback by a stale replica": func(server *testkit.Redis) func() {
+			replica := server.StartReplica()
+			replica.CLI("replicaof", "no", "one")
+			return func() {
+				server.CLI("replicaof", "127.0.0.1", replica.Port)
+				server.Await("master_link_status:up", "info")
+				server.CLI("replicaof", "no", "one")
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := testkit.StartRedis(t)
+			server.StartReplica() // a first replica changes the replication ID
+			s := open(t, server, Options{AllowUnsafe: true})
+			lose := prepare(server)
+			lost := accepted(t, s)
+			lose()
+			settle(t, s, lost, ledger.ErrForgotten)
+		})
+	}
+}
+
+func TestWriteThatNoReplicaConfirmsFails(t *testing.T) {
+	server := testkit.StartRedis(t, testkit.Durable)
+	replica := server.StartReplica(testkit.Durable)
+	s := open(t, server, Options{WaitForReplicas: 1, Timeout: time.Second})
+	accepted(t, s)
+	replica.Kill()
+	r := fresh()[0]
+	if err := s.UseNonce(t.Context(), "a", r.nonce, r.at); err == nil || !strings.Contains(err.Error(), "0 of 1 replicas") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestSentinelFailover(t *testing.T) {
+	primary := testkit.StartRedis(t, testkit.Durable, testkit.GatewayUser)
+	replica := primary.StartReplica(testkit.Durable, testkit.GatewayUser)
+	sentinel := testkit.StartRedis(t, "sentinel monitor bank 127.0.0.1 "+primary.Port+" 1", "sentinel down-after-milliseconds bank 1500", "sentinel failover-timeout bank 3000")
+	sentinel.Await("master-link-status\nok", "sentinel", "replicas", "bank")
+	if _, err := tryOpen(t, sentinel, Options{SentinelMaster: "bank"}); err == nil || !strings.Contains(err.Error(), "a failover loses writes") {
+		t.Errorf("without waiting for the replica: %v", err)
+	}
+	s := open(t, sentinel, Options{SentinelMaster: "bank", WaitForReplicas: 1, Account: restricted})
+	before := accepted(t, s)
+
+	primary.Kill()
+	replica.Await("role:master", "info")
+	replica.StartReplica(testkit.Durable)
+	settle(t, s, before, ledger.ErrReplayed)
+	accepted(t, s)
+}
+
+func TestClusterFailover(t *testing.T) {
+	nodes := testkit.StartCluster(t)
+	s := open(t, nodes[1], Options{WaitForReplicas: 1, Account: restricted})
+	before := accepted(t, s)
+	if nodes[0].CLI("dbsize") == "0\n" {
+		t.Fatal("the node that is to fail holds no shard")
+	}
+
+	nodes[0].Kill()
+	testkit.Eventually(t, "a replica takes over", func() bool {
+		return slices.ContainsFunc(nodes[3:], func(node *testkit.Redis) bool { return strings.Contains(node.CLI("info"), "role:master") })
+	})
+	nodes[0].Start()
+	settle(t, s, before, ledger.ErrReplayed)
+	accepted(t, s)
+}
+
+func TestSweptNoncesStayRefusedWhenTheClockGoesBack(t *testing.T) {
+	server := testkit.StartRedis(t, testkit.Durable)
+	s := open(t, server, Options{})
+	swept := accepted(t, s)
+	if err := errors.Join(s.sweep(t.Context(), time.Now().Add(3*window), false), s.sweep(t.Context(), time.Now(), false)); err != nil {
+		t.Fatal(err)
+	}
+	settle(t, s, swept, ledger.ErrForgotten)
+	if left := server.CLI("zrange", "qifeng:nonces:0", "0", "-1"); left != "!format\n!horizon\n" {
+		t.Errorf("the shard holds %q", left)
+	}
+}
+
+func TestLaterFormatIsRefused(t *testing.T) {
+	server := testkit.StartRedis(t, testkit.Durable)
+	server.CLI("zadd", "qifeng:nonces:3", "-2", "!format")
+	if _, err := tryOpen(t, server, Options{}); err == nil || !strings.Contains(err.Error(), "format 2") {
+		t.Errorf("got %v", err)
+	}
+}
