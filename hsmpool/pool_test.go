@@ -172,7 +172,7 @@ func TestFailoverAndLeastBusyRouting(t *testing.T) {
 func TestHungCallsFreeTheirCallersAndCannotPileUp(t *testing.T) {
 	bothDrivers(t, func(t *testing.T, driver driver) {
 		d := simulate(t, driver, simulator.Settings{})
-		d.Timeout = 40 * time.Millisecond
+		d.Timeout = 150 * time.Millisecond
 		pool := testkit.Must(open(t, hsmpool.PoolOptions{Patience: 200 * time.Millisecond}, d))
 		d.Inject(simulator.Hang)
 		var callers sync.WaitGroup

@@ -40,6 +40,8 @@ type gateway struct {
 // Serve runs a gateway on listener until ctx ends. It then ends open streams
 // with the reason "unavailable", and gives other calls ten seconds to finish.
 func Serve(ctx context.Context, listener net.Listener, cfg *config.Gateway, batcher *hsmpool.Batcher, nonces ledger.Nonces, log *slog.Logger) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	g := &gateway{
 		limits: cfg.Limits,
 		verifier: admission.Verifier{

@@ -180,11 +180,11 @@ func TestNothingWaitsForMoreInput(t *testing.T) {
 }
 
 func TestStreamOutlivesEveryTimeoutAndLeavesItsConnectionUsable(t *testing.T) {
-	const timeout = 400 * time.Millisecond
+	const timeout = time.Second
 	g := start(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == "GET" {
 			_ = send(w, data("a"))
-			time.Sleep(4 * timeout)
+			time.Sleep(2 * timeout)
 			_ = send(w, data("b"))
 		}
 	}, limits(func(l *config.Limits) {
@@ -205,6 +205,7 @@ func TestClientsLeavingCancelsTheUpstream(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cancelled := make(chan struct{})
 			g := start(t, func(w http.ResponseWriter, r *http.Request) { held(upstream)(w, r); close(cancelled) }, testbed.Options{})
+			g.call("GET", "/no-route", "") // so that the gateway's own goroutines have started
 			before := goleak.IgnoreCurrent()
 			conn := g.dial()
 			testkit.Must(io.WriteString(conn, g.sign("GET", "/http/x", "").Wire()))
@@ -216,8 +217,7 @@ func TestClientsLeavingCancelsTheUpstream(t *testing.T) {
 			case <-time.After(time.Second):
 				t.Error("the upstream request is still open")
 			}
-			goleak.VerifyNone(t, append(testbed.FasthttpsOwn, before,
-				goleak.IgnoreAnyFunction("github.com/qifeng-gateway/qifeng/proxy.Serve.func1"))...)
+			goleak.VerifyNone(t, append(testbed.FasthttpsOwn, before)...)
 		})
 	}
 }

@@ -21,6 +21,7 @@ func TestMain(m *testing.M) {
 		main()
 	}
 	_ = os.Setenv(asCommand, "1")
+	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
 	os.Exit(m.Run())
 }
 

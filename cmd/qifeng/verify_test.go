@@ -5,20 +5,17 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 func TestVerify(t *testing.T) {
-	const first, second = "event: t\nid: 1\ndata: one\n\n", "data: two\ndata: lines\n\n"
+	// The first is too large to share a seal.
+	first, second := "event: t\nid: 1\ndata: "+strings.Repeat("1", 1<<20)+"\n\n", "data: two\ndata: lines\n\n"
 	s := initialise(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/event-stream")
-		_, _ = io.WriteString(w, first)
-		_ = http.NewResponseController(w).Flush()
-		time.Sleep(200 * time.Millisecond) // so that it has a seal of its own
-		_, _ = io.WriteString(w, second+r.URL.RawQuery)
+		_, _ = io.WriteString(w, first+second+r.URL.RawQuery)
 	}), "--encrypt")
 	s.serve()
 	request := testbed.Sign(s.partner, "GET", "/http/x", "")
@@ -49,7 +46,7 @@ func TestVerify(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := launch(t, append([]string{"verify", s.write("stream.sse", c.stream)}, c.flags...)...).expectExit(t, c.code, c.says)
 			if got := p.stdout.String(); got != c.printed {
-				t.Errorf("printed %q", got)
+				t.Errorf("printed %.80q", got)
 			}
 		})
 	}

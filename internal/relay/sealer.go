@@ -26,7 +26,14 @@ type Sealer struct {
 // Watch aborts the open streams, silent ones too, once the signer has been
 // unavailable for longer than Patience. It runs until ctx ends.
 func (s *Sealer) Watch(ctx context.Context) {
-	for lastReady := time.Now(); ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+	ticker := time.NewTicker(100 * time.Millisecond)
+	defer ticker.Stop()
+	for lastReady := time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
 		if err := s.Batcher.Ready(); !errors.Is(err, hsmpool.ErrUnavailable) {
 			lastReady = time.Now()
 		} else if time.Since(lastReady) > s.Patience {

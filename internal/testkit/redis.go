@@ -2,23 +2,12 @@ package testkit
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 )
-
-// FreeAddress returns a loopback address that nothing listens on.
-func FreeAddress() string {
-	listener := Must(net.Listen("tcp", "127.0.0.1:0"))
-	defer func() { _ = listener.Close() }()
-	return listener.Addr().String()
-}
-
-// FreePort returns the port of a FreeAddress.
-func FreePort() string { return strings.TrimPrefix(FreeAddress(), "127.0.0.1:") }
 
 // A Redis is a real redis-server process, which runs until the test ends.
 type Redis struct {

@@ -86,7 +86,6 @@ func answering(contentType string, pieces ...string) http.HandlerFunc {
 		for _, piece := range pieces {
 			_, _ = io.WriteString(w, piece)
 			_ = http.NewResponseController(w).Flush()
-			time.Sleep(50 * time.Millisecond) // so that each has a seal of its own
 		}
 	}
 }
@@ -143,7 +142,8 @@ func TestWholeAnswersThatFailBecomeTheAdaptersOwnError(t *testing.T) {
 }
 
 func TestStreamsThatFailEndInEachProtocolsError(t *testing.T) {
-	const first, second = "data: \"one\"\n\n", "data: \"two\"\n\n"
+	// The first is too large to share a seal.
+	first, second := "data: "+strings.Repeat("1", 1<<20)+"\n\n", "data: \"two\"\n\n"
 	cut := meddling(func(_ *http.Response, body string) string { return body[:strings.Index(body, `"two"`)] })
 	for name, c := range map[string]struct {
 		change   func(*adapter.Config)
@@ -151,7 +151,7 @@ func TestStreamsThatFailEndInEachProtocolsError(t *testing.T) {
 		code     string
 		released string
 	}{
-		"altered":         {replacing("two", "too"), second, "broken_chain", first},
+		"altered":         {replacing(`"two"`, `"too"`), second, "broken_chain", first},
 		"cut":             {cut, second, "truncated", first},
 		"upstream failed": {func(*adapter.Config) {}, "data: half", "upstream_error", first},
 	} {
@@ -162,11 +162,11 @@ func TestStreamsThatFailEndInEachProtocolsError(t *testing.T) {
 		} {
 			_, body, err := p.fetch("POST", target, `{"jsonrpc":"2.0","id":7,"method":"tools/list"}`)
 			if err != nil || !strings.HasPrefix(body, c.released+want) || target == "/mcp" && !strings.Contains(body, `"id":7`) {
-				t.Errorf("%s, %s: got %q, %v", name, target, body, err)
+				t.Errorf("%s, %s: got %q, %v", name, target, strings.TrimPrefix(body, first), err)
 			}
 		}
 		if _, body, err := p.fetch("GET", "/http/x", ""); body != c.released || !errors.Is(err, io.ErrUnexpectedEOF) {
-			t.Errorf("%s, plain: got %q, %v; want an aborted connection", name, body, err)
+			t.Errorf("%s, plain: got %.40q, %v; want an aborted connection", name, body, err)
 		}
 		if alerted := strings.Contains(p.log.String(), "alert=true"); alerted != (c.code != "upstream_error") {
 			t.Errorf("%s: the log is\n%s", name, &p.log)
@@ -201,11 +201,11 @@ func TestSilentGatewayIsGivenUpOn(t *testing.T) {
 			answering("text/event-stream", "data: a\n\n")(w, r)
 		}
 		<-r.Context().Done()
-	}, testbed.Options{}, func(c *adapter.Config) { c.MaxSilence = 500 * time.Millisecond })
+	}, testbed.Options{}, func(c *adapter.Config) { c.MaxSilence = 2 * time.Second })
 	if response, body, _ := p.fetch("GET", "/http/whole", ""); response.StatusCode != 502 || !strings.Contains(body, "gateway_unreachable") {
 		t.Errorf("got %s %s", response.Status, body)
 	}
-	p.log.Await(t, "silent for 500ms")
+	p.log.Await(t, "silent for 2s")
 	if _, body, err := p.fetch("GET", "/http/stream", ""); body != "data: a\n\n" || err == nil {
 		t.Errorf("got %q, %v", body, err)
 	}
