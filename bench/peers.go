@@ -137,8 +137,12 @@ func moveKeyToSimulator(ctx context.Context, qifeng, dir string) (*process, erro
 	if err := os.WriteFile(path, []byte(strings.Replace(string(text), "private_key: bank/sign.key.pem", key, 1)), 0o600); err != nil {
 		return nil, err
 	}
+	socket, err := simulator.Socket(dir)
+	if err != nil {
+		return nil, err
+	}
 	command := exec.Command(qifeng, "hsm", "simulate", dir, "--key", filepath.Join(dir, "bank/sign.key.pem"))
-	return launch(ctx, command, filepath.Join(dir, "device.log"), "unix", filepath.Join(dir, simulator.SocketName))
+	return launch(ctx, command, filepath.Join(dir, "device.log"), "unix", socket)
 }
 
 func freeAddress() (string, error) {

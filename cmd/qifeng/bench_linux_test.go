@@ -10,6 +10,12 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
+func TestBenchRelayBehindASimulatedHSM(t *testing.T) {
+	testkit.NeedCgo(t)
+	p := launch(t, "bench", "relay", "--relays=qifeng-simulated-hsm", "--workloads=paced", "--streams=2", "--duration=1s", "--encrypt")
+	p.expectExit(t, 0, "").stdout.Await(t, "paced  qifeng-simulated-hsm")
+}
+
 // This checks that the benchmark works. It says nothing about speed.
 func TestBenchRelay(t *testing.T) {
 	p := launch(t, "bench", "relay", "--json", "--streams=4", "--duration=1s").expectExit(t, 0, "[1/")

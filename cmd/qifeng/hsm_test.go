@@ -101,7 +101,7 @@ func (s *setup) status() int {
 func TestNoStreamFailsWhenOneOfTwoDevicesIsLost(t *testing.T) {
 	upstream := newTicker()
 	s := initialise(t, upstream)
-	a, b := s.simulate(testkit.ShortDir(t), "bank/sign.key.pem"), s.simulate(testkit.ShortDir(t), "bank/sign.key.pem", "--interface=sdf")
+	a, b := s.simulate(t.TempDir(), "bank/sign.key.pem"), s.simulate(t.TempDir(), "bank/sign.key.pem", "--interface=sdf")
 	s.sealWith(a, b)
 	gateway, _ := s.serve(), s.serveAdapter()
 	wait := s.follow(20)
@@ -125,7 +125,7 @@ func TestNoStreamFailsWhenOneOfTwoDevicesIsLost(t *testing.T) {
 func TestWithNoDeviceRequestsAreRefusedAndStreamsAborted(t *testing.T) {
 	upstream := newTicker()
 	s := initialise(t, upstream)
-	device := s.simulate(testkit.ShortDir(t), "bank/sign.key.pem")
+	device := s.simulate(t.TempDir(), "bank/sign.key.pem")
 	s.sealWith(device)
 	s.edit("gateway.yaml", "batch_size: 1024", "outage_timeout: 1s")
 	gateway := s.serve()
@@ -160,7 +160,7 @@ func TestKeyRotatesUnderAnOpenStream(t *testing.T) {
 	if err := keyfile.Generate(s.path("bank/next")); err != nil {
 		t.Fatal(err)
 	}
-	old, next := s.simulate(testkit.ShortDir(t), "bank/sign.key.pem"), s.simulate(testkit.ShortDir(t), "bank/next.key.pem")
+	old, next := s.simulate(t.TempDir(), "bank/sign.key.pem"), s.simulate(t.TempDir(), "bank/next.key.pem")
 	switchAt := time.Now().Add(5 * time.Second)
 	begins, ends := "not_before: "+switchAt.Format(time.RFC3339Nano), "not_after: "+switchAt.Add(time.Second).Format(time.RFC3339Nano)
 	s.edit("gateway.yaml", softwareKey, "    - public_key: bank/sign.pub.pem\n      "+ends+"\n      devices:\n"+old.devices()+
@@ -182,7 +182,7 @@ func TestKeyRotatesUnderAnOpenStream(t *testing.T) {
 
 func TestAdapterSignsWithADevice(t *testing.T) {
 	s := initialise(t, newTicker())
-	device := s.simulate(testkit.ShortDir(t), "partner/sign.key.pem", "--mechanism=0x80008100:message:der")
+	device := s.simulate(t.TempDir(), "partner/sign.key.pem", "--mechanism=0x80008100:message:der")
 	s.edit("adapter.yaml", "  private_key: partner/sign.key.pem\n", "  public_key: partner/sign.pub.pem\n  devices:\n"+device.devices())
 	s.serve()
 	adapter := s.serveAdapter()
@@ -200,7 +200,7 @@ func TestAdapterSignsWithADevice(t *testing.T) {
 
 func TestProbeFindsTheDialectThatServeNeeds(t *testing.T) {
 	s := initialise(t, newTicker())
-	device := s.simulate(testkit.ShortDir(t), "bank/sign.key.pem", "--pin-tries=4", "--key-type=0x80050002", "--field-width=32",
+	device := s.simulate(t.TempDir(), "bank/sign.key.pem", "--pin-tries=4", "--key-type=0x80050002", "--field-width=32",
 		"--mechanism=0x80000001:message-no-z:raw,0x80000002:message:padded-der,0x1041:ecdsa:raw")
 	library, pin := filepath.Join(device.dir, simulator.LibraryName), "--pin-file="+filepath.Join(device.dir, "pin")
 	original := string(testkit.Must(os.ReadFile(s.path("gateway.yaml"))))

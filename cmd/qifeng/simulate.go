@@ -33,7 +33,7 @@ type deviceSpeed struct {
 }
 
 type simulateCommand struct {
-	Dir         string `arg:"" help:"The folder for its library, socket, PIN and key. A later run reuses them."`
+	Dir         string `arg:"" help:"The folder for its library, PIN and key. A later run reuses them."`
 	Key         string `placeholder:"KEY.pem" help:"Hold this private key, in place of one of its own."`
 	Interface   string `default:"pkcs11" enum:"pkcs11,sdf" help:"Which config to print. The library offers both: ${enum}."`
 	deviceSpeed `embed:""`

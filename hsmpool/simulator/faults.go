@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -84,7 +83,11 @@ const opFault = "fault"
 
 // InjectAt makes a fault happen in the device that another process serves in dir.
 func InjectAt(dir string, fault Fault) error {
-	conn, err := net.Dial("unix", filepath.Join(dir, SocketName))
+	socket, err := Socket(dir)
+	if err != nil {
+		return err
+	}
+	conn, err := net.Dial("unix", socket)
 	if err != nil {
 		return fmt.Errorf("no simulated device is running in %s: %w", dir, err)
 	}

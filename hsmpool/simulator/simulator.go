@@ -11,12 +11,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 
 	"github.com/emmansun/gmsm/sm2"
+	"github.com/emmansun/gmsm/sm3"
 )
 
 // The names by which the one key is found.
@@ -74,11 +75,21 @@ type Device struct {
 	stats     Stats
 }
 
-// The files in a device's folder.
-const (
-	LibraryName = "libqifeng-simulated.so"
-	SocketName  = "device.sock"
-)
+// LibraryName is the library's file in a device's folder.
+const LibraryName = "libqifeng-simulated.so"
+
+// Socket returns the Unix address of the device in dir. It is an abstract one,
+// which no long path overflows and no killed server leaves behind.
+func Socket(dir string) (string, error) {
+	if runtime.GOOS != "linux" {
+		return "", errors.New("the simulated device needs Linux")
+	}
+	dir, err := filepath.Abs(dir)
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	return fmt.Sprintf("@qifeng-simulated-%x", sm3.Sum([]byte(dir))), err
+}
 
 // Start builds the library in dir, and serves it until Close.
 func Start(dir string, settings Settings) (*Device, error) {
@@ -98,26 +109,18 @@ func Start(dir string, settings Settings) (*Device, error) {
 	}
 	d := &Device{settings: settings, dir: dir, closing: make(chan struct{}), clients: map[uint64]*client{}, faults: map[Fault]bool{}}
 	d.thawed.L, d.lastID = &d.mu, uint64(time.Now().UnixNano()) // no ID of an earlier server comes again
-	if err := build(dir); err != nil {
+	socket, err := Socket(dir)
+	if err != nil {
 		return nil, err
 	}
-	if d.listener, err = listen(filepath.Join(dir, SocketName)); err != nil {
+	if err := build(dir, socket); err != nil {
 		return nil, err
+	}
+	if d.listener, err = net.Listen("unix", socket); err != nil {
+		return nil, fmt.Errorf("a simulated device seems to be running in %s already: %w", dir, err)
 	}
 	d.serving.Go(d.accept)
 	return d, nil
-}
-
-func listen(path string) (net.Listener, error) {
-	const longestPath = 103
-	if len(path) > longestPath {
-		return nil, fmt.Errorf("%s is too long for a socket; choose a folder with a shorter path", path)
-	}
-	if conn, err := net.Dial("unix", path); err == nil {
-		return nil, errors.Join(fmt.Errorf("a simulated device is serving %s already", path), conn.Close())
-	}
-	_ = os.Remove(path) // left by a server that was killed
-	return net.Listen("unix", path)
 }
 
 // Library returns the path to give a driver, or any PKCS#11 or SDF program.

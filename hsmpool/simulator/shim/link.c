@@ -1,7 +1,4 @@
-#define _GNU_SOURCE
-#include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,18 +13,12 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int idle[1024];
 static size_t idle_count;
 
-// The server's socket is in the library's own folder.
+// SOCKET_NAME comes from the compiler's command line. A leading zero makes it abstract.
 static int dial(void) {
-	Dl_info self;
-	const char *slash = dladdr(&lock, &self) ? strrchr(self.dli_fname, '/') : NULL;
-	if (!slash) return -1;
-	struct sockaddr_un address = {.sun_family = AF_UNIX};
-	snprintf(address.sun_path, sizeof address.sun_path, "%.*s/device.sock", (int)(slash - self.dli_fname), self.dli_fname);
-
-	int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+	struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = "\0" SOCKET_NAME};
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (fd < 0) return -1;
-	fcntl(fd, F_SETFD, FD_CLOEXEC);
-	if (connect(fd, (struct sockaddr *)&address, sizeof address) == 0) return fd;
+	if (connect(fd, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + sizeof SOCKET_NAME) == 0) return fd;
 	close(fd);
 	return -1;
 }
