@@ -47,6 +47,9 @@ func run(args []string) int {
 		kong.Description("Qifeng seals a bank's A2A, MCP and HTTP answers, so that partners can prove every event."),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(slog.New(slog.NewTextHandler(os.Stderr, nil))))
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
 	command, err := parser.Parse(args)
 	if err != nil {
 		err = exitError{exitUsage, fmt.Errorf("%w\nRun \"qifeng --help\" for usage", err)}

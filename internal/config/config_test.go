@@ -138,7 +138,7 @@ func TestDeviceAsPeopleWriteIt(t *testing.T) {
 		return strings.Replace(text, "private_key: bank/sign.key.pem", `{public_key: bank/sign.pub.pem, devices: [
         {pin_file: pin, pkcs11: {module: m.so, token: 007, key: "a b", preset: tass, mechanism: 0x8000ABCD, input: message}}]}`, 1)
 	})
-	if err := os.WriteFile(filepath.Join(filepath.Dir(path), "pin"), []byte(windows("12 34\n")), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(filepath.Dir(path), "pin"), []byte(windows("12 34\n  \n")), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	want := pkcs11.Config{Module: filepath.Join(filepath.Dir(path), "m.so"), Token: "007", Key: "a b", PIN: "12 34", Dialect: pkcs11.Presets()["tass"]}

@@ -5,14 +5,15 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/textfile"
 )
 
-// readSecret drops the line ends that an editor adds, which could cost a device
-// a try. Its errors name neither the file nor the variable, since a common
-// mistake is to put the secret itself there.
+// readSecret drops the line ends and blank lines that an editor adds, which
+// could cost a device a try. Its errors name neither the file nor the variable,
+// since a common mistake is to put the secret itself there.
 func readSecret(what, file, variable string) (string, error) {
 	text, where := os.Getenv(variable), "environment variable"
 	if (file == "") == (variable == "") {
@@ -27,14 +28,15 @@ func readSecret(what, file, variable string) (string, error) {
 		}
 		where = "file"
 	}
-	secret := strings.Trim(text, "\r\n")
+	lines := slices.DeleteFunc(strings.FieldsFunc(text, func(c rune) bool { return c == '\r' || c == '\n' }),
+		func(line string) bool { return strings.TrimSpace(line) == "" })
 	switch {
-	case strings.TrimSpace(secret) == "":
+	case len(lines) == 0:
 		return "", fmt.Errorf("the %s's %s is empty or not set", what, where)
-	case strings.ContainsAny(secret, "\r\n\x00") || strings.TrimSpace(secret) != secret:
+	case len(lines) > 1 || strings.ContainsRune(lines[0], 0) || strings.TrimSpace(lines[0]) != lines[0]:
 		return "", fmt.Errorf("the %s's %s must hold one line, with no space around it", what, where)
 	}
-	return secret, nil
+	return lines[0], nil
 }
 
 // secret reads the one of stem_file and stem_env that is given.
