@@ -16,7 +16,7 @@ import (
 
 type serveCommand struct {
 	Config     string `short:"c" required:"" placeholder:"FILE" help:"The gateway.yaml."`
-	FirstStart bool   `help:"Vouch that this gateway never accepted a request. Without this, an empty store counts as lost, and requests are refused for one clock window."`
+	FirstStart bool   `help:"Vouch that no gateway has ever accepted a request for this authority. Without this, an empty store counts as lost, and requests are refused for one clock window."`
 }
 
 func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) error {

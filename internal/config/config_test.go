@@ -73,6 +73,7 @@ func TestGatewayErrorsNameFileLineAndKey(t *testing.T) {
 		{"event: 16MiB", "event:", "limits.event: has no value"},
 		{"encrypt: false", "encrypt:", "routes[0].encrypt: has no value"},
 		{"bank/sign.key.pem", "bank/sign.pub.pem", "signing.keys[0].private_key: "},
+		{"bank/sign.key.pem", strings.Repeat("ab", 32), "signing.keys[0].private_key: no such file"},
 		{signingKey, "public_key: missing.pem", "apps[0].signing_keys[0].public_key: open "},
 		{signingKey, signingKey + "\n        not_after: 31/01/2027", `apps[0].signing_keys[0].not_after: "31/01/2027" is not a date`},
 		{signingKey, signingKey + "\n        not_before: 2027-02-01\n        not_after: 2027-01-31", "apps[0].signing_keys[0].not_after: is before"},

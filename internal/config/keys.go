@@ -49,6 +49,6 @@ func readKey[Key any](d *document, key, path string, read func(string) (*Key, er
 		return nil
 	}
 	loaded, err := read(d.resolve(path))
-	d.check(key, err)
+	d.checkKeyFile(key, path, err)
 	return loaded
 }

@@ -21,10 +21,7 @@ func readSecret(what, file, variable string) (string, error) {
 	} else if file != "" {
 		var err error
 		if text, err = textfile.Read(file); err != nil {
-			if named, ok := errors.AsType[*fs.PathError](err); ok {
-				err = named.Err
-			}
-			return "", fmt.Errorf("the %s's file cannot be read: %w", what, err)
+			return "", fmt.Errorf("the %s's file cannot be read: %w", what, withoutPath(err))
 		}
 		where = "file"
 	}
@@ -51,4 +48,20 @@ func (d *document) secret(stem, what, file, variable string) string {
 	secret, err := readSecret(what, file, variable)
 	d.check(key, err)
 	return secret
+}
+
+func withoutPath(err error) error {
+	if named, ok := errors.AsType[*fs.PathError](err); ok {
+		return named.Err
+	}
+	return err
+}
+
+// checkKeyFile is check for a file that may hold a private key. A value with no
+// dot in it may be the key itself, pasted in, and is not repeated.
+func (d *document) checkKeyFile(key, value string, err error) bool {
+	if !strings.Contains(value, ".") {
+		err = withoutPath(err)
+	}
+	return d.check(key, err)
 }

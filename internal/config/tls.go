@@ -3,7 +3,6 @@ package config
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 
 	"github.com/qifeng-gateway/qifeng/internal/textfile"
 )
@@ -28,7 +27,7 @@ func (d *document) clientTLS(key string, entry *tlsEntry) *tls.Config {
 	if d.require((entry.Certificate == "") == (entry.PrivateKey == ""), key, "needs both certificate and private_key, or neither") && entry.Certificate != "" {
 		certificate, certificateErr := textfile.Read(d.resolve(entry.Certificate))
 		private, privateErr := textfile.Read(d.resolve(entry.PrivateKey))
-		if d.check(key, errors.Join(certificateErr, privateErr)) {
+		if d.check(key+".certificate", certificateErr) && d.checkKeyFile(key+".private_key", entry.PrivateKey, privateErr) {
 			pair, err := tls.X509KeyPair([]byte(certificate), []byte(private))
 			d.check(key+".certificate", err)
 			config.Certificates = []tls.Certificate{pair}

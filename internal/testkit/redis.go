@@ -23,7 +23,7 @@ const Durable = "appendonly yes\nappendfsync always"
 
 // GatewayUser is "gateway", with the password "the-password" and the rights that docs/ledger.md lists.
 const GatewayUser = "user gateway on >the-password ~qifeng:* +eval +zadd +zscore +zrem +zrangebyscore +zremrangebyscore " +
-	"+wait +info +config|get +role +ping +cluster|slots +cluster|shards"
+	"+time +wait +info +config|get +role +ping +cluster|slots +cluster|shards"
 
 // StartRedis runs a server with these lines of config.
 func StartRedis(t testing.TB, config ...string) *Redis {

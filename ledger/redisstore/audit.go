@@ -20,18 +20,35 @@ var safeSettings = []struct{ name, value string }{
 	{"maxmemory-policy", "noeviction"},
 }
 
-var errUnaudited = errors.New("no server has been checked")
+// A finding is the outcome of an audit.
+type finding struct {
+	trust trust
+	risk  error // why it is lossy
+}
+
+// A trust says whether Redis can lose a confirmed write.
+type trust string
+
+const (
+	safe  trust = "safe"
+	lossy trust = "lossy"
+	// recovered is safe, but a restart since it was lossy may not have reached every shard's notice.
+	recovered trust = "recovered"
+)
+
+var unaudited = &finding{lossy, errors.New("no server has been checked")}
 
 // audit finds out whether Redis could lose a write. A node that is out of reach
 // is passed over, and if all are, the last finding stands.
 func (s *Store) audit(ctx context.Context) {
 	var risks []error
+	before := s.finding.Load()
 	if s.client.Mode() != rueidis.ClientModeStandalone && s.options.WaitForReplicas == 0 {
 		risks = append(risks, errors.New("a failover loses writes unless replicas are waited for"))
 	}
 	nodes, reached := s.client.Nodes(), false
 	for _, address := range slices.Sorted(maps.Keys(nodes)) {
-		found, err := s.auditNode(ctx, nodes[address])
+		found, err := s.auditNode(ctx, nodes[address], before.trust == lossy)
 		if _, refused := rueidis.IsRedisErr(err); refused {
 			found = append(found, fmt.Sprint("its settings cannot be read: ", err))
 		}
@@ -40,30 +57,40 @@ func (s *Store) audit(ctx context.Context) {
 		}
 		reached = reached || err == nil || found != nil
 	}
-	if !reached {
-		return
-	}
-	risk := errors.Join(risks...)
-	if before := *s.risk.Swap(&risk); risk != nil && s.options.AllowUnsafe && (before == nil || errors.Is(before, errUnaudited)) {
-		s.options.Logger.Warn("Redis can lose writes, so after each restart or failover, requests will be refused for a clock window", "why", risk)
+	switch risk := errors.Join(risks...); {
+	case !reached:
+	case risk != nil:
+		if s.finding.Store(&finding{lossy, risk}); s.options.AllowUnsafe && (before == unaudited || before.trust != lossy) {
+			s.options.Logger.Warn("Redis can lose writes, so after each restart or failover, requests will be refused for a clock window", "why", risk)
+		}
+	case before == unaudited:
+		s.finding.Store(&finding{trust: safe})
+	case before.trust == lossy:
+		s.finding.Store(&finding{trust: recovered})
 	}
 }
 
-var replicaCount = regexp.MustCompile(`connected_slaves:(\d+)`)
+var (
+	replicaCount = regexp.MustCompile(`connected_slaves:(\d+)`)
+	logUnwritten = regexp.MustCompile(`(?s)(aof_rewrite_in_progress:1|aof_rewrite_scheduled:1|aof_last_bgrewrite_status:err).*role:master`)
+)
 
-func (s *Store) auditNode(ctx context.Context, node rueidis.Client) (risks []string, err error) {
+func (s *Store) auditNode(ctx context.Context, node rueidis.Client, wasLossy bool) (risks []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
 	defer cancel()
-	for _, safe := range safeSettings {
-		setting, err := node.Do(ctx, node.B().ConfigGet().Parameter(safe.name).Build()).AsStrMap()
+	for _, want := range safeSettings {
+		setting, err := node.Do(ctx, node.B().ConfigGet().Parameter(want.name).Build()).AsStrMap()
 		if err != nil {
 			return risks, err
 		}
-		if got := setting[safe.name]; got != safe.value {
-			risks = append(risks, fmt.Sprintf("%s is %q, and must be %q", safe.name, got, safe.value))
+		if got := setting[want.name]; got != want.value {
+			risks = append(risks, fmt.Sprintf("%s is %q, and must be %q", want.name, got, want.value))
 		}
 	}
-	info, err := node.Do(ctx, node.B().Info().Section("replication").Build()).ToString()
+	info, err := node.Do(ctx, node.B().Info().Build()).ToString()
+	if wasLossy && logUnwritten.MatchString(info) { // appendonly protects nothing until its first rewrite ends
+		risks = append(risks, "its append-only file is still being written")
+	}
 	if match := replicaCount.FindStringSubmatch(info); match != nil {
 		if replicas, _ := strconv.Atoi(match[1]); replicas > s.options.WaitForReplicas {
 			risks = append(risks, fmt.Sprintf("it has %d replicas, and only %d are waited for", replicas, s.options.WaitForReplicas))
@@ -72,11 +99,9 @@ func (s *Store) auditNode(ctx context.Context, node rueidis.Client) (risks []str
 	return risks, err
 }
 
-// lossy reports whether Redis could lose a write, and fails if that is not allowed.
-func (s *Store) lossy() (bool, error) {
-	risk := *s.risk.Load()
-	if risk != nil && !s.options.AllowUnsafe {
-		return true, fmt.Errorf("it could lose writes: %w", risk)
+func (s *Store) tolerate(found *finding) error {
+	if found.risk != nil && !s.options.AllowUnsafe {
+		return fmt.Errorf("it could lose writes: %w", found.risk)
 	}
-	return risk != nil, nil
+	return nil
 }

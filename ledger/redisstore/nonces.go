@@ -5,7 +5,6 @@ import (
 	"context"
 	_ "embed" // for the script
 	"fmt"
-	"strconv"
 	"sync"
 	"time"
 
@@ -27,7 +26,11 @@ var verdicts = []error{nil, ledger.ErrReplayed, ledger.ErrForgotten}
 
 // UseNonce implements ledger.Nonces.
 func (s *Store) UseNonce(ctx context.Context, app string, nonce [16]byte, timestamp int64) error {
-	return s.onShard(ctx, int(nonce[0])%nonceShards, fmt.Sprintf("%x%s", nonce, app), timestamp, false)
+	found := s.finding.Load()
+	if err := s.tolerate(found); err != nil {
+		return err
+	}
+	return s.onShard(ctx, found.trust, int(nonce[0])%nonceShards, fmt.Sprintf("%x%s", nonce, app), timestamp, false)
 }
 
 // sweep forgets the nonces whose time has left the window. It visits every
@@ -36,27 +39,21 @@ func (s *Store) sweep(ctx context.Context, now time.Time, firstStart bool) error
 	var errs [nonceShards]error
 	var shards sync.WaitGroup
 	for shard := range errs {
-		shards.Go(func() {
-			errs[shard] = s.onShard(ctx, shard, "", now.Add(-s.options.Window-clockSkew).Unix(), firstStart)
-		})
+		shards.Go(func() { errs[shard] = s.onShard(ctx, s.finding.Load().trust, shard, "", now.Unix(), firstStart) })
 	}
 	shards.Wait()
 	return cmp.Or(errs[:]...)
 }
 
-func (s *Store) onShard(ctx context.Context, shard int, nonce string, timestamp int64, firstStart bool) error {
-	lossy, err := s.lossy()
-	if err != nil {
-		return err
-	}
-	now := time.Now()
-	ifLost := strconv.FormatInt(now.Add(s.options.Window+clockSkew).Unix()+1, 10)
+func (s *Store) onShard(ctx context.Context, trust trust, shard int, nonce string, timestamp int64, firstStart bool) error {
+	now, retention := time.Now(), int64((s.options.Window+clockSkew)/time.Second)+1
+	ifLost := fmt.Sprint(now.Unix() + retention)
 	ifNew := ifLost
 	if firstStart {
 		ifNew = "0"
 	}
 	key := fmt.Sprintf("%s:nonces:%d", s.options.Prefix, shard)
-	answer, err := s.write(ctx, nonceScript, key, strconv.FormatBool(lossy), ifLost, ifNew, nonce, strconv.FormatInt(timestamp, 10))
+	answer, err := s.write(ctx, nonceScript, key, string(trust), ifLost, ifNew, fmt.Sprint(retention), nonce, fmt.Sprint(timestamp))
 	if err != nil {
 		return err
 	}

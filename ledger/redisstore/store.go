@@ -40,8 +40,8 @@ type Options struct {
 
 	// Window is how far a request's timestamp may be from the clock.
 	Window time.Duration
-	// FirstStart vouches that no request was ever accepted. Without it, missing
-	// data counts as lost.
+	// FirstStart vouches that no gateway has ever accepted a request. Without
+	// it, missing data counts as lost.
 	FirstStart bool
 	// Logger defaults to slog's.
 	Logger *slog.Logger
@@ -55,12 +55,15 @@ type Account struct {
 // upkeepInterval is how soon changed settings, and a loss in an unused shard, are noticed.
 const upkeepInterval = 2 * time.Second
 
+// Each write that waits for replicas holds one of these.
+const dedicatedConns = 128
+
 // A Store implements ledger.Nonces.
 type Store struct {
-	options Options
-	client  rueidis.Client
-	// risk says how Redis could lose a write, and points to nil if it cannot.
-	risk     atomic.Pointer[error]
+	options  Options
+	client   rueidis.Client
+	turns    chan struct{} // for dedicated connections
+	finding  atomic.Pointer[finding]
 	reported atomic.Int64 // the latest horizon that was logged as a loss
 
 	open   context.Context // until Close
@@ -83,12 +86,11 @@ func Open(options Options) (*Store, error) {
 			MasterSet: options.SentinelMaster, Username: options.Sentinels.Username, Password: options.Sentinels.Password,
 			TLSConfig: options.TLS, Dialer: dialer, TopologyRefreshInterval: upkeepInterval,
 		},
-		ClusterOption:    rueidis.ClusterOption{ShardsRefreshInterval: upkeepInterval},
-		ConnWriteTimeout: options.Timeout,
-		DisableRetry:     true, // a second try would meet its own nonce
-		DisableCache:     true,
-		// Each write that waits for replicas holds a connection.
-		BlockingPoolSize:    128,
+		ClusterOption:       rueidis.ClusterOption{ShardsRefreshInterval: upkeepInterval},
+		ConnWriteTimeout:    options.Timeout,
+		DisableRetry:        true, // a second try would meet its own nonce
+		DisableCache:        true,
+		BlockingPoolSize:    dedicatedConns,
 		RingScaleEachConn:   8,
 		ReadBufferEachConn:  16 << 10,
 		WriteBufferEachConn: 16 << 10,
@@ -97,8 +99,8 @@ func Open(options Options) (*Store, error) {
 		return nil, fmt.Errorf("connecting to Redis: %w", err)
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Store{options: options, client: client, open: ctx, stop: stop}
-	s.risk.Store(&errUnaudited)
+	s := &Store{options: options, client: client, turns: make(chan struct{}, dedicatedConns), open: ctx, stop: stop}
+	s.finding.Store(unaudited)
 	if err := s.upkeep(ctx, options.FirstStart); err != nil {
 		return nil, errors.Join(fmt.Errorf("checking Redis: %w", err), s.Close())
 	}
@@ -131,7 +133,12 @@ func (s *Store) keepUp(ctx context.Context) {
 
 func (s *Store) upkeep(ctx context.Context, firstStart bool) error {
 	s.audit(ctx)
-	return s.sweep(ctx, time.Now(), firstStart)
+	found := s.finding.Load()
+	err := s.sweep(ctx, time.Now(), firstStart) // also while unsafe, to mark the shards so
+	if err == nil && found.trust == recovered {
+		s.finding.CompareAndSwap(found, &finding{trust: safe})
+	}
+	return errors.Join(s.tolerate(found), err)
 }
 
 // write runs a script on one key, and then waits for the replicas.
@@ -145,6 +152,12 @@ func (s *Store) write(ctx context.Context, script, key string, args ...string) (
 	wanted := int64(s.options.WaitForReplicas)
 	if wanted == 0 {
 		return s.client.Do(ctx, eval).AsIntSlice()
+	}
+	select { // rueidis's own queue for connections ignores the deadline
+	case s.turns <- struct{}{}:
+		defer func() { <-s.turns }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
 	// WAIT covers only its own connection, so the script may not be redirected to another.
 	conn, release := s.client.Dedicate()

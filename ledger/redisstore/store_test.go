@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"crypto/rand"
-	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -183,17 +182,50 @@ func TestClusterFailover(t *testing.T) {
 	accepted(t, s)
 }
 
-func TestSweptNoncesStayRefusedWhenTheClockGoesBack(t *testing.T) {
+func TestRestartThatDropsTheLogIsALossWhateverWasAudited(t *testing.T) {
+	for name, c := range map[string]struct{ file, running string }{
+		"safe only until the restart":  {"no", "yes"},
+		"lossy only until the restart": {"yes", "no"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := testkit.StartRedis(t, "appendfsync always", "appendonly "+c.file)
+			server.CLI("config", "set", "appendonly", "yes")
+			server.Await("aof_rewrite_in_progress:0", "info")
+			s := open(t, server, Options{AllowUnsafe: true})
+			server.CLI("save")
+			server.CLI("config", "set", "appendonly", c.running)
+			s.audit(t.Context())
+			lost := accepted(t, s)
+			server.Kill()
+			server.Start()
+			if c.file == "yes" {
+				s.audit(t.Context())
+			}
+			settle(t, s, lost, ledger.ErrForgotten)
+		})
+	}
+}
+
+func TestSweepFreesAFullServerAndSweptNoncesStayRefused(t *testing.T) {
 	server := testkit.StartRedis(t, testkit.Durable)
-	s := open(t, server, Options{})
-	swept := accepted(t, s)
-	if err := errors.Join(s.sweep(t.Context(), time.Now().Add(3*window), false), s.sweep(t.Context(), time.Now(), false)); err != nil {
+	s, old := open(t, server, Options{}), fresh()
+	for i := range old {
+		old[i].at = time.Now().Add(-window).Unix()
+	}
+	settle(t, s, old, nil)
+	if err := s.sweep(t.Context(), time.Now().Add(8*time.Hour), false); err != nil {
 		t.Fatal(err)
 	}
-	settle(t, s, swept, ledger.ErrForgotten)
-	if left := server.CLI("zrange", "qifeng:nonces:0", "0", "-1"); left != "!format\n!horizon\n" {
-		t.Errorf("the shard holds %q", left)
+	settle(t, s, old, ledger.ErrReplayed) // a gateway with a fast clock swept nothing
+
+	server.CLI("config", "set", "maxmemory", "1")
+	shorter := s.options
+	shorter.Window = time.Second
+	if err := testkit.Must(Open(shorter)).Close(); err != nil {
+		t.Fatal(err)
 	}
+	server.CLI("config", "set", "maxmemory", "0")
+	settle(t, s, old, ledger.ErrForgotten)
 }
 
 func TestLaterFormatIsRefused(t *testing.T) {
