@@ -22,8 +22,10 @@ func (m *member) supervise(ctx context.Context, err error) {
 	var reported string
 	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
 		if err == nil {
-			pause, reported = firstRetry, ""
-			err = m.tend(ctx)
+			pause, err = firstRetry, m.tend(ctx)
+			if reported = err.Error(); ctx.Err() == nil { // now, as a hung device is slow to let go of
+				m.report(err)
+			}
 			m.takeOut()
 		}
 		if ctx.Err() != nil {
