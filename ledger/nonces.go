@@ -1,5 +1,3 @@
-// Package ledger names what the gateway must remember, with one small
-// interface for each need. Its subpackages are the stores.
 package ledger
 
 import (

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"net"
 
@@ -47,15 +46,10 @@ func (c *serveCommand) serve(ctx context.Context, cfg *config.Gateway, listen fu
 	return proxy.Serve(ctx, listener, cfg, batcher, store, log)
 }
 
-type store interface {
-	ledger.Nonces
-	io.Closer
-}
-
-func (c *serveCommand) openStore(cfg *config.Gateway, log *slog.Logger) (store, error) {
+func (c *serveCommand) openStore(cfg *config.Gateway, log *slog.Logger) (ledger.Store, error) {
 	window := cfg.Limits.ClockWindow.Duration
 	if cfg.Redis == nil {
-		return pebblestore.Open(cfg.StateDir, pebblestore.Options{Window: window, FirstStart: c.FirstStart, Logger: log})
+		return pebblestore.Open(cfg.StateDir, pebblestore.Options{Window: window, FirstStart: c.FirstStart, Reserve: int64(cfg.Ledger.DiskReserve), Logger: log})
 	}
 	options := *cfg.Redis
 	options.Window, options.FirstStart, options.Logger = window, c.FirstStart, log

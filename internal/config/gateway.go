@@ -18,6 +18,7 @@ type Gateway struct {
 	Authorities []string
 	StateDir    string
 	Redis       *redisstore.Options // in place of StateDir, unless nil
+	Ledger      Ledger
 	Signing     Signing
 	Apps        identity.Registry
 	Routes      call.Routes
@@ -63,6 +64,7 @@ type gatewayFile struct {
 	Authorities []string     `yaml:"authorities"`
 	StateDir    string       `yaml:"state_dir"`
 	Redis       *redisEntry  `yaml:"redis"`
+	Ledger      ledgerEntry  `yaml:"ledger"`
 	Signing     signingEntry `yaml:"signing"`
 	Apps        []appEntry   `yaml:"apps"`
 	Routes      []routeEntry `yaml:"routes"`
@@ -77,7 +79,7 @@ type appEntry struct {
 
 // LoadGateway reads a gateway's config, and reports all that is wrong with it.
 func LoadGateway(path string) (*Gateway, error) {
-	file := gatewayFile{Signing: defaultSigning, Limits: defaultLimits}
+	file := gatewayFile{Ledger: ledgerEntry{Settings: DefaultLedger}, Signing: defaultSigning, Limits: defaultLimits}
 	d, err := load(path, &file)
 	if err != nil {
 		return nil, err
@@ -88,6 +90,7 @@ func LoadGateway(path string) (*Gateway, error) {
 		Listen:      file.Listen,
 		Authorities: d.authorities(file.Authorities, file.Listen),
 		StateDir:    d.resolve(cmp.Or(file.StateDir, "state")),
+		Ledger:      d.ledger(file.Ledger),
 		Signing:     d.signing(file.Signing),
 		Apps:        d.apps(file.Apps),
 		Routes:      d.routes(file.Routes),

@@ -47,10 +47,16 @@ func (s *Size) UnmarshalYAML(node ast.Node) error {
 // A Duration is at least a millisecond.
 type Duration struct{ time.Duration }
 
-// UnmarshalYAML reads "500ms", "30s" or "2m".
+const day = 24 * time.Hour
+
+// UnmarshalYAML reads "500ms", "30s", "2m" or "7d".
 func (d *Duration) UnmarshalYAML(node ast.Node) error {
-	return scalar(node, "a duration of at least 1ms, such as 30s or 2m", func(text string) bool {
-		d.Duration, _ = time.ParseDuration(text)
+	return scalar(node, "a duration of at least 1ms, such as 30s, 2m or 7d", func(text string) bool {
+		if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
+			d.Duration = time.Duration(days) * day
+		} else {
+			d.Duration, _ = time.ParseDuration(text)
+		}
 		return d.Duration >= time.Millisecond
 	})
 }

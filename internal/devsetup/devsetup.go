@@ -51,6 +51,9 @@ func Write(dir string, options Options) error {
 			return err
 		}
 	}
+	if err := keyfile.GenerateLedger(filepath.Join(dir, "bank/ledger.key")); err != nil {
+		return err
+	}
 	options.Upstream = strings.TrimRight(options.Upstream, "/")
 	_, port, _ := net.SplitHostPort(options.Listen)
 	values := struct {

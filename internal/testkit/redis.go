@@ -22,8 +22,8 @@ type Redis struct {
 const Durable = "appendonly yes\nappendfsync always"
 
 // GatewayUser is "gateway", with the password "the-password" and the rights that docs/ledger.md lists.
-const GatewayUser = "user gateway on >the-password ~qifeng:* +eval +zadd +zscore +zrem +zrangebyscore +zremrangebyscore " +
-	"+time +wait +info +config|get +role +ping +cluster|slots +cluster|shards"
+const GatewayUser = "user gateway on >the-password ~qifeng:* &qifeng:* +eval +evalsha +zadd +zscore +zrem +zrangebyscore +zremrangebyscore " +
+	"+get +set +del +unlink +hget +hmget +hset +pexpireat +pexpiretime +scan +publish +subscribe +time +wait +info +config|get +role +ping +cluster|slots +cluster|shards"
 
 // StartRedis runs a server with these lines of config.
 func StartRedis(t testing.TB, config ...string) *Redis {

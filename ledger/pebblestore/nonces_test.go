@@ -34,7 +34,7 @@ func TestSweptNoncesStayRefusedWhenTheClockGoesBack(t *testing.T) {
 	s := open(t, dir, true)
 	expect(t, s, 1, now, nil)
 	expect(t, s, 2, now.Add(window), nil)
-	if err := errors.Join(s.sweep(t.Context(), now.Add(2*window)), s.sweep(t.Context(), now), s.Close()); err != nil {
+	if err := errors.Join(s.sweepNonces(t.Context(), now.Add(2*window)), s.sweepNonces(t.Context(), now), s.Close()); err != nil {
 		t.Fatal(err)
 	}
 	s = open(t, dir, false)
@@ -45,7 +45,7 @@ func TestSweptNoncesStayRefusedWhenTheClockGoesBack(t *testing.T) {
 func TestLaterFormatIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir, true)
-	if err := errors.Join(s.put([]byte(keyVersion), formatVersion+1), s.Close()); err != nil {
+	if err := errors.Join(s.put(keyVersion, number(formatVersion+1)), s.Close()); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := Open(dir, Options{}); err == nil || !strings.Contains(err.Error(), "format 2") {

@@ -4,7 +4,6 @@ package pebblestore
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,16 +17,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/bloom"
 )
 
-// The stored format. Every value is a big-endian int64.
-const (
-	formatVersion = 1
-
-	keyVersion  = "m/version"
-	keyHorizon  = "m/nonce-horizon" // requests before this time may be forgotten
-	noncePrefix = "n/"              // then the nonce and the app; holds the request's time
-	nonceEnd    = "n0"              // the first key after all of those
-)
-
 // Options configure a Store.
 type Options struct {
 	// Window is how far a request's timestamp may be from the clock.
@@ -35,19 +24,22 @@ type Options struct {
 	// FirstStart vouches that no request was ever accepted. Without it, a
 	// missing store counts as lost, and refuses what the lost one might have seen.
 	FirstStart bool
+	// Reserve is how much of the disk is left free, 128 MiB by default.
+	Reserve int64
 	// Logger defaults to slog's.
 	Logger *slog.Logger
 }
 
-// A Store implements ledger.Nonces.
+// A Store implements ledger.Store.
 type Store struct {
 	db      *pebble.DB
 	window  time.Duration
 	log     *slog.Logger
 	horizon atomic.Int64
-	claims  sync.Map // keys of the nonces being recorded right now
+	locks   lockTable
+	space   spaceGuard
 
-	open    sync.RWMutex // held for reading by each call, since Pebble panics once closed
+	open    sync.RWMutex // held for reading by each call
 	closed  bool
 	stop    context.CancelFunc
 	sweeper sync.WaitGroup
@@ -56,6 +48,8 @@ type Store struct {
 // Open opens or creates the store in dir.
 func Open(dir string, options Options) (*Store, error) {
 	s := &Store{window: options.Window, log: cmp.Or(options.Logger, slog.Default()).With("store", dir)}
+	s.locks.locks = map[string]*keyLock{}
+	s.space.dir, s.space.reserve = dir, uint64(cmp.Or(options.Reserve, defaultReserve))
 	settings := &pebble.Options{Logger: logger{s.log}, FormatMajorVersion: pebble.FormatTableFormatV6}
 	settings.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // nearly every look-up is a miss
 	var err error
@@ -74,8 +68,8 @@ func Open(dir string, options Options) (*Store, error) {
 }
 
 func (s *Store) load(firstStart bool) error {
-	version, err := s.get([]byte(keyVersion))
-	if errors.Is(err, pebble.ErrNotFound) {
+	version, found, err := s.getNumber(keyVersion)
+	if err == nil && !found {
 		version, err = formatVersion, s.create(firstStart)
 	}
 	if err != nil {
@@ -84,7 +78,10 @@ func (s *Store) load(firstStart bool) error {
 	if version != formatVersion {
 		return fmt.Errorf("it has format %d, and this version reads only %d", version, formatVersion)
 	}
-	horizon, err := s.get([]byte(keyHorizon))
+	horizon, found, err := s.getNumber(keyHorizon)
+	if !found {
+		return cmp.Or(err, errDamaged)
+	}
 	s.horizon.Store(horizon)
 	if until := time.Unix(horizon, 0); until.After(time.Now()) {
 		s.log.Warn("the nonce store was lost or the clock went back, so requests are refused for now", "until", until)
@@ -97,11 +94,9 @@ func (s *Store) create(firstStart bool) error {
 	if !firstStart {
 		horizon = time.Now().Add(s.window).Unix() + 1
 	}
-	// The version goes last: it marks the store as whole.
-	if err := s.put([]byte(keyHorizon), horizon); err != nil {
-		return err
-	}
-	return s.put([]byte(keyVersion), formatVersion)
+	return s.apply(pebble.Sync, func(b *pebble.Batch) error {
+		return errors.Join(b.Set([]byte(keyHorizon), number(horizon), nil), b.Set([]byte(keyVersion), number(formatVersion), nil))
+	})
 }
 
 // Close waits for calls in progress. Later ones fail.
@@ -115,25 +110,6 @@ func (s *Store) Close() error {
 	}
 	s.closed = true
 	return s.db.Close()
-}
-
-func (s *Store) get(key []byte) (int64, error) {
-	value, closer, err := s.db.Get(key)
-	if err != nil {
-		return 0, err
-	}
-	n, err := decode(value)
-	return n, errors.Join(err, closer.Close())
-}
-
-// put returns once the value is on disk. Pebble lets concurrent calls share a sync.
-func (s *Store) put(key []byte, value int64) error {
-	return s.db.Set(key, binary.BigEndian.AppendUint64(nil, uint64(value)), pebble.Sync)
-}
-
-func decode(value []byte) (n int64, err error) {
-	_, err = binary.Decode(value, binary.BigEndian, &n)
-	return n, err
 }
 
 type logger struct{ log *slog.Logger }

@@ -3,7 +3,6 @@ package redisstore
 import (
 	"cmp"
 	"context"
-	_ "embed" // for the script
 	"fmt"
 	"sync"
 	"time"
@@ -11,8 +10,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
-//go:embed nonces.lua
-var nonceScript string
+var nonceScript = load("nonces")
 
 const (
 	// nonceShards spread over a cluster. The number is part of the stored format.
@@ -53,11 +51,11 @@ func (s *Store) onShard(ctx context.Context, trust trust, shard int, nonce strin
 		ifNew = "0"
 	}
 	key := fmt.Sprintf("%s:nonces:%d", s.options.Prefix, shard)
-	answer, err := s.write(ctx, nonceScript, key, string(trust), ifLost, ifNew, fmt.Sprint(retention), nonce, fmt.Sprint(timestamp))
+	answer, err := s.run(ctx, nonceScript, []string{key}, string(trust), ifLost, ifNew, fmt.Sprint(retention), nonce, fmt.Sprint(timestamp))
 	if err != nil {
 		return err
 	}
-	verdict, horizon := answer[0], answer[1]
+	verdict, horizon := integer(answer[0]), integer(answer[1])
 	if before := s.reported.Load(); horizon > max(now.Unix(), before) && s.reported.CompareAndSwap(before, horizon) {
 		s.options.Logger.Warn("the nonce store was lost or may have been, so requests are refused for now", "until", time.Unix(horizon, 0))
 	}

@@ -58,7 +58,7 @@ const upkeepInterval = 2 * time.Second
 // Each write that waits for replicas holds one of these.
 const dedicatedConns = 128
 
-// A Store implements ledger.Nonces.
+// A Store implements ledger.Store.
 type Store struct {
 	options  Options
 	client   rueidis.Client
@@ -139,37 +139,4 @@ func (s *Store) upkeep(ctx context.Context, firstStart bool) error {
 		s.finding.CompareAndSwap(found, &finding{trust: safe})
 	}
 	return errors.Join(s.tolerate(found), err)
-}
-
-// write runs a script on one key, and then waits for the replicas.
-func (s *Store) write(ctx context.Context, script, key string, args ...string) ([]int64, error) {
-	if s.open.Err() != nil { // a cluster client closes in the background
-		return nil, rueidis.ErrClosing
-	}
-	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
-	defer cancel()
-	eval := s.client.B().Eval().Script(script).Numkeys(1).Key(key).Arg(args...).Build()
-	wanted := int64(s.options.WaitForReplicas)
-	if wanted == 0 {
-		return s.client.Do(ctx, eval).AsIntSlice()
-	}
-	select { // rueidis's own queue for connections ignores the deadline
-	case s.turns <- struct{}{}:
-		defer func() { <-s.turns }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	// WAIT covers only its own connection, so the script may not be redirected to another.
-	conn, release := s.client.Dedicate()
-	defer release()
-	results := conn.DoMulti(ctx, eval, conn.B().Wait().Numreplicas(wanted).Timeout(max(1, s.options.Timeout.Milliseconds()*3/4)).Build())
-	answer, scriptErr := results[0].AsIntSlice()
-	confirmed, waitErr := results[1].AsInt64()
-	if err := cmp.Or(scriptErr, waitErr); err != nil {
-		return nil, err
-	}
-	if confirmed < wanted {
-		return nil, fmt.Errorf("%d of %d replicas confirmed the write", confirmed, wanted)
-	}
-	return answer, nil
 }

@@ -1,0 +1,62 @@
+// Package owners is the one table of who owns each task and context.
+package owners
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/internal/vault"
+)
+
+// ErrNotOwner says that something is another's or unknown. Nobody may learn which.
+var ErrNotOwner = errors.New("it is not the caller's")
+
+// Prefix starts the name of each of the table's records.
+const Prefix = "owner "
+
+// A Name is a task or a context. IDs are the upstream's, so each route has its own.
+type Name string
+
+// Task names an A2A or MCP task.
+func Task(route, id string) Name { return Name(Prefix + "task " + route + " " + id) }
+
+// Context names an A2A context.
+func Context(route, id string) Name { return Name(Prefix + "context " + route + " " + id) }
+
+// An Entry is what is known of a task or context.
+type Entry struct {
+	// Owner is the zero Principal for what nobody may ever use again.
+	Owner identity.Principal `json:"owner"`
+	// Extensions is the A2A-Extensions header with which a task began.
+	Extensions string `json:"extensions,omitempty"`
+}
+
+// A Table keeps each entry for Retention after its latest claim.
+type Table struct {
+	Rows      vault.Table[Entry]
+	Retention time.Duration
+}
+
+// Check returns ErrNotOwner unless the caller owns it.
+func (t *Table) Check(ctx context.Context, name Name, caller identity.Principal) error {
+	row, err := t.Rows.Get(ctx, string(name))
+	if err == nil && (!row.Exists() || row.Value.Owner != caller) {
+		return ErrNotOwner
+	}
+	return err
+}
+
+// Claim records an owner durably, or returns ErrNotOwner if there is another.
+func (t *Table) Claim(ctx context.Context, name Name, entry Entry) error {
+	next := t.Rows.Seal(string(name), entry, time.Now().Add(t.Retention))
+	standing, err := t.Rows.Swap(ctx, string(name), vault.Row[Entry]{}, next)
+	if err == nil && standing.Value.Owner == entry.Owner && !standing.Is(next) {
+		standing, err = t.Rows.Swap(ctx, string(name), standing, next) // to keep it longer
+	}
+	if err == nil && standing.Value.Owner != entry.Owner {
+		return ErrNotOwner
+	}
+	return err
+}

@@ -1,0 +1,44 @@
+// Package retry paces repeated attempts.
+package retry
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+// A Backoff doubles its pause from First up to Last.
+type Backoff struct {
+	First, Last time.Duration
+	next        time.Duration
+}
+
+// Wait sleeps for half to all of the next pause, so that those who failed
+// together do not come back together. It reports whether ctx is still alive.
+func (b *Backoff) Wait(ctx context.Context) bool {
+	b.next = min(max(2*b.next, b.First), b.Last)
+	select {
+	case <-ctx.Done():
+	case <-time.After(b.next/2 + rand.N(b.next/2+1)):
+	}
+	return ctx.Err() == nil
+}
+
+// Reset starts again from First.
+func (b *Backoff) Reset() { b.next = 0 }
+
+// Persist repeats a call that is safe to repeat, until it succeeds, fails with
+// one of the verdicts, or has failed for the length of patience.
+func Persist(ctx context.Context, patience time.Duration, call func() error, verdicts ...error) error {
+	err := call()
+	if err == nil {
+		return nil
+	}
+	backoff, deadline := Backoff{First: 20 * time.Millisecond, Last: 500 * time.Millisecond}, time.Now().Add(patience)
+	for err != nil && !slices.ContainsFunc(verdicts, func(verdict error) bool { return errors.Is(err, verdict) }) && time.Now().Before(deadline) && backoff.Wait(ctx) {
+		err = call()
+	}
+	return err
+}

@@ -1,0 +1,74 @@
+package vault
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/ledger"
+)
+
+// A Table holds values of one type as sealed JSON records.
+type Table[T any] struct {
+	Records ledger.Records
+	Vault   *Vault
+}
+
+// A Row is one version of a record. It is empty if there is none.
+type Row[T any] struct {
+	Value T
+	ledger.Record
+}
+
+// Exists reports whether there is a record.
+func (r Row[T]) Exists() bool { return r.Record.Value != nil }
+
+// Is reports whether both are the same version. No two writes seal alike.
+func (r Row[T]) Is(other Row[T]) bool { return bytes.Equal(r.Record.Value, other.Record.Value) }
+
+// RecordPlace is what binds a record to its name.
+func RecordPlace(name string) []byte { return []byte("record\n" + name) }
+
+// Seal makes a Row for Swap.
+func (t Table[T]) Seal(name string, value T, expires time.Time) Row[T] {
+	return Row[T]{value, ledger.Record{Value: t.Vault.Seal(nil, must(json.Marshal(value)), RecordPlace(name)), Expires: expires}}
+}
+
+// Get returns the row of that name.
+func (t Table[T]) Get(ctx context.Context, name string) (Row[T], error) {
+	record, err := t.Records.Record(ctx, name)
+	if err != nil {
+		return Row[T]{}, err
+	}
+	return t.open(name, record)
+}
+
+// Swap puts next in the place of old, and returns the row that then stands.
+// Unless that is next, it lacks its expiry.
+func (t Table[T]) Swap(ctx context.Context, name string, old, next Row[T]) (Row[T], error) {
+	standing, err := t.Records.Swap(ctx, name, old.Record.Value, next.Record)
+	if err != nil {
+		return Row[T]{}, err
+	}
+	if bytes.Equal(standing, next.Record.Value) {
+		return next, nil
+	}
+	return t.open(name, ledger.Record{Value: standing})
+}
+
+func (t Table[T]) open(name string, record ledger.Record) (Row[T], error) {
+	row := Row[T]{Record: record}
+	if !row.Exists() {
+		return row, nil
+	}
+	text, err := t.Vault.Open(record.Value, RecordPlace(name))
+	if err == nil && json.Unmarshal(text, &row.Value) != nil {
+		err = ErrDamaged
+	}
+	if err != nil {
+		return Row[T]{}, fmt.Errorf("record %q: %w", name, err)
+	}
+	return row, nil
+}

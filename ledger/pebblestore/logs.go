@@ -1,0 +1,200 @@
+package pebblestore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/ledger"
+)
+
+const readBytes = 1 << 20
+
+// A lease lives in memory, so that a restart ends it.
+type lease struct {
+	until time.Time
+	head  storedHead
+}
+
+// head deletes a log that has expired.
+func (s *Store) head(l *keyLock, name string) (head storedHead, err error) {
+	if l.lease != nil {
+		head = l.lease.head
+	} else if stored, err := s.get(l.key); stored == nil {
+		return head, err
+	} else if head, err = parseHead(stored); err != nil {
+		return head, err
+	}
+	if head.Expires.After(time.Now()) {
+		return head, nil
+	}
+	l.lease = nil
+	return storedHead{}, s.forget(func(b *pebble.Batch) error { return deleteLog(b, name) })
+}
+
+// withHead runs use under the log's lock.
+func (s *Store) withHead(name string, use func(*keyLock, storedHead) error) error {
+	return s.locked(headPrefix+name, func(l *keyLock) error {
+		head, err := s.head(l, name)
+		if err != nil {
+			return err
+		}
+		return use(l, head)
+	})
+}
+
+// Acquire implements ledger.Logs.
+func (s *Store) Acquire(_ context.Context, name string, writer ledger.Epoch, term time.Duration, expires time.Time) (log ledger.Log, err error) {
+	err = s.withHead(name, func(l *keyLock, head storedHead) error {
+		if l.lease != nil && head.writer != writer && l.lease.until.After(time.Now()) {
+			return ledger.ErrHeld
+		}
+		if head.writer = writer; head.State == ledger.Missing {
+			head.Log = ledger.Log{State: ledger.Recording, Expires: expires}
+		}
+		err := s.commit(func(b *pebble.Batch) error {
+			return errors.Join(b.Set([]byte(l.key), head.append(nil), nil), b.Set([]byte(duePrefix+name), number(0), nil))
+		})
+		if err == nil {
+			log, l.lease = head.Log, &lease{time.Now().Add(term), head}
+		}
+		return err
+	})
+	return log, err
+}
+
+// Renew implements ledger.Logs.
+func (s *Store) Renew(_ context.Context, name string, writer ledger.Epoch, term time.Duration) error {
+	return s.withHead(name, func(l *keyLock, head storedHead) error {
+		if l.lease == nil || head.writer != writer {
+			return ledger.ErrFenced
+		}
+		l.lease.until = time.Now().Add(term)
+		return nil
+	})
+}
+
+// Append implements ledger.Logs. Pebble lets concurrent calls share a sync.
+func (s *Store) Append(_ context.Context, c *ledger.Change) error {
+	return s.withHead(c.Name, func(l *keyLock, head storedHead) error {
+		if head.writer != c.Writer || l.lease == nil && !c.Release || head.Last != c.After && head.Last != c.Log.Last {
+			return ledger.ErrFenced
+		}
+		head.Log = c.Log
+		if err := s.commit(func(b *pebble.Batch) error { return writeChange(b, c, &head) }); err != nil {
+			return err
+		}
+		if c.Release {
+			l.lease = nil
+		} else {
+			l.lease.head = head
+		}
+		return nil
+	})
+}
+
+func writeChange(b *pebble.Batch, c *ledger.Change, head *storedHead) error {
+	for _, entry := range c.Entries {
+		set := b.SetDeferred(len(entryPrefix)+len(c.Name)+9, len(entry.Cursor.Epoch)+len(entry.Data))
+		appendEntryKey(set.Key[:0], c.Name, entry.Cursor.Seq)
+		copy(set.Value[copy(set.Value, entry.Cursor.Epoch[:]):], entry.Data)
+		if err := set.Finish(); err != nil {
+			return err
+		}
+	}
+	set := b.SetDeferred(len(headPrefix)+len(c.Name), headSize)
+	copy(set.Key[copy(set.Key, headPrefix):], c.Name)
+	head.append(set.Value[:0])
+	switch err := set.Finish(); {
+	case err != nil || !c.Release:
+		return err
+	case c.Log.State == ledger.Recording || c.Log.State == ledger.Stalled:
+		return b.Set([]byte(duePrefix+c.Name), number(time.Now().Add(c.Pause).UnixMilli()), nil)
+	}
+	return b.Delete([]byte(duePrefix+c.Name), nil)
+}
+
+// Read implements ledger.Logs.
+func (s *Store) Read(_ context.Context, name string, after envelope.Cursor, limit int) (log ledger.Log, entries []ledger.Entry, err error) {
+	var view *pebble.Iterator
+	if err := s.enter(); err != nil {
+		return log, nil, err
+	}
+	defer s.open.RUnlock()
+	l := s.locks.lock(headPrefix + name)
+	head, err := s.head(l, name)
+	if err == nil {
+		view, err = s.db.NewIter(&pebble.IterOptions{LowerBound: appendEntryKey(nil, name, after.Seq), UpperBound: appendEntryKey(nil, name, math.MaxUint64)})
+	}
+	l.release() // the view is a snapshot, so the writer need not wait for a reader
+	if err != nil {
+		return log, nil, err
+	}
+	entries, err = readEntries(view, after, head.Last.Seq, limit)
+	return head.Log, entries, errors.Join(err, view.Close())
+}
+
+func readEntries(view *pebble.Iterator, after envelope.Cursor, last uint64, limit int) (entries []ledger.Entry, err error) {
+	if after.Seq > last {
+		return nil, ledger.ErrUnknownCursor
+	}
+	view.First()
+	for seq, size := max(after.Seq, 1), 0; seq <= last && (seq == after.Seq || len(entries) < limit && size < readBytes); seq++ {
+		if !view.Valid() || !bytes.HasSuffix(view.Key(), number(int64(seq))) || len(view.Value()) < len(after.Epoch) {
+			return nil, errDamaged
+		}
+		value := view.Value()
+		if cursor := (envelope.Cursor{Epoch: ledger.Epoch(value), Seq: seq}); seq > after.Seq {
+			entries, size = append(entries, ledger.Entry{Cursor: cursor, Data: bytes.Clone(value[len(cursor.Epoch):])}), size+len(value)
+		} else if cursor != after {
+			return nil, ledger.ErrUnknownCursor
+		}
+		view.Next()
+	}
+	return entries, nil
+}
+
+// Watch implements ledger.Logs. No other process can open the store.
+func (s *Store) Watch(ctx context.Context, _ func(string)) { <-ctx.Done() }
+
+// Orphans implements ledger.Logs.
+func (s *Store) Orphans(context.Context) ([]string, error) {
+	names, err := s.names(duePrefix, "")
+	return slices.DeleteFunc(names, func(name string) bool {
+		var orphaned bool
+		err = errors.Join(err, s.withHead(name, func(l *keyLock, _ storedHead) error {
+			if l.lease != nil {
+				orphaned = !l.lease.until.After(time.Now())
+				return nil
+			}
+			due, found, err := s.getNumber(duePrefix + name)
+			orphaned = found && due <= time.Now().UnixMilli()
+			return err
+		}))
+		return !orphaned
+	}), err
+}
+
+// DeleteLog implements ledger.Logs.
+func (s *Store) DeleteLog(_ context.Context, name string) error {
+	return s.locked(headPrefix+name, func(l *keyLock) error {
+		l.lease = nil
+		return s.apply(pebble.Sync, func(b *pebble.Batch) error { return deleteLog(b, name) })
+	})
+}
+
+func deleteLog(b *pebble.Batch, name string) error {
+	return errors.Join(
+		b.Delete([]byte(headPrefix+name), nil),
+		b.Delete([]byte(duePrefix+name), nil),
+		b.DeleteRange(appendEntryKey(nil, name, 0), appendEntryKey(nil, name, math.MaxUint64), nil))
+}
+
+// LogNames implements ledger.Logs.
+func (s *Store) LogNames(context.Context) ([]string, error) { return s.names(headPrefix, "") }

@@ -1,0 +1,67 @@
+package pebblestore
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+const (
+	// sweepMargin keeps nonces past the window, for a clock that is set back a little.
+	sweepMargin    = time.Minute
+	expiryInterval = 15 * time.Minute
+)
+
+func (s *Store) sweepRegularly(ctx context.Context) {
+	nonces, expiry := time.NewTicker(s.window+sweepMargin), time.NewTicker(expiryInterval)
+	defer nonces.Stop()
+	defer expiry.Stop()
+	for err := s.sweepExpired(ctx); ctx.Err() == nil; {
+		if err != nil {
+			s.log.Error("sweeping", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+		case now := <-nonces.C:
+			err = s.sweepNonces(ctx, now)
+		case <-expiry.C:
+			err = s.sweepExpired(ctx)
+		}
+	}
+}
+
+// sweepNonces forgets the nonces whose time has left the window.
+func (s *Store) sweepNonces(ctx context.Context, now time.Time) error {
+	horizon := max(s.horizon.Load(), now.Add(-s.window-sweepMargin).Unix())
+	if err := s.db.Set([]byte(keyHorizon), number(horizon), pebble.Sync); err != nil {
+		return err
+	}
+	s.horizon.Store(horizon)
+	return s.scanBefore(ctx, noncePrefix, horizon, func(name string) error { return s.db.Delete([]byte(noncePrefix+name), pebble.NoSync) })
+}
+
+// sweepExpired looks at each expired log and record, which deletes it.
+func (s *Store) sweepExpired(ctx context.Context) error {
+	now := time.Now().UnixMilli()
+	return errors.Join(
+		s.scanBefore(ctx, headPrefix, now, func(name string) error {
+			return s.withHead(name, func(*keyLock, storedHead) error { return nil })
+		}),
+		s.scanBefore(ctx, recordPrefix, now, func(name string) error {
+			_, err := s.Record(ctx, name)
+			return err
+		}))
+}
+
+// scanBefore visits the names whose value starts with an earlier time.
+func (s *Store) scanBefore(ctx context.Context, table string, cut int64, visit func(name string) error) error {
+	return s.scan(table, "", func(name, value []byte) error {
+		at, _, err := cutNumber(value)
+		if err == nil && at < cut {
+			err = visit(string(name))
+		}
+		return errors.Join(err, ctx.Err())
+	})
+}

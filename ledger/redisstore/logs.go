@@ -1,0 +1,169 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/ledger"
+)
+
+var leaseScript, appendScript, readScript, orphansScript = load("lease"), load("append"), load("read"), load("orphans")
+
+// logShards spread over a cluster. The number is part of the stored format.
+const logShards = 64
+
+var errDamaged = errors.New("a stored log is damaged")
+
+func (s *Store) shardKey(shard uint32, rest string) string {
+	return s.options.Prefix + ":{" + strconv.Itoa(int(shard)) + "}:" + rest
+}
+
+// logKeys returns a log's hash and its shard's sorted set, which share a slot.
+func (s *Store) logKeys(name string) []string {
+	shard := crc32.ChecksumIEEE([]byte(name)) % logShards
+	return []string{s.shardKey(shard, "log:"+name), s.shardKey(shard, "due")}
+}
+
+func (s *Store) channel() string { return s.options.Prefix + ":changes" }
+
+// onLog runs a script whose answer starts with a verdict, and returns the rest.
+func (s *Store) onLog(ctx context.Context, script script, name string, refusal error, args ...string) ([]rueidis.RedisMessage, error) {
+	answer, err := s.write(ctx, script, s.logKeys(name), args...)
+	if err != nil {
+		return nil, err
+	}
+	if integer(answer[0]) != 0 {
+		return nil, refusal
+	}
+	return answer[1:], nil
+}
+
+// Acquire implements ledger.Logs.
+func (s *Store) Acquire(ctx context.Context, name string, writer ledger.Epoch, lease time.Duration, expires time.Time) (ledger.Log, error) {
+	answer, err := s.onLog(ctx, leaseScript, name, ledger.ErrHeld, "acquire", name, string(writer[:]), span(lease),
+		packCursor(envelope.Cursor{}), packHead(ledger.Log{State: ledger.Recording}), millis(expires))
+	if err != nil {
+		return ledger.Log{}, err
+	}
+	return unpackLog(answer)
+}
+
+// Renew implements ledger.Logs.
+func (s *Store) Renew(ctx context.Context, name string, writer ledger.Epoch, lease time.Duration) error {
+	_, err := s.onLog(ctx, leaseScript, name, ledger.ErrFenced, "renew", name, string(writer[:]), span(lease))
+	return err
+}
+
+// DeleteLog implements ledger.Logs.
+func (s *Store) DeleteLog(ctx context.Context, name string) error {
+	_, err := s.onLog(ctx, leaseScript, name, errDamaged, "delete", name)
+	return err
+}
+
+// Append implements ledger.Logs. Concurrent calls share a connection, and so a sync.
+func (s *Store) Append(ctx context.Context, c *ledger.Change) error {
+	var release string
+	if c.Release && (c.Log.State == ledger.Recording || c.Log.State == ledger.Stalled) {
+		release = span(c.Pause)
+	} else if c.Release {
+		release = "rest"
+	}
+	args := append(make([]string, 0, 11+2*len(c.Entries)), c.Name, string(c.Writer[:]), packCursor(c.After), release, s.channel(),
+		"last", packCursor(c.Log.Last), "expires", millis(c.Log.Expires), "head", packHead(c.Log))
+	for _, entry := range c.Entries {
+		args = append(args, strconv.FormatUint(entry.Cursor.Seq, 10), string(entry.Cursor.Epoch[:])+rueidis.BinaryString(entry.Data))
+	}
+	_, err := s.onLog(ctx, appendScript, c.Name, ledger.ErrFenced, args...)
+	return err
+}
+
+// Read implements ledger.Logs.
+func (s *Store) Read(ctx context.Context, name string, after envelope.Cursor, limit int) (ledger.Log, []ledger.Entry, error) {
+	answer, err := s.onLog(ctx, readScript, name, ledger.ErrUnknownCursor,
+		string(after.Epoch[:]), strconv.FormatUint(after.Seq, 10), strconv.Itoa(limit), strconv.FormatBool(s.options.WaitForReplicas > 0))
+	if len(answer) == 0 {
+		return ledger.Log{}, nil, err
+	}
+	log, err := unpackLog(answer)
+	entries := make([]ledger.Entry, len(answer[3:]))
+	for i, stored := range answer[3:] {
+		value := blob(stored)
+		if len(value) < len(after.Epoch) {
+			return log, nil, errDamaged
+		}
+		entries[i] = ledger.Entry{Cursor: envelope.Cursor{Epoch: ledger.Epoch(value), Seq: after.Seq + uint64(i) + 1}, Data: value[len(after.Epoch):]}
+	}
+	if len(entries) == 0 && limit > 0 && after.Seq < log.Last.Seq {
+		err = errDamaged
+	}
+	return log, entries, err
+}
+
+// Watch implements ledger.Logs, with one subscription for all logs.
+func (s *Store) Watch(ctx context.Context, changed func(string)) {
+	for ctx.Err() == nil {
+		// An outage is logged by keepUp.
+		_ = s.client.Receive(ctx, s.client.B().Subscribe().Channel(s.channel()).Build(), func(m rueidis.PubSubMessage) { changed(m.Message) })
+		select {
+		case <-ctx.Done():
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
+}
+
+// Orphans implements ledger.Logs. With an error it returns those of the shards that answered.
+func (s *Store) Orphans(ctx context.Context) (names []string, err error) {
+	ctx, cancel := s.begin(ctx)
+	defer cancel()
+	commands := make(rueidis.Commands, logShards)
+	for shard := range uint32(logShards) {
+		commands[shard] = s.client.B().Eval().Script(orphansScript.text).Numkeys(1).Key(s.shardKey(shard, "due")).Build()
+	}
+	for _, result := range s.client.DoMulti(ctx, commands...) {
+		due, shardErr := result.AsStrSlice()
+		names, err = append(names, due...), cmp.Or(err, shardErr)
+	}
+	return names, err
+}
+
+// LogNames implements ledger.Logs.
+func (s *Store) LogNames(ctx context.Context) ([]string, error) {
+	shards := s.options.Prefix + ":{"
+	return s.names(ctx, literal(shards)+"*}:log:*", func(key string) string {
+		_, name, _ := strings.Cut(key[len(shards):], "}:log:")
+		return name
+	})
+}
+
+func span(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
+
+func packCursor(c envelope.Cursor) string {
+	return string(binary.BigEndian.AppendUint64(c.Epoch[:], c.Seq))
+}
+
+func packHead(log ledger.Log) string {
+	return string(binary.BigEndian.AppendUint64([]byte{byte(log.State)}, uint64(log.Bytes)))
+}
+
+// unpackLog reads the fields last, head and expires.
+func unpackLog(fields []rueidis.RedisMessage) (ledger.Log, error) {
+	last, head := blob(fields[0]), blob(fields[1])
+	if len(last) != 16 || len(head) != 9 {
+		return ledger.Log{}, errDamaged
+	}
+	return ledger.Log{
+		State:   ledger.State(head[0]),
+		Last:    envelope.Cursor{Epoch: ledger.Epoch(last), Seq: binary.BigEndian.Uint64(last[8:])},
+		Bytes:   int64(binary.BigEndian.Uint64(head[1:])),
+		Expires: time.UnixMilli(integer(fields[2])),
+	}, nil
+}

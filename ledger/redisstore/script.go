@@ -1,0 +1,91 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha1"
+	"embed"
+	"fmt"
+
+	"github.com/redis/rueidis"
+)
+
+//go:embed *.lua
+var scripts embed.FS
+
+// A script is called by its digest once a server knows it.
+type script struct{ text, digest string }
+
+func load(name string) script {
+	text, err := scripts.ReadFile(name + ".lua")
+	if err != nil {
+		panic(err)
+	}
+	return script{string(text), fmt.Sprintf("%x", sha1.Sum(text))}
+}
+
+// begin bounds one call.
+func (s *Store) begin(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
+	if s.open.Err() != nil { // a cluster client closes in the background
+		cancel()
+	}
+	return ctx, cancel
+}
+
+// write is run, unless Redis could lose the outcome.
+func (s *Store) write(ctx context.Context, script script, keys []string, args ...string) ([]rueidis.RedisMessage, error) {
+	if err := s.tolerate(s.finding.Load()); err != nil {
+		return nil, err
+	}
+	return s.run(ctx, script, keys, args...)
+}
+
+// run runs a script, and then waits for the replicas.
+func (s *Store) run(ctx context.Context, script script, keys []string, args ...string) ([]rueidis.RedisMessage, error) {
+	ctx, cancel := s.begin(ctx)
+	defer cancel()
+	answer, err := s.confirmed(ctx, s.client.B().Evalsha().Sha1(script.digest).Numkeys(int64(len(keys))).Key(keys...).Arg(args...).Build())
+	if refusal, ok := rueidis.IsRedisErr(err); ok && refusal.IsNoScript() {
+		return s.confirmed(ctx, s.client.B().Eval().Script(script.text).Numkeys(int64(len(keys))).Key(keys...).Arg(args...).Build())
+	}
+	return answer, err
+}
+
+func (s *Store) confirmed(ctx context.Context, command rueidis.Completed) ([]rueidis.RedisMessage, error) {
+	wanted := int64(s.options.WaitForReplicas)
+	if wanted == 0 {
+		return s.client.Do(ctx, command).ToArray()
+	}
+	select { // rueidis's own queue for connections ignores the deadline
+	case s.turns <- struct{}{}:
+		defer func() { <-s.turns }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	// WAIT covers only its own connection, so the script may not be redirected to another.
+	conn, release := s.client.Dedicate()
+	defer release()
+	results := conn.DoMulti(ctx, command, conn.B().Wait().Numreplicas(wanted).Timeout(max(1, s.options.Timeout.Milliseconds()*3/4)).Build())
+	answer, scriptErr := results[0].ToArray()
+	confirmed, waitErr := results[1].AsInt64()
+	if err := cmp.Or(scriptErr, waitErr); err != nil {
+		return nil, err
+	}
+	if confirmed < wanted {
+		return nil, fmt.Errorf("%d of %d replicas confirmed the write", confirmed, wanted)
+	}
+	return answer, nil
+}
+
+// Our scripts answer in a fixed shape, so these need no error. Nil reads as zero.
+
+func integer(m rueidis.RedisMessage) int64 {
+	n, _ := m.AsInt64()
+	return n
+}
+
+func blob(m rueidis.RedisMessage) []byte {
+	b, _ := m.AsBytes()
+	return b
+}
