@@ -18,9 +18,26 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 )
 
-// answerFault seals an error of the gateway's own, in the route's protocol.
-func (x *exchange) answerFault(fault *call.Fault) {
-	x.logger().Info("answered with an error", "status", fault.Status, "code", fault.Code, "detail", fault.Message)
+// seal returns a Fault only for an answer that the profile cannot carry.
+func (x *exchange) seal(answer *relay.Answer) *call.Fault {
+	head := x.head(answer.Status, answer.Headers)
+	if head.ResumeAfter = answer.ResumeAfter; answer.Source != nil {
+		return x.sealStream(head, answer.Source)
+	}
+	return x.sealWhole(head, answer.Body, x.recipient)
+}
+
+// sealFault seals an error of the gateway's own, in the route's protocol.
+func (x *exchange) sealFault(fault *call.Fault) {
+	log := x.logger().With("status", fault.Status, "code", fault.Code, "detail", fault.Message)
+	switch {
+	case x.ctx.Err() != nil:
+		log.Info("the client left before its answer")
+	case fault.Cause != nil:
+		log.Warn("answered with an error", "error", fault.Cause)
+	default:
+		log.Info("answered with an error")
+	}
 	var protocol call.Protocol = plain.Protocol{}
 	if x.call.Route != nil {
 		protocol = x.call.Route.Protocol
@@ -29,14 +46,13 @@ func (x *exchange) answerFault(fault *call.Fault) {
 	if x.call.Method == http.MethodHead { // the seal covers what travels
 		body = nil
 	}
-	x.answerWhole(x.head(fault.Status, map[string]string{"content-type": "application/json"}), body, nil)
+	x.sealWhole(x.head(fault.Status, map[string]string{"content-type": "application/json"}), body, nil)
 }
 
-// answerWhole returns a Fault only for an answer that the profile cannot carry.
-func (x *exchange) answerWhole(head envelope.Head, body []byte, recipient *envelope.PublicKey) *call.Fault {
+func (x *exchange) sealWhole(head envelope.Head, body []byte, recipient *envelope.PublicKey) *call.Fault {
 	sealed, err := x.sealer.Whole(x.ctx, head, body, recipient)
 	if errors.Is(err, envelope.ErrTooLarge) {
-		return x.upstreamFault(err)
+		return upstream.Fault(err)
 	} else if err != nil {
 		x.refuse(x.http, fmt.Errorf("%w: sealing: %w", envelope.Unavailable, err))
 		return nil
@@ -52,18 +68,18 @@ func (x *exchange) answerWhole(head envelope.Head, body []byte, recipient *envel
 	return nil
 }
 
-// answerStream hands the response over to fasthttp, which relays it after the
+// sealStream hands the response over to fasthttp, which relays it after the
 // handler has returned.
-func (x *exchange) answerStream(head envelope.Head, response *upstream.Response) *call.Fault {
+func (x *exchange) sealStream(head envelope.Head, source relay.Source) *call.Fault {
 	stream, err := x.sealer.Stream(head, x.recipient)
 	if err != nil {
-		response.Close()
-		return x.upstreamFault(err)
+		source.Close()
+		return upstream.Fault(err)
 	}
 	out := x.respond(http.StatusOK, sse.MediaType)
 	out.Header.Set("X-Accel-Buffering", "no")
 	out.ImmediateHeaderFlush = true
-	out.SetBodyStream(&streamBody{exchange: x, stream: stream, response: response}, -1)
+	out.SetBodyStream(&streamBody{exchange: x, stream: stream, source: source}, -1)
 	return nil
 }
 
@@ -81,8 +97,8 @@ var endOnShutdown = &relay.End{Reason: envelope.ReasonUnavailable, Cause: errors
 // A streamBody is a fasthttp.BodyWriterTo, which spares a pipe, a goroutine and a copy.
 type streamBody struct {
 	*exchange
-	stream   *relay.Stream
-	response *upstream.Response
+	stream *relay.Stream
+	source relay.Source
 }
 
 func (*streamBody) SupportsBodyWriteTo() bool { return true }
@@ -91,11 +107,7 @@ func (*streamBody) Read([]byte) (int, error)  { return 0, errors.ErrUnsupported 
 // WriteTo's error makes fasthttp abort the connection.
 func (b *streamBody) WriteTo(w io.Writer) (int64, error) {
 	defer context.AfterFunc(b.draining, func() { b.cancelUpstream(endOnShutdown) })()
-	protocol := b.call.Route.Protocol
-	_, keepIDs := protocol.(plain.Protocol)
-	source := relay.NewUpstream(b.upstreamCtx, b.response, protocol.Follow(b.call.Operation), int(b.limits.Event), keepIDs)
-
-	end, err := b.stream.Relay(b.ctx, w, source, b.limits.KeepAlive.Duration)
+	end, err := b.stream.Relay(b.ctx, w, b.source, b.limits.KeepAlive.Duration)
 	switch {
 	case b.ctx.Err() != nil, errors.Is(err, syscall.EPIPE), errors.Is(err, syscall.ECONNRESET): // leaving is routine
 	case err != nil:

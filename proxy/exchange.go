@@ -10,6 +10,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 )
 
 var errClientLeft = errors.New("the client left")
@@ -22,6 +23,7 @@ type exchange struct {
 	call      *call.Call
 	digest    envelope.Digest
 	recipient *envelope.PublicKey // nil for plaintext
+	intent    *idempotency.Intent // nil without a key
 
 	// ctx ends when nobody waits for the answer. upstreamCtx ends then too, or
 	// earlier with a *relay.End, which the client is still to be told.
@@ -42,6 +44,7 @@ func (g *gateway) begin(ctx *fasthttp.RequestCtx, c *call.Call) *exchange {
 func (x *exchange) finish() {
 	x.conn.Unwatch()
 	x.cancel(nil)
+	x.intent.Abandon() // unless it has a result
 }
 
 func (x *exchange) head(status int, headers map[string]string) envelope.Head {

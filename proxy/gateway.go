@@ -4,6 +4,7 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"sync"
@@ -12,11 +13,16 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/admission"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/idempotency"
+	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/tasks"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
+	"github.com/qifeng-gateway/qifeng/internal/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
@@ -30,6 +36,9 @@ type gateway struct {
 	verifier  admission.Verifier
 	routes    call.Routes
 	upstreams map[*call.Route]*upstream.Client
+	owners    *owners.Table
+	keys      *idempotency.Keys
+	tasks     *tasks.Manager
 	sealer    relay.Sealer
 	log       *slog.Logger
 
@@ -38,8 +47,8 @@ type gateway struct {
 }
 
 // Serve runs a gateway on listener until ctx ends. It then ends open streams
-// with the reason "unavailable", and gives other calls ten seconds to finish.
-func Serve(ctx context.Context, listener net.Listener, cfg *config.Gateway, batcher *hsmpool.Batcher, nonces ledger.Nonces, log *slog.Logger) error {
+// with the reason "unavailable", hands its tasks over, and gives other calls ten seconds to finish.
+func Serve(ctx context.Context, listener net.Listener, cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store, log *slog.Logger) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	g := &gateway{
@@ -47,7 +56,7 @@ func Serve(ctx context.Context, listener net.Listener, cfg *config.Gateway, batc
 		verifier: admission.Verifier{
 			Authorities: cfg.Authorities,
 			Apps:        cfg.Apps,
-			Nonces:      nonces,
+			Nonces:      store,
 			Window:      cfg.Limits.ClockWindow.Duration,
 			MaxBody:     int(cfg.Limits.RequestBody),
 		},
@@ -62,14 +71,17 @@ func Serve(ctx context.Context, listener net.Listener, cfg *config.Gateway, batc
 		defer g.upstreams[route].Close()
 	}
 
+	g.openLedger(ctx, cfg, store)
 	go g.sealer.Watch(ctx)
 
 	server := g.server()
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(clientListener{listener, cfg.Limits.WriteTimeout.Duration}) }()
+	var failure error
 	select {
-	case err := <-served:
-		return err
+	case failure = <-served:
+		stop()
+		close(served)
 	case <-ctx.Done():
 	}
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
@@ -77,8 +89,31 @@ func Serve(ctx context.Context, listener net.Listener, cfg *config.Gateway, batc
 	if err := server.ShutdownWithContext(grace); err != nil {
 		log.Warn("stopping with calls unfinished", "error", err)
 	}
+	g.tasks.Close(grace)
 	_ = listener.Close() // in case the server had not yet begun to use it
-	return <-served
+	return errors.Join(failure, <-served)
+}
+
+func (g *gateway) openLedger(ctx context.Context, cfg *config.Gateway, store ledger.Store) {
+	l := cfg.Ledger
+	g.owners = &owners.Table{Rows: vault.Table[owners.Entry]{Records: store, Vault: l.Vault}, Retention: l.OwnerRetention.Duration}
+
+	keys := idempotency.Options{Retention: l.IdempotencyRetention.Duration, MaxResult: int(l.StoredResult), Wait: g.limits.UpstreamTimeout.Duration}
+	if cfg.Redis != nil {
+		keys.Lease = l.Lease.Duration
+	}
+	g.keys = idempotency.New(store, l.Vault, keys)
+
+	agents := map[string]tasks.Agent{}
+	for route, client := range g.upstreams {
+		if _, isA2A := route.Protocol.(a2a.Protocol); isA2A {
+			agents[route.Path] = tasks.Agent{Route: route, Client: client}
+		}
+	}
+	g.tasks = tasks.Start(ctx, tasks.Options{
+		Book: l.Book(store), Owners: g.owners, Agents: agents, Recorders: l.Recorders, Log: g.log,
+		MaxEvent: int(g.limits.Event), MaxBody: int(g.limits.ResponseBody), Timeout: g.limits.UpstreamTimeout.Duration,
+	})
 }
 
 func (g *gateway) server() *fasthttp.Server {

@@ -59,9 +59,12 @@ type stream struct {
 	conn *testbed.Conn
 }
 
-func (g gateway) open(method, target, body string) stream {
-	request, conn := g.sign(method, target, body), g.dial()
-	return stream{testbed.Verifier(g.Partner, request.SignedRequest).Stream(conn.Send(request.Wire()).Body), conn}
+func (g gateway) open(method, target, body string, headers ...string) stream {
+	request, conn := g.sign(method, target, body, headers...), g.dial()
+	verifier := testbed.Verifier(g.Partner, request.SignedRequest)
+	cursor, _ := envelope.ParseCursor(request.Header["last-event-id"])
+	verifier.ResumeAfter = cursor.Seq
+	return stream{verifier.Stream(conn.Send(request.Wire()).Body), conn}
 }
 
 func (s stream) expect(t *testing.T, data string) {

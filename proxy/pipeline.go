@@ -1,12 +1,9 @@
 package proxy
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"time"
 
 	"github.com/valyala/fasthttp"
 
@@ -14,10 +11,11 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/upstream"
+	"github.com/qifeng-gateway/qifeng/internal/history"
+	"github.com/qifeng-gateway/qifeng/internal/relay"
 )
 
-// handle is the pipeline: verify → decode → authorise → forward → seal.
+// handle is the pipeline: verify → decode → authorise → deduplicate → forward → seal.
 func (g *gateway) handle(ctx *fasthttp.RequestCtx) {
 	request, err := g.admit(ctx)
 	if err != nil {
@@ -33,73 +31,44 @@ func (g *gateway) handle(ctx *fasthttp.RequestCtx) {
 	// From here on every answer is sealed.
 	c, fault := call.Decode(request, g.routes)
 	x := g.begin(ctx, c)
+	var answer *relay.Answer
 	if fault == nil {
 		fault = x.authorise()
 	}
 	if fault == nil {
-		fault = x.forward()
+		answer, fault = x.deduplicate()
+	}
+	if fault == nil && answer == nil {
+		answer, fault = x.dispatch()
+	}
+	if fault == nil {
+		fault = x.seal(answer)
 	}
 	if fault != nil {
-		x.answerFault(fault)
+		x.sealFault(fault)
 	}
 	if !ctx.Response.IsBodyStream() {
 		x.finish()
 	}
 }
 
-// authorise decides whether the call may go on, and whom to encrypt for.
-func (x *exchange) authorise() *call.Fault {
-	if x.call.Route.Encrypt {
-		if x.recipient = x.call.App.EncryptionKey(time.Now()); x.recipient == nil {
-			return call.Faultf(http.StatusForbidden, "no_encryption_key", "this route encrypts, and the app has no valid encryption key")
-		}
-	}
-	if cursor, resumes := x.call.Header["last-event-id"]; resumes && x.call.Operation.Name == a2a.SubscribeToTask {
-		if _, err := envelope.ParseCursor(cursor); err != nil {
-			return call.Faultf(http.StatusBadRequest, "bad_cursor", "Last-Event-ID is %s", err)
-		}
-		return call.Faultf(http.StatusGone, "unknown_cursor", "no history is held for this cursor; ask for the task afresh")
-	}
-	return nil
-}
-
-// forward calls the upstream and seals its answer.
-func (x *exchange) forward() *call.Fault {
+// dispatch gets the answer: through the task ledger, or straight from the upstream.
+func (x *exchange) dispatch() (*relay.Answer, *call.Fault) {
 	c := x.call
-	request := &upstream.Request{Method: c.Operation.Method, Target: c.UpstreamTarget(), Header: c.UpstreamHeader(), Body: c.Body}
-	for _, name := range []string{"traceparent", "tracestate"} { // the profile's only unsigned ones
-		if value := x.http.Request.Header.Peek(name); len(value) > 0 && request.Header[name] == "" {
-			request.Header[name] = string(value)
-		}
+	switch c.Operation.Name {
+	case a2a.SendMessage, a2a.SendStreamingMessage:
+		intent := x.intent
+		x.intent = nil // the turn outlives the exchange
+		return x.tasks.Send(x.upstreamCtx, c, x.upstreamRequest(), intent)
+	case a2a.SubscribeToTask:
+		return x.tasks.Subscribe(x.upstreamCtx, c)
+	case a2a.ListTasks:
+		return x.tasks.List(x.upstreamCtx, c, x.upstreamRequest())
 	}
-	response, err := x.upstreams[c.Route].Do(x.upstreamCtx, request, time.Now().Add(x.limits.UpstreamTimeout.Duration))
-	if err != nil {
-		return x.upstreamFault(err)
+	answer, fault := x.forward()
+	if fault == nil && c.Operation.Name == a2a.CancelTask && answer.Status == http.StatusOK {
+		// A resting task has no recorder to see this. A later subscriber would try again.
+		_, _ = x.tasks.Refresh(x.upstreamCtx, history.Task{Route: c.Route.Path, ID: c.Operation.Resource}, envelope.Cursor{})
 	}
-
-	head := x.head(response.Status, response.Headers(c.Route.ResponseHeaders))
-	if response.IsStream() {
-		return x.answerStream(head, response)
-	}
-	body, err := response.ReadAll(int(x.limits.ResponseBody))
-	response.Close()
-	if err != nil {
-		return x.upstreamFault(err)
-	}
-	return x.answerWhole(head, body, x.recipient)
-}
-
-// upstreamFault tells the partner what kind of trouble it was, and only the log where.
-func (x *exchange) upstreamFault(err error) *call.Fault {
-	if x.ctx.Err() != nil {
-		return call.Faultf(http.StatusBadGateway, "cancelled", "the client left, so the call was cancelled")
-	}
-	x.logger().Warn("the upstream failed", "error", err)
-	switch {
-	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded):
-		return call.Faultf(http.StatusGatewayTimeout, "upstream_timeout", "the upstream did not answer in time")
-	case errors.Is(err, upstream.ErrTooLarge), errors.Is(err, envelope.ErrTooLarge):
-		return call.Faultf(http.StatusBadGateway, "upstream_too_large", "the upstream's answer is too large to seal")
-	}
-	return call.Faultf(http.StatusBadGateway, "upstream_error", "the upstream gave no usable answer")
+	return answer, fault
 }

@@ -56,10 +56,6 @@ func TestOnlyListedOperationsPass(t *testing.T) {
 		{"POST /mcp", rpc(`"method":"tools/call","params":{"name":"x"}`), 200, "POST /mcp"},
 		{"GET /.well-known/agent-card.json", "", 200, "GET /.well-known/agent-card.json"},
 		{"GET /a2a/.well-known/agent-card.json", "", 200, "GET /a2a/.well-known/agent-card.json"},
-		{"GET /a2a/tasks?pageSize=1", "", 200, "GET /a2a/tasks?pageSize=1"},
-		{"GET /a2a/tasks/t-1", "", 200, "GET /a2a/tasks/t-1"},
-		{"POST /a2a/tasks/t-1:cancel", "", 200, "POST /a2a/tasks/t-1:cancel"},
-		{"GET /a2a/tasks/t-1:subscribe", "", 200, "POST /a2a/tasks/t-1:subscribe"},
 		{"POST /a2a/message:send", `{"message":{},"configuration":{"taskPushNotificationConfig":null}}`, 200, "POST /a2a/message:send"},
 		{"PUT /http/old/x?q", "", 200, "PUT /v2/x?q"},
 
@@ -107,15 +103,6 @@ func TestBodyMustBeDeclaredAsWhatWeRead(t *testing.T) {
 			if head, body := g.call("POST", target, `{"jsonrpc":"2.0","method":"ping"}`, name, value); head.Status != status {
 				t.Errorf("%s, %s: got %d %s", target, header, head.Status, body)
 			}
-		}
-	}
-}
-
-func TestCursorsGetSealedErrors(t *testing.T) {
-	g := start(t, echo, testbed.Options{})
-	for cursor, status := range map[string]int{"7": 400, "00112233aabbccdd-7": 410} {
-		if head, _ := g.call("POST", "/a2a/tasks/t:subscribe", "", "Last-Event-ID", cursor); head.Status != status || g.Forwarded.Load() > 0 {
-			t.Errorf("%s: got %d", cursor, head.Status)
 		}
 	}
 }

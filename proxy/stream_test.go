@@ -94,33 +94,18 @@ func TestPlainStreams(t *testing.T) {
 	}
 }
 
-func TestCompleteNeedsTheProtocolsOwnEnding(t *testing.T) {
-	const mcp, a2a = "/mcp", "/a2a/message:stream"
+func TestMCPIsCompleteOnlyWithItsResponse(t *testing.T) {
 	progress, response := data(`{"jsonrpc":"2.0","method":"notifications/progress","params":{"id":"é","result":1}}`), data(`{"result":{},"id":"\u00e9"}`)
-	state := func(holder, state string) string {
-		return data(`{"` + holder + `":{"metadata":{"state":"x"},"status":{"state":"TASK_STATE_` + state + `"}}}`)
-	}
-	working, message := state("task", "WORKING"), data(`{"message":{"parts":[{"text":"TASK_STATE_COMPLETED"}]}}`)
 	for name, c := range map[string]struct {
-		target, events string
-		hold           bool
-		end            string
+		events string
+		hold   bool
+		end    string
 	}{
-		"MCP response":         {mcp, progress + response, true, "complete"},
-		"MCP error":            {mcp, data(`{"id":"é","error":{}}`), false, "complete"},
-		"MCP progress only":    {mcp, progress, false, "upstream_error"},
-		"MCP other id":         {mcp, data(`{"id":2,"result":{}}`), false, "upstream_error"},
-		"MCP broken response":  {mcp, data(`{"id":"é","result":{},`), false, "upstream_error"},
-		"A2A lone message":     {a2a, message, true, "complete"},
-		"A2A failed task":      {a2a, working + state("task", "FAILED"), true, "complete"},
-		"A2A closing snapshot": {a2a, working + state("statusUpdate", "COMPLETED") + state("task", "COMPLETED"), false, "complete"},
-		"A2A done, left open":  {a2a, working + state("statusUpdate", "CANCELED"), true, "complete"},
-		"A2A interrupted":      {a2a, working + state("statusUpdate", "INPUT_REQUIRED"), false, "complete"},
-		"A2A resumed, dropped": {a2a, state("task", "INPUT_REQUIRED") + state("statusUpdate", "WORKING"), false, "upstream_error"},
-		"A2A went on, dropped": {a2a, state("task", "AUTH_REQUIRED") + data(`{"artifactUpdate":{}}`), false, "upstream_error"},
-		"A2A message in task":  {a2a, working + message, false, "upstream_error"},
-		"A2A error":            {a2a, state("task", "AUTH_REQUIRED") + data(`{"error":{}}`), false, "upstream_error"},
-		"A2A nothing":          {a2a, "", false, "upstream_error"},
+		"response":        {progress + response, true, "complete"},
+		"error":           {data(`{"id":"é","error":{}}`), false, "complete"},
+		"progress only":   {progress, false, "upstream_error"},
+		"other id":        {data(`{"id":2,"result":{}}`), false, "upstream_error"},
+		"broken response": {data(`{"id":"é","result":{},`), false, "upstream_error"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -128,25 +113,11 @@ func TestCompleteNeedsTheProtocolsOwnEnding(t *testing.T) {
 			if c.hold {
 				upstream = held(upstream)
 			}
-			got, end := start(t, upstream, testbed.Options{}).open("POST", c.target, `{"jsonrpc":"2.0","id":"é","method":"tools/list"}`).rest()
+			got, end := start(t, upstream, testbed.Options{}).open("POST", "/mcp", `{"jsonrpc":"2.0","id":"é","method":"tools/list"}`).rest()
 			if got != c.events || end != c.end {
 				t.Errorf("got %q, ending %s", got, end)
 			}
 		})
-	}
-}
-
-func TestClosingSnapshotIsNeverLostQuietly(t *testing.T) {
-	padding := strings.Repeat(" ", 12<<20)
-	done := data(`{"statusUpdate":{"status":{"state":"TASK_STATE_COMPLETED"}}}` + padding[:2<<20])
-	events := data(`{"artifactUpdate":{}}`+padding) + done + data(`{"task":{"status":{"state":"TASK_STATE_COMPLETED"}}}`+padding[:4<<20])
-	slow := start(t, pieces(events), testbed.Options{}).open("GET", "/a2a/tasks/t:subscribe", "")
-	time.Sleep(2 * time.Second)
-	if got, end := slow.rest(); got != events || end != "complete" {
-		t.Errorf("a slow client got %d of %d bytes, ending %s", len(got), len(events), end)
-	}
-	if _, end := start(t, pieces(done+`data: {"task":`), testbed.Options{}).open("GET", "/a2a/tasks/t:subscribe", "").rest(); end != "upstream_error" {
-		t.Errorf("a cut snapshot ended %s", end)
 	}
 }
 

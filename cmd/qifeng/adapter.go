@@ -55,6 +55,7 @@ func adapterConfig(cfg *config.Adapter, log *slog.Logger) adapter.Config {
 		SignHeaders:       cfg.SignHeaders,
 		MaxRequestBody:    int(cfg.Limits.RequestBody),
 		MaxSilence:        cfg.Limits.Silence.Duration,
+		ResumeFor:         cfg.Limits.Resume.Duration,
 		Logger:            log,
 	}
 	for _, route := range cfg.Routes {

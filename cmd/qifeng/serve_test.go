@@ -68,12 +68,14 @@ func TestNoRequestIsAcceptedTwice(t *testing.T) {
 
 func TestKilledGatewayNeverLooksLikeACleanEnd(t *testing.T) {
 	s := initialise(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
 		w.Header().Set("Content-Type", "text/event-stream")
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 	}))
+	s.edit("adapter.yaml", "routes:", "limits: {resume: 300ms}\nroutes:")
 	gateway, adapter := s.serve(), s.serveAdapter()
-	response := testkit.Must(http.Get("http://" + s.adapter + "/a2a/tasks/t:subscribe"))
+	response := testkit.Must(http.Post("http://"+s.adapter+"/a2a/message:stream", "application/json", strings.NewReader(`{"message":{"messageId":"m"}}`)))
 	gateway.kill()
 	if body := string(testkit.Must(io.ReadAll(response.Body))); !strings.HasPrefix(body, "event: error\n") {
 		t.Errorf("got %q", body)

@@ -2,12 +2,10 @@
 package a2a
 
 import (
-	"errors"
 	"net/http"
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
 
 // The operations, under the specification's names.
@@ -34,9 +32,6 @@ var operations = map[string]string{
 	"POST /tasks/{id}:subscribe": SubscribeToTask,
 }
 
-// A webhook would carry events past the seals.
-var pushRefused = call.Faultf(http.StatusBadRequest, call.CodePushRefused, "push notifications are not sealed, so they are not served")
-
 // Protocol implements call.Protocol. An operation's Resource is its task.
 type Protocol struct{}
 
@@ -51,36 +46,24 @@ func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
 	if strings.HasPrefix(path, "/tasks/{id}/pushNotificationConfigs") {
 		return op, pushRefused
 	}
+	var fault *call.Fault
 	switch op.Name = operations[r.Method+" "+path]; op.Name {
 	case "":
 		return op, call.Faultf(http.StatusNotFound, call.CodeUnknownOperation, "this is not an A2A 1.0 operation that is served")
 	case SubscribeToTask:
 		op.Method = http.MethodPost // the specification has both verbs, and every SDK takes this one
 	case SendMessage, SendStreamingMessage:
-		if fault := r.CheckJSON(); fault != nil {
-			return op, fault
+		if fault = r.CheckJSON(); fault == nil {
+			fault = readSend(&op, r.Body)
 		}
-		taskID, pushes, err := readSend(r.Body)
-		if err != nil {
-			return op, call.BadRequest("%v", err)
-		}
-		if op.Resource = taskID; pushes {
-			return op, pushRefused
-		}
+		op.Acts = true
+	case CancelTask:
+		op.Acts, fault = true, checkNamesOneTask(&op, r)
+	case GetTask:
+		fault = checkNamesOneTask(&op, r)
 	}
-	return op, nil
-}
-
-func readSend(body []byte) (taskID string, pushes bool, err error) {
-	send, err := jsonscan.Pick(body, "message", "configuration")
-	if err != nil {
-		return "", false, err
+	if op.Content = [][]byte{r.Body}; op.Resource != "" {
+		op.Tasks = append(op.Tasks, op.Resource)
 	}
-	taskID, messageErr := jsonscan.PickText(send[0], "taskId")
-	// The second is the name before 1.0, which some servers still read.
-	webhooks, configurationErr := jsonscan.Pick(send[1], "taskPushNotificationConfig", "pushNotificationConfig")
-	if err := errors.Join(messageErr, configurationErr); err != nil {
-		return "", false, err
-	}
-	return taskID, webhooks[0] != nil || webhooks[1] != nil, nil
+	return op, fault
 }

@@ -7,12 +7,14 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/admission"
+	"github.com/qifeng-gateway/qifeng/internal/identity"
 )
 
 // A Call is an authenticated request, decoded once. Later stages read it, and
 // neither change it nor parse the request again.
 type Call struct {
 	*admission.Admitted
+	Caller    identity.Principal
 	Route     *Route // nil if none matched
 	Operation Operation
 }
@@ -21,12 +23,15 @@ type Call struct {
 // the Call, as far as it got.
 func Decode(request *admission.Admitted, routes Routes) (*Call, *Fault) {
 	route, path := routes.Match(request.Target)
-	c := &Call{Admitted: request, Route: route}
+	c := &Call{Admitted: request, Caller: identity.Principal{App: request.AppID}, Route: route}
 	if route == nil {
 		return c, Faultf(http.StatusNotFound, "no_route", "no route serves this path")
 	}
 	var fault *Fault
 	c.Operation, fault = route.Protocol.Decode(Request{request.Method, path, request.Header, request.Body})
+	if fault == nil && len(c.Operation.Tasks) > MaxTasks {
+		fault = BadRequest("a request may name at most %d tasks", MaxTasks)
+	}
 	return c, fault
 }
 

@@ -2,7 +2,6 @@ package call
 
 import (
 	"encoding/json"
-	"fmt"
 
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 )
@@ -12,8 +11,6 @@ type Protocol interface {
 	// Decode reads a request. With a Fault it still returns what it learnt, for
 	// the error's sake.
 	Decode(Request) (Operation, *Fault)
-	// Follow returns a new observer of one stream of this operation.
-	Follow(Operation) Follower
 	// ErrorBody renders a fault as the JSON body of a whole response.
 	ErrorBody(Operation, *Fault) []byte
 	// ErrorEvent renders a fault within a stream, if the protocol has a way.
@@ -30,46 +27,39 @@ type Operation struct {
 	Resource string
 	// RPCID is the JSON-RPC id as it was sent.
 	RPCID []byte
+
+	// Tasks and Context are all that it names and the caller must own.
+	Tasks   []string
+	Context string
+	// Acts says that it may change something, so an Idempotency-Key applies.
+	Acts bool
+	// Content is what a retry must repeat, besides the target.
+	Content [][]byte
+
+	// MessageID and ReturnsEarly are those of an A2A send.
+	MessageID    string
+	ReturnsEarly bool
 }
 
-// A Follower watches a stream for the protocol's own ending.
-type Follower interface {
-	// Observe must neither keep data nor allocate for an ordinary event.
-	Observe(data []byte)
-	Stage() Stage
-}
-
-// A Stage says what it would mean if a stream ended now.
-type Stage int
-
-// The stages.
+// The most bytes in the ID of a task or context, and the most tasks in a request.
 const (
-	Running   Stage = iota // any ending is an upstream error
-	MayEnd                 // a clean ending is complete, and more may come
-	Finishing              // it is complete, but a closing event may follow
-	Finished               // it is complete, and nothing more counts
+	MaxID    = 512
+	MaxTasks = 1000
 )
 
-// A Fault is an error that we, and not the upstream, give to an agent.
-type Fault struct {
-	Status int
-	// Code is a stable name in snake case.
-	Code string
-	// Message quotes no payload, since it is logged and travels in plaintext.
-	Message string
+// ValidID reports whether an ID can be kept in the ledger, and named in a seal.
+func ValidID[Text string | []byte](id Text) bool {
+	return len(id) > 0 && len(id) <= MaxID && Printable(id)
 }
 
-// The codes that a protocol has its own name or number for.
-const (
-	CodeBadJSON          = "bad_json"
-	CodeBadRequest       = "bad_request"
-	CodeUnknownOperation = "unknown_operation"
-	CodePushRefused      = "push_refused"
-)
-
-// Faultf returns a Fault.
-func Faultf(status int, code, format string, args ...any) *Fault {
-	return &Fault{status, code, fmt.Sprintf(format, args...)}
+// Printable reports whether a record of the profile can hold the text.
+func Printable[Text string | []byte](text Text) bool {
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return false
+		}
+	}
+	return true
 }
 
 // Object is a JSON object made of plain values, whose encoding cannot fail.

@@ -22,6 +22,8 @@ type Route struct {
 	Upstream        *url.URL
 	Encrypt         bool
 	ResponseHeaders []string
+	// KnownContextsOnly refuses a contextId that the caller made up.
+	KnownContextsOnly bool
 }
 
 // Routes is a routing table.

@@ -29,6 +29,8 @@ type AdapterSettings struct {
 		RequestBody Size `yaml:"request_body"`
 		// Silence is how long the gateway may send nothing at all.
 		Silence Duration `yaml:"silence"`
+		// Resume is how long a broken A2A stream is asked for again.
+		Resume Duration `yaml:"resume"`
 	} `yaml:"limits"`
 }
 

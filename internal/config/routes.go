@@ -21,11 +21,12 @@ type RouteShape struct {
 }
 
 type routeEntry struct {
-	RouteShape      `yaml:",inline"`
-	Upstream        string   `yaml:"upstream"`
-	Methods         []string `yaml:"methods"`
-	Encrypt         bool     `yaml:"encrypt"`
-	ResponseHeaders []string `yaml:"response_headers"`
+	RouteShape        `yaml:",inline"`
+	Upstream          string   `yaml:"upstream"`
+	Methods           []string `yaml:"methods"`
+	Encrypt           bool     `yaml:"encrypt"`
+	ResponseHeaders   []string `yaml:"response_headers"`
+	KnownContextsOnly bool     `yaml:"known_contexts_only"`
 }
 
 var (
@@ -56,22 +57,25 @@ func (d *document) checkShape(key string, r RouteShape, earlier []RouteShape) {
 func (d *document) routes(entries []routeEntry) (routes call.Routes) {
 	d.require(len(entries) > 0, "routes", "needs at least one route")
 	var shapes []RouteShape
+	agents := map[string]bool{}
 	for i, entry := range entries {
 		key := fmt.Sprintf("routes[%d]", i)
 		d.checkShape(key, entry.RouteShape, shapes)
 		shapes = append(shapes, entry.RouteShape)
 
 		route := &call.Route{
-			Path:            entry.Path,
-			Protocol:        d.protocol(key, entry),
-			RootCard:        entry.RootCard,
-			Encrypt:         entry.Encrypt,
-			ResponseHeaders: slices.Clone(defaultResponseHeaders),
+			Path:              entry.Path,
+			Protocol:          d.protocol(key, entry),
+			RootCard:          entry.RootCard,
+			KnownContextsOnly: entry.KnownContextsOnly,
+			Encrypt:           entry.Encrypt,
+			ResponseHeaders:   slices.Clone(defaultResponseHeaders),
 		}
 		for _, name := range entry.ResponseHeaders {
 			d.require(envelope.Sealable(strings.ToLower(name)), key+".response_headers", "%q may not be sealed", name)
 			route.ResponseHeaders = append(route.ResponseHeaders, strings.ToLower(name))
 		}
+		d.require(!entry.KnownContextsOnly || entry.Kind == "a2a", key+".known_contexts_only", "is only for a2a routes")
 		var err error
 		if route.Upstream, err = ParseServer(entry.Upstream); d.check(key+".upstream", err) {
 			if route.Upstream.Path == "" {
@@ -79,6 +83,9 @@ func (d *document) routes(entries []routeEntry) (routes call.Routes) {
 			}
 			d.require(!strings.HasSuffix(entry.Path, "/") || strings.HasSuffix(route.Upstream.Path, "/"),
 				key+".upstream", "its path must end in /, as the route's does")
+			// Each route has its own table of owners, so a context could be claimed on both.
+			d.require(entry.Kind != "a2a" || !agents[route.Upstream.String()], key+".upstream", "is behind another a2a route already")
+			agents[route.Upstream.String()] = entry.Kind == "a2a" || agents[route.Upstream.String()]
 		}
 		routes = append(routes, route)
 	}

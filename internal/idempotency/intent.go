@@ -2,6 +2,7 @@ package idempotency
 
 import (
 	"context"
+	"net/http"
 	"sync"
 	"time"
 
@@ -62,6 +63,9 @@ func (i *Intent) Complete(result Result) error {
 	if i == nil {
 		return nil
 	}
+	if result.Status == http.StatusTooManyRequests { // it says to try again
+		return i.settle(nil)
+	}
 	if len(result.Body) > i.keys.MaxResult {
 		result = Result{Status: result.Status, NotKept: true}
 	}
@@ -73,6 +77,14 @@ func (i *Intent) Withdraw() {
 	if i != nil {
 		_ = i.settle(nil)
 	}
+}
+
+// Fail settles the intent of a request that got no answer.
+func (i *Intent) Fail(unsent bool) {
+	if unsent {
+		i.Withdraw()
+	}
+	i.Abandon()
 }
 
 // Abandon marks the outcome as unknown.

@@ -3,6 +3,7 @@ package mcp
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
@@ -10,11 +11,14 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
 
+// CallTool is the only method that may create a task.
+const CallTool = "tools/call"
+
 // methods lists what may pass, with the parameter that names its resource.
 var methods = map[string]string{
 	"server/discover":          "",
 	"tools/list":               "",
-	"tools/call":               "name",
+	CallTool:                   "name",
 	"prompts/list":             "",
 	"prompts/get":              "name",
 	"resources/list":           "",
@@ -62,13 +66,33 @@ func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
 		return op, call.Faultf(http.StatusNotFound, call.CodeUnknownOperation, "this method is not served")
 	}
 	op.Name = string(method)
-	if resourceParam == "" {
-		return op, nil
+	if resourceParam != "" {
+		op.Resource, err = jsonscan.PickText(params, resourceParam)
 	}
-	if op.Resource, err = jsonscan.PickText(params, resourceParam); err != nil {
+	switch {
+	case resourceParam == "taskId":
+		op.Tasks = []string{op.Resource}
+	case op.Name == "subscriptions/listen":
+		op.Tasks, err = listenedTasks(params)
+	}
+	if err != nil {
 		return op, call.BadRequest("params: %v", err)
 	}
+	if op.Acts = op.Name == CallTool || op.Name == "tasks/update" || op.Name == "tasks/cancel"; op.Acts {
+		op.Content = content(params)
+	}
 	return op, nil
+}
+
+func listenedTasks(params []byte) (ids []string, err error) {
+	wanted, err := jsonscan.Pick(params, "notifications")
+	if err == nil {
+		wanted, err = jsonscan.Pick(wanted[0], "taskIds")
+	}
+	if err == nil && wanted[0] != nil && json.Unmarshal(wanted[0], &ids) != nil {
+		err = errors.New("taskIds must be a list of strings")
+	}
+	return ids, err
 }
 
 // ErrorBody implements call.Protocol.
@@ -81,6 +105,8 @@ func (Protocol) ErrorBody(op call.Operation, f *call.Fault) []byte {
 		code = -32600
 	case call.CodeUnknownOperation:
 		code = -32601
+	case call.CodeUnknownTask:
+		code = -32602
 	}
 	return call.Object{
 		"jsonrpc": "2.0",

@@ -39,10 +39,19 @@ type Table struct {
 	Retention time.Duration
 }
 
+// Look returns the entry, or ErrNotOwner if nobody owns it.
+func (t *Table) Look(ctx context.Context, name Name) (Entry, error) {
+	row, err := t.Rows.Get(ctx, string(name))
+	if err == nil && row.Value.Owner.App == "" {
+		err = ErrNotOwner
+	}
+	return row.Value, err
+}
+
 // Check returns ErrNotOwner unless the caller owns it.
 func (t *Table) Check(ctx context.Context, name Name, caller identity.Principal) error {
-	row, err := t.Rows.Get(ctx, string(name))
-	if err == nil && (!row.Exists() || row.Value.Owner != caller) {
+	entry, err := t.Look(ctx, name)
+	if err == nil && entry.Owner != caller {
 		return ErrNotOwner
 	}
 	return err

@@ -20,7 +20,8 @@ func (p Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
 	if !slices.Contains(p.Methods, r.Method) {
 		return call.Operation{}, call.Faultf(http.StatusMethodNotAllowed, "method_not_allowed", "this route takes %s", strings.Join(p.Methods, ", "))
 	}
-	return call.Operation{Name: r.Method, Method: r.Method}, nil
+	safe := r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions
+	return call.Operation{Name: r.Method, Method: r.Method, Acts: !safe, Content: [][]byte{r.Body}}, nil
 }
 
 // ErrorBody implements call.Protocol.
@@ -31,11 +32,3 @@ func (Protocol) ErrorBody(_ call.Operation, f *call.Fault) []byte {
 // ErrorEvent implements call.Protocol. Any event could be taken for data, so
 // only an aborted connection will do.
 func (Protocol) ErrorEvent(call.Operation, *call.Fault) (sse.Event, bool) { return sse.Event{}, false }
-
-// Follow implements call.Protocol.
-func (Protocol) Follow(call.Operation) call.Follower { return follower{} }
-
-type follower struct{}
-
-func (follower) Observe([]byte)    {}
-func (follower) Stage() call.Stage { return call.MayEnd }

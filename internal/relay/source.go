@@ -9,7 +9,6 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
-	"github.com/qifeng-gateway/qifeng/internal/call"
 )
 
 // A Source yields the events of one stream.
@@ -29,6 +28,9 @@ type End struct {
 
 func (e *End) Error() string { return fmt.Sprintf("%s: %v", e.Reason, e.Cause) }
 
+// Complete is the End of a stream that reached the protocol's own ending.
+var Complete = &End{Reason: envelope.ReasonComplete}
+
 // A Body is an upstream's response.
 type Body interface {
 	io.Reader
@@ -36,65 +38,65 @@ type Body interface {
 	Close()
 }
 
-// How long an upstream may take to close a stream that is complete: when a
-// closing event may still come, and when only the connection's reuse is at stake.
-const (
-	finishingGrace = time.Second
-	finishedGrace  = 50 * time.Millisecond
-)
+// closeGrace is how long a finished stream may take to close, so that its connection can be reused.
+const closeGrace = 50 * time.Millisecond
+
+// A Last reports whether an event is the protocol's own ending. It may also keep
+// the event from the caller, by ending the stream. It must not keep data.
+type Last func(data []byte) (bool, *End)
 
 // Upstream is the Source of a live upstream response.
 type Upstream struct {
 	ctx      context.Context
 	body     Body
 	events   *sse.Reader
-	follower call.Follower
-	keepIDs  bool
+	last     Last
+	finished bool
 	event    envelope.Event
 }
 
 // NewUpstream reads events of at most maxEvent bytes from body, whose reads must
 // fail once ctx is cancelled. If the cause is an *End, the stream ends with it.
-func NewUpstream(ctx context.Context, body Body, follower call.Follower, maxEvent int, keepIDs bool) *Upstream {
+// Without last it is a plain stream, which keeps its ids and is complete when it ends cleanly.
+func NewUpstream(ctx context.Context, body Body, maxEvent int, last Last) *Upstream {
 	body.SetDeadline(time.Time{})
-	return &Upstream{ctx: ctx, body: body, events: sse.NewReader(body, maxEvent), follower: follower, keepIDs: keepIDs}
+	return &Upstream{ctx: ctx, body: body, events: sse.NewReader(body, maxEvent), last: last}
 }
 
 // Next implements Source.
 func (u *Upstream) Next(wait bool) (*envelope.Event, *End) {
-	if u.follower.Stage() == call.Finished {
-		return nil, &End{Reason: envelope.ReasonComplete}
+	if u.finished {
+		return nil, Complete
 	}
 	event, ok := u.events.Buffered()
 	if !ok {
 		if !wait {
 			return nil, nil
 		}
-		if u.follower.Stage() == call.Finishing { // counted from now, or a slow client would use it up
-			u.body.SetDeadline(time.Now().Add(finishingGrace))
-			defer u.body.SetDeadline(time.Time{})
-		}
 		var err error
 		if event, err = u.events.Next(); err != nil {
 			return nil, u.end(err)
 		}
 	}
-	if !u.keepIDs {
+	if u.last != nil {
+		var end *End
+		if u.finished, end = u.last(event.Data); end != nil {
+			return nil, end
+		}
 		event.ID = nil
 	}
-	u.follower.Observe(event.Data)
 	u.event = envelope.Event{Event: event}
 	return &u.event, nil
 }
 
 func (u *Upstream) end(err error) *End {
 	imposed, cancelled := errors.AsType[*End](context.Cause(u.ctx))
-	switch stage, clean := u.follower.Stage(), errors.Is(err, io.EOF); {
+	switch clean := errors.Is(err, io.EOF); {
 	case errors.Is(err, sse.ErrTooLarge):
 		return &End{envelope.ReasonLimit, err}
 	case errors.Is(err, sse.ErrInvalidUTF8):
-	case stage == call.Finishing && !u.events.InsideEvent(), stage == call.MayEnd && clean:
-		return &End{Reason: envelope.ReasonComplete}
+	case clean && u.last == nil:
+		return Complete
 	case cancelled:
 		return imposed
 	case clean:
@@ -105,8 +107,8 @@ func (u *Upstream) end(err error) *End {
 
 // Close implements Source.
 func (u *Upstream) Close() {
-	if u.follower.Stage() == call.Finished {
-		u.body.SetDeadline(time.Now().Add(finishedGrace))
+	if u.finished {
+		u.body.SetDeadline(time.Now().Add(closeGrace))
 		_, _ = io.CopyN(io.Discard, u.body, 512)
 	}
 	u.body.Close()

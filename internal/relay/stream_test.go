@@ -14,10 +14,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
-	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
-	"github.com/qifeng-gateway/qifeng/internal/plain"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
@@ -34,15 +31,14 @@ func TestNothingIsAllocatedPerEvent(t *testing.T) {
 	defer sealer.Batcher.Close()
 
 	const events = 50_000
-	for payload, protocol := range map[string]call.Protocol{
-		`{"jsonrpc":"2.0","method":"notifications/progress"}`:        mcp.Protocol{},
-		`{"statusUpdate":{"status":{"state":"TASK_STATE_WORKING"}}}`: a2a.Protocol{},
-		"two\ndata: lines": plain.Protocol{},
+	for payload, last := range map[string]relay.Last{
+		`{"jsonrpc":"2.0","method":"notifications/progress"}`: func(data []byte) (bool, *relay.End) { return mcp.Answers(data, nil), nil },
+		"two\ndata: lines": nil,
 	} {
 		for _, recipient := range []*envelope.PublicKey{nil, signer.Key()} {
 			input := body{strings.NewReader(strings.Repeat("event: t\nid: 1\ndata: "+payload+"\n\n", events))}
 			stream := testkit.Must(sealer.Stream(envelope.Head{AppID: "a"}, recipient))
-			source := relay.NewUpstream(t.Context(), input, protocol.Follow(call.Operation{}), 1<<20, true)
+			source := relay.NewUpstream(t.Context(), input, 1<<20, last)
 
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
@@ -52,7 +48,7 @@ func TestNothingIsAllocatedPerEvent(t *testing.T) {
 			runtime.ReadMemStats(&after)
 			// What remains is the signatures', and buffers growing to size.
 			if perEvent := float64(after.Mallocs-before.Mallocs) / events; perEvent > 0.2 {
-				t.Errorf("%T, encrypted: %v: %.2f allocations an event", protocol, recipient != nil, perEvent)
+				t.Errorf("%q, encrypted: %v: %.2f allocations an event", payload, recipient != nil, perEvent)
 			}
 		}
 	}

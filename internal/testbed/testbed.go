@@ -18,6 +18,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
 	"github.com/qifeng-gateway/qifeng/proxy"
 )
@@ -36,6 +37,8 @@ type Options struct {
 	// Signer may wrap the bank's key.
 	Signer  func(hsmpool.Signer) hsmpool.Signer
 	Batcher hsmpool.Options
+	// Store may wrap the store.
+	Store func(ledger.Store) ledger.Store
 }
 
 // A Gateway is running, in front of an upstream.
@@ -49,12 +52,14 @@ type Gateway struct {
 	Log       testkit.Log
 	// Stop shuts the gateway down, and waits for it.
 	Stop func()
+	// Restart stops it, and starts another on the same address and store.
+	Restart func()
 }
 
 // Start runs a gateway until the test ends.
 func Start(t testing.TB, upstream http.HandlerFunc, options Options) *Gateway {
 	t.Helper()
-	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := testkit.Must(net.Listen("tcp", testkit.FreeAddress()))
 	g := &Gateway{Address: listener.Addr().String()}
 	g.Upstream = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		g.Forwarded.Add(1)
@@ -75,23 +80,34 @@ func Start(t testing.TB, upstream http.HandlerFunc, options Options) *Gateway {
 	if options.Signer != nil {
 		signer = options.Signer(signer)
 	}
-	batcher := testkit.Must(hsmpool.NewBatcher(options.Batcher, hsmpool.ScheduledSigner{Signer: signer, Validity: cfg.Signing.Keys[0].Validity}))
-	g.Store = testkit.Must(pebblestore.Open(cfg.StateDir, pebblestore.Options{Window: cfg.Limits.ClockWindow.Duration, Logger: g.Log.Logger()}))
-
-	ctx, cancel := context.WithCancel(context.Background())
-	served := make(chan error)
-	go func() { served <- proxy.Serve(ctx, listener, cfg, batcher, g.Store, g.Log.Logger()) }()
-	g.Stop = sync.OnceFunc(func() {
-		cancel()
-		if err := <-served; err != nil {
-			t.Errorf("the gateway failed: %v", err)
+	run := func() {
+		batcher := testkit.Must(hsmpool.NewBatcher(options.Batcher, hsmpool.ScheduledSigner{Signer: signer, Validity: cfg.Signing.Keys[0].Validity}))
+		g.Store = testkit.Must(pebblestore.Open(cfg.StateDir, pebblestore.Options{Window: cfg.Limits.ClockWindow.Duration, Logger: g.Log.Logger()}))
+		var store ledger.Store = g.Store
+		if options.Store != nil {
+			store = options.Store(store)
 		}
-		batcher.Close()
-		if err := g.Store.Close(); err != nil {
-			t.Error(err)
-		}
-	})
-	t.Cleanup(g.Stop)
+		ctx, cancel := context.WithCancel(context.Background())
+		served := make(chan error)
+		go func() { served <- proxy.Serve(ctx, listener, cfg, batcher, store, g.Log.Logger()) }()
+		g.Stop = sync.OnceFunc(func() {
+			cancel()
+			if err := <-served; err != nil {
+				t.Errorf("the gateway failed: %v", err)
+			}
+			batcher.Close()
+			if err := store.Close(); err != nil {
+				t.Error(err)
+			}
+		})
+		t.Cleanup(g.Stop)
+	}
+	g.Restart = func() {
+		g.Stop()
+		listener = testkit.Must(net.Listen("tcp", g.Address))
+		run()
+	}
+	run()
 	return g
 }
 

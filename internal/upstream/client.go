@@ -19,6 +19,9 @@ import (
 	"github.com/valyala/fasthttp"
 )
 
+// ErrNotSent says that the server cannot have seen the request.
+var ErrNotSent = errors.New("the request was not sent")
+
 // A Request is forwarded byte for byte.
 type Request struct {
 	Method, Target string
@@ -45,7 +48,7 @@ func (c *Client) Close() { c.pool.close() }
 func (c *Client) Do(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
 	conn, err := c.pool.get(ctx, deadline)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
 	r := &Response{conn: conn, pool: c.pool, toHEAD: request.Method == http.MethodHead}
 	r.disarm = context.AfterFunc(ctx, conn.discard)

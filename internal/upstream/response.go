@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -32,6 +33,7 @@ type Response struct {
 	pool     *pool
 	disarm   func() bool // stops the cancellation, and reports if it was in time
 	reusable bool
+	done     atomic.Bool // the connection is no longer ours
 }
 
 func (r *Response) openBody() error {
@@ -107,9 +109,16 @@ func (r *Response) Headers(names []string) map[string]string {
 // SetDeadline moves the deadline for reading. The zero time removes it.
 func (r *Response) SetDeadline(t time.Time) { _ = r.conn.SetDeadline(t) }
 
+// Cut makes reads fail, and may interrupt one. It does nothing after Close.
+func (r *Response) Cut() {
+	if r.done.CompareAndSwap(false, true) {
+		r.conn.discard()
+	}
+}
+
 // Close gives the connection back only if the body was read to its end.
 func (r *Response) Close() {
-	if r.disarm() && r.reusable && r.framing.drained() {
+	if r.disarm() && !r.done.Swap(true) && r.reusable && r.framing.drained() {
 		r.pool.put(r.conn)
 	} else {
 		r.conn.discard()

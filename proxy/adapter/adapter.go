@@ -46,6 +46,9 @@ type Config struct {
 	MaxRequestBody int
 	// MaxSilence is how long the gateway may send nothing, 3 minutes by default.
 	MaxSilence time.Duration
+	// ResumeFor is how long a broken A2A stream is asked for again, 30 seconds by
+	// default. A negative value turns resuming off.
+	ResumeFor time.Duration
 	// Transport reaches the gateway. It must not change requests or decompress answers.
 	Transport http.RoundTripper
 	// Logger gets an alert for each failed check. It defaults to slog's.
@@ -99,6 +102,7 @@ func New(config Config) (*Adapter, error) {
 	}
 	config.MaxRequestBody = cmp.Or(config.MaxRequestBody, 4<<20)
 	config.MaxSilence = cmp.Or(config.MaxSilence, 3*time.Minute)
+	config.ResumeFor = cmp.Or(config.ResumeFor, 30*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	if config.Transport == nil {
 		config.Transport = &http.Transport{

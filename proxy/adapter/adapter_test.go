@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -143,7 +144,8 @@ func TestWholeAnswersThatFailBecomeTheAdaptersOwnError(t *testing.T) {
 
 func TestStreamsThatFailEndInEachProtocolsError(t *testing.T) {
 	// The first is too large to share a seal.
-	first, second := "data: "+strings.Repeat("1", 1<<20)+"\n\n", "data: \"two\"\n\n"
+	first := "data: " + testbed.Task("t", "WORKING") + strings.Repeat(" ", 1<<20) + "\n\n"
+	second := "data: " + testbed.Chunk("t", "two") + "\n\n"
 	cut := meddling(func(_ *http.Response, body string) string { return body[:strings.Index(body, `"two"`)] })
 	for name, c := range map[string]struct {
 		change   func(*adapter.Config)
@@ -155,13 +157,19 @@ func TestStreamsThatFailEndInEachProtocolsError(t *testing.T) {
 		"cut":             {cut, second, "truncated", first},
 		"upstream failed": {func(*adapter.Config) {}, "data: half", "upstream_error", first},
 	} {
-		p := start(t, answering("text/event-stream", first, c.last), testbed.Options{}, c.change)
+		p := start(t, func(w http.ResponseWriter, r *http.Request) {
+			if strings.HasPrefix(r.URL.Path, "/a2a/tasks/") {
+				http.NotFound(w, r)
+			} else {
+				answering("text/event-stream", first, c.last)(w, r)
+			}
+		}, testbed.Options{}, c.change)
 		for target, want := range map[string]string{
 			"/mcp":                `data: {"error":{"code":-31000,"data":{"code":"` + c.code + `"}`,
 			"/a2a/message:stream": "event: error\n" + `data: {"error":{"code":502,`,
 		} {
 			_, body, err := p.fetch("POST", target, `{"jsonrpc":"2.0","id":7,"method":"tools/list"}`)
-			if err != nil || !strings.HasPrefix(body, c.released+want) || target == "/mcp" && !strings.Contains(body, `"id":7`) {
+			if body = regexp.MustCompile(`id: .*\n`).ReplaceAllString(body, ""); err != nil || !strings.HasPrefix(body, c.released+want) || target == "/mcp" && !strings.Contains(body, `"id":7`) {
 				t.Errorf("%s, %s: got %q, %v", name, target, strings.TrimPrefix(body, first), err)
 			}
 		}

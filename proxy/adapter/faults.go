@@ -3,11 +3,17 @@ package adapter
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 )
+
+const codeUnreachable = "gateway_unreachable"
+
+// errTryLater marks an unsealed answer that a gateway, or its balancer, gives during an outage.
+var errTryLater = errors.New("the outcome is unknown")
 
 // A faultError is trouble that does not put an answer's authenticity in doubt.
 type faultError struct{ *call.Fault }
@@ -20,7 +26,7 @@ func ownFault(status int, code, format string, args ...any) error {
 
 // unreachable keeps the cause for the log, since net/http's errors quote the wire.
 func unreachable(cause error) error {
-	return fmt.Errorf("%w: %w", ownFault(http.StatusBadGateway, "gateway_unreachable", "no answer from the gateway; the adapter's log has the cause"), cause)
+	return fmt.Errorf("%w: %w", ownFault(http.StatusBadGateway, codeUnreachable, "no answer from the gateway; the adapter's log has the cause"), cause)
 }
 
 // unsealed takes nothing from such an answer but its status and a known code.
@@ -29,15 +35,24 @@ func unsealed(answer *http.Response) error {
 	if refusal := envelope.Refusal(answer.Header.Get(envelope.HeaderError)); refusal.Status() != 0 {
 		claim = "the refusal " + string(refusal)
 	}
-	return fmt.Errorf("%w: the gateway answered with %s and no seal, so the outcome is unknown", envelope.ErrUnsealed, claim)
+	outcome := errors.New(errTryLater.Error())
+	if answer.StatusCode >= http.StatusInternalServerError {
+		outcome = errTryLater
+	}
+	return fmt.Errorf("%w: the gateway answered with %s and no seal, so %w", envelope.ErrUnsealed, claim, outcome)
+}
+
+func (x *exchange) logger() *slog.Logger {
+	log := x.config.Logger.With("route", x.route.Path, "operation", x.operation.Name)
+	if x.verifier != nil {
+		log = log.With("request", *x.verifier.RequestDigest)
+	}
+	return log
 }
 
 // report logs an error, and returns what the agent is told.
 func (x *exchange) report(err error) *call.Fault {
-	log := x.config.Logger.With("route", x.route.Path, "operation", x.operation.Name)
-	if digest := x.verifier.RequestDigest; digest != nil {
-		log = log.With("request", *digest)
-	}
+	log := x.logger()
 	if own, ok := errors.AsType[faultError](err); ok {
 		log.Warn("request failed", "code", own.Code, "error", err)
 		return own.Fault

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"mime"
@@ -25,7 +24,21 @@ type exchange struct {
 	request   *http.Request
 	route     *call.Route
 	operation call.Operation
-	verifier  envelope.Verifier
+
+	ctx    context.Context // ends with the request's, or once the answer is done with
+	cancel context.CancelCauseFunc
+
+	outgoing   outgoing
+	verifier   *envelope.Verifier // of the latest try
+	resumption resumption
+}
+
+// An answer has been verified: whole, or as far as a stream's head.
+type answer struct {
+	head   *envelope.Head
+	body   []byte
+	events *envelope.StreamReader
+	sealed io.ReadCloser
 }
 
 // RoundTrip signs a request and verifies its answer. What fails comes back as
@@ -36,6 +49,7 @@ func (a *Adapter) RoundTrip(request *http.Request) (*http.Response, error) {
 		route = &call.Route{Protocol: plain.Protocol{}}
 	}
 	x := &exchange{Adapter: a, request: request, route: route}
+	x.ctx, x.cancel = context.WithCancelCause(request.Context())
 
 	var response *http.Response
 	body, err := x.readBody()
@@ -43,6 +57,9 @@ func (a *Adapter) RoundTrip(request *http.Request) (*http.Response, error) {
 		// Whether the operation may pass is for the gateway to say, under seal.
 		x.operation, _ = route.Protocol.Decode(call.Request{Method: cmp.Or(request.Method, http.MethodGet), Path: path, Body: body})
 		response, err = x.do(body)
+	}
+	if err != nil || response.ContentLength >= 0 {
+		x.cancel(nil)
 	}
 	if err == nil {
 		return response, nil
@@ -70,96 +87,66 @@ func (x *exchange) readBody() ([]byte, error) {
 }
 
 func (x *exchange) do(body []byte) (*http.Response, error) {
-	outgoing, err := x.sign(body)
+	x.outgoing = x.prepare(body)
+	x.prepareResumption()
+	got, err := x.ask()
+	if wasCutOff(err) {
+		got, err = x.resume(err)
+	}
 	if err != nil {
 		return nil, err
 	}
-	answer, err := send(x.config.Transport, outgoing, x.config.MaxSilence)
+	if got.events != nil {
+		return x.stream(got), nil
+	}
+	if x.asksForCard() && got.head.Status/100 == 2 {
+		base := x.request.URL.Scheme + "://" + x.request.URL.Host + strings.TrimSuffix(x.route.Path, "/")
+		if got.body, err = a2a.RepointCard(got.body, base); err != nil {
+			return nil, ownFault(http.StatusBadGateway, "bad_agent_card", "%v", err)
+		}
+		delete(got.head.Headers, "etag")
+	}
+	return x.whole(got.head.Status, got.head.Headers, got.body), nil
+}
+
+// ask sends the outgoing request once.
+func (x *exchange) ask() (*answer, error) {
+	request, err := x.sign()
+	if err != nil {
+		return nil, err
+	}
+	response, err := send(x.config.Transport, request, x.config.MaxSilence)
 	if err != nil {
 		return nil, unreachable(err)
 	}
-	mediaType, _, _ := mime.ParseMediaType(answer.Header.Get("Content-Type"))
+	got := &answer{sealed: response.Body}
+	mediaType, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
 	switch {
-	case answer.Header.Get(envelope.HeaderHead) != "":
-		return x.verifyWhole(answer)
-	case answer.StatusCode == http.StatusOK && mediaType == sse.MediaType && !x.asksForCard():
-		return x.verifyStream(answer)
-	}
-	_ = answer.Body.Close()
-	return nil, unsealed(answer)
-}
-
-// sign returns the request for the gateway, and notes what its answer must satisfy.
-func (x *exchange) sign(body []byte) (*http.Request, error) {
-	in, header := x.request, http.Header{}
-	for name, values := range x.request.Header {
-		header[http.CanonicalHeaderKey(name)] = append(header[http.CanonicalHeaderKey(name)], values...)
-	}
-	header.Set("Host", x.gateway.Host)
-	header.Del("Connection") // of the agent's own hop
-	unsigned := envelope.Request{Method: cmp.Or(in.Method, http.MethodGet), Target: in.URL.RequestURI(), Header: header}
-	signed, err := envelope.SignRequest(unsigned, body, x.config.AppID, x.config.Signer, x.signHeaders...)
-	if errors.Is(err, envelope.MalformedRequest) {
-		return nil, ownFault(http.StatusBadRequest, call.CodeBadRequest, "this request cannot be signed: %v", err)
-	} else if err != nil {
-		return nil, ownFault(http.StatusServiceUnavailable, "signer_unavailable", "%v", err)
-	}
-
-	x.verifier = envelope.Verifier{
-		Keys:              x.keys,
-		AppID:             signed.AppID,
-		RequestDigest:     new(signed.Digest()),
-		Decrypter:         x.config.Decrypter,
-		RequireEncryption: x.config.RequireEncryption,
-	}
-	if _, isA2A := x.route.Protocol.(a2a.Protocol); isA2A {
-		x.verifier.TaskID = x.operation.Resource
-	}
-	if x.operation.Name == a2a.SubscribeToTask {
-		cursor, _ := envelope.ParseCursor(signed.Header["last-event-id"]) // the gateway refuses a bad one
-		x.verifier.ResumeAfter = cursor.Seq
-	}
-
-	out, err := http.NewRequestWithContext(in.Context(), signed.Method, x.gateway.Scheme+"://"+x.gateway.Host+signed.Target, nil)
-	if err != nil {
-		return nil, ownFault(http.StatusBadRequest, call.CodeBadRequest, "the target is not a URL")
-	}
-	// Set this way, even an empty body stops net/http from sending the request twice.
-	out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-	for _, name := range []string{"Traceparent", "Tracestate"} {
-		if values := header[name]; values != nil {
-			out.Header[name] = values
+	case response.Header.Get(envelope.HeaderHead) != "":
+		got.head, got.body, err = x.verifyWhole(response)
+	case response.StatusCode == http.StatusOK && mediaType == sse.MediaType && !x.asksForCard():
+		got.events = x.verifier.Stream(response.Body)
+		if got.head, err = got.events.Head(); err == nil {
+			return got, nil
 		}
+	default:
+		err = unsealed(response)
 	}
-	for name, value := range signed.Header {
-		out.Header.Set(name, value)
-	}
-	return out, nil
+	_ = response.Body.Close()
+	return got, err
 }
 
-func (x *exchange) verifyWhole(answer *http.Response) (*http.Response, error) {
-	received, err := io.ReadAll(io.LimitReader(answer.Body, envelope.MaxBody+1))
-	_ = answer.Body.Close()
+func (x *exchange) verifyWhole(response *http.Response) (*envelope.Head, []byte, error) {
+	received, err := io.ReadAll(io.LimitReader(response.Body, envelope.MaxBody+1))
 	if err != nil {
-		return nil, fmt.Errorf("%w: the answer is cut: %w", envelope.ErrTruncated, err)
+		return nil, nil, fmt.Errorf("%w: the answer is cut: %w", envelope.ErrTruncated, err)
 	}
-	head, body, err := x.verifier.Response(&envelope.Response{
-		Status: answer.StatusCode,
-		Head:   strings.Join(answer.Header.Values(envelope.HeaderHead), ","),
-		Seal:   strings.Join(answer.Header.Values(envelope.HeaderSeal), ","),
+	return x.verifier.Response(&envelope.Response{
+		Status: response.StatusCode,
+		Head:   strings.Join(response.Header.Values(envelope.HeaderHead), ","),
+		Seal:   strings.Join(response.Header.Values(envelope.HeaderSeal), ","),
 		Body:   received,
 	})
-	if err != nil {
-		return nil, err
-	}
-	if x.asksForCard() && head.Status/100 == 2 {
-		base := x.request.URL.Scheme + "://" + x.request.URL.Host + strings.TrimSuffix(x.route.Path, "/")
-		if body, err = a2a.RepointCard(body, base); err != nil {
-			return nil, ownFault(http.StatusBadGateway, "bad_agent_card", "%v", err)
-		}
-		delete(head.Headers, "etag")
-	}
-	return x.whole(head.Status, head.Headers, body), nil
 }
 
 func (x *exchange) asksForCard() bool {

@@ -9,7 +9,7 @@ import (
 )
 
 // send makes a request that fails whenever the gateway keeps us waiting for
-// longer than maxSilence. Closing the body ends it.
+// longer than maxSilence. It ends with its context, or when the body is closed.
 func send(transport http.RoundTripper, request *http.Request, maxSilence time.Duration) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(request.Context())
 	timer := time.AfterFunc(maxSilence, func() { cancel(fmt.Errorf("the gateway was silent for %s", maxSilence)) })
@@ -19,7 +19,9 @@ func send(transport http.RoundTripper, request *http.Request, maxSilence time.Du
 		cancel(nil)
 		return nil, err
 	}
-	response.Body = &timedBody{response.Body, timer, maxSilence, cancel}
+	body := response.Body
+	context.AfterFunc(ctx, func() { _ = body.Close() })
+	response.Body = &timedBody{body, timer, maxSilence, cancel}
 	return response, nil
 }
 
@@ -40,7 +42,7 @@ func (b *timedBody) Read(p []byte) (int, error) {
 
 func (b *timedBody) Close() error {
 	b.cancel(nil)
-	return b.body.Close()
+	return nil
 }
 
 // drain reads the end of the chunked framing, which frees the connection for reuse.

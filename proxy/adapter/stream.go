@@ -5,35 +5,27 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"sync/atomic"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
 )
 
-func (x *exchange) verifyStream(answer *http.Response) (*http.Response, error) {
-	events := x.verifier.Stream(answer.Body)
-	head, err := events.Head()
-	if err != nil {
-		_ = answer.Body.Close()
-		return nil, err
-	}
-	response := x.response(head.Status, head.Headers, &nativeStream{exchange: x, sealed: answer.Body, events: events}, -1)
+func (x *exchange) stream(first *answer) *http.Response {
+	response := x.response(first.head.Status, first.head.Headers, &nativeStream{exchange: x, answer: first}, -1)
 	if response.Header.Get("Content-Type") == "" {
 		response.Header.Set("Content-Type", sse.MediaType)
 	}
-	return response, nil
+	return response
 }
 
 // A nativeStream reads as the upstream's own events, each once it is verified.
 type nativeStream struct {
 	*exchange
-	sealed io.ReadCloser
-	events *envelope.StreamReader
-	closed atomic.Bool
+	*answer // the latest
 
 	buffer, unread []byte
-	err            error
+	stopped, err   error // how the latest answer ended, and the stream
 }
 
 func (s *nativeStream) Read(p []byte) (int, error) {
@@ -66,10 +58,16 @@ func (s *nativeStream) fill() error {
 	}
 	s.buffer = s.buffer[:0]
 	for s.err == nil && (len(s.buffer) == 0 || s.events.Ready()) {
-		if event, err := s.events.Next(); err != nil {
-			s.err = s.end(err)
-		} else {
-			s.buffer = event.AppendNative(s.buffer)
+		if s.stopped == nil {
+			var event *envelope.Event
+			if event, s.stopped = s.events.Next(); s.stopped == nil {
+				s.resumption.passed(event)
+				s.buffer = event.AppendNative(s.buffer)
+			}
+		} else if len(s.buffer) > 0 { // these need not wait for a resume
+			break
+		} else if s.err = s.goOn(); s.err != nil {
+			s.cancel(nil)
 		}
 	}
 	if s.unread = s.buffer; len(s.unread) > 0 {
@@ -78,18 +76,32 @@ func (s *nativeStream) fill() error {
 	return s.err
 }
 
-// end tells the agent of any end but a complete one, and returns Read's last error.
-func (s *nativeStream) end(err error) error {
-	defer func() { _ = s.sealed.Close() }()
-	switch {
-	case errors.Is(err, io.EOF):
+// goOn follows the end of an answer. It resumes, or returns Read's last error.
+func (s *nativeStream) goOn() error {
+	if errors.Is(s.stopped, io.EOF) {
 		drain(s.sealed)
+		_ = s.sealed.Close()
 		return io.EOF
-	case s.closed.Load():
-		return http.ErrBodyReadAfterClose
-	case s.request.Context().Err() != nil:
-		return context.Cause(s.request.Context())
 	}
+	_ = s.sealed.Close()
+	if s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
+	}
+	next, err := s.resume(s.stopped)
+	switch {
+	case s.ctx.Err() != nil:
+		return context.Cause(s.ctx)
+	case err != nil:
+		return s.fail(err)
+	case next.events == nil:
+		return s.fail(ownFault(next.head.Status, "not_resumed", "the stream broke, and could not be resumed: %s", a2a.DescribeError(next.head.Status, next.body)))
+	}
+	s.answer, s.stopped = next, nil
+	return nil
+}
+
+// fail tells the agent of any end but a complete one.
+func (s *nativeStream) fail(err error) error {
 	fault := s.report(err)
 	event, ok := s.route.Protocol.ErrorEvent(s.operation, fault)
 	if class, failed := errors.AsType[envelope.Class](err); !ok && failed {
@@ -103,6 +115,6 @@ func (s *nativeStream) end(err error) error {
 
 // Close may interrupt a Read.
 func (s *nativeStream) Close() error {
-	s.closed.Store(true)
-	return s.sealed.Close()
+	s.cancel(http.ErrBodyReadAfterClose)
+	return nil
 }

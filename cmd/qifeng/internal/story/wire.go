@@ -42,7 +42,7 @@ func readAll(response *http.Response) ([]byte, error) {
 // through returns a client whose adapter reaches the gateway through the tap.
 func (s *Stage) through(tap *wiretap) (*http.Client, error) {
 	config := s.Partner
-	config.Transport = tap
+	config.Transport, config.ResumeFor = tap, -1
 	transport, err := adapter.New(config)
 	return &http.Client{Transport: transport}, err
 }

@@ -4,37 +4,24 @@ import (
 	"bytes"
 	"encoding/json"
 
-	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
 
-// Follow implements call.Protocol. A stream is finished by the response to its request.
-func (Protocol) Follow(op call.Operation) call.Follower {
-	return &follower{id: bytes.Clone(op.RPCID)}
-}
-
-type follower struct {
-	id    []byte
-	stage call.Stage
-}
-
-func (f *follower) Stage() call.Stage { return f.stage }
-
-func (f *follower) Observe(data []byte) {
+// Answers reports whether an event is the response to the request with that id,
+// which is what completes a stream. It allocates nothing for a notification.
+func Answers(data, id []byte) bool {
 	var answers, ours bool
 	for name, value := range jsonscan.Members(data) {
 		switch string(name) {
 		case "method": // a notification, usually told by its first few bytes
-			return
+			return false
 		case "result", "error":
 			answers = true
 		case "id":
-			ours = sameID(value, f.id)
+			ours = sameID(value, id)
 		}
 	}
-	if answers && ours && json.Valid(data) {
-		f.stage = call.Finished
-	}
+	return answers && ours && json.Valid(data)
 }
 
 // sameID allows for a server that escapes a string another way.

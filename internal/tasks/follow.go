@@ -1,0 +1,112 @@
+package tasks
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/history"
+	"github.com/qifeng-gateway/qifeng/internal/owners"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
+	"github.com/qifeng-gateway/qifeng/internal/upstream"
+	"github.com/qifeng-gateway/qifeng/ledger"
+)
+
+const (
+	// After this many failures in a row, a task stalls: its readers are told, and
+	// it is tried again after stallPause.
+	maxFailures = 6
+	stallPause  = 30 * time.Second
+	// A stream that lasted this long did not fail. It met some proxy's timeout.
+	healthyStream = 5 * time.Second
+)
+
+var restingState = map[a2a.Phase]ledger.State{a2a.NeedsInput: ledger.Waiting, a2a.Terminal: ledger.Finished}
+
+// adopt takes over an orphan.
+func (r *recorder) adopt() {
+	switch state := r.writer.Log.State; state {
+	case ledger.Recording, ledger.Stalled:
+		r.logger().Info("taking over a task", "events", r.writer.Log.Last.Seq)
+		r.follow(nil)
+	default: // its last writer stopped before it had changed anything
+		r.release(state)
+	}
+}
+
+// follow records src, if there is one, and then asks the upstream for more,
+// until the task rests or the recorder must stop.
+func (r *recorder) follow(src *source) {
+	backoff := retry.Backoff{First: 100 * time.Millisecond, Last: 2 * time.Second}
+	for failures := 0; ; src = nil {
+		began := time.Now()
+		var err error
+		if src == nil {
+			src, err = r.reconnect()
+		}
+		if err == nil {
+			err = r.drain(src)
+		}
+		switch failures++; {
+		case src != nil && src.stream == nil && errors.Is(err, io.EOF): // polled
+			failures = 0
+		case src != nil && time.Since(began) > healthyStream:
+			failures = 0
+			backoff.Reset()
+		}
+		if r.settle(err, failures) {
+			return
+		}
+		if len(r.added) > 0 && r.commit() != nil || !backoff.Wait(r.ctx) {
+			r.settle(nil, 0)
+			return
+		}
+	}
+}
+
+func (r *recorder) reconnect() (*source, error) {
+	r.gap, r.phase = true, a2a.Unstated
+	s, err := r.subject(r.ctx, r.task)
+	if err != nil {
+		if r.ctx.Err() == nil {
+			r.broken = err
+		}
+		return nil, err
+	}
+	return r.connect(r.ctx, s)
+}
+
+// settle ends the recorder if the way in which a source ended calls for that.
+func (r *recorder) settle(err error, failures int) (ended bool) {
+	switch {
+	case errors.Is(err, owners.ErrNotOwner): // purged, so nobody could ever read it
+		_ = r.Book.Logs.DeleteLog(context.Background(), r.task.Name())
+		r.abandon(errors.New("the task has no owner"))
+	case r.broken != nil:
+		r.abandon(r.broken)
+	case r.resting:
+		r.release(restingState[r.phase])
+	case r.ctx.Err() != nil: // handed over, or replaced, which the store then says
+		r.release(ledger.Recording)
+	case errors.Is(err, history.ErrQuota), errors.Is(err, sse.ErrTooLarge), errors.Is(err, upstream.ErrTooLarge):
+		r.giveUp(ledger.Full, err)
+	case errors.Is(err, errForgotten):
+		r.giveUp(ledger.Lost, err)
+	case failures >= maxFailures, failures > 0 && r.writer.Log.State == ledger.Stalled:
+		r.giveUp(ledger.Stalled, err)
+	default:
+		if failures > 0 {
+			r.logger().Warn("a task's stream broke", "error", err)
+		}
+		return false
+	}
+	return true
+}
+
+func (r *recorder) giveUp(state ledger.State, cause error) {
+	r.logger().Warn("a task is not being recorded", "why", endings[state].Cause, "error", cause)
+	r.release(state)
+}

@@ -1,0 +1,288 @@
+package tasks
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/history"
+	"github.com/qifeng-gateway/qifeng/internal/idempotency"
+	"github.com/qifeng-gateway/qifeng/internal/owners"
+	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
+	"github.com/qifeng-gateway/qifeng/internal/upstream"
+	"github.com/qifeng-gateway/qifeng/ledger"
+)
+
+// turnWait is how long a send waits for its task's previous turn to end.
+const turnWait = 2 * time.Second
+
+var (
+	faultNoRoom = call.Faultf(http.StatusServiceUnavailable, call.CodeUnavailable, "the gateway cannot take on a task now")
+	faultBusy   = call.Faultf(http.StatusConflict, "task_busy", "the task is not waiting for input")
+	faultClosed = call.Faultf(http.StatusBadRequest, call.CodeTaskClosed, "the task has ended")
+)
+
+// A turn is one send, from forwarding until its recorder takes over. It does not
+// notice whether its caller is still there.
+type turn struct {
+	*Manager
+	call   *call.Call
+	intent *idempotency.Intent
+	// caller is for the sources that the caller is given.
+	caller context.Context
+	reply  chan reply
+
+	recorder *recorder // once the task is known, unless another has its lease
+	task     history.Task
+	after    envelope.Cursor // where the turn's own events start
+	src      *source         // for the recorder
+	// declined says that the upstream left the task as it was.
+	declined bool
+}
+
+type reply struct {
+	answer *relay.Answer
+	fault  *call.Fault
+}
+
+// Send forwards a send and records its task, whether or not ctx lasts. It
+// settles the intent.
+func (m *Manager) Send(ctx context.Context, c *call.Call, request *upstream.Request, intent *idempotency.Intent) (*relay.Answer, *call.Fault) {
+	t := &turn{Manager: m, call: c, intent: intent, caller: ctx, reply: make(chan reply, 1)}
+	if !m.spawn(func() { t.run(request) }) {
+		intent.Withdraw()
+		return nil, faultNoRoom
+	}
+	select {
+	case <-ctx.Done():
+		return nil, upstream.Fault(context.Cause(ctx))
+	case r := <-t.reply:
+		if r.fault == nil && r.answer.Source == nil && t.src != nil {
+			r.fault = m.awaitRecorded(ctx, t.task, t.after)
+		}
+		return r.answer, r.fault
+	}
+}
+
+// awaitRecorded keeps a whole answer back until the ledger has what it shows.
+func (m *Manager) awaitRecorded(ctx context.Context, task history.Task, after envelope.Cursor) *call.Fault {
+	r := m.reader(ctx, task, after)
+	defer r.Close()
+	if _, end := r.Next(true); end != nil && end.Reason == envelope.ReasonUnavailable {
+		return call.LedgerFault(end.Cause)
+	}
+	return nil
+}
+
+func (t *turn) run(request *upstream.Request) {
+	if fault := t.resume(); fault != nil {
+		t.intent.Withdraw()
+		t.reply <- reply{fault: fault}
+		return
+	}
+	t.forward(request)
+	switch r := t.recorder; {
+	case r == nil:
+		if t.src != nil {
+			t.src.close()
+		}
+	case t.declined && !r.gap:
+		r.release(ledger.Waiting)
+	default:
+		r.follow(t.src)
+	}
+}
+
+// resume takes the lease of the task that the message names, if it names one.
+func (t *turn) resume() *call.Fault {
+	if t.call.Operation.Resource == "" {
+		return nil
+	}
+	t.task = history.Task{Route: t.call.Route.Path, ID: t.call.Operation.Resource}
+	patience, cancel := context.WithTimeout(t.caller, turnWait)
+	defer cancel()
+	r, err := t.acquire(t.task)
+	for backoff := (retry.Backoff{First: 10 * time.Millisecond, Last: 200 * time.Millisecond}); errors.Is(err, ledger.ErrHeld); {
+		if !backoff.Wait(patience) {
+			return faultBusy
+		}
+		r, err = t.acquire(t.task)
+	}
+	if err != nil {
+		return call.LedgerFault(err)
+	}
+	state := r.writer.Log.State
+	if state == ledger.Finished || state == ledger.Full {
+		r.release(state)
+		return faultClosed
+	}
+	// From here on, a crash leaves an orphan, and the turn's outcome is found.
+	if err := r.commit(); err != nil {
+		r.abandon(err)
+		return call.LedgerFault(err)
+	}
+	t.recorder, t.after, r.gap = r, r.writer.Log.Last, state != ledger.Waiting
+	return nil
+}
+
+// forward replies exactly once, and settles the intent before that.
+func (t *turn) forward(request *upstream.Request) {
+	response, err := t.Agents[t.call.Route.Path].Client.Do(t.alive, request, time.Now().Add(t.Timeout))
+	if err != nil {
+		t.declined = errors.Is(err, upstream.ErrNotSent)
+		t.intent.Fail(t.declined)
+		t.reply <- reply{fault: upstream.Fault(err)}
+		return
+	}
+	result := idempotency.Result{Status: response.Status, Headers: response.Headers(t.call.Route.ResponseHeaders)}
+	if !response.IsStream() {
+		fault := t.readWhole(response, &result)
+		t.intent.Abandon()
+		t.reply <- reply{&relay.Answer{Status: result.Status, Headers: result.Headers, Body: result.Body}, fault}
+		return
+	}
+	events, fulfil := relay.Promise(t.caller) // the head need not wait for the first event
+	t.reply <- reply{answer: &relay.Answer{Status: result.Status, Headers: result.Headers, Source: events}}
+	source := t.readFirst(response, result)
+	t.intent.Abandon()
+	fulfil(source)
+}
+
+func (t *turn) readWhole(response *upstream.Response, result *idempotency.Result) *call.Fault {
+	var err error
+	result.Body, err = response.ReadAll(t.MaxBody)
+	if response.Close(); err != nil {
+		return upstream.Fault(err)
+	}
+	t.declined = result.Status/100 == 4
+	data, _ := a2a.AsEvent(result.Body, "")
+	if first, _ := a2a.ReadEvent(data); result.Status == http.StatusOK && first.Kind != a2a.Other {
+		if _, fault := t.open(sse.Event{Data: data}, result); fault != nil {
+			return fault
+		}
+		if t.recorder != nil && !t.declined { // it sums up events that nobody saw
+			t.src, t.recorder.gap = t.snapshotSource(data), true
+			t.src.stale = t.call.Operation.ReturnsEarly
+		}
+	}
+	t.complete(*result)
+	return nil
+}
+
+// readFirst returns the caller's stream.
+func (t *turn) readFirst(response *upstream.Response, result idempotency.Result) relay.Source {
+	src, err := t.openStream(response)
+	if errors.Is(err, sse.ErrTooLarge) {
+		return relay.Ended(&relay.End{Reason: envelope.ReasonLimit, Cause: err})
+	} else if err != nil {
+		return relay.Ended(relay.EndOf(upstream.Fault(err)))
+	}
+	first, fault := t.open(*src.first, &result)
+	if fault != nil {
+		src.close()
+		return relay.Ended(relay.EndOf(fault))
+	}
+	if t.declined {
+		result.Event, result.Body = new(string(src.first.Type)), src.first.Data
+		src.close()
+		t.complete(result)
+		return loneEvent(&result)
+	}
+	t.src, src.stale = src, t.call.Operation.Resource != "" && first.Kind == a2a.Snapshot
+	if t.after.Seq > 0 {
+		result.After = t.after.String()
+	}
+	t.complete(result)
+	return t.reader(t.caller, t.task, t.after)
+}
+
+// open learns from the first event what the turn is about.
+func (t *turn) open(event sse.Event, result *idempotency.Result) (a2a.Event, *call.Fault) {
+	first, err := readEvent(event)
+	if err != nil {
+		return first, upstream.Fault(err)
+	}
+	t.declined = first.Kind == a2a.Message || first.Kind == a2a.Error
+	if fault := t.claim(first); fault != nil || t.declined {
+		return first, fault
+	}
+	t.task = history.Task{Route: t.call.Route.Path, ID: string(first.Task)}
+	if result.Task = t.task.ID; t.recorder != nil {
+		return first, nil
+	}
+	return first, t.begin()
+}
+
+// claim records who owns the task and the context.
+func (t *turn) claim(first a2a.Event) *call.Fault {
+	task := history.Task{Route: t.call.Route.Path, ID: string(first.Task)}
+	switch {
+	case t.declined && task.ID == "", first.Kind == a2a.Error:
+		return t.claimContext(first.Context)
+	case !call.ValidID(task.ID):
+		return upstream.Fault(errors.New("the answer names no task by an ID that can be sealed"))
+	case t.task.ID != "" && t.task != task:
+		return upstream.Fault(errors.New("the answer is about another task"))
+	}
+	entry := owners.Entry{Owner: t.call.Caller, Extensions: t.call.Header["a2a-extensions"]}
+	if err := t.Owners.Claim(t.alive, owners.Task(task.Route, task.ID), entry); errors.Is(err, owners.ErrNotOwner) {
+		return upstream.Fault(errors.New("the answer is about another caller's task"))
+	} else if err != nil {
+		return call.LedgerFault(err)
+	}
+	return t.claimContext(first.Context)
+}
+
+// claimContext lets the answer pass even if the upstream chose another's
+// context. The caller still cannot name it.
+func (t *turn) claimContext(id []byte) *call.Fault {
+	if !call.ValidID(id) {
+		return nil
+	}
+	err := t.Owners.Claim(t.alive, owners.Context(t.call.Route.Path, string(id)), owners.Entry{Owner: t.call.Caller})
+	if err != nil && !errors.Is(err, owners.ErrNotOwner) {
+		return call.LedgerFault(err)
+	}
+	return nil
+}
+
+// begin starts a new task's recorder. An upstream that knows the message from
+// before answers with an old task, which may have a history or a recorder.
+func (t *turn) begin() *call.Fault {
+	switch r, err := t.acquire(t.task); {
+	case errors.Is(err, ledger.ErrHeld):
+	case err != nil:
+		return call.LedgerFault(err)
+	case r.writer.Log.State == ledger.Finished || r.writer.Log.State == ledger.Full:
+		r.release(r.writer.Log.State)
+	case r.writer.Log.State != ledger.Recording && r.commit() != nil:
+		r.abandon(r.broken)
+		return call.LedgerFault(r.broken)
+	default:
+		t.recorder, t.after, r.gap = r, r.writer.Log.Last, r.writer.Log.Last.Seq > 0
+	}
+	return nil
+}
+
+// complete lets the answer pass even if it cannot be kept: the key then says
+// "unknown", which is safe.
+func (t *turn) complete(result idempotency.Result) {
+	if err := t.intent.Complete(result); err != nil {
+		t.Log.Warn("a result could not be stored", "error", err)
+	}
+}
+
+// loneEvent is a stream that is only a message, or only an error.
+func loneEvent(result *idempotency.Result) relay.Source {
+	event := sse.Event{Type: []byte(*result.Event), Data: result.Body}
+	if read, _ := readEvent(event); read.Kind == a2a.Error {
+		return relay.Lone(event, &relay.End{Reason: envelope.ReasonUpstreamError, Cause: errors.New("the upstream sent an error event")})
+	}
+	return relay.Lone(event, relay.Complete)
+}

@@ -1,0 +1,24 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"os"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+)
+
+// Fault tells the partner what kind of trouble it was, and only the log where.
+func Fault(err error) *call.Fault {
+	fault := call.Faultf(http.StatusBadGateway, "upstream_error", "the upstream gave no usable answer")
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded):
+		fault = call.Faultf(http.StatusGatewayTimeout, "upstream_timeout", "the upstream did not answer in time")
+	case errors.Is(err, ErrTooLarge), errors.Is(err, envelope.ErrTooLarge):
+		fault = call.Faultf(http.StatusBadGateway, "upstream_too_large", "the upstream's answer is too large to seal")
+	}
+	fault.Cause = err
+	return fault
+}

@@ -1,0 +1,91 @@
+package adapter
+
+import (
+	"errors"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
+)
+
+// A stream that lasted this long had recovered, even if it was silent.
+const recovered = 5 * time.Second
+
+// A resumption is where an A2A stream stands, and how to get the rest of it.
+type resumption struct {
+	possible bool
+	task     string
+	cursor   envelope.Cursor
+
+	backoff          retry.Backoff
+	opened, deadline time.Time // no deadline while all is well
+}
+
+func (x *exchange) prepareResumption() {
+	keyed := x.outgoing.header.Get(headerIdempotencyKey) != ""
+	x.resumption.possible = x.config.ResumeFor > 0 && (x.operation.Name == a2a.SubscribeToTask || x.operation.Name == a2a.SendStreamingMessage && keyed)
+	x.resumption.backoff = retry.Backoff{First: 50 * time.Millisecond, Last: 2 * time.Second}
+}
+
+// passed notes an event that the agent is given.
+func (r *resumption) passed(event *envelope.Event) {
+	if r.possible = r.possible && event.Cursor.Seq > 0; r.possible { // any other would come twice
+		if r.task == "" {
+			r.task = string(event.TaskID)
+		}
+		r.cursor, r.deadline = event.Cursor, time.Time{}
+	}
+}
+
+// interrupted reports whether an error may pass. A failed check never does.
+func interrupted(err error) bool {
+	if end, ok := errors.AsType[*envelope.EndError](err); ok {
+		return end.Reason == envelope.ReasonUnavailable
+	}
+	own, _ := errors.AsType[faultError](err)
+	return errors.Is(err, envelope.ErrTruncated) || errors.Is(err, errTryLater) || own.Fault != nil && own.Code == codeUnreachable
+}
+
+// wasCutOff tells a request that was lost on the way from one that found no gateway.
+func wasCutOff(err error) bool {
+	dial, _ := errors.AsType[*net.OpError](err)
+	return interrupted(err) && !errors.Is(err, errTryLater) && (dial == nil || dial.Op != "dial")
+}
+
+// resume asks again after an interruption, until there is an answer or time is up.
+func (x *exchange) resume(cause error) (*answer, error) {
+	r := &x.resumption
+	if !r.possible || !interrupted(cause) {
+		return nil, cause
+	}
+	if r.deadline.IsZero() || time.Since(r.opened) > recovered {
+		r.deadline = time.Now().Add(x.config.ResumeFor)
+		r.backoff.Reset()
+		x.logger().Info("resuming a stream", "after", r.cursor.Seq, "error", cause)
+	}
+	if r.cursor.Seq > 0 {
+		x.outgoing = x.subscription()
+	}
+	for r.backoff.Wait(x.ctx) && time.Now().Before(r.deadline) {
+		got, err := x.ask()
+		if r.opened = time.Now(); err == nil && got.head.Status != http.StatusServiceUnavailable || err != nil && !interrupted(err) {
+			return got, err
+		}
+	}
+	return nil, cause
+}
+
+// subscription asks for what follows the cursor, with the agent's own headers.
+func (x *exchange) subscription() outgoing {
+	header := x.outgoing.header.Clone()
+	header.Del(headerIdempotencyKey)
+	header.Set("Last-Event-ID", x.resumption.cursor.String())
+	return outgoing{
+		method: http.MethodPost, target: x.route.Path + "tasks/" + url.PathEscape(x.resumption.task) + ":subscribe",
+		header: header, task: x.resumption.task, subscribes: true,
+	}
+}
