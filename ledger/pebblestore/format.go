@@ -3,6 +3,7 @@ package pebblestore
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -21,6 +22,9 @@ const (
 	entryPrefix  = "e/"              // name, 0x00, sequence number: epoch, data
 	duePrefix    = "d/"              // name: from when, in ms, it needs a writer if it has no lease
 )
+
+// neverServed is the horizon until a gateway first opens the store.
+const neverServed = math.MaxInt64
 
 var errDamaged = errors.New("a stored value is damaged")
 

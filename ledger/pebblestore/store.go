@@ -15,6 +15,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // Options configure a Store.
@@ -24,6 +25,11 @@ type Options struct {
 	// FirstStart vouches that no request was ever accepted. Without it, a
 	// missing store counts as lost, and refuses what the lost one might have seen.
 	FirstStart bool
+	// Guest is for a tool, which serves no requests. A store that it creates
+	// counts as lost from when a gateway first opens it.
+	Guest bool
+	// MustExist refuses to create a store.
+	MustExist bool
 	// Reserve is how much of the disk is left free, 128 MiB by default.
 	Reserve int64
 	// Logger defaults to slog's.
@@ -47,6 +53,14 @@ type Store struct {
 
 // Open opens or creates the store in dir.
 func Open(dir string, options Options) (*Store, error) {
+	if options.MustExist {
+		// Pebble's own ErrorIfNotExists leaves a folder and a lock behind.
+		if found, err := pebble.Peek(dir, vfs.Default); err != nil {
+			return nil, fmt.Errorf("there is no store in %s: %w", dir, err)
+		} else if !found.Exists {
+			return nil, fmt.Errorf("there is no store in %s", dir)
+		}
+	}
 	s := &Store{window: options.Window, log: cmp.Or(options.Logger, slog.Default()).With("store", dir)}
 	s.locks.locks = map[string]*keyLock{}
 	s.space.dir, s.space.reserve = dir, uint64(cmp.Or(options.Reserve, defaultReserve))
@@ -54,11 +68,11 @@ func Open(dir string, options Options) (*Store, error) {
 	settings.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // nearly every look-up is a miss
 	var err error
 	if s.db, err = pebble.Open(dir, settings); errors.Is(err, syscall.EAGAIN) {
-		return nil, fmt.Errorf("the store in %s is in use by another gateway", dir)
+		return nil, fmt.Errorf("the store in %s is in use by another gateway or a ledger command", dir)
 	} else if err != nil {
 		return nil, fmt.Errorf("opening the store in %s: %w", dir, err)
 	}
-	if err := s.load(options.FirstStart); err != nil {
+	if err := s.load(options); err != nil {
 		return nil, errors.Join(fmt.Errorf("the store in %s: %w", dir, err), s.db.Close())
 	}
 	var ctx context.Context
@@ -67,10 +81,10 @@ func Open(dir string, options Options) (*Store, error) {
 	return s, nil
 }
 
-func (s *Store) load(firstStart bool) error {
+func (s *Store) load(options Options) error {
 	version, found, err := s.getNumber(keyVersion)
 	if err == nil && !found {
-		version, err = formatVersion, s.create(firstStart)
+		version, err = formatVersion, s.create()
 	}
 	if err != nil {
 		return err
@@ -82,20 +96,22 @@ func (s *Store) load(firstStart bool) error {
 	if !found {
 		return cmp.Or(err, errDamaged)
 	}
+	if horizon == neverServed && !options.Guest {
+		if horizon = 0; !options.FirstStart {
+			horizon = time.Now().Add(s.window).Unix() + 1
+		}
+		err = s.db.Set([]byte(keyHorizon), number(horizon), pebble.Sync)
+	}
 	s.horizon.Store(horizon)
-	if until := time.Unix(horizon, 0); until.After(time.Now()) {
+	if until := time.Unix(horizon, 0); !options.Guest && until.After(time.Now()) {
 		s.log.Warn("the nonce store was lost or the clock went back, so requests are refused for now", "until", until)
 	}
 	return err
 }
 
-func (s *Store) create(firstStart bool) error {
-	var horizon int64
-	if !firstStart {
-		horizon = time.Now().Add(s.window).Unix() + 1
-	}
+func (s *Store) create() error {
 	return s.apply(pebble.Sync, func(b *pebble.Batch) error {
-		return errors.Join(b.Set([]byte(keyHorizon), number(horizon), nil), b.Set([]byte(keyVersion), number(formatVersion), nil))
+		return errors.Join(b.Set([]byte(keyHorizon), number(neverServed), nil), b.Set([]byte(keyVersion), number(formatVersion), nil))
 	})
 }
 

@@ -89,7 +89,7 @@ func (s *Store) Append(ctx context.Context, c *ledger.Change) error {
 // Read implements ledger.Logs.
 func (s *Store) Read(ctx context.Context, name string, after envelope.Cursor, limit int) (ledger.Log, []ledger.Entry, error) {
 	answer, err := s.onLog(ctx, readScript, name, ledger.ErrUnknownCursor,
-		string(after.Epoch[:]), strconv.FormatUint(after.Seq, 10), strconv.Itoa(limit), strconv.FormatBool(s.options.WaitForReplicas > 0))
+		string(after.Epoch[:]), strconv.FormatUint(after.Seq, 10), strconv.Itoa(limit), strconv.FormatBool(s.options.WaitForReplicas > 0), strconv.FormatBool(s.options.Guest))
 	if len(answer) == 0 {
 		return ledger.Log{}, nil, err
 	}

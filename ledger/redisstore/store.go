@@ -43,6 +43,9 @@ type Options struct {
 	// FirstStart vouches that no gateway has ever accepted a request. Without
 	// it, missing data counts as lost.
 	FirstStart bool
+	// Guest is for a tool, which serves no requests. It leaves the nonces to the
+	// gateways, and its reads do not make Watch tell of a log.
+	Guest bool
 	// Logger defaults to slog's.
 	Logger *slog.Logger
 }
@@ -134,6 +137,9 @@ func (s *Store) keepUp(ctx context.Context) {
 func (s *Store) upkeep(ctx context.Context, firstStart bool) error {
 	s.audit(ctx)
 	found := s.finding.Load()
+	if s.options.Guest {
+		return s.tolerate(found)
+	}
 	err := s.sweep(ctx, time.Now(), firstStart) // also while unsafe, to mark the shards so
 	if err == nil && found.trust == recovered {
 		s.finding.CompareAndSwap(found, &finding{trust: safe})
