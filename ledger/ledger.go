@@ -13,6 +13,9 @@ import (
 // ErrNoSpace says that a write was refused to keep the disk from filling up.
 var ErrNoSpace = errors.New("the store is out of space")
 
+// ErrDamaged says that one log or record is not as it was written. The rest may be whole.
+var ErrDamaged = errors.New("a stored value is damaged")
+
 // A Store meets every need. Later versions add needs, so embed one rather than
 // implement it.
 type Store interface {

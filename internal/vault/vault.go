@@ -39,6 +39,13 @@ const (
 // ErrDamaged says that a value was altered, or belongs in another place.
 var ErrDamaged = errors.New("a stored value is damaged or misplaced")
 
+// An UnknownKeyError says that a value is under a key that the Vault lacks.
+type UnknownKeyError struct{ ID KeyID }
+
+func (e UnknownKeyError) Error() string {
+	return fmt.Sprintf("a stored value is under the ledger key %s, which is not in ledger.keys", e.ID)
+}
+
 // A Key is a ledger key.
 type Key [16]byte
 
@@ -61,6 +68,9 @@ type origin [20]byte
 
 // A Vault is safe for concurrent use.
 type Vault struct {
+	// KeyIDs names the keys in the order given.
+	KeyIDs []KeyID
+
 	keys    map[KeyID]Key
 	origin  origin
 	own     cipher.AEAD
@@ -72,9 +82,9 @@ type Vault struct {
 
 // New returns a Vault that seals under current, and also opens what the others sealed.
 func New(current Key, others ...Key) *Vault {
-	v := &Vault{keys: map[KeyID]Key{current.ID(): current}, working: map[origin]cipher.AEAD{}}
-	for _, key := range others {
-		v.keys[key.ID()] = key
+	v := &Vault{keys: map[KeyID]Key{}, working: map[origin]cipher.AEAD{}}
+	for _, key := range append([]Key{current}, others...) {
+		v.keys[key.ID()], v.KeyIDs = key, append(v.KeyIDs, key.ID())
 	}
 	id := current.ID()
 	_, _ = rand.Read(v.origin[copy(v.origin[:], id[:]):])
@@ -148,7 +158,7 @@ func (v *Vault) keyFor(o origin) (cipher.AEAD, error) {
 	if v.working[o] == nil {
 		key, known := v.keys[KeyID(o[:])]
 		if !known {
-			return nil, fmt.Errorf("a stored value is under the ledger key %s, which is not in ledger.keys", KeyID(o[:]))
+			return nil, UnknownKeyError{KeyID(o[:])}
 		}
 		if len(v.working) == maxWorking {
 			clear(v.working)

@@ -2,7 +2,6 @@ package pebblestore
 
 import (
 	"encoding/binary"
-	"errors"
 	"math"
 	"time"
 
@@ -26,7 +25,7 @@ const (
 // neverServed is the horizon until a gateway first opens the store.
 const neverServed = math.MaxInt64
 
-var errDamaged = errors.New("a stored value is damaged")
+var errDamaged = ledger.ErrDamaged
 
 func number(n int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(n)) }
 

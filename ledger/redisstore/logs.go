@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"errors"
 	"hash/crc32"
 	"strconv"
 	"strings"
@@ -21,7 +20,7 @@ var leaseScript, appendScript, readScript, orphansScript = load("lease"), load("
 // logShards spread over a cluster. The number is part of the stored format.
 const logShards = 64
 
-var errDamaged = errors.New("a stored log is damaged")
+var errDamaged = ledger.ErrDamaged
 
 func (s *Store) shardKey(shard uint32, rest string) string {
 	return s.options.Prefix + ":{" + strconv.Itoa(int(shard)) + "}:" + rest
