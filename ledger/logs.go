@@ -33,6 +33,7 @@ const (
 	Stalled                // its source is failing, and is tried again now and then
 	Lost                   // its source no longer knows it
 	Full                   // it has met a limit, for good
+	Importing              // only its start is here, and only an import may write the rest
 )
 
 // A Log is the head of one task's history.

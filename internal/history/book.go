@@ -5,6 +5,7 @@ package history
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -14,6 +15,9 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
+
+// ErrImporting says that a history is incomplete until an import has finished.
+var ErrImporting = errors.New("the task's history is being imported")
 
 // A Task is an A2A task of one route.
 type Task struct{ Route, ID string }
@@ -65,14 +69,22 @@ type Book struct {
 
 // Head returns a task's head, or ledger.ErrUnknownCursor if it lacks that point.
 func (b *Book) Head(ctx context.Context, task Task, holding envelope.Cursor) (ledger.Log, error) {
-	log, _, err := b.Logs.Read(ctx, task.Name(), holding, 0)
+	log, _, err := b.read(ctx, task.Name(), holding, 0)
 	return log, err
+}
+
+func (b *Book) read(ctx context.Context, name string, after envelope.Cursor, limit int) (ledger.Log, []ledger.Entry, error) {
+	log, entries, err := b.Logs.Read(ctx, name, after, limit)
+	if log.State == ledger.Importing {
+		return log, nil, ErrImporting
+	}
+	return log, entries, err
 }
 
 // Read returns the head and the next page of events.
 func (b *Book) Read(ctx context.Context, task Task, after envelope.Cursor) (ledger.Log, []Event, error) {
 	name := task.Name()
-	log, entries, err := b.Logs.Read(ctx, name, after, ledger.MaxEntries)
+	log, entries, err := b.read(ctx, name, after, ledger.MaxEntries)
 	if err != nil {
 		return log, nil, err
 	}

@@ -33,7 +33,7 @@ type Writer struct {
 	scratch []byte
 }
 
-// Acquire returns the task's only writer, or ledger.ErrHeld.
+// Acquire returns the task's only writer, or ledger.ErrHeld or ErrImporting.
 func (b *Book) Acquire(ctx context.Context, task Task) (*Writer, error) {
 	w := &Writer{book: b, name: task.Name()}
 	_, _ = rand.Read(w.epoch[:])
@@ -41,6 +41,9 @@ func (b *Book) Acquire(ctx context.Context, task Task) (*Writer, error) {
 		w.Log, err = b.Logs.Acquire(ctx, w.name, w.epoch, b.Lease, time.Now().Add(b.Retention))
 		return err
 	}, ledger.ErrHeld)
+	if err == nil && w.Log.State == ledger.Importing { // released so, it is an orphan no more
+		err = errors.Join(ErrImporting, w.Release(ctx, ledger.Importing, 0))
+	}
 	return w, err
 }
 
