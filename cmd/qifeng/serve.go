@@ -7,6 +7,7 @@ import (
 	"net"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/control"
 	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
 	"github.com/qifeng-gateway/qifeng/ledger/redisstore"
@@ -38,6 +39,13 @@ func (c *serveCommand) serve(ctx context.Context, cfg *config.Gateway, listen fu
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
+	if cfg.Redis == nil {
+		stopControl, err := control.Serve(cfg.StateDir, store)
+		if err != nil {
+			return err
+		}
+		defer stopControl()
+	}
 	listener, err := listen()
 	if err != nil {
 		return err
