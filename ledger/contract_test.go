@@ -2,10 +2,8 @@ package ledger_test
 
 import (
 	"errors"
-	"io"
 	"os"
-	"sync"
-	"sync/atomic"
+	"slices"
 	"testing"
 	"time"
 
@@ -17,21 +15,19 @@ import (
 
 const window = 5 * time.Minute
 
-type store interface {
-	ledger.Nonces
-	io.Closer
-}
+type rules = map[string]func(*testing.T, backend)
 
 // A backend is where a store's data lives.
 type backend struct {
-	open func(firstStart bool) (store, error)
-	wipe func()
+	open   func(firstStart bool) (ledger.Store, error)
+	wipe   func()
+	shared bool // by several processes at a time
 }
 
 func pebbleBackend(t *testing.T) backend {
 	dir := t.TempDir()
 	return backend{
-		open: func(firstStart bool) (store, error) {
+		open: func(firstStart bool) (ledger.Store, error) {
 			return pebblestore.Open(dir, pebblestore.Options{Window: window, FirstStart: firstStart, Logger: new(testkit.Log).Logger()})
 		},
 		wipe: func() { _ = os.RemoveAll(dir) },
@@ -40,8 +36,10 @@ func pebbleBackend(t *testing.T) backend {
 
 func redisBackend(options redisstore.Options, servers ...*testkit.Redis) backend {
 	options.Window, options.Logger, options.Timeout = window, new(testkit.Log).Logger(), 10*time.Second
+	options.Account = redisstore.Account{Username: "gateway", Password: "the-password"}
 	return backend{
-		open: func(firstStart bool) (store, error) {
+		shared: true,
+		open: func(firstStart bool) (ledger.Store, error) {
 			options.FirstStart = firstStart
 			return redisstore.Open(options)
 		},
@@ -57,11 +55,11 @@ func TestEveryStoreKeepsTheContract(t *testing.T) {
 	for name, start := range map[string]func(*testing.T) backend{
 		"Pebble": pebbleBackend,
 		"Redis": func(t *testing.T) backend {
-			server := testkit.StartRedis(t, testkit.Durable)
+			server := testkit.StartRedis(t, testkit.Durable, testkit.GatewayUser)
 			return redisBackend(redisstore.Options{Addresses: []string{server.Address}}, server)
 		},
 		"Redis without persistence": func(t *testing.T) backend {
-			server := testkit.StartRedis(t)
+			server := testkit.StartRedis(t, testkit.GatewayUser)
 			return redisBackend(redisstore.Options{Addresses: []string{server.Address}, AllowUnsafe: true}, server)
 		},
 		"Redis Cluster": func(t *testing.T) backend {
@@ -70,66 +68,43 @@ func TestEveryStoreKeepsTheContract(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			b := start(t)
-			for name, rule := range map[string]func(*testing.T, backend){
-				"a nonce is used once for each app":       usedOnce,
-				"one of many concurrent copies passes":    oneCopyPasses,
-				"a lost store refuses what it might hold": lossIsAssumed,
-			} {
-				b.wipe()
-				t.Run(name, func(t *testing.T) { rule(t, b) })
+			for _, need := range []rules{nonceRules, logRules, leaseRules, recordRules} {
+				for name, rule := range need {
+					b.wipe()
+					t.Run(name, func(t *testing.T) { rule(t, b) })
+				}
 			}
 		})
 	}
 }
 
-func (b backend) mustOpen(t *testing.T, firstStart bool) store {
+func (b backend) mustOpen(t *testing.T, firstStart bool) ledger.Store {
 	s := testkit.Must(b.open(firstStart))
 	t.Cleanup(func() { _ = s.Close() })
 	return s
 }
 
-func expect(t *testing.T, s store, app string, nonce byte, at time.Time, want error) {
+func is(t *testing.T, err, want error) {
 	t.Helper()
-	if err := s.UseNonce(t.Context(), app, [16]byte{nonce}, at.Unix()); !errors.Is(err, want) {
-		t.Errorf("nonce %d of %s: got %v, want %v", nonce, app, err, want)
+	if !errors.Is(err, want) {
+		t.Fatalf("got %v, want %v", err, want)
 	}
 }
 
-func usedOnce(t *testing.T, b backend) {
-	s, now := b.mustOpen(t, true), time.Now()
-	expect(t, s, "a", 1, now.Add(-window), nil)
-	expect(t, s, "b", 1, now, nil)
-	expect(t, s, "a", 1, now.Add(time.Minute), ledger.ErrReplayed)
-	if err := s.Close(); err != nil || s.UseNonce(t.Context(), "a", [16]byte{9}, now.Unix()) == nil {
-		t.Fatalf("Close gave %v, or a closed store accepted a nonce", err)
-	}
-	s = b.mustOpen(t, false)
-	expect(t, s, "a", 1, now, ledger.ErrReplayed)
-	expect(t, s, "a", 2, now, nil)
-}
-
-func oneCopyPasses(t *testing.T, b backend) {
-	s := b.mustOpen(t, true)
-	var passed atomic.Int64
-	var callers sync.WaitGroup
-	for i := range 400 {
-		callers.Go(func() {
-			if s.UseNonce(t.Context(), "a", [16]byte{byte(i / 8)}, time.Now().Unix()) == nil {
-				passed.Add(1)
-			}
-		})
-	}
-	if callers.Wait(); passed.Load() != 50 {
-		t.Errorf("%d of 50 nonces passed", passed.Load())
+// listed returns a check of a call that lists names.
+func listed(t *testing.T, want ...string) func([]string, error) {
+	return func(got []string, err error) {
+		t.Helper()
+		if err != nil || !slices.Equal(got, want) {
+			t.Fatalf("got %q and %v, want %q", got, err, want)
+		}
 	}
 }
 
-func lossIsAssumed(t *testing.T, b backend) {
-	now := time.Now()
-	s := b.mustOpen(t, false)
-	for nonce := range byte(32) {
-		expect(t, s, "a", nonce, now.Add(window), ledger.ErrForgotten)
-		expect(t, s, "a", nonce, time.Now().Add(window+time.Minute), nil)
-	}
-}
+// later is a time that every store keeps exactly.
+func later(d time.Duration) time.Time { return time.UnixMilli(time.Now().Add(d).UnixMilli()) }
+
+// oddNames are in order. They hold the syntax of each store's keys and patterns.
+var oddNames = []string{" ", "*", "/a2a/ t", "/a2a/ t 1", "/a2a/ t1", "?", "[a-z]", `\`, "a", "a}:log:b", "{0}:due", "{}", "}", "~"}

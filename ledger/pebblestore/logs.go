@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -51,6 +52,9 @@ func (s *Store) withHead(name string, use func(*keyLock, storedHead) error) erro
 
 // Acquire implements ledger.Logs.
 func (s *Store) Acquire(_ context.Context, name string, writer ledger.Epoch, term time.Duration, expires time.Time) (log ledger.Log, err error) {
+	if strings.Contains(name, "\x00") { // its entries could fall among another log's
+		return log, errors.New("a log's name may not hold a zero byte")
+	}
 	err = s.withHead(name, func(l *keyLock, head storedHead) error {
 		if l.lease != nil && head.writer != writer && l.lease.until.After(time.Now()) {
 			return ledger.ErrHeld
@@ -83,7 +87,9 @@ func (s *Store) Renew(_ context.Context, name string, writer ledger.Epoch, term 
 // Append implements ledger.Logs. Pebble lets concurrent calls share a sync.
 func (s *Store) Append(_ context.Context, c *ledger.Change) error {
 	return s.withHead(c.Name, func(l *keyLock, head storedHead) error {
-		if head.writer != c.Writer || l.lease == nil && !c.Release || head.Last != c.After && head.Last != c.Log.Last {
+		held := l.lease != nil
+		follows, repeats := held && head.Last == c.After, head.Last == c.Log.Last && (held || c.Release)
+		if head.State == ledger.Missing || head.writer != c.Writer || !follows && !repeats {
 			return ledger.ErrFenced
 		}
 		head.Log = c.Log
@@ -136,7 +142,7 @@ func (s *Store) Read(_ context.Context, name string, after envelope.Cursor, limi
 	if err != nil {
 		return log, nil, err
 	}
-	entries, err = readEntries(view, after, head.Last.Seq, limit)
+	entries, err = readEntries(view, after, head.Last.Seq, min(limit, ledger.MaxEntries))
 	return head.Log, entries, errors.Join(err, view.Close())
 }
 
@@ -166,7 +172,7 @@ func (s *Store) Watch(ctx context.Context, _ func(string)) { <-ctx.Done() }
 // Orphans implements ledger.Logs.
 func (s *Store) Orphans(context.Context) ([]string, error) {
 	names, err := s.names(duePrefix, "")
-	return slices.DeleteFunc(names, func(name string) bool {
+	names = slices.DeleteFunc(names, func(name string) bool {
 		var orphaned bool
 		err = errors.Join(err, s.withHead(name, func(l *keyLock, _ storedHead) error {
 			if l.lease != nil {
@@ -178,7 +184,8 @@ func (s *Store) Orphans(context.Context) ([]string, error) {
 			return err
 		}))
 		return !orphaned
-	}), err
+	})
+	return names, err
 }
 
 // DeleteLog implements ledger.Logs.

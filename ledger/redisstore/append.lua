@@ -6,7 +6,8 @@ local new_last, new_expires = ARGV[7], ARGV[9]
 local OK, REFUSED = 0, 1
 
 local holder, held, last, expires, watched = unpack(redis.call('HMGET', key, 'writer', 'held', 'last', 'expires', 'watched'))
-if holder ~= writer or held ~= '1' and release == '' or last ~= after and last ~= new_last then return {REFUSED} end
+local follows, repeats = held == '1' and last == after, last == new_last and (held == '1' or release ~= '')
+if holder ~= writer or not (follows or repeats) then return {REFUSED} end
 
 redis.call('HSET', key, unpack(ARGV, 6))
 if release ~= '' then

@@ -13,6 +13,7 @@ local OK, REFUSED = 0, 1
 if action == 'delete' then
   redis.call('UNLINK', key)
   redis.call('ZREM', due, name)
+  redis.call('PUBLISH', ARGV[3], name)
   return {OK}
 end
 

@@ -65,7 +65,7 @@ func (s *Store) Renew(ctx context.Context, name string, writer ledger.Epoch, lea
 
 // DeleteLog implements ledger.Logs.
 func (s *Store) DeleteLog(ctx context.Context, name string) error {
-	_, err := s.onLog(ctx, leaseScript, name, errDamaged, "delete", name)
+	_, err := s.onLog(ctx, leaseScript, name, errDamaged, "delete", name, s.channel())
 	return err
 }
 
@@ -89,7 +89,7 @@ func (s *Store) Append(ctx context.Context, c *ledger.Change) error {
 // Read implements ledger.Logs.
 func (s *Store) Read(ctx context.Context, name string, after envelope.Cursor, limit int) (ledger.Log, []ledger.Entry, error) {
 	answer, err := s.onLog(ctx, readScript, name, ledger.ErrUnknownCursor,
-		string(after.Epoch[:]), strconv.FormatUint(after.Seq, 10), strconv.Itoa(limit), strconv.FormatBool(s.options.WaitForReplicas > 0))
+		string(after.Epoch[:]), strconv.FormatUint(after.Seq, 10), strconv.Itoa(min(limit, ledger.MaxEntries)), strconv.FormatBool(s.options.WaitForReplicas > 0))
 	if len(answer) == 0 {
 		return ledger.Log{}, nil, err
 	}
@@ -126,7 +126,7 @@ func (s *Store) Orphans(ctx context.Context) (names []string, err error) {
 	defer cancel()
 	commands := make(rueidis.Commands, logShards)
 	for shard := range uint32(logShards) {
-		commands[shard] = s.client.B().Eval().Script(orphansScript.text).Numkeys(1).Key(s.shardKey(shard, "due")).Build()
+		commands[shard] = s.client.B().Eval().Script(orphansScript.text).Numkeys(1).Key(s.shardKey(shard, "due")).Arg(s.shardKey(shard, "log:")).Build()
 	}
 	for _, result := range s.client.DoMulti(ctx, commands...) {
 		due, shardErr := result.AsStrSlice()

@@ -8,13 +8,10 @@ if not format then
 elseif format ~= '1' then
   return redis.error_reply('a log has format ' .. format .. ', and this version reads only 1')
 end
--- WAIT covers only what comes before a write of its own connection. A server
--- that is out of memory can still be read without it.
-if confirm then
-  redis.call('HSET', key, 'watched', 1)
-elseif not watched then
-  redis.pcall('HSET', key, 'watched', 1)
-end
+-- WAIT covers only what comes before a write of its own connection, so here is
+-- one that changes nothing. Neither line stops a read when memory has run out.
+if confirm then redis.call('PEXPIREAT', key, expires) end
+if not watched then redis.pcall('HSET', key, 'watched', 1) end
 if seq > 0 and (redis.call('HGET', key, ARGV[2]) or ''):sub(1, 8) ~= epoch then return {REFUSED} end
 
 local answer, bytes = {OK, last, head, expires}, 0
