@@ -37,6 +37,9 @@ type Event struct {
 // MaxType is the longest event type that can be kept.
 const MaxType = 255
 
+// pageBytes ends a page. The store's own limit counts compressed bytes.
+const pageBytes = 4 << 20
+
 // AppendPlace appends what binds an event to its task and position.
 func AppendPlace(dst []byte, name string, at envelope.Cursor) []byte {
 	return append(binary.BigEndian.AppendUint64(append(append(dst, "event\n"...), at.Epoch[:]...), at.Seq), name...)
@@ -76,10 +79,14 @@ func (b *Book) Read(ctx context.Context, task Task, after envelope.Cursor) (ledg
 	if err != nil {
 		return log, nil, err
 	}
-	events := make([]Event, len(entries))
-	for i, entry := range entries {
-		if events[i], err = b.Open(name, entry); err != nil {
+	events, size := make([]Event, 0, len(entries)), 0
+	for _, entry := range entries {
+		event, err := b.Open(name, entry)
+		if err != nil {
 			return log, nil, err
+		}
+		if events, size = append(events, event), size+len(event.Data); size >= pageBytes {
+			break
 		}
 	}
 	return log, events, nil
@@ -103,7 +110,11 @@ func (b *Book) Walk(ctx context.Context, task Task, visit func(*Event) error) (l
 	head, page, err := b.Read(ctx, task, envelope.Cursor{})
 	for len(page) > 0 {
 		for i := range page {
-			if err := visit(&page[i]); err != nil || page[i].Cursor == head.Last {
+			at := page[i].Cursor
+			if at.Seq == head.Last.Seq && at != head.Last {
+				return head, ledger.ErrUnknownCursor // it was rolled back and rewritten meanwhile
+			}
+			if err := visit(&page[i]); err != nil || at == head.Last {
 				return head, err
 			}
 		}

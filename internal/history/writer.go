@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -56,6 +57,12 @@ func (w *Writer) Abandon(ctx context.Context) { _ = w.book.Logs.Renew(ctx, w.nam
 // Add gives the event its cursor, and keeps it for the next commit. At most
 // ledger.MaxEntries may wait.
 func (w *Writer) Add(e *Event) error {
+	if len(e.Type) > MaxType {
+		return fmt.Errorf("an event's type has %d bytes, and at most %d can be kept", len(e.Type), MaxType)
+	}
+	if len(w.added) == ledger.MaxEntries {
+		return errors.New("too many events are waiting for a commit")
+	}
 	e.Cursor = envelope.Cursor{Epoch: w.epoch, Seq: w.Log.Last.Seq + uint64(len(w.added)) + 1}
 	size := int64(len(e.Data))
 	if e.Cursor.Seq > w.book.MaxEvents || w.Log.Bytes+w.bytes+size > w.book.MaxBytes {

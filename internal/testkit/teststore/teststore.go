@@ -1,0 +1,17 @@
+// Package teststore gives tests a real store. It is apart from testkit, so that
+// other tests need not link Pebble.
+package teststore
+
+import (
+	"testing"
+
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
+)
+
+// Open returns an empty Pebble store, which is open until the test ends.
+func Open(t testing.TB) *pebblestore.Store {
+	s := testkit.Must(pebblestore.Open(t.TempDir(), pebblestore.Options{FirstStart: true, Logger: new(testkit.Log).Logger()}))
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
