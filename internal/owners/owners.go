@@ -42,21 +42,30 @@ type Table struct {
 // Check returns ErrNotOwner unless the caller owns it.
 func (t *Table) Check(ctx context.Context, name Name, caller identity.Principal) error {
 	row, err := t.Rows.Get(ctx, string(name))
-	if err == nil && (!row.Exists() || row.Value.Owner != caller) {
+	if err == nil && (!row.Exists() || row.Value.Owner != caller || caller == identity.Principal{}) {
 		return ErrNotOwner
 	}
 	return err
 }
 
 // Claim records an owner durably, or returns ErrNotOwner if there is another.
+// A later claim of the owner's keeps the first entry for longer.
 func (t *Table) Claim(ctx context.Context, name Name, entry Entry) error {
-	next := t.Rows.Seal(string(name), entry, time.Now().Add(t.Retention))
-	standing, err := t.Rows.Swap(ctx, string(name), vault.Row[Entry]{}, next)
-	if err == nil && standing.Value.Owner == entry.Owner && !standing.Is(next) {
-		standing, err = t.Rows.Swap(ctx, string(name), standing, next) // to keep it longer
+	var old vault.Row[Entry]
+	for {
+		next := t.Rows.Seal(string(name), entry, time.Now().Add(t.Retention))
+		standing, err := t.Rows.Swap(ctx, string(name), old, next)
+		switch {
+		case err != nil:
+			return err
+		case !standing.Exists(): // it has just expired
+		case standing.Value.Owner != entry.Owner:
+			return ErrNotOwner
+		case standing.Is(next) || old.Exists(): // if not by this claim, it was renewed by one at the same time
+			return nil
+		default:
+			entry = standing.Value
+		}
+		old = standing
 	}
-	if err == nil && standing.Value.Owner != entry.Owner {
-		return ErrNotOwner
-	}
-	return err
 }

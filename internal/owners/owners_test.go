@@ -1,0 +1,111 @@
+package owners_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/internal/owners"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/testkit/teststore"
+	"github.com/qifeng-gateway/qifeng/internal/vault"
+	"github.com/qifeng-gateway/qifeng/ledger"
+)
+
+var (
+	alice = identity.Principal{App: "app", Tenant: "tenant", Subject: "alice"}
+	task  = owners.Task("/a2a/", "1")
+)
+
+func newTable(t *testing.T) *owners.Table {
+	return &owners.Table{Rows: vault.Table[owners.Entry]{Records: teststore.Open(t), Vault: vault.New(vault.Key{1})}, Retention: time.Hour}
+}
+
+func is(t *testing.T, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Errorf("got %v, want %v", err, want)
+	}
+}
+
+func TestOnlyTheOwnerPasses(t *testing.T) {
+	table := newTable(t)
+	is(t, table.Claim(t.Context(), task, owners.Entry{Owner: alice}), nil)
+	for _, other := range []identity.Principal{
+		{}, {App: "app"}, {App: "app", Tenant: "tenant", Subject: "bob"}, {App: "app", Subject: "alice"}, {App: "other", Tenant: "tenant", Subject: "alice"},
+	} {
+		is(t, table.Claim(t.Context(), task, owners.Entry{Owner: other}), owners.ErrNotOwner)
+		is(t, table.Check(t.Context(), task, other), owners.ErrNotOwner)
+	}
+	for _, unknown := range []owners.Name{owners.Task("/a2a/", "2"), owners.Task("/other/", "1"), owners.Context("/a2a/", "1")} {
+		is(t, table.Check(t.Context(), unknown, alice), owners.ErrNotOwner)
+	}
+	is(t, table.Check(t.Context(), task, alice), nil)
+}
+
+func TestWhatIsNobodysPassesNobody(t *testing.T) {
+	table := newTable(t)
+	is(t, table.Claim(t.Context(), task, owners.Entry{}), nil)
+	is(t, table.Claim(t.Context(), task, owners.Entry{Owner: alice}), owners.ErrNotOwner)
+	is(t, table.Check(t.Context(), task, identity.Principal{}), owners.ErrNotOwner)
+}
+
+func TestLaterClaimKeepsTheFirstEntryLonger(t *testing.T) {
+	table, first := newTable(t), owners.Entry{Owner: alice, Extensions: "first"}
+	is(t, table.Claim(t.Context(), task, first), nil)
+	table.Retention = 3 * time.Hour
+	is(t, table.Claim(t.Context(), task, owners.Entry{Owner: alice}), nil)
+	if row := testkit.Must(table.Rows.Get(t.Context(), string(task))); row.Value != first || time.Until(row.Expires) < 2*time.Hour {
+		t.Errorf("got %+v until %s", row.Value, row.Expires)
+	}
+}
+
+// expiring loses a record just before it is replaced.
+type expiring struct{ ledger.Records }
+
+func (e expiring) Swap(ctx context.Context, name string, old []byte, next ledger.Record) ([]byte, error) {
+	testkit.Must(e.Records.Swap(ctx, name, old, ledger.Record{}))
+	return e.Records.Swap(ctx, name, old, next)
+}
+
+func TestEntryThatExpiresDuringItsOwnersClaimIsMadeAgain(t *testing.T) {
+	table := newTable(t)
+	table.Rows.Records = expiring{table.Rows.Records}
+	for range 2 {
+		is(t, table.Claim(t.Context(), task, owners.Entry{Owner: alice}), nil)
+	}
+	is(t, table.Check(t.Context(), task, alice), nil)
+}
+
+func TestAllClaimsOfOneOfManyRivalsPass(t *testing.T) {
+	table := newTable(t)
+	var passed [4]atomic.Int64
+	var callers sync.WaitGroup
+	for i := range 40 {
+		callers.Go(func() {
+			if table.Claim(t.Context(), task, owners.Entry{Owner: identity.Principal{App: fmt.Sprint(i % 4)}}) == nil {
+				passed[i%4].Add(1)
+			}
+		})
+	}
+	callers.Wait()
+	winner := testkit.Must(table.Rows.Get(t.Context(), string(task))).Value.Owner.App
+	for i := range passed {
+		if n := passed[i].Load(); n != map[string]int64{winner: 10}[fmt.Sprint(i)] {
+			t.Errorf("%s won, and %d claims of %d passed", winner, n, i)
+		}
+	}
+}
+
+func TestCopiedRecordGivesNothing(t *testing.T) {
+	table, other := newTable(t), owners.Task("/a2a/", "2")
+	is(t, table.Claim(t.Context(), task, owners.Entry{Owner: alice}), nil)
+	testkit.Must(table.Rows.Records.Swap(t.Context(), string(other), nil, testkit.Must(table.Rows.Records.Record(t.Context(), string(task)))))
+	is(t, table.Check(t.Context(), other, alice), vault.ErrDamaged)
+	is(t, table.Claim(t.Context(), other, owners.Entry{Owner: alice}), vault.ErrDamaged)
+}
