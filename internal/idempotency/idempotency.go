@@ -4,9 +4,9 @@ package idempotency
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,7 +26,9 @@ var (
 	ErrPending  = errors.New("the first request with this key is still under way")
 )
 
-const patience = 5 * time.Second // for a failing store
+const clockSkew = 30 * time.Second // between gateways
+
+var patience = 5 * time.Second // for a failing store; tests have less
 
 // A Scope is one use of a key.
 type Scope struct {
@@ -39,7 +41,7 @@ type Scope struct {
 const Prefix = "key "
 
 func (s Scope) name() string {
-	parts, _ := json.Marshal([]string{s.Caller.Tenant, s.Caller.Subject, s.Route, s.Operation, s.Key})
+	parts := fmt.Appendf(nil, "%+q", []string{s.Caller.Tenant, s.Caller.Subject, s.Route, s.Operation, s.Key})
 	return fmt.Sprintf("%s%s %x", Prefix, s.Caller.App, sm3.Sum(parts))
 }
 
@@ -62,6 +64,7 @@ type Result struct {
 type entry struct {
 	Content string  `json:"content"`
 	Holder  string  `json:"holder,omitempty"` // the process that waits for the answer
+	Beat    int64   `json:"beat,omitempty"`   // when the holder wrote this, in Unix seconds
 	Result  *Result `json:"result,omitempty"`
 }
 
@@ -109,7 +112,10 @@ func (k *Keys) contend(ctx context.Context, i *Intent) (*Result, error) {
 	var seen vault.Row[entry]
 	backoff, began, lastBeat := retry.Backoff{First: 5 * time.Millisecond, Last: 200 * time.Millisecond}, time.Now(), time.Now()
 	for {
-		standing, err := i.swap(ctx, &i.mine)
+		standing, err := i.hold()
+		if !standing.Is(seen) {
+			seen, lastBeat = standing, time.Now()
+		}
 		switch first := standing.Value; {
 		case err != nil:
 			return nil, err
@@ -121,16 +127,14 @@ func (k *Keys) contend(ctx context.Context, i *Intent) (*Result, error) {
 			return first.Result, nil
 		case first.Holder == "":
 			return nil, ErrUnknown
-		case !standing.Is(seen):
-			seen, lastBeat = standing, time.Now()
-		case k.dead(first.Holder, time.Since(lastBeat)):
+		// The holder's clock counts too, or retries that each wait less than a lease would never find out.
+		case k.dead(first.Holder, max(time.Since(lastBeat), time.Since(time.Unix(first.Beat, 0))-clockSkew)):
 			// Marked, so that later retries need not wait.
 			unknown := k.rows.Seal(i.name, entry{Content: first.Content}, time.Now().Add(k.Retention))
 			if _, err := k.rows.Swap(ctx, i.name, standing, unknown); err != nil {
 				return nil, err
 			}
-		}
-		if time.Since(began) > k.Wait || !backoff.Wait(ctx) {
+		case time.Since(began) > k.Wait || !backoff.Wait(ctx):
 			return nil, ErrPending
 		}
 	}
@@ -140,5 +144,5 @@ func (k *Keys) dead(holder string, silence time.Duration) bool {
 	if _, alive := k.held.Load(holder); alive {
 		return false
 	}
-	return silence >= k.Lease || holder[:len(k.process)] == k.process
+	return silence >= k.Lease || strings.HasPrefix(holder, k.process)
 }

@@ -2,6 +2,7 @@ package idempotency
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -25,19 +26,34 @@ type Intent struct {
 	settled bool
 }
 
-// swap puts next, or nothing, in the place of the intent's own row.
-func (i *Intent) swap(ctx context.Context, next *entry) (standing vault.Row[entry], err error) {
+// swap puts next, or nothing, in the place of the intent's own row. A caller's
+// leaving does not cut it short, as that could leave a key held by nobody.
+func (i *Intent) swap(next *entry) (standing vault.Row[entry], done bool, err error) {
 	var row vault.Row[entry]
 	if next != nil {
 		row = i.keys.rows.Seal(i.name, *next, time.Now().Add(i.keys.Retention))
 	}
+	ctx := context.Background()
 	err = retry.Persist(ctx, patience, func() error {
 		standing, err = i.keys.rows.Swap(ctx, i.name, i.row, row)
 		return err
 	})
-	if err == nil && standing.Value.Holder == i.mine.Holder {
+	if err == nil && i.mayReplace(standing) {
 		i.row = standing
 	}
+	return standing, standing.Is(row), err
+}
+
+// mayReplace is true of any of the intent's own beats, even one that was
+// reported as failed, and of no row at all, which was lost or has expired.
+func (i *Intent) mayReplace(row vault.Row[entry]) bool {
+	return !row.Exists() || row.Value.Holder == i.mine.Holder
+}
+
+// hold takes the key, or shows that the intent still has it.
+func (i *Intent) hold() (vault.Row[entry], error) {
+	i.mine.Beat = time.Now().Unix()
+	standing, _, err := i.swap(&i.mine)
 	return standing, err
 }
 
@@ -50,7 +66,7 @@ func (i *Intent) startBeating() {
 			i.mu.Lock()
 			defer i.mu.Unlock()
 			if !i.settled {
-				_, _ = i.swap(context.Background(), &i.mine)
+				_, _ = i.hold()
 				i.beat.Reset(interval)
 			}
 		})
@@ -93,13 +109,15 @@ func (i *Intent) settle(outcome *entry) error {
 	}
 	defer i.keys.held.Delete(i.mine.Holder)
 
-	standing, err := i.swap(context.Background(), outcome)
-	// The row may be a beat that was reported as failed, or say "unknown" because
-	// this process was slow. A result is better than either.
-	givenUp := standing.Exists() && standing.Value == entry{Content: i.mine.Content}
-	if err == nil && (standing.Value.Holder == i.mine.Holder || givenUp && outcome != nil && outcome.Result != nil) {
+	standing, done, err := i.swap(outcome)
+	// The row may say "unknown" because this process was slow. A result is better.
+	improves := standing.Value == entry{Content: i.mine.Content} && outcome != nil && outcome.Result != nil
+	if err == nil && !done && (i.mayReplace(standing) || improves) {
 		i.row = standing
-		_, err = i.swap(context.Background(), outcome)
+		_, done, err = i.swap(outcome)
+	}
+	if err == nil && !done {
+		return errors.New("the key has passed to another request")
 	}
 	return err
 }
