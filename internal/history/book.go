@@ -5,6 +5,7 @@ package history
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -14,6 +15,9 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
+
+// ErrImporting says that a history is incomplete until an import has finished.
+var ErrImporting = errors.New("the task's history is being imported")
 
 // A Task is an A2A task of one route.
 type Task struct{ Route, ID string }
@@ -36,6 +40,9 @@ type Event struct {
 
 // MaxType is the longest event type that can be kept.
 const MaxType = 255
+
+// pageBytes ends a page. The store's own limit counts compressed bytes.
+const pageBytes = 4 << 20
 
 // AppendPlace appends what binds an event to its task and position.
 func AppendPlace(dst []byte, name string, at envelope.Cursor) []byte {
@@ -65,21 +72,33 @@ type Book struct {
 
 // Head returns a task's head, or ledger.ErrUnknownCursor if it lacks that point.
 func (b *Book) Head(ctx context.Context, task Task, holding envelope.Cursor) (ledger.Log, error) {
-	log, _, err := b.Logs.Read(ctx, task.Name(), holding, 0)
+	log, _, err := b.read(ctx, task.Name(), holding, 0)
 	return log, err
+}
+
+func (b *Book) read(ctx context.Context, name string, after envelope.Cursor, limit int) (ledger.Log, []ledger.Entry, error) {
+	log, entries, err := b.Logs.Read(ctx, name, after, limit)
+	if log.State == ledger.Importing {
+		return log, nil, ErrImporting
+	}
+	return log, entries, err
 }
 
 // Read returns the head and the next page of events.
 func (b *Book) Read(ctx context.Context, task Task, after envelope.Cursor) (ledger.Log, []Event, error) {
 	name := task.Name()
-	log, entries, err := b.Logs.Read(ctx, name, after, ledger.MaxEntries)
+	log, entries, err := b.read(ctx, name, after, ledger.MaxEntries)
 	if err != nil {
 		return log, nil, err
 	}
-	events := make([]Event, len(entries))
-	for i, entry := range entries {
-		if events[i], err = b.Open(name, entry); err != nil {
+	events, size := make([]Event, 0, len(entries)), 0
+	for _, entry := range entries {
+		event, err := b.Open(name, entry)
+		if err != nil {
 			return log, nil, err
+		}
+		if events, size = append(events, event), size+len(event.Data); size >= pageBytes {
+			break
 		}
 	}
 	return log, events, nil
@@ -103,7 +122,11 @@ func (b *Book) Walk(ctx context.Context, task Task, visit func(*Event) error) (l
 	head, page, err := b.Read(ctx, task, envelope.Cursor{})
 	for len(page) > 0 {
 		for i := range page {
-			if err := visit(&page[i]); err != nil || page[i].Cursor == head.Last {
+			at := page[i].Cursor
+			if at.Seq == head.Last.Seq && at != head.Last {
+				return head, ledger.ErrUnknownCursor // it was rolled back and rewritten meanwhile
+			}
+			if err := visit(&page[i]); err != nil || at == head.Last {
 				return head, err
 			}
 		}

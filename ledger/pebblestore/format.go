@@ -2,7 +2,7 @@ package pebblestore
 
 import (
 	"encoding/binary"
-	"errors"
+	"math"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -22,7 +22,10 @@ const (
 	duePrefix    = "d/"              // name: from when, in ms, it needs a writer if it has no lease
 )
 
-var errDamaged = errors.New("a stored value is damaged")
+// neverServed is the horizon until a gateway first opens the store.
+const neverServed = math.MaxInt64
+
+var errDamaged = ledger.ErrDamaged
 
 func number(n int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(n)) }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"errors"
 	"hash/crc32"
 	"strconv"
 	"strings"
@@ -21,7 +20,7 @@ var leaseScript, appendScript, readScript, orphansScript = load("lease"), load("
 // logShards spread over a cluster. The number is part of the stored format.
 const logShards = 64
 
-var errDamaged = errors.New("a stored log is damaged")
+var errDamaged = ledger.ErrDamaged
 
 func (s *Store) shardKey(shard uint32, rest string) string {
 	return s.options.Prefix + ":{" + strconv.Itoa(int(shard)) + "}:" + rest
@@ -65,7 +64,7 @@ func (s *Store) Renew(ctx context.Context, name string, writer ledger.Epoch, lea
 
 // DeleteLog implements ledger.Logs.
 func (s *Store) DeleteLog(ctx context.Context, name string) error {
-	_, err := s.onLog(ctx, leaseScript, name, errDamaged, "delete", name)
+	_, err := s.onLog(ctx, leaseScript, name, errDamaged, "delete", name, s.channel())
 	return err
 }
 
@@ -89,7 +88,7 @@ func (s *Store) Append(ctx context.Context, c *ledger.Change) error {
 // Read implements ledger.Logs.
 func (s *Store) Read(ctx context.Context, name string, after envelope.Cursor, limit int) (ledger.Log, []ledger.Entry, error) {
 	answer, err := s.onLog(ctx, readScript, name, ledger.ErrUnknownCursor,
-		string(after.Epoch[:]), strconv.FormatUint(after.Seq, 10), strconv.Itoa(limit), strconv.FormatBool(s.options.WaitForReplicas > 0))
+		string(after.Epoch[:]), strconv.FormatUint(after.Seq, 10), strconv.Itoa(min(limit, ledger.MaxEntries)), strconv.FormatBool(s.options.WaitForReplicas > 0), strconv.FormatBool(s.options.Guest))
 	if len(answer) == 0 {
 		return ledger.Log{}, nil, err
 	}
@@ -126,7 +125,7 @@ func (s *Store) Orphans(ctx context.Context) (names []string, err error) {
 	defer cancel()
 	commands := make(rueidis.Commands, logShards)
 	for shard := range uint32(logShards) {
-		commands[shard] = s.client.B().Eval().Script(orphansScript.text).Numkeys(1).Key(s.shardKey(shard, "due")).Build()
+		commands[shard] = s.client.B().Eval().Script(orphansScript.text).Numkeys(1).Key(s.shardKey(shard, "due")).Arg(s.shardKey(shard, "log:")).Build()
 	}
 	for _, result := range s.client.DoMulti(ctx, commands...) {
 		due, shardErr := result.AsStrSlice()
