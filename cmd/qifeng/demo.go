@@ -89,10 +89,29 @@ func startDemo(ctx context.Context, servers *errgroup.Group, dir string, log *sl
 	}
 	servers.Go(func() error { return serveHTTP(ctx, bank, samplebank.Handler(bankURL)) })
 	servers.Go(func() error { return serveHTTP(ctx, local, endpoint) })
-	servers.Go(func() error {
-		return new(serveCommand).serve(ctx, gatewayCfg, func() (net.Listener, error) { return gateway, nil }, log)
-	})
+	stopGateway := startGateway(ctx, servers, gatewayCfg, gateway, log)
+	stage.RestartGateway = func() error {
+		stopGateway()
+		listener, err := net.Listen("tcp", gatewayCfg.Listen)
+		if err == nil {
+			stopGateway = startGateway(ctx, servers, gatewayCfg, listener, log)
+		}
+		return err
+	}
 	return stage, nil
+}
+
+func startGateway(ctx context.Context, servers *errgroup.Group, cfg *config.Gateway, listener net.Listener, log *slog.Logger) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	stopped := make(chan struct{})
+	servers.Go(func() error {
+		defer close(stopped)
+		return new(serveCommand).serve(ctx, cfg, func() (net.Listener, error) { return listener, nil }, log)
+	})
+	return func() {
+		cancel()
+		<-stopped
+	}
 }
 
 func appendToFile(path, text string) error {

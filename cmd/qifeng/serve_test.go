@@ -19,6 +19,11 @@ func TestOfficialClientsThroughInitServeAndAdapter(t *testing.T) {
 	s.edit("gateway.yaml", "routes:\n", "routes:\n  - {path: /http/statement, kind: http, methods: [GET], encrypt: true, upstream: "+s.upstream+"}\n")
 	gateway, adapter := s.serve(), s.serveAdapter()
 	stage := story.Stage{Dir: s.dir, Adapter: "http://" + s.adapter, Partner: adapterConfig(s.partner, new(testkit.Log).Logger())}
+	stage.RestartGateway = func() error {
+		gateway.kill()
+		gateway = s.serve()
+		return nil
+	}
 	if err := stage.Play(t.Context()); err != nil {
 		t.Fatal(err)
 	}

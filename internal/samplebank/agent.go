@@ -3,6 +3,7 @@ package samplebank
 import (
 	"context"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
@@ -22,17 +23,24 @@ func agentCard(url string) *a2a.AgentCard {
 	}
 }
 
+// Slowly, at the end of a message, makes its task last for a second.
+const Slowly = "Take your time."
+
 type loanOfficer struct{}
 
 func (loanOfficer) Execute(_ context.Context, task *a2asrv.ExecutorContext) iter.Seq2[a2a.Event, error] {
 	return func(yield func(a2a.Event, error) bool) {
+		pace := step
+		if parts := task.Message.Parts; len(parts) > 0 && strings.HasSuffix(parts[0].Text(), Slowly) {
+			pace = 250 * time.Millisecond
+		}
 		for _, event := range []a2a.Event{
 			a2a.NewSubmittedTask(task, task.Message),
 			a2a.NewStatusUpdateEvent(task, a2a.TaskStateWorking, nil),
 			a2a.NewArtifactEvent(task, a2a.NewTextPart("draft offer: CNY 500000 at 3.45%")),
 			a2a.NewStatusUpdateEvent(task, a2a.TaskStateCompleted, nil),
 		} {
-			time.Sleep(step)
+			time.Sleep(pace)
 			if !yield(event, nil) {
 				return
 			}

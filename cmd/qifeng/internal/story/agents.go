@@ -10,6 +10,8 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2aclient"
 	"github.com/a2aproject/a2a-go/v2/a2aclient/agentcard"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/qifeng-gateway/qifeng/internal/samplebank"
 )
 
 func (s *Stage) callTool(ctx context.Context) error {
@@ -39,10 +41,27 @@ func (s *Stage) callTool(ctx context.Context) error {
 	return errors.New("the tool gave no result")
 }
 
-func (s *Stage) streamTask(ctx context.Context) error { return s.askForLoan(ctx, http.DefaultClient) }
+const loanRequest = "Draft a loan offer."
+
+func (s *Stage) streamTask(ctx context.Context) error {
+	return s.askForLoan(ctx, http.DefaultClient, loanRequest, nil)
+}
+
+func (s *Stage) resumeTask(ctx context.Context) error {
+	var restarted bool
+	err := s.askForLoan(ctx, http.DefaultClient, loanRequest+" "+samplebank.Slowly, func() error {
+		say("(the gateway restarts; the next task event is the resync, which declares the gap)")
+		restarted = true
+		return s.RestartGateway()
+	})
+	if err == nil && !restarted {
+		return errors.New("the task ended before the gateway was restarted")
+	}
+	return err
+}
 
 // askForLoan returns nil only if the task was seen to complete.
-func (s *Stage) askForLoan(ctx context.Context, httpClient *http.Client) error {
+func (s *Stage) askForLoan(ctx context.Context, httpClient *http.Client, text string, onWorking func() error) error {
 	card, err := agentcard.DefaultResolver.Resolve(ctx, s.Adapter)
 	if err != nil {
 		return err
@@ -52,7 +71,7 @@ func (s *Stage) askForLoan(ctx context.Context, httpClient *http.Client) error {
 		return err
 	}
 	var state a2a.TaskState
-	request := &a2a.SendMessageRequest{Message: a2a.NewMessage(a2a.MessageRoleUser, a2a.NewTextPart("Draft a loan offer."))}
+	request := &a2a.SendMessageRequest{Message: a2a.NewMessage(a2a.MessageRoleUser, a2a.NewTextPart(text))}
 	for event, err := range client.SendStreamingMessage(ctx, request) {
 		switch event := event.(type) {
 		case *a2a.Task:
@@ -61,6 +80,9 @@ func (s *Stage) askForLoan(ctx context.Context, httpClient *http.Client) error {
 		case *a2a.TaskStatusUpdateEvent:
 			state = event.Status.State
 			say("status: %s", state)
+			if state == a2a.TaskStateWorking && onWorking != nil {
+				err = onWorking()
+			}
 		case *a2a.TaskArtifactUpdateEvent:
 			say("artifact: %s", event.Artifact.Parts[0].Text())
 		}

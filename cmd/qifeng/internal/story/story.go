@@ -12,9 +12,10 @@ import (
 
 // A Stage is a running sample bank, gateway and adapter.
 type Stage struct {
-	Dir           string
-	Bank, Adapter string // URLs
-	Partner       adapter.Config
+	Dir            string
+	Bank, Adapter  string // URLs
+	Partner        adapter.Config
+	RestartGateway func() error
 }
 
 // Play runs every scene.
@@ -26,6 +27,7 @@ func (s *Stage) Play(ctx context.Context) error {
 	}{
 		{"The official MCP client calls a tool, with progress", s.callTool},
 		{"The official A2A client streams a task", s.streamTask},
+		{"The gateway restarts during a task, and the client sees one stream", s.resumeTask},
 		{"An encrypted stream, and one of its frames on the wire", s.encryptedStream},
 		{"Someone on the path alters an event", s.alteredEvent},
 		{"Someone on the path cuts a stream short", s.cutStream},
@@ -54,7 +56,7 @@ The gateway refuses what is not signed:
 
   curl -i %[2]s/http/rates
 
-Check the saved stream of scene 3:
+Check the saved stream of scene 4:
 
   qifeng verify --key %[3]s --decrypt-key %[4]s %[5]s
 `, s.Adapter, s.Partner.Gateway, s.path("bank/sign.pub.pem"), s.path("partner/enc.key.pem"), s.path(savedStream))

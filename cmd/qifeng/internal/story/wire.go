@@ -97,7 +97,7 @@ func (s *Stage) expectRefusal(ctx context.Context, class envelope.Class, meddle 
 	if err != nil {
 		return err
 	}
-	if err = s.askForLoan(ctx, client); err == nil || !strings.Contains(err.Error(), string(class)) {
+	if err = s.askForLoan(ctx, client, loanRequest, nil); err == nil || !strings.Contains(err.Error(), string(class)) {
 		return errors.Join(fmt.Errorf("the agent was not told %q", string(class)), err)
 	}
 	say("refused: %v", err)
