@@ -3,6 +3,7 @@ package call
 import (
 	"fmt"
 	"net/http"
+	"time"
 )
 
 // A Fault is an error that we, and not the upstream, give to an agent.
@@ -12,6 +13,8 @@ type Fault struct {
 	Code string
 	// Message quotes no payload, since it is logged and travels in plaintext.
 	Message string
+	// Headers are sealed with it.
+	Headers map[string]string
 	// Cause is for the log alone.
 	Cause error
 }
@@ -26,6 +29,8 @@ const (
 	CodePushRefused      = "push_refused"
 	CodeUnknownTask      = "unknown_task"
 	CodeTaskClosed       = "task_closed"
+	CodeDenied           = "denied"
+	CodeExpired          = "expired"
 	CodeUnavailable      = "unavailable"
 )
 
@@ -34,9 +39,20 @@ func Faultf(status int, code, format string, args ...any) *Fault {
 	return &Fault{Status: status, Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
+// Unavailable says that something which the gateway depends on did not answer.
+func Unavailable(what string, cause error) *Fault {
+	f := Faultf(http.StatusServiceUnavailable, CodeUnavailable, "%s cannot answer now", what)
+	f.Cause = cause
+	return f.RetryAfter(time.Second)
+}
+
 // LedgerFault says that the store did not answer.
-func LedgerFault(cause error) *Fault {
-	return &Fault{Status: http.StatusServiceUnavailable, Code: CodeUnavailable, Message: "the ledger cannot answer now", Cause: cause}
+func LedgerFault(cause error) *Fault { return Unavailable("the ledger", cause) }
+
+// RetryAfter says when to come back, in whole seconds.
+func (f *Fault) RetryAfter(wait time.Duration) *Fault {
+	f.Headers = map[string]string{"retry-after": fmt.Sprint(int64(max(1, (wait+time.Second-1)/time.Second)))}
+	return f
 }
 
 // UnknownTask is the one answer for what is unknown and what is another's.

@@ -37,6 +37,28 @@ func Get(object []byte, path ...string) []byte {
 	return object
 }
 
+// Without returns a copy of a valid object that lacks the named member, and keeps the others' values.
+func Without(object []byte, unwanted string) []byte {
+	return Rewrite(object, func(name, value []byte) []byte {
+		if strings.EqualFold(string(name), unwanted) {
+			return nil
+		}
+		return value
+	})
+}
+
+// Rewrite returns a copy of a valid object with each value changed, or for nil, left out.
+func Rewrite(object []byte, change func(name, value []byte) []byte) []byte {
+	out := []byte{'{'}
+	for name, value := range Members(object) {
+		if value = change(name, value); value != nil {
+			quoted, _ := json.Marshal(string(name))
+			out = append(append(append(append(out, quoted...), ':'), value...), ',')
+		}
+	}
+	return append(bytes.TrimSuffix(out, []byte(",")), '}')
+}
+
 var dropSeparators = strings.NewReplacer("_", "", "-", "")
 
 // Pick returns the values of the named members of valid JSON, nil for those
@@ -54,7 +76,7 @@ func Pick(object []byte, names ...string) ([][]byte, error) {
 	for name, value := range Members(object) {
 		loose := dropSeparators.Replace(string(name))
 		for i, want := range names {
-			if !strings.EqualFold(loose, want) {
+			if !strings.EqualFold(loose, dropSeparators.Replace(want)) {
 				continue
 			}
 			if seen[i] || string(name) != want {

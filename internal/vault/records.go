@@ -38,9 +38,17 @@ func (t Table[T]) Seal(name string, value T, expires time.Time) Row[T] {
 
 // Get returns the row of that name.
 func (t Table[T]) Get(ctx context.Context, name string) (Row[T], error) {
+	return t.GetUnless(ctx, name, Row[T]{})
+}
+
+// GetUnless is Get, but spares decrypting a row that is known already.
+func (t Table[T]) GetUnless(ctx context.Context, name string, known Row[T]) (Row[T], error) {
 	record, err := t.Records.Record(ctx, name)
 	if err != nil {
 		return Row[T]{}, err
+	}
+	if known.Is(Row[T]{Record: record}) {
+		return known, nil
 	}
 	return t.open(name, record)
 }

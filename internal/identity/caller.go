@@ -1,0 +1,46 @@
+package identity
+
+import "time"
+
+// The kinds of caller.
+const (
+	User    = "user"
+	Service = "service"
+)
+
+// ServicePrefix starts the subject of a service principal, and that of no user.
+const ServicePrefix = "service:"
+
+// A Caller is all that is known of who is calling. It comes from the registry,
+// the channel and a verified token, and holds no secret, so it may be stored.
+type Caller struct {
+	Principal
+	Kind string `json:"kind"`
+	// Actor is who acts for the subject, if the token says.
+	Actor        string   `json:"actor,omitempty"`
+	Channel      string   `json:"channel,omitempty"`
+	UserType     string   `json:"user_type,omitempty"`
+	Branch       string   `json:"branch,omitempty"`
+	DataScope    string   `json:"data_scope,omitempty"`
+	AuthStrength string   `json:"auth_strength,omitempty"`
+	Roles        []string `json:"roles,omitempty"`
+	Scopes       []string `json:"scopes,omitempty"`
+	Accounts     []string `json:"accounts,omitempty"`
+
+	// Proof is how the caller showed that its rights are its own: key, dpop or mtls.
+	Proof       string `json:"proof"`
+	Key         string `json:"key"`
+	TokenID     string `json:"token_id,omitempty"`
+	TokenDigest string `json:"token_digest,omitempty"`
+	Certificate string `json:"certificate,omitempty"`
+	Address     string `json:"address,omitempty"`
+	// Expires is when the first of its credentials does, or zero for never.
+	Expires time.Time `json:"-"`
+}
+
+// ExpireBy moves Expires forward to a time that is not zero.
+func (c *Caller) ExpireBy(t time.Time) {
+	if !t.IsZero() && (c.Expires.IsZero() || t.Before(c.Expires)) {
+		c.Expires = t
+	}
+}
