@@ -18,7 +18,7 @@ const (
 	noncePrefix  = "n/"              // nonce, app: the request's time
 	recordPrefix = "r/"              // name: expiry in ms, value
 	headPrefix   = "l/"              // name: a storedHead
-	entryPrefix  = "e/"              // name, 0x00, sequence number: epoch, data
+	entryPrefix  = "e/"              // name, 0x00, sequence number: epoch, the log's bytes with its change, data
 	duePrefix    = "d/"              // name: from when, in ms, it needs a writer if it has no lease
 )
 
@@ -39,13 +39,17 @@ func appendEntryKey(dst []byte, name string, seq uint64) []byte {
 }
 
 // A storedHead is the expiry in ms, the bytes, the last sequence number and
-// epoch, the latest writer, and a byte for the state.
+// epoch, the latest writer, and a byte for the state. While a log is Recording,
+// its last entry may be further on, and then has the bytes.
 type storedHead struct {
 	ledger.Log
 	writer ledger.Epoch
 }
 
-const headSize = 41
+const (
+	headSize  = 41
+	entrySize = 16 // without the data
+)
 
 func (h *storedHead) append(dst []byte) []byte {
 	for _, n := range [...]uint64{uint64(h.Expires.UnixMilli()), uint64(h.Bytes), h.Last.Seq} {

@@ -3,6 +3,7 @@ package pebblestore
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"math"
 	"slices"
@@ -15,7 +16,10 @@ import (
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
-const readBytes = 1 << 20
+const (
+	readBytes = 1 << 20
+	shortLog  = 256
+)
 
 // A lease lives in memory, so that a restart ends it.
 type lease struct {
@@ -31,12 +35,38 @@ func (s *Store) head(l *keyLock, name string) (head storedHead, err error) {
 		return head, err
 	} else if head, err = parseHead(stored); err != nil {
 		return head, err
+	} else if err = s.catchUp(&head, name); err != nil {
+		return head, err
 	}
 	if head.Expires.After(time.Now()) {
 		return head, nil
 	}
 	l.lease = nil
-	return storedHead{}, s.forget(func(b *pebble.Batch) error { return deleteLog(b, name) })
+	return storedHead{}, s.forget(func(b *pebble.Batch) error { return deleteLog(b, name, head.Last.Seq) })
+}
+
+// catchUp moves a stored head on to the last entry.
+func (s *Store) catchUp(head *storedHead, name string) error {
+	if head.State != ledger.Recording {
+		return nil
+	}
+	view, err := s.entriesFrom(name, head.Last.Seq+1)
+	if err != nil {
+		return err
+	}
+	if view.Last() {
+		if key, value := view.Key(), view.Value(); len(value) < entrySize {
+			err = errDamaged
+		} else {
+			head.Last = envelope.Cursor{Epoch: ledger.Epoch(value), Seq: binary.BigEndian.Uint64(key[len(key)-8:])}
+			head.Bytes = int64(binary.BigEndian.Uint64(value[len(head.Last.Epoch):]))
+		}
+	}
+	return errors.Join(err, view.Close())
+}
+
+func (s *Store) entriesFrom(name string, seq uint64) (*pebble.Iterator, error) {
+	return s.db.NewIter(&pebble.IterOptions{LowerBound: appendEntryKey(nil, name, seq), UpperBound: appendEntryKey(nil, name, math.MaxUint64)})
 }
 
 // withHead runs use under the log's lock.
@@ -92,8 +122,16 @@ func (s *Store) Append(_ context.Context, c *ledger.Change) error {
 		if head.State == ledger.Missing || head.writer != c.Writer || !follows && !repeats {
 			return ledger.ErrFenced
 		}
+		// Most changes need only their entries, which halves what Pebble has to sort.
+		implied := len(c.Entries) > 0 && !c.Release && head.State == ledger.Recording && c.Log.State == ledger.Recording && head.Expires.Equal(c.Log.Expires)
 		head.Log = c.Log
-		if err := s.commit(func(b *pebble.Batch) error { return writeChange(b, c, &head) }); err != nil {
+		err := s.commit(func(b *pebble.Batch) error {
+			if err := writeEntries(b, c); err != nil || implied {
+				return err
+			}
+			return writeHead(b, c, &head)
+		})
+		if err != nil {
 			return err
 		}
 		if c.Release {
@@ -105,19 +143,21 @@ func (s *Store) Append(_ context.Context, c *ledger.Change) error {
 	})
 }
 
-func writeChange(b *pebble.Batch, c *ledger.Change, head *storedHead) error {
+func writeEntries(b *pebble.Batch, c *ledger.Change) error {
 	for _, entry := range c.Entries {
-		set := b.SetDeferred(len(entryPrefix)+len(c.Name)+9, len(entry.Cursor.Epoch)+len(entry.Data))
+		set := b.SetDeferred(len(entryPrefix)+len(c.Name)+9, entrySize+len(entry.Data))
 		appendEntryKey(set.Key[:0], c.Name, entry.Cursor.Seq)
-		copy(set.Value[copy(set.Value, entry.Cursor.Epoch[:]):], entry.Data)
+		binary.BigEndian.PutUint64(set.Value[copy(set.Value, entry.Cursor.Epoch[:]):], uint64(c.Log.Bytes))
+		copy(set.Value[entrySize:], entry.Data)
 		if err := set.Finish(); err != nil {
 			return err
 		}
 	}
-	set := b.SetDeferred(len(headPrefix)+len(c.Name), headSize)
-	copy(set.Key[copy(set.Key, headPrefix):], c.Name)
-	head.append(set.Value[:0])
-	switch err := set.Finish(); {
+	return nil
+}
+
+func writeHead(b *pebble.Batch, c *ledger.Change, head *storedHead) error {
+	switch err := b.Set([]byte(headPrefix+c.Name), head.append(nil), nil); {
 	case err != nil || !c.Release:
 		return err
 	case c.Log.State == ledger.Recording || c.Log.State == ledger.Stalled:
@@ -136,7 +176,7 @@ func (s *Store) Read(_ context.Context, name string, after envelope.Cursor, limi
 	l := s.locks.lock(headPrefix + name)
 	head, err := s.head(l, name)
 	if err == nil {
-		view, err = s.db.NewIter(&pebble.IterOptions{LowerBound: appendEntryKey(nil, name, after.Seq), UpperBound: appendEntryKey(nil, name, math.MaxUint64)})
+		view, err = s.entriesFrom(name, after.Seq)
 	}
 	l.release() // the view is a snapshot, so the writer need not wait for a reader
 	if err != nil {
@@ -152,12 +192,12 @@ func readEntries(view *pebble.Iterator, after envelope.Cursor, last uint64, limi
 	}
 	view.First()
 	for seq, size := max(after.Seq, 1), 0; seq <= last && (seq == after.Seq || len(entries) < limit && size < readBytes); seq++ {
-		if !view.Valid() || !bytes.HasSuffix(view.Key(), number(int64(seq))) || len(view.Value()) < len(after.Epoch) {
+		if !view.Valid() || !bytes.HasSuffix(view.Key(), number(int64(seq))) || len(view.Value()) < entrySize {
 			return nil, errDamaged
 		}
 		value := view.Value()
 		if cursor := (envelope.Cursor{Epoch: ledger.Epoch(value), Seq: seq}); seq > after.Seq {
-			entries, size = append(entries, ledger.Entry{Cursor: cursor, Data: bytes.Clone(value[len(cursor.Epoch):])}), size+len(value)
+			entries, size = append(entries, ledger.Entry{Cursor: cursor, Data: bytes.Clone(value[entrySize:])}), size+len(value)
 		} else if cursor != after {
 			return nil, ledger.ErrUnknownCursor
 		}
@@ -188,19 +228,28 @@ func (s *Store) Orphans(context.Context) ([]string, error) {
 	return names, err
 }
 
-// DeleteLog implements ledger.Logs.
-func (s *Store) DeleteLog(_ context.Context, name string) error {
+// DeleteLog implements ledger.Logs. It reads nothing, so it also removes a damaged log.
+func (s *Store) DeleteLog(ctx context.Context, name string) error {
 	return s.locked(headPrefix+name, func(l *keyLock) error {
 		l.lease = nil
-		return s.apply(pebble.Sync, func(b *pebble.Batch) error { return deleteLog(b, name) })
+		if err := s.apply(pebble.Sync, func(b *pebble.Batch) error { return deleteLog(b, name, math.MaxUint64) }); err != nil {
+			return err
+		}
+		return s.reclaim(ctx, name)
 	})
 }
 
-func deleteLog(b *pebble.Batch, name string) error {
-	return errors.Join(
-		b.Delete([]byte(headPrefix+name), nil),
-		b.Delete([]byte(duePrefix+name), nil),
-		b.DeleteRange(appendEntryKey(nil, name, 0), appendEntryKey(nil, name, math.MaxUint64), nil))
+// deleteLog takes a short log entry by entry, because each range that was
+// deleted since the last flush slows the look-up after the next one.
+func deleteLog(b *pebble.Batch, name string, length uint64) error {
+	err := errors.Join(b.Delete([]byte(headPrefix+name), nil), b.Delete([]byte(duePrefix+name), nil))
+	if length > shortLog {
+		return errors.Join(err, b.DeleteRange(appendEntryKey(nil, name, 0), appendEntryKey(nil, name, math.MaxUint64), nil))
+	}
+	for seq := uint64(1); seq <= length && err == nil; seq++ {
+		err = b.Delete(appendEntryKey(nil, name, seq), nil)
+	}
+	return err
 }
 
 // LogNames implements ledger.Logs.

@@ -1,7 +1,10 @@
 package pebblestore
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -18,22 +21,41 @@ const (
 // A spaceGuard refuses writes before the disk is full, because Pebble stops the
 // process when it cannot write its log.
 type spaceGuard struct {
-	dir       string
+	free      func() (uint64, error)
 	reserve   uint64
 	checkedAt atomic.Pointer[time.Time] // when there was last enough
+}
+
+func freeSpace(dir string) (uint64, error) {
+	usage, err := vfs.Default.GetDiskUsage(dir)
+	return usage.AvailBytes, err
 }
 
 func (g *spaceGuard) check() error {
 	if at := g.checkedAt.Load(); at != nil && time.Since(*at) < spaceInterval {
 		return nil
 	}
-	usage, err := vfs.Default.GetDiskUsage(g.dir)
+	free, err := g.free()
 	if err != nil {
 		return err
 	}
-	if usage.AvailBytes < g.reserve {
-		return fmt.Errorf("%w: %d MiB are free, and %d MiB are kept in reserve", ledger.ErrNoSpace, usage.AvailBytes>>20, g.reserve>>20)
+	if free < g.reserve {
+		return fmt.Errorf("%w: %d MiB are free, and %d MiB are kept in reserve", ledger.ErrNoSpace, free>>20, g.reserve>>20)
 	}
 	g.checkedAt.Store(new(time.Now()))
+	return nil
+}
+
+// reclaim frees the space of deleted logs, for as long as it is short. Only
+// compactions do that, and while writes are refused, none comes by itself.
+func (s *Store) reclaim(ctx context.Context, deleted ...string) error {
+	for _, name := range deleted {
+		if !errors.Is(s.space.check(), ledger.ErrNoSpace) {
+			break
+		}
+		if err := s.db.Compact(ctx, appendEntryKey(nil, name, 0), appendEntryKey(nil, name, math.MaxUint64), false); err != nil {
+			return fmt.Errorf("freeing space: %w", err)
+		}
+	}
 	return nil
 }

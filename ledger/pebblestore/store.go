@@ -49,9 +49,14 @@ type Store struct {
 func Open(dir string, options Options) (*Store, error) {
 	s := &Store{window: options.Window, log: cmp.Or(options.Logger, slog.Default()).With("store", dir)}
 	s.locks.locks = map[string]*keyLock{}
-	s.space.dir, s.space.reserve = dir, uint64(cmp.Or(options.Reserve, defaultReserve))
+	s.space.free = func() (uint64, error) { return freeSpace(dir) }
+	s.space.reserve = uint64(cmp.Or(options.Reserve, defaultReserve))
 	settings := &pebble.Options{Logger: logger{s.log}, FormatMajorVersion: pebble.FormatTableFormatV6}
 	settings.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // nearly every look-up is a miss
+	// Memtables are taken out of the cache. "bench ledger" gives the bare store the same.
+	settings.MemTableSize, settings.CacheSize = 16<<20, 64<<20
+	// Ciphertext does not compress.
+	settings.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	var err error
 	if s.db, err = pebble.Open(dir, settings); errors.Is(err, syscall.EAGAIN) {
 		return nil, fmt.Errorf("the store in %s is in use by another gateway", dir)

@@ -45,14 +45,16 @@ func (s *Store) sweepNonces(ctx context.Context, now time.Time) error {
 // sweepExpired looks at each expired log and record, which deletes it.
 func (s *Store) sweepExpired(ctx context.Context) error {
 	now := time.Now().UnixMilli()
-	return errors.Join(
-		s.scanBefore(ctx, headPrefix, now, func(name string) error {
-			return s.withHead(name, func(*keyLock, storedHead) error { return nil })
-		}),
-		s.scanBefore(ctx, recordPrefix, now, func(name string) error {
-			_, err := s.Record(ctx, name)
-			return err
-		}))
+	var expired []string
+	logsErr := s.scanBefore(ctx, headPrefix, now, func(name string) error {
+		expired = append(expired, name)
+		return s.withHead(name, func(*keyLock, storedHead) error { return nil })
+	})
+	recordsErr := s.scanBefore(ctx, recordPrefix, now, func(name string) error {
+		_, err := s.Record(ctx, name)
+		return err
+	})
+	return errors.Join(logsErr, recordsErr, s.reclaim(ctx, expired...)) // last, as a scan holds on to the files
 }
 
 // scanBefore visits the names whose value starts with an earlier time.
