@@ -18,6 +18,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -111,6 +112,7 @@ func (v *Vault) Seal(dst, value, place []byte) []byte {
 	}
 	bound := append(append(make([]byte, 0, headerSize+len(place)), format, compressed), v.origin[:]...)
 	bound = append(binary.BigEndian.AppendUint64(bound, v.counter.Add(1)), place...)
+	dst = slices.Grow(dst, headerSize+len(value)+tagSize)
 	return v.own.Seal(append(dst, bound[:headerSize]...), nonce(bound), value, bound)
 }
 

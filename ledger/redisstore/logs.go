@@ -23,13 +23,15 @@ const logShards = 64
 
 var errDamaged = errors.New("a stored log is damaged")
 
+func shardOf(name string) uint32 { return crc32.ChecksumIEEE([]byte(name)) % logShards }
+
 func (s *Store) shardKey(shard uint32, rest string) string {
 	return s.options.Prefix + ":{" + strconv.Itoa(int(shard)) + "}:" + rest
 }
 
 // logKeys returns a log's hash and its shard's sorted set, which share a slot.
 func (s *Store) logKeys(name string) []string {
-	shard := crc32.ChecksumIEEE([]byte(name)) % logShards
+	shard := shardOf(name)
 	return []string{s.shardKey(shard, "log:"+name), s.shardKey(shard, "due")}
 }
 
@@ -66,23 +68,6 @@ func (s *Store) Renew(ctx context.Context, name string, writer ledger.Epoch, lea
 // DeleteLog implements ledger.Logs.
 func (s *Store) DeleteLog(ctx context.Context, name string) error {
 	_, err := s.onLog(ctx, leaseScript, name, errDamaged, "delete", name, s.channel())
-	return err
-}
-
-// Append implements ledger.Logs. Concurrent calls share a connection, and so a sync.
-func (s *Store) Append(ctx context.Context, c *ledger.Change) error {
-	var release string
-	if c.Release && (c.Log.State == ledger.Recording || c.Log.State == ledger.Stalled) {
-		release = span(c.Pause)
-	} else if c.Release {
-		release = "rest"
-	}
-	args := append(make([]string, 0, 11+2*len(c.Entries)), c.Name, string(c.Writer[:]), packCursor(c.After), release, s.channel(),
-		"last", packCursor(c.Log.Last), "expires", millis(c.Log.Expires), "head", packHead(c.Log))
-	for _, entry := range c.Entries {
-		args = append(args, strconv.FormatUint(entry.Cursor.Seq, 10), string(entry.Cursor.Epoch[:])+rueidis.BinaryString(entry.Data))
-	}
-	_, err := s.onLog(ctx, appendScript, c.Name, ledger.ErrFenced, args...)
 	return err
 }
 

@@ -14,6 +14,10 @@ func literal(text string) string { return globSyntax.ReplaceAllString(text, `\$0
 
 // names returns, in order, the name of each key on any primary that matches.
 func (s *Store) names(ctx context.Context, pattern string, nameOf func(key string) string) (names []string, err error) {
+	// A primary that has failed drops out of Nodes, and its names would be missed in silence.
+	if _, err := s.Orphans(ctx); err != nil {
+		return nil, err
+	}
 	for _, node := range s.client.Nodes() {
 		keys, err := s.scanNode(ctx, node, pattern)
 		if err != nil {

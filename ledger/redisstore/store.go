@@ -63,6 +63,7 @@ type Store struct {
 	options  Options
 	client   rueidis.Client
 	turns    chan struct{} // for dedicated connections
+	lanes    [logShards]lane
 	finding  atomic.Pointer[finding]
 	reported atomic.Int64 // the latest horizon that was logged as a loss
 
@@ -91,6 +92,7 @@ func Open(options Options) (*Store, error) {
 		DisableRetry:        true, // a second try would meet its own nonce
 		DisableCache:        true,
 		BlockingPoolSize:    dedicatedConns,
+		PipelineMultiplex:   2, // four connections, as Redis reads only 16 KiB from each between syncs
 		RingScaleEachConn:   8,
 		ReadBufferEachConn:  16 << 10,
 		WriteBufferEachConn: 16 << 10,

@@ -2,11 +2,13 @@ package redisstore
 
 import (
 	"crypto/rand"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
@@ -95,7 +97,7 @@ func TestUnsafeSettingsAreRefusedAtStartAndLater(t *testing.T) {
 func TestCrashOfADurableServerCostsNothing(t *testing.T) {
 	server := testkit.StartRedis(t, testkit.Durable)
 	s := open(t, server, Options{})
-	before := accepted(t, s)
+	before, written := accepted(t, s), startWriting(t, s)
 	server.Kill()
 	if r := fresh()[0]; s.UseNonce(t.Context(), "a", r.nonce, r.at) == nil {
 		t.Error("accepted a nonce with Redis down")
@@ -103,6 +105,7 @@ func TestCrashOfADurableServerCostsNothing(t *testing.T) {
 	server.Start()
 	settle(t, s, before, ledger.ErrReplayed)
 	accepted(t, s)
+	written.expectWhole()
 }
 
 func TestLossesLetNoOldRequestThrough(t *testing.T) {
@@ -127,27 +130,43 @@ func TestLossesLetNoOldRequestThrough(t *testing.T) {
 			server := testkit.StartRedis(t)
 			server.StartReplica() // a first replica changes the replication ID
 			s := open(t, server, Options{AllowUnsafe: true})
+			w := acquire(t, s, "task")
+			is(t, w.add(), nil)
 			lose := prepare(server)
 			lost := accepted(t, s)
+			is(t, w.add(), nil)
 			lose()
 			settle(t, s, lost, ledger.ErrForgotten)
+			w.expectNoFork()
 		})
 	}
 }
 
 func TestWriteThatNoReplicaConfirmsFails(t *testing.T) {
+	t.Parallel()
 	server := testkit.StartRedis(t, testkit.Durable)
 	replica := server.StartReplica(testkit.Durable)
 	s := open(t, server, Options{WaitForReplicas: 1, Timeout: time.Second})
 	accepted(t, s)
+	w := acquire(t, s, "task")
+	is(t, errors.Join(w.add(), w.read(envelope.Cursor{})), nil) // so that the server knows the scripts
+	testkit.Must(s.Swap(t.Context(), "r", nil, ledger.Record{}))
 	replica.Kill()
-	r := fresh()[0]
-	if err := s.UseNonce(t.Context(), "a", r.nonce, r.at); err == nil || !strings.Contains(err.Error(), "0 of 1 replicas") {
-		t.Errorf("got %v", err)
+	r, record := fresh()[0], ledger.Record{Value: []byte("v"), Expires: time.Now().Add(time.Hour)}
+	swap := func() error { _, err := s.Swap(t.Context(), "r", nil, record); return err }
+	for i, call := range []func() error{
+		func() error { return s.UseNonce(t.Context(), "a", r.nonce, r.at) },
+		w.add, func() error { return w.read(envelope.Cursor{}) }, // nobody may see what only the primary has
+		swap, swap,
+	} {
+		if err := call(); err == nil || !strings.Contains(err.Error(), "0 of 1 replicas") {
+			t.Errorf("call %d: got %v", i, err)
+		}
 	}
 }
 
 func TestSentinelFailover(t *testing.T) {
+	t.Parallel()
 	primary := testkit.StartRedis(t, testkit.Durable, testkit.GatewayUser)
 	replica := primary.StartReplica(testkit.Durable, testkit.GatewayUser)
 	sentinel := testkit.StartRedis(t, "sentinel monitor bank 127.0.0.1 "+primary.Port+" 1", "sentinel down-after-milliseconds bank 1500", "sentinel failover-timeout bank 3000")
@@ -156,16 +175,18 @@ func TestSentinelFailover(t *testing.T) {
 		t.Errorf("without waiting for the replica: %v", err)
 	}
 	s := open(t, sentinel, Options{SentinelMaster: "bank", WaitForReplicas: 1, Account: restricted})
-	before := accepted(t, s)
+	before, written := accepted(t, s), startWriting(t, s)
 
 	primary.Kill()
 	replica.Await("role:master", "info")
 	replica.StartReplica(testkit.Durable)
 	settle(t, s, before, ledger.ErrReplayed)
 	accepted(t, s)
+	written.expectWhole()
 }
 
 func TestClusterFailover(t *testing.T) {
+	t.Parallel()
 	nodes := testkit.StartCluster(t)
 	s := open(t, nodes[1], Options{WaitForReplicas: 1, Account: restricted})
 	before := accepted(t, s)
@@ -173,13 +194,18 @@ func TestClusterFailover(t *testing.T) {
 		t.Fatal("the node that is to fail holds no shard")
 	}
 
+	written := startWriting(t, s)
 	nodes[0].Kill()
+	if names, err := s.LogNames(t.Context()); err == nil {
+		t.Errorf("%d logs were listed without a primary", len(names))
+	}
 	testkit.Eventually(t, "a replica takes over", func() bool {
 		return slices.ContainsFunc(nodes[3:], func(node *testkit.Redis) bool { return strings.Contains(node.CLI("info"), "role:master") })
 	})
 	nodes[0].Start()
 	settle(t, s, before, ledger.ErrReplayed)
 	accepted(t, s)
+	written.expectWhole()
 }
 
 func TestRestartThatDropsTheLogIsALossWhateverWasAudited(t *testing.T) {
