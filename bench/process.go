@@ -56,6 +56,8 @@ func launch(ctx context.Context, command *exec.Cmd, logPath, network, address st
 	}
 }
 
+func (p *process) usage() (usage, error) { return usageOf(p.Process.Pid) }
+
 func (p *process) kill() {
 	_ = p.Process.Kill()
 	<-p.exited

@@ -59,13 +59,17 @@ func medians(runs []RelayResult) RelayResult {
 		for _, run := range runs {
 			values = append(values, *run.figures()[i])
 		}
-		slices.Sort(values)
-		*figure = (values[len(values)/2] + values[(len(values)-1)/2]) / 2
+		*figure = median(values)
 	}
 	for _, run := range runs[1:] {
 		result.Verified += run.Verified
 	}
 	return result
+}
+
+func median(values []float64) float64 {
+	slices.Sort(values)
+	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
 }
 
 // WriteTable writes the report for people.

@@ -11,13 +11,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (p *process) usage() (usage, error) {
+func usageOf(pid int) (usage, error) {
 	// The clock of clock_getcpuclockid(3): all threads, user and system, in nanoseconds.
 	var cpu unix.Timespec
-	if err := unix.ClockGettime(int32(^p.Process.Pid<<3|2), &cpu); err != nil {
-		return usage{}, fmt.Errorf("reading the relay's CPU time: %w", err)
+	if err := unix.ClockGettime(int32(^pid<<3|2), &cpu); err != nil {
+		return usage{}, fmt.Errorf("reading a process's CPU time: %w", err)
 	}
-	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", p.Process.Pid))
+	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
 	if err != nil {
 		return usage{}, err
 	}

@@ -9,9 +9,9 @@ import (
 	"syscall"
 )
 
-var errNeedsLinux = errors.New("the relay benchmark needs Linux, to read another process's CPU time and memory")
+var errNeedsLinux = errors.New("this benchmark needs Linux, to read a process's CPU time and memory")
 
-func (*process) usage() (usage, error)    { return usage{}, errNeedsLinux }
+func usageOf(int) (usage, error)          { return usage{}, errNeedsLinux }
 func reserveDescriptors(int) error        { return errNeedsLinux }
 func dieWithParent() *syscall.SysProcAttr { return nil }
 
