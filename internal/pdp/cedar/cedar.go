@@ -1,0 +1,83 @@
+// Package cedar is the embedded policy decision point.
+package cedar
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+
+	cedargo "github.com/cedar-policy/cedar-go"
+	"github.com/cedar-policy/cedar-go/types"
+
+	"github.com/qifeng-gateway/qifeng/internal/pdp"
+)
+
+// A Policy is a parsed Cedar file.
+type Policy struct {
+	version  string
+	byAction map[string]cedargo.PolicyIterator
+}
+
+// Version is the start of the text's SM3.
+func (p *Policy) Version() string { return p.version }
+
+// Decide converts a subject or a context once for each run of questions that share it.
+func (p *Policy) Decide(ctx context.Context, questions []pdp.Question) ([]pdp.Decision, error) {
+	decisions := make([]pdp.Decision, len(questions))
+	var (
+		known        entities
+		circumstance types.Record
+		last         pdp.Question
+	)
+	for i, q := range questions {
+		rules, ok := p.byAction[q.Action]
+		err := ctx.Err()
+		switch {
+		case err != nil:
+			return nil, err
+		case !ok:
+			return nil, fmt.Errorf("%q is not an action", q.Action)
+		case q.Subject == nil:
+			return nil, fmt.Errorf("a question about %s has no subject", q.Action)
+		}
+		if q.Subject != last.Subject {
+			if known.subject, err = entity(q.Subject); err != nil {
+				return nil, err
+			}
+		}
+		if !maps.EqualFunc(q.Context, last.Context, reflect.DeepEqual) {
+			values, err := record(q.Context)
+			if err != nil {
+				return nil, err
+			}
+			circumstance = types.NewRecord(values)
+		}
+		if known.resource, err = entity(&q.Resource); err != nil {
+			return nil, err
+		}
+		decisions[i] = conclude(cedargo.Authorize(rules, &known, cedargo.Request{
+			Principal: known.subject.UID,
+			Action:    types.NewEntityUID(actionType, types.String(q.Action)),
+			Resource:  known.resource.UID,
+			Context:   circumstance,
+		}))
+		last = q
+	}
+	return decisions, nil
+}
+
+// conclude denies if any rule failed. Cedar skips such a rule, which would disarm a forbid.
+func conclude(verdict cedargo.Decision, diagnostic cedargo.Diagnostic) (decision pdp.Decision) {
+	for _, failure := range diagnostic.Errors {
+		decision.Rules = append(decision.Rules, fmt.Sprintf("%s (failed: %s)", failure.PolicyID, failure.Message))
+	}
+	if decision.Rules != nil {
+		return decision
+	}
+	for _, reason := range diagnostic.Reasons {
+		decision.Rules = append(decision.Rules, string(reason.PolicyID))
+	}
+	decision.Allow = verdict == cedargo.Allow
+	return decision
+}
