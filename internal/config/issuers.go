@@ -1,0 +1,140 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/oauth"
+)
+
+// oauth.Options explains these.
+type issuerEntry struct {
+	Name            string              `yaml:"name"`
+	Issuer          string              `yaml:"issuer"`
+	Audience        string              `yaml:"audience"`
+	JWKS            *jwksEntry          `yaml:"jwks"`
+	Introspection   *introspectionEntry `yaml:"introspection"`
+	TLS             *tlsEntry           `yaml:"tls"`
+	Timeout         Duration            `yaml:"timeout"`
+	Claims          claimsEntry         `yaml:"claims"`
+	ConsentOptional bool                `yaml:"consent_optional"`
+	ProofWindow     Duration            `yaml:"proof_window"`
+}
+
+type jwksEntry struct {
+	URL     string   `yaml:"url"`
+	File    string   `yaml:"file"`
+	Refresh Duration `yaml:"refresh"`
+	Types   []string `yaml:"types"`
+}
+
+type introspectionEntry struct {
+	URL              string   `yaml:"url"`
+	ClientID         string   `yaml:"client_id"`
+	ClientSecretFile string   `yaml:"client_secret_file"`
+	ClientSecretEnv  string   `yaml:"client_secret_env"`
+	Cache            Duration `yaml:"cache"`
+}
+
+type claimsEntry struct {
+	Client        string `yaml:"client"`
+	ConsentExpiry string `yaml:"consent_expiry"`
+	Tenant        string `yaml:"tenant"`
+	Channel       string `yaml:"channel"`
+	UserType      string `yaml:"user_type"`
+	Branch        string `yaml:"branch"`
+	DataScope     string `yaml:"data_scope"`
+	AuthStrength  string `yaml:"auth_strength"`
+	Roles         string `yaml:"roles"`
+	Scopes        string `yaml:"scopes"`
+	Accounts      string `yaml:"accounts"`
+}
+
+func (c claimsEntry) over(usual oauth.ClaimNames) oauth.ClaimNames {
+	return oauth.ClaimNames{
+		Client: cmp.Or(c.Client, usual.Client), ConsentExpiry: cmp.Or(c.ConsentExpiry, usual.ConsentExpiry),
+		Tenant: cmp.Or(c.Tenant, usual.Tenant), Channel: cmp.Or(c.Channel, usual.Channel), UserType: cmp.Or(c.UserType, usual.UserType),
+		Branch: cmp.Or(c.Branch, usual.Branch), DataScope: cmp.Or(c.DataScope, usual.DataScope), AuthStrength: cmp.Or(c.AuthStrength, usual.AuthStrength),
+		Roles: cmp.Or(c.Roles, usual.Roles), Scopes: cmp.Or(c.Scopes, usual.Scopes), Accounts: cmp.Or(c.Accounts, usual.Accounts),
+	}
+}
+
+// issuers returns them by name.
+func (d *document) issuers(entries []issuerEntry, dev bool) map[string]*oauth.Issuer {
+	issuers := map[string]*oauth.Issuer{}
+	for i, entry := range entries {
+		key := fmt.Sprintf("issuers[%d]", i)
+		if d.require(entry.Name != "", key+".name", "is needed, for apps to refer to") {
+			d.require(issuers[entry.Name] == nil, key+".name", "%q is the name of another issuer", entry.Name)
+		}
+		issuers[entry.Name] = oauth.NewIssuer(d.issuer(key, entry, dev))
+	}
+	return issuers
+}
+
+func (d *document) issuer(key string, entry issuerEntry, dev bool) oauth.Options {
+	options := oauth.Defaults
+	options.Issuer, options.Audience = d.issuerURL(key+".issuer", entry.Issuer, dev), entry.Audience
+	options.Claims, options.ConsentOptional = entry.Claims.over(options.Claims), entry.ConsentOptional
+	options.Timeout = d.atMost(key+".timeout", entry.Timeout, options.Timeout, time.Minute)
+	options.ProofWindow = d.atMost(key+".proof_window", entry.ProofWindow, options.ProofWindow, 5*time.Minute)
+	d.require(options.ProofWindow >= 2*time.Second, key+".proof_window", "must be at least 2s, since a proof's time is in whole seconds")
+	d.require(entry.Audience != "", key+".audience", "is needed: it is what a token's aud must include")
+
+	if (entry.JWKS == nil) == (entry.Introspection == nil) {
+		d.failf(key, "needs either jwks or introspection")
+	} else if entry.JWKS != nil {
+		d.jwks(key+".jwks", entry.JWKS, dev, &options)
+	} else {
+		d.introspection(key+".introspection", entry, dev, &options.Introspection)
+	}
+	overTLS := strings.HasPrefix(strings.ToLower(options.KeysURL+options.Introspection.URL), "https:")
+	if entry.TLS != nil && d.require(overTLS, key+".tls", "is used only with an https:// URL for jwks or introspection") {
+		options.TLS = d.clientTLS(key+".tls", entry.TLS)
+	}
+	return options
+}
+
+func (d *document) jwks(key string, entry *jwksEntry, dev bool, options *oauth.Options) {
+	options.KeysRefresh = d.atMost(key+".refresh", entry.Refresh, options.KeysRefresh, day)
+	if entry.Types != nil {
+		options.Types = entry.Types
+		d.require(len(entry.Types) > 0 && !slices.Contains(entry.Types, ""), key+".types", "must list what typ may be, such as [at+jwt, JWT]")
+	}
+	if (entry.URL == "") == (entry.File == "") {
+		d.failf(key, "needs either url or file")
+	} else if entry.URL != "" {
+		options.KeysURL = d.issuerURL(key+".url", entry.URL, dev)
+	} else {
+		options.KeysFile = d.resolve(entry.File)
+		d.check(key+".file", oauth.CheckKeysFile(options.KeysFile))
+	}
+}
+
+func (d *document) introspection(key string, issuer issuerEntry, dev bool, options *oauth.Introspection) {
+	entry := issuer.Introspection
+	options.URL, options.ClientID = d.issuerURL(key+".url", entry.URL, dev), entry.ClientID
+	options.Cache = d.atMost(key+".cache", entry.Cache, options.Cache, 5*time.Minute)
+	d.require(entry.ClientID != "", key+".client_id", "is needed: it is the gateway's own, at the issuer")
+	if entry.ClientSecretFile+entry.ClientSecretEnv != "" {
+		options.ClientSecret = d.secret(key+".client_secret", "client secret", entry.ClientSecretFile, entry.ClientSecretEnv)
+	} else {
+		d.require(issuer.TLS != nil && issuer.TLS.Certificate != "", key, "needs client_secret_file, client_secret_env, or a certificate under the issuer's tls")
+	}
+}
+
+// issuerURL returns the text as it is, since an iss is compared byte for byte.
+func (d *document) issuerURL(key, text string, dev bool) string {
+	if server, err := ParseServer(text); d.check(key, err) {
+		d.require(dev || server.Scheme == "https", key, "must be https outside development")
+	}
+	return text
+}
+
+func (d *document) atMost(key string, given Duration, usual, most time.Duration) time.Duration {
+	d.require(given.Duration <= most, key, "must be at most %s", most)
+	return cmp.Or(given.Duration, usual)
+}

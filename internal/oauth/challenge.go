@@ -1,0 +1,51 @@
+package oauth
+
+import (
+	"fmt"
+	"strings"
+)
+
+const (
+	codeToken = "invalid_token"
+	codeProof = "invalid_dpop_proof"
+)
+
+// An Error refuses a token or its proof. It quotes neither, so the caller may be told.
+type Error struct{ Code, Description string }
+
+func (e *Error) Error() string { return e.Code + ": " + e.Description }
+
+func invalidToken(format string, args ...any) error {
+	return &Error{codeToken, fmt.Sprintf(format, args...)}
+}
+
+func invalidProof(format string, args ...any) error {
+	return &Error{codeProof, fmt.Sprintf(format, args...)}
+}
+
+// Challenge is a WWW-Authenticate value. It offers Bearer too, which is the
+// scheme of a certificate-bound token. The refusal is nil if no token was shown.
+func Challenge(refusal *Error, metadataURL string) string {
+	dpop := dpopScheme + " " + parameter("resource_metadata", metadataURL) + ", " + parameter("algs", algorithmNames)
+	bearer := bearerScheme + " " + parameter("resource_metadata", metadataURL)
+	if refusal != nil {
+		why := ", " + parameter("error", refusal.Code) + ", " + parameter("error_description", refusal.Description)
+		if dpop += why; refusal.Code != codeProof {
+			bearer += why
+		}
+	}
+	return dpop + ", " + bearer
+}
+
+// parameter percent-encodes what RFC 6750, section 3, does not allow in a value.
+func parameter(name, value string) string {
+	var quoted strings.Builder
+	for _, c := range []byte(value) {
+		if c < ' ' || c > '~' || c == '"' || c == '\\' {
+			fmt.Fprintf(&quoted, "%%%02X", c)
+		} else {
+			quoted.WriteByte(c)
+		}
+	}
+	return name + `="` + quoted.String() + `"`
+}

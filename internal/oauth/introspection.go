@@ -1,0 +1,80 @@
+package oauth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-jose/go-jose/v4/json" // which refuses a repeated name
+)
+
+// Introspection is how to ask an issuer about a token, by RFC 7662.
+type Introspection struct {
+	URL string
+	// Without a ClientSecret, the gateway authenticates by its certificate.
+	ClientID, ClientSecret string
+	// Cache is how long an answer of "active" is believed.
+	Cache time.Duration
+}
+
+type introspector struct {
+	Introspection
+	issuer string
+	server *server
+}
+
+// accessTokenTypes leave out refresh and ID tokens, which an issuer also calls active.
+var accessTokenTypes = []any{nil, "bearer", "dpop", "access_token"}
+
+func (i *introspector) vouch(ctx context.Context, token string) (map[string]any, time.Time, error) {
+	until := time.Now().Add(i.Cache)
+	claims, err := i.ask(ctx, token)
+	if err != nil {
+		return nil, until, fmt.Errorf("introspection: %w", err)
+	}
+	kind := claims["token_type"]
+	if text, ok := kind.(string); ok {
+		kind = strings.ToLower(text)
+	}
+	switch {
+	case claims["active"] != true:
+		return nil, until, invalidToken("the issuer says that the token is not active")
+	case !slices.Contains(accessTokenTypes, kind):
+		return nil, until, invalidToken("the token is not an access token")
+	case claims["iss"] == nil: // optional here, since we know whom we asked
+		claims["iss"] = i.issuer
+	}
+	return claims, until, nil
+}
+
+func (i *introspector) ask(ctx context.Context, token string) (map[string]any, error) {
+	form := url.Values{"token": {token}, "token_type_hint": {"access_token"}}
+	if i.ClientSecret == "" {
+		form.Set("client_id", i.ClientID)
+	}
+	request, err := http.NewRequest(http.MethodPost, i.URL, strings.NewReader(form.Encode()))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Accept", "application/json")
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	request.Header["Idempotency-Key"] = nil // not sent; lets net/http retry when an idle connection has just closed
+	if i.ClientSecret != "" {
+		request.SetBasicAuth(url.QueryEscape(i.ClientID), url.QueryEscape(i.ClientSecret)) // RFC 6749, section 2.3.1
+	}
+	text, err := i.server.do(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	var claims map[string]any
+	err = json.Unmarshal(text, &claims)
+	if _, says := claims["active"].(bool); err != nil || !says {
+		return nil, errors.New(`the answer is not a JSON object with "active" true or false`)
+	}
+	return claims, nil
+}
