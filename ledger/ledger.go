@@ -22,5 +22,6 @@ type Store interface {
 	Nonces
 	Logs
 	Records
+	Quotas
 	io.Closer
 }

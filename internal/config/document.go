@@ -114,6 +114,8 @@ func describe(t reflect.Type) string {
 		return "text; put it in quotes"
 	case reflect.Int, reflect.Uint32, reflect.Uint64:
 		return "a whole number"
+	case reflect.Float64:
+		return "a number"
 	}
 	return "a section or a list"
 }

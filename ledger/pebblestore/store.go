@@ -44,6 +44,7 @@ type Store struct {
 	horizon atomic.Int64
 	locks   lockTable
 	space   spaceGuard
+	quotas  quotas
 
 	open    sync.RWMutex // held for reading by each call
 	closed  bool
@@ -63,6 +64,7 @@ func Open(dir string, options Options) (*Store, error) {
 	}
 	s := &Store{window: options.Window, log: cmp.Or(options.Logger, slog.Default()).With("store", dir)}
 	s.locks.locks = map[string]*keyLock{}
+	s.quotas.buckets, s.quotas.places = map[string]level{}, map[string]map[string]holding{}
 	s.space.free = func() (uint64, error) { return freeSpace(dir) }
 	s.space.reserve = uint64(cmp.Or(options.Reserve, defaultReserve))
 	settings := &pebble.Options{Logger: logger{s.log}, FormatMajorVersion: pebble.FormatTableFormatV6}

@@ -25,6 +25,7 @@ func (s *Store) sweepRegularly(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case now := <-nonces.C:
+			s.quotas.sweep(now)
 			err = s.sweepNonces(ctx, now)
 		case <-expiry.C:
 			err = s.sweepExpired(ctx)
