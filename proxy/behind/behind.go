@@ -1,0 +1,79 @@
+// Package behind is for servers that stand behind the gateway. Its middleware
+// lets in only what the gateway has vouched for, once, and says who is calling.
+// docs/upstream-context.md is the specification.
+package behind
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/vouch"
+)
+
+// A Context is what the gateway says of a request. The specification lists its fields.
+type Context = vouch.Context
+
+// A Key is the 32 bytes that a server shares with the gateway.
+type Key = vouch.Key
+
+// ReadKey reads the file that the gateway has as upstream_context.key.
+func ReadKey(path string) (Key, error) {
+	key, err := keyfile.Context(path)
+	if err != nil {
+		return Key{}, err
+	}
+	return *key, nil
+}
+
+// Options configure Require. Keys and Audience are required.
+type Options struct {
+	// Keys are all accepted. There are two while one replaces the other.
+	Keys []Key
+	// Audience is the host and port of this server's URL in the gateway's routes.
+	Audience string
+	// MaxBody is the largest body, 4 MiB by default. It is held in memory until it is checked.
+	MaxBody int64
+	// FirstUse records an ID until the given time, and reports whether it was new,
+	// in one atomic step. Servers that share an Audience need one that they share.
+	// The default is in memory, and refuses what was issued before Require was called.
+	FirstUse func(ctx context.Context, id string, until time.Time) (bool, error)
+}
+
+// Require returns middleware that answers 403 to a request without a good context.
+// It needs the target and headers as they arrived.
+func Require(o Options) (func(http.Handler) http.Handler, error) {
+	switch {
+	case len(o.Keys) == 0:
+		return nil, errors.New("behind: at least one key is needed")
+	case o.Audience == "" || strings.ContainsAny(o.Audience, "/ "):
+		return nil, fmt.Errorf("behind: the audience %q is not a host or host:port", o.Audience)
+	case o.MaxBody < 0:
+		return nil, errors.New("behind: MaxBody is negative")
+	}
+	g := &guard{audience: envelope.Authority(o.Audience), maxBody: cmp.Or(o.MaxBody, 4<<20), firstUse: o.FirstUse}
+	for _, key := range o.Keys {
+		if key == (Key{}) {
+			return nil, errors.New("behind: a key is all zeros")
+		}
+		g.signers = append(g.signers, vouch.NewSigner(key))
+	}
+	if g.firstUse == nil {
+		g.firstUse, g.started = newMemory().firstUse, time.Now().UnixMilli()
+	}
+	return g.wrap, nil
+}
+
+type contextKey struct{}
+
+// From returns the Context of a request that the middleware let in, or else nil.
+func From(ctx context.Context) *Context {
+	c, _ := ctx.Value(contextKey{}).(*Context)
+	return c
+}
