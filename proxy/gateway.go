@@ -16,6 +16,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/admission"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
@@ -33,6 +34,7 @@ const (
 
 type gateway struct {
 	limits    config.Limits
+	channel   channel.Settings
 	verifier  admission.Verifier
 	routes    call.Routes
 	upstreams map[*call.Route]*upstream.Client
@@ -52,7 +54,8 @@ func Serve(ctx context.Context, listener net.Listener, cfg *config.Gateway, batc
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	g := &gateway{
-		limits: cfg.Limits,
+		limits:  cfg.Limits,
+		channel: cfg.Channel,
 		verifier: admission.Verifier{
 			Authorities: cfg.Authorities,
 			Apps:        cfg.Apps,
@@ -67,16 +70,17 @@ func Serve(ctx context.Context, listener net.Listener, cfg *config.Gateway, batc
 		draining:  ctx,
 	}
 	for _, route := range g.routes {
-		g.upstreams[route] = upstream.NewClient(route.Upstream)
+		g.upstreams[route] = upstream.NewClient(route.Upstream, route.TLS)
 		defer g.upstreams[route].Close()
 	}
 
 	g.openLedger(ctx, cfg, store)
 	go g.sealer.Watch(ctx)
+	go g.channel.Watch(ctx, log)
 
 	server := g.server()
 	served := make(chan error, 1)
-	go func() { served <- server.Serve(clientListener{listener, cfg.Limits.WriteTimeout.Duration}) }()
+	go func() { served <- server.Serve(g.clients(listener)) }()
 	var failure error
 	select {
 	case failure = <-served:

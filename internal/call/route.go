@@ -1,6 +1,7 @@
 package call
 
 import (
+	"crypto/tls"
 	"net/url"
 	"strings"
 )
@@ -20,6 +21,7 @@ type Route struct {
 
 	// Upstream's path takes the place of Path.
 	Upstream        *url.URL
+	TLS             *tls.Config // nil for the system's roots
 	Encrypt         bool
 	ResponseHeaders []string
 	// KnownContextsOnly refuses a contextId that the caller made up.

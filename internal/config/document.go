@@ -14,6 +14,7 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
 
+	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/textfile"
 )
 
@@ -23,7 +24,8 @@ type document struct {
 	places   []place // in the file's order
 	problems []error
 
-	tokenPINs map[[2]string]string // by module and label
+	tokenPINs map[[2]string]string   // by module and label
+	pinned    map[channel.Pin]string // to which app
 }
 
 // A place is where a key, such as "routes[1].kind", stands.
@@ -38,7 +40,7 @@ func load(path string, into any) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &document{path: path, tokenPINs: map[[2]string]string{}}
+	d := &document{path: path, tokenPINs: map[[2]string]string{}, pinned: map[channel.Pin]string{}}
 	file, err := parser.ParseBytes([]byte(text), 0, parser.AllowDuplicateMapKey()) // index names the key
 	if err != nil {
 		return nil, d.explain(err)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/identity"
 	"github.com/qifeng-gateway/qifeng/ledger/redisstore"
 )
@@ -16,6 +17,7 @@ import (
 type Gateway struct {
 	Listen      string
 	Authorities []string
+	Channel     channel.Settings
 	StateDir    string
 	Redis       *redisstore.Options // in place of StateDir, unless nil
 	Ledger      Ledger
@@ -62,6 +64,7 @@ type gatewayFile struct {
 	Dev         bool         `yaml:"dev"`
 	Listen      string       `yaml:"listen"`
 	Authorities []string     `yaml:"authorities"`
+	Channel     channelEntry `yaml:"channel"`
 	StateDir    string       `yaml:"state_dir"`
 	Redis       *redisEntry  `yaml:"redis"`
 	Ledger      ledgerEntry  `yaml:"ledger"`
@@ -89,6 +92,7 @@ func LoadGateway(path string) (*Gateway, error) {
 	g := &Gateway{
 		Listen:      file.Listen,
 		Authorities: d.authorities(file.Authorities, file.Listen),
+		Channel:     d.channel(file.Channel, file.Dev, file.Listen),
 		StateDir:    d.resolve(cmp.Or(file.StateDir, "state")),
 		Ledger:      d.ledger(file.Ledger),
 		Signing:     d.signing(file.Signing),

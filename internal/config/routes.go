@@ -22,11 +22,12 @@ type RouteShape struct {
 
 type routeEntry struct {
 	RouteShape        `yaml:",inline"`
-	Upstream          string   `yaml:"upstream"`
-	Methods           []string `yaml:"methods"`
-	Encrypt           bool     `yaml:"encrypt"`
-	ResponseHeaders   []string `yaml:"response_headers"`
-	KnownContextsOnly bool     `yaml:"known_contexts_only"`
+	Upstream          string    `yaml:"upstream"`
+	TLS               *tlsEntry `yaml:"tls"`
+	Methods           []string  `yaml:"methods"`
+	Encrypt           bool      `yaml:"encrypt"`
+	ResponseHeaders   []string  `yaml:"response_headers"`
+	KnownContextsOnly bool      `yaml:"known_contexts_only"`
 }
 
 var (
@@ -78,6 +79,9 @@ func (d *document) routes(entries []routeEntry) (routes call.Routes) {
 		d.require(!entry.KnownContextsOnly || entry.Kind == "a2a", key+".known_contexts_only", "is only for a2a routes")
 		var err error
 		if route.Upstream, err = ParseServer(entry.Upstream); d.check(key+".upstream", err) {
+			if entry.TLS != nil && d.require(route.Upstream.Scheme == "https", key+".tls", "is not used with an http:// upstream") {
+				route.TLS = d.clientTLS(key+".tls", entry.TLS)
+			}
 			if route.Upstream.Path == "" {
 				route.Upstream.Path = entry.Path
 			}

@@ -1,11 +1,17 @@
 package config
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 
+	"github.com/emmansun/gmsm/sm2"
+	"github.com/emmansun/gmsm/smx509"
+
 	"github.com/qifeng-gateway/qifeng/internal/textfile"
 )
+
+const noSM2 = "is an SM2 certificate, which TLS here cannot use; TLCP needs a terminator or a tunnel"
 
 type tlsEntry struct {
 	// CA replaces the system's roots.
@@ -16,22 +22,54 @@ type tlsEntry struct {
 	ServerName  string `yaml:"server_name"`
 }
 
+type keyPairEntry struct {
+	Certificate string `yaml:"certificate"`
+	PrivateKey  string `yaml:"private_key"`
+}
+
 func (d *document) clientTLS(key string, entry *tlsEntry) *tls.Config {
 	config := &tls.Config{ServerName: entry.ServerName}
 	if entry.CA != "" {
-		config.RootCAs = x509.NewCertPool()
-		if text, err := textfile.Read(d.resolve(entry.CA)); d.check(key+".ca", err) {
-			d.require(config.RootCAs.AppendCertsFromPEM([]byte(text)), key+".ca", "holds no PEM certificate")
-		}
+		config.RootCAs = d.roots(key+".ca", entry.CA)
 	}
 	if d.require((entry.Certificate == "") == (entry.PrivateKey == ""), key, "needs both certificate and private_key, or neither") && entry.Certificate != "" {
-		certificate, certificateErr := textfile.Read(d.resolve(entry.Certificate))
-		private, privateErr := textfile.Read(d.resolve(entry.PrivateKey))
-		if d.check(key+".certificate", certificateErr) && d.checkKeyFile(key+".private_key", entry.PrivateKey, privateErr) {
-			pair, err := tls.X509KeyPair([]byte(certificate), []byte(private))
-			d.check(key+".certificate", err)
-			config.Certificates = []tls.Certificate{pair}
-		}
+		config.Certificates = []tls.Certificate{*d.keyPair(key, keyPairEntry{entry.Certificate, entry.PrivateKey})}
 	}
 	return config
+}
+
+func (d *document) roots(key, path string) *x509.CertPool {
+	pool := x509.NewCertPool()
+	if text, err := textfile.ReadPEM(d.resolve(path)); d.check(key, err) && !pool.AppendCertsFromPEM(text) {
+		if smx509.NewCertPool().AppendCertsFromPEM(text) {
+			d.failf(key, noSM2)
+		} else {
+			d.failf(key, "holds no PEM certificate")
+		}
+	}
+	return pool
+}
+
+// keyPair returns an empty pair after noting a problem.
+func (d *document) keyPair(key string, entry keyPairEntry) *tls.Certificate {
+	var pair tls.Certificate
+	if !d.require(entry.Certificate != "" && entry.PrivateKey != "", key, "needs both certificate and private_key") {
+		return &pair
+	}
+	certificate, certificateErr := textfile.ReadPEM(d.resolve(entry.Certificate))
+	private, privateErr := textfile.ReadPEM(d.resolve(entry.PrivateKey))
+	if !d.check(key+".certificate", certificateErr) || !d.checkKeyFile(key+".private_key", entry.PrivateKey, privateErr) {
+		return &pair
+	}
+	pair, err := tls.X509KeyPair(certificate, private)
+	switch leaf, _ := smx509.ParseCertificatePEM(certificate); {
+	case err == nil:
+	case leaf != nil && sm2.IsSM2PublicKey(leaf.PublicKey):
+		d.failf(key+".certificate", noSM2)
+	case bytes.Contains(private, []byte("ENCRYPTED")):
+		d.failf(key+".private_key", "is protected by a password; an unencrypted key is needed")
+	default:
+		d.check(key+".certificate", err)
+	}
+	return &pair
 }

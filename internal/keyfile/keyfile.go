@@ -68,15 +68,11 @@ func isPublic(block *pem.Block) bool { return strings.HasSuffix(block.Type, "PUB
 
 // read returns the file's first key, passing over blocks such as curve parameters.
 func read(path string) (*pem.Block, error) {
-	text, err := textfile.Read(path)
+	text, err := textfile.ReadPEM(path)
 	if err != nil {
 		return nil, err
 	}
-	var trimmed []byte
-	for line := range strings.Lines(text) {
-		trimmed = append(trimmed, strings.TrimSpace(line)+"\n"...)
-	}
-	for block, rest := pem.Decode(trimmed); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		if strings.HasSuffix(block.Type, " KEY") {
 			return block, nil
 		}

@@ -28,6 +28,16 @@ func Read(path string) (string, error) {
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), err
 }
 
+// ReadPEM is Read without the spaces that pasting leaves around lines, or the
+// byte-order marks of files that were joined.
+func ReadPEM(path string) (trimmed []byte, err error) {
+	text, err := Read(path)
+	for line := range strings.Lines(text) {
+		trimmed = append(trimmed, strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))+"\n"...)
+	}
+	return trimmed, err
+}
+
 // Create writes a file that must not exist yet.
 func Create(path string, content []byte, mode os.FileMode) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)

@@ -7,6 +7,7 @@ package upstream
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -35,9 +36,9 @@ type Client struct {
 	pool *pool
 }
 
-// NewClient returns a Client for the scheme and host of server.
-func NewClient(server *url.URL) *Client {
-	return &Client{host: server.Host, pool: newPool(server)}
+// NewClient returns a Client for the scheme and host of server. config may be nil.
+func NewClient(server *url.URL, config *tls.Config) *Client {
+	return &Client{host: server.Host, pool: newPool(server, config)}
 }
 
 // Close closes the idle connections, and those in use as they come back.

@@ -39,11 +39,13 @@ type pool struct {
 	closed bool
 }
 
-func newPool(server *url.URL) *pool {
+func newPool(server *url.URL, config *tls.Config) *pool {
 	dialer := &net.Dialer{Timeout: dialTimeout}
 	p := &pool{address: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), server.Scheme)), dial: dialer.DialContext}
 	if server.Scheme == "https" {
-		p.dial = (&tls.Dialer{NetDialer: dialer}).DialContext
+		config = cmp.Or(config, &tls.Config{}).Clone()
+		config.ClientSessionCache = tls.NewLRUClientSessionCache(1) // idle connections are soon closed
+		p.dial = (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext
 	}
 	return p
 }

@@ -1,0 +1,176 @@
+package config
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/emmansun/gmsm/smx509"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/channel"
+)
+
+const (
+	defaultCRLReload     = 10 * time.Second
+	minTerminatorSecret  = 32
+	defaultAddressHeader = "X-Real-IP"
+	defaultClientHeader  = "X-Client-Certificate"
+)
+
+type channelEntry struct {
+	TLS        *keyPairEntry    `yaml:"tls"`
+	Clients    *clientsEntry    `yaml:"clients"`
+	Terminator *terminatorEntry `yaml:"terminator"`
+}
+
+type clientsEntry struct {
+	CA         string   `yaml:"ca"`
+	CRLs       []string `yaml:"crls"`
+	CRLReload  Duration `yaml:"crl_reload"`
+	WithoutCRL bool     `yaml:"without_crl"`
+	Optional   bool     `yaml:"optional"`
+}
+
+type terminatorEntry struct {
+	Certificates      []string `yaml:"certificates"`
+	SecretFile        string   `yaml:"secret_file"`
+	SecretEnv         string   `yaml:"secret_env"`
+	AddressHeader     string   `yaml:"address_header"`
+	CertificateHeader string   `yaml:"certificate_header"`
+}
+
+type pinEntry struct {
+	File      string `yaml:"file"`
+	SHA256    string `yaml:"sha256"`
+	Subject   string `yaml:"subject"`
+	SubjectOf string `yaml:"subject_of"`
+}
+
+func (d *document) channel(entry channelEntry, dev bool, listen string) (s channel.Settings) {
+	secured := entry.TLS != nil || entry.Terminator != nil
+	d.require(secured || dev, "channel", "needs tls or a terminator outside development")
+	if entry.TLS != nil {
+		s.Certificate = d.keyPair("channel.tls", *entry.TLS)
+	}
+	if entry.Terminator != nil {
+		s.Terminator = d.terminator("channel.terminator", entry.Terminator)
+		if entry.TLS == nil {
+			d.require(len(entry.Terminator.Certificates) == 0, "channel.terminator.certificates", "can only be shown over channel.tls")
+			d.require(CheckLoopback(listen) == nil, "channel.terminator", "needs channel.tls, unless listen is on loopback")
+		}
+	}
+	if entry.Clients != nil {
+		d.require(secured, "channel.clients", "needs channel.tls or channel.terminator")
+		s.Clients, s.Optional = d.clients("channel.clients", entry.Clients), entry.Clients.Optional
+	}
+	return s
+}
+
+// clients never returns nil, so that one problem does not set off others.
+func (d *document) clients(key string, entry *clientsEntry) *channel.Trust {
+	d.require(entry.WithoutCRL == (len(entry.CRLs) == 0), key+".crls", "needs a file from each CA, or else without_crl: true, and not both")
+	authorities := d.certificates(key+".ca", entry.CA)
+	trust, err := channel.NewTrust(authorities)
+	if !d.check(key+".ca", err) {
+		return &channel.Trust{}
+	}
+	if authorities != nil && len(entry.CRLs) > 0 {
+		var paths []string
+		for _, path := range entry.CRLs {
+			paths = append(paths, d.resolve(path))
+		}
+		trust.CRLs, err = channel.LoadCRLs(paths, authorities, cmp.Or(entry.CRLReload.Duration, defaultCRLReload))
+		d.check(key+".crls", err)
+	}
+	return trust
+}
+
+func (d *document) terminator(key string, entry *terminatorEntry) *channel.Terminator {
+	t := &channel.Terminator{
+		AddressHeader:     cmp.Or(entry.AddressHeader, defaultAddressHeader),
+		CertificateHeader: cmp.Or(entry.CertificateHeader, defaultClientHeader),
+	}
+	d.require(envelope.Listable(strings.ToLower(t.AddressHeader)), key+".address_header", "is not a header that a terminator may set")
+	d.require(envelope.Listable(strings.ToLower(t.CertificateHeader)), key+".certificate_header", "is not a header that a terminator may set")
+	d.require(!strings.EqualFold(t.AddressHeader, t.CertificateHeader), key+".certificate_header", "is the address's header too")
+
+	hasSecret := entry.SecretFile != "" || entry.SecretEnv != ""
+	d.require(hasSecret || len(entry.Certificates) > 0, key, "must authenticate itself: give certificates, secret_file or secret_env")
+	if hasSecret {
+		t.Secret = d.secret(key+".secret", "terminator secret", entry.SecretFile, entry.SecretEnv)
+		d.require(t.Secret == "" || len(t.Secret) >= minTerminatorSecret, key, "its secret must have at least %d characters", minTerminatorSecret)
+	}
+	for i, path := range entry.Certificates {
+		if leaf := d.leaf(fmt.Sprintf("%s.certificates[%d]", key, i), path); leaf != nil {
+			t.Certificates = append(t.Certificates, leaf)
+		}
+	}
+	return t
+}
+
+// pins reads the certificates of one app.
+func (d *document) pins(key string, entries []pinEntry) (pins channel.Pins) {
+	for i, entry := range entries {
+		at := fmt.Sprintf("%s[%d]", key, i)
+		pin := d.pin(at, entry)
+		if other, taken := d.pinned[pin]; taken && pin != (channel.Pin{}) {
+			d.require(other == key, at, "is also in %s; a certificate has one app", other)
+		}
+		d.pinned[pin] = key
+		pins = append(pins, pin)
+	}
+	return pins
+}
+
+// subjectForm catches OpenSSL's other ways to print a name, which would never match.
+var subjectForm = regexp.MustCompile(`^[A-Z0-9.]+=(\\.|[^\\,])*(,[A-Z0-9.]+=(\\.|[^\\,])*)*$`)
+
+func (d *document) pin(key string, entry pinEntry) (pin channel.Pin) {
+	switch entry {
+	case pinEntry{}:
+		d.failf(key, "needs one of file, sha256, subject and subject_of")
+	case pinEntry{File: entry.File}:
+		if leaf := d.leaf(key+".file", entry.File); leaf != nil {
+			pin.Thumbprint = channel.Thumbprint(leaf.Raw)
+		}
+	case pinEntry{SHA256: entry.SHA256}:
+		digest, err := hex.DecodeString(strings.NewReplacer(":", "", " ", "").Replace(entry.SHA256))
+		d.require(err == nil && len(digest) == sha256.Size, key+".sha256", "must be 64 hex digits, with or without colons")
+		pin.Thumbprint = base64.RawURLEncoding.EncodeToString(digest)
+	case pinEntry{Subject: entry.Subject}:
+		d.require(subjectForm.MatchString(entry.Subject), key+".subject", "must be in the form CN=agent,O=Partner,C=CN; or use subject_of")
+		pin.Subject = entry.Subject
+	case pinEntry{SubjectOf: entry.SubjectOf}:
+		if leaf := d.leaf(key+".subject_of", entry.SubjectOf); leaf != nil {
+			pin.Subject = channel.Subject(leaf)
+			d.require(pin.Subject != "", key+".subject_of", "the certificate has no subject")
+		}
+	default:
+		d.failf(key, "may have only one of file, sha256, subject and subject_of")
+	}
+	return pin
+}
+
+// certificates returns nil after noting a problem.
+func (d *document) certificates(key, path string) []*smx509.Certificate {
+	if !d.require(path != "", key, "is missing") {
+		return nil
+	}
+	certificates, err := channel.ReadCertificates(d.resolve(path))
+	d.check(key, err)
+	return certificates
+}
+
+// leaf returns a file's first certificate, which its chain may follow.
+func (d *document) leaf(key, path string) *smx509.Certificate {
+	if certificates := d.certificates(key, path); certificates != nil {
+		return certificates[0]
+	}
+	return nil
+}
