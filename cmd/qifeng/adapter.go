@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/callers"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
@@ -32,16 +33,27 @@ func (c *adapterCommand) Run(ctx context.Context, log *slog.Logger) error {
 		defer signer.close()
 		settings.Signer = hsmpool.AsCryptoSigner(signer)
 	}
-	handler, err := adapter.New(settings)
+	var handler http.Handler
+	handler, err = adapter.New(settings)
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", cfg.Listen)
+	if len(cfg.Callers) > 0 {
+		handler = cfg.Callers.Identify(handler)
+	}
+	listener, err := listenLocally(cfg)
 	if err != nil {
 		return err
 	}
 	log.Info("adapter listening", "address", listener.Addr(), "gateway", cfg.Gateway, "app", cfg.AppID)
 	return serveHTTP(ctx, listener, handler)
+}
+
+func listenLocally(cfg *config.Adapter) (net.Listener, error) {
+	if cfg.Socket != "" {
+		return cfg.Callers.Listen(cfg.Socket)
+	}
+	return net.Listen("tcp", cfg.Listen)
 }
 
 func adapterConfig(cfg *config.Adapter, log *slog.Logger) adapter.Config {
@@ -53,6 +65,9 @@ func adapterConfig(cfg *config.Adapter, log *slog.Logger) adapter.Config {
 		Decrypter:         cfg.Decrypter,
 		RequireEncryption: cfg.RequireEncryption,
 		SignHeaders:       cfg.SignHeaders,
+		OAuth:             (*adapter.OAuth)(cfg.OAuth),
+		TLS:               cfg.TLS,
+		Tunnel:            cfg.Tunnel,
 		MaxRequestBody:    int(cfg.Limits.RequestBody),
 		MaxSilence:        cfg.Limits.Silence.Duration,
 		ResumeFor:         cfg.Limits.Resume.Duration,
@@ -67,7 +82,7 @@ func adapterConfig(cfg *config.Adapter, log *slog.Logger) adapter.Config {
 // serveHTTP serves until ctx ends. Calls then get a moment to finish, and
 // streams are cut, so that none looks complete.
 func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{Handler: handler, ConnContext: callers.NotePeer, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
 	select {

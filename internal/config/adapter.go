@@ -2,10 +2,16 @@ package config
 
 import (
 	"crypto"
+	"crypto/tls"
 	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/callers"
+	"github.com/qifeng-gateway/qifeng/internal/tokenclient"
 )
 
 // Adapter is a checked adapter.yaml, with its keys loaded.
@@ -14,12 +20,20 @@ type Adapter struct {
 	SigningKey SigningKey
 	Decrypter  crypto.Decrypter // or nil
 	BankKeys   []envelope.TrustedKey
+
+	// Socket is the path to listen at, if Listen is not a host and port.
+	Socket string
+	// Callers is empty only in development, where all are then served.
+	Callers callers.List
+	TLS     *tls.Config         // or nil
+	OAuth   *tokenclient.Config // or nil
 }
 
 // AdapterSettings are the parts of adapter.yaml that name no key.
 type AdapterSettings struct {
 	Listen            string       `yaml:"listen"`
 	Gateway           string       `yaml:"gateway"`
+	Tunnel            string       `yaml:"tunnel"`
 	AppID             string       `yaml:"app_id"`
 	Routes            []RouteShape `yaml:"routes"`
 	RequireEncryption bool         `yaml:"require_encryption"`
@@ -35,11 +49,14 @@ type AdapterSettings struct {
 }
 
 type adapterFile struct {
-	Dev           bool             `yaml:"dev"`
-	Settings      AdapterSettings  `yaml:",inline"`
-	SigningKey    signingKeyEntry  `yaml:"signing_key"`
-	DecryptionKey *privateKeyEntry `yaml:"decryption_key"`
-	BankKeys      []publicKeyEntry `yaml:"bank_keys"`
+	Dev           bool              `yaml:"dev"`
+	Settings      AdapterSettings   `yaml:",inline"`
+	SigningKey    signingKeyEntry   `yaml:"signing_key"`
+	DecryptionKey *privateKeyEntry  `yaml:"decryption_key"`
+	BankKeys      []publicKeyEntry  `yaml:"bank_keys"`
+	Callers       []callerEntry     `yaml:"callers"`
+	TLS           *tlsEntry         `yaml:"tls"`
+	OAuth         *tokenClientEntry `yaml:"oauth"`
 }
 
 type privateKeyEntry struct {
@@ -54,9 +71,12 @@ func LoadAdapter(path string) (*Adapter, error) {
 		return nil, err
 	}
 	a := &Adapter{AdapterSettings: file.Settings, BankKeys: d.trustedKeys("bank_keys", file.BankKeys)}
-	d.checkDevelopment(file.Dev, a.Listen)
-	if gateway, err := ParseServer(a.Gateway); d.check("gateway", err) {
-		d.require(strings.Trim(gateway.Path, "/") == "", "gateway", "may have no path: requests keep their own")
+	a.Socket = d.localEndpoint(a.Listen)
+	a.Callers = d.localCallers(file.Callers, a)
+	d.require(len(a.Callers) > 0 || file.Dev && file.Callers == nil, "callers", "needs at least one: the adapter signs whatever it is handed, so only dev: true may leave this out")
+	a.TLS = d.wayToGateway(&file)
+	if file.OAuth != nil {
+		a.OAuth = d.tokenClient(file.OAuth, a, file.Dev)
 	}
 	d.require(envelope.ValidAppID(a.AppID), "app_id", "must be 1 to 64 letters, digits, dots, underscores or hyphens")
 	d.require(len(file.BankKeys) > 0, "bank_keys", "needs at least one key")
@@ -68,6 +88,7 @@ func LoadAdapter(path string) (*Adapter, error) {
 	}
 
 	a.SigningKey = d.signingKey("signing_key", file.SigningKey)
+	d.require(file.Dev || a.SigningKey.Software == nil, "signing_key.private_key", "only dev: true allows a software key; give public_key and devices")
 	if file.DecryptionKey != nil {
 		decrypting := d.privateKey("decryption_key.private_key", file.DecryptionKey.PrivateKey)
 		d.require(decrypting == nil || !decrypting.Equal(a.SigningKey.Software), "decryption_key", "is the signing key; a key has one use")
@@ -75,4 +96,47 @@ func LoadAdapter(path string) (*Adapter, error) {
 	}
 	d.require(!a.RequireEncryption || a.Decrypter != nil, "require_encryption", "needs a decryption_key")
 	return a, d.err()
+}
+
+// localEndpoint checks listen, and returns its socket's path, if it names one.
+func (d *document) localEndpoint(listen string) string {
+	const maxPath = 103 // bytes, on the least generous system
+	path, isSocket := strings.CutPrefix(listen, "unix:")
+	if !isSocket {
+		d.checkLocalAddress("listen", listen)
+		return ""
+	}
+	d.require(path != "" && path[0] != '@', "listen", "unix: must be followed by a file's path")
+	path = d.resolve(path)
+	d.require(len(path) <= maxPath, "listen", "%s is over the %d bytes that a socket's path may have", path, maxPath)
+	return path
+}
+
+func (d *document) wayToGateway(file *adapterFile) *tls.Config {
+	tunnel := file.Settings.Tunnel
+	if tunnel != "" {
+		d.checkLocalAddress("tunnel", tunnel)
+	}
+	if gateway, err := ParseServer(file.Settings.Gateway); d.check("gateway", err) {
+		d.require(strings.Trim(gateway.Path, "/") == "", "gateway", "may have no path: requests keep their own")
+		d.require(gateway.Scheme == "https" || tunnel != "" || file.Dev, "gateway", "must be https, unless there is a tunnel or dev is true")
+		d.require(file.TLS == nil || gateway.Scheme == "https" && tunnel == "", "tls", "needs an https gateway and no tunnel")
+	}
+	if file.TLS == nil {
+		return nil
+	}
+	return d.clientTLS("tls", file.TLS)
+}
+
+// checkLocalAddress is for a hop in plain HTTP.
+func (d *document) checkLocalAddress(key, address string) {
+	host, port, err := net.SplitHostPort(address)
+	if _, portErr := strconv.ParseUint(port, 10, 16); d.require(err == nil && portErr == nil, key, "%q is not a host and port, such as 127.0.0.1:8444", address) {
+		d.require(isLoopbackHost(host), key, "%q is not on loopback, and this hop has no TLS", address)
+	}
+}
+
+func isLoopbackHost(host string) bool {
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || host == "localhost"
 }

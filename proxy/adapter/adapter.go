@@ -8,6 +8,7 @@ package adapter
 import (
 	"cmp"
 	"crypto"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -21,6 +22,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/plain"
+	"github.com/qifeng-gateway/qifeng/internal/tokenclient"
 )
 
 // Config sets up an Adapter. The first four fields are required.
@@ -42,6 +44,15 @@ type Config struct {
 	// SignHeaders are passed on besides those that the profile always signs.
 	SignHeaders []string
 
+	// OAuth has the adapter get access tokens. Without it, a request's own
+	// Authorization and DPoP headers are signed and passed on.
+	OAuth *OAuth
+	// TLS is for an https Gateway.
+	TLS *tls.Config
+	// Tunnel is the host and port of a local tunnel, which is dialled in plain
+	// HTTP. Signatures and proofs still name Gateway.
+	Tunnel string
+
 	// MaxRequestBody is 4 MiB by default.
 	MaxRequestBody int
 	// MaxSilence is how long the gateway may send nothing, 3 minutes by default.
@@ -49,7 +60,8 @@ type Config struct {
 	// ResumeFor is how long a broken A2A stream is asked for again, 30 seconds by
 	// default. A negative value turns resuming off.
 	ResumeFor time.Duration
-	// Transport reaches the gateway. It must not change requests or decompress answers.
+	// Transport reaches the gateway, in place of TLS and Tunnel. It must not change
+	// requests or decompress answers.
 	Transport http.RoundTripper
 	// Logger gets an alert for each failed check. It defaults to slog's.
 	Logger *slog.Logger
@@ -73,12 +85,18 @@ const (
 	HTTP Kind = "http"
 )
 
-var protocols = map[Kind]call.Protocol{MCP: mcp.Protocol{}, A2A: a2a.Protocol{}, HTTP: plain.Protocol{}}
+var protocols = map[Kind]call.Protocol{
+	MCP:  mcp.Protocol{},
+	A2A:  a2a.Protocol{},
+	HTTP: plain.Protocol{Methods: []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}},
+}
 
 // An Adapter is safe for concurrent use.
 type Adapter struct {
 	config      Config
 	gateway     *url.URL
+	origin      string              // the gateway's scheme and host
+	tokens      *tokenclient.Client // or nil
 	keys        *envelope.Keyring
 	routes      call.Routes
 	signHeaders []string
@@ -96,6 +114,10 @@ func New(config Config) (*Adapter, error) {
 		return nil, errors.New("adapter: Signer and BankKeys are required")
 	case config.MaxRequestBody < 0 || config.MaxSilence < 0:
 		return nil, errors.New("adapter: a limit is negative")
+	case config.TLS != nil && (gateway.Scheme != "https" || config.Tunnel != ""):
+		return nil, errors.New("adapter: TLS needs an https Gateway and no Tunnel")
+	case config.Transport != nil && (config.TLS != nil || config.Tunnel != ""):
+		return nil, errors.New("adapter: Transport excludes TLS and Tunnel")
 	}
 	if _, err := envelope.NewPublicKey(config.Signer.Public()); err != nil {
 		return nil, fmt.Errorf("adapter: Signer: %w", err)
@@ -105,15 +127,15 @@ func New(config Config) (*Adapter, error) {
 	config.ResumeFor = cmp.Or(config.ResumeFor, 30*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	if config.Transport == nil {
-		config.Transport = &http.Transport{
-			DisableCompression:  true,
-			MaxIdleConnsPerHost: 256,
-			IdleConnTimeout:     time.Minute, // before the gateway's two
-			ReadBufferSize:      16 << 10,
-		}
+		config.Transport = newTransport(config)
 	}
 
-	a := &Adapter{config: config, gateway: gateway, keys: envelope.NewKeyring(config.BankKeys...)}
+	a := &Adapter{config: config, gateway: gateway, origin: gateway.Scheme + "://" + gateway.Host, keys: envelope.NewKeyring(config.BankKeys...)}
+	if config.OAuth != nil {
+		if a.tokens, err = tokenclient.New(tokenclient.Config(*config.OAuth)); err != nil {
+			return nil, fmt.Errorf("adapter: OAuth: %w", err)
+		}
+	}
 	for _, route := range config.Routes {
 		if protocols[route.Kind] == nil {
 			return nil, fmt.Errorf("adapter: route %s has the unknown kind %q", route.Path, route.Kind)
@@ -126,7 +148,10 @@ func New(config Config) (*Adapter, error) {
 	return a, nil
 }
 
-// CloseIdleConnections closes the idle connections to the gateway.
+// CloseIdleConnections closes the idle connections to the gateway and the token endpoint.
 func (a *Adapter) CloseIdleConnections() {
 	(&http.Client{Transport: a.config.Transport}).CloseIdleConnections()
+	if a.tokens != nil {
+		a.tokens.CloseIdleConnections()
+	}
 }

@@ -44,6 +44,9 @@ func unsealed(answer *http.Response) error {
 
 func (x *exchange) logger() *slog.Logger {
 	log := x.config.Logger.With("route", x.route.Path, "operation", x.operation.Name)
+	if x.caller != nil {
+		log = log.With("caller", x.caller.Name)
+	}
 	if x.verifier != nil {
 		log = log.With("request", *x.verifier.RequestDigest)
 	}

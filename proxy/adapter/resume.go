@@ -1,10 +1,12 @@
 package adapter
 
 import (
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -42,24 +44,33 @@ func (r *resumption) passed(event *envelope.Event) {
 }
 
 // interrupted reports whether an error may pass. A failed check never does.
-func interrupted(err error) bool {
+func (x *exchange) interrupted(err error) bool {
 	if end, ok := errors.AsType[*envelope.EndError](err); ok {
-		return end.Reason == envelope.ReasonUnavailable
+		return end.Reason == envelope.ReasonUnavailable || end.Reason == envelope.ReasonExpired && x.tokens != nil
 	}
-	own, _ := errors.AsType[faultError](err)
-	return errors.Is(err, envelope.ErrTruncated) || errors.Is(err, errTryLater) || own.Fault != nil && own.Code == codeUnreachable
+	return errors.Is(err, envelope.ErrTruncated) || errors.Is(err, errTryLater) || hasCode(err, codeUnreachable) || hasCode(err, codeTokenUnavailable)
+}
+
+func hasCode(err error, code string) bool {
+	own, ok := errors.AsType[faultError](err)
+	return ok && own.Code == code
 }
 
 // wasCutOff tells a request that was lost on the way from one that found no gateway.
 func wasCutOff(err error) bool {
-	dial, _ := errors.AsType[*net.OpError](err)
-	return interrupted(err) && !errors.Is(err, errTryLater) && (dial == nil || dial.Op != "dial")
+	network, _ := errors.AsType[*net.OpError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	neverConnected := untrusted || network != nil && (network.Op == "dial" || network.Op == "remote error") // a TLS alert
+	return errors.Is(err, envelope.ErrTruncated) || hasCode(err, codeUnreachable) && !neverConnected
 }
 
 // resume asks again after an interruption, until there is an answer or time is up.
 func (x *exchange) resume(cause error) (*answer, error) {
 	r := &x.resumption
-	if !r.possible || !interrupted(cause) {
+	if end, ok := errors.AsType[*envelope.EndError](cause); ok && end.Reason == envelope.ReasonExpired && x.tokens != nil {
+		x.tokens.Drop(x.token)
+	}
+	if !r.possible || !x.interrupted(cause) {
 		return nil, cause
 	}
 	if r.deadline.IsZero() || time.Since(r.opened) > recovered {
@@ -72,11 +83,38 @@ func (x *exchange) resume(cause error) (*answer, error) {
 	}
 	for r.backoff.Wait(x.ctx) && time.Now().Before(r.deadline) {
 		got, err := x.ask()
-		if r.opened = time.Now(); err == nil && got.head.Status != http.StatusServiceUnavailable || err != nil && !interrupted(err) {
+		r.opened = time.Now()
+		switch {
+		case err != nil && x.interrupted(err):
+		case err != nil || got.head.Status != http.StatusServiceUnavailable && got.head.Status != http.StatusTooManyRequests:
 			return got, err
+		case !x.waitUntil(retryAfter(got.head.Headers["retry-after"])):
+			return nil, cause
 		}
 	}
 	return nil, cause
+}
+
+// retryAfter reads a number of seconds or a date. Anything else is in the past.
+func retryAfter(value string) time.Time {
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
+		return time.Now().Add(time.Duration(seconds) * time.Second)
+	}
+	date, _ := http.ParseTime(value)
+	return date
+}
+
+// waitUntil reports false, at once, if that would be too late to resume.
+func (x *exchange) waitUntil(at time.Time) bool {
+	if at.After(x.resumption.deadline) {
+		return false
+	}
+	select {
+	case <-x.ctx.Done():
+		return false
+	case <-time.After(time.Until(at)):
+		return true
+	}
 }
 
 // subscription asks for what follows the cursor, with the agent's own headers.

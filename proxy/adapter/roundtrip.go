@@ -2,7 +2,6 @@ package adapter
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -15,13 +14,15 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/plain"
+	"github.com/qifeng-gateway/qifeng/internal/callers"
+	"github.com/qifeng-gateway/qifeng/internal/tokenclient"
 )
 
 // An exchange is one request of an agent, and its answer.
 type exchange struct {
 	*Adapter
 	request   *http.Request
+	caller    *callers.Caller // nil if all are served
 	route     *call.Route
 	operation call.Operation
 
@@ -29,7 +30,9 @@ type exchange struct {
 	cancel context.CancelCauseFunc
 
 	outgoing   outgoing
-	verifier   *envelope.Verifier // of the latest try
+	userToken  string
+	token      *tokenclient.Token // of the latest try
+	verifier   *envelope.Verifier // likewise
 	resumption resumption
 }
 
@@ -46,16 +49,14 @@ type answer struct {
 func (a *Adapter) RoundTrip(request *http.Request) (*http.Response, error) {
 	route, path := a.routes.Match(request.URL.RequestURI())
 	if route == nil {
-		route = &call.Route{Protocol: plain.Protocol{}}
+		route = noRoute
 	}
-	x := &exchange{Adapter: a, request: request, route: route}
+	x := &exchange{Adapter: a, request: request, caller: callers.From(request.Context()), route: route}
 	x.ctx, x.cancel = context.WithCancelCause(request.Context())
 
 	var response *http.Response
-	body, err := x.readBody()
+	body, err := x.decode(path)
 	if err == nil {
-		// Whether the operation may pass is for the gateway to say, under seal.
-		x.operation, _ = route.Protocol.Decode(call.Request{Method: cmp.Or(request.Method, http.MethodGet), Path: path, Body: body})
 		response, err = x.do(body)
 	}
 	if err != nil || response.ContentLength >= 0 {
@@ -68,14 +69,17 @@ func (a *Adapter) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, context.Cause(request.Context())
 	}
 	fault := x.report(err)
-	return x.whole(fault.Status, map[string]string{"content-type": "application/json"}, route.Protocol.ErrorBody(x.operation, fault)), nil
+	headers := map[string]string{"content-type": "application/json"}
+	if fault.Status == http.StatusUnauthorized {
+		headers["www-authenticate"] = "Bearer"
+	}
+	return x.whole(fault.Status, headers, route.Protocol.ErrorBody(x.operation, fault)), nil
 }
 
 func (x *exchange) readBody() ([]byte, error) {
 	if x.request.Body == nil {
 		return nil, nil
 	}
-	defer func() { _ = x.request.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(x.request.Body, int64(x.config.MaxRequestBody)+1))
 	if err != nil {
 		return nil, ownFault(http.StatusBadRequest, call.CodeBadRequest, "reading the request: %v", err)
@@ -88,6 +92,9 @@ func (x *exchange) readBody() ([]byte, error) {
 
 func (x *exchange) do(body []byte) (*http.Response, error) {
 	x.outgoing = x.prepare(body)
+	if err := x.takeUserToken(); err != nil {
+		return nil, err
+	}
 	x.prepareResumption()
 	got, err := x.ask()
 	if wasCutOff(err) {
@@ -109,8 +116,11 @@ func (x *exchange) do(body []byte) (*http.Response, error) {
 	return x.whole(got.head.Status, got.head.Headers, got.body), nil
 }
 
-// ask sends the outgoing request once.
-func (x *exchange) ask() (*answer, error) {
+// try sends the outgoing request once.
+func (x *exchange) try() (*answer, error) {
+	if err := x.presentToken(); err != nil {
+		return nil, err
+	}
 	request, err := x.sign()
 	if err != nil {
 		return nil, err

@@ -71,7 +71,7 @@ func (x *exchange) sign() (*http.Request, error) {
 		x.verifier.ResumeAfter = cursor.Seq
 	}
 
-	out, err := http.NewRequestWithContext(x.ctx, signed.Method, x.gateway.Scheme+"://"+x.gateway.Host+signed.Target, nil)
+	out, err := http.NewRequestWithContext(x.ctx, signed.Method, x.origin+signed.Target, nil)
 	if err != nil {
 		return nil, ownFault(http.StatusBadRequest, call.CodeBadRequest, "the target is not a URL")
 	}

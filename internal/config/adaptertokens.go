@@ -1,0 +1,94 @@
+package config
+
+import (
+	"bytes"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+
+	"github.com/qifeng-gateway/qifeng/internal/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/tokenclient"
+)
+
+type tokenClientEntry struct {
+	TokenEndpoint string    `yaml:"token_endpoint"`
+	ClientID      label     `yaml:"client_id"`
+	SecretFile    string    `yaml:"client_secret_file"`
+	SecretEnv     string    `yaml:"client_secret_env"`
+	TLS           *tlsEntry `yaml:"tls"`
+	Grants        []string  `yaml:"grants"`
+	Scope         string    `yaml:"scope"`
+	Resource      string    `yaml:"resource"`
+	Audience      string    `yaml:"audience"`
+	Binding       string    `yaml:"binding"`
+	DPoPKey       string    `yaml:"dpop_key"`
+}
+
+func (d *document) tokenClient(entry *tokenClientEntry, a *Adapter, dev bool) *tokenclient.Config {
+	c := &tokenclient.Config{
+		TokenEndpoint: entry.TokenEndpoint, ClientID: string(entry.ClientID), CertificateBound: entry.Binding == "certificate",
+		Scope: entry.Scope, Resource: entry.Resource, Audience: entry.Audience,
+	}
+	if endpoint, err := ParseServer(c.TokenEndpoint); d.check("oauth.token_endpoint", err) && endpoint.Scheme != "https" {
+		d.require(dev && isLoopbackHost(endpoint.Hostname()), "oauth.token_endpoint", "must be https, unless it is on loopback and dev is true")
+		d.require(entry.TLS == nil, "oauth.tls", "needs an https token_endpoint")
+	}
+	d.require(c.ClientID != "", "oauth.client_id", "is missing")
+	d.require(len(entry.Grants) > 0, "oauth.grants", "needs client_credentials, token_exchange or both")
+	for _, grant := range entry.Grants {
+		switch grant {
+		case "client_credentials":
+			c.ClientCredentials = true
+		case "token_exchange":
+			c.TokenExchange = true
+		default:
+			d.failf("oauth.grants", "%q is not client_credentials or token_exchange", grant)
+		}
+	}
+
+	if entry.TLS != nil {
+		c.TLS = d.clientTLS("oauth.tls", entry.TLS)
+	}
+	certificate := ownCertificate(c.TLS)
+	if entry.SecretFile != "" || entry.SecretEnv != "" {
+		c.ClientSecret = d.secret("oauth.client_secret", "client secret", entry.SecretFile, entry.SecretEnv)
+	} else {
+		d.require(certificate != nil, "oauth", "needs client_secret_file, client_secret_env or tls.certificate")
+	}
+
+	if c.CertificateBound {
+		d.require(entry.DPoPKey == "", "oauth.dpop_key", "is not used with binding: certificate")
+		d.require(certificate != nil && (a.Tunnel != "" || bytes.Equal(certificate, ownCertificate(a.TLS))),
+			"oauth.binding", "needs one certificate in both oauth.tls and tls")
+	} else if d.require(entry.Binding == "" || entry.Binding == "dpop", "oauth.binding", "must be dpop or certificate") && entry.DPoPKey != "" {
+		c.DPoPKey = d.proofKey("oauth.dpop_key", entry.DPoPKey)
+	}
+	return c
+}
+
+func ownCertificate(config *tls.Config) []byte {
+	if config == nil || len(config.Certificates) == 0 || len(config.Certificates[0].Certificate) == 0 {
+		return nil
+	}
+	return config.Certificates[0].Certificate[0]
+}
+
+func (d *document) proofKey(key, path string) *ecdsa.PrivateKey {
+	text, err := textfile.Read(d.resolve(path))
+	if !d.checkKeyFile(key, path, err) {
+		return nil
+	}
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
+		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes)
+		if block.Type == "EC PRIVATE KEY" {
+			parsed, _ = x509.ParseECPrivateKey(block.Bytes)
+		}
+		if private, _ := parsed.(*ecdsa.PrivateKey); private != nil && private.Curve == elliptic.P256() {
+			return private
+		}
+	}
+	d.failf(key, "holds no unencrypted P-256 private key in PEM")
+	return nil
+}

@@ -1,0 +1,173 @@
+// Package tokenclient gets a partner's OAuth access tokens, keeps them, and
+// proves that it holds them. Its errors quote no token, secret or answer.
+package tokenclient
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/emmansun/gmsm/sm3"
+	"golang.org/x/sync/singleflight"
+)
+
+const maxKept = 4096
+
+// Config is adapter.OAuth, which explains the fields.
+type Config struct {
+	TokenEndpoint          string
+	ClientID, ClientSecret string
+	TLS                    *tls.Config
+
+	ClientCredentials, TokenExchange bool
+	Scope, Resource, Audience        string
+
+	CertificateBound bool
+	DPoPKey          *ecdsa.PrivateKey
+}
+
+// A Client is safe for concurrent use.
+type Client struct {
+	config    Config
+	transport *http.Transport
+	prover    *prover      // nil for certificate-bound tokens
+	nonce     atomic.Value // the token endpoint's latest, a string
+
+	flights singleflight.Group
+	mu      sync.Mutex
+	kept    map[holder]*Token
+}
+
+// A holder is the digest of a user's own token, or of nothing for the client itself.
+type holder [sm3.Size]byte
+
+// A Token is an access token.
+type Token struct {
+	text           string
+	holder         holder
+	renew, expires time.Time
+}
+
+// New checks a Config and returns its Client.
+func New(config Config) (*Client, error) {
+	endpoint, err := url.Parse(config.TokenEndpoint)
+	switch {
+	case err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" || endpoint.User != nil:
+		return nil, errors.New("TokenEndpoint must be an http or https URL without a password")
+	case config.ClientID == "":
+		return nil, errors.New("ClientID is required")
+	case !config.ClientCredentials && !config.TokenExchange:
+		return nil, errors.New("ClientCredentials or TokenExchange is required")
+	case config.TLS == nil && (config.ClientSecret == "" || config.CertificateBound):
+		return nil, errors.New("TLS is required with CertificateBound, and without a ClientSecret")
+	case config.CertificateBound && config.DPoPKey != nil:
+		return nil, errors.New("CertificateBound excludes DPoPKey")
+	}
+	c := &Client{
+		config: config, kept: map[holder]*Token{},
+		transport: &http.Transport{TLSClientConfig: config.TLS, MaxConnsPerHost: 64, IdleConnTimeout: 30 * time.Second, TLSHandshakeTimeout: timeout},
+	}
+	if !config.CertificateBound {
+		if c.prover, err = newProver(config.DPoPKey); err != nil {
+			return nil, fmt.Errorf("DPoPKey: %w", err)
+		}
+	}
+	return c, nil
+}
+
+// Token returns an access token in exchange for a user's token or, if that is
+// empty, the client's own. Calls that need the same one share a request.
+func (c *Client) Token(ctx context.Context, userToken string) (*Token, error) {
+	switch {
+	case userToken == "" && !c.config.ClientCredentials:
+		return nil, ErrNoUser
+	case userToken != "" && !c.config.TokenExchange:
+		return nil, ErrNoExchange
+	}
+	who := holder(sm3.Sum([]byte(userToken)))
+	if token := c.lookUp(who); token.fresh() {
+		return token, nil
+	}
+	select {
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case result := <-c.flights.DoChan(string(who[:]), func() (any, error) { return c.renew(who, userToken) }):
+		return result.Val.(*Token), result.Err
+	}
+}
+
+func (t *Token) fresh() bool { return t != nil && time.Now().Before(t.renew) }
+
+// renew rides out an outage on a token that is still valid, but not a refusal.
+func (c *Client) renew(who holder, userToken string) (*Token, error) {
+	if token := c.lookUp(who); token.fresh() { // a flight has just landed
+		return token, nil
+	}
+	token, err := c.fetch(userToken)
+	if err == nil {
+		token.holder = who
+		c.keep(token)
+		return token, nil
+	}
+	old := c.lookUp(who)
+	if old != nil && errors.Is(err, ErrUnavailable) && time.Now().Before(old.expires) {
+		return old, nil
+	}
+	c.Drop(old)
+	return nil, err
+}
+
+func (c *Client) lookUp(who holder) *Token {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.kept[who]
+}
+
+// keep makes room by forgetting the token that expires first.
+func (c *Client) keep(token *Token) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.kept[token.holder] = token; len(c.kept) <= maxKept {
+		return
+	}
+	first := token
+	for _, other := range c.kept {
+		if other.expires.Before(first.expires) {
+			first = other
+		}
+	}
+	delete(c.kept, first.holder)
+}
+
+// Drop forgets a token, if there is one. It leaves a successor alone, so that
+// many calls that fail together cause one renewal.
+func (c *Client) Drop(token *Token) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if token != nil && c.kept[token.holder] == token {
+		delete(c.kept, token.holder)
+	}
+}
+
+// Present sets the headers with which one request shows a token.
+func (c *Client) Present(token *Token, header http.Header, method, url string) error {
+	if c.prover == nil {
+		header.Set("Authorization", "Bearer "+token.text)
+		header.Del(headerProof)
+		return nil
+	}
+	proof, err := c.prover.prove(method, url, token.text, "")
+	header.Set("Authorization", "DPoP "+token.text)
+	header.Set(headerProof, proof)
+	return err
+}
+
+// CloseIdleConnections closes the idle connections to the token endpoint.
+func (c *Client) CloseIdleConnections() { c.transport.CloseIdleConnections() }
