@@ -3,8 +3,8 @@ package a2a
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"maps"
+	"slices"
 
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
@@ -54,6 +54,8 @@ type Fold struct {
 	history   []json.RawMessage
 	artifacts []*artifact
 	byID      map[string]*artifact
+	// mayKnowStatus holds while the status is a snapshot's. It spares a search for each update.
+	mayKnowStatus bool
 }
 
 // Add takes the next event.
@@ -64,10 +66,10 @@ func (f *Fold) Add(data []byte) error {
 	}
 	var members object
 	if json.Unmarshal(e.object, &members) != nil {
-		return errors.New("an event does not hold an object")
+		return nil // it says nothing, and refusing it would spoil the task for good
 	}
 	if e.Kind == Snapshot {
-		*f = Fold{task: members, history: members.list("history"), byID: map[string]*artifact{}}
+		*f = Fold{task: members, history: members.list("history"), byID: map[string]*artifact{}, mayKnowStatus: true}
 		for _, whole := range members.list("artifacts") {
 			f.addArtifact(object{"artifact": whole})
 		}
@@ -80,15 +82,25 @@ func (f *Fold) Add(data []byte) error {
 	case Message:
 		f.history = append(f.history, bytes.Clone(e.object))
 	case StatusUpdate:
-		if said := f.task.object("status")["message"]; said != nil && string(said) != "null" {
-			f.history = append(f.history, said)
+		if members["status"] != nil {
+			f.remember(f.task.object("status")["message"])
+			f.task["status"] = members["status"]
 		}
-		f.task["status"] = members["status"]
 		f.task.mergeMetadata(members)
 	case ArtifactUpdate:
 		f.addArtifact(members)
 	}
 	return nil
+}
+
+// remember keeps a replaced status's message, unless a snapshot's history had it already.
+func (f *Fold) remember(message json.RawMessage) {
+	id := jsonscan.Get(message, "messageId")
+	same := func(known json.RawMessage) bool { return id != nil && bytes.Equal(jsonscan.Get(known, "messageId"), id) }
+	if message != nil && string(message) != "null" && (!f.mayKnowStatus || !slices.ContainsFunc(f.history, same)) {
+		f.history = append(f.history, message)
+	}
+	f.mayKnowStatus = false
 }
 
 func (f *Fold) addArtifact(update object) {

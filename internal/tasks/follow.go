@@ -76,7 +76,33 @@ func (r *recorder) reconnect() (*source, error) {
 		}
 		return nil, err
 	}
-	return r.connect(r.ctx, s)
+	src, snapshot, err := r.connect(r.ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	if src.stale, err = r.awaitsAnswer(snapshot); err != nil {
+		src.close()
+		return nil, err
+	} else if src.stale {
+		src.limit(r.answerBy)
+	}
+	return src, nil
+}
+
+// awaitsAnswer reports whether the task still shows the question from before
+// this turn. The upstream may be at work, or may never have got the message, so
+// it has as long as it would for an answer.
+func (r *recorder) awaitsAnswer(snapshot []byte) (bool, error) {
+	if now, _ := a2a.ReadEvent(snapshot); now.Phase != a2a.NeedsInput {
+		return false, nil
+	}
+	if r.answerBy.IsZero() {
+		r.answerBy = time.Now().Add(r.Timeout)
+	}
+	if !time.Now().Before(r.answerBy) {
+		return false, nil
+	}
+	return r.hasStatusOf(r.ctx, r.task, snapshot)
 }
 
 // settle ends the recorder if the way in which a source ended calls for that.

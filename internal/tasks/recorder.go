@@ -36,6 +36,8 @@ type recorder struct {
 	lastResync []byte // if nothing has followed it
 	phase      a2a.Phase
 	resting    bool
+	// answerBy is when an old question that still stands counts as the turn's end.
+	answerBy time.Time
 	// broken is the store's error, after which nothing may be written.
 	broken error
 }
@@ -57,26 +59,28 @@ func (r *recorder) logger() *slog.Logger { return r.Log.With("route", r.task.Rou
 func (r *recorder) drain(src *source) error {
 	defer src.close()
 	defer context.AfterFunc(r.ctx, src.cut)()
-	for stale, first := src.stale, true; ; first = false {
+	for stale, count := src.stale, 0; ; count++ {
 		event, err := r.next(src)
 		if err != nil {
 			// An opening snapshot was the answer after all, if nothing follows it.
 			// A closing one that is cut short must be asked for again.
-			lone := errors.Is(err, io.EOF) && r.phase == a2a.NeedsInput && src.stream != nil
+			lone := count == 1 && errors.Is(err, io.EOF) && r.phase == a2a.NeedsInput && src.stream != nil
 			r.resting = (r.resting || lone) && !src.events.InsideEvent() && !errors.Is(err, sse.ErrTooLarge)
 			return err
 		}
 		phase, err := r.add(event)
 		if err != nil {
+			r.resting = r.resting && !errors.Is(err, history.ErrQuota)
 			return err
 		}
+		wasStale := stale
 		if phase != a2a.Unstated {
-			r.phase, stale = phase, stale && first
+			r.phase, stale = phase, stale && count == 0
 		}
 		rests := r.phase == a2a.Terminal || r.phase == a2a.NeedsInput && !stale
 		if rests && !r.resting {
 			src.limit(time.Now().Add(restGrace))
-		} else if r.resting && !rests {
+		} else if !rests && (r.resting || stale != wasStale) {
 			src.limit(time.Time{})
 		}
 		r.resting = rests

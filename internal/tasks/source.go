@@ -99,26 +99,26 @@ func (m *Manager) ask(ctx context.Context, s subject, method, verb, accept strin
 	return agent.Client.Do(ctx, request, time.Now().Add(m.Timeout))
 }
 
-// connect returns a source that starts with the whole task. Subscribing fails
-// for a task that has finished, and on a server that does not stream.
-func (m *Manager) connect(ctx context.Context, s subject) (*source, error) {
+// connect returns a source, and the whole task with which it starts. Subscribing
+// fails for a task that has finished, and on a server that does not stream.
+func (m *Manager) connect(ctx context.Context, s subject) (*source, []byte, error) {
 	response, err := m.ask(ctx, s, http.MethodPost, ":subscribe", "text/event-stream, application/json")
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if !response.IsStream() {
 		response.Close()
 	} else if src, err := m.openStream(response); err == nil {
 		if first, _ := a2a.ReadEvent(src.first.Data); first.Kind == a2a.Snapshot {
-			return src, nil
+			return src, src.first.Data, nil
 		}
 		src.close()
 	}
 	snapshot, err := m.snapshot(ctx, s)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return m.snapshotSource(snapshot), nil
+	return m.snapshotSource(snapshot), snapshot, nil
 }
 
 // snapshot returns the data of an event that holds the whole task.

@@ -161,6 +161,9 @@ func (t *turn) readWhole(response *upstream.Response, result *idempotency.Result
 		return upstream.Fault(err)
 	}
 	t.declined = result.Status/100 == 4
+	if t.recorder != nil && result.Status != http.StatusOK { // so that the caller may try again at once
+		t.recorder.answerBy = time.Now()
+	}
 	data, _ := a2a.AsEvent(result.Body, "")
 	if first, _ := a2a.ReadEvent(data); result.Status == http.StatusOK && first.Kind != a2a.Other {
 		if _, fault := t.open(sse.Event{Data: data}, result); fault != nil {
