@@ -128,8 +128,10 @@ func (d *document) pins(key string, entries []pinEntry) (pins channel.Pins) {
 	return pins
 }
 
-// subjectForm catches OpenSSL's other ways to print a name, which would never match.
-var subjectForm = regexp.MustCompile(`^[A-Z0-9.]+=(\\.|[^\\,])*(,[A-Z0-9.]+=(\\.|[^\\,])*)*$`)
+// An attribute is one that OpenSSL and Go print alike. Any other would never match.
+const attribute = `(CN|OU|O|L|ST|C|SERIALNUMBER)=(\\[^[:xdigit:]]|[^\\,])+`
+
+var subjectForm = regexp.MustCompile(`^` + attribute + `(,` + attribute + `)*$`)
 
 func (d *document) pin(key string, entry pinEntry) (pin channel.Pin) {
 	switch entry {
