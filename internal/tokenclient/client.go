@@ -18,7 +18,11 @@ import (
 	"golang.org/x/sync/singleflight"
 )
 
-const maxKept = 4096
+const (
+	maxKept = 4096
+	// outagePause spares calls the wait for a token endpoint that has just failed.
+	outagePause = 5 * time.Second
+)
 
 // Config is adapter.OAuth, which explains the fields.
 type Config struct {
@@ -61,6 +65,8 @@ func New(config Config) (*Client, error) {
 	switch {
 	case err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" || endpoint.User != nil:
 		return nil, errors.New("TokenEndpoint must be an http or https URL without a password")
+	case config.TLS != nil && endpoint.Scheme != "https":
+		return nil, errors.New("TokenEndpoint must be https, since TLS is set")
 	case config.ClientID == "":
 		return nil, errors.New("ClientID is required")
 	case !config.ClientCredentials && !config.TokenExchange:
@@ -116,12 +122,27 @@ func (c *Client) renew(who holder, userToken string) (*Token, error) {
 		c.keep(token)
 		return token, nil
 	}
-	old := c.lookUp(who)
-	if old != nil && errors.Is(err, ErrUnavailable) && time.Now().Before(old.expires) {
-		return old, nil
+	if errors.Is(err, ErrUnavailable) {
+		if old := c.postpone(who); old != nil {
+			return old, nil
+		}
 	}
-	c.Drop(old)
+	c.Drop(c.lookUp(who))
 	return nil, err
+}
+
+// postpone puts off the renewal of a token, or returns nil if none is valid.
+func (c *Client) postpone(who holder) *Token {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	old := c.kept[who]
+	if old == nil || !time.Now().Before(old.expires) {
+		return nil
+	}
+	same := *old
+	same.renew = time.Now().Add(min(outagePause, time.Until(old.expires))).Round(0)
+	c.kept[who] = &same
+	return &same
 }
 
 func (c *Client) lookUp(who holder) *Token {
@@ -149,9 +170,12 @@ func (c *Client) keep(token *Token) {
 // Drop forgets a token, if there is one. It leaves a successor alone, so that
 // many calls that fail together cause one renewal.
 func (c *Client) Drop(token *Token) {
+	if token == nil {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if token != nil && c.kept[token.holder] == token {
+	if kept := c.kept[token.holder]; kept != nil && kept.text == token.text {
 		delete(c.kept, token.holder)
 	}
 }
