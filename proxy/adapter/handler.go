@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"net/url"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -60,7 +61,7 @@ func isLoopback(rawURL string) bool {
 		return false
 	}
 	ip, _ := netip.ParseAddr(u.Hostname())
-	return ip.IsLoopback() || u.Hostname() == "localhost"
+	return ip.IsLoopback() || strings.EqualFold(u.Hostname(), "localhost")
 }
 
 // An agentWriter flushes each write, under a deadline of its own.
