@@ -33,7 +33,9 @@ var FasthttpsOwn = []goleak.Option{
 // Options vary a Gateway from the set-up that init writes.
 type Options struct {
 	Encrypt bool
-	Config  func(*config.Gateway)
+	// Files may change the set-up before it is read, and Config what was read.
+	Files  func(Folder)
+	Config func(*config.Gateway)
 	// Signer may wrap the bank's key.
 	Signer  func(hsmpool.Signer) hsmpool.Signer
 	Batcher hsmpool.Options
@@ -70,6 +72,9 @@ func Start(t testing.TB, upstream http.HandlerFunc, options Options) *Gateway {
 	dir := t.TempDir()
 	if err := devsetup.Write(dir, devsetup.Options{Upstream: g.Upstream.URL, Listen: g.Address, AdapterListen: "127.0.0.1:0", Encrypt: options.Encrypt}); err != nil {
 		t.Fatal(err)
+	}
+	if options.Files != nil {
+		options.Files(Folder{t, dir})
 	}
 	g.Partner = testkit.Must(config.LoadAdapter(filepath.Join(dir, devsetup.AdapterFile)))
 	cfg := testkit.Must(config.LoadGateway(filepath.Join(dir, devsetup.GatewayFile)))
