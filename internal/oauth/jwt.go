@@ -87,6 +87,9 @@ func (v *jwtVerifier) vouch(ctx context.Context, text string) (map[string]any, t
 		if set, err = v.keys.newerThan(ctx, set); err != nil {
 			return nil, time.Time{}, err
 		}
+		if len(set.keys) == 0 { // the issuer's fault, and no word on the token
+			return nil, time.Time{}, errNoKeys
+		}
 		claims, err = set.open(token)
 	}
 	return claims, set.due, err

@@ -3,7 +3,6 @@ package oauth
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
@@ -19,7 +18,10 @@ type keySet struct {
 	due time.Time
 }
 
-var errUnknownKey = invalidToken("the token is not signed with a key of its issuer")
+var (
+	errUnknownKey = invalidToken("the token is not signed with a key of its issuer")
+	errNoKeys     = errors.New("the JWKS holds no signing key that is " + soundKeys)
+)
 
 // open returns the claims of a token that one of the keys signed.
 func (s *keySet) open(token *jwt.JSONWebToken) (map[string]any, error) {
@@ -73,7 +75,7 @@ func readKeysFile(path string) ([]jose.JSONWebKey, error) {
 func CheckKeysFile(path string) error {
 	keys, err := readKeysFile(path)
 	if err == nil && len(keys) == 0 {
-		return fmt.Errorf("the JWKS holds no signing key that is %s", soundKeys)
+		return errNoKeys
 	}
 	return err
 }

@@ -40,9 +40,9 @@ type Client struct {
 // An Issuer is an http.Handler, and is safe for concurrent use.
 type Issuer struct {
 	url, audience string
-	key           jose.JSONWebKey
 
 	mu       sync.Mutex
+	keys     []jose.JSONWebKey // the first signs
 	lifetime time.Duration
 	nonce    string
 	clients  map[string]Client
@@ -56,10 +56,20 @@ type Issuer struct {
 // no path and is its tokens' iss.
 func New(url, audience string) *Issuer {
 	return &Issuer{
-		url: url, audience: audience, lifetime: 5 * time.Minute,
-		key:     jose.JSONWebKey{Key: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), KeyID: rand.Text(), Algorithm: string(jose.ES256), Use: "sig"},
+		url: url, audience: audience, lifetime: 5 * time.Minute, keys: []jose.JSONWebKey{newKey()},
 		clients: map[string]Client{}, users: map[string]Claims{}, active: map[string]Claims{}, proofs: map[string]bool{},
 	}
+}
+
+func newKey() jose.JSONWebKey {
+	return jose.JSONWebKey{Key: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), KeyID: rand.Text(), Algorithm: string(jose.ES256), Use: "sig"}
+}
+
+// Rotate starts to sign with a fresh key. The one before stays in the JWKS, and older ones go.
+func (i *Issuer) Rotate() {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.keys = []jose.JSONWebKey{newKey(), i.keys[0]}
 }
 
 // AddClient registers a client, or replaces it.
@@ -103,11 +113,16 @@ func (i *Issuer) Mint(claims Claims) string {
 func (i *Issuer) mint(claims Claims) string {
 	now := time.Now()
 	claims = merge(Claims{"iss": i.url, "aud": i.audience, "iat": now.Unix(), "exp": now.Add(i.lifetime).Unix(), "jti": rand.Text()}, claims)
-	maps.DeleteFunc(claims, func(_ string, value any) bool { return value == nil })
-	signer := must(jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: i.key}, new(jose.SignerOptions).WithType("at+jwt")))
-	token := must(jwt.Signed(signer).Claims(map[string]any(claims)).Serialize())
+	token := sign(i.keys[0], new(jose.SignerOptions).WithType("at+jwt"), claims)
 	i.active[token] = claims
 	return token
+}
+
+// sign first takes the nil claims out.
+func sign(key jose.JSONWebKey, options *jose.SignerOptions, claims Claims) string {
+	maps.DeleteFunc(claims, func(_ string, value any) bool { return value == nil })
+	signer := must(jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: key}, options))
+	return must(jwt.Signed(signer).Claims(map[string]any(claims)).Serialize())
 }
 
 // Deactivate makes an access token inactive to introspection, or ends a user's login.
@@ -134,7 +149,11 @@ func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer i.mu.Unlock()
 	switch r.Method + " " + r.URL.Path {
 	case "GET " + KeysPath:
-		answer(w, http.StatusOK, jose.JSONWebKeySet{Keys: []jose.JSONWebKey{i.key.Public()}})
+		var set jose.JSONWebKeySet
+		for _, key := range i.keys {
+			set.Keys = append(set.Keys, key.Public())
+		}
+		answer(w, http.StatusOK, set)
 	case "POST " + TokenPath:
 		i.asClient(w, r, i.grant)
 	case "POST " + IntrospectionPath:
