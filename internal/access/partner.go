@@ -1,0 +1,57 @@
+// Package access finds out who is calling, asks whether they may, and keeps
+// asking for as long as their call is open.
+package access
+
+import (
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/channel"
+	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/internal/limits"
+	"github.com/qifeng-gateway/qifeng/internal/oauth"
+)
+
+// A Partner is what the registry says of an app, besides its keys.
+type Partner struct {
+	// Tenants are those that its callers may belong to. One alone is every caller's.
+	Tenants []string
+	Channel string
+	// Certificates tie client certificates to the app. With any, one is required.
+	Certificates channel.Pins
+
+	// Issuer is nil for an app that has no users.
+	Issuer    *oauth.Issuer
+	ClientIDs []string
+	Services  map[envelope.KeyID]*Service
+
+	Limits, SubjectLimits limits.Limits
+}
+
+// A Service is the grant of an unattended agent, which its signing key stands for.
+type Service struct {
+	// Caller has the attributes that the registry gives.
+	Caller     identity.Caller
+	Operations call.Permits
+	NotAfter   time.Time
+	Limits     limits.Limits
+}
+
+// Partners holds them by app ID.
+type Partners map[string]*Partner
+
+// Scopes returns whose limits a caller counts against: its own, and its app's.
+func (partners Partners) Scopes(c *identity.Caller) []limits.Scope {
+	p := partners[c.App]
+	if p == nil { // it has left, and its task is still being recorded
+		return nil
+	}
+	own := p.SubjectLimits
+	for _, service := range p.Services {
+		if service.Caller.Subject == c.Subject {
+			own = service.Limits
+		}
+	}
+	return []limits.Scope{{Name: c.App + " " + c.Tenant + "\n" + c.Subject, Limits: own}, {Name: c.App, Limits: p.Limits}}
+}

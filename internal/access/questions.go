@@ -1,0 +1,209 @@
+package access
+
+import (
+	"slices"
+
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/owners"
+	"github.com/qifeng-gateway/qifeng/internal/pdp"
+)
+
+// AllAccounts, in a service principal's grant, stands for every account.
+const AllAccounts = "*"
+
+// The actions. docs/policy.md says when each is asked.
+const (
+	discover       = "discover"
+	list           = "list"
+	submit         = "submit"
+	read           = "read"
+	subscribe      = "subscribe"
+	replay         = "replay"
+	addInput       = "add_input"
+	cancel         = "cancel"
+	fetchArtifacts = "fetch_artifacts"
+	callTool       = "call_tool"
+	getPrompt      = "get_prompt"
+	readResource   = "read_resource"
+	listen         = "listen"
+	request        = "request"
+)
+
+// A Need is an action on a resource, and on each account behind that.
+type Need struct {
+	action, kind, id string
+	owner            *identity.Principal // of a task
+	accounts         []string
+}
+
+// Needs are all that a call takes.
+type Needs struct {
+	// Required must all be allowed. Without all of Full, the answer is cut down.
+	Required, Full []Need
+}
+
+// Named is what the ledger knows of the tasks and the context in a call.
+type Named struct {
+	Tasks   map[string]owners.Entry
+	Context owners.Entry
+}
+
+// Accounts returns those that a task begun or continued by the call concerns.
+// An upstream may use any of the caller's, unless the request or the task says which.
+func Accounts(c *call.Call, named Named) []string {
+	accounts := slices.Concat(c.Operation.Accounts, named.Context.Accounts)
+	for _, task := range named.Tasks {
+		accounts = append(accounts, task.Accounts...)
+	}
+	if len(accounts) == 0 {
+		accounts = slices.Clone(c.Caller.Accounts)
+	}
+	slices.Sort(accounts)
+	return slices.Compact(accounts)
+}
+
+func onTask(action, id string, task owners.Entry) Need {
+	return Need{action, "task", id, &task.Owner, task.Accounts}
+}
+
+// ToRead returns what it takes to see a task in a list.
+func ToRead(id string, task owners.Entry) Needs {
+	return Needs{[]Need{onTask(read, id, task)}, []Need{onTask(fetchArtifacts, id, task)}}
+}
+
+// ToReplay returns what it takes to be given a task again by a retry.
+func ToReplay(id string, task owners.Entry) Needs {
+	return Needs{[]Need{onTask(replay, id, task)}, []Need{onTask(fetchArtifacts, id, task)}}
+}
+
+// ToGoOn returns what it takes for a task to keep running.
+func ToGoOn(route string, task owners.Entry) []Need {
+	return []Need{{submit, "route", route, nil, task.Accounts}}
+}
+
+// NeedsOf returns what a call takes.
+func NeedsOf(c *call.Call, named Named) Needs {
+	switch c.Route.Protocol.(type) {
+	case a2a.Protocol:
+		return needsOfA2A(c, named)
+	case mcp.Protocol:
+		return Needs{Required: needsOfMCP(c, named)}
+	}
+	return Needs{Required: []Need{{request, "route", c.Route.Path, nil, c.Operation.Accounts}}}
+}
+
+func needsOfA2A(c *call.Call, named Named) Needs {
+	id := c.Operation.Resource
+	on := func(actions ...string) (needs []Need) {
+		for _, action := range actions {
+			needs = append(needs, onTask(action, id, named.Tasks[id]))
+		}
+		return needs
+	}
+	switch c.Operation.Name {
+	case a2a.GetTask:
+		return Needs{on(read), on(fetchArtifacts)}
+	case a2a.CancelTask:
+		return Needs{on(cancel), on(read, fetchArtifacts)}
+	case a2a.SubscribeToTask:
+		if _, resumes := c.Header["last-event-id"]; resumes {
+			return Needs{on(subscribe, replay), on(fetchArtifacts)}
+		}
+		return Needs{on(subscribe), on(fetchArtifacts)}
+	case a2a.ListTasks:
+		return Needs{Required: []Need{{action: list, kind: "route", id: c.Route.Path}}}
+	case a2a.SendMessage, a2a.SendStreamingMessage:
+		return needsOfSend(c, named)
+	}
+	return Needs{Required: []Need{{action: discover, kind: "route", id: c.Route.Path}}}
+}
+
+func needsOfSend(c *call.Call, named Named) Needs {
+	send := Need{submit, "route", c.Route.Path, nil, Accounts(c, named)}
+	if id := c.Operation.Resource; id != "" {
+		send = Need{addInput, "task", id, new(named.Tasks[id].Owner), send.accounts}
+	}
+	needs := Needs{[]Need{send}, []Need{send}}
+	needs.Full[0].action = fetchArtifacts
+	for id, task := range named.Tasks { // the agent may quote whatever a message refers to
+		if id != c.Operation.Resource {
+			needs.Required = append(needs.Required, onTask(read, id, task), onTask(fetchArtifacts, id, task))
+		}
+	}
+	return needs
+}
+
+func needsOfMCP(c *call.Call, named Named) (needs []Need) {
+	op := &c.Operation
+	onEachTask := func(actions ...string) []Need {
+		for id, task := range named.Tasks {
+			for _, action := range actions {
+				needs = append(needs, onTask(action, id, task))
+			}
+		}
+		return needs
+	}
+	switch op.Name {
+	case mcp.CallTool:
+		return []Need{{callTool, "tool", op.Resource, nil, op.Accounts}}
+	case "prompts/get":
+		return []Need{{getPrompt, "prompt", op.Resource, nil, op.Accounts}}
+	case "resources/read":
+		return []Need{{readResource, "resource", op.Resource, nil, op.Accounts}}
+	case "tasks/get": // the result is in it
+		return onEachTask(read, fetchArtifacts)
+	case "tasks/update":
+		return onEachTask(addInput)
+	case "tasks/cancel":
+		return onEachTask(cancel)
+	case "subscriptions/listen":
+		needs = []Need{{action: listen, kind: "route", id: c.Route.Path}}
+		for _, uri := range op.Subscribes {
+			needs = append(needs, Need{action: readResource, kind: "resource", id: uri})
+		}
+		return onEachTask(subscribe, fetchArtifacts)
+	case "tools/list", "prompts/list", "resources/list", "resources/templates/list", "completion/complete":
+		return []Need{{action: list, kind: "route", id: c.Route.Path}}
+	}
+	return []Need{{action: discover, kind: "route", id: c.Route.Path}}
+}
+
+// An Asker puts one caller's needs as questions.
+type Asker struct {
+	Caller           *identity.Caller
+	Route, Operation string
+}
+
+// Questions returns the questions of each group of needs in turn, and where each group ends.
+func (a Asker) Questions(groups ...[]Need) (questions []pdp.Question, ends []int) {
+	c := a.Caller
+	subject := &pdp.Entity{Type: c.Kind, ID: c.Subject, Properties: pdp.Properties{
+		"app": c.App, "tenant": c.Tenant, "channel": c.Channel, "user_type": c.UserType, "branch": c.Branch, "data_scope": c.DataScope,
+		"auth_strength": c.AuthStrength, "actor": c.Actor, "roles": orEmpty(c.Roles), "scopes": orEmpty(c.Scopes), "accounts": orEmpty(c.Accounts),
+	}}
+	context := pdp.Properties{"proof": c.Proof, "address": c.Address, "route": a.Route, "operation": a.Operation}
+	for _, needs := range groups {
+		for _, n := range needs {
+			resource := pdp.Entity{Type: n.kind, ID: n.id}
+			if o := n.owner; o != nil {
+				resource.Properties = pdp.Properties{"owner_app": o.App, "owner_tenant": o.Tenant, "owner_subject": o.Subject, "created_by_caller": *o == c.Principal}
+			}
+			questions = append(questions, pdp.Question{Subject: subject, Action: n.action, Resource: resource, Context: context})
+			for _, account := range n.accounts {
+				questions = append(questions, pdp.Question{Subject: subject, Action: n.action, Resource: pdp.Entity{Type: "account", ID: account}, Context: context})
+			}
+		}
+		ends = append(ends, len(questions))
+	}
+	return questions, ends
+}
+
+func orEmpty(list []string) []string {
+	if list == nil {
+		return []string{}
+	}
+	return list
+}

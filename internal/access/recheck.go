@@ -1,0 +1,95 @@
+package access
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/emmansun/gmsm/sm3"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/pdp"
+	"github.com/qifeng-gateway/qifeng/internal/relay"
+)
+
+const (
+	batchQuestions = 500
+	parallelism    = 8
+)
+
+// A digest is equal for watches that ask the same.
+type digest [sm3.Size]byte
+
+// A batch is one call to the PDP. Each group of watches shares its questions.
+type batch struct {
+	groups    [][]*Watch
+	questions []pdp.Question
+	ends      []int
+}
+
+// recheck asks again about each watch whose interval is about to run out. A call
+// that is over sooner is never asked about.
+func (wd *Warden) recheck(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, wd.Interval)
+	defer cancel()
+	began, due := time.Now(), map[digest][]*Watch{}
+	for key := range wd.watches.Range {
+		if w := key.(*Watch); began.Sub(w.confirmed) >= wd.Interval*4/5 {
+			if w.asked == (digest{}) {
+				questions, _ := w.Questions(w.Needs)
+				text, _ := json.Marshal(questions)
+				w.asked = sm3.Sum(text)
+			}
+			due[w.asked] = append(due[w.asked], w)
+		}
+	}
+
+	var calls errgroup.Group
+	calls.SetLimit(parallelism)
+	next := new(batch)
+	for asked, group := range due {
+		questions, _ := group[0].Questions(group[0].Needs)
+		next.groups, next.questions = append(next.groups, group), append(next.questions, questions...)
+		next.ends = append(next.ends, len(next.questions))
+		if delete(due, asked); len(next.questions) >= batchQuestions || len(due) == 0 {
+			full := next
+			calls.Go(func() error { wd.settle(ctx, full, began); return nil })
+			next = new(batch)
+		}
+	}
+	_ = calls.Wait()
+}
+
+func (wd *Warden) settle(ctx context.Context, b *batch, began time.Time) {
+	denials, policyErr := decide(ctx, wd.Policy, b.questions, b.ends)
+	var credentials errgroup.Group
+	credentials.SetLimit(parallelism)
+	for i, group := range b.groups {
+		for _, w := range group {
+			switch {
+			case policyErr != nil:
+				wd.conclude(w, policyErr, began)
+			case denials[i] != nil:
+				wd.end(w, Withdrawn(denials[i]))
+			case w.Recheck == nil:
+				wd.conclude(w, nil, began)
+			default:
+				credentials.Go(func() error { wd.conclude(w, w.Recheck(ctx), began); return nil })
+			}
+		}
+	}
+	_ = credentials.Wait()
+}
+
+// conclude bears with one more interval of silence, in which it asks five times.
+func (wd *Warden) conclude(w *Watch, err error, began time.Time) {
+	if end, ended := errors.AsType[*relay.End](err); ended {
+		wd.end(w, end)
+	} else if err == nil {
+		w.confirmed = began
+	} else if time.Since(w.confirmed) >= wd.Interval*9/5 {
+		wd.end(w, &relay.End{Reason: envelope.ReasonUnavailable, Cause: err})
+	}
+}

@@ -1,0 +1,122 @@
+package access
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/pdp"
+	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
+	"github.com/qifeng-gateway/qifeng/internal/revocation"
+)
+
+// Withdrawn is the end of what is no longer allowed.
+func Withdrawn(cause error) *relay.End { return &relay.End{Reason: envelope.ReasonDenied, Cause: cause} }
+
+// A Revoked names what was revoked.
+type Revoked struct{ revocation.Target }
+
+func (r Revoked) Error() string { return fmt.Sprintf("this %s has been revoked", r.Kind) }
+
+var endExpired = &relay.End{Reason: envelope.ReasonExpired, Cause: errors.New("the caller's credentials have expired")}
+
+// A Watch is an open call, or a running task, that must stay authorised.
+type Watch struct {
+	Asker
+	Needs []Need
+	// Tool and Recipient, an encryption key, may be revoked too.
+	Tool, Recipient string
+	// Recheck, if set, fails with a *relay.End for credentials that are no longer good.
+	Recheck func(context.Context) error
+	// Patient is for a task. Nothing but a denial ends it, as it delivers nothing.
+	Patient bool
+	// End is called at most once, and must not block.
+	End func(*relay.End)
+
+	confirmed time.Time // once watched, this and asked belong to the recheck loop
+	asked     digest
+}
+
+func (w *Watch) targets() []revocation.Target {
+	targets := revocation.Targets(w.Caller, w.Tool)
+	if w.Recipient != "" {
+		targets = append(targets, revocation.Target{Kind: revocation.Key, ID: w.Recipient, App: w.Caller.App})
+	}
+	return targets
+}
+
+// A Warden ends what is no longer authorised.
+type Warden struct {
+	Policy      pdp.PDP
+	Interval    time.Duration
+	Revocations *revocation.Mirror
+	// OnRevocations is told of each new list, and must not block.
+	OnRevocations func(revocation.List)
+
+	watches sync.Map
+}
+
+// Admit starts to watch, unless the caller is revoked or that cannot be told.
+func (wd *Warden) Admit(w *Watch) (stop func(), err error) {
+	w.confirmed = time.Now()
+	wd.watches.Store(w, nil) // first, so that no revocation falls between
+	list, err := wd.Revocations.Current()
+	if target, revoked := list.Match(w.targets()); revoked {
+		err = Revoked{target}
+	} else if w.Patient {
+		err = nil
+	}
+	if err != nil {
+		wd.watches.Delete(w)
+		return nil, err
+	}
+	if w.Patient || w.Caller.Expires.IsZero() {
+		return func() { wd.watches.Delete(w) }, nil
+	}
+	expiry := time.AfterFunc(time.Until(w.Caller.Expires), func() { wd.end(w, endExpired) })
+	return func() {
+		expiry.Stop()
+		wd.watches.Delete(w)
+	}, nil
+}
+
+func (wd *Warden) end(w *Watch, end *relay.End) {
+	if w.Patient && end.Reason != envelope.ReasonDenied {
+		return
+	}
+	if _, watched := wd.watches.LoadAndDelete(w); watched {
+		w.End(end)
+	}
+}
+
+// Run watches until ctx ends. A slow PDP does not hold up a revocation.
+func (wd *Warden) Run(ctx context.Context) {
+	var loops sync.WaitGroup
+	loops.Go(func() { retry.Every(ctx, wd.Interval/5, func() { wd.recheck(ctx) }) })
+	version := 0
+	retry.Every(ctx, revocation.PollInterval, func() { version = wd.applyRevocations(version) })
+	loops.Wait()
+}
+
+func (wd *Warden) applyRevocations(applied int) int {
+	list, version, err := wd.Revocations.Refresh()
+	if err == nil && version == applied {
+		return applied
+	}
+	for key := range wd.watches.Range {
+		if w := key.(*Watch); err != nil {
+			wd.end(w, &relay.End{Reason: envelope.ReasonUnavailable, Cause: err})
+		} else if target, revoked := list.Match(w.targets()); revoked {
+			wd.end(w, Withdrawn(Revoked{target}))
+		}
+	}
+	if err != nil {
+		return applied
+	}
+	wd.OnRevocations(list)
+	return version
+}

@@ -1,0 +1,82 @@
+package recall
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/qifeng-gateway/qifeng/internal/history"
+	"github.com/qifeng-gateway/qifeng/internal/owners"
+	"github.com/qifeng-gateway/qifeng/internal/revocation"
+)
+
+// settling is how long every gateway takes to stop the calls that could still create a task.
+const settling = time.Second
+
+// Notice has the tasks of new revocations recalled. One goroutine may call it.
+func (r *Recaller) Notice(list revocation.List) {
+	select {
+	case <-r.news:
+	default:
+	}
+	r.news <- list
+}
+
+func (r *Recaller) sweepOnNews() {
+	var list revocation.List
+	var due <-chan time.Time
+	for {
+		select {
+		case <-r.ctx.Done():
+			return
+		case list = <-r.news:
+			if due == nil {
+				due = time.After(settling)
+			}
+		case <-due:
+			due = nil
+			if err := r.sweep(list); err != nil && r.ctx.Err() == nil {
+				r.Log.Error("the tasks of a revocation could not all be recalled", "error", err)
+				due = time.After(patience)
+			}
+		}
+	}
+}
+
+// sweep finds the tasks that no recorder watches: MCP's, and those that wait for input.
+func (r *Recaller) sweep(list revocation.List) error {
+	fresh := slices.DeleteFunc(list.Entries(), func(e revocation.Entry) bool { return e.Swept || !e.InForce() })
+	if len(fresh) == 0 {
+		return nil
+	}
+	names, err := r.Owners.Rows.Records.RecordNames(r.ctx, owners.TaskPrefix)
+	if err != nil {
+		return err
+	}
+	var recalls errgroup.Group
+	recalls.SetLimit(parallelism)
+	for _, name := range names {
+		recalls.Go(func() error {
+			entry, err := r.Owners.Look(r.ctx, owners.Name(name))
+			if errors.Is(err, owners.ErrNotOwner) || entry.Standing != owners.Running {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			if _, revoked := list.Match(revocation.Targets(entry.OnBehalf().Caller, entry.Tool)); !revoked {
+				return r.ctx.Err()
+			}
+			return errors.Join(r.recall(history.Named(strings.TrimPrefix(name, owners.TaskPrefix))), r.ctx.Err())
+		})
+	}
+	if err := recalls.Wait(); err != nil {
+		return err
+	}
+	for i := range fresh {
+		fresh[i].Swept = true
+	}
+	return r.Revocations.Merge(r.ctx, fresh)
+}
