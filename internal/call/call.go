@@ -14,7 +14,7 @@ import (
 // neither change it nor parse the request again.
 type Call struct {
 	*admission.Admitted
-	Caller    identity.Principal
+	Caller    identity.Caller // once identified
 	Route     *Route // nil if none matched
 	Operation Operation
 }
@@ -23,7 +23,7 @@ type Call struct {
 // the Call, as far as it got.
 func Decode(request *admission.Admitted, routes Routes) (*Call, *Fault) {
 	route, path := routes.Match(request.Target)
-	c := &Call{Admitted: request, Caller: identity.Principal{App: request.AppID}, Route: route}
+	c := &Call{Admitted: request, Route: route}
 	if route == nil {
 		return c, Faultf(http.StatusNotFound, "no_route", "no route serves this path")
 	}
@@ -31,6 +31,9 @@ func Decode(request *admission.Admitted, routes Routes) (*Call, *Fault) {
 	c.Operation, fault = route.Protocol.Decode(Request{request.Method, path, request.Header, request.Body})
 	if fault == nil && len(c.Operation.Tasks) > MaxTasks {
 		fault = BadRequest("a request may name at most %d tasks", MaxTasks)
+	}
+	if fault == nil {
+		c.Operation.Accounts, fault = route.Accounts.find(request)
 	}
 	return c, fault
 }
@@ -57,5 +60,5 @@ func staysHere(name string) bool {
 		"x-http-method", "x-http-method-override", "x-method-override", "x-original-url", "x-rewrite-url":
 		return true
 	}
-	return strings.HasPrefix(name, "bank-") || strings.HasPrefix(name, "x-forwarded-")
+	return strings.HasPrefix(name, "bank-") || strings.HasPrefix(name, "qifeng-") || strings.HasPrefix(name, "x-forwarded-")
 }

@@ -31,6 +31,10 @@ type Operation struct {
 	// Tasks and Context are all that it names and the caller must own.
 	Tasks   []string
 	Context string
+	// Accounts are those that it names, where its route says to look.
+	Accounts []string
+	// Subscribes has the MCP resources that it asks for news of.
+	Subscribes []string
 	// Acts says that it may change something, so an Idempotency-Key applies.
 	Acts bool
 	// Content is what a retry must repeat, besides the target.

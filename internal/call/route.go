@@ -26,6 +26,10 @@ type Route struct {
 	ResponseHeaders []string
 	// KnownContextsOnly refuses a contextId that the caller made up.
 	KnownContextsOnly bool
+	// Accounts says where a request names them.
+	Accounts Places
+	// Concurrency is the most calls that the upstream is given at a time.
+	Concurrency int
 }
 
 // Routes is a routing table.

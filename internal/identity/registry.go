@@ -29,6 +29,18 @@ func (r Registry) SigningKey(appID string, keyID envelope.KeyID, now time.Time) 
 	return nil, nil, false
 }
 
+// SigningKeyEnd returns when a key's last period ends, or zero for never.
+func (a *App) SigningKeyEnd(keyID envelope.KeyID) (end time.Time) {
+	for _, k := range a.SigningKeys {
+		if k.Key.ID() == keyID && k.NotAfter.IsZero() {
+			return time.Time{}
+		} else if k.Key.ID() == keyID && k.NotAfter.After(end) {
+			end = k.NotAfter
+		}
+	}
+	return end
+}
+
 // EncryptionKey returns the valid key whose period began last, or nil.
 func (a *App) EncryptionKey(now time.Time) *envelope.PublicKey {
 	var newest envelope.TrustedKey

@@ -73,7 +73,9 @@ func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
 	case resourceParam == "taskId":
 		op.Tasks = []string{op.Resource}
 	case op.Name == "subscriptions/listen":
-		op.Tasks, err = listenedTasks(params)
+		if op.Tasks, err = listenedTo(params, "taskIds"); err == nil {
+			op.Subscribes, err = listenedTo(params, "resourceSubscriptions")
+		}
 	}
 	if err != nil {
 		return op, call.BadRequest("params: %v", err)
@@ -84,13 +86,13 @@ func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
 	return op, nil
 }
 
-func listenedTasks(params []byte) (ids []string, err error) {
+func listenedTo(params []byte, list string) (ids []string, err error) {
 	wanted, err := jsonscan.Pick(params, "notifications")
 	if err == nil {
-		wanted, err = jsonscan.Pick(wanted[0], "taskIds")
+		wanted, err = jsonscan.Pick(wanted[0], list)
 	}
 	if err == nil && wanted[0] != nil && json.Unmarshal(wanted[0], &ids) != nil {
-		err = errors.New("taskIds must be a list of strings")
+		err = errors.New(list + " must be a list of strings")
 	}
 	return ids, err
 }

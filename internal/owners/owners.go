@@ -4,6 +4,8 @@ package owners
 import (
 	"context"
 	"errors"
+	"reflect"
+	"slices"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/identity"
@@ -13,17 +15,21 @@ import (
 // ErrNotOwner says that something is another's or unknown. Nobody may learn which.
 var ErrNotOwner = errors.New("it is not the caller's")
 
-// Prefix starts the name of each of the table's records.
-const Prefix = "owner "
+// What the names of the table's records start with.
+const (
+	Prefix        = "owner "
+	TaskPrefix    = Prefix + "task "
+	ContextPrefix = Prefix + "context "
+)
 
 // A Name is a task or a context. IDs are the upstream's, so each route has its own.
 type Name string
 
 // Task names an A2A or MCP task.
-func Task(route, id string) Name { return Name(Prefix + "task " + route + " " + id) }
+func Task(route, id string) Name { return Name(TaskPrefix + route + " " + id) }
 
 // Context names an A2A context.
-func Context(route, id string) Name { return Name(Prefix + "context " + route + " " + id) }
+func Context(route, id string) Name { return Name(ContextPrefix + route + " " + id) }
 
 // An Entry is what is known of a task or context.
 type Entry struct {
@@ -31,6 +37,29 @@ type Entry struct {
 	Owner identity.Principal `json:"owner"`
 	// Extensions is the A2A-Extensions header with which a task began.
 	Extensions string `json:"extensions,omitempty"`
+	// Accounts are all that it has concerned so far.
+	Accounts []string `json:"accounts,omitempty"`
+
+	// Caller is the owner as at a task's latest turn, whose authority it runs on.
+	Caller identity.Caller `json:"caller,omitzero"`
+	// Tool is the one that made an MCP task.
+	Tool     string   `json:"tool,omitempty"`
+	Standing Standing `json:"standing,omitempty"`
+}
+
+// A Standing says whether a task's authority was withdrawn, and what came of that.
+type Standing string
+
+// The standings.
+const (
+	Running     Standing = ""
+	Reconciling Standing = "reconciling" // it may still be running, or have taken effect
+	Stopped     Standing = "stopped"
+)
+
+func (e Entry) with(later Entry) Entry {
+	e.Caller, e.Accounts = later.Caller, slices.Compact(slices.Sorted(slices.Values(slices.Concat(e.Accounts, later.Accounts))))
+	return e
 }
 
 // A Table keeps each entry for Retention after its latest claim.
@@ -49,32 +78,46 @@ func (t *Table) Look(ctx context.Context, name Name) (Entry, error) {
 }
 
 // Check returns ErrNotOwner unless the caller owns it.
-func (t *Table) Check(ctx context.Context, name Name, caller identity.Principal) error {
+func (t *Table) Check(ctx context.Context, name Name, caller identity.Principal) (Entry, error) {
 	entry, err := t.Look(ctx, name)
 	if err == nil && entry.Owner != caller {
-		return ErrNotOwner
+		return Entry{}, ErrNotOwner
 	}
-	return err
+	return entry, err
 }
 
 // Claim records an owner durably, or returns ErrNotOwner if there is another.
-// A later claim of the owner's keeps the first entry for longer.
-func (t *Table) Claim(ctx context.Context, name Name, entry Entry) error {
+// A later claim of the owner's adds to the first entry, and keeps it for longer.
+func (t *Table) Claim(ctx context.Context, name Name, claim Entry) error {
 	var old vault.Row[Entry]
-	for {
+	for entry := claim; ; {
 		next := t.Rows.Seal(string(name), entry, time.Now().Add(t.Retention))
 		standing, err := t.Rows.Swap(ctx, string(name), old, next)
 		switch {
-		case err != nil:
+		case err != nil, standing.Is(next):
 			return err
 		case !standing.Exists(): // it has just expired
-		case standing.Value.Owner != entry.Owner:
+		case standing.Value.Owner != claim.Owner:
 			return ErrNotOwner
-		case standing.Is(next) || old.Exists(): // if not by this claim, it was renewed by one at the same time
-			return nil
 		default:
-			entry = standing.Value
+			if entry = standing.Value.with(claim); old.Exists() && reflect.DeepEqual(entry, standing.Value) {
+				return nil // a like claim renewed it at the same time
+			}
 		}
 		old = standing
 	}
+}
+
+// Mark changes a task's standing, and reports whether it was this call that did.
+func (t *Table) Mark(ctx context.Context, name Name, from, to Standing) (Entry, bool, error) {
+	row, err := t.Rows.Get(ctx, string(name))
+	for err == nil && row.Exists() && row.Value.Standing == from {
+		entry := row.Value
+		entry.Standing = to
+		next := t.Rows.Seal(string(name), entry, time.Now().Add(t.Retention))
+		if row, err = t.Rows.Swap(ctx, string(name), row, next); err == nil && row.Is(next) {
+			return entry, true, nil
+		}
+	}
+	return row.Value, false, err
 }

@@ -127,7 +127,7 @@ func (r *Recaller) cancelMCP(ctx context.Context, client *upstream.Client, task 
 	ask := func(method string) ([]byte, error) {
 		header, body := mcp.TaskRequest(method, task.ID)
 		_, answer, err := exchange(ctx, client, &upstream.Request{
-			Method: http.MethodPost, Target: client.Route.Upstream.EscapedPath(), Header: header, Body: body, For: entry.OnBehalf(),
+			Method: http.MethodPost, Target: client.Route.Upstream.EscapedPath(), Header: header, Body: body, Caller: &entry.Caller,
 		})
 		return answer, err
 	}

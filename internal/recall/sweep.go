@@ -66,7 +66,7 @@ func (r *Recaller) sweep(list revocation.List) error {
 			} else if err != nil {
 				return err
 			}
-			if _, revoked := list.Match(revocation.Targets(entry.OnBehalf().Caller, entry.Tool)); !revoked {
+			if _, revoked := list.Match(revocation.Targets(&entry.Caller, entry.Tool)); !revoked {
 				return r.ctx.Err()
 			}
 			return errors.Join(r.recall(history.Named(strings.TrimPrefix(name, owners.TaskPrefix))), r.ctx.Err())

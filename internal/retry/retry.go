@@ -42,3 +42,16 @@ func Persist(ctx context.Context, patience time.Duration, call func() error, ver
 	}
 	return err
 }
+
+// Every calls do at once, and then on each interval until ctx ends.
+func Every(ctx context.Context, interval time.Duration, do func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		do()
+		select {
+		case <-ctx.Done():
+		case <-ticker.C:
+		}
+	}
+}

@@ -31,10 +31,29 @@ func (r *recorder) adopt() {
 	switch state := r.writer.Log.State; state {
 	case ledger.Recording, ledger.Stalled:
 		r.logger().Info("taking over a task", "events", r.writer.Log.Last.Seq)
-		r.follow(nil)
+		r.takeOver(nil)
 	default: // its last writer stopped before it had changed anything
 		r.release(state)
 	}
+}
+
+// takeOver follows a task for which no turn is running.
+func (r *recorder) takeOver(src *source) {
+	s, err := r.look()
+	if err != nil {
+		r.settle(err, 0)
+		return
+	}
+	defer r.Oversee(r.task, s.Entry, true)()
+	r.follow(src)
+}
+
+func (r *recorder) look() (subject, error) {
+	s, err := r.subject(r.ctx, r.task)
+	if err != nil && r.ctx.Err() == nil {
+		r.broken = err
+	}
+	return s, err
 }
 
 // follow records src, if there is one, and then asks the upstream for more,
@@ -69,11 +88,8 @@ func (r *recorder) follow(src *source) {
 
 func (r *recorder) reconnect() (*source, error) {
 	r.gap, r.phase = true, a2a.Unstated
-	s, err := r.subject(r.ctx, r.task)
+	s, err := r.look()
 	if err != nil {
-		if r.ctx.Err() == nil {
-			r.broken = err
-		}
 		return nil, err
 	}
 	src, snapshot, err := r.connect(r.ctx, s)

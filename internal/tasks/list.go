@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"maps"
 	"net/http"
 	"strconv"
@@ -13,8 +12,6 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
-	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 )
@@ -38,9 +35,12 @@ type bookmark struct {
 	Passed   int    `json:"n"`
 }
 
-// List answers ListTasks with the caller's own. Its totalSize counts those met
+// A Sieve changes each task to what the caller may see of it, which is nil for nothing.
+type Sieve func(tasks []json.RawMessage) *call.Fault
+
+// List answers ListTasks with what passes the sieve. Its totalSize counts those met
 // so far, since the upstream's counts everyone's.
-func (m *Manager) List(ctx context.Context, c *call.Call, request *upstream.Request) (*relay.Answer, *call.Fault) {
+func (m *Manager) List(ctx context.Context, c *call.Call, request *upstream.Request, sieve Sieve) (*relay.Answer, *call.Fault) {
 	l := &listing{Manager: m, call: c, request: *request}
 	var query string
 	var fault *call.Fault
@@ -59,10 +59,10 @@ func (m *Manager) List(ctx context.Context, c *call.Call, request *upstream.Requ
 		if answer, page, fault = l.fetch(ctx, size); fault != nil || answer.Status != http.StatusOK {
 			return answer, fault
 		}
-		own, err := l.own(ctx, page)
-		if err != nil {
-			return nil, call.LedgerFault(err)
+		if fault = sieve(page.Tasks); fault != nil {
+			return nil, fault
 		}
+		own := placesLeft(page)
 		ours.TotalSize = max(ours.TotalSize, l.mark.Passed+len(own))
 		if room := ours.PageSize - len(ours.Tasks); len(own) > room && own[room] < size {
 			size = own[room] // ask again for less, to get a token for just that place
@@ -87,7 +87,7 @@ func (l *listing) fetch(ctx context.Context, size int) (answer *relay.Answer, pa
 		query.Set("pageToken", l.mark.Upstream)
 	}
 	request.Target += "?" + query.Encode()
-	response, err := l.Agents[l.call.Route.Path].Client.Do(ctx, &request, time.Now().Add(l.Timeout))
+	response, err := l.Agents[l.call.Route.Path].Do(ctx, &request, time.Now().Add(l.Timeout))
 	if err != nil {
 		return nil, page, upstream.Fault(err)
 	}
@@ -103,21 +103,17 @@ func (l *listing) fetch(ctx context.Context, size int) (answer *relay.Answer, pa
 	return answer, page, nil
 }
 
-// own returns the places of the caller's tasks in a page.
-func (l *listing) own(ctx context.Context, page a2a.Page) (places []int, err error) {
+func placesLeft(page a2a.Page) (places []int) {
 	for i, task := range page.Tasks {
-		id := jsonscan.Text(jsonscan.Get(task, "id"))
-		if err := l.Owners.Check(ctx, owners.Task(l.call.Route.Path, string(id)), l.call.Caller); err == nil {
+		if task != nil {
 			places = append(places, i)
-		} else if !errors.Is(err, owners.ErrNotOwner) {
-			return nil, err
 		}
 	}
-	return places, nil
+	return places
 }
 
 func (l *listing) markPlace() []byte {
-	return append([]byte("page\n"), call.Object{"route": l.call.Route.Path, "caller": l.call.Caller}.JSON()...)
+	return append([]byte("page\n"), call.Object{"route": l.call.Route.Path, "caller": l.call.Caller.Principal}.JSON()...)
 }
 
 func (l *listing) sealMark() string {

@@ -13,9 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
@@ -28,19 +28,15 @@ type Options struct {
 	Book   *history.Book
 	Owners *owners.Table
 	// Agents has the upstream of each A2A route, by the route's path.
-	Agents map[string]Agent
+	Agents map[string]*upstream.Client
 	// Recorders is the most tasks that are followed at a time.
 	Recorders         int
 	MaxEvent, MaxBody int
 	// Timeout covers an upstream's whole answer, or a stream's first event.
 	Timeout time.Duration
+	// Oversee is told of each task while it is followed. An adopted one was begun by no turn of ours.
+	Oversee func(task history.Task, entry owners.Entry, adopted bool) (stop func())
 	Log     *slog.Logger
-}
-
-// An Agent is the server behind a route.
-type Agent struct {
-	Route  *call.Route
-	Client *upstream.Client
 }
 
 // A Manager runs one gateway's recorders.
@@ -63,10 +59,10 @@ func Start(ctx context.Context, options Options) *Manager {
 	m := &Manager{Options: options, slots: make(chan struct{}, options.Recorders), folds: make(chan struct{}, 4), serving: ctx}
 	m.alive, m.kill = context.WithCancel(context.WithoutCancel(ctx))
 	m.loops.Go(func() { m.Book.Logs.Watch(m.alive, m.feeds.wake) })
-	m.loops.Go(func() { every(m.alive, upkeepInterval, m.feeds.tick) })
-	m.loops.Go(func() { every(m.alive, m.Book.Lease/3, m.renewLeases) })
+	m.loops.Go(func() { retry.Every(m.alive, upkeepInterval, m.feeds.tick) })
+	m.loops.Go(func() { retry.Every(m.alive, m.Book.Lease/3, m.renewLeases) })
 	if len(m.Agents) > 0 {
-		m.loops.Go(func() { every(m.serving, min(upkeepInterval, m.Book.Lease/2), m.adoptOrphans) })
+		m.loops.Go(func() { retry.Every(m.serving, min(upkeepInterval, m.Book.Lease/2), m.adoptOrphans) })
 	}
 	return m
 }
@@ -80,18 +76,6 @@ func (m *Manager) Close(grace context.Context) {
 	}
 	m.kill()
 	m.loops.Wait()
-}
-
-func every(ctx context.Context, interval time.Duration, do func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for ctx.Err() == nil {
-		do()
-		select {
-		case <-ctx.Done():
-		case <-ticker.C:
-		}
-	}
 }
 
 // spawn runs work in a slot, if there is one.

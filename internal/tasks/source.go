@@ -86,17 +86,25 @@ func (m *Manager) subject(ctx context.Context, task history.Task) (subject, erro
 	return subject{task, entry}, err
 }
 
-func (m *Manager) ask(ctx context.Context, s subject, method, verb, accept string) (*upstream.Response, error) {
-	agent := m.Agents[s.Route]
+// OwnRequest asks an agent about a task under the gateway's own identity.
+func OwnRequest(route *call.Route, id string, entry owners.Entry, method, verb string) *upstream.Request {
 	request := &upstream.Request{
 		Method: method,
-		Target: agent.Route.Upstream.EscapedPath() + "tasks/" + strings.ReplaceAll(url.PathEscape(s.ID), ":", "%3A") + verb,
-		Header: map[string]string{"a2a-version": "1.0", "accept": accept},
+		Target: route.Upstream.EscapedPath() + "tasks/" + strings.ReplaceAll(url.PathEscape(id), ":", "%3A") + verb,
+		Header: map[string]string{"a2a-version": "1.0", "accept": "application/json"},
+		Caller: &entry.Caller,
 	}
-	if s.Extensions != "" {
-		request.Header["a2a-extensions"] = s.Extensions
+	if entry.Extensions != "" {
+		request.Header["a2a-extensions"] = entry.Extensions
 	}
-	return agent.Client.Do(ctx, request, time.Now().Add(m.Timeout))
+	return request
+}
+
+func (m *Manager) ask(ctx context.Context, s subject, method, verb, accept string) (*upstream.Response, error) {
+	agent := m.Agents[s.Route]
+	request := OwnRequest(agent.Route, s.ID, s.Entry, method, verb)
+	request.Header["accept"] = accept
+	return agent.Do(ctx, request, time.Now().Add(m.Timeout))
 }
 
 // connect returns a source, and the whole task with which it starts. Subscribing

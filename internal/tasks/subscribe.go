@@ -138,6 +138,6 @@ func (m *Manager) resync(task history.Task, seen ledger.Log, snapshot []byte, st
 	default:
 		started <- nil
 		r.gap = true
-		r.follow(m.snapshotSource(snapshot))
+		r.takeOver(m.snapshotSource(snapshot))
 	}
 }

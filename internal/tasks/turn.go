@@ -14,19 +14,22 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
-	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
-// turnWait is how long a send waits for its task's previous turn to end.
-const turnWait = 2 * time.Second
+var faultNoRoom = call.Faultf(http.StatusServiceUnavailable, call.CodeUnavailable, "the gateway cannot take on a task now").RetryAfter(time.Second)
 
-var (
-	faultNoRoom = call.Faultf(http.StatusServiceUnavailable, call.CodeUnavailable, "the gateway cannot take on a task now")
-	faultBusy   = call.Faultf(http.StatusConflict, "task_busy", "the task is not waiting for input")
-	faultClosed = call.Faultf(http.StatusBadRequest, call.CodeTaskClosed, "the task has ended")
-)
+// A Send is an authorised message to an agent.
+type Send struct {
+	Call    *call.Call
+	Request *upstream.Request
+	Intent  *idempotency.Intent
+	// Accounts are those that the task concerns.
+	Accounts []string
+	// Done is called once the task rests, or this gateway no longer follows it.
+	Done func()
+}
 
 // A turn is one send, from forwarding until its recorder takes over. It does not
 // notice whether its caller is still there.
@@ -34,6 +37,7 @@ type turn struct {
 	*Manager
 	call   *call.Call
 	intent *idempotency.Intent
+	entry  owners.Entry
 	// caller is for the sources that the caller is given.
 	caller context.Context
 	reply  chan reply
@@ -53,10 +57,13 @@ type reply struct {
 
 // Send forwards a send and records its task, whether or not ctx lasts. It
 // settles the intent.
-func (m *Manager) Send(ctx context.Context, c *call.Call, request *upstream.Request, intent *idempotency.Intent) (*relay.Answer, *call.Fault) {
-	t := &turn{Manager: m, call: c, intent: intent, caller: ctx, reply: make(chan reply, 1)}
-	if !m.spawn(func() { t.run(request) }) {
-		intent.Withdraw()
+func (m *Manager) Send(ctx context.Context, s Send) (*relay.Answer, *call.Fault) {
+	t := &turn{Manager: m, call: s.Call, intent: s.Intent, caller: ctx, reply: make(chan reply, 1), entry: owners.Entry{
+		Owner: s.Call.Caller.Principal, Caller: s.Call.Caller, Accounts: s.Accounts, Extensions: s.Call.Header["a2a-extensions"],
+	}}
+	if !m.spawn(func() { defer s.Done(); t.run(s.Request) }) {
+		s.Done()
+		s.Intent.Withdraw()
 		return nil, faultNoRoom
 	}
 	select {
@@ -95,45 +102,14 @@ func (t *turn) run(request *upstream.Request) {
 	case t.declined && !r.gap:
 		r.release(ledger.Waiting)
 	default:
+		defer t.Oversee(t.task, t.entry, false)()
 		r.follow(t.src)
 	}
 }
 
-// resume takes the lease of the task that the message names, if it names one.
-func (t *turn) resume() *call.Fault {
-	if t.call.Operation.Resource == "" {
-		return nil
-	}
-	t.task = history.Task{Route: t.call.Route.Path, ID: t.call.Operation.Resource}
-	patience, cancel := context.WithTimeout(t.caller, turnWait)
-	defer cancel()
-	r, err := t.acquire(t.task)
-	for backoff := (retry.Backoff{First: 10 * time.Millisecond, Last: 200 * time.Millisecond}); errors.Is(err, ledger.ErrHeld); {
-		if !backoff.Wait(patience) {
-			return faultBusy
-		}
-		r, err = t.acquire(t.task)
-	}
-	if err != nil {
-		return call.LedgerFault(err)
-	}
-	state := r.writer.Log.State
-	if state == ledger.Finished || state == ledger.Full {
-		r.release(state)
-		return faultClosed
-	}
-	// From here on, a crash leaves an orphan, and the turn's outcome is found.
-	if err := r.commit(); err != nil {
-		r.abandon(err)
-		return call.LedgerFault(err)
-	}
-	t.recorder, t.after, r.gap = r, r.writer.Log.Last, state != ledger.Waiting
-	return nil
-}
-
 // forward replies exactly once, and settles the intent before that.
 func (t *turn) forward(request *upstream.Request) {
-	response, err := t.Agents[t.call.Route.Path].Client.Do(t.alive, request, time.Now().Add(t.Timeout))
+	response, err := t.Agents[t.call.Route.Path].Do(t.alive, request, time.Now().Add(t.Timeout))
 	if err != nil {
 		t.declined = errors.Is(err, upstream.ErrNotSent)
 		t.intent.Fail(t.declined)
@@ -230,11 +206,12 @@ func (t *turn) claim(first a2a.Event) *call.Fault {
 		return t.claimContext(first.Context)
 	case !call.ValidID(task.ID):
 		return upstream.Fault(errors.New("the answer names no task by an ID that can be sealed"))
-	case t.task.ID != "" && t.task != task:
+	case t.task == task: // resume has claimed it
+		return t.claimContext(first.Context)
+	case t.task.ID != "":
 		return upstream.Fault(errors.New("the answer is about another task"))
 	}
-	entry := owners.Entry{Owner: t.call.Caller, Extensions: t.call.Header["a2a-extensions"]}
-	if err := t.Owners.Claim(t.alive, owners.Task(task.Route, task.ID), entry); errors.Is(err, owners.ErrNotOwner) {
+	if err := t.Owners.Claim(t.alive, owners.Task(task.Route, task.ID), t.entry); errors.Is(err, owners.ErrNotOwner) {
 		return upstream.Fault(errors.New("the answer is about another caller's task"))
 	} else if err != nil {
 		return call.LedgerFault(err)
@@ -248,7 +225,7 @@ func (t *turn) claimContext(id []byte) *call.Fault {
 	if !call.ValidID(id) {
 		return nil
 	}
-	err := t.Owners.Claim(t.alive, owners.Context(t.call.Route.Path, string(id)), owners.Entry{Owner: t.call.Caller})
+	err := t.Owners.Claim(t.alive, owners.Context(t.call.Route.Path, string(id)), owners.Entry{Owner: t.entry.Owner, Accounts: t.entry.Accounts})
 	if err != nil && !errors.Is(err, owners.ErrNotOwner) {
 		return call.LedgerFault(err)
 	}

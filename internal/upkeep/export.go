@@ -63,7 +63,7 @@ func (e *exporter) everything(ctx context.Context) error {
 		return err
 	}
 	err = e.eachRecord(ctx, owners.Prefix, func(name string) error {
-		if _, hasLog := slices.BinarySearch(logs, strings.TrimPrefix(name, taskOwners)); hasLog {
+		if _, hasLog := slices.BinarySearch(logs, strings.TrimPrefix(name, owners.TaskPrefix)); hasLog {
 			return nil
 		}
 		return e.unlessSkipped(e.copyRecord(ctx, name))

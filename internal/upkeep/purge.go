@@ -12,11 +12,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
-const (
-	taskOwners    = owners.Prefix + "task "
-	contextOwners = owners.Prefix + "context "
-)
-
 // A Purge says what to remove.
 type Purge struct {
 	App string
@@ -37,12 +32,12 @@ type purger struct {
 // Purge removes what an app has left, and reports the owners that it cannot read.
 func (l *Ledger) Purge(ctx context.Context, purge Purge) (Purged, error) {
 	p := &purger{Ledger: l, Purge: purge}
-	err := l.eachRecord(ctx, taskOwners, func(name string) error { return p.task(ctx, name) })
+	err := l.eachRecord(ctx, owners.TaskPrefix, func(name string) error { return p.task(ctx, name) })
 	if err == nil {
 		err = l.eachRecord(ctx, idempotency.Prefix+p.App+" ", func(name string) error { return p.key(ctx, name) })
 	}
 	if err == nil { // last, since only this needs free space
-		err = l.eachRecord(ctx, contextOwners, func(name string) error { return p.context(ctx, name) })
+		err = l.eachRecord(ctx, owners.ContextPrefix, func(name string) error { return p.context(ctx, name) })
 	}
 	return p.done, err
 }
@@ -53,7 +48,7 @@ func (p *purger) task(ctx context.Context, name string) error {
 	if err != nil || owner.App != p.App {
 		return err
 	}
-	log := strings.TrimPrefix(name, taskOwners)
+	log := strings.TrimPrefix(name, owners.TaskPrefix)
 	head, err := p.head(ctx, log)
 	if err != nil && !IsDamage(err) {
 		return err

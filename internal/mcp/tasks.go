@@ -1,0 +1,34 @@
+package mcp
+
+import (
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
+)
+
+const (
+	revision       = "2026-07-28"
+	tasksExtension = "io.modelcontextprotocol/tasks"
+)
+
+// TaskUnknown is the TaskStatus of one that the server does not know.
+const TaskUnknown = "unknown"
+
+// TaskRequest returns a request of the gateway's own about a task.
+func TaskRequest(method, id string) (header map[string]string, body []byte) {
+	header = map[string]string{
+		"content-type": "application/json", "accept": "application/json, text/event-stream",
+		"mcp-protocol-version": revision, "mcp-method": method, "mcp-name": id,
+	}
+	return header, call.Object{"jsonrpc": "2.0", "id": 1, "method": method, "params": call.Object{"taskId": id, "_meta": call.Object{
+		"io.modelcontextprotocol/protocolVersion":    revision,
+		"io.modelcontextprotocol/clientCapabilities": call.Object{"extensions": call.Object{tasksExtension: call.Object{}}},
+	}}}.JSON()
+}
+
+// TaskStatus reads the response to tasks/get.
+func TaskStatus(response []byte) string {
+	if string(jsonscan.Get(response, "error", "code")) == "-32602" {
+		return TaskUnknown
+	}
+	return string(jsonscan.Text(jsonscan.Get(response, "result", "status")))
+}

@@ -1,0 +1,80 @@
+package tasks
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/history"
+	"github.com/qifeng-gateway/qifeng/internal/owners"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
+	"github.com/qifeng-gateway/qifeng/ledger"
+)
+
+// turnWait is how long a send waits for its task's previous turn to end.
+const turnWait = 2 * time.Second
+
+var (
+	faultBusy   = call.Faultf(http.StatusConflict, "task_busy", "the task is not waiting for input")
+	faultClosed = call.Faultf(http.StatusBadRequest, call.CodeTaskClosed, "the task has ended")
+)
+
+// resume takes the lease of the task that the message names, if it names one.
+// That task must be known to be waiting for input.
+func (t *turn) resume() *call.Fault {
+	if t.call.Operation.Resource == "" {
+		return nil
+	}
+	t.task = history.Task{Route: t.call.Route.Path, ID: t.call.Operation.Resource}
+	if log, err := t.Book.Head(t.caller, t.task, envelope.Cursor{}); err != nil {
+		return call.LedgerFault(err)
+	} else if log.State != ledger.Waiting {
+		if _, fault := t.Refresh(t.caller, t.task, envelope.Cursor{}); fault != nil {
+			return fault
+		}
+	}
+	r, fault := t.awaitLease()
+	if fault != nil {
+		return fault
+	}
+	switch state := r.writer.Log.State; state {
+	case ledger.Waiting:
+	case ledger.Finished, ledger.Full:
+		r.release(state)
+		return faultClosed
+	default:
+		r.release(state)
+		return faultBusy
+	}
+	// The turn's accounts are the task's before the upstream can say anything about them.
+	if err := t.Owners.Claim(t.alive, owners.Task(t.task.Route, t.task.ID), t.entry); err != nil {
+		r.release(ledger.Waiting)
+		return call.LedgerFault(err)
+	}
+	// From here on, a crash leaves an orphan, and the turn's outcome is found.
+	if err := r.commit(); err != nil {
+		r.abandon(err)
+		return call.LedgerFault(err)
+	}
+	t.recorder, t.after = r, r.writer.Log.Last
+	return nil
+}
+
+func (t *turn) awaitLease() (*recorder, *call.Fault) {
+	patience, cancel := context.WithTimeout(t.caller, turnWait)
+	defer cancel()
+	r, err := t.acquire(t.task)
+	for backoff := (retry.Backoff{First: 10 * time.Millisecond, Last: 200 * time.Millisecond}); errors.Is(err, ledger.ErrHeld); {
+		if !backoff.Wait(patience) {
+			return nil, faultBusy
+		}
+		r, err = t.acquire(t.task)
+	}
+	if err != nil {
+		return nil, call.LedgerFault(err)
+	}
+	return r, nil
+}
