@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"syscall"
 
@@ -33,6 +34,8 @@ func (x *exchange) sealFault(fault *call.Fault) {
 	switch {
 	case x.ctx.Err() != nil:
 		log.Info("the client left before its answer")
+	case fault.Code == call.CodeDenied:
+		log.Info("answered with an error", "error", fault.Cause)
 	case fault.Cause != nil:
 		log.Warn("answered with an error", "error", fault.Cause)
 	default:
@@ -46,7 +49,12 @@ func (x *exchange) sealFault(fault *call.Fault) {
 	if x.call.Method == http.MethodHead { // the seal covers what travels
 		body = nil
 	}
-	x.sealWhole(x.head(fault.Status, map[string]string{"content-type": "application/json"}), body, nil)
+	headers := map[string]string{"content-type": "application/json"}
+	maps.Copy(headers, fault.Headers)
+	x.sealWhole(x.head(fault.Status, headers), body, nil)
+	for name, value := range fault.Headers { // for what reads HTTP and no seals, such as a load balancer
+		x.http.Response.Header.Set(name, value)
+	}
 }
 
 func (x *exchange) sealWhole(head envelope.Head, body []byte, recipient *envelope.PublicKey) *call.Fault {
@@ -107,6 +115,7 @@ func (*streamBody) Read([]byte) (int, error)  { return 0, errors.ErrUnsupported 
 // WriteTo's error makes fasthttp abort the connection.
 func (b *streamBody) WriteTo(w io.Writer) (int64, error) {
 	defer context.AfterFunc(b.draining, func() { b.cancelUpstream(endOnShutdown) })()
+	defer context.AfterFunc(b.upstreamCtx, b.hangUpIfDenied)()
 	end, err := b.stream.Relay(b.ctx, w, b.source, b.limits.KeepAlive.Duration)
 	switch {
 	case b.ctx.Err() != nil, errors.Is(err, syscall.EPIPE), errors.Is(err, syscall.ECONNRESET): // leaving is routine

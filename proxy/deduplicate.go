@@ -9,9 +9,11 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 )
 
@@ -22,7 +24,7 @@ func (x *exchange) deduplicate() (*relay.Answer, *call.Fault) {
 	if key == "" || !c.Operation.Acts {
 		return nil, nil
 	}
-	scope := idempotency.Scope{Caller: c.Caller, Route: c.Route.Path, Operation: c.Operation.Name, Key: key}
+	scope := idempotency.Scope{Caller: c.Caller.Principal, Route: c.Route.Path, Operation: c.Operation.Name, Key: key}
 	intent, first, err := x.keys.Begin(x.ctx, scope, content(c))
 	switch {
 	case errors.Is(err, idempotency.ErrConflict):
@@ -56,7 +58,7 @@ func (x *exchange) repeat(first *idempotency.Result) (answer *relay.Answer, faul
 		return nil, call.Faultf(http.StatusConflict, "result_not_kept", "the first request with this key was answered with status %d, and that answer was not kept", first.Status)
 	}
 	if first.Task != "" {
-		if fault := x.checkTask(first.Task); fault != nil {
+		if fault := x.authoriseReplay(first.Task); fault != nil {
 			return nil, fault
 		}
 	}
@@ -74,4 +76,20 @@ func (x *exchange) repeat(first *idempotency.Result) (answer *relay.Answer, faul
 		answer.Source, fault = x.tasks.Reattach(x.upstreamCtx, x.call, first)
 	}
 	return answer, fault
+}
+
+// authoriseReplay decides on the task that the first request made, which a retry does not name.
+func (x *exchange) authoriseReplay(id string) *call.Fault {
+	task, err := x.owners.Check(x.ctx, owners.Task(x.call.Route.Path, id), x.call.Caller.Principal)
+	if err != nil {
+		return x.ownerFault(err)
+	}
+	needs := access.ToReplay(id, task)
+	if x.call.Operation.Name == mcp.CallTool { // its answer is never cut down
+		needs = access.Needs{Required: append(needs.Required, needs.Full...)}
+	}
+	if fault := x.decide(needs); fault != nil || task.Standing != owners.Reconciling {
+		return fault
+	}
+	return faultReconciling
 }

@@ -4,13 +4,18 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/valyala/fasthttp"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
+	"github.com/qifeng-gateway/qifeng/internal/limits"
+	"github.com/qifeng-gateway/qifeng/internal/relay"
 )
 
 var errClientLeft = errors.New("the client left")
@@ -18,12 +23,22 @@ var errClientLeft = errors.New("the client left")
 // An exchange is one authenticated request and its answer.
 type exchange struct {
 	*gateway
-	http      *fasthttp.RequestCtx
-	conn      *clientConn
-	call      *call.Call
-	digest    envelope.Digest
+	http   *fasthttp.RequestCtx
+	conn   *clientConn
+	call   *call.Call
+	digest envelope.Digest
+
+	client channel.Peer
+	shown  *access.Credentials
+	scopes []limits.Scope
+
+	accounts  []string            // of a task that the call begins or continues
+	cutDown   bool                // the caller may not have artifacts
 	recipient *envelope.PublicKey // nil for plaintext
-	intent    *idempotency.Intent // nil without a key
+	withdrawn atomic.Pointer[relay.End]
+
+	intent *idempotency.Intent // nil without a key
+	held   []func()            // each gives up a watch or a place
 
 	// ctx ends when nobody waits for the answer. upstreamCtx ends then too, or
 	// earlier with a *relay.End, which the client is still to be told.
@@ -45,6 +60,9 @@ func (x *exchange) finish() {
 	x.conn.Unwatch()
 	x.cancel(nil)
 	x.intent.Abandon() // unless it has a result
+	for _, release := range x.held {
+		release()
+	}
 }
 
 func (x *exchange) head(status int, headers map[string]string) envelope.Head {

@@ -3,6 +3,8 @@ package proxy
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
@@ -16,7 +18,11 @@ import (
 
 func (x *exchange) upstreamRequest() *upstream.Request {
 	c := x.call
-	request := &upstream.Request{Method: c.Operation.Method, Target: c.UpstreamTarget(), Header: c.UpstreamHeader(), Body: c.Body}
+	request := &upstream.Request{
+		Method: c.Operation.Method, Target: c.UpstreamTarget(), Header: c.UpstreamHeader(), Body: c.Body,
+		Caller: &c.Caller, ID: x.digest.String(),
+	}
+	request.Signed = slices.Sorted(maps.Keys(request.Header))
 	for _, name := range []string{"traceparent", "tracestate"} { // the profile's only unsigned ones
 		if value := x.http.Request.Header.Peek(name); len(value) > 0 && request.Header[name] == "" {
 			request.Header[name] = string(value)
@@ -34,7 +40,7 @@ func (x *exchange) forward() (*relay.Answer, *call.Fault) {
 	if x.intent != nil && !isMCP {
 		ctx = context.WithoutCancel(ctx)
 	}
-	response, err := x.upstreams[route].Do(ctx, x.upstreamRequest(), time.Now().Add(x.limits.UpstreamTimeout.Duration))
+	response, err := x.upstreams[route.Path].Do(ctx, x.upstreamRequest(), time.Now().Add(x.limits.UpstreamTimeout.Duration))
 	if err != nil {
 		x.intent.Fail(errors.Is(err, upstream.ErrNotSent))
 		return nil, upstream.Fault(err)
@@ -87,7 +93,8 @@ func (x *exchange) conclude(result idempotency.Result) *call.Fault {
 			if !call.ValidID(id) {
 				return upstream.Fault(errors.New("the result names no task by an ID that can be kept"))
 			}
-			err := x.owners.Claim(context.WithoutCancel(x.ctx), owners.Task(c.Route.Path, id), owners.Entry{Owner: c.Caller})
+			entry := owners.Entry{Owner: c.Caller.Principal, Caller: c.Caller, Accounts: x.accounts, Tool: c.Operation.Tool}
+			err := x.owners.Claim(context.WithoutCancel(x.ctx), owners.Task(c.Route.Path, id), entry)
 			if errors.Is(err, owners.ErrNotOwner) {
 				return upstream.Fault(errors.New("the result is about another caller's task"))
 			} else if err != nil {

@@ -13,13 +13,16 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/tasks"
 )
 
-// handle is the pipeline: verify → decode → authorise → deduplicate → forward → seal.
+// handle is the pipeline: verify → decode → identify → authorise → deduplicate → forward → screen → seal.
 func (g *gateway) handle(ctx *fasthttp.RequestCtx) {
 	request, err := g.admit(ctx)
 	if err != nil {
-		g.refuse(ctx, err)
+		if !g.serveUnsigned(ctx) {
+			g.refuse(ctx, err)
+		}
 		return
 	}
 	// An upstream must not act on a request whose answer could not be sealed.
@@ -31,15 +34,11 @@ func (g *gateway) handle(ctx *fasthttp.RequestCtx) {
 	// From here on every answer is sealed.
 	c, fault := call.Decode(request, g.routes)
 	x := g.begin(ctx, c)
-	var answer *relay.Answer
-	if fault == nil {
-		fault = x.authorise()
-	}
-	if fault == nil {
-		answer, fault = x.deduplicate()
-	}
-	if fault == nil && answer == nil {
-		answer, fault = x.dispatch()
+	answer := g.metadata(c.Method, c.Authority, c.Target)
+	if answer != nil {
+		fault = nil
+	} else if fault == nil {
+		answer, fault = x.serve()
 	}
 	if fault == nil {
 		fault = x.seal(answer)
@@ -52,6 +51,20 @@ func (g *gateway) handle(ctx *fasthttp.RequestCtx) {
 	}
 }
 
+// serve gets the answer to a well-formed call. The upstream hears of none that a check refuses.
+func (x *exchange) serve() (*relay.Answer, *call.Fault) {
+	for _, check := range [...]func() *call.Fault{x.identify, x.spend, x.authorise, x.reserveStream} {
+		if fault := check(); fault != nil {
+			return nil, fault
+		}
+	}
+	answer, fault := x.deduplicate()
+	if fault == nil && answer == nil {
+		answer, fault = x.dispatch()
+	}
+	return x.screen(answer, fault)
+}
+
 // dispatch gets the answer: through the task ledger, or straight from the upstream.
 func (x *exchange) dispatch() (*relay.Answer, *call.Fault) {
 	c := x.call
@@ -59,11 +72,16 @@ func (x *exchange) dispatch() (*relay.Answer, *call.Fault) {
 	case a2a.SendMessage, a2a.SendStreamingMessage:
 		intent := x.intent
 		x.intent = nil // the turn outlives the exchange
-		return x.tasks.Send(x.upstreamCtx, c, x.upstreamRequest(), intent)
+		release, err := x.limiter.Task(x.ctx, x.scopes)
+		if err != nil {
+			intent.Withdraw()
+			return nil, limitFault(err)
+		}
+		return x.tasks.Send(x.upstreamCtx, tasks.Send{Call: c, Request: x.upstreamRequest(), Intent: intent, Accounts: x.accounts, Done: release})
 	case a2a.SubscribeToTask:
 		return x.tasks.Subscribe(x.upstreamCtx, c)
 	case a2a.ListTasks:
-		return x.tasks.List(x.upstreamCtx, c, x.upstreamRequest())
+		return x.tasks.List(x.upstreamCtx, c, x.upstreamRequest(), x.sieve)
 	}
 	answer, fault := x.forward()
 	if fault == nil && c.Operation.Name == a2a.CancelTask && answer.Status == http.StatusOK {

@@ -96,7 +96,9 @@ func (f *Fold) Add(data []byte) error {
 // remember keeps a replaced status's message, unless a snapshot's history had it already.
 func (f *Fold) remember(message json.RawMessage) {
 	id := jsonscan.Get(message, "messageId")
-	same := func(known json.RawMessage) bool { return id != nil && bytes.Equal(jsonscan.Get(known, "messageId"), id) }
+	same := func(known json.RawMessage) bool {
+		return id != nil && bytes.Equal(jsonscan.Get(known, "messageId"), id)
+	}
 	if message != nil && string(message) != "null" && (!f.mayKnowStatus || !slices.ContainsFunc(f.history, same)) {
 		f.history = append(f.history, message)
 	}

@@ -1,9 +1,12 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
+	"github.com/qifeng-gateway/qifeng/internal/identity"
 	"github.com/qifeng-gateway/qifeng/internal/pdp"
 )
 
@@ -35,7 +38,25 @@ func (a Asker) Decide(ctx context.Context, policy pdp.PDP, groups ...[]Need) ([]
 		return nil, ErrTooManyQuestions
 	}
 	questions, ends := a.Questions(groups...)
-	return decide(ctx, policy, questions, ends)
+	denials, err := decide(ctx, policy, questions, ends)
+	for i := range denials {
+		denials[i] = cmp.Or(a.outsideGrant(groups[i]), denials[i])
+	}
+	return denials, err
+}
+
+// outsideGrant holds a service to the accounts of its grant, whatever a policy says.
+func (a Asker) outsideGrant(needs []Need) *Denial {
+	granted := a.Caller.Accounts
+	if a.Caller.Kind != identity.Service || slices.Contains(granted, AllAccounts) {
+		return nil
+	}
+	for _, n := range needs {
+		if slices.ContainsFunc(n.accounts, func(account string) bool { return !slices.Contains(granted, account) }) {
+			return &Denial{n.action, "account", []string{"the service principal's grant"}}
+		}
+	}
+	return nil
 }
 
 func decide(ctx context.Context, policy pdp.PDP, questions []pdp.Question, ends []int) ([]*Denial, error) {

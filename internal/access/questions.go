@@ -14,6 +14,9 @@ import (
 // AllAccounts, in a service principal's grant, stands for every account.
 const AllAccounts = "*"
 
+// Recording is the operation under which a running task is decided again.
+const Recording = "recording"
+
 // The actions. docs/policy.md says when each is asked.
 const (
 	discover       = "discover"

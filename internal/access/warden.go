@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/identity"
 	"github.com/qifeng-gateway/qifeng/internal/pdp"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/retry"
@@ -15,7 +16,9 @@ import (
 )
 
 // Withdrawn is the end of what is no longer allowed.
-func Withdrawn(cause error) *relay.End { return &relay.End{Reason: envelope.ReasonDenied, Cause: cause} }
+func Withdrawn(cause error) *relay.End {
+	return &relay.End{Reason: envelope.ReasonDenied, Cause: cause}
+}
 
 // A Revoked names what was revoked.
 type Revoked struct{ revocation.Target }
@@ -60,17 +63,24 @@ type Warden struct {
 	watches sync.Map
 }
 
+// Check fails if the caller or its tool is revoked, or if that cannot be told.
+func (wd *Warden) Check(caller *identity.Caller, tool string) error {
+	return wd.check(revocation.Targets(caller, tool))
+}
+
+func (wd *Warden) check(targets []revocation.Target) error {
+	list, err := wd.Revocations.Current()
+	if target, revoked := list.Match(targets); revoked {
+		return Revoked{target}
+	}
+	return err
+}
+
 // Admit starts to watch, unless the caller is revoked or that cannot be told.
 func (wd *Warden) Admit(w *Watch) (stop func(), err error) {
 	w.confirmed = time.Now()
 	wd.watches.Store(w, nil) // first, so that no revocation falls between
-	list, err := wd.Revocations.Current()
-	if target, revoked := list.Match(w.targets()); revoked {
-		err = Revoked{target}
-	} else if w.Patient {
-		err = nil
-	}
-	if err != nil {
+	if err = wd.check(w.targets()); errors.As(err, new(Revoked)) || err != nil && !w.Patient {
 		wd.watches.Delete(w)
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 type Call struct {
 	*admission.Admitted
 	Caller    identity.Caller // once identified
-	Route     *Route // nil if none matched
+	Route     *Route          // nil if none matched
 	Operation Operation
 }
 

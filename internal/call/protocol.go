@@ -25,6 +25,8 @@ type Operation struct {
 	Method string
 	// Resource is the tool, prompt, URI or task that is named, if any.
 	Resource string
+	// Tool is the Resource of a tool call.
+	Tool string
 	// RPCID is the JSON-RPC id as it was sent.
 	RPCID []byte
 
@@ -37,6 +39,10 @@ type Operation struct {
 	Subscribes []string
 	// Acts says that it may change something, so an Idempotency-Key applies.
 	Acts bool
+	// Cancels says that it does nothing but cancel its task.
+	Cancels bool
+	// AnswersWhole says that it cannot be answered with a stream.
+	AnswersWhole bool
 	// Content is what a retry must repeat, besides the target.
 	Content [][]byte
 

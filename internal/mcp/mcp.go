@@ -70,8 +70,10 @@ func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
 		op.Resource, err = jsonscan.PickText(params, resourceParam)
 	}
 	switch {
+	case op.Name == CallTool:
+		op.Tool = op.Resource
 	case resourceParam == "taskId":
-		op.Tasks = []string{op.Resource}
+		op.Tasks, op.Cancels = []string{op.Resource}, op.Name == "tasks/cancel"
 	case op.Name == "subscriptions/listen":
 		if op.Tasks, err = listenedTo(params, "taskIds"); err == nil {
 			op.Subscribes, err = listenedTo(params, "resourceSubscriptions")

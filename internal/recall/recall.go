@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
@@ -152,7 +152,9 @@ func (r *Recaller) cancelMCP(ctx context.Context, client *upstream.Client, task 
 	}
 }
 
-func pace() *retry.Backoff { return &retry.Backoff{First: 100 * time.Millisecond, Last: 2 * time.Second} }
+func pace() *retry.Backoff {
+	return &retry.Backoff{First: 100 * time.Millisecond, Last: 2 * time.Second}
+}
 
 // exchange returns a whole answer, or a stream's last event.
 func exchange(ctx context.Context, client *upstream.Client, request *upstream.Request) (status int, body []byte, err error) {

@@ -1,0 +1,100 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/access"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/history"
+	"github.com/qifeng-gateway/qifeng/internal/oauth"
+	"github.com/qifeng-gateway/qifeng/internal/owners"
+	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/revocation"
+)
+
+// denialGrace is how long a denied stream may take to deliver what was already sealed.
+const denialGrace = 500 * time.Millisecond
+
+// watch ends the exchange once it is no longer authorised.
+func (x *exchange) watch(needs []access.Need) *call.Fault {
+	w := &access.Watch{Asker: x.asker(), Needs: needs, Tool: x.call.Operation.Tool, Recheck: x.recheck, End: x.withdraw}
+	if x.recipient != nil {
+		w.Recipient = x.recipient.ID().String()
+	}
+	stop, err := x.warden.Admit(w)
+	if err == nil {
+		x.held = append(x.held, stop)
+	}
+	return x.wardenFault(err)
+}
+
+func (x *exchange) recheck(ctx context.Context) error {
+	if err := x.channel.Recheck(x.client); err != nil {
+		return access.Withdrawn(err)
+	}
+	return x.shown.Recheck(ctx)
+}
+
+func (x *exchange) withdraw(end *relay.End) {
+	x.withdrawn.CompareAndSwap(nil, end)
+	x.cancelUpstream(end)
+}
+
+// hangUpIfDenied keeps a slow reader from draining its buffers at leisure.
+func (x *exchange) hangUpIfDenied() {
+	if end := x.withdrawn.Load(); end == nil || end.Reason != envelope.ReasonDenied {
+		return
+	}
+	select {
+	case <-x.ctx.Done():
+	case <-time.After(denialGrace):
+		_ = x.conn.Close()
+	}
+}
+
+// wardenFault explains a refusal at the door.
+func (x *exchange) wardenFault(err error) *call.Fault {
+	revoked, isRevoked := errors.AsType[access.Revoked](err)
+	switch {
+	case err == nil:
+		return nil
+	case !isRevoked:
+		return call.LedgerFault(err)
+	case revoked.Kind == revocation.Token: // another may do
+		return x.identifier.Challenge(x.call, &oauth.Error{Code: "invalid_token", Description: revoked.Error()})
+	}
+	return call.Faultf(http.StatusForbidden, "revoked", "%v", revoked)
+}
+
+// withdrawnFault explains a call that lost its authority on the way. It is never
+// a challenge, since the upstream may have acted, and a client would send it again.
+func withdrawnFault(end *relay.End) *call.Fault {
+	switch end.Reason {
+	case envelope.ReasonDenied:
+		return denied(end.Cause)
+	case envelope.ReasonExpired:
+		return call.Faultf(http.StatusForbidden, call.CodeExpired, "the caller's credentials expired before the answer came")
+	}
+	return call.Unavailable("the check of the caller's authority", end.Cause)
+}
+
+// oversee has a task cancelled once its creator may no longer run it.
+func (g *gateway) oversee(task history.Task, entry owners.Entry, adopted bool) (stop func()) {
+	unwatch, err := g.warden.Admit(&access.Watch{
+		Asker: access.Asker{Caller: &entry.Caller, Route: task.Route, Operation: access.Recording},
+		Needs: access.ToGoOn(task.Route, entry), Patient: true, End: func(*relay.End) { g.recaller.Recall(task) },
+	})
+	if err != nil {
+		g.recaller.Recall(task)
+		unwatch = func() {}
+	}
+	if !adopted {
+		return unwatch
+	}
+	release := g.limiter.Adopt(g.identifier.Partners.Scopes(&entry.Caller))
+	return func() { unwatch(); release() }
+}
