@@ -3,8 +3,6 @@ package proxy
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
@@ -20,12 +18,11 @@ func (x *exchange) upstreamRequest() *upstream.Request {
 	c := x.call
 	request := &upstream.Request{
 		Method: c.Operation.Method, Target: c.UpstreamTarget(), Header: c.UpstreamHeader(), Body: c.Body,
-		Caller: &c.Caller, ID: x.digest.String(),
+		Caller: &c.Caller, ID: x.digest.String(), BodyDigest: c.BodyDigest, Unsigned: map[string]string{},
 	}
-	request.Signed = slices.Sorted(maps.Keys(request.Header))
 	for _, name := range []string{"traceparent", "tracestate"} { // the profile's only unsigned ones
 		if value := x.http.Request.Header.Peek(name); len(value) > 0 && request.Header[name] == "" {
-			request.Header[name] = string(value)
+			request.Unsigned[name] = string(value)
 		}
 	}
 	return request

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
 )
 
@@ -12,7 +13,7 @@ import (
 func (x *exchange) identify() *call.Fault {
 	peer, err := x.peer(x.http)
 	if err != nil {
-		return call.Faultf(http.StatusForbidden, "wrong_certificate", "%v", err)
+		return channel.Fault(err)
 	}
 	shown, fault := x.identifier.Identify(x.ctx, x.call, peer)
 	if fault != nil {

@@ -28,7 +28,7 @@ func (g *gateway) metadata(method, authority, target string) *relay.Answer {
 // serveUnsigned gives the metadata to an OAuth client, which cannot sign. Nothing else is public.
 func (g *gateway) serveUnsigned(ctx *fasthttp.RequestCtx) (served bool) {
 	authority := envelope.Authority(string(ctx.Request.Header.Host()))
-	if len(ctx.Request.Header.Peek(envelope.HeaderSignature)) > 0 || !slices.Contains(g.verifier.Authorities, authority) {
+	if len(ctx.Request.Header.Peek("Bank-Signature")) > 0 || !slices.Contains(g.verifier.Authorities, authority) {
 		return false
 	}
 	answer := g.metadata(string(ctx.Method()), authority, string(ctx.Request.Header.RequestURI()))

@@ -9,6 +9,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/oauth"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
@@ -33,7 +34,9 @@ func (x *exchange) watch(needs []access.Need) *call.Fault {
 }
 
 func (x *exchange) recheck(ctx context.Context) error {
-	if err := x.channel.Recheck(x.client); err != nil {
+	if err := x.channel.Recheck(x.client); errors.Is(err, channel.ErrStaleCRL) {
+		return err
+	} else if err != nil {
 		return access.Withdrawn(err)
 	}
 	return x.shown.Recheck(ctx)

@@ -24,6 +24,9 @@ type ledgerCommand struct {
 	Export ledgerExportCommand `cmd:"" help:"Write all but the nonces to a new file, still encrypted."`
 	Import ledgerImportCommand `cmd:"" help:"Add what an export has and the store lacks."`
 	Purge  ledgerPurgeCommand  `cmd:"" help:"Remove a departing partner's tasks and idempotency keys."`
+
+	Reconciling reconcilingCommand `cmd:"" help:"List the tasks that lost their authority and could not be cancelled."`
+	Reconciled  reconciledCommand  `cmd:"" help:"Take a task off that list, once it has been looked into."`
 }
 
 type ledgerFlags struct {

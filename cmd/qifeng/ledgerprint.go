@@ -16,6 +16,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/qifeng-gateway/qifeng/internal/history"
+	"github.com/qifeng-gateway/qifeng/internal/revocation"
 	"github.com/qifeng-gateway/qifeng/internal/upkeep"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
 )
@@ -86,6 +87,18 @@ func printEventJSON(e history.Event) error {
 		line.Data, line.Binary = new(string(e.Data)), nil
 	}
 	return printJSONLine(line)
+}
+
+func printRevocations(entries []revocation.Entry) error {
+	t := newTable("KIND", "ID", "APP", "SINCE", "UNTIL", "REASON")
+	for _, e := range entries {
+		until := "-"
+		if !e.Until.IsZero() {
+			until = e.Until.Format(time.RFC3339)
+		}
+		t.row(e.Kind, e.ID, cmp.Or(e.App, "-"), e.At.Format(time.RFC3339), until, e.Reason)
+	}
+	return t.Flush()
 }
 
 func describe(c upkeep.Counts) string {

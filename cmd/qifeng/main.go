@@ -19,6 +19,7 @@ type commandLine struct {
 	Serve   serveCommand   `cmd:"" help:"Run the bank's gateway."`
 	Adapter adapterCommand `cmd:"" help:"Run the partner's local endpoint."`
 	Verify  verifyCommand  `cmd:"" help:"Check a saved stream. Exits 0 if authentic and complete, 3 if authentic but ended early, 1 if rejected, 2 on wrong usage."`
+	Revoke  revokeCommand  `cmd:"" help:"Stop an app, key, subject, token or tool on every gateway, open streams included."`
 	Ledger  ledgerCommand  `cmd:"" help:"Inspect, back up, restore or purge the ledger, also beside a running gateway."`
 	HSM     hsmCommand     `cmd:"" help:"Explore a device, or run a simulated one."`
 	Bench   benchCommand   `cmd:"" help:"Measure."`

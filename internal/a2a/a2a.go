@@ -58,10 +58,11 @@ func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
 		}
 		op.Acts = true
 	case CancelTask:
-		op.Acts, fault = true, checkNamesOneTask(&op, r)
+		op.Acts, op.Cancels, fault = true, true, checkNamesOneTask(&op, r)
 	case GetTask:
 		fault = checkNamesOneTask(&op, r)
 	}
+	op.AnswersWhole = op.Name != SendStreamingMessage && op.Name != SubscribeToTask
 	if op.Content = [][]byte{r.Body}; op.Resource != "" {
 		op.Tasks = append(op.Tasks, op.Resource)
 	}

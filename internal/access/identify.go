@@ -87,12 +87,9 @@ func (i *Identifier) user(ctx context.Context, c *call.Call, partner *Partner, p
 		return nil, call.Unavailable("the token's issuer or the ledger", err)
 	}
 
-	tenant := token.Tenant
-	if tenant == "" && len(partner.Tenants) == 1 {
-		tenant = partner.Tenants[0]
-	}
+	tenant, known := partner.Tenant(token.Tenant)
 	switch {
-	case !slices.Contains(partner.Tenants, tenant) && (tenant != "" || len(partner.Tenants) > 0):
+	case !known:
 		return nil, i.invalid(c, "the token is not for a tenant of this app")
 	case strings.HasPrefix(token.Subject, identity.ServicePrefix):
 		return nil, i.invalid(c, "the token's subject has the form of a service principal's")

@@ -3,6 +3,7 @@
 package access
 
 import (
+	"slices"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -27,6 +28,14 @@ type Partner struct {
 	Services  map[envelope.KeyID]*Service
 
 	Limits, SubjectLimits limits.Limits
+}
+
+// Tenant returns the tenant of a caller that claims one, or none, and whether the app has it.
+func (p *Partner) Tenant(claimed string) (string, bool) {
+	if claimed == "" && len(p.Tenants) == 1 {
+		return p.Tenants[0], true
+	}
+	return claimed, slices.Contains(p.Tenants, claimed) || claimed == "" && len(p.Tenants) == 0
 }
 
 // A Service is the grant of an unattended agent, which its signing key stands for.

@@ -8,6 +8,9 @@ const (
 	Service = "service"
 )
 
+// ProofOfKey is the Proof of a service principal, whose grant is tied to its signing key.
+const ProofOfKey = "key"
+
 // ServicePrefix starts the subject of a service principal, and that of no user.
 const ServicePrefix = "service:"
 

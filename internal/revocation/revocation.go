@@ -14,13 +14,17 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/identity"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
+	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
 // RecordName is where the list is stored.
 const RecordName = "revocations"
 
-// MaxEntries bounds the list, which every gateway reads five times a second.
-const MaxEntries = 20000
+// These bound the list, which every gateway reads five times a second.
+const (
+	MaxEntries = 20000
+	MaxText    = 512
+)
 
 const (
 	forever = 100 * 365 * 24 * time.Hour
@@ -43,6 +47,13 @@ type Target struct {
 	ID   string `json:"id"`
 	// App narrows it to one app's calls.
 	App string `json:"app,omitempty"`
+}
+
+func (t Target) String() string {
+	if t.App != "" {
+		return fmt.Sprintf("%s %q of the app %s", t.Kind, t.ID, t.App)
+	}
+	return fmt.Sprintf("%s %q", t.Kind, t.ID)
 }
 
 // Targets returns all by which a caller, and the tool that it calls, can be revoked.
@@ -110,6 +121,11 @@ func listOf(entries []Entry) List {
 // A Table is the list in a store.
 type Table struct{ vault.Table[[]Entry] }
 
+// NewTable returns the list in these records.
+func NewTable(records ledger.Records, v *vault.Vault) Table {
+	return Table{vault.Table[[]Entry]{Records: records, Vault: v}}
+}
+
 // Read returns the stored list.
 func (t Table) Read(ctx context.Context) (List, error) {
 	row, err := t.Get(ctx, RecordName)
@@ -130,7 +146,7 @@ func (t Table) Revoke(ctx context.Context, target Target, until time.Time, reaso
 func (t Table) Lift(ctx context.Context, target Target) error {
 	return t.update(ctx, func(l List) (bool, error) {
 		if entry, listed := l[target]; !listed || !entry.InForce() {
-			return false, fmt.Errorf("the %s %q is not revoked in this form", target.Kind, target.ID)
+			return false, fmt.Errorf("the list has no %s", target)
 		}
 		return l.add(Entry{Target: target, At: l.nextTime(target), Lifted: true}), nil
 	})

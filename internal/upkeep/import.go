@@ -3,10 +3,12 @@ package upkeep
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/revocation"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
@@ -59,6 +61,13 @@ func (i *importer) addRecord(ctx context.Context, r record) error {
 		return about("record", r.name, err)
 	case bytes.Equal(standing, sealed):
 		i.done.Added.Records++
+	case r.name == revocation.RecordName: // neither list may hide the other's entries
+		var entries []revocation.Entry
+		if json.Unmarshal(r.plain, &entries) != nil {
+			return damagef("record %q: %w", r.name, vault.ErrDamaged)
+		}
+		i.done.Present.Records++
+		return revocation.NewTable(i.Store, i.Vault).Merge(ctx, entries)
 	default:
 		i.done.Present.Records++
 	}

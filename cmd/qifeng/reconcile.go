@@ -1,0 +1,42 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/history"
+	"github.com/qifeng-gateway/qifeng/internal/upkeep"
+)
+
+type reconcilingCommand struct {
+	ledgerFlags
+	JSON bool `help:"Print a line of JSON for each task."`
+}
+
+func (c *reconcilingCommand) Run(ctx context.Context, log *slog.Logger) error {
+	return c.use(log, func(_ *config.Gateway, l *upkeep.Ledger) error {
+		if c.JSON {
+			return l.Reconciling(ctx, func(task upkeep.Unsettled) error { return printJSONLine(task) })
+		}
+		table := newTable("ROUTE", "TASK", "APP", "TENANT", "SUBJECT", "TOOL")
+		return errors.Join(l.Reconciling(ctx, func(task upkeep.Unsettled) error {
+			table.row(task.Route, task.ID, task.App, cmp.Or(task.Tenant, "-"), task.Subject, cmp.Or(task.Tool, "-"))
+			return nil
+		}), table.Flush())
+	})
+}
+
+type reconciledCommand struct {
+	ledgerFlags
+	Route string `arg:"" help:"The task's route."`
+	Task  string `arg:"" help:"The task's ID."`
+}
+
+func (c *reconciledCommand) Run(ctx context.Context, log *slog.Logger) error {
+	return c.use(log, func(cfg *config.Gateway, l *upkeep.Ledger) error {
+		return l.Reconciled(ctx, history.Task{Route: c.Route, ID: c.Task}, cfg.Ledger.OwnerRetention.Duration)
+	})
+}
