@@ -7,8 +7,9 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/internal/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 )
 
@@ -34,7 +35,7 @@ func startAgent(t *testing.T, options testbed.Options) agent {
 	t.Parallel()
 	change := options.Config
 	options.Config = func(c *config.Gateway) {
-		c.Apps["rival"] = &identity.App{ID: "rival", SigningKeys: c.Apps["demo-partner"].SigningKeys}
+		addApp(c, "rival")
 		if change != nil {
 			change(c)
 		}
@@ -45,10 +46,26 @@ func startAgent(t *testing.T, options testbed.Options) agent {
 	return a
 }
 
-func (a agent) rival() agent {
+// grantOf returns the one service principal of an app.
+func grantOf(c *config.Gateway, app string) *access.Service {
+	return c.Partners[app].Services[c.Apps[app].SigningKeys[0].Key.ID()]
+}
+
+// addApp registers a copy of the demo's app, which signs with the same key.
+func addApp(c *config.Gateway, id string) *access.Service {
+	app, partner, grant := *c.Apps[devsetup.AppID], *c.Partners[devsetup.AppID], *grantOf(c, devsetup.AppID)
+	app.ID, partner.Services = id, map[envelope.KeyID]*access.Service{app.SigningKeys[0].Key.ID(): &grant}
+	c.Apps[id], c.Partners[id] = &app, &partner
+	return &grant
+}
+
+func (a agent) rival() agent { return a.as("rival") }
+
+func (a agent) as(app string) agent {
 	partner := *a.Partner
-	partner.AppID = "rival"
-	return agent{gateway{&testbed.Gateway{Address: a.Address, Partner: &partner}, a.t}, a.puppet}
+	partner.AppID = app
+	a.Partner = &partner
+	return a
 }
 
 func (a agent) expect(request string) *testbed.Visit {

@@ -18,11 +18,14 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testbed.FasthttpsOwn...) 
 
 type gateway struct {
 	*testbed.Gateway
-	t *testing.T
+	// Partner signs, and may be another than the set-up's.
+	Partner *config.Adapter
+	t       *testing.T
 }
 
 func start(t *testing.T, upstream http.HandlerFunc, options testbed.Options) gateway {
-	return gateway{testbed.Start(t, upstream, options), t}
+	g := testbed.Start(t, upstream, options)
+	return gateway{g, g.Partner, t}
 }
 
 func limits(change func(*config.Limits)) testbed.Options {

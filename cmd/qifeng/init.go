@@ -13,11 +13,17 @@ type initCommand struct {
 	Listen        string `default:"127.0.0.1:8443" placeholder:"ADDR" help:"The gateway's address (${default})."`
 	AdapterListen string `default:"127.0.0.1:8444" placeholder:"ADDR" help:"The adapter's address (${default})."`
 	Encrypt       bool   `help:"Encrypt the answers on every route."`
+
+	Production bool   `help:"Take no shortcuts. Certificates and SM2 keys are left for you to supply."`
+	Authority  string `default:"agents.bank.example" placeholder:"HOST" help:"With --production, the host or host:port that partners call (${default})."`
 }
 
 func (c *initCommand) Run() error {
-	err := devsetup.Write(c.Dir, devsetup.Options{Upstream: c.Upstream, Listen: c.Listen, AdapterListen: c.AdapterListen, Encrypt: c.Encrypt})
-	if err != nil {
+	options := devsetup.Options{Upstream: c.Upstream, Listen: c.Listen, AdapterListen: c.AdapterListen, Encrypt: c.Encrypt}
+	if c.Production {
+		return c.production(options)
+	}
+	if err := devsetup.Write(c.Dir, options); err != nil {
 		return err
 	}
 	fmt.Printf(`Wrote a development set-up. Start both ends:
@@ -27,5 +33,22 @@ func (c *initCommand) Run() error {
 
 Then point an MCP client at http://%[3]s/mcp, or an A2A client at http://%[3]s.
 `, filepath.Join(c.Dir, devsetup.GatewayFile), filepath.Join(c.Dir, devsetup.AdapterFile), c.AdapterListen)
+	return nil
+}
+
+func (c *initCommand) production(options devsetup.Options) error {
+	if err := devsetup.WriteProduction(c.Dir, options, c.Authority); err != nil {
+		return err
+	}
+	fmt.Printf(`Wrote a production set-up, with a new ledger key and context key.
+
+Supply what is marked SUPPLY in %s: the TLS certificates, the HSM, and the
+first partner's public keys. This command names whatever is still missing:
+
+  qifeng serve -c %[1]s
+
+A new ledger refuses requests for its first clock window, which is 5 minutes.
+%s is for the partner to complete.
+`, filepath.Join(c.Dir, devsetup.GatewayFile), filepath.Join(c.Dir, devsetup.AdapterFile))
 	return nil
 }

@@ -1,4 +1,4 @@
-// Package devsetup writes a working development set-up.
+// Package devsetup writes a set-up: a working one for development, or the start of one for production.
 package devsetup
 
 import (
@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -22,17 +23,20 @@ import (
 
 // The names that a set-up uses.
 const (
-	AppID       = "demo-partner"
-	GatewayFile = "gateway.yaml"
-	AdapterFile = "adapter.yaml"
+	AppID          = "demo-partner"
+	GatewayFile    = "gateway.yaml"
+	AdapterFile    = "adapter.yaml"
+	ContextKeyFile = "bank/context.key"
 )
 
-//go:embed *.tmpl
+//go:embed *.tmpl production policy*
 var files embed.FS
 
-var templates = template.Must(template.New("").Funcs(template.FuncMap{
+var policyFiles = []string{"policy.cedar", "policy-cases.yaml"}
+
+var templateFuncs = template.FuncMap{
 	"quote": func(parts ...string) string { return strconv.Quote(strings.Join(parts, "")) },
-}).ParseFS(files, "*.tmpl"))
+}
 
 // Options are the choices in a set-up.
 type Options struct {
@@ -41,32 +45,24 @@ type Options struct {
 	Encrypt               bool
 }
 
+// values go into the templates.
+type values struct {
+	Options
+	AppID, GrantEnd string
+	Authorities     []string
+}
+
 // Write fills dir with configs, fresh keys and an empty store. It overwrites nothing.
 func Write(dir string, options Options) error {
-	if err := errors.Join(options.check(), checkVacant(dir)); err != nil {
+	if err := errors.Join(options.checkDevelopment(), checkVacant(dir)); err != nil {
+		return err
+	}
+	_, port, _ := net.SplitHostPort(options.Listen)
+	if err := fill(dir, ".", values{Options: options, AppID: AppID, Authorities: slices.Compact([]string{options.Listen, "localhost:" + port})}); err != nil {
 		return err
 	}
 	for _, stem := range []string{"bank/sign", "partner/sign", "partner/enc"} {
 		if err := keyfile.Generate(filepath.Join(dir, stem)); err != nil {
-			return err
-		}
-	}
-	if err := keyfile.GenerateLedger(filepath.Join(dir, "bank/ledger.key")); err != nil {
-		return err
-	}
-	options.Upstream = strings.TrimRight(options.Upstream, "/")
-	_, port, _ := net.SplitHostPort(options.Listen)
-	values := struct {
-		Options
-		AppID       string
-		Authorities []string
-	}{options, AppID, slices.Compact([]string{options.Listen, "localhost:" + port})}
-	for _, name := range []string{GatewayFile, AdapterFile} {
-		var text bytes.Buffer
-		if err := templates.ExecuteTemplate(&text, name+".tmpl", values); err != nil {
-			return err
-		}
-		if err := textfile.Create(filepath.Join(dir, name), text.Bytes(), 0o644); err != nil {
 			return err
 		}
 	}
@@ -78,13 +74,41 @@ func Write(dir string, options Options) error {
 	return store.Close()
 }
 
-func (o Options) check() error {
-	if _, err := config.ParseServer(o.Upstream); err != nil {
+// fill writes what every set-up has, with the configs from the templates in a folder.
+func fill(dir, folder string, v values) error {
+	if _, err := config.ParseServer(v.Upstream); err != nil {
 		return fmt.Errorf("--upstream: %w", err)
 	}
-	if err := config.CheckLoopback(o.AdapterListen); err != nil {
+	if err := config.CheckLoopback(v.AdapterListen); err != nil {
 		return fmt.Errorf("--adapter-listen: %w", err)
 	}
+	v.Upstream = strings.TrimRight(v.Upstream, "/")
+	if err := errors.Join(keyfile.GenerateLedger(filepath.Join(dir, "bank/ledger.key")), keyfile.GenerateContext(filepath.Join(dir, ContextKeyFile))); err != nil {
+		return err
+	}
+	templates := template.Must(template.New("").Funcs(templateFuncs).ParseFS(files, path.Join(folder, "*.tmpl")))
+	for _, name := range []string{GatewayFile, AdapterFile} {
+		var text bytes.Buffer
+		if err := templates.ExecuteTemplate(&text, name+".tmpl", v); err != nil {
+			return err
+		}
+		if err := textfile.Create(filepath.Join(dir, name), text.Bytes(), 0o644); err != nil {
+			return err
+		}
+	}
+	for _, name := range policyFiles {
+		text, err := files.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		if err := textfile.Create(filepath.Join(dir, name), text, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o Options) checkDevelopment() error {
 	if err := config.CheckLoopback(o.Listen); err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
@@ -95,7 +119,7 @@ func (o Options) check() error {
 }
 
 func checkVacant(dir string) error {
-	for _, name := range []string{GatewayFile, AdapterFile, "bank", "partner", "state"} {
+	for _, name := range append([]string{GatewayFile, AdapterFile, "bank", "partner", "state"}, policyFiles...) {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
 			return fmt.Errorf("%s exists already, and keys are never overwritten; choose another folder", filepath.Join(dir, name))
 		}

@@ -50,6 +50,7 @@ type Gateway struct {
 	// Forwarded counts the requests that reached the upstream.
 	Forwarded atomic.Int64
 	Partner   *config.Adapter
+	Config    *config.Gateway
 	Store     *pebblestore.Store
 	Log       testkit.Log
 	// Stop shuts the gateway down, and waits for it.
@@ -78,7 +79,7 @@ func Start(t testing.TB, upstream http.HandlerFunc, options Options) *Gateway {
 	}
 	g.Partner = testkit.Must(config.LoadAdapter(filepath.Join(dir, devsetup.AdapterFile)))
 	cfg := testkit.Must(config.LoadGateway(filepath.Join(dir, devsetup.GatewayFile)))
-	if options.Config != nil {
+	if g.Config = cfg; options.Config != nil {
 		options.Config(cfg)
 	}
 	signer := testkit.Must(hsmpool.Software(cfg.Signing.Keys[0].Software))
