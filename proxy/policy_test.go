@@ -173,13 +173,12 @@ func (lenientPolicy) Decide(_ context.Context, questions []pdp.Question) ([]pdp.
 }
 
 func TestCreatorLosesTheTaskWithItsAccount(t *testing.T) {
-	var cfg *config.Gateway
-	a, _ := startGoverned(t, time.Hour, func(c *config.Gateway) { cfg = c })
+	a, _ := startGoverned(t, time.Hour)
 	key := of("Idempotency-Key", "k")
 	a.answered(wholeSend, newTask, 200, task("t", "COMPLETED"), key...) // it names no account, so it may concern both
 	a.answered(wholeSend, about("B"), 200, task("u", "COMPLETED"))
 	a.Stop()
-	grantOf(cfg, devsetup.AppID).Caller.Accounts = []string{"B"}
+	grantOf(a.Config, devsetup.AppID).Caller.Accounts = []string{"B"}
 	a.Restart()
 
 	for _, request := range []string{getTask, subscribeTo, cancelTask} {

@@ -66,11 +66,6 @@ func (a agent) reconciling() (ids []string) {
 	return ids
 }
 
-func (a agent) awaitLog(text string) {
-	a.t.Helper()
-	testkit.Eventually(a.t, text, func() bool { return strings.Contains(a.Log.String(), text) })
-}
-
 func TestDenialEndsAStreamAndLeavesItsTask(t *testing.T) {
 	a, policy := startGoverned(t, quickRecheck)
 	sender, v := a.running()
@@ -91,7 +86,7 @@ func TestDenialOfTheTaskCancelsIt(t *testing.T) {
 	_ = s.conn.Close() // the recorder alone is left
 	policy.refuse("submit account A")
 	a.expect(cancelTask).Answer(200, testbed.BareTask("t", "CANCELED"))
-	a.awaitLog("it has stopped")
+	a.Log.Await(t, "it has stopped")
 }
 
 func TestSilenceEndsStreamsAndCancelsNothing(t *testing.T) {
@@ -196,7 +191,7 @@ func TestRevokedReaderCannotDrainAtLeisure(t *testing.T) {
 	}
 	time.Sleep(time.Second) // for every buffer to fill
 	a.revoke(revocation.App, devsetup.AppID)
-	a.awaitLog("did not take its end in time")
+	a.Log.Await(t, "did not take its end in time")
 	if _, ending := s.rest(); ending != "truncated" {
 		t.Errorf("it ended %s", ending)
 	}
@@ -219,7 +214,7 @@ func TestRevocationRecallsTasks(t *testing.T) {
 		a.revoke(revocation.App, devsetup.AppID)
 		a.expect(cancelTask).Answer(200, cancelled)
 		a.expect(getTask).Answer(200, cancelled) // for the ledger
-		a.awaitLog("it has stopped")
+		a.Log.Await(t, "it has stopped")
 	})
 	t.Run("of MCP", func(t *testing.T) {
 		a := startAgent(t, testbed.Options{})
@@ -232,7 +227,7 @@ func TestRevocationRecallsTasks(t *testing.T) {
 			}
 			v.Answer(200, `{"result":{"status":"`+step[1]+`"}}`)
 		}
-		a.awaitLog("it has stopped")
+		a.Log.Await(t, "it has stopped")
 	})
 	t.Run("that cannot be cancelled", func(t *testing.T) {
 		a := startAgent(t, testbed.Options{})
@@ -242,7 +237,7 @@ func TestRevocationRecallsTasks(t *testing.T) {
 		revoked := a.revoke(revocation.App, devsetup.AppID)
 		a.expect(cancelTask).Answer(400, "{}")
 		a.expect(getTask).Answer(200, testbed.BareTask("t", "COMPLETED"))
-		a.awaitLog("reconciling, do not retry")
+		a.Log.Await(t, "reconciling, do not retry")
 		if ids := a.reconciling(); !slices.Equal(ids, of("t")) {
 			t.Errorf("listed: %q", ids)
 		}

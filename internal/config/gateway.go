@@ -7,9 +7,12 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/internal/oauth"
+	"github.com/qifeng-gateway/qifeng/internal/vouch"
 	"github.com/qifeng-gateway/qifeng/ledger/redisstore"
 )
 
@@ -23,6 +26,10 @@ type Gateway struct {
 	Ledger      Ledger
 	Signing     Signing
 	Apps        identity.Registry
+	Partners    access.Partners
+	Issuers     map[string]*oauth.Issuer
+	Policy      Policy
+	Voucher     *vouch.Signer // nil if upstreams are not told who is calling
 	Routes      call.Routes
 	Limits      Limits
 }
@@ -61,23 +68,20 @@ var defaultLimits = Limits{
 }
 
 type gatewayFile struct {
-	Dev         bool         `yaml:"dev"`
-	Listen      string       `yaml:"listen"`
-	Authorities []string     `yaml:"authorities"`
-	Channel     channelEntry `yaml:"channel"`
-	StateDir    string       `yaml:"state_dir"`
-	Redis       *redisEntry  `yaml:"redis"`
-	Ledger      ledgerEntry  `yaml:"ledger"`
-	Signing     signingEntry `yaml:"signing"`
-	Apps        []appEntry   `yaml:"apps"`
-	Routes      []routeEntry `yaml:"routes"`
-	Limits      Limits       `yaml:"limits"`
-}
-
-type appEntry struct {
-	ID             string           `yaml:"id"`
-	SigningKeys    []publicKeyEntry `yaml:"signing_keys"`
-	EncryptionKeys []publicKeyEntry `yaml:"encryption_keys"`
+	Dev         bool          `yaml:"dev"`
+	Listen      string        `yaml:"listen"`
+	Authorities []string      `yaml:"authorities"`
+	Channel     channelEntry  `yaml:"channel"`
+	StateDir    string        `yaml:"state_dir"`
+	Redis       *redisEntry   `yaml:"redis"`
+	Ledger      ledgerEntry   `yaml:"ledger"`
+	Signing     signingEntry  `yaml:"signing"`
+	Issuers     []issuerEntry `yaml:"issuers"`
+	Policy      policyEntry   `yaml:"policy"`
+	Context     *contextEntry `yaml:"upstream_context"`
+	Apps        []appEntry    `yaml:"apps"`
+	Routes      []routeEntry  `yaml:"routes"`
+	Limits      Limits        `yaml:"limits"`
 }
 
 // LoadGateway reads a gateway's config, and reports all that is wrong with it.
@@ -87,7 +91,7 @@ func LoadGateway(path string) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.checkDevelopment(file.Dev, file.Listen)
+	d.checkMode(&file)
 	d.checkLimits(file.Limits)
 	g := &Gateway{
 		Listen:      file.Listen,
@@ -96,16 +100,33 @@ func LoadGateway(path string) (*Gateway, error) {
 		StateDir:    d.resolve(cmp.Or(file.StateDir, "state")),
 		Ledger:      d.ledger(file.Ledger),
 		Signing:     d.signing(file.Signing),
-		Apps:        d.apps(file.Apps),
-		Routes:      d.routes(file.Routes),
+		Issuers:     d.issuers(file.Issuers, file.Dev),
+		Policy:      d.policy(file.Policy, file.Dev),
+		Voucher:     d.upstreamContext("upstream_context", file.Context),
+		Routes:      d.routes(file.Routes, file.Dev),
 		Limits:      file.Limits,
 	}
+	d.apps(file.Apps, g, file.Dev)
 	if file.Redis != nil {
 		d.require(file.StateDir == "", "state_dir", "is not used with redis; leave one of them out")
 		g.Redis = d.redis(file.Redis)
 		g.Redis.AllowUnsafe = file.Dev
 	}
 	return g, d.err()
+}
+
+// checkMode keeps development on loopback, and its shortcuts out of anything else.
+func (d *document) checkMode(file *gatewayFile) {
+	if file.Dev {
+		d.check("listen", CheckLoopback(file.Listen))
+		return
+	}
+	d.check("listen", CheckAddress(file.Listen))
+	d.require(len(file.Authorities) > 0, "authorities", "is needed outside development")
+	d.require(file.Context != nil, "upstream_context", "is needed outside development, so that upstreams can refuse what bypasses the gateway")
+	for i, k := range file.Signing.Keys {
+		d.require(k.Key.PrivateKey == "", fmt.Sprintf("signing.keys[%d].private_key", i), "only dev: true allows a software key; give public_key and devices")
+	}
 }
 
 func (d *document) checkLimits(l Limits) {
@@ -124,30 +145,4 @@ func (d *document) authorities(hosts []string, listen string) (authorities []str
 		authorities = append(authorities, envelope.Authority(host))
 	}
 	return authorities
-}
-
-func (d *document) apps(entries []appEntry) identity.Registry {
-	registry := identity.Registry{}
-	uses := map[envelope.KeyID]string{}
-	keysFor := func(key string, entries []publicKeyEntry) []envelope.TrustedKey {
-		keys := d.trustedKeys(key, entries)
-		for _, k := range keys {
-			other, used := uses[k.Key.ID()]
-			d.require(!used || other == key, key, "key %s is also in %s; a key has one owner and one use", k.Key.ID(), other)
-			uses[k.Key.ID()] = key
-		}
-		return keys
-	}
-	for i, entry := range entries {
-		key := fmt.Sprintf("apps[%d]", i)
-		d.require(envelope.ValidAppID(entry.ID), key+".id", "must be 1 to 64 letters, digits, dots, underscores or hyphens")
-		d.require(registry[entry.ID] == nil, key+".id", "%s is registered already", entry.ID)
-		d.require(len(entry.SigningKeys) > 0, key+".signing_keys", "needs at least one key")
-		registry[entry.ID] = &identity.App{
-			ID:             entry.ID,
-			SigningKeys:    keysFor(key+".signing_keys", entry.SigningKeys),
-			EncryptionKeys: keysFor(key+".encryption_keys", entry.EncryptionKeys),
-		}
-	}
-	return registry
 }

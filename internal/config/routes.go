@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -28,7 +29,13 @@ type routeEntry struct {
 	Encrypt           bool      `yaml:"encrypt"`
 	ResponseHeaders   []string  `yaml:"response_headers"`
 	KnownContextsOnly bool      `yaml:"known_contexts_only"`
+	Concurrency       *int      `yaml:"concurrency"`
+	Bind              struct {
+		Accounts []string `yaml:"accounts"`
+	} `yaml:"bind"`
 }
+
+const defaultConcurrency = 10000
 
 var (
 	routePath = regexp.MustCompile(`^/(\.?[\w~-][\w.~-]*/?)*$`)
@@ -55,7 +62,7 @@ func (d *document) checkShape(key string, r RouteShape, earlier []RouteShape) {
 	}
 }
 
-func (d *document) routes(entries []routeEntry) (routes call.Routes) {
+func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 	d.require(len(entries) > 0, "routes", "needs at least one route")
 	var shapes []RouteShape
 	agents := map[string]bool{}
@@ -69,6 +76,8 @@ func (d *document) routes(entries []routeEntry) (routes call.Routes) {
 			Protocol:          d.protocol(key, entry),
 			RootCard:          entry.RootCard,
 			KnownContextsOnly: entry.KnownContextsOnly,
+			Accounts:          d.requestPlaces(key+".bind.accounts", entry.Bind.Accounts),
+			Concurrency:       *cmp.Or(entry.Concurrency, new(defaultConcurrency)),
 			Encrypt:           entry.Encrypt,
 			ResponseHeaders:   slices.Clone(defaultResponseHeaders),
 		}
@@ -77,11 +86,13 @@ func (d *document) routes(entries []routeEntry) (routes call.Routes) {
 			route.ResponseHeaders = append(route.ResponseHeaders, strings.ToLower(name))
 		}
 		d.require(!entry.KnownContextsOnly || entry.Kind == "a2a", key+".known_contexts_only", "is only for a2a routes")
+		d.require(route.Concurrency > 0, key+".concurrency", "must be at least 1")
 		var err error
 		if route.Upstream, err = ParseServer(entry.Upstream); d.check(key+".upstream", err) {
 			if entry.TLS != nil && d.require(route.Upstream.Scheme == "https", key+".tls", "is not used with an http:// upstream") {
 				route.TLS = d.clientTLS(key+".tls", entry.TLS)
 			}
+			d.require(dev || Protected(route.Upstream), key+".upstream", "must be https outside development, unless it is on loopback")
 			if route.Upstream.Path == "" {
 				route.Upstream.Path = entry.Path
 			}
@@ -94,6 +105,15 @@ func (d *document) routes(entries []routeEntry) (routes call.Routes) {
 		routes = append(routes, route)
 	}
 	return routes
+}
+
+func (d *document) requestPlaces(key string, texts []string) (places call.Places) {
+	for i, text := range texts {
+		if place, err := call.ParsePlace(text); d.check(fmt.Sprintf("%s[%d]", key, i), err) {
+			places = append(places, place)
+		}
+	}
+	return places
 }
 
 func (d *document) protocol(key string, entry routeEntry) call.Protocol {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
@@ -72,16 +71,22 @@ func (i *instant) UnmarshalYAML(node ast.Node) error {
 	})
 }
 
-// CheckLoopback refuses a listening address that another machine could reach.
-func CheckLoopback(address string) error {
-	host, port, err := net.SplitHostPort(address)
+// CheckAddress requires a host and a port.
+func CheckAddress(address string) error {
+	_, port, err := net.SplitHostPort(address)
 	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
 		return fmt.Errorf("%q is not a host and port, such as 127.0.0.1:8443", address)
 	}
-	if ip, _ := netip.ParseAddr(host); !ip.IsLoopback() && host != "localhost" {
-		return fmt.Errorf("%q is not on loopback, which development mode requires", address)
-	}
 	return nil
+}
+
+// CheckLoopback refuses a listening address that another machine could reach.
+func CheckLoopback(address string) error {
+	err := CheckAddress(address)
+	if host, _, _ := net.SplitHostPort(address); err == nil && !isLoopbackHost(host) {
+		err = fmt.Errorf("%q is not on loopback, which development mode requires", address)
+	}
+	return err
 }
 
 // ParseServer reads the URL of an HTTP server.
@@ -98,8 +103,7 @@ func ParseServer(text string) (*url.URL, error) {
 	return u, nil
 }
 
-// checkDevelopment holds both programs to the only mode that they have.
-func (d *document) checkDevelopment(dev bool, listen string) {
-	d.require(dev, "dev", "must be true: a listener without TLS or caller identity is for development only")
-	d.check("listen", CheckLoopback(listen))
+// Protected reports whether nobody on a network can read what is sent to a server.
+func Protected(server *url.URL) bool {
+	return server.Scheme == "https" || isLoopbackHost(server.Hostname())
 }

@@ -54,9 +54,14 @@ type Manager struct {
 	loops          sync.WaitGroup
 }
 
+// New returns a Manager, which must be started.
+func New(options Options) *Manager {
+	return &Manager{Options: options, slots: make(chan struct{}, options.Recorders), folds: make(chan struct{}, 4)}
+}
+
 // Start takes over orphaned tasks until ctx ends.
-func Start(ctx context.Context, options Options) *Manager {
-	m := &Manager{Options: options, slots: make(chan struct{}, options.Recorders), folds: make(chan struct{}, 4), serving: ctx}
+func (m *Manager) Start(ctx context.Context) {
+	m.serving = ctx
 	m.alive, m.kill = context.WithCancel(context.WithoutCancel(ctx))
 	m.loops.Go(func() { m.Book.Logs.Watch(m.alive, m.feeds.wake) })
 	m.loops.Go(func() { retry.Every(m.alive, upkeepInterval, m.feeds.tick) })
@@ -64,7 +69,6 @@ func Start(ctx context.Context, options Options) *Manager {
 	if len(m.Agents) > 0 {
 		m.loops.Go(func() { retry.Every(m.serving, min(upkeepInterval, m.Book.Lease/2), m.adoptOrphans) })
 	}
-	return m
 }
 
 // Close follows the end of Start's context. It waits until every task has been

@@ -7,38 +7,58 @@ package upstream
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/emmansun/gmsm/sm3"
 	"github.com/valyala/fasthttp"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/internal/vouch"
 )
 
 // ErrNotSent says that the server cannot have seen the request.
 var ErrNotSent = errors.New("the request was not sent")
 
+var errBusy = fmt.Errorf("%w: the route's concurrency is used up", ErrNotSent)
+
 // A Request is forwarded byte for byte.
 type Request struct {
 	Method, Target string
-	Header         map[string]string
-	Body           []byte
+	// Header is vouched for, and Unsigned is only passed on.
+	Header, Unsigned map[string]string
+	Body             []byte
+
+	// Caller is for whom it is sent. ID and BodyDigest are those of the caller's
+	// request, and a request of the gateway's own has neither.
+	Caller     *identity.Caller
+	ID         string
+	BodyDigest envelope.Digest
 }
 
-// A Client calls one server.
+func (r *Request) own() bool { return r.ID == "" }
+
+// A Client calls one route's server.
 type Client struct {
-	host string
-	pool *pool
+	Route *call.Route
+
+	voucher *vouch.Signer // or nil
+	pool    *pool
+	calls   atomic.Int64
 }
 
-// NewClient returns a Client for the scheme and host of server. config may be nil.
-func NewClient(server *url.URL, config *tls.Config) *Client {
-	return &Client{host: server.Host, pool: newPool(server, config)}
+// NewClient returns a Client. With a voucher, it tells the server who is calling.
+func NewClient(route *call.Route, voucher *vouch.Signer) *Client {
+	return &Client{Route: route, voucher: voucher, pool: newPool(route.Upstream, route.TLS)}
 }
 
 // Close closes the idle connections, and those in use as they come back.
@@ -47,12 +67,19 @@ func (c *Client) Close() { c.pool.close() }
 // Do sends a request and reads the response's header. The deadline covers the
 // body too, unless the caller moves it. Cancelling ctx cuts the connection.
 func (c *Client) Do(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
+	leave := sync.OnceFunc(func() { c.calls.Add(-1) })
+	// The gateway's own calls follow or cancel what is running already, so they always go.
+	if c.calls.Add(1) > int64(c.Route.Concurrency) && !request.own() {
+		leave()
+		return nil, errBusy
+	}
 	conn, err := c.pool.get(ctx, deadline)
 	if err != nil {
+		leave()
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
-	r := &Response{conn: conn, pool: c.pool, toHEAD: request.Method == http.MethodHead}
-	r.disarm = context.AfterFunc(ctx, conn.discard)
+	r := &Response{conn: conn, pool: c.pool, leave: leave, toHEAD: request.Method == http.MethodHead}
+	r.disarm = context.AfterFunc(ctx, func() { conn.discard(); leave() })
 	_ = conn.SetDeadline(deadline) // on a closed connection the write fails too
 
 	// A server may answer early and stop reading, so a failed write is not final.
@@ -73,7 +100,7 @@ func (c *Client) header(request *Request) []byte {
 	h.DisableSpecialHeader() // add, reorder and default nothing
 	h.SetMethod(request.Method)
 	h.SetRequestURI(request.Target)
-	h.Set("Host", c.host)
+	h.Set("Host", c.Route.Upstream.Host)
 	h.Set("Accept-Encoding", "identity")
 	if len(request.Body) > 0 || request.Method != http.MethodGet && request.Method != http.MethodHead {
 		h.Set("Content-Length", strconv.Itoa(len(request.Body)))
@@ -81,7 +108,24 @@ func (c *Client) header(request *Request) []byte {
 	for name, value := range request.Header {
 		h.Set(name, value)
 	}
+	for name, value := range request.Unsigned {
+		h.Set(name, value)
+	}
+	if c.voucher != nil {
+		h.Set(vouch.Header, c.vouchFor(request))
+	}
 	return h.Header()
+}
+
+func (c *Client) vouchFor(r *Request) string {
+	digest := r.BodyDigest
+	if r.own() {
+		digest = sm3.Sum(r.Body)
+	}
+	return c.voucher.Sign(vouch.Request{
+		Audience: c.Route.Upstream.Host, Method: r.Method, Target: r.Target, Header: r.Header, BodyDigest: digest,
+		Caller: r.Caller, RequestID: r.ID, ByGateway: r.own(),
+	})
 }
 
 const maxInterimResponses = 8

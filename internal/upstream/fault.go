@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/call"
@@ -14,6 +15,8 @@ import (
 func Fault(err error) *call.Fault {
 	fault := call.Faultf(http.StatusBadGateway, "upstream_error", "the upstream gave no usable answer")
 	switch {
+	case errors.Is(err, errBusy):
+		fault = call.Faultf(http.StatusServiceUnavailable, "upstream_busy", "the upstream has as many calls as it may").RetryAfter(time.Second)
 	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded):
 		fault = call.Faultf(http.StatusGatewayTimeout, "upstream_timeout", "the upstream did not answer in time")
 	case errors.Is(err, ErrTooLarge), errors.Is(err, envelope.ErrTooLarge):

@@ -32,6 +32,7 @@ type Response struct {
 	conn     *conn
 	pool     *pool
 	disarm   func() bool // stops the cancellation, and reports if it was in time
+	leave    func()      // gives up its place in the route's concurrency, once
 	reusable bool
 	done     atomic.Bool // the connection is no longer ours
 }
@@ -111,6 +112,7 @@ func (r *Response) SetDeadline(t time.Time) { _ = r.conn.SetDeadline(t) }
 
 // Cut makes reads fail, and may interrupt one. It does nothing after Close.
 func (r *Response) Cut() {
+	r.leave()
 	if r.done.CompareAndSwap(false, true) {
 		r.conn.discard()
 	}
@@ -118,6 +120,7 @@ func (r *Response) Cut() {
 
 // Close gives the connection back only if the body was read to its end.
 func (r *Response) Close() {
+	r.leave()
 	if r.disarm() && !r.done.Swap(true) && r.reusable && r.framing.drained() {
 		r.pool.put(r.conn)
 	} else {
