@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 
@@ -38,7 +37,6 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 			MaxBody:     int(cfg.Limits.RequestBody),
 		},
 		identifier: access.Identifier{Partners: cfg.Partners, Nonces: store, Scheme: cfg.Channel.Scheme()},
-		issuers:    slices.Collect(maps.Values(cfg.Issuers)),
 		limiter:    limits.New(store, l.Lease.Duration, log),
 		routes:     cfg.Routes,
 		upstreams:  map[string]*upstream.Client{},
@@ -46,6 +44,10 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 		sealer:     relay.Sealer{Batcher: batcher, Patience: cfg.Signing.OutageTimeout},
 		log:        log,
 	}
+	for _, issuer := range cfg.Issuers {
+		g.issuers = append(g.issuers, issuer.URL())
+	}
+	slices.Sort(g.issuers)
 	agents := map[string]*upstream.Client{}
 	for _, route := range g.routes {
 		g.upstreams[route.Path] = upstream.NewClient(route, cfg.Voucher)

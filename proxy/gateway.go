@@ -20,7 +20,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
-	"github.com/qifeng-gateway/qifeng/internal/oauth"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/recall"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
@@ -42,7 +41,7 @@ type gateway struct {
 
 	verifier   admission.Verifier
 	identifier access.Identifier
-	issuers    []*oauth.Issuer
+	issuers    []string // their URLs
 	limiter    *limits.Limiter
 	warden     *access.Warden
 	recaller   *recall.Recaller

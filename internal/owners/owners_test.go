@@ -40,19 +40,24 @@ func TestOnlyTheOwnerPasses(t *testing.T) {
 		{}, {App: "app"}, {App: "app", Tenant: "tenant", Subject: "bob"}, {App: "app", Subject: "alice"}, {App: "other", Tenant: "tenant", Subject: "alice"},
 	} {
 		is(t, table.Claim(t.Context(), task, owners.Entry{Owner: other}), owners.ErrNotOwner)
-		is(t, table.Check(t.Context(), task, other), owners.ErrNotOwner)
+		is(t, check(t, table, task, other), owners.ErrNotOwner)
 	}
 	for _, unknown := range []owners.Name{owners.Task("/a2a/", "2"), owners.Task("/other/", "1"), owners.Context("/a2a/", "1")} {
-		is(t, table.Check(t.Context(), unknown, alice), owners.ErrNotOwner)
+		is(t, check(t, table, unknown, alice), owners.ErrNotOwner)
 	}
-	is(t, table.Check(t.Context(), task, alice), nil)
+	is(t, check(t, table, task, alice), nil)
 }
 
 func TestWhatIsNobodysPassesNobody(t *testing.T) {
 	table := newTable(t)
 	is(t, table.Claim(t.Context(), task, owners.Entry{}), nil)
 	is(t, table.Claim(t.Context(), task, owners.Entry{Owner: alice}), owners.ErrNotOwner)
-	is(t, table.Check(t.Context(), task, identity.Principal{}), owners.ErrNotOwner)
+	is(t, check(t, table, task, identity.Principal{}), owners.ErrNotOwner)
+}
+
+func check(t *testing.T, table *owners.Table, name owners.Name, who identity.Principal) error {
+	_, err := table.Check(t.Context(), name, who)
+	return err
 }
 
 func TestLaterClaimKeepsTheFirstEntryLonger(t *testing.T) {
@@ -60,7 +65,7 @@ func TestLaterClaimKeepsTheFirstEntryLonger(t *testing.T) {
 	is(t, table.Claim(t.Context(), task, first), nil)
 	table.Retention = 3 * time.Hour
 	is(t, table.Claim(t.Context(), task, owners.Entry{Owner: alice}), nil)
-	if row := testkit.Must(table.Rows.Get(t.Context(), string(task))); row.Value != first || time.Until(row.Expires) < 2*time.Hour {
+	if row := testkit.Must(table.Rows.Get(t.Context(), string(task))); row.Value.Extensions != first.Extensions || time.Until(row.Expires) < 2*time.Hour {
 		t.Errorf("got %+v until %s", row.Value, row.Expires)
 	}
 }
@@ -79,7 +84,7 @@ func TestEntryThatExpiresDuringItsOwnersClaimIsMadeAgain(t *testing.T) {
 	for range 2 {
 		is(t, table.Claim(t.Context(), task, owners.Entry{Owner: alice}), nil)
 	}
-	is(t, table.Check(t.Context(), task, alice), nil)
+	is(t, check(t, table, task, alice), nil)
 }
 
 func TestAllClaimsOfOneOfManyRivalsPass(t *testing.T) {
@@ -106,6 +111,6 @@ func TestCopiedRecordGivesNothing(t *testing.T) {
 	table, other := newTable(t), owners.Task("/a2a/", "2")
 	is(t, table.Claim(t.Context(), task, owners.Entry{Owner: alice}), nil)
 	testkit.Must(table.Rows.Records.Swap(t.Context(), string(other), nil, testkit.Must(table.Rows.Records.Record(t.Context(), string(task)))))
-	is(t, table.Check(t.Context(), other, alice), vault.ErrDamaged)
+	is(t, check(t, table, other, alice), vault.ErrDamaged)
 	is(t, table.Claim(t.Context(), other, owners.Entry{Owner: alice}), vault.ErrDamaged)
 }
