@@ -279,6 +279,7 @@ func TestLedgerPurge(t *testing.T) {
 				t.Errorf("%s claims the purged context: %v", app, err)
 			}
 		}
-		succeed(t, b.owners.Check(t.Context(), owners.Context("/b/", "c"), identity.Principal{App: "acme2"}))
+		_, err := b.owners.Check(t.Context(), owners.Context("/b/", "c"), identity.Principal{App: "acme2"})
+		succeed(t, err)
 	})
 }

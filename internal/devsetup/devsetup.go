@@ -83,6 +83,9 @@ func fill(dir, folder string, v values) error {
 		return fmt.Errorf("--adapter-listen: %w", err)
 	}
 	v.Upstream = strings.TrimRight(v.Upstream, "/")
+	if err := os.MkdirAll(filepath.Join(dir, "bank"), 0o755); err != nil {
+		return err
+	}
 	if err := errors.Join(keyfile.GenerateLedger(filepath.Join(dir, "bank/ledger.key")), keyfile.GenerateContext(filepath.Join(dir, ContextKeyFile))); err != nil {
 		return err
 	}
