@@ -15,9 +15,15 @@ import (
 
 // A Policy is a parsed Cedar file.
 type Policy struct {
-	version  string
-	byAction map[string]cedargo.PolicyIterator
+	version string
+	byTopic map[topic]cedargo.PolicyIterator
+
+	attributes   []types.String // all that the rules read, of any entity
+	readsContext bool
 }
+
+// A topic is an action and a type of resource.
+type topic struct{ action, kind string }
 
 // Version is the start of the text's SM3.
 func (p *Policy) Version() string { return p.version }
@@ -26,34 +32,32 @@ func (p *Policy) Version() string { return p.version }
 func (p *Policy) Decide(ctx context.Context, questions []pdp.Question) ([]pdp.Decision, error) {
 	decisions := make([]pdp.Decision, len(questions))
 	var (
-		known        entities
+		known        = entities{attributes: p.attributes}
 		circumstance types.Record
 		last         pdp.Question
 	)
 	for i, q := range questions {
-		rules, ok := p.byAction[q.Action]
+		rules, ok := p.byTopic[topic{q.Action, q.Resource.Type}]
 		err := ctx.Err()
 		switch {
 		case err != nil:
 			return nil, err
 		case !ok:
-			return nil, fmt.Errorf("%q is not an action", q.Action)
+			return nil, fmt.Errorf("%q on %q is not an action on a type of resource", q.Action, q.Resource.Type)
 		case q.Subject == nil:
 			return nil, fmt.Errorf("a question about %s has no subject", q.Action)
 		}
 		if q.Subject != last.Subject {
-			if known.subject, err = entity(q.Subject); err != nil {
+			if known.subject, err = newEntity(q.Subject); err != nil {
 				return nil, err
 			}
 		}
-		if !maps.EqualFunc(q.Context, last.Context, reflect.DeepEqual) {
-			values, err := record(q.Context)
-			if err != nil {
+		if p.readsContext && !maps.EqualFunc(q.Context, last.Context, reflect.DeepEqual) {
+			if circumstance, err = contextRecord(q.Context); err != nil {
 				return nil, err
 			}
-			circumstance = types.NewRecord(values)
 		}
-		if known.resource, err = entity(&q.Resource); err != nil {
+		if known.resource, err = newEntity(&q.Resource); err != nil {
 			return nil, err
 		}
 		decisions[i] = conclude(cedargo.Authorize(rules, &known, cedargo.Request{
@@ -62,6 +66,9 @@ func (p *Policy) Decide(ctx context.Context, questions []pdp.Question) ([]pdp.De
 			Resource:  known.resource.UID,
 			Context:   circumstance,
 		}))
+		if known.err != nil {
+			return nil, known.err
+		}
 		last = q
 	}
 	return decisions, nil

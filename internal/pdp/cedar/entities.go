@@ -10,7 +10,11 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/pdp"
 )
 
-const actionType = "Action"
+const (
+	actionType = "Action"
+	// address is the one property that is not text to a rule, so that it can be tested against a range.
+	address = "address"
+)
 
 // entityTypes has "User" under "user", and so on.
 var entityTypes = func() map[string]types.EntityType {
@@ -21,52 +25,84 @@ var entityTypes = func() map[string]types.EntityType {
 	return names
 }()
 
-// entities are the two that a question knows.
-type entities struct{ subject, resource types.Entity }
+// entities are the two that a question knows. Converting costs more than deciding,
+// so it waits until a rule looks, and covers only the attributes that some rule reads.
+type entities struct {
+	subject, resource entity
+	attributes        []types.String
+	err               error // sticky
+}
 
-func (e *entities) Get(uid types.EntityUID) (types.Entity, bool) {
-	switch uid {
-	case e.subject.UID:
-		return e.subject, true
-	case e.resource.UID:
-		return e.resource, true
+type entity struct {
+	types.Entity
+	unconverted *pdp.Entity
+}
+
+func newEntity(from *pdp.Entity) (entity, error) {
+	kind, ok := entityTypes[from.Type]
+	if !ok {
+		return entity{}, fmt.Errorf("%q is not a type of entity", from.Type)
+	}
+	return entity{types.Entity{UID: types.NewEntityUID(kind, types.String(from.ID))}, from}, nil
+}
+
+func (all *entities) Get(uid types.EntityUID) (types.Entity, bool) {
+	for _, e := range []*entity{&all.subject, &all.resource} {
+		if e.UID == uid {
+			if e.unconverted != nil {
+				e.Attributes, e.unconverted = all.record(e.unconverted), nil
+			}
+			return e.Entity, true
+		}
 	}
 	return types.Entity{}, false
 }
 
-// entity adds the attribute id, because a rule cannot otherwise read an ID as text.
-func entity(e *pdp.Entity) (types.Entity, error) {
-	kind, ok := entityTypes[e.Type]
-	if !ok {
-		return types.Entity{}, fmt.Errorf("%q is not a type of entity", e.Type)
-	}
-	attributes, err := record(e.Properties)
-	if err != nil {
-		return types.Entity{}, err
-	}
-	attributes["id"] = types.String(e.ID)
-	return types.Entity{UID: types.NewEntityUID(kind, types.String(e.ID)), Attributes: types.NewRecord(attributes)}, nil
-}
-
-func record(properties pdp.Properties) (types.RecordMap, error) {
-	values := make(types.RecordMap, len(properties)+1)
-	for name, value := range properties {
-		switch value := value.(type) {
-		case string:
-			values[types.String(name)] = types.String(value)
-		case bool:
-			values[types.String(name)] = types.Boolean(value)
-		case int64:
-			values[types.String(name)] = types.Long(value)
-		case []string:
-			members := make([]types.Value, len(value))
-			for i, member := range value {
-				members[i] = types.String(member)
+func (all *entities) record(from *pdp.Entity) types.Record {
+	attributes := types.RecordMap{}
+	for _, name := range all.attributes {
+		if name == "id" { // a rule cannot otherwise read an ID as text
+			attributes[name] = types.String(from.ID)
+		} else if property, ok := from.Properties[string(name)]; ok {
+			var err error
+			if attributes[name], err = value(property); err != nil {
+				all.err = fmt.Errorf("%s: %w", string(name), err)
+				return types.Record{}
 			}
-			values[types.String(name)] = types.NewSet(members...)
-		default:
-			return nil, fmt.Errorf("the property %s may not be a %T", name, value)
 		}
 	}
-	return values, nil
+	return types.NewRecord(attributes)
+}
+
+// contextRecord leaves out an address that is unknown, so a rule that reads it fails.
+func contextRecord(properties pdp.Properties) (_ types.Record, err error) {
+	attributes := types.RecordMap{}
+	for name, property := range properties {
+		if text, _ := property.(string); name == address {
+			if ip, err := types.ParseIPAddr(text); err == nil {
+				attributes[address] = ip
+			}
+		} else if attributes[types.String(name)], err = value(property); err != nil {
+			return types.Record{}, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return types.NewRecord(attributes), nil
+}
+
+func value(property any) (types.Value, error) {
+	switch property := property.(type) {
+	case string:
+		return types.String(property), nil
+	case bool:
+		return types.Boolean(property), nil
+	case int64:
+		return types.Long(property), nil
+	case []string:
+		members := make([]types.Value, len(property))
+		for i, member := range property {
+			members[i] = types.String(member)
+		}
+		return types.NewSet(members...), nil
+	}
+	return nil, fmt.Errorf("a property may not be a %T", property)
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"iter"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -54,6 +53,10 @@ func Parse(file, text string) (*Policy, error) {
 	} else if len(parsed) == 0 {
 		return nil, fmt.Errorf("%s:1: there are no rules, so every call would be refused", file)
 	}
+	validator, err := newValidator()
+	if err != nil {
+		return nil, err
+	}
 	var all rules
 	lines := map[types.String]int{}
 	for _, policy := range parsed {
@@ -61,71 +64,55 @@ func Parse(file, text string) (*Policy, error) {
 		name := cmp.Or(policy.Annotations()["id"], types.String(fmt.Sprint("line ", line)))
 		if other, taken := lines[name]; taken {
 			return nil, fmt.Errorf("%s:%d: the rule at line %d is also called %q; give each its own @id", file, line, other, string(name))
-		} else if err := checkWords(policy); err != nil {
+		} else if err := check(validator, policy); err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", file, line, err)
 		}
 		lines[name] = line
 		all = append(all, rule{cedargo.PolicyID(name), policy})
 	}
 	digest := sm3.Sum([]byte(text))
-	p := &Policy{version: hex.EncodeToString(digest[:8]), byAction: map[string]cedargo.PolicyIterator{}}
+	p := &Policy{version: hex.EncodeToString(digest[:8]), byTopic: map[topic]cedargo.PolicyIterator{}}
+	for _, r := range all {
+		p.noteReads(r)
+	}
 	for _, action := range pdp.Actions {
-		p.byAction[action] = slices.DeleteFunc(slices.Clone(all), func(r rule) bool { return !r.covers(action) })
+		for _, kind := range pdp.ResourceTypes {
+			t := topic{action, kind}
+			p.byTopic[t] = slices.DeleteFunc(slices.Clone(all), func(r rule) bool { return !r.mayCover(t) })
+		}
 	}
 	return p, nil
 }
 
-// covers relies on actions having no groups, so that "in" means "==".
-func (r rule) covers(action string) bool {
-	named := scopeEntities(r.AST().Action)
-	return named == nil || slices.Contains(named, types.NewEntityUID(actionType, types.String(action)))
-}
-
-// scopeEntities returns what a scope names. A bare type comes with no ID.
-func scopeEntities(scope ast.IsScopeNode) []types.EntityUID {
-	switch scope := scope.(type) {
+// mayCover relies on actions having no groups, so that "in" means "==".
+func (r rule) mayCover(t topic) bool {
+	if scope, ok := r.AST().Resource.(ast.ScopeTypeIs); ok && scope.Type != entityTypes[t.kind] {
+		return false
+	}
+	uid := types.NewEntityUID(actionType, types.String(t.action))
+	switch scope := r.AST().Action.(type) {
 	case ast.ScopeTypeEq:
-		return []types.EntityUID{scope.Entity}
-	case ast.ScopeTypeIn:
-		return []types.EntityUID{scope.Entity}
+		return scope.Entity == uid
 	case ast.ScopeTypeInSet:
-		return scope.Entities
-	case ast.ScopeTypeIs:
-		return []types.EntityUID{{Type: scope.Type}}
-	case ast.ScopeTypeIsIn:
-		return []types.EntityUID{{Type: scope.Type}, scope.Entity}
+		return slices.Contains(scope.Entities, uid)
 	}
-	return nil
+	return true
 }
 
-// checkWords refuses an action or a type that no question has.
-func checkWords(policy *cedargo.Policy) error {
-	tree := policy.AST()
-	named := slices.Concat(scopeEntities(tree.Principal), scopeEntities(tree.Action), scopeEntities(tree.Resource))
-	for _, condition := range tree.Conditions {
-		ast.Inspect(ast.NewNode(condition.Body), func(node ast.IsNode) bool {
-			switch node := node.(type) {
-			case ast.NodeValue:
-				if uid, ok := node.Value.(types.EntityUID); ok {
-					named = append(named, uid)
-				}
-			case ast.NodeTypeIs:
-				named = append(named, types.EntityUID{Type: node.EntityType})
-			case ast.NodeTypeIsIn:
-				named = append(named, types.EntityUID{Type: node.EntityType})
-			}
-			return true
-		})
-	}
-	kinds := slices.Sorted(maps.Values(entityTypes))
-	for _, uid := range named {
-		if uid.Type == actionType && !slices.Contains(pdp.Actions, string(uid.ID)) {
-			return fmt.Errorf("the action %q is not one of %v", string(uid.ID), pdp.Actions)
-		} else if uid.Type != actionType && !slices.Contains(kinds, uid.Type) {
-			return fmt.Errorf("the type %s is not one of %v", uid.Type, kinds)
+// noteReads records which facts a rule needs.
+func (p *Policy) noteReads(r rule) {
+	for _, node := range nodes(r.Policy) {
+		switch node := node.(type) {
+		case ast.NodeTypeAccess:
+			p.attributes = append(p.attributes, node.Value)
+		case ast.NodeTypeHas:
+			p.attributes = append(p.attributes, node.Value)
+		case ast.NodeTypeVariable:
+			p.readsContext = p.readsContext || node.Name == "context"
 		}
 	}
-	return nil
+	slices.Sort(p.attributes)
+	p.attributes = slices.Compact(p.attributes)
 }
 
 // The library gives a position only as text, and line 0 for the file's end.
