@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"strconv"
 
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
@@ -49,7 +50,7 @@ func decision(answer []byte) (pdp.Decision, error) {
 	}
 	d := pdp.Decision{Allow: verdict == "true"}
 	// A batch reports a failed item as a denial. If the server is at fault, nothing was decided.
-	if status, _ := strconv.Atoi(string(jsonscan.Get(details[0], "status"))); status >= 500 {
+	if status, _ := strconv.Atoi(string(jsonscan.Get(details[0], "status"))); blamesServer(status) {
 		return pdp.Decision{}, fmt.Errorf("an evaluation failed with status %d", status)
 	} else if d.Allow && details[0] != nil {
 		return pdp.Decision{}, errors.New("an evaluation both allows and reports an error")
@@ -59,4 +60,8 @@ func decision(answer []byte) (pdp.Decision, error) {
 		d.Rules = nil
 	}
 	return d, nil
+}
+
+func blamesServer(status int) bool {
+	return status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests
 }

@@ -52,6 +52,9 @@ var Defaults = Options{
 
 const maxConnections = 256
 
+// errTooMany says that the server was answering when time ran out.
+var errTooMany = errors.New("it answered only some of the questions")
+
 // A Client is a pdp.PDP.
 type Client struct {
 	options   Options
@@ -95,7 +98,7 @@ func (c *Client) Decide(ctx context.Context, questions []pdp.Question) ([]pdp.De
 	case err == nil:
 		c.breaker.record(probe, succeeded)
 		return decisions, nil
-	case ctx.Err() != nil, errors.Is(err, errBadQuestion): // or one caller could shut out the rest
+	case ctx.Err() != nil, errors.Is(err, errBadQuestion), errors.Is(err, errTooMany): // or one caller could shut out the rest
 		c.breaker.record(probe, inconclusive)
 	default:
 		c.breaker.record(probe, failed)
@@ -104,7 +107,8 @@ func (c *Client) Decide(ctx context.Context, questions []pdp.Question) ([]pdp.De
 }
 
 func (c *Client) askAll(ctx context.Context, questions []pdp.Question) ([]pdp.Decision, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, c.options.Timeout, fmt.Errorf("no answer in %s", c.options.Timeout))
+	late := fmt.Errorf("no answer in %s", c.options.Timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, c.options.Timeout, late)
 	defer cancel()
 	at, err := c.locate(ctx)
 	if err != nil {
@@ -117,11 +121,21 @@ func (c *Client) askAll(ctx context.Context, questions []pdp.Question) ([]pdp.De
 	decisions := make([]pdp.Decision, len(questions))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(c.options.Parallel)
+	var answered atomic.Int64
 	for start := 0; start < len(questions); start += size {
 		end := min(start+size, len(questions))
-		group.Go(func() error { return c.ask(ctx, at, questions[start:end], decisions[start:end]) })
+		group.Go(func() error {
+			err := c.ask(ctx, at, questions[start:end], decisions[start:end])
+			if err == nil {
+				answered.Add(int64(end - start))
+			}
+			return err
+		})
 	}
-	return decisions, group.Wait()
+	if err = group.Wait(); errors.Is(err, late) && answered.Load() > 0 {
+		err = fmt.Errorf("%w: %d of %d in %s", errTooMany, answered.Load(), len(questions), c.options.Timeout)
+	}
+	return decisions, err
 }
 
 // ask makes one request.
