@@ -43,6 +43,17 @@ type authzenEntry struct {
 	IgnoreRequestID bool      `yaml:"ignore_request_id"`
 }
 
+// LoadPolicy opens only the files of the policy section, so it needs none of the gateway's keys.
+func LoadPolicy(path string) (Policy, error) {
+	var file gatewayFile
+	d, err := load(path, &file)
+	if err != nil {
+		return Policy{}, err
+	}
+	policy := d.policy(file.Policy, file.Dev)
+	return policy, d.err()
+}
+
 func (d *document) policy(entry policyEntry, dev bool) Policy {
 	policy := Policy{Recheck: cmp.Or(entry.Recheck.Duration, defaultRecheck)}
 	if (entry.Cedar == "") == (entry.AuthZEN == nil) {

@@ -32,7 +32,7 @@ const (
 //go:embed *.tmpl production policy*
 var files embed.FS
 
-var policyFiles = []string{"policy.cedar"}
+var policyFiles = []string{"policy.cedar", "policy-cases.yaml"}
 
 var templateFuncs = template.FuncMap{
 	"quote": func(parts ...string) string { return strconv.Quote(strings.Join(parts, "")) },

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/pdp"
+	"github.com/qifeng-gateway/qifeng/internal/pdp/cedar"
+)
+
+type policyCommand struct {
+	Test policyTestCommand `cmd:"" help:"Run a table of cases, and say which rule decided each. Exits 1 if any fails, 2 on a faulty file."`
+}
+
+type policyTestCommand struct {
+	Config string `short:"c" xor:"policy" required:"" placeholder:"FILE" help:"The gateway.yaml whose policy is asked."`
+	Cedar  string `xor:"policy" required:"" placeholder:"FILE" help:"A Cedar file to ask instead, such as a draft."`
+	Cases  string `arg:"" help:"The table of cases."`
+}
+
+func (c *policyTestCommand) Run(ctx context.Context) error {
+	policy, err := c.policy()
+	if err != nil {
+		return exitError{exitUsage, err}
+	}
+	cases, err := config.LoadPolicyCases(c.Cases)
+	if err != nil {
+		return exitError{exitUsage, err}
+	}
+	failed := 0
+	for _, want := range cases {
+		// One at a time, so that an error belongs to a case.
+		decisions, err := policy.Decide(ctx, []pdp.Question{want.Question})
+		if err != nil {
+			return fmt.Errorf("no decision on %q: %w", want.Name, err)
+		}
+		if !reportCase(want, decisions[0]) {
+			failed++
+		}
+	}
+	if failed > 0 {
+		return fmt.Errorf("%d of %d cases failed under policy %s", failed, len(cases), policy.Version())
+	}
+	fmt.Printf("%d of %[1]d cases passed under policy %s\n", len(cases), policy.Version())
+	return nil
+}
+
+func (c *policyTestCommand) policy() (pdp.PDP, error) {
+	if c.Cedar != "" {
+		return cedar.Load(c.Cedar)
+	}
+	policy, err := config.LoadPolicy(c.Config)
+	return policy.PDP, err
+}
+
+func reportCase(want config.PolicyCase, got pdp.Decision) (passed bool) {
+	mark, outcome := "ok", verdict(got.Allow, cmp.Or(strings.Join(got.Rules, ", "), "no named rule"))
+	if passed = got.Allow == want.Allow && (want.Rule == "" || slices.Contains(got.Rules, want.Rule)); !passed {
+		mark, outcome = "FAIL", outcome+"; expected "+verdict(want.Allow, want.Rule)
+	}
+	fmt.Printf("%-4s  %s: %s\n", mark, printable(want.Name), printable(outcome))
+	return passed
+}
+
+func verdict(allow bool, rules string) string {
+	word := "deny"
+	if allow {
+		word = "allow"
+	}
+	if rules == "" {
+		return word
+	}
+	return word + " (" + rules + ")"
+}

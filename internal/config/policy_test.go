@@ -1,0 +1,168 @@
+package config_test
+
+import (
+	"crypto/tls"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/devca"
+	"github.com/qifeng-gateway/qifeng/internal/pdp"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
+)
+
+func savedOnWindows(t *testing.T, dir, name, text string) (path string) {
+	path = filepath.Join(dir, name)
+	if err := os.WriteFile(path, []byte(windows(text)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func askPolicy(t *testing.T, policy config.Policy) (allowed bool, err error) {
+	decisions, err := policy.PDP.Decide(t.Context(), []pdp.Question{
+		{Subject: &pdp.Entity{Type: "user", ID: "u1"}, Action: "list", Resource: pdp.Entity{Type: "route", ID: "/mcp"}},
+	})
+	return err == nil && decisions[0].Allow, err
+}
+
+func TestPolicyLoadsWithoutTheRestOfTheConfig(t *testing.T) {
+	dir := t.TempDir()
+	savedOnWindows(t, dir, "p.cedar", "permit (principal, action, resource);")
+	for more, want := range map[string]time.Duration{"": 5 * time.Second, ", recheck_interval: 1s": time.Second} {
+		policy := testkit.Must(config.LoadPolicy(savedOnWindows(t, dir, "g.yaml", "signing: {keys: [{private_key: absent.pem}]}\npolicy: {cedar: p.cedar"+more+"}")))
+		if allowed, err := askPolicy(t, policy); !allowed || policy.Recheck != want {
+			t.Errorf("got %+v and %v", policy, err)
+		}
+	}
+}
+
+func TestPolicyErrorsNameFileLineAndKey(t *testing.T) {
+	dir := t.TempDir()
+	savedOnWindows(t, dir, "bad.cedar", "permit (principal, action, resource is Acount);")
+	server := func(more string) string { return "authzen: {url: 'https://127.0.0.1:1', " + more + "}" }
+	for section, want := range map[string]string{
+		"":                                            "policy: needs either cedar",
+		"cedar: a, " + server(""):                     "policy: needs either cedar",
+		"cedar: absent.cedar":                         "policy.cedar: open ",
+		"cedar: bad.cedar":                            "bad.cedar:2: ",
+		"ceder: a":                                    `unknown key "ceder"`,
+		"authzen: {url: 'http://127.0.0.1:1'}":        "policy.authzen.url: must be https",
+		"authzen: {url: pdp}":                         "policy.authzen.url: an http:// or https:// URL",
+		server("timeout: 2"):                          "is not a duration",
+		server("batch_size: 0"):                       "batch_size: must be from 1 to 1000",
+		server("evaluation_path: v1"):                 "evaluation_path: must be a path",
+		server("token_env: QIFENG_NOT_SET"):           "token_env: the token's environment variable is empty",
+		server("tls: {certificate: a.pem}"):           "tls: needs both",
+		server("discover: true, evaluation_path: /a"): "discover: finds the endpoints",
+	} {
+		path := savedOnWindows(t, dir, "g.yaml", "policy: {"+section+"}")
+		if _, err := config.LoadPolicy(path); err == nil || !strings.HasPrefix(err.Error(), path+":2: ") || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", section, err)
+		}
+	}
+}
+
+func TestAuthZENOverMutualTLS(t *testing.T) {
+	dir, ca, stranger := t.TempDir(), devca.New("bank"), devca.New("stranger")
+	for stem, identity := range map[string]*devca.Identity{
+		"ca": &ca.Identity, "other-ca": &stranger.Identity, "gateway": ca.Client("gateway"), "other": stranger.Client("gateway"),
+	} {
+		if err := identity.Write(filepath.Join(dir, stem)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	savedOnWindows(t, dir, "token", "the-token")
+	var reached atomic.Bool
+	serve := func(clients tls.ClientAuthType) string {
+		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			reached.Store(true)
+			_, _ = fmt.Fprintf(w, `{"decision":%t}`, r.Header.Get("Authorization") == "Bearer the-token" && r.URL.Path == "/access/v1/evaluation")
+		}))
+		server.TLS = &tls.Config{Certificates: ca.Server("127.0.0.1").TLS(), ClientCAs: ca.Pool(), ClientAuth: clients}
+		server.Config.ErrorLog = log.New(io.Discard, "", 0)
+		server.StartTLS()
+		t.Cleanup(server.Close)
+		return server.URL
+	}
+	oneWay, mutual := serve(tls.NoClientCert), serve(tls.RequireAndVerifyClientCert)
+	for _, c := range []struct {
+		url, tls string
+		want     bool
+	}{
+		{oneWay, "ca: ca.pem", true},
+		{oneWay, "", false},
+		{oneWay, "ca: other-ca.pem", false},
+		{oneWay, "ca: ca.pem, server_name: another.invalid", false},
+		{mutual, "ca: ca.pem, certificate: gateway.pem, private_key: gateway.key.pem", true},
+		{mutual, "ca: ca.pem, certificate: other.pem, private_key: other.key.pem", false},
+		{mutual, "ca: ca.pem", false},
+	} {
+		text := fmt.Sprintf("policy: {authzen: {url: '%s/', timeout: 1m, token_file: token, tls: {%s}}}", c.url, c.tls)
+		allowed, err := askPolicy(t, testkit.Must(config.LoadPolicy(savedOnWindows(t, dir, "g.yaml", text))))
+		if allowed != c.want || (err == nil) != c.want || reached.Swap(false) != c.want {
+			t.Errorf("%+v: got %t and %v", c, allowed, err)
+		}
+	}
+}
+
+const oneCase = `callers:
+  a: {app: p, tenant: t, branch: 0571, accounts: [0012, 62220200000000000001234, 1.10]}
+  b: {app: q, tenant: t, id: a}
+cases:
+  - caller: a
+    action: read
+    resource: {type: task, id: 007}
+    owner: b
+    context: {proof: dpop}
+    expect: deny
+`
+
+func TestPolicyCasesKeepTextAsTyped(t *testing.T) {
+	c := testkit.Must(config.LoadPolicyCases(savedOnWindows(t, t.TempDir(), "cases.yaml", oneCase)))[0]
+	caller := c.Question.Subject.Properties
+	got := []any{c.Name, c.Allow, len(caller), caller["branch"], caller["accounts"], c.Question.Resource.Properties, c.Question.Context}
+	want := []any{
+		"a: read on task 007", false, len(pdp.SubjectProperties), "0571", []string{"0012", "62220200000000000001234", "1.10"},
+		pdp.Properties{"owner_app": "q", "owner_tenant": "t", "owner_subject": "a", "created_by_caller": false},
+		pdp.Properties{"proof": "dpop", "address": "", "route": "", "operation": ""},
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %v\nwant %v", got, want)
+	}
+}
+
+func TestPolicyCaseErrorsNameLineAndKey(t *testing.T) {
+	for _, m := range []mistake{
+		{"branch:", "brnach:", `:3: callers.a.brnach: "brnach" is not one of`},
+		{"branch: 0571", "roles: admin", ":3: callers.a.roles: must be a list"},
+		{"branch: 0571", "branch: [1]", ":3: callers.a.branch: must be text"},
+		{"branch: 0571", "branch: {a: b}", "must be text, or a list"},
+		{"branch: 0571", "type: robot", ":3: callers.a.type: "},
+		{"caller: a", "caller: c", `:6: cases[0].caller: "c" is not one of [a b]`},
+		{"action: read", "action: raed", ":7: cases[0].action: "},
+		{"type: task", "type: tool", `:8: cases[0].resource.type: "tool" is not one of [task account]`},
+		{", id: 007", "", ":8: cases[0].resource.id: is missing"},
+		{"type: task", "type: account", ":9: cases[0].owner: only a task"},
+		{"    owner: b\n", "", ":6: cases[0].owner: "},
+		{"proof: dpop", "address: here", ":10: cases[0].context.address: "},
+		{"expect: deny", "expect: no", ":11: cases[0].expect: "},
+		{"expect:", "expected:", ":11: cases[0].expected: unknown key"},
+		{oneCase, "cases: []", "cases: needs at least one"},
+	} {
+		_, err := config.LoadPolicyCases(savedOnWindows(t, t.TempDir(), "cases.yaml", strings.Replace(oneCase, m.old, m.replacement, 1)))
+		if err == nil || !strings.Contains(err.Error(), m.want) {
+			t.Errorf("got  %v\nwant %s", err, m.want)
+		}
+	}
+}

@@ -1,0 +1,154 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/goccy/go-yaml/ast"
+
+	"github.com/qifeng-gateway/qifeng/internal/pdp"
+)
+
+// A PolicyCase is a question, and the answer that it should get.
+type PolicyCase struct {
+	Name     string
+	Question pdp.Question
+	Allow    bool
+	Rule     string // unless empty, it must be among those that decide
+}
+
+type casesFile struct {
+	Callers map[string]map[string]fact `yaml:"callers"`
+	Cases   []caseEntry                `yaml:"cases"`
+}
+
+type caseEntry struct {
+	Name     string          `yaml:"name"`
+	Caller   string          `yaml:"caller"`
+	Action   string          `yaml:"action"`
+	Resource map[string]fact `yaml:"resource"`
+	Owner    string          `yaml:"owner"`
+	Context  map[string]fact `yaml:"context"`
+	Expect   string          `yaml:"expect"`
+	Rule     string          `yaml:"rule"`
+}
+
+// A fact is a string or a []string, as typed: branch 0571 is not an octal number.
+type fact struct{ value any }
+
+func (f *fact) UnmarshalYAML(node ast.Node) (err error) {
+	list, ok := node.(*ast.SequenceNode)
+	if !ok {
+		f.value, err = asTyped(node)
+		return err
+	}
+	texts := make([]string, len(list.Values))
+	for i, item := range list.Values {
+		if texts[i], err = asTyped(item); err != nil {
+			return err
+		}
+	}
+	f.value = texts
+	return nil
+}
+
+func asTyped(node ast.Node) (string, error) {
+	switch node.(type) {
+	case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode:
+		return node.GetToken().Value, nil
+	}
+	return "", &badValue{node.GetToken().Position.Line, "must be text, or a list of texts"}
+}
+
+// LoadPolicyCases reads the table for "qifeng policy test".
+func LoadPolicyCases(path string) ([]PolicyCase, error) {
+	var file casesFile
+	d, err := load(path, &file)
+	if err != nil {
+		return nil, err
+	}
+	callers := map[string]*pdp.Entity{}
+	for _, name := range slices.Sorted(maps.Keys(file.Callers)) {
+		callers[name] = d.testCaller(name, file.Callers[name])
+	}
+	d.require(len(file.Cases) > 0, "cases", "needs at least one case")
+	var cases []PolicyCase
+	for i, entry := range file.Cases {
+		cases = append(cases, d.policyCase(fmt.Sprintf("cases[%d]", i), entry, callers))
+	}
+	return cases, d.err()
+}
+
+func (d *document) testCaller(name string, given map[string]fact) *pdp.Entity {
+	defaults := pdp.Properties{"type": "user", "id": name}
+	maps.Copy(defaults, pdp.SubjectProperties)
+	facts := d.facts("callers."+name, given, defaults)
+	caller := &pdp.Entity{Type: facts["type"].(string), ID: facts["id"].(string), Properties: facts}
+	delete(facts, "type")
+	delete(facts, "id")
+	d.oneOf("callers."+name+".type", caller.Type, pdp.SubjectTypes)
+	return caller
+}
+
+func (d *document) policyCase(key string, entry caseEntry, callers map[string]*pdp.Entity) PolicyCase {
+	names := slices.Sorted(maps.Keys(callers))
+	resource := d.facts(key+".resource", entry.Resource, pdp.Properties{"type": "", "id": ""})
+	q := pdp.Question{
+		Subject:  callers[entry.Caller],
+		Action:   entry.Action,
+		Resource: pdp.Entity{Type: resource["type"].(string), ID: resource["id"].(string)},
+		Context:  d.facts(key+".context", entry.Context, pdp.ContextProperties),
+	}
+	known := d.oneOf(key+".caller", entry.Caller, names)
+	if d.oneOf(key+".action", q.Action, pdp.Actions) {
+		d.oneOf(key+".resource.type", q.Resource.Type, pdp.AskedOn[q.Action])
+	}
+	d.require(q.Resource.ID != "", key+".resource.id", "is missing")
+	if q.Resource.Type != "task" {
+		d.require(entry.Owner == "", key+".owner", "only a task has one")
+	} else if d.oneOf(key+".owner", entry.Owner, names) && known {
+		q.Resource.Properties = taskProperties(callers[entry.Owner], q.Subject)
+	}
+	if address := q.Context["address"].(string); address != "" {
+		_, err := netip.ParseAddr(address)
+		d.require(err == nil, key+".context.address", "%q is not an IP address", address)
+	}
+	d.oneOf(key+".expect", entry.Expect, []string{"allow", "deny"})
+	if entry.Name == "" {
+		entry.Name = fmt.Sprintf("%s: %s on %s %s", entry.Caller, q.Action, q.Resource.Type, q.Resource.ID)
+	}
+	return PolicyCase{entry.Name, q, entry.Expect == "allow", entry.Rule}
+}
+
+func taskProperties(owner, caller *pdp.Entity) pdp.Properties {
+	app, tenant := owner.Properties["app"], owner.Properties["tenant"]
+	return pdp.Properties{
+		"owner_app": app, "owner_tenant": tenant, "owner_subject": owner.ID,
+		"created_by_caller": caller.ID == owner.ID && caller.Properties["app"] == app && caller.Properties["tenant"] == tenant,
+	}
+}
+
+// facts returns the defaults, with those that are given in their place.
+func (d *document) facts(key string, given map[string]fact, defaults pdp.Properties) pdp.Properties {
+	facts := maps.Clone(defaults)
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		_, isList := given[name].value.([]string)
+		_, wantsList := defaults[name].([]string)
+		switch at := key + "." + name; {
+		case !d.oneOf(at, name, slices.Sorted(maps.Keys(defaults))):
+		case wantsList && !isList:
+			d.failf(at, "must be a list, such as [a, b]")
+		case isList && !wantsList:
+			d.failf(at, "must be text, not a list")
+		default:
+			facts[name] = given[name].value
+		}
+	}
+	return facts
+}
+
+func (d *document) oneOf(key, word string, words []string) bool {
+	return d.require(slices.Contains(words, word), key, "%q is not one of %v", word, words)
+}
