@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/identity"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 )
 
@@ -100,9 +99,7 @@ func TestListsHoldOnlyTheCallersTasks(t *testing.T) {
 		}
 		next := map[bool]string{true: fmt.Sprint("secret-", from+size)}[from+size < total]
 		_, _ = fmt.Fprintf(w, `{"tasks":[%s],"nextPageToken":%q,"totalSize":%d}`, strings.Join(tasks, ","), next, total)
-	}, testbed.Options{Config: func(c *config.Gateway) {
-		c.Apps["rival"] = &identity.App{ID: "rival", SigningKeys: c.Apps["demo-partner"].SigningKeys}
-	}})
+	}, testbed.Options{Config: func(c *config.Gateway) { addApp(c, "rival") }})
 	a := agent{gateway: g}
 	mine := []string{"3", "4", "5", "99", "100", "230", "249"}
 	for _, id := range mine {
