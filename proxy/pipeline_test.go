@@ -22,6 +22,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/plain"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/vouch"
 )
 
 func TestUpstreamGetsWhatWasSignedAndNoMore(t *testing.T) {
@@ -36,7 +37,7 @@ func TestUpstreamGetsWhatWasSignedAndNoMore(t *testing.T) {
 		"Content-Type": {"application/json"}, "X-Signed": {""}, "Traceparent": {"00-1-2-01"},
 		"Accept-Encoding": {"identity"}, "Content-Length": {fmt.Sprint(len(amount))},
 	}
-	got.Header.Del("Bank-Context") // the gateway's own
+	got.Header.Del(vouch.Header) // the gateway's own
 	if got.RequestURI != target || body != amount || "http://"+got.Host != g.Upstream.URL || !reflect.DeepEqual(got.Header, want) {
 		t.Errorf("the upstream got %s %s %v %s", got.Host, got.RequestURI, got.Header, body)
 	}
@@ -46,7 +47,7 @@ func TestOnlyListedOperationsPass(t *testing.T) {
 	g := start(t, func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprint(w, r.Method, " ", r.RequestURI) },
 		testbed.Options{Config: func(c *config.Gateway) {
 			moved := &url.URL{Scheme: "http", Host: c.Routes[0].Upstream.Host, Path: "/v2/"}
-			c.Routes = append(c.Routes, &call.Route{Path: "/http/old/", Protocol: plain.Protocol{Methods: []string{"PUT"}}, Upstream: moved})
+			c.Routes = append(c.Routes, &call.Route{Path: "/http/old/", Protocol: plain.Protocol{Methods: []string{"PUT"}}, Upstream: moved, Concurrency: 1})
 		}})
 	rpc := func(members string) string { return `{"jsonrpc":"2.0","id":12345678901234567890,` + members + `}` }
 	for _, c := range []struct {

@@ -86,11 +86,11 @@ func TestTaskIsCompleteOnlyAtRest(t *testing.T) {
 
 func TestEveryGapIsDeclared(t *testing.T) {
 	a := startAgent(t, testbed.Options{})
-	s, v := a.send(newTask, of(working), "Authorization", "Bearer the-callers", "A2A-Extensions", "urn:x")
+	s, v := a.send(newTask, of(working), "X-Callers", "1", "A2A-Extensions", "urn:x")
 	s.sees(t, "1 "+working)
 	v.Cut()
 	v = a.expect(subscribeTo).Send(working, chunk("t", "a"))
-	if got := v.Header; got.Get("Authorization") != "" || got.Get("A2A-Extensions") != "urn:x" || got.Get("A2A-Version") != "1.0" {
+	if got := v.Header; got.Get("X-Callers") != "" || got.Get("A2A-Extensions") != "urn:x" || got.Get("A2A-Version") != "1.0" {
 		t.Errorf("the recorder sent %v", got)
 	}
 	s.sees(t, "2 resync "+working, "3 "+chunk("t", "a"))

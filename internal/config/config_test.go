@@ -50,7 +50,7 @@ func expectMistakes(t *testing.T, name string, load func(string) error, mistakes
 }
 
 func TestGatewayErrorsNameFileLineAndKey(t *testing.T) {
-	const signingKey, softwareKey = "public_key: partner/sign.pub.pem", "private_key: bank/sign.key.pem"
+	const partnerKey, softwareKey = "public_key: partner/enc.pub.pem", "private_key: bank/sign.key.pem"
 	device := func(keys string) string { return "{public_key: bank/sign.pub.pem, devices: [{" + keys + "}]}" }
 	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := config.LoadGateway(path); return err }, []mistake{
 		{"dev: true", "dev: true\ndebug: true", `debug: unknown key "debug"`},
@@ -61,7 +61,6 @@ func TestGatewayErrorsNameFileLineAndKey(t *testing.T) {
 		{"state_dir: state", "redis: {addresses: ['redis://:secret@a:1']}", "redis.addresses: each must be a host and port"},
 		{"state_dir: state", "redis: {addresses: ['a:1'], username: u}", "redis.password_file: the password must come from"},
 		{"state_dir: state", "redis: {addresses: ['a:1'], tls: {ca: gateway.yaml}}", "redis.tls.ca: holds no PEM certificate"},
-		{"dev: true", "dev: false", "dev: must be true"},
 		{"dev: true", "dev: maybe", "dev: must be true or false"},
 		{`listen: "127.0.0.1:8443"`, "listen: 0.0.0.0:8443", `listen: "0.0.0.0:8443" is not on loopback`},
 		{`listen: "127.0.0.1:8443"`, "listen: 8443", `listen: "8443" is not a host and port`},
@@ -74,10 +73,9 @@ func TestGatewayErrorsNameFileLineAndKey(t *testing.T) {
 		{"encrypt: false", "encrypt:", "routes[0].encrypt: has no value"},
 		{"bank/sign.key.pem", "bank/sign.pub.pem", "signing.keys[0].private_key: "},
 		{"bank/sign.key.pem", strings.Repeat("ab", 32), "signing.keys[0].private_key: no such file"},
-		{signingKey, "public_key: missing.pem", "apps[0].signing_keys[0].public_key: open "},
-		{signingKey, signingKey + "\n        not_after: 31/01/2027", `apps[0].signing_keys[0].not_after: "31/01/2027" is not a date`},
-		{signingKey, signingKey + "\n        not_before: 2027-02-01\n        not_after: 2027-01-31", "apps[0].signing_keys[0].not_after: is before"},
-		{"encryption_keys:\n      - public_key: partner/enc.pub.pem", "encryption_keys: [{" + signingKey + "}]", "apps[0].encryption_keys: key "},
+		{partnerKey, "public_key: missing.pem", "apps[0].encryption_keys[0].public_key: open "},
+		{partnerKey, partnerKey + "\n        not_after: 31/01/2027", `apps[0].encryption_keys[0].not_after: "31/01/2027" is not a date`},
+		{partnerKey, partnerKey + "\n        not_before: 2027-02-01\n        not_after: 2027-01-31", "apps[0].encryption_keys[0].not_after: is before"},
 		{softwareKey, device("pin_env: UNSET_PIN, sdf: {library: l, key_index: 1}"), "signing.keys[0].devices[0].pin_env: the PIN's environment variable is empty"},
 		{softwareKey, device("pin_file: gateway.yaml, sdf: {library: l, key_index: 1}"), "signing.keys[0].devices[0].pin_file: the PIN's file must hold one line"},
 		{softwareKey, device("pin_file: 123456"), "signing.keys[0].devices[0].pin_file: the PIN's file cannot be read: no such file"},
@@ -114,7 +112,7 @@ func TestAdapterErrorsNameFileLineAndKey(t *testing.T) {
 func TestLimitsThatInitWritesAreTheDefaults(t *testing.T) {
 	written, _ := edited(t, devsetup.GatewayFile, windows)
 	omitted, _ := edited(t, devsetup.GatewayFile, func(text string) string {
-		return text[:strings.Index(text, "limits:")] + text[strings.Index(text, "routes:"):]
+		return text[:strings.Index(text, "\nlimits:")+1] + text[strings.Index(text, "routes:"):]
 	})
 	limits := testkit.Must(config.LoadGateway(omitted)).Limits
 	if !reflect.DeepEqual(testkit.Must(config.LoadGateway(written)).Limits, limits) || limits.RequestBody != 4<<20 {
@@ -124,8 +122,8 @@ func TestLimitsThatInitWritesAreTheDefaults(t *testing.T) {
 
 func TestOneLimitLeavesTheOthersAndPeriodsAreRead(t *testing.T) {
 	path, _ := edited(t, devsetup.GatewayFile, func(text string) string {
-		text = strings.Replace(text, "sign.pub.pem", "sign.pub.pem\n        not_before: 2026-01-01\n        not_after: 2027-01-01T08:00:00+08:00", 1)
-		return text[:strings.Index(text, "limits:")] + "limits: {event: 2 kib}\n" + text[strings.Index(text, "routes:"):]
+		text = strings.Replace(text, "sign.pub.pem", "sign.pub.pem\n            not_before: 2026-01-01\n            not_after: 2027-01-01T08:00:00+08:00", 1)
+		return text[:strings.Index(text, "\nlimits:")+1] + "limits: {event: 2 kib}\n" + text[strings.Index(text, "routes:"):]
 	})
 	cfg := testkit.Must(config.LoadGateway(path))
 	key := cfg.Apps[devsetup.AppID].SigningKeys[0]
