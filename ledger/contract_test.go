@@ -70,7 +70,7 @@ func TestEveryStoreKeepsTheContract(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			b := start(t)
-			for _, need := range []rules{nonceRules, logRules, leaseRules, recordRules} {
+			for _, need := range []rules{nonceRules, logRules, leaseRules, recordRules, quotaRules} {
 				for name, rule := range need {
 					b.wipe()
 					t.Run(name, func(t *testing.T) { rule(t, b) })
