@@ -15,7 +15,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/cmd/qifeng/internal/story"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	"github.com/qifeng-gateway/qifeng/internal/samplebank"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
@@ -79,7 +78,8 @@ func startDemo(ctx context.Context, servers *errgroup.Group, dir string, log *sl
 
 	gatewayCfg, gatewayErr := config.LoadGateway(filepath.Join(dir, devsetup.GatewayFile))
 	adapterCfg, adapterErr := config.LoadAdapter(filepath.Join(dir, devsetup.AdapterFile))
-	if err := errors.Join(gatewayErr, adapterErr); err != nil {
+	guardedBank, bankErr := story.Bank(bank.Addr().String(), filepath.Join(dir, devsetup.ContextKeyFile))
+	if err := errors.Join(gatewayErr, adapterErr, bankErr); err != nil {
 		return nil, err
 	}
 	stage := &story.Stage{Dir: dir, Bank: bankURL, Adapter: "http://" + options.AdapterListen, Partner: adapterConfig(adapterCfg, log)}
@@ -87,7 +87,7 @@ func startDemo(ctx context.Context, servers *errgroup.Group, dir string, log *sl
 	if err != nil {
 		return nil, err
 	}
-	servers.Go(func() error { return serveHTTP(ctx, bank, samplebank.Handler(bankURL)) })
+	servers.Go(func() error { return serveHTTP(ctx, bank, guardedBank) })
 	servers.Go(func() error { return serveHTTP(ctx, local, endpoint) })
 	stopGateway := startGateway(ctx, servers, gatewayCfg, gateway, log)
 	stage.RestartGateway = func() error {

@@ -9,16 +9,19 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/cmd/qifeng/internal/story"
+	"github.com/qifeng-gateway/qifeng/internal/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/samplebank"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 func TestOfficialClientsThroughInitServeAndAdapter(t *testing.T) {
-	s := initialise(t, samplebank.Handler("http://inside.invalid"))
+	bank := http.NewServeMux() // filled once init has made the key
+	s := initialise(t, bank)
+	bank.Handle("/", testkit.Must(story.Bank(strings.TrimPrefix(s.upstream, "http://"), s.path(devsetup.ContextKeyFile))))
 	s.edit("gateway.yaml", "routes:\n", "routes:\n  - {path: /http/statement, kind: http, methods: [GET], encrypt: true, upstream: "+s.upstream+"}\n")
 	gateway, adapter := s.serve(), s.serveAdapter()
-	stage := story.Stage{Dir: s.dir, Adapter: "http://" + s.adapter, Partner: adapterConfig(s.partner, new(testkit.Log).Logger())}
+	stage := story.Stage{Dir: s.dir, Bank: s.upstream, Adapter: "http://" + s.adapter, Partner: adapterConfig(s.partner, new(testkit.Log).Logger())}
 	stage.RestartGateway = func() error {
 		gateway.kill()
 		gateway = s.serve()

@@ -32,6 +32,7 @@ func (s *Stage) Play(ctx context.Context) error {
 		{"Someone on the path alters an event", s.alteredEvent},
 		{"Someone on the path cuts a stream short", s.cutStream},
 		{"Someone on the path replays a request", s.replayedRequest},
+		{"Someone inside the bank goes around the gateway", s.bypassedGateway},
 	} {
 		fmt.Printf("\n%d. %s\n", i+1, scene.title)
 		if err := scene.play(ctx); err != nil {
@@ -56,10 +57,14 @@ The gateway refuses what is not signed:
 
   curl -i %[2]s/http/rates
 
+The bank refuses what did not come through the gateway:
+
+  curl -i %[6]s/http/rates
+
 Check the saved stream of scene 4:
 
   qifeng verify --key %[3]s --decrypt-key %[4]s %[5]s
-`, s.Adapter, s.Partner.Gateway, s.path("bank/sign.pub.pem"), s.path("partner/enc.key.pem"), s.path(savedStream))
+`, s.Adapter, s.Partner.Gateway, s.path("bank/sign.pub.pem"), s.path("partner/enc.key.pem"), s.path(savedStream), s.Bank)
 }
 
 const savedStream = "statement.sse"
