@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/identity"
@@ -61,6 +62,7 @@ func Targets(c *identity.Caller, tool string) []Target {
 	return slices.DeleteFunc([]Target{
 		{App, c.App, c.App}, {Key, c.Key, c.App}, {Subject, c.Subject, c.App}, {Subject, c.Actor, c.App},
 		{Token, c.TokenID, c.App}, {Token, c.TokenDigest, c.App}, {Tool, tool, c.App},
+		{Token, strings.ToUpper(c.TokenDigest), c.App}, // as some tools print a hash
 	}, func(t Target) bool { return t.ID == "" })
 }
 
