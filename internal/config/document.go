@@ -64,6 +64,10 @@ func (d *document) index(key string, node ast.Node) {
 	switch node := node.(type) {
 	case *ast.NullNode:
 		d.failf(key, "has no value; give it one, or leave it out")
+	case *ast.IntegerNode:
+		if text := node.Token.Value; len(text) > 1 && text[0] == '0' && strings.Trim(text, "0123456789") == "" {
+			node.Value = text // or the account 0010 would be read as octal, and become 8
+		}
 	case *ast.AnchorNode:
 		d.index(key, node.Value)
 	case *ast.MappingNode:
