@@ -100,6 +100,7 @@ func TestKeysInAFile(t *testing.T) {
 	key := curveKey(elliptic.P256())
 	for _, c := range []struct{ why, text string }{
 		{"a JWKS is expected", "-----BEGIN PUBLIC KEY-----"},
+		{"not JSON at byte", `{"keys": [],}`},
 		{"a JWKS is expected", asJSON(jose.JSONWebKey{Key: key.Public()})},
 		{"private or secret key", keySet(jose.JSONWebKey{Key: key})},
 		{"private or secret key", keySet(jose.JSONWebKey{Key: []byte("shared")})},

@@ -3,6 +3,7 @@ package oauth
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
@@ -20,7 +21,7 @@ type keySet struct {
 
 var (
 	errUnknownKey = invalidToken("the token is not signed with a key of its issuer")
-	errNoKeys     = errors.New("the JWKS holds no signing key that is " + soundKeys)
+	errNoKeys     = errors.New("the JWKS holds no signing key that is well-formed and " + soundKeys)
 )
 
 // open returns the claims of a token that one of the keys signed.
@@ -46,7 +47,10 @@ func parseKeys(text []byte) ([]jose.JSONWebKey, error) {
 	var set struct {
 		Keys []json.RawMessage `json:"keys"`
 	}
-	if json.Unmarshal(text, &set) != nil || set.Keys == nil {
+	err := json.Unmarshal(text, &set)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, fmt.Errorf("a JWKS is expected, and this is not JSON at byte %d", syntax.Offset)
+	} else if err != nil || set.Keys == nil {
 		return nil, errors.New(`a JWKS is expected: a JSON object with a list of "keys"`)
 	}
 	var keys []jose.JSONWebKey
