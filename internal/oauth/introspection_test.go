@@ -106,7 +106,9 @@ func TestAnOddAnswerIsAFailureThatQuotesNothing(t *testing.T) {
 
 func TestNoRedirectIsFollowed(t *testing.T) {
 	eachWay(t, func(w *world) {
-		w.serve(func(rw http.ResponseWriter, r *http.Request) { http.Redirect(rw, r, "/moved", http.StatusTemporaryRedirect) })
+		w.serve(func(rw http.ResponseWriter, r *http.Request) {
+			http.Redirect(rw, r, "/moved", http.StatusTemporaryRedirect)
+		})
 		if w.cannotTell(w.request(w.mint(nil)), "status 307"); w.asked.Load() != 1 {
 			w.Errorf("the issuer was asked %d times", w.asked.Load())
 		}
