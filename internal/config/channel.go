@@ -129,7 +129,7 @@ func (d *document) pins(key string, entries []pinEntry) (pins channel.Pins) {
 }
 
 // An attribute is one that OpenSSL and Go print alike. Any other would never match.
-const attribute = `(CN|OU|O|L|ST|C|SERIALNUMBER)=(\\[^[:xdigit:]]|[^\\,])+`
+const attribute = `(CN|OU|O|L|ST|C)=(\\[^[:xdigit:]]|[^\\,])+`
 
 var subjectForm = regexp.MustCompile(`^` + attribute + `(,` + attribute + `)*$`)
 

@@ -83,6 +83,8 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 		}
 		for _, name := range entry.ResponseHeaders {
 			d.require(envelope.Sealable(strings.ToLower(name)), key+".response_headers", "%q may not be sealed", name)
+			d.require(!strings.EqualFold(name, "www-authenticate"), key+".response_headers",
+				"an upstream's challenge may not pass: adapters take one for the gateway's, and send the request again")
 			route.ResponseHeaders = append(route.ResponseHeaders, strings.ToLower(name))
 		}
 		d.require(!entry.KnownContextsOnly || entry.Kind == "a2a", key+".known_contexts_only", "is only for a2a routes")

@@ -1,0 +1,124 @@
+package config_test
+
+import (
+	"crypto/sha256"
+	"encoding/pem"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/channel"
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/devca"
+	"github.com/qifeng-gateway/qifeng/internal/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
+)
+
+// certified puts certificates and secrets beside a config, and returns the one in agent.pem.
+func certified(t *testing.T, path string) (testbed.Folder, *devca.Identity) {
+	f, ca, sm2CA := testbed.Folder{T: t, Dir: filepath.Dir(path)}, devca.New("ca"), devca.NewSM2("sm2")
+	agent := ca.Client("agent")
+	f.Keep(map[string]*devca.Identity{"ca": &ca.Identity, "sm2": &sm2CA.Identity, "agent": agent, "server": ca.Server("localhost")})
+	f.Write("both.pem", windows(string(ca.PEM()))+windows(string(sm2CA.PEM())))
+	f.Write("ca.crl", windows(string(ca.CRL(time.Now().Add(time.Hour)))))
+	list, _ := pem.Decode(sm2CA.CRL(time.Now().Add(time.Hour)))
+	f.Write("sm2.crl", string(list.Bytes))
+	f.Write("long", windows(strings.Repeat("s", 32)))
+	f.Write("short", "s\n")
+	return f, agent
+}
+
+// adding is a mistake in lines that follow "dev: true".
+func adding(lines, want string) mistake { return mistake{"dev: true", "dev: true\n" + lines, want} }
+
+const listenerTLS = "tls: {certificate: server.pem, private_key: server.key.pem}"
+
+func TestChannelMistakes(t *testing.T) {
+	clients := func(keys string) string { return "channel: {" + listenerTLS + ", clients: {" + keys + "}}" }
+	pins := func(list, want string) mistake {
+		return mistake{"id: demo-partner", "id: demo-partner\n    certificates: [" + list + "]", "apps[0].certificates" + want}
+	}
+	expectMistakes(t, devsetup.GatewayFile, func(path string) error { certified(t, path); _, err := config.LoadGateway(path); return err }, []mistake{
+		adding("channel: {tls: {certificate: sm2.pem, private_key: sm2.key.pem}}", "channel.tls.certificate: is an SM2 certificate"),
+		adding("channel: {tls: {certificate: server.pem, private_key: agent.key.pem}}", "channel.tls.certificate: tls: private key does not match"),
+		adding("channel: {clients: {ca: ca.pem, without_crl: true}}", "channel.clients: needs channel.tls or channel.terminator"),
+		adding(clients("ca: ca.pem"), "channel.clients.crls: needs a file from each CA"),
+		adding(clients("ca: both.pem, crls: [ca.crl]"), `channel.clients.crls: no file holds a CRL of "CN=sm2"`),
+		adding(clients("ca: agent.pem, without_crl: true"), `channel.clients.ca: "CN=agent" is not a CA's`),
+		adding("channel: {terminator: {address_header: X-Peer}}", "channel.terminator: must authenticate itself"),
+		adding("channel: {terminator: {secret_file: short}}", "channel.terminator: its secret must have at least 32"),
+		adding("channel: {terminator: {certificates: [agent.pem]}}", "channel.terminator.certificates: can only be shown over channel.tls"),
+		adding("channel: {terminator: {secret_file: long, address_header: Host}}", "channel.terminator.address_header: is not a header"),
+		pins("{file: agent.pem}", ": needs channel.clients"),
+		pins("{sha256: abcd}", "[0].sha256: must be 64 hex digits"),
+		pins("{subject: /C=CN/CN=agent}", "[0].subject: must be in the form"),
+		pins(`{subject: "C = CN, CN = agent"}`, "[0].subject: must be in the form"),
+		pins("{subject: CN=agent, file: agent.pem}", "[0]: may have only one"),
+		{"kind: mcp", "kind: mcp\n    response_headers: [WWW-Authenticate]", "routes[0].response_headers: an upstream's challenge may not pass"},
+	})
+}
+
+func TestCertificatesAsPeopleNameThem(t *testing.T) {
+	path, _ := edited(t, devsetup.GatewayFile, func(text string) string {
+		return "channel: {" + listenerTLS + ", clients: {ca: both.pem, crls: [ca.crl, sm2.crl]}}\n" + text
+	})
+	f, agent := certified(t, path)
+	if _, err := config.LoadGateway(path); err == nil || !strings.Contains(err.Error(), "to tie a client certificate to this app") {
+		t.Errorf("with no certificate for the app: got %v", err)
+	}
+	f.Write("agent.cer", string(agent.Certificate.Raw))
+	fingerprint := strings.ReplaceAll(fmt.Sprintf("% X", sha256.Sum256(agent.Certificate.Raw)), " ", ":")
+	f.Edit(devsetup.GatewayFile, "id: demo-partner", `id: demo-partner
+    certificates: [{file: agent.cer}, {sha256: "`+fingerprint+`"}, {subject: CN=agent}, {subject_of: agent.pem}]`)
+	cfg := testkit.Must(config.LoadGateway(path))
+	peer, pins := testkit.Must(cfg.Channel.Peer(channel.Arrival{Certificate: agent.Certificate.Raw})), cfg.Partners[devsetup.AppID].Certificates
+	for i := range 4 {
+		if !pins[i : i+1].Match(peer) {
+			t.Errorf("%+v does not match", pins[i])
+		}
+	}
+
+	f.Edit(devsetup.GatewayFile, "\napps:", "\napps:\n  - {id: rival, certificates: [{file: agent.pem}]}")
+	if _, err := config.LoadGateway(path); err == nil || !strings.Contains(err.Error(), "a certificate has one app") {
+		t.Errorf("in two apps: got %v", err)
+	}
+}
+
+func TestAdapterMistakesInCallersTokensAndTLS(t *testing.T) {
+	const gateway = `gateway: "http://127.0.0.1:8443"`
+	caller := func(keys, want string) mistake { return adding("callers: [{name: a, "+keys+"}]", "callers"+want) }
+	oauth := func(keys, want string) mistake {
+		return adding("oauth: {token_endpoint: 'https://issuer.example', client_id: c, "+keys+"}", "oauth"+want)
+	}
+	load := func(path string) error { certified(t, path); _, err := config.LoadAdapter(path); return err }
+	expectMistakes(t, devsetup.AdapterFile, load, []mistake{
+		adding("callers: []", "callers: needs at least one"),
+		caller("operations: ['*']", "[0]: needs exactly one of"),
+		caller("token_file: short, operations: ['*']", "[0].token_file: must hold at least 24"),
+		caller("token_file: long", "[0].operations: needs at least one"),
+		caller("token_file: long, operations: [tools/list]", `[0].operations[0]: "tools/list" is not a route's path`),
+		caller("token_file: long, operations: [/a2a GetTask]", `[0].operations[0]: "/a2a" matches no path`),
+		caller("token_file: long}, {name: b, token_file: long", `[1].token_file: holds the token of "a"`),
+		caller("uid: 1000", "[0]: a uid or user is known only with listen: unix:PATH"),
+		adding("tunnel: 192.0.2.7:9443", `tunnel: "192.0.2.7:9443" is not on loopback`),
+		adding("tls: {ca: ca.pem}", "tls: needs an https gateway"),
+		{gateway, "gateway: https://bank.example\ntls: {ca: sm2.pem}", "tls.ca: is an SM2 certificate"},
+		adding("oauth: {token_endpoint: 'http://issuer.example'}", "oauth.token_endpoint: must be https"),
+		oauth("grants: [password]", `.grants: "password" is not`),
+		oauth("grants: [token_exchange]", ": needs client_secret_file"),
+		oauth("binding: certificate, tls: {certificate: agent.pem, private_key: agent.key.pem}", ".binding: needs one certificate in both"),
+		oauth("binding: none", ".binding: must be dpop or certificate"),
+		oauth("dpop_key: sm2.key.pem", ".dpop_key: holds no unencrypted P-256"),
+	})
+
+	path, _ := edited(t, devsetup.AdapterFile, func(text string) string { return strings.Replace(text, "dev: true", "", 1) })
+	err := load(path)
+	for _, shortcut := range []string{"callers: needs at least one", "gateway: must be https", "only dev: true allows a software key"} {
+		if err == nil || !strings.Contains(err.Error(), shortcut) {
+			t.Errorf("outside development: got %v, want %s", err, shortcut)
+		}
+	}
+}
