@@ -94,7 +94,7 @@ func answering(contentType string, pieces ...string) http.HandlerFunc {
 func TestOnlySignedHeadersGoOutAndOnlySealedOnesComeBack(t *testing.T) {
 	p := start(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Etag", "sealed")
-		_ = r.Header.Write(w)
+		_ = r.Header.WriteSubset(w, map[string]bool{"Qifeng-Context": true}) // the gateway's own
 	}, testbed.Options{}, func(c *adapter.Config) { c.SignHeaders = []string{"X-Chosen"} },
 		meddling(func(response *http.Response, body string) string {
 			response.Header.Set("Etag", "forged")
