@@ -34,7 +34,7 @@ const hostile = "secret \x1b[2J\r\n\u009b\u202e\x7f 骑缝"
 
 // books are a set-up's store, open as a gateway has it.
 type books struct {
-	t *testing.T
+	t testing.TB
 	ledger.Store
 	book   *history.Book
 	owners *owners.Table
@@ -52,7 +52,7 @@ func (s *setup) withBooks(use func(*books)) {
 	})
 }
 
-func succeed(t *testing.T, err error) {
+func succeed(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,7 +18,9 @@ import (
 // The test binary doubles as the command, so that processes run under -race too.
 func TestMain(m *testing.M) {
 	const asCommand = "QIFENG_TEST_AS_COMMAND"
-	if os.Getenv(asCommand) != "" {
+	if os.Getenv(asCommand) != "" && slices.Index(os.Args, withoutPolicy) == 1 {
+		serveWithoutPolicy(os.Args[2])
+	} else if os.Getenv(asCommand) != "" {
 		main()
 	}
 	_ = os.Setenv(asCommand, "1")
@@ -30,7 +33,7 @@ type process struct {
 	stdout, stderr testkit.Log
 }
 
-func launch(t *testing.T, args ...string) *process {
+func launch(t testing.TB, args ...string) *process {
 	p := &process{Cmd: exec.Command(testkit.Must(os.Executable()), args...)}
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
 	if err := p.Start(); err != nil {
@@ -50,7 +53,7 @@ func (p *process) kill() {
 }
 
 // expectExit waits, and requires an exit code and a text on standard error.
-func (p *process) expectExit(t *testing.T, code int, says string) *process {
+func (p *process) expectExit(t testing.TB, code int, says string) *process {
 	t.Helper()
 	if _ = p.Wait(); p.ProcessState.ExitCode() != code || !strings.Contains(p.stderr.String(), says) {
 		t.Fatalf("%v: %s, want exit %d and %q\n%s", p.Args[1:], p.ProcessState, code, says, &p.stderr)
@@ -60,13 +63,13 @@ func (p *process) expectExit(t *testing.T, code int, says string) *process {
 
 // A setup is what init wrote, in front of a running upstream.
 type setup struct {
-	t                *testing.T
+	t                testing.TB
 	dir, upstream    string
 	gateway, adapter string
 	partner          *config.Adapter
 }
 
-func initialise(t *testing.T, upstream http.Handler, flags ...string) *setup {
+func initialise(t testing.TB, upstream http.Handler, flags ...string) *setup {
 	server := httptest.NewServer(upstream)
 	t.Cleanup(server.Close)
 	s := &setup{t: t, dir: filepath.Join(t.TempDir(), "set up"), upstream: server.URL, gateway: testkit.FreeAddress(), adapter: testkit.FreeAddress()}

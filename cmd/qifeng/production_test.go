@@ -1,0 +1,59 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/devca"
+	"github.com/qifeng-gateway/qifeng/internal/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
+)
+
+// supplyDevice puts a simulated device in place of a config's example.
+func (s *setup) supplyDevice(config, stem string) {
+	devices := s.simulate(s.t.TempDir(), stem+".key.pem").devices()
+	example := regexp.MustCompile(`(?m)^ +- pin_file.*\n.*\n`).FindString(string(testkit.Must(os.ReadFile(s.path(config)))))
+	s.edit(config, example, devices)
+}
+
+func TestProductionSetUpRunsOnceItIsSupplied(t *testing.T) {
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":1,"result":{"tools":[]}}`)
+	}))
+	defer upstream.Close()
+	s := &setup{t: t, dir: t.TempDir(), gateway: testkit.FreeAddress(), adapter: testkit.FreeAddress()}
+	launch(t, "init", s.dir, "--production", "--authority", s.gateway, "--listen", s.gateway, "--adapter-listen", s.adapter, "--upstream", upstream.URL).expectExit(t, 0, "")
+	absent(t, s.path("*/*.pem"))
+	launch(t, "serve", "-c", s.path("gateway.yaml")).expectExit(t, 1, "bank/tls.pem")
+
+	ca, token := devca.New("bank"), strings.Repeat("ab", 32)
+	succeed(t, errors.Join(keyfile.Generate(s.path("bank/sign")), keyfile.Generate(s.path("partner/sign")), keyfile.Generate(s.path("partner/enc")),
+		ca.Server("127.0.0.1").Write(s.path("bank/tls")), ca.Client("partner").Write(s.path("partner/tls"))))
+	s.write("bank/tls-ca.pem", string(ca.PEM()))
+	s.write("bank/clients-ca.pem", string(ca.PEM()))
+	s.write("bank/clients.crl", string(ca.CRL(time.Now().Add(time.Hour))))
+	s.write("partner/first-agent.token", token+"\n")
+	s.supplyDevice("gateway.yaml", "bank/sign")
+	s.supplyDevice("adapter.yaml", "partner/sign")
+	s.serve("--first-start")
+	s.serveAdapter()
+
+	for _, c := range []struct {
+		token, method string
+		want          int
+	}{{token, "tools/list", 200}, {"", "tools/list", 401}, {token, "prompts/list", 403}} {
+		request := testkit.Must(http.NewRequest("POST", "http://"+s.adapter+"/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"`+c.method+`"}`)))
+		request.Header.Set("Authorization", "Bearer "+c.token)
+		if response := testkit.Must(http.DefaultClient.Do(request)); response.StatusCode != c.want {
+			t.Errorf("%s: got %s %s", c.method, response.Status, testkit.Must(io.ReadAll(response.Body)))
+		}
+	}
+}
