@@ -59,7 +59,7 @@ func (s *setup) revoke(code int, says string, args ...string) string {
 // serveTwoOnRedis returns the addresses of two gateways for one authority.
 func (s *setup) serveTwoOnRedis() [2]string {
 	second := testkit.FreeAddress()
-	s.edit("gateway.yaml", "state_dir: state", "redis: {addresses: ["+testkit.StartRedis(s.t, testkit.Durable).Address+"]}")
+	s.edit("gateway.yaml", "state_dir: state", "redis: {addresses: ['"+testkit.StartRedis(s.t, testkit.Durable).Address+"']}")
 	s.serve("--first-start")
 	s.edit("gateway.yaml", `listen: "`+s.gateway, `listen: "`+second)
 	s.serve()
