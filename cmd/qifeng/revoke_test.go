@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/keyfile"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
@@ -72,7 +73,7 @@ func TestRevocationReachesEveryGatewayAndCancelsEachTaskOnce(t *testing.T) {
 	gateways := s.serveTwoOnRedis()
 	streams := []func() envelope.Reason{s.openTask(gateways[0]), s.openTask(gateways[1])}
 
-	s.revoke(0, "", "--key", strings.ToUpper(s.partner.SigningKey.Public.ID().String()))
+	s.revoke(0, "", "--key", strings.ToUpper(testkit.Must(keyfile.Public(s.path("partner/sign.pub.pem"))).ID().String()))
 	for i, awaitEnd := range streams {
 		if reason := awaitEnd(); reason != envelope.ReasonDenied {
 			t.Errorf("the stream ended: %s", reason)
