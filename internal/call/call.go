@@ -17,6 +17,7 @@ type Call struct {
 	Caller    identity.Caller // once identified
 	Route     *Route          // nil if none matched
 	Operation Operation
+	Listing   Listing // once classified
 }
 
 // Decode finds a request's route and operation. With a Fault it still returns

@@ -35,6 +35,11 @@ type Operation struct {
 	Context string
 	// Accounts are those that it names, where its route says to look.
 	Accounts []string
+	// Customers and Amounts are bound like them.
+	Customers, Amounts []string
+	// Arguments are an MCP tool's, raw. TakesTasks says that the client opted in to a task for an answer.
+	Arguments  []byte
+	TakesTasks bool
 	// Subscribes has the MCP resources that it asks for news of.
 	Subscribes []string
 	// Acts says that it may change something, so an Idempotency-Key applies.
