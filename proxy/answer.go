@@ -32,6 +32,8 @@ func (x *exchange) seal(answer *relay.Answer) *call.Fault {
 func (x *exchange) sealFault(fault *call.Fault) {
 	log := x.logger().With("status", fault.Status, "code", fault.Code, "detail", fault.Message)
 	switch {
+	case fault.Alert:
+		log.Error("answered with an error", "alert", true, "error", fault.Cause)
 	case x.ctx.Err() != nil:
 		log.Info("the client left before its answer")
 	case fault.Code == call.CodeDenied:

@@ -17,6 +17,8 @@ type Fault struct {
 	Headers map[string]string
 	// Cause is for the log alone.
 	Cause error
+	// Alert says that the bank's security staff should look at it.
+	Alert bool
 }
 
 func (f *Fault) Error() string { return f.Message }
