@@ -188,7 +188,7 @@ func TestStrangersCannotUseUpAnAppsRate(t *testing.T) {
 }
 
 func TestOpenStreamsAreLimited(t *testing.T) {
-	aloneAndInPairs(t, "streams: 3", "streams: 2", func(t *testing.T, one, other rationed) {
+	aloneAndInPairs(t, "streams: 3", "streams: 2", func(_ *testing.T, one, other rationed) {
 		first := one.holdStream("ann")
 		other.holdStream("ann")
 		for _, request := range of(getEndless, streamSend) {

@@ -298,7 +298,7 @@ func TestOneCallerCannotOpenTheBreaker(t *testing.T) {
 
 func TestBreakerSparesAFailingServerAndRecovers(t *testing.T) {
 	var healthy atomic.Bool
-	failing := func(w http.ResponseWriter, r *http.Request) {
+	failing := func(w http.ResponseWriter, _ *http.Request) {
 		if !healthy.Load() {
 			w.WriteHeader(503)
 		}

@@ -29,7 +29,7 @@ func TestBreakerStates(t *testing.T) {
 		time.Sleep(time.Second - 1)
 		expect("open")
 
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		expect("probe")
 		expect("open")
 		b.record(true, failed)
