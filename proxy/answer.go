@@ -47,7 +47,9 @@ func (x *exchange) sealFault(fault *call.Fault) {
 	if x.call.Route != nil {
 		protocol = x.call.Route.Protocol
 	}
-	body := protocol.ErrorBody(x.call.Operation, fault)
+	named := *fault
+	named.RequestID = x.digest.String()
+	body := protocol.ErrorBody(x.call.Operation, &named)
 	if x.call.Method == http.MethodHead { // the seal covers what travels
 		body = nil
 	}

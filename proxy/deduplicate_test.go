@@ -77,7 +77,7 @@ func TestKeyStaysFreeIfNothingHappened(t *testing.T) {
 func TestRetriedToolCallAnswersItsOwnID(t *testing.T) {
 	a := startAgent(t, testbed.Options{})
 	s := later(func() stream {
-		return a.stream("POST /mcp", rpc(1, "tools/call", `{"name":"x","_meta":{"a":1}}`), keyed...)
+		return a.stream("POST /mcp", strings.Replace(rpc(1, "tools/call", `{"name":"x"}`), `"_meta":{`, `"_meta":{"a":1,`, 1), keyed...)
 	})
 	a.expect("POST /mcp").Send(`{"method":"notifications/progress"}`, `{"id":1,"result":{"id":1}}`)
 	s().sees(t, `0 {"method":"notifications/progress"}`, `0 {"id":1,"result":{"id":1}}`, "complete")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"regexp"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -91,6 +92,11 @@ func (s stream) rest() (native, ending string) {
 		}
 		events = event.AppendNative(events)
 	}
+}
+
+// withoutID drops the request's digest from a refusal, so that two can be compared.
+func withoutID(refusal string) string {
+	return regexp.MustCompile(`[0-9a-f]{64}`).ReplaceAllString(refusal, "")
 }
 
 func echo(w http.ResponseWriter, r *http.Request) {

@@ -27,7 +27,7 @@ func TestAnothersTaskLooksUnknown(t *testing.T) {
 		ask := func(id string) string {
 			return a.rival().whole(strings.Replace(c[0], "ID", id, 1), strings.Replace(c[1], "ID", id, 1), "Last-Event-ID", cursor)
 		}
-		if theirs, unknown := ask("t"), ask("u"); theirs != unknown || !strings.HasPrefix(theirs, "404") || !strings.Contains(theirs, "TASK_NOT_FOUND") {
+		if theirs, unknown := ask("t"), ask("u"); withoutID(theirs) != withoutID(unknown) || !strings.HasPrefix(theirs, "404") || !strings.Contains(theirs, "TASK_NOT_FOUND") {
 			t.Errorf("%s: another's got %s, and an unknown one %s", c, theirs, unknown)
 		}
 	}
@@ -61,7 +61,7 @@ func TestContextThatACallerMakesUp(t *testing.T) {
 }
 
 func rpc(id int, method, params string) string {
-	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":%q,"params":%s}`, id, method, params)
+	return testbed.MCP(id, method, params)
 }
 
 func TestMCPTasksHaveOwners(t *testing.T) {

@@ -39,11 +39,15 @@ func (Protocol) ErrorBody(_ call.Operation, f *call.Fault) []byte {
 	if own, defined := ownErrors[f.Code]; defined {
 		status, domain, reason = own.status, "a2a-protocol.org", own.reason
 	}
+	info := call.Object{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "domain": domain, "reason": reason}
+	if f.RequestID != "" {
+		info["metadata"] = call.Object{"requestId": f.RequestID}
+	}
 	return call.Object{"error": call.Object{
 		"code":    f.Status,
 		"status":  status,
 		"message": f.Message,
-		"details": []call.Object{{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "domain": domain, "reason": reason}},
+		"details": []call.Object{info},
 	}}.JSON()
 }
 

@@ -15,6 +15,10 @@ type Fault struct {
 	Message string
 	// Headers are sealed with it.
 	Headers map[string]string
+	// Data is what the protocol's own error says besides.
+	Data Object
+	// RequestID finds the log line. It is set on a copy, as the fault is sent.
+	RequestID string
 	// Cause is for the log alone.
 	Cause error
 	// Alert says that the bank's security staff should look at it.

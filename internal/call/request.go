@@ -1,11 +1,13 @@
 package call
 
 import (
-	"encoding/json"
+	"bytes"
+	"errors"
 	"mime"
 	"net/http"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
 
 // A Request is what a Protocol decodes.
@@ -24,8 +26,21 @@ func (r Request) CheckJSON() *Fault {
 	if _, coded := r.Header["content-encoding"]; coded || !isJSONType(r.Header["content-type"]) {
 		return Faultf(http.StatusUnsupportedMediaType, "bad_content_type", "the body must be declared as JSON in UTF-8, without a content coding")
 	}
-	if !utf8.Valid(r.Body) || !json.Valid(r.Body) {
-		return Faultf(http.StatusBadRequest, CodeBadJSON, "the body is not one JSON value in UTF-8")
+	if err := jsonscan.Check(r.Body); errors.Is(err, jsonscan.ErrSyntax) {
+		return Faultf(http.StatusBadRequest, CodeBadJSON, "the body is %v", err)
+	} else if err != nil {
+		return BadRequest("the body is %v", err)
+	}
+	return nil
+}
+
+// CheckMessage is CheckJSON for a protocol's message, which is one object.
+func (r Request) CheckMessage() *Fault {
+	if fault := r.CheckJSON(); fault != nil {
+		return fault
+	}
+	if bytes.TrimSpace(r.Body)[0] != '{' {
+		return BadRequest("the body must be one JSON object: batches are not served")
 	}
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
@@ -46,7 +45,7 @@ func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
 	if r.Method != http.MethodPost {
 		return op, call.Faultf(http.StatusMethodNotAllowed, "method_not_allowed", "MCP takes only POST")
 	}
-	if fault := r.CheckJSON(); fault != nil {
+	if fault := r.CheckMessage(); fault != nil {
 		return op, fault
 	}
 	members, err := jsonscan.Pick(r.Body, "jsonrpc", "id", "method", "params")
@@ -66,12 +65,13 @@ func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
 		return op, call.Faultf(http.StatusNotFound, call.CodeUnknownOperation, "this method is not served")
 	}
 	op.Name = string(method)
+	op.TakesTasks = jsonscan.Get(params, "_meta", "io.modelcontextprotocol/clientCapabilities", "extensions", tasksExtension) != nil
 	if resourceParam != "" {
 		op.Resource, err = jsonscan.PickText(params, resourceParam)
 	}
 	switch {
 	case op.Name == CallTool:
-		op.Tool = op.Resource
+		op.Tool, op.Arguments = op.Resource, jsonscan.Get(params, "arguments")
 	case resourceParam == "taskId":
 		op.Tasks, op.Cancels = []string{op.Resource}, op.Name == "tasks/cancel"
 	case op.Name == "subscriptions/listen":
@@ -97,30 +97,4 @@ func listenedTo(params []byte, list string) (ids []string, err error) {
 		err = errors.New(list + " must be a list of strings")
 	}
 	return ids, err
-}
-
-// ErrorBody implements call.Protocol.
-func (Protocol) ErrorBody(op call.Operation, f *call.Fault) []byte {
-	code := -31000 // ours: outside the range that JSON-RPC and MCP reserve
-	switch f.Code {
-	case call.CodeBadJSON:
-		code = -32700
-	case call.CodeBadRequest:
-		code = -32600
-	case call.CodeUnknownOperation:
-		code = -32601
-	case call.CodeUnknownTask:
-		code = -32602
-	}
-	return call.Object{
-		"jsonrpc": "2.0",
-		"id":      json.RawMessage(op.RPCID),
-		"error":   call.Object{"code": code, "message": f.Message, "data": call.Object{"code": f.Code}},
-	}.JSON()
-}
-
-// ErrorEvent implements call.Protocol. Without a response, some clients would
-// wait for their timeout.
-func (p Protocol) ErrorEvent(op call.Operation, f *call.Fault) (sse.Event, bool) {
-	return sse.Event{Data: p.ErrorBody(op, f)}, true
 }

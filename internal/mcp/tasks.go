@@ -10,6 +10,8 @@ const (
 	tasksExtension = "io.modelcontextprotocol/tasks"
 )
 
+var takesTasks = call.Object{"extensions": call.Object{tasksExtension: call.Object{}}}
+
 // TaskUnknown is the TaskStatus of one that the server does not know.
 const TaskUnknown = "unknown"
 
@@ -21,7 +23,7 @@ func TaskRequest(method, id string) (header map[string]string, body []byte) {
 	}
 	return header, call.Object{"jsonrpc": "2.0", "id": 1, "method": method, "params": call.Object{"taskId": id, "_meta": call.Object{
 		"io.modelcontextprotocol/protocolVersion":    revision,
-		"io.modelcontextprotocol/clientCapabilities": call.Object{"extensions": call.Object{tasksExtension: call.Object{}}},
+		"io.modelcontextprotocol/clientCapabilities": takesTasks,
 	}}}.JSON()
 }
 

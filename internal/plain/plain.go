@@ -26,7 +26,11 @@ func (p Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
 
 // ErrorBody implements call.Protocol.
 func (Protocol) ErrorBody(_ call.Operation, f *call.Fault) []byte {
-	return call.Object{"error": f.Code, "message": f.Message}.JSON()
+	body := call.Object{"error": f.Code, "message": f.Message}
+	if f.RequestID != "" {
+		body["request_id"] = f.RequestID
+	}
+	return body.JSON()
 }
 
 // ErrorEvent implements call.Protocol. Any event could be taken for data, so

@@ -22,9 +22,10 @@ type Request struct {
 }
 
 // Sign signs a request for the partner's gateway. Every header given, as a name
-// and a value, is covered.
+// and a value, is covered. An MCP request gets its MCPHeaders, unless they are given.
 func Sign(partner *config.Adapter, method, target, body string, headers ...string) *Request {
 	header, listed := http.Header{"Host": {strings.TrimPrefix(partner.Gateway, "http://")}}, []string{}
+	headers = append(MCPHeaders(body), headers...)
 	for i := 0; i < len(headers); i += 2 {
 		header.Set(headers[i], headers[i+1])
 		if name := strings.ToLower(headers[i]); envelope.Listable(name) {

@@ -1,12 +1,14 @@
 package adapter_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -53,6 +55,9 @@ func (p *partner) fetch(method, target, body string, headers ...string) (*http.R
 	request := testkit.Must(http.NewRequest(method, p.url+target, strings.NewReader(body)))
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Add(headers[i], headers[i+1])
+	}
+	for pair := range slices.Chunk(testbed.MCPHeaders(body), 2) {
+		request.Header.Set(pair[0], cmp.Or(request.Header.Get(pair[0]), pair[1]))
 	}
 	request.Host = request.Header.Get("Host")
 	response := testkit.Must(http.DefaultTransport.RoundTrip(request))

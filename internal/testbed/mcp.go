@@ -1,0 +1,38 @@
+package testbed
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
+)
+
+// MCPMeta is what every MCP request holds in params. It opts in to tasks.
+const MCPMeta = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28",` +
+	`"io.modelcontextprotocol/clientCapabilities":{"extensions":{"io.modelcontextprotocol/tasks":{}}}}`
+
+// MCP returns the body of a request of 2026-07-28. Its params are a JSON object without _meta.
+func MCP(id any, method, params string) string {
+	members := strings.TrimSpace(params[1 : len(params)-1])
+	if members != "" {
+		members += ","
+	}
+	encodedID, _ := json.Marshal(id)
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"method":%q,"params":{%s%s}}`, encodedID, method, members, MCPMeta)
+}
+
+// MCPHeaders returns the headers, as names and values, that mirror a body which
+// states an MCP version. For any other body it returns none.
+func MCPHeaders(body string) (headers []string) {
+	text := func(path ...string) string { return string(jsonscan.Text(jsonscan.Get([]byte(body), path...))) }
+	version := text("params", "_meta", "io.modelcontextprotocol/protocolVersion")
+	if version == "" {
+		return nil
+	}
+	headers = []string{"Mcp-Protocol-Version", version, "Mcp-Method", text("method")}
+	if name := text("params", "name") + text("params", "uri") + text("params", "taskId"); name != "" {
+		headers = append(headers, "Mcp-Name", name)
+	}
+	return headers
+}
