@@ -10,6 +10,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/channel"
@@ -37,6 +38,7 @@ type exchange struct {
 	recipient *envelope.PublicKey // nil for plaintext
 	withdrawn atomic.Pointer[relay.End]
 
+	ending a2a.State           // of a task that had ended before the call
 	intent *idempotency.Intent // nil without a key
 	held   []func()            // each gives up a watch or a place
 

@@ -20,6 +20,9 @@ func (x *exchange) upstreamRequest() *upstream.Request {
 		Method: c.Operation.Method, Target: c.UpstreamTarget(), Header: c.UpstreamHeader(), Body: c.Body,
 		Caller: &c.Caller, ID: x.digest.String(), BodyDigest: c.BodyDigest, Unsigned: map[string]string{},
 	}
+	if _, isA2A := a2a.RulesOf(c.Route); isA2A { // not every server reads the version from the query
+		request.Header[a2a.VersionHeader] = a2a.Version
+	}
 	for _, name := range []string{"traceparent", "tracestate"} { // the profile's only unsigned ones
 		if value := x.http.Request.Header.Peek(name); len(value) > 0 && request.Header[name] == "" {
 			request.Unsigned[name] = string(value)
@@ -85,6 +88,9 @@ func (x *exchange) lastOfMCP(result idempotency.Result) relay.Last {
 
 // conclude makes durable what a result creates, before the caller sees it.
 func (x *exchange) conclude(result idempotency.Result) *call.Fault {
+	if fault := x.checkTaskShown(result); fault != nil {
+		return fault
+	}
 	if c := x.call; c.Operation.Name == mcp.CallTool {
 		if id, created := mcp.CreatedTask(result.Body); created {
 			if !call.ValidID(id) {

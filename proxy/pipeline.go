@@ -3,7 +3,6 @@ package proxy
 import (
 	"errors"
 	"fmt"
-	"net/http"
 
 	"github.com/valyala/fasthttp"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/tasks"
 )
@@ -53,7 +51,7 @@ func (g *gateway) handle(ctx *fasthttp.RequestCtx) {
 
 // serve gets the answer to a well-formed call. The upstream hears of none that a check refuses.
 func (x *exchange) serve() (*relay.Answer, *call.Fault) {
-	for _, check := range [...]func() *call.Fault{x.identify, x.spend, x.authorise, x.reserveStream} {
+	for _, check := range [...]func() *call.Fault{x.identify, x.spend, x.checkAgentRules, x.authorise, x.reserveStream} {
 		if fault := check(); fault != nil {
 			return nil, fault
 		}
@@ -82,11 +80,8 @@ func (x *exchange) dispatch() (*relay.Answer, *call.Fault) {
 		return x.tasks.Subscribe(x.upstreamCtx, c)
 	case a2a.ListTasks:
 		return x.tasks.List(x.upstreamCtx, c, x.upstreamRequest(), x.sieve)
+	case a2a.GetTask, a2a.CancelTask:
+		return x.askAboutTask()
 	}
-	answer, fault := x.forward()
-	if fault == nil && c.Operation.Name == a2a.CancelTask && answer.Status == http.StatusOK {
-		// A resting task has no recorder to see this. A later subscriber would try again.
-		_, _ = x.tasks.Refresh(x.upstreamCtx, history.Task{Route: c.Route.Path, ID: c.Operation.Resource}, envelope.Cursor{})
-	}
-	return answer, fault
+	return x.forward()
 }

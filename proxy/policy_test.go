@@ -234,7 +234,8 @@ func TestArtifactsAreWithheld(t *testing.T) {
 	s.sees(t, "3 "+status("t", "COMPLETED"), "complete")
 
 	policy.refuse() // the ledger had them all along
-	if got := a.answered(getTask, "", 200, whole); got != "200 "+whole {
+	done := strings.Replace(whole, "WORKING", "COMPLETED", 1)
+	if got := a.answered(getTask, "", 200, done); got != "200 "+done {
 		t.Errorf("got %s", got)
 	}
 }

@@ -83,7 +83,7 @@ func TestKilledGatewayNeverLooksLikeACleanEnd(t *testing.T) {
 	}))
 	s.edit("adapter.yaml", "routes:", "limits: {resume: 300ms}\nroutes:")
 	gateway, adapter := s.serve(), s.serveAdapter()
-	response := testkit.Must(http.Post("http://"+s.adapter+"/a2a/message:stream", "application/json", strings.NewReader(`{"message":{"messageId":"m"}}`)))
+	response := testkit.Must(http.Post("http://"+s.adapter+"/a2a/message:stream?A2A-Version=1.0", "application/json", strings.NewReader(`{"message":{"messageId":"m"}}`)))
 	gateway.kill()
 	if body := string(testkit.Must(io.ReadAll(response.Body))); !strings.HasPrefix(body, "event: error\n") {
 		t.Errorf("got %q", body)

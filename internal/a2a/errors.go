@@ -28,6 +28,7 @@ var grpcStatus = map[int]string{
 
 // ownErrors are the faults that A2A has a name for.
 var ownErrors = map[string]struct{ status, reason string }{
+	codeBadVersion:       {"FAILED_PRECONDITION", "VERSION_NOT_SUPPORTED"},
 	call.CodePushRefused: {"FAILED_PRECONDITION", "PUSH_NOTIFICATION_NOT_SUPPORTED"},
 	call.CodeTaskClosed:  {"FAILED_PRECONDITION", "UNSUPPORTED_OPERATION"},
 	call.CodeUnknownTask: {"NOT_FOUND", "TASK_NOT_FOUND"},

@@ -40,6 +40,7 @@ const (
 type Event struct {
 	Kind          Kind
 	Task, Context []byte
+	State         State
 	Phase         Phase
 	Status        []byte // raw
 	object        []byte
@@ -72,21 +73,12 @@ func ReadEvent(data []byte) (e Event, err error) {
 			e.Context = jsonscan.Text(value)
 		case "status":
 			if e.Kind == Snapshot || e.Kind == StatusUpdate {
-				e.Status, e.Phase = value, phaseOf(value)
+				e.Status, e.State = value, stateIn(value)
+				e.Phase = e.State.Phase()
 			}
 		}
 	}
 	return e, nil
-}
-
-func phaseOf(status []byte) Phase {
-	switch string(jsonscan.Text(jsonscan.Get(status, "state"))) {
-	case "TASK_STATE_COMPLETED", "TASK_STATE_FAILED", "TASK_STATE_CANCELED", "TASK_STATE_REJECTED":
-		return Terminal
-	case "TASK_STATE_INPUT_REQUIRED":
-		return NeedsInput
-	}
-	return Active
 }
 
 // Stamp tells one status from another, however each is laid out.

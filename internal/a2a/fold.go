@@ -18,10 +18,7 @@ func (o object) object(name string) object {
 	return member
 }
 
-func (o object) list(name string) (items []json.RawMessage) {
-	_ = json.Unmarshal(o[name], &items)
-	return items
-}
+func (o object) list(name string) []json.RawMessage { return items(o[name]) }
 
 func (o object) mergeMetadata(from object) {
 	if added := from.object("metadata"); len(added) > 0 {

@@ -32,7 +32,7 @@ func ReadListQuery(query string) (ListQuery, *call.Fault) {
 			return q, call.BadRequest("pageSize must be from 1 to %d", MaxPageSize)
 		}
 	}
-	for _, name := range []string{"contextId", "status", "historyLength", "statusTimestampAfter", "includeArtifacts", "A2A-Version"} {
+	for _, name := range []string{"contextId", "status", "historyLength", "statusTimestampAfter", "includeArtifacts", "tenant"} {
 		if values.Has(name) {
 			q.Filters.Set(name, values.Get(name))
 		}

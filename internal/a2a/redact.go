@@ -39,7 +39,7 @@ func OnlyState(task []byte) []byte {
 
 // Stopped reports whether a task has ended short of completing, and whether it has ended at all.
 func Stopped(task []byte) (stopped, ended bool) {
-	status := jsonscan.Get(task, "status")
-	ended = phaseOf(status) == Terminal
-	return ended && string(jsonscan.Text(jsonscan.Get(status, "state"))) != "TASK_STATE_COMPLETED", ended
+	state := StateOf(task)
+	ended = state.Phase() == Terminal
+	return ended && state != Completed, ended
 }

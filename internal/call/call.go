@@ -29,7 +29,7 @@ func Decode(request *admission.Admitted, routes Routes) (*Call, *Fault) {
 		return c, Faultf(http.StatusNotFound, "no_route", "no route serves this path")
 	}
 	var fault *Fault
-	c.Operation, fault = route.Protocol.Decode(Request{request.Method, path, request.Header, request.Body})
+	c.Operation, fault = route.Protocol.Decode(Request{request.Method, path, request.Target, request.Header, request.Body})
 	if fault == nil && len(c.Operation.Tasks) > MaxTasks {
 		fault = BadRequest("a request may name at most %d tasks", MaxTasks)
 	}

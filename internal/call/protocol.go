@@ -51,7 +51,10 @@ type Operation struct {
 	// Content is what a retry must repeat, besides the target.
 	Content [][]byte
 
-	// MessageID and ReturnsEarly are those of an A2A send.
+	// Tenant is the one that an A2A request names, in its path, query or body.
+	Tenant string
+	// URLs, MessageID and ReturnsEarly are those of an A2A send.
+	URLs         []string
 	MessageID    string
 	ReturnsEarly bool
 }

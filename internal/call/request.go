@@ -15,6 +15,8 @@ type Request struct {
 	Method string
 	// Path is unescaped, and relative to the route.
 	Path string
+	// Target is the whole path and the query, as they were sent.
+	Target string
 	// Header has lower-case names.
 	Header map[string]string
 	Body   []byte

@@ -23,13 +23,14 @@ type RouteShape struct {
 
 type routeEntry struct {
 	RouteShape        `yaml:",inline"`
-	Upstream          string    `yaml:"upstream"`
-	TLS               *tlsEntry `yaml:"tls"`
-	Methods           []string  `yaml:"methods"`
-	Encrypt           bool      `yaml:"encrypt"`
-	ResponseHeaders   []string  `yaml:"response_headers"`
-	KnownContextsOnly bool      `yaml:"known_contexts_only"`
-	Concurrency       *int      `yaml:"concurrency"`
+	Agent             agentEntry `yaml:",inline"`
+	Upstream          string     `yaml:"upstream"`
+	TLS               *tlsEntry  `yaml:"tls"`
+	Methods           []string   `yaml:"methods"`
+	Encrypt           bool       `yaml:"encrypt"`
+	ResponseHeaders   []string   `yaml:"response_headers"`
+	KnownContextsOnly bool       `yaml:"known_contexts_only"`
+	Concurrency       *int       `yaml:"concurrency"`
 	Bind              struct {
 		Accounts []string `yaml:"accounts"`
 	} `yaml:"bind"`
@@ -120,11 +121,12 @@ func (d *document) requestPlaces(key string, texts []string) (places call.Places
 
 func (d *document) protocol(key string, entry routeEntry) call.Protocol {
 	d.require((entry.Kind == "http") == (len(entry.Methods) > 0), key+".methods", "is needed on http routes, and only there")
+	rules := d.agentRules(key, entry.Kind, entry.Agent)
 	switch entry.Kind {
 	case "mcp":
 		return mcp.Protocol{}
 	case "a2a":
-		return a2a.Protocol{}
+		return a2a.Protocol{Rules: rules}
 	}
 	var p plain.Protocol
 	for _, method := range entry.Methods {

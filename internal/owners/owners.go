@@ -2,6 +2,7 @@
 package owners
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -42,6 +43,8 @@ type Entry struct {
 
 	// Caller is the owner as at a task's latest turn, whose authority it runs on.
 	Caller identity.Caller `json:"caller,omitzero"`
+	// Turns counts the messages to an A2A task. Only the holder of its lease may claim a new count.
+	Turns int `json:"turns,omitempty"`
 	// Tool is the one that made an MCP task.
 	Tool     string   `json:"tool,omitempty"`
 	Standing Standing `json:"standing,omitempty"`
@@ -59,6 +62,7 @@ const (
 
 func (e Entry) with(later Entry) Entry {
 	e.Caller, e.Accounts = later.Caller, slices.Compact(slices.Sorted(slices.Values(slices.Concat(e.Accounts, later.Accounts))))
+	e.Turns = cmp.Or(later.Turns, e.Turns)
 	return e
 }
 

@@ -36,6 +36,9 @@ type recorder struct {
 	lastResync []byte // if nothing has followed it
 	phase      a2a.Phase
 	resting    bool
+	// state is the latest that the history has, once knowsState.
+	state      a2a.State
+	knowsState bool
 	// answerBy is when an old question that still stands counts as the turn's end.
 	answerBy time.Time
 	// broken is the store's error, after which nothing may be written.
@@ -119,7 +122,9 @@ func (r *recorder) add(event sse.Event) (a2a.Phase, error) {
 	case r.phase == a2a.Terminal && (read.Kind != a2a.Snapshot || read.Phase != a2a.Terminal):
 		err = errors.New("the upstream went on after the task's end")
 	default:
-		err = r.keep(event)
+		if err = r.checkChange(read); err == nil {
+			err = r.keep(event)
+		}
 	}
 	return read.Phase, err
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
@@ -49,18 +50,43 @@ func (t *turn) resume() *call.Fault {
 		r.release(state)
 		return faultBusy
 	}
-	// The turn's accounts are the task's before the upstream can say anything about them.
-	if err := t.Owners.Claim(t.alive, owners.Task(t.task.Route, t.task.ID), t.entry); err != nil {
+	if fault := t.takeTurn(); fault != nil {
 		r.release(ledger.Waiting)
-		return call.LedgerFault(err)
+		return fault
 	}
 	// From here on, a crash leaves an orphan, and the turn's outcome is found.
 	if err := r.commit(); err != nil {
 		r.abandon(err)
 		return call.LedgerFault(err)
 	}
+	r.state, r.knowsState = a2a.InputRequired, true
 	t.recorder, t.after = r, r.writer.Log.Last
 	return nil
+}
+
+// takeTurn counts the turn, which the lease keeps others from doing meanwhile. The
+// turn's accounts are the task's too, before the upstream can say anything about them.
+func (t *turn) takeTurn() *call.Fault {
+	name := owners.Task(t.task.Route, t.task.ID)
+	known, err := t.Owners.Look(t.alive, name)
+	if err != nil {
+		return call.LedgerFault(err)
+	}
+	if t.entry.Turns = max(known.Turns, 1) + 1; t.entry.Turns > t.rules.MaxTurns { // the first has no lease, and is not written
+		return call.Faultf(http.StatusConflict, "too_many_turns", "the task has had its %d messages; cancel it, or begin another", t.rules.MaxTurns)
+	}
+	if err := t.Owners.Claim(t.alive, name, t.entry); err != nil {
+		return call.LedgerFault(err)
+	}
+	return nil
+}
+
+// giveTurnBack keeps retries during the upstream's outage from using a task up.
+func (t *turn) giveTurnBack() {
+	if t.recorder != nil {
+		t.entry.Turns--
+		_ = t.Owners.Claim(t.alive, owners.Task(t.task.Route, t.task.ID), t.entry) // or it stays counted, which is safe
+	}
 }
 
 func (t *turn) awaitLease() (*recorder, *call.Fault) {

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
-	"strings"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
@@ -88,10 +86,11 @@ func (m *Manager) subject(ctx context.Context, task history.Task) (subject, erro
 
 // OwnRequest asks an agent about a task under the gateway's own identity.
 func OwnRequest(route *call.Route, id string, entry owners.Entry, method, verb string) *upstream.Request {
+	rules, _ := a2a.RulesOf(route)
 	request := &upstream.Request{
 		Method: method,
-		Target: route.Upstream.EscapedPath() + "tasks/" + strings.ReplaceAll(url.PathEscape(id), ":", "%3A") + verb,
-		Header: map[string]string{"a2a-version": "1.0", "accept": "application/json"},
+		Target: a2a.TaskPath(a2a.Below(route.Upstream.EscapedPath(), rules.TenantOf(entry.Owner.Tenant)), id) + verb,
+		Header: map[string]string{a2a.VersionHeader: a2a.Version, "accept": "application/json"},
 		Caller: &entry.Caller,
 	}
 	if entry.Extensions != "" {

@@ -20,6 +20,11 @@ import (
 
 var faultNoRoom = call.Faultf(http.StatusServiceUnavailable, call.CodeUnavailable, "the gateway cannot take on a task now").RetryAfter(time.Second)
 
+var faultNoTask = &call.Fault{
+	Status: http.StatusBadGateway, Code: "no_task", Message: "the agent answered a submission without a task, and may have acted on it",
+	Cause: errors.New("the route requires a task, and the upstream's answer is not one"),
+}
+
 // A Send is an authorised message to an agent.
 type Send struct {
 	Call    *call.Call
@@ -36,6 +41,7 @@ type Send struct {
 type turn struct {
 	*Manager
 	call   *call.Call
+	rules  a2a.Rules
 	intent *idempotency.Intent
 	entry  owners.Entry
 	// caller is for the sources that the caller is given.
@@ -61,6 +67,7 @@ func (m *Manager) Send(ctx context.Context, s Send) (*relay.Answer, *call.Fault)
 	t := &turn{Manager: m, call: s.Call, intent: s.Intent, caller: ctx, reply: make(chan reply, 1), entry: owners.Entry{
 		Owner: s.Call.Caller.Principal, Caller: s.Call.Caller, Accounts: s.Accounts, Extensions: s.Call.Header["a2a-extensions"],
 	}}
+	t.rules, _ = a2a.RulesOf(s.Call.Route)
 	if !m.spawn(func() { defer s.Done(); t.run(s.Request) }) {
 		s.Done()
 		s.Intent.Withdraw()
@@ -111,7 +118,9 @@ func (t *turn) run(request *upstream.Request) {
 func (t *turn) forward(request *upstream.Request) {
 	response, err := t.Agents[t.call.Route.Path].Do(t.alive, request, time.Now().Add(t.Timeout))
 	if err != nil {
-		t.declined = errors.Is(err, upstream.ErrNotSent)
+		if t.declined = errors.Is(err, upstream.ErrNotSent); t.declined {
+			t.giveTurnBack()
+		}
 		t.intent.Fail(t.declined)
 		t.reply <- reply{fault: upstream.Fault(err)}
 		return
@@ -141,7 +150,11 @@ func (t *turn) readWhole(response *upstream.Response, result *idempotency.Result
 		t.recorder.answerBy = time.Now()
 	}
 	data, _ := a2a.AsEvent(result.Body, "")
-	if first, _ := a2a.ReadEvent(data); result.Status == http.StatusOK && first.Kind != a2a.Other {
+	first, _ := a2a.ReadEvent(data)
+	if result.Status < http.StatusBadRequest && t.needsTask() && (result.Status != http.StatusOK || first.Kind != a2a.Snapshot) {
+		return faultNoTask
+	}
+	if result.Status == http.StatusOK && first.Kind != a2a.Other {
 		if _, fault := t.open(sse.Event{Data: data}, result); fault != nil {
 			return fault
 		}
@@ -184,8 +197,13 @@ func (t *turn) readFirst(response *upstream.Response, result idempotency.Result)
 // open learns from the first event what the turn is about.
 func (t *turn) open(event sse.Event, result *idempotency.Result) (a2a.Event, *call.Fault) {
 	first, err := readEvent(event)
-	if err != nil {
+	switch {
+	case err != nil:
 		return first, upstream.Fault(err)
+	case first.State == a2a.Undefined:
+		return first, upstream.Fault(errors.New("the answer has a state that A2A does not define"))
+	case t.needsTask() && first.Kind != a2a.Snapshot && first.Kind != a2a.Error:
+		return first, faultNoTask
 	}
 	t.declined = first.Kind == a2a.Message || first.Kind == a2a.Error
 	if fault := t.claim(first); fault != nil || t.declined {
@@ -197,6 +215,8 @@ func (t *turn) open(event sse.Event, result *idempotency.Result) (a2a.Event, *ca
 	}
 	return first, t.begin()
 }
+
+func (t *turn) needsTask() bool { return t.rules.RequireTask && t.call.Operation.Resource == "" }
 
 // claim records who owns the task and the context.
 func (t *turn) claim(first a2a.Event) *call.Fault {

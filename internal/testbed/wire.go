@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -23,9 +24,15 @@ type Request struct {
 
 // Sign signs a request for the partner's gateway. Every header given, as a name
 // and a value, is covered. An MCP request gets its MCPHeaders, unless they are given.
+// One below /a2a/ gets its version, unless that is given as empty.
 func Sign(partner *config.Adapter, method, target, body string, headers ...string) *Request {
 	header, listed := http.Header{"Host": {strings.TrimPrefix(partner.Gateway, "http://")}}, []string{}
 	headers = append(MCPHeaders(body), headers...)
+	if i := slices.Index(headers, "A2A-Version"); i < 0 && strings.HasPrefix(target, "/a2a/") {
+		headers = slices.Concat(headers, []string{"A2A-Version", "1.0"})
+	} else if i >= 0 && headers[i+1] == "" {
+		headers = slices.Concat(headers[:i], headers[i+2:])
+	}
 	for i := 0; i < len(headers); i += 2 {
 		header.Set(headers[i], headers[i+1])
 		if name := strings.ToLower(headers[i]); envelope.Listable(name) {

@@ -59,6 +59,9 @@ func (p *partner) fetch(method, target, body string, headers ...string) (*http.R
 	for pair := range slices.Chunk(testbed.MCPHeaders(body), 2) {
 		request.Header.Set(pair[0], cmp.Or(request.Header.Get(pair[0]), pair[1]))
 	}
+	if strings.HasPrefix(target, "/a2a/") && !strings.Contains(target, "A2A-Version") {
+		request.Header.Set("A2A-Version", "1.0")
+	}
 	request.Host = request.Header.Get("Host")
 	response := testkit.Must(http.DefaultTransport.RoundTrip(request))
 	got, err := io.ReadAll(response.Body)

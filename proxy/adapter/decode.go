@@ -28,7 +28,7 @@ func (x *exchange) decode(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	request := call.Request{Method: cmp.Or(x.request.Method, http.MethodGet), Path: path, Header: map[string]string{}, Body: body}
+	request := call.Request{Method: cmp.Or(x.request.Method, http.MethodGet), Path: path, Target: x.request.URL.RequestURI(), Header: map[string]string{}, Body: body}
 	for name, values := range x.request.Header {
 		request.Header[strings.ToLower(name)] = strings.Join(values, ", ")
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"net/url"
 	"strconv"
 	"time"
 
@@ -121,9 +120,10 @@ func (x *exchange) waitUntil(at time.Time) bool {
 func (x *exchange) subscription() outgoing {
 	header := x.outgoing.header.Clone()
 	header.Del(headerIdempotencyKey)
+	header.Set(a2a.VersionHeader, a2a.Version) // the agent may have had it in the query
 	header.Set("Last-Event-ID", x.resumption.cursor.String())
 	return outgoing{
-		method: http.MethodPost, target: x.route.Path + "tasks/" + url.PathEscape(x.resumption.task) + ":subscribe",
+		method: http.MethodPost, target: a2a.TaskPath(a2a.Below(x.route.Path, x.operation.Tenant), x.resumption.task) + ":subscribe",
 		header: header, task: x.resumption.task, subscribes: true,
 	}
 }

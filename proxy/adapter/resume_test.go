@@ -56,7 +56,7 @@ func TestResumingAcrossARestart(t *testing.T) {
 	puppet := make(testbed.Puppet)
 	p := start(t, puppet.ServeHTTP, testbed.Options{Encrypt: true}, func(c *adapter.Config) { c.ResumeFor = 2 * time.Second })
 	go func() { (<-puppet).Send(story[0]) }()
-	response := testkit.Must(http.Post(p.url+send, "application/json", strings.NewReader(message)))
+	response := testkit.Must(http.Post(p.url+send+"?A2A-Version=1.0", "application/json", strings.NewReader(message)))
 	defer func() { _ = response.Body.Close() }()
 	events := sse.NewReader(response.Body, 1<<20)
 	sees := func(want string) {

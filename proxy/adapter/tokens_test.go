@@ -260,7 +260,7 @@ func TestTaskStreamOutlivesItsTokenAndAnOutageOfTheIssuer(t *testing.T) {
 	visits := make(chan *testbed.Visit, 1)
 	go func() { visits <- (<-puppet).Send(story[:2]...) }()
 	var kinds []string
-	for event, err := range a2aclient.NewRESTTransport(testkit.Must(url.Parse(p.url+"/a2a")), bearing(user)).SendStreamingMessage(t.Context(), nil, aLoan()) {
+	for event, err := range a2aclient.NewRESTTransport(testkit.Must(url.Parse(p.url+"/a2a")), bearing(user)).SendStreamingMessage(t.Context(), a2aclient.ServiceParams{"A2A-Version": {"1.0"}}, aLoan()) {
 		if kinds = append(kinds, fmt.Sprintf("%T", testkit.Must(event, err))); len(kinds) == 2 {
 			p.log.Await(t, "resuming a stream")
 			(<-visits).Send(story[2:]...).Close()

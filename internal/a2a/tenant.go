@@ -1,0 +1,40 @@
+package a2a
+
+import (
+	"net/url"
+	"strings"
+
+	"github.com/qifeng-gateway/qifeng/internal/call"
+)
+
+// nameTenant notes a tenant. Servers differ in which place they prefer, so all must agree.
+func nameTenant(op *call.Operation, tenant string) *call.Fault {
+	switch {
+	case tenant == "":
+		return nil
+	case !ValidTenant(tenant):
+		return call.BadRequest(`a tenant may not be called "tasks", nor hold a delimiter of paths`)
+	case op.Tenant != "" && op.Tenant != tenant:
+		return call.BadRequest("the request names two tenants")
+	}
+	op.Tenant = tenant
+	return nil
+}
+
+// ValidTenant reports whether every server would take a name in a path for a tenant's.
+func ValidTenant(name string) bool {
+	return strings.Trim(name, ".") != "" && !strings.EqualFold(name, "tasks") && !strings.ContainsAny(name, `/\:;?#%`)
+}
+
+// Below returns the start of a tenant's paths on a route, whose own ends in a slash.
+func Below(route, tenant string) string {
+	if tenant == "" {
+		return route
+	}
+	return route + url.PathEscape(tenant) + "/"
+}
+
+// TaskPath returns where a task is, below a route or a tenant.
+func TaskPath(below, id string) string {
+	return below + "tasks/" + strings.ReplaceAll(url.PathEscape(id), ":", "%3A")
+}
