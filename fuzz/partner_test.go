@@ -1,0 +1,189 @@
+package fuzz
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
+	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/proxy/adapter"
+)
+
+// patience is how long a request may take in all before it counts as hung.
+const patience = time.Minute
+
+// A partner makes requests, and keeps a view of each.
+type partner struct {
+	keys      *config.Adapter
+	transport *http.Transport
+	adapter   *adapter.Adapter
+
+	mu    sync.Mutex
+	views []view
+}
+
+func newPartner(t *testing.T, keys *config.Adapter) *partner {
+	p := &partner{keys: keys, transport: &http.Transport{DisableCompression: true}}
+	p.adapter = testkit.Must(adapter.New(adapter.Config{
+		Gateway: keys.Gateway, AppID: keys.AppID, Signer: keys.SigningKey.Software, BankKeys: keys.BankKeys,
+		Routes: []adapter.Route{{Path: "/a2a/", Kind: adapter.A2A}}, Transport: p.transport, Logger: slog.New(slog.DiscardHandler),
+	}))
+	t.Cleanup(p.transport.CloseIdleConnections)
+	return p
+}
+
+// pursue asks until it has a final answer. A raw client resumes by itself. One
+// behind the adapter must have no need to, once its stream has begun.
+func (p *partner) pursue(r request, adapted bool) view {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	v, ask := view{request: r, adapted: adapted}, p.askRaw
+	if adapted {
+		ask = p.askAdapter
+	}
+	for backoff := (retry.Backoff{First: 20 * time.Millisecond, Last: time.Second}); ; {
+		v.ending = ask(ctx, r, &v)
+		if !passing[v.ending] || adapted && len(v.events) > 0 || !backoff.Wait(ctx) {
+			break
+		}
+		if len(v.events) > 0 {
+			r = request{task: v.taskID(), after: v.events[len(v.events)-1].cursor}
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.views = append(p.views, v)
+	return v
+}
+
+// taskID is the task that the client was told of, if any.
+func (v view) taskID() string {
+	data := v.body
+	if len(v.events) > 0 {
+		data = v.events[0].data
+	}
+	read, _ := a2a.ReadEvent([]byte(data))
+	return string(read.Task)
+}
+
+func (p *partner) post(ctx context.Context, target, body string) *http.Request {
+	// A body that net/http cannot rewind is never sent twice under one nonce.
+	r := testkit.Must(http.NewRequestWithContext(ctx, http.MethodPost, p.keys.Gateway+target, io.NopCloser(strings.NewReader(body))))
+	r.ContentLength = int64(len(body))
+	if body == "" {
+		r.Body = http.NoBody
+	}
+	return r
+}
+
+func (p *partner) askRaw(ctx context.Context, r request, v *view) (ending string) {
+	target, body, headers := r.wire()
+	signed, post := testbed.Sign(p.keys, http.MethodPost, target, body, headers...), p.post(ctx, target, body)
+	for name, value := range signed.Header {
+		post.Header.Set(name, value)
+	}
+	response, err := p.transport.RoundTrip(post)
+	if err != nil {
+		return cut
+	}
+	defer func() { _ = response.Body.Close() }()
+	verifier := testbed.Verifier(p.keys, signed.SignedRequest)
+	if refusal := response.Header.Get(envelope.HeaderError); refusal != "" {
+		return refusal
+	} else if response.Header.Get(envelope.HeaderHead) != "" {
+		return v.verifyWhole(verifier, response)
+	}
+	verifier.TaskID, verifier.ResumeAfter = r.task, r.after.Seq
+	return v.verifyStream(verifier.Stream(response.Body))
+}
+
+func (v *view) verifyWhole(verifier *envelope.Verifier, response *http.Response) (ending string) {
+	received, err := io.ReadAll(response.Body)
+	if err != nil {
+		return cut
+	}
+	head, body, err := verifier.Response(&envelope.Response{
+		Status: response.StatusCode, Head: response.Header.Get(envelope.HeaderHead), Seal: response.Header.Get(envelope.HeaderSeal), Body: received,
+	})
+	if err != nil {
+		return err.Error()
+	}
+	return v.takeWhole(head.Status, body)
+}
+
+func (v *view) takeWhole(status int, body []byte) (ending string) {
+	if status != http.StatusOK {
+		return endingOf(body)
+	}
+	v.body = string(body)
+	return complete
+}
+
+func (v *view) verifyStream(stream *envelope.StreamReader) (ending string) {
+	for {
+		e, err := stream.Next()
+		switch end, ended := errors.AsType[*envelope.EndError](err); {
+		case err == nil:
+			v.events = append(v.events, event{e.Cursor, string(e.Data), e.Resync})
+		case ended:
+			return string(end.Reason)
+		case errors.Is(err, envelope.ErrTruncated):
+			return cut
+		case errors.Is(err, io.EOF):
+			return complete
+		default:
+			return err.Error()
+		}
+	}
+}
+
+func (p *partner) askAdapter(ctx context.Context, r request, v *view) (ending string) {
+	target, body, headers := r.wire()
+	post := p.post(ctx, target, body)
+	for i := 0; i < len(headers); i += 2 {
+		post.Header.Set(headers[i], headers[i+1])
+	}
+	response, err := p.adapter.RoundTrip(post)
+	if err != nil {
+		return err.Error()
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.Header.Get("Content-Type") != sse.MediaType {
+		return v.takeWhole(response.StatusCode, testkit.Must(io.ReadAll(response.Body)))
+	}
+	return v.readNative(bufio.NewScanner(response.Body))
+}
+
+// readNative reads what an agent would. Each event's data is one line.
+func (v *view) readNative(lines *bufio.Scanner) (ending string) {
+	var cursor envelope.Cursor
+	for failed := false; lines.Scan(); {
+		switch field, value, _ := strings.Cut(lines.Text(), ": "); {
+		case field == "id":
+			cursor, _ = envelope.ParseCursor(value) // the checker refuses the zero Cursor
+		case field == "event":
+			failed = value == "error"
+		case field == "data" && failed:
+			return endingOf([]byte(value))
+		case field == "data":
+			v.events = append(v.events, event{cursor: cursor, data: value})
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return err.Error()
+	}
+	return complete
+}
