@@ -97,7 +97,7 @@ func (x *exchange) conclude(result idempotency.Result) *call.Fault {
 				return upstream.Fault(errors.New("the result names no task by an ID that can be kept"))
 			}
 			entry := owners.Entry{Owner: c.Caller.Principal, Caller: c.Caller, Accounts: x.accounts, Tool: c.Operation.Tool}
-			err := x.owners.Claim(context.WithoutCancel(x.ctx), owners.Task(c.Route.Path, id), entry)
+			err := x.owners.Secure(context.WithoutCancel(x.ctx), owners.Task(c.Route.Path, id), entry)
 			if errors.Is(err, owners.ErrNotOwner) {
 				return upstream.Fault(errors.New("the result is about another caller's task"))
 			} else if err != nil {

@@ -10,11 +10,14 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
 )
 
 // ErrNotOwner says that something is another's or unknown. Nobody may learn which.
 var ErrNotOwner = errors.New("it is not the caller's")
+
+const patience = 5 * time.Second // for a failing store
 
 // What the names of the table's records start with.
 const (
@@ -110,6 +113,12 @@ func (t *Table) Claim(ctx context.Context, name Name, claim Entry) error {
 		}
 		old = standing
 	}
+}
+
+// Secure is Claim for what the upstream has already begun. It outlasts a short
+// outage, since without an owner the task would run on out of everyone's reach.
+func (t *Table) Secure(ctx context.Context, name Name, claim Entry) error {
+	return retry.Persist(ctx, patience, func() error { return t.Claim(ctx, name, claim) }, ErrNotOwner, vault.ErrDamaged)
 }
 
 // Mark changes a task's standing, and reports whether it was this call that did.

@@ -114,3 +114,26 @@ func TestCopiedRecordGivesNothing(t *testing.T) {
 	is(t, check(t, table, other, alice), vault.ErrDamaged)
 	is(t, table.Claim(t.Context(), other, owners.Entry{Owner: alice}), vault.ErrDamaged)
 }
+
+// stumbling applies its first write, and reports it as failed.
+type stumbling struct {
+	ledger.Records
+	stumbled bool
+}
+
+func (s *stumbling) Swap(ctx context.Context, name string, old []byte, next ledger.Record) ([]byte, error) {
+	standing, err := s.Records.Swap(ctx, name, old, next)
+	if !s.stumbled {
+		s.stumbled = true
+		return nil, errors.New("the connection was cut")
+	}
+	return standing, err
+}
+
+func TestSecuringOutlastsAFaultButNotAnotherOwner(t *testing.T) {
+	table := newTable(t)
+	table.Rows.Records = &stumbling{Records: table.Rows.Records}
+	is(t, table.Secure(t.Context(), task, owners.Entry{Owner: alice}), nil)
+	is(t, check(t, table, task, alice), nil)
+	is(t, table.Secure(t.Context(), task, owners.Entry{Owner: identity.Principal{App: "rival"}}), owners.ErrNotOwner)
+}

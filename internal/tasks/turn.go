@@ -231,7 +231,7 @@ func (t *turn) claim(first a2a.Event) *call.Fault {
 	case t.task.ID != "":
 		return upstream.Fault(errors.New("the answer is about another task"))
 	}
-	if err := t.Owners.Claim(t.alive, owners.Task(task.Route, task.ID), t.entry); errors.Is(err, owners.ErrNotOwner) {
+	if err := t.Owners.Secure(t.alive, owners.Task(task.Route, task.ID), t.entry); errors.Is(err, owners.ErrNotOwner) {
 		return upstream.Fault(errors.New("the answer is about another caller's task"))
 	} else if err != nil {
 		return call.LedgerFault(err)
@@ -245,7 +245,7 @@ func (t *turn) claimContext(id []byte) *call.Fault {
 	if !call.ValidID(id) {
 		return nil
 	}
-	err := t.Owners.Claim(t.alive, owners.Context(t.call.Route.Path, string(id)), owners.Entry{Owner: t.entry.Owner, Accounts: t.entry.Accounts})
+	err := t.Owners.Secure(t.alive, owners.Context(t.call.Route.Path, string(id)), owners.Entry{Owner: t.entry.Owner, Accounts: t.entry.Accounts})
 	if err != nil && !errors.Is(err, owners.ErrNotOwner) {
 		return call.LedgerFault(err)
 	}
