@@ -44,6 +44,16 @@ func TestReserveOfTheRealDiskIsKept(t *testing.T) {
 	is(t, s.Close(), nil)
 }
 
+func TestOpeningNeedsRoomForTheWriteAheadLogs(t *testing.T) {
+	dir := t.TempDir()
+	is(t, testkit.Must(Open(dir, Options{FirstStart: true})).Close(), nil)
+	sparse := filepath.Join(dir, "000001.log")
+	is(t, os.WriteFile(sparse, nil, 0o600), nil)
+	is(t, os.Truncate(sparse, int64(2*testkit.Must(freeSpace(dir)))), nil)
+	_, err := Open(dir, Options{})
+	is(t, err, ledger.ErrNoSpace)
+}
+
 func TestFullDiskDamagesNothingAndIsFreed(t *testing.T) {
 	for name, c := range map[string]struct {
 		entries int

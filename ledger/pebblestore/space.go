@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 )
 
 const (
+	memTableSize   = 16 << 20
 	defaultReserve = 128 << 20
 	spaceInterval  = 5 * time.Millisecond // too short to write the reserve in
 )
@@ -44,6 +47,27 @@ func (g *spaceGuard) check() error {
 	}
 	g.checkedAt.Store(new(time.Now()))
 	return nil
+}
+
+// checkRoomToOpen requires room to turn the write-ahead logs into tables. Pebble
+// would try that for ever, deaf to signals. It asks for less than the reserve,
+// so that a store can be opened in order to purge it.
+func checkRoomToOpen(dir string) error {
+	files, _ := os.ReadDir(dir) // Pebble creates the folder, or says what is wrong with it
+	if len(files) == 0 {
+		return nil
+	}
+	needed := uint64(memTableSize) // the next log takes that in advance
+	for _, file := range files {
+		if info, err := file.Info(); err == nil && filepath.Ext(file.Name()) == ".log" {
+			needed += uint64(info.Size())
+		}
+	}
+	free, err := freeSpace(dir)
+	if err == nil && free < needed {
+		return fmt.Errorf("%w: %d MiB are free, and opening takes %d MiB", ledger.ErrNoSpace, free>>20, needed>>20+1)
+	}
+	return err
 }
 
 // reclaim frees the space of deleted logs, for as long as it is short. Only

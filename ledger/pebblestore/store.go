@@ -62,6 +62,9 @@ func Open(dir string, options Options) (*Store, error) {
 			return nil, fmt.Errorf("there is no store in %s", dir)
 		}
 	}
+	if err := checkRoomToOpen(dir); err != nil {
+		return nil, fmt.Errorf("opening the store in %s: %w", dir, err)
+	}
 	s := &Store{window: options.Window, log: cmp.Or(options.Logger, slog.Default()).With("store", dir)}
 	s.locks.locks = map[string]*keyLock{}
 	s.quotas.buckets, s.quotas.places = map[string]level{}, map[string]map[string]holding{}
@@ -70,7 +73,7 @@ func Open(dir string, options Options) (*Store, error) {
 	settings := &pebble.Options{Logger: logger{s.log}, FormatMajorVersion: pebble.FormatTableFormatV6}
 	settings.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // nearly every look-up is a miss
 	// Memtables are taken out of the cache. "bench ledger" gives the bare store the same.
-	settings.MemTableSize, settings.CacheSize = 16<<20, 64<<20
+	settings.MemTableSize, settings.CacheSize = memTableSize, 64<<20
 	// Ciphertext does not compress.
 	settings.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	var err error
