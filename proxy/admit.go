@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -90,7 +91,8 @@ func (g *gateway) admit(ctx *fasthttp.RequestCtx) (*admission.Admitted, error) {
 	if stream := ctx.RequestBodyStream(); stream != nil {
 		body = stream
 	}
-	return g.verifier.Body(ctx, v.signed, body)
+	// Not ctx: fasthttp reuses it while a context derived from it may still read it.
+	return g.verifier.Body(context.Background(), v.signed, body)
 }
 
 // refuse answers without a seal, and closes the connection, so that what is

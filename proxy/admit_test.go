@@ -1,6 +1,7 @@
 package proxy_test
 
 import (
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
 // expectRefusal also requires that it is unsealed, and that nothing follows on the connection.
@@ -185,4 +187,34 @@ func TestConnectionLimit(t *testing.T) {
 func TestNothingIsForwardedWithoutASigner(t *testing.T) {
 	g := start(t, echo, testbed.Options{Config: func(c *config.Gateway) { c.Signing.Keys[0].NotAfter = time.Now().Add(-time.Hour) }})
 	g.expectRefusal(g.dial(), g.sign("GET", "/http/x", "").Wire(), 503, envelope.Unavailable)
+}
+
+// slowNonces runs a hook, and then gives up if its context has ended, as Redis would.
+type slowNonces struct {
+	ledger.Store
+	hook func(context.Context)
+}
+
+func (s slowNonces) UseNonce(ctx context.Context, app string, nonce [16]byte, timestamp int64) error {
+	if s.hook(ctx); ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return s.Store.UseNonce(ctx, app, nonce, timestamp)
+}
+
+func TestStoppingLetsAnAdmissionFinish(t *testing.T) {
+	stop := make(chan func(), 1)
+	g := start(t, echo, testbed.Options{Store: func(s ledger.Store) ledger.Store {
+		return slowNonces{s, func(ctx context.Context) {
+			go (<-stop)()
+			select {
+			case <-ctx.Done():
+			case <-time.After(200 * time.Millisecond):
+			}
+		}}
+	}})
+	stop <- g.Stop
+	if _, body := g.call("POST", "/http/x", "admitted"); body != "admitted" {
+		t.Errorf("got %s", body)
+	}
 }
