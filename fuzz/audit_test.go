@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
@@ -54,7 +55,10 @@ func readHistory(t *testing.T, book *history.Book, task string) (events []event)
 }
 
 // A tally says how much a run put to the test.
-type tally struct{ tasks, unowned, recorded, verified, resyncs, gaps, unknown int }
+type tally struct {
+	tasks, unowned, recorded, verified, resyncs, gaps, unknown int
+	slowest                                                    time.Duration
+}
 
 func (e evidence) tally() tally {
 	n := tally{tasks: len(e.steps), unowned: len(e.steps) - len(e.histories)}
@@ -72,6 +76,7 @@ func (e evidence) tally() tally {
 	}
 	unsure := map[string]bool{}
 	for _, v := range e.views {
+		n.slowest = max(n.slowest, v.took)
 		if n.verified += len(v.events); v.ending == unknown {
 			unsure[v.message.ID] = true
 		}
@@ -81,6 +86,6 @@ func (e evidence) tally() tally {
 }
 
 func (n tally) String() string {
-	return fmt.Sprintf("%d tasks (%d without an owner), %d events recorded, %d verified, %d resyncs (%d after a gap in a stream), %d unknown outcomes",
-		n.tasks, n.unowned, n.recorded, n.verified, n.resyncs, n.gaps, n.unknown)
+	return fmt.Sprintf("%d tasks (%d without an owner), %d events recorded, %d verified, %d resyncs (%d after a gap in a stream), %d unknown outcomes, at most %s for a request",
+		n.tasks, n.unowned, n.recorded, n.verified, n.resyncs, n.gaps, n.unknown, n.slowest.Round(time.Second))
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 )
@@ -23,6 +24,7 @@ type view struct {
 	events  []event
 	body    string // of a whole answer
 	ending  string
+	took    time.Duration
 }
 
 // Evidence is what a run leaves behind.
@@ -86,7 +88,7 @@ func (c *checker) checkHistory(task string) {
 
 func (c *checker) checkView(v view) {
 	if v.ending != complete {
-		c.require(len(v.events) == 0 && v.mayBeRefused(v.ending), "%s ended %q after %d events", v, v.ending, len(v.events))
+		c.require(len(v.events) == 0 && v.mayBeRefused(v.ending), "%s ended %q after %d events and %s", v, v.ending, len(v.events), v.took)
 	}
 	if len(v.events) == 0 && v.ending != complete {
 		return

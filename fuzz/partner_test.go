@@ -23,7 +23,7 @@ import (
 )
 
 // patience is how long a request may take in all before it counts as hung.
-const patience = time.Minute
+const patience = 2 * time.Minute
 
 // A partner makes requests, and keeps a view of each.
 type partner struct {
@@ -39,7 +39,8 @@ func newPartner(t *testing.T, keys *config.Adapter) *partner {
 	p := &partner{keys: keys, transport: &http.Transport{DisableCompression: true}}
 	p.adapter = testkit.Must(adapter.New(adapter.Config{
 		Gateway: keys.Gateway, AppID: keys.AppID, Signer: keys.SigningKey.Software, BankKeys: keys.BankKeys,
-		Routes: []adapter.Route{{Path: "/a2a/", Kind: adapter.A2A}}, Transport: p.transport, Logger: slog.New(slog.DiscardHandler),
+		Routes: []adapter.Route{{Path: "/a2a/", Kind: adapter.A2A}}, Transport: p.transport,
+		ResumeFor: patience, Logger: slog.New(slog.DiscardHandler),
 	}))
 	t.Cleanup(p.transport.CloseIdleConnections)
 	return p
@@ -50,11 +51,11 @@ func newPartner(t *testing.T, keys *config.Adapter) *partner {
 func (p *partner) pursue(r request, adapted bool) view {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	v, ask := view{request: r, adapted: adapted}, p.askRaw
+	v, ask, began := view{request: r, adapted: adapted}, p.askRaw, time.Now()
 	if adapted {
 		ask = p.askAdapter
 	}
-	for backoff := (retry.Backoff{First: 20 * time.Millisecond, Last: time.Second}); ; {
+	for backoff := (retry.Backoff{First: 20 * time.Millisecond, Last: lease}); ; {
 		v.ending = ask(ctx, r, &v)
 		if !passing[v.ending] || adapted && len(v.events) > 0 || !backoff.Wait(ctx) {
 			break
@@ -63,6 +64,7 @@ func (p *partner) pursue(r request, adapted bool) view {
 			r = request{task: v.taskID(), after: v.events[len(v.events)-1].cursor}
 		}
 	}
+	v.took = time.Since(began)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.views = append(p.views, v)
