@@ -10,6 +10,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/admission"
+	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
@@ -55,6 +56,10 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 			agents[route.Path] = g.upstreams[route.Path]
 		}
 	}
+	g.catalogues = map[string]*catalogue.Keeper{}
+	for path, settings := range cfg.Catalogues {
+		g.catalogues[path] = catalogue.NewKeeper(settings, g.upstreams[path], vault.Table[catalogue.Changes]{Records: store, Vault: l.Vault}, log)
+	}
 
 	keys := idempotency.Options{Retention: l.IdempotencyRetention.Duration, MaxResult: int(l.StoredResult), Wait: g.limits.UpstreamTimeout.Duration}
 	if cfg.Redis != nil {
@@ -87,6 +92,9 @@ func (g *gateway) start(ctx context.Context) (stop func(grace context.Context)) 
 	loops.Go(func() { g.channel.Watch(lastCall, g.log) })
 	loops.Go(func() { g.warden.Run(lastCall) })
 	loops.Go(func() { g.limiter.Run(lastCall) })
+	for _, keeper := range g.catalogues {
+		loops.Go(func() { keeper.Run(ctx) })
+	}
 	return func(grace context.Context) {
 		g.tasks.Close(grace)
 		endLoops()

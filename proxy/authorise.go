@@ -25,6 +25,9 @@ func (x *exchange) authorise() *call.Fault {
 		}
 	}
 	named, fault := x.lookUp()
+	if fault == nil {
+		fault = x.classifyTasks(named)
+	}
 	if fault != nil {
 		return fault
 	}
@@ -97,7 +100,11 @@ func (x *exchange) decide(needs access.Needs) *call.Fault {
 }
 
 func (x *exchange) ask(groups ...[]access.Need) ([]*access.Denial, *call.Fault) {
-	denials, err := x.asker().Decide(x.ctx, x.warden.Policy, groups...)
+	return x.askAs(x.asker(), groups...)
+}
+
+func (x *exchange) askAs(asker access.Asker, groups ...[]access.Need) ([]*access.Denial, *call.Fault) {
+	denials, err := asker.Decide(x.ctx, x.warden.Policy, groups...)
 	if errors.Is(err, access.ErrTooManyQuestions) {
 		return nil, call.BadRequest("%v", err)
 	} else if err != nil {
@@ -107,7 +114,7 @@ func (x *exchange) ask(groups ...[]access.Need) ([]*access.Denial, *call.Fault) 
 }
 
 func (x *exchange) asker() access.Asker {
-	return access.Asker{Caller: &x.call.Caller, Route: x.call.Route.Path, Operation: x.call.Operation.Name}
+	return access.Asker{Caller: &x.call.Caller, Route: x.call.Route.Path, Operation: x.call.Operation.Name, Class: x.call.Listing.Class}
 }
 
 // denied leaves the rule's name to the log.

@@ -13,6 +13,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
@@ -32,6 +33,9 @@ type exchange struct {
 	client channel.Peer
 	shown  *access.Credentials
 	scopes []limits.Scope
+
+	catalogue *catalogue.View // nil if the route has none
+	named     access.Named
 
 	accounts  []string            // of a task that the call begins or continues
 	cutDown   bool                // the caller may not have artifacts

@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
@@ -76,6 +77,11 @@ func (x *exchange) forward() (*relay.Answer, *call.Fault) {
 func (x *exchange) lastOfMCP(result idempotency.Result) relay.Last {
 	return func(data []byte) (bool, *relay.End) {
 		if !mcp.Answers(data, x.call.Operation.RPCID) {
+			if len(x.named.Tasks) > 0 {
+				if fault := x.checkResult(data); fault != nil {
+					return false, relay.EndOf(fault)
+				}
+			}
 			return false, nil
 		}
 		result.Event, result.Body = new(""), data
@@ -90,6 +96,11 @@ func (x *exchange) lastOfMCP(result idempotency.Result) relay.Last {
 func (x *exchange) conclude(result idempotency.Result) *call.Fault {
 	if fault := x.checkTaskShown(result); fault != nil {
 		return fault
+	}
+	if result.Status < http.StatusMultipleChoices {
+		if fault := x.checkResult(result.Body); fault != nil {
+			return fault
+		}
 	}
 	if c := x.call; c.Operation.Name == mcp.CallTool {
 		if id, created := mcp.CreatedTask(result.Body); created {

@@ -16,6 +16,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/admission"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
@@ -46,11 +47,12 @@ type gateway struct {
 	warden     *access.Warden
 	recaller   *recall.Recaller
 
-	owners    *owners.Table
-	keys      *idempotency.Keys
-	tasks     *tasks.Manager
-	upstreams map[string]*upstream.Client // by route
-	sealer    relay.Sealer
+	owners     *owners.Table
+	keys       *idempotency.Keys
+	tasks      *tasks.Manager
+	upstreams  map[string]*upstream.Client  // by route
+	catalogues map[string]*catalogue.Keeper // likewise
+	sealer     relay.Sealer
 
 	verdicts sync.Map        // of the requests between onHeader and their handler
 	draining context.Context // ends when streams should

@@ -10,11 +10,12 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/tasks"
 )
 
-// handle is the pipeline: verify → decode → identify → authorise → deduplicate → forward → screen → seal.
+// handle is the pipeline: verify → decode → identify → classify → authorise → deduplicate → forward → screen → seal.
 func (g *gateway) handle(ctx *fasthttp.RequestCtx) {
 	request, err := g.admit(ctx)
 	if err != nil {
@@ -51,7 +52,7 @@ func (g *gateway) handle(ctx *fasthttp.RequestCtx) {
 
 // serve gets the answer to a well-formed call. The upstream hears of none that a check refuses.
 func (x *exchange) serve() (*relay.Answer, *call.Fault) {
-	for _, check := range [...]func() *call.Fault{x.identify, x.spend, x.checkAgentRules, x.authorise, x.reserveStream} {
+	for _, check := range [...]func() *call.Fault{x.identify, x.spend, x.classify, x.checkAgentRules, x.authorise, x.checkArguments, x.reserveStream} {
 		if fault := check(); fault != nil {
 			return nil, fault
 		}
@@ -66,6 +67,9 @@ func (x *exchange) serve() (*relay.Answer, *call.Fault) {
 // dispatch gets the answer: through the task ledger, or straight from the upstream.
 func (x *exchange) dispatch() (*relay.Answer, *call.Fault) {
 	c := x.call
+	if list, lists := mcp.Lists[c.Operation.Name]; lists {
+		return x.list(list)
+	}
 	switch c.Operation.Name {
 	case a2a.SendMessage, a2a.SendStreamingMessage:
 		intent := x.intent

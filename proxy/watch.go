@@ -89,7 +89,7 @@ func withdrawnFault(end *relay.End) *call.Fault {
 // oversee has a task cancelled once its creator may no longer run it.
 func (g *gateway) oversee(task history.Task, entry owners.Entry, adopted bool) (stop func()) {
 	unwatch, err := g.warden.Admit(&access.Watch{
-		Asker: access.Asker{Caller: &entry.Caller, Route: task.Route, Operation: access.Recording},
+		Asker: access.Asker{Caller: &entry.Caller, Route: task.Route, Operation: access.Recording, Class: g.classOf(task.Route)},
 		Needs: access.ToGoOn(task.Route, entry), Patient: true, End: func(*relay.End) { g.recaller.Recall(task) },
 	})
 	if err != nil {
@@ -101,4 +101,11 @@ func (g *gateway) oversee(task history.Task, entry owners.Entry, adopted bool) (
 	}
 	release := g.limiter.Adopt(g.identifier.Partners.Scopes(&entry.Caller))
 	return func() { unwatch(); release() }
+}
+
+func (g *gateway) classOf(route string) call.Class {
+	if client := g.upstreams[route]; client != nil {
+		return client.Route.Class
+	}
+	return call.Class{}
 }

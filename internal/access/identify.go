@@ -99,7 +99,7 @@ func (i *Identifier) user(ctx context.Context, c *call.Call, partner *Partner, p
 	return &Credentials{issuer: partner.Issuer, token: token, Caller: identity.Caller{
 		Principal: identity.Principal{Tenant: tenant, Subject: token.Subject}, Kind: identity.User, Actor: token.Actor,
 		Channel: cmp.Or(partner.Channel, token.Channel), UserType: token.UserType, Branch: token.Branch, DataScope: token.DataScope,
-		AuthStrength: token.AuthStrength, Roles: token.Roles, Scopes: token.Scopes, Accounts: token.Accounts,
+		Customer: token.Customer, AuthStrength: token.AuthStrength, Roles: token.Roles, Scopes: token.Scopes, Accounts: token.Accounts,
 		Proof: token.Proof, TokenID: token.ID, TokenDigest: token.Digest, Expires: token.Expires,
 	}}, nil
 }

@@ -89,6 +89,12 @@ func ToGoOn(route string, task owners.Entry) []Need {
 
 // NeedsOf returns what a call takes.
 func NeedsOf(c *call.Call, named Named) Needs {
+	needs := needsOfProtocol(c, named)
+	needs.Required = append(needs.Required, onBound(needs.Required[0].action, &c.Operation)...)
+	return needs
+}
+
+func needsOfProtocol(c *call.Call, named Named) Needs {
 	switch c.Route.Protocol.(type) {
 	case a2a.Protocol:
 		return needsOfA2A(c, named)
@@ -178,6 +184,7 @@ func needsOfMCP(c *call.Call, named Named) (needs []Need) {
 type Asker struct {
 	Caller           *identity.Caller
 	Route, Operation string
+	Class            call.Class
 }
 
 // Questions returns the questions of each group of needs in turn, and where each group ends.
@@ -185,14 +192,18 @@ func (a Asker) Questions(groups ...[]Need) (questions []pdp.Question, ends []int
 	c := a.Caller
 	subject := &pdp.Entity{Type: c.Kind, ID: c.Subject, Properties: pdp.Properties{
 		"app": c.App, "tenant": c.Tenant, "channel": c.Channel, "user_type": c.UserType, "branch": c.Branch, "data_scope": c.DataScope,
-		"auth_strength": c.AuthStrength, "actor": c.Actor, "roles": orEmpty(c.Roles), "scopes": orEmpty(c.Scopes), "accounts": orEmpty(c.Accounts),
+		"customer": c.Customer, "auth_strength": c.AuthStrength, "actor": c.Actor,
+		"roles": orEmpty(c.Roles), "scopes": orEmpty(c.Scopes), "accounts": orEmpty(c.Accounts),
 	}}
-	context := pdp.Properties{"proof": c.Proof, "address": c.Address, "route": a.Route, "operation": a.Operation}
+	context := pdp.Properties{"proof": c.Proof, "address": c.Address, "route": a.Route, "operation": a.Operation, "level": string(a.Class.Level), "impact": string(a.Class.Impact)}
 	for _, needs := range groups {
 		for _, n := range needs {
 			resource := pdp.Entity{Type: n.kind, ID: n.id}
 			if o := n.owner; o != nil {
 				resource.Properties = pdp.Properties{"owner_app": o.App, "owner_tenant": o.Tenant, "owner_subject": o.Subject, "created_by_caller": *o == c.Principal}
+			} else if n.kind == "amount" {
+				hundredths, _ := call.Hundredths(n.id)
+				resource.Properties = pdp.Properties{"hundredths": hundredths}
 			}
 			questions = append(questions, pdp.Question{Subject: subject, Action: n.action, Resource: resource, Context: context})
 			for _, account := range n.accounts {

@@ -34,7 +34,7 @@ func Decode(request *admission.Admitted, routes Routes) (*Call, *Fault) {
 		fault = BadRequest("a request may name at most %d tasks", MaxTasks)
 	}
 	if fault == nil {
-		c.Operation.Accounts, fault = route.Accounts.find(request)
+		fault = c.Bind(route.Bind)
 	}
 	return c, fault
 }

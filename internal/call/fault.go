@@ -61,6 +61,12 @@ func (f *Fault) RetryAfter(wait time.Duration) *Fault {
 	return f
 }
 
+// Alerting sets Alert.
+func (f *Fault) Alerting() *Fault {
+	f.Alert = true
+	return f
+}
+
 // UnknownTask is the one answer for what is unknown and what is another's.
 func UnknownTask(status int) *Fault {
 	return Faultf(status, CodeUnknownTask, "no such task or context is known")

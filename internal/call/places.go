@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
 
-// MaxValues is the most accounts that a request may name.
+// MaxValues is the most customers, accounts or amounts that a request may name.
 const MaxValues = 5000
 
 // A Place is where a request holds values: "?name" in its query, or a path of
@@ -36,7 +37,8 @@ func ParsePlace(text string) (Place, error) {
 type Places []Place
 
 // find refuses a request in which the upstream might find other values than it does.
-func (places Places) find(r *admission.Admitted) (values []string, fault *Fault) {
+// A value is a string, or a JSON number of the given form.
+func (places Places) find(r *admission.Admitted, values []string, number *regexp.Regexp) ([]string, *Fault) {
 	for _, p := range places {
 		var err error
 		if name, inQuery := strings.CutPrefix(p[0], "?"); inQuery {
@@ -45,7 +47,7 @@ func (places Places) find(r *admission.Admitted) (values []string, fault *Fault)
 			if fault := (Request{Header: r.Header, Body: r.Body}).CheckJSON(); fault != nil {
 				return nil, fault
 			}
-			values, err = appendFromJSON(values, bytes.TrimSpace(r.Body), p)
+			values, err = appendFromJSON(values, bytes.TrimSpace(r.Body), p, number)
 		}
 		if err == nil && slices.ContainsFunc(values, func(v string) bool { return v == "" || len(v) > MaxID }) {
 			err = fmt.Errorf("a value must have 1 to %d bytes", MaxID)
@@ -55,7 +57,7 @@ func (places Places) find(r *admission.Admitted) (values []string, fault *Fault)
 		}
 	}
 	if values = slices.Compact(slices.Sorted(slices.Values(values))); len(values) > MaxValues {
-		return nil, BadRequest("a request may name at most %d accounts", MaxValues)
+		return nil, BadRequest("a request may name at most %d customers, accounts or amounts", MaxValues)
 	}
 	return values, nil
 }
@@ -74,7 +76,7 @@ func appendFromQuery(values []string, target, name string) ([]string, error) {
 	return values, nil
 }
 
-func appendFromJSON(values []string, value []byte, path Place) (_ []string, err error) {
+func appendFromJSON(values []string, value []byte, path Place, number *regexp.Regexp) (_ []string, err error) {
 	switch {
 	case value == nil || value[0] == 'n':
 	case value[0] == '[':
@@ -84,7 +86,7 @@ func appendFromJSON(values []string, value []byte, path Place) (_ []string, err 
 			if item[0] == '[' { // each level would be parsed again
 				return nil, errors.New("a list may not hold a list")
 			}
-			if values, err = appendFromJSON(values, item, path); err != nil {
+			if values, err = appendFromJSON(values, item, path, number); err != nil {
 				return nil, err
 			}
 		}
@@ -93,11 +95,13 @@ func appendFromJSON(values []string, value []byte, path Place) (_ []string, err 
 		if err != nil {
 			return nil, err
 		}
-		return appendFromJSON(values, member[0], path[1:])
+		return appendFromJSON(values, member[0], path[1:], number)
 	case value[0] == '"':
 		values = append(values, string(jsonscan.Text(value)))
+	case number.Match(value):
+		values = append(values, string(value))
 	default:
-		return nil, errors.New("a value must be a string")
+		return nil, errors.New("a value must be a string, or a plain number that every parser reads alike")
 	}
 	return values, nil
 }

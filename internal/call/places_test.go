@@ -18,7 +18,9 @@ func TestPlacesFindAllThatAnUpstreamMight(t *testing.T) {
 		{"account=a", ` {"legs":[{"account":"\u0062"},null,{"account":["a","c"]},{}]}`, "[a b c]"},
 		{"account=a;account=b", "", "malformed"},
 		{"account=", "", "1 to "},
-		{"", `{"legs":{"account":7}}`, "must be a string"},
+		{"", `{"legs":{"account":7}}`, "[7]"},
+		{"", `{"legs":{"account":6222020000000001}}`, "must be a string"},
+		{"", `{"legs":{"account":7.0}}`, "must be a string"},
 		{"", `{"legs":[[{"account":"a"}]]}`, "may not hold a list"},
 		{"", `{"legs":{"account":"a","Account":"b"}}`, "400"},
 		{"", `{"legs":{"account":"a"},"legs":null}`, "400"},
@@ -27,7 +29,7 @@ func TestPlacesFindAllThatAnUpstreamMight(t *testing.T) {
 	} {
 		values, fault := places.find(&admission.Admitted{SignedRequest: &envelope.SignedRequest{
 			Target: "/?" + c.query, Header: map[string]string{"content-type": "application/json"},
-		}, Body: []byte(c.body)})
+		}, Body: []byte(c.body)}, nil, idNumber)
 		got := fmt.Sprint(values)
 		if fault != nil {
 			got = fmt.Sprint(fault.Status, fault.Message)

@@ -26,8 +26,9 @@ type Route struct {
 	ResponseHeaders []string
 	// KnownContextsOnly refuses a contextId that the caller made up.
 	KnownContextsOnly bool
-	// Accounts says where a request names them.
-	Accounts Places
+	// Class is that of all that it serves, except for MCP tools.
+	Class Class
+	Bind  Bindings
 	// Concurrency is the most calls that the upstream is given at a time.
 	Concurrency int
 }

@@ -35,6 +35,7 @@ type serviceEntry struct {
 	UserType    string           `yaml:"user_type"`
 	Branch      string           `yaml:"branch"`
 	DataScope   string           `yaml:"data_scope"`
+	Customer    string           `yaml:"customer"`
 	NotAfter    instant          `yaml:"not_after"`
 	Limits      quotaEntry       `yaml:"limits"`
 }
@@ -129,7 +130,8 @@ func (r registrar) service(key string, entry serviceEntry, partner *access.Partn
 
 	service := &access.Service{NotAfter: entry.NotAfter.at, Limits: r.quota(key+".limits", entry.Limits, partner.SubjectLimits), Caller: identity.Caller{
 		Principal: identity.Principal{Tenant: tenant, Subject: identity.ServicePrefix + entry.Name}, Kind: identity.Service, Proof: identity.ProofOfKey,
-		Channel: partner.Channel, UserType: entry.UserType, Branch: entry.Branch, DataScope: entry.DataScope, Roles: entry.Roles, Accounts: entry.Accounts,
+		Channel: partner.Channel, UserType: entry.UserType, Branch: entry.Branch, DataScope: entry.DataScope, Customer: entry.Customer,
+		Roles: entry.Roles, Accounts: entry.Accounts,
 	}}
 	r.require(len(entry.Operations) > 0, key+".operations", `must list what it may call, such as "/mcp tools/call reconcile", or "*"`)
 	for i, text := range entry.Operations {

@@ -31,6 +31,7 @@ type Gateway struct {
 	Policy      Policy
 	Voucher     *vouch.Signer // nil if upstreams are not told who is calling
 	Routes      call.Routes
+	Catalogues  Catalogues
 	Limits      Limits
 }
 
@@ -104,6 +105,7 @@ func LoadGateway(path string) (*Gateway, error) {
 		Policy:      d.policy(file.Policy, file.Dev),
 		Voucher:     d.upstreamContext("upstream_context", file.Context),
 		Routes:      d.routes(file.Routes, file.Dev),
+		Catalogues:  d.catalogues(file.Routes, file.Dev),
 		Limits:      file.Limits,
 	}
 	d.apps(file.Apps, g, file.Dev)

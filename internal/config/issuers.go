@@ -47,6 +47,7 @@ type claimsEntry struct {
 	UserType      string `yaml:"user_type"`
 	Branch        string `yaml:"branch"`
 	DataScope     string `yaml:"data_scope"`
+	Customer      string `yaml:"customer"`
 	AuthStrength  string `yaml:"auth_strength"`
 	Roles         string `yaml:"roles"`
 	Scopes        string `yaml:"scopes"`
@@ -59,6 +60,7 @@ func (c claimsEntry) over(usual oauth.ClaimNames) oauth.ClaimNames {
 		Tenant: cmp.Or(c.Tenant, usual.Tenant), Channel: cmp.Or(c.Channel, usual.Channel), UserType: cmp.Or(c.UserType, usual.UserType),
 		Branch: cmp.Or(c.Branch, usual.Branch), DataScope: cmp.Or(c.DataScope, usual.DataScope), AuthStrength: cmp.Or(c.AuthStrength, usual.AuthStrength),
 		Roles: cmp.Or(c.Roles, usual.Roles), Scopes: cmp.Or(c.Scopes, usual.Scopes), Accounts: cmp.Or(c.Accounts, usual.Accounts),
+		Customer: cmp.Or(c.Customer, usual.Customer),
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/goccy/go-yaml/ast"
 
+	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/pdp"
 )
 
@@ -110,6 +111,9 @@ func (d *document) policyCase(key string, entry caseEntry, callers map[string]*p
 		d.require(entry.Owner == "", key+".owner", "only a task has one")
 	} else if d.oneOf(key+".owner", entry.Owner, names) && known {
 		q.Resource.Properties = taskProperties(callers[entry.Owner], q.Subject)
+	}
+	if hundredths, ok := call.Hundredths(q.Resource.ID); q.Resource.Type == "amount" && d.require(ok, key+".resource.id", "must be an amount, such as 1200.50") {
+		q.Resource.Properties = pdp.Properties{"hundredths": hundredths}
 	}
 	if address := q.Context["address"].(string); address != "" {
 		_, err := netip.ParseAddr(address)

@@ -23,17 +23,17 @@ type RouteShape struct {
 
 type routeEntry struct {
 	RouteShape        `yaml:",inline"`
-	Agent             agentEntry `yaml:",inline"`
-	Upstream          string     `yaml:"upstream"`
-	TLS               *tlsEntry  `yaml:"tls"`
-	Methods           []string   `yaml:"methods"`
-	Encrypt           bool       `yaml:"encrypt"`
-	ResponseHeaders   []string   `yaml:"response_headers"`
-	KnownContextsOnly bool       `yaml:"known_contexts_only"`
-	Concurrency       *int       `yaml:"concurrency"`
-	Bind              struct {
-		Accounts []string `yaml:"accounts"`
-	} `yaml:"bind"`
+	Agent             agentEntry      `yaml:",inline"`
+	Upstream          string          `yaml:"upstream"`
+	TLS               *tlsEntry       `yaml:"tls"`
+	Methods           []string        `yaml:"methods"`
+	Encrypt           bool            `yaml:"encrypt"`
+	ResponseHeaders   []string        `yaml:"response_headers"`
+	KnownContextsOnly bool            `yaml:"known_contexts_only"`
+	Concurrency       *int            `yaml:"concurrency"`
+	Class             *classEntry     `yaml:"class"`
+	Catalogue         *catalogueEntry `yaml:"catalogue"`
+	Bind              bindEntry       `yaml:"bind"`
 }
 
 const defaultConcurrency = 10000
@@ -77,7 +77,8 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 			Protocol:          d.protocol(key, entry),
 			RootCard:          entry.RootCard,
 			KnownContextsOnly: entry.KnownContextsOnly,
-			Accounts:          d.requestPlaces(key+".bind.accounts", entry.Bind.Accounts),
+			Class:             d.routeClass(key+".class", entry, dev),
+			Bind:              d.bindings(key+".bind", entry.Bind, nil),
 			Concurrency:       *cmp.Or(entry.Concurrency, new(defaultConcurrency)),
 			Encrypt:           entry.Encrypt,
 			ResponseHeaders:   slices.Clone(defaultResponseHeaders),
@@ -108,15 +109,6 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 		routes = append(routes, route)
 	}
 	return routes
-}
-
-func (d *document) requestPlaces(key string, texts []string) (places call.Places) {
-	for i, text := range texts {
-		if place, err := call.ParsePlace(text); d.check(fmt.Sprintf("%s[%d]", key, i), err) {
-			places = append(places, place)
-		}
-	}
-	return places
 }
 
 func (d *document) protocol(key string, entry routeEntry) call.Protocol {

@@ -17,7 +17,7 @@ permit (
 // They may use tools, prompts and resources.
 @id("use-tools")
 permit (principal, action in [Action::"call_tool", Action::"get_prompt", Action::"read_resource"], resource)
-unless { resource is Account };
+unless { resource is Account || resource is Customer || resource is Amount };
 
 // Whoever created a task may follow it, answer it, cancel it and fetch its results.
 @id("own-tasks")
@@ -53,3 +53,12 @@ unless {
   principal.accounts.contains(resource.id) ||
   (principal is Service && principal.accounts.contains("*"))
 };
+
+// A call is decided on every customer that it names, too. Staff need a rule of their own.
+@id("own-customer-id")
+permit (principal, action, resource is Customer)
+when { resource.id == principal.customer || (principal is Service && principal.accounts.contains("*")) };
+
+// And on every amount. To cap them, add:  when { resource.hundredths <= 5000000 }
+@id("any-amount")
+permit (principal, action, resource is Amount);

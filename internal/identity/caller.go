@@ -25,6 +25,7 @@ type Caller struct {
 	UserType     string   `json:"user_type,omitempty"`
 	Branch       string   `json:"branch,omitempty"`
 	DataScope    string   `json:"data_scope,omitempty"`
+	Customer     string   `json:"customer,omitempty"` // the caller's own ID as the bank's customer
 	AuthStrength string   `json:"auth_strength,omitempty"`
 	Roles        []string `json:"roles,omitempty"`
 	Scopes       []string `json:"scopes,omitempty"`

@@ -17,14 +17,18 @@ const TaskUnknown = "unknown"
 
 // TaskRequest returns a request of the gateway's own about a task.
 func TaskRequest(method, id string) (header map[string]string, body []byte) {
+	header, body = ownRequest(method, call.Object{"taskId": id})
+	header["mcp-name"] = id
+	return header, body
+}
+
+func ownRequest(method string, params call.Object) (header map[string]string, body []byte) {
 	header = map[string]string{
 		"content-type": "application/json", "accept": "application/json, text/event-stream",
-		"mcp-protocol-version": revision, "mcp-method": method, "mcp-name": id,
+		"mcp-protocol-version": revision, "mcp-method": method,
 	}
-	return header, call.Object{"jsonrpc": "2.0", "id": 1, "method": method, "params": call.Object{"taskId": id, "_meta": call.Object{
-		"io.modelcontextprotocol/protocolVersion":    revision,
-		"io.modelcontextprotocol/clientCapabilities": takesTasks,
-	}}}.JSON()
+	params["_meta"] = call.Object{"io.modelcontextprotocol/protocolVersion": revision, "io.modelcontextprotocol/clientCapabilities": takesTasks}
+	return header, call.Object{"jsonrpc": "2.0", "id": 1, "method": method, "params": params}.JSON()
 }
 
 // TaskStatus reads the response to tasks/get.

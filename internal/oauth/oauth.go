@@ -47,7 +47,7 @@ var Defaults = Options{
 	Timeout: 2 * time.Second, ProofWindow: time.Minute,
 	Claims: ClaimNames{
 		Client: "client_id", ConsentExpiry: "consent_exp", Tenant: "tenant", Channel: "channel", UserType: "user_type", Branch: "branch",
-		DataScope: "data_scope", AuthStrength: "acr", Roles: "roles", Scopes: "scope", Accounts: "accounts",
+		DataScope: "data_scope", Customer: "customer_id", AuthStrength: "acr", Roles: "roles", Scopes: "scope", Accounts: "accounts",
 	},
 }
 

@@ -35,7 +35,7 @@ type Token struct {
 
 // A Grant is whom a token stands for, and with what rights.
 type Grant struct {
-	Subject, Actor, Tenant, Channel, UserType, Branch, DataScope, AuthStrength string
+	Subject, Actor, Tenant, Channel, UserType, Branch, DataScope, Customer, AuthStrength string
 	// These are sorted.
 	Roles, Scopes, Accounts []string
 }
@@ -63,7 +63,8 @@ func readToken(values map[string]any, options *Options) (*Token, error) {
 		client: c.text(names.Client), keyPrint: c.text("cnf.jkt"), certPrint: c.text("cnf.x5t#S256"),
 		Grant: Grant{
 			Subject: c.text("sub"), Actor: c.text("act.sub"), Tenant: c.text(names.Tenant), Channel: c.text(names.Channel),
-			UserType: c.text(names.UserType), Branch: c.text(names.Branch), DataScope: c.text(names.DataScope), AuthStrength: c.text(names.AuthStrength),
+			UserType: c.text(names.UserType), Branch: c.text(names.Branch), DataScope: c.text(names.DataScope),
+			Customer: c.text(names.Customer), AuthStrength: c.text(names.AuthStrength),
 			Roles: c.list(names.Roles), Scopes: c.words(names.Scopes), Accounts: c.list(names.Accounts),
 		},
 	}

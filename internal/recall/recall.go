@@ -2,7 +2,6 @@
 package recall
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
@@ -28,7 +26,6 @@ const (
 	// patience is how long an upstream has to show a task as cancelled.
 	patience    = 10 * time.Second
 	parallelism = 16
-	maxAnswer   = envelope.MaxBody
 )
 
 // A Recaller cancels tasks under the gateway's own identity.
@@ -104,7 +101,7 @@ func (r *Recaller) cancelA2A(ctx context.Context, client *upstream.Client, task 
 	request.Body, request.Header["content-type"] = []byte("{}"), "application/json"
 	defer func() { _, _ = r.Tasks.Refresh(ctx, task, envelope.Cursor{}) }() // a resting task has no recorder
 	for backoff, asked := pace(), false; ; asked = true {
-		status, body, err := exchange(ctx, client, request)
+		status, body, err := client.Ask(ctx, request)
 		if err != nil {
 			return err
 		}
@@ -126,7 +123,7 @@ func (r *Recaller) cancelA2A(ctx context.Context, client *upstream.Client, task 
 func (r *Recaller) cancelMCP(ctx context.Context, client *upstream.Client, task history.Task, entry owners.Entry) error {
 	ask := func(method string) ([]byte, error) {
 		header, body := mcp.TaskRequest(method, task.ID)
-		_, answer, err := exchange(ctx, client, &upstream.Request{
+		_, answer, err := client.Ask(ctx, &upstream.Request{
 			Method: http.MethodPost, Target: client.Route.Upstream.EscapedPath(), Header: header, Body: body, Caller: &entry.Caller,
 		})
 		return answer, err
@@ -154,21 +151,4 @@ func (r *Recaller) cancelMCP(ctx context.Context, client *upstream.Client, task 
 
 func pace() *retry.Backoff {
 	return &retry.Backoff{First: 100 * time.Millisecond, Last: 2 * time.Second}
-}
-
-// exchange returns a whole answer, or a stream's last event.
-func exchange(ctx context.Context, client *upstream.Client, request *upstream.Request) (status int, body []byte, err error) {
-	deadline, _ := ctx.Deadline()
-	response, err := client.Do(ctx, request, deadline)
-	if err != nil {
-		return 0, nil, err
-	}
-	defer response.Close()
-	if body, err = response.ReadAll(maxAnswer); err == nil && response.IsStream() {
-		events := sse.NewReader(bytes.NewReader(body), maxAnswer)
-		for event, err := events.Next(); err == nil; event, err = events.Next() {
-			body = bytes.Clone(event.Data)
-		}
-	}
-	return response.Status, body, err
 }

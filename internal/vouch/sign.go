@@ -39,7 +39,7 @@ func (s *Signer) sign(r Request, id string, now time.Time) string {
 	if who := r.Caller; who != nil {
 		c.App, c.Tenant, c.Subject, c.Kind, c.Actor = who.App, who.Tenant, who.Subject, who.Kind, who.Actor
 		c.Channel, c.UserType, c.Branch, c.DataScope, c.AuthStrength = who.Channel, who.UserType, who.Branch, who.DataScope, who.AuthStrength
-		c.Proof, c.KeyID, c.Certificate, c.Address = who.Proof, who.Key, who.Certificate, who.Address
+		c.Customer, c.Proof, c.KeyID, c.Certificate, c.Address = who.Customer, who.Proof, who.Key, who.Certificate, who.Address
 	}
 	text, _ := json.Marshal(&c) // strings and numbers cannot fail
 	payload := encoding.EncodeToString(text)

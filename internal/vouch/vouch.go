@@ -51,6 +51,7 @@ type Context struct {
 	UserType     string `json:"user_type,omitempty"`
 	Branch       string `json:"branch,omitempty"`
 	DataScope    string `json:"data_scope,omitempty"`
+	Customer     string `json:"customer,omitempty"`
 	AuthStrength string `json:"auth_strength,omitempty"`
 	// Proof is the check that the caller passed: "key", "dpop" or "mtls".
 	Proof string `json:"proof,omitempty"`

@@ -24,6 +24,8 @@ func newValidator() (*validate.Validator, error) {
 			properties = pdp.SubjectProperties
 		} else if kind == "task" {
 			properties = pdp.TaskProperties
+		} else if kind == "amount" {
+			properties = pdp.AmountProperties
 		}
 		fmt.Fprintf(&text, "entity %s {%s id: String};\n", name, declare(properties))
 	}
@@ -77,7 +79,7 @@ func check(validator *validate.Validator, policy *cedargo.Policy) error {
 	}
 	// To the validator, these are merely false.
 	known := pdp.Properties{"id": ""}
-	for _, properties := range []pdp.Properties{pdp.SubjectProperties, pdp.TaskProperties, pdp.ContextProperties} {
+	for _, properties := range []pdp.Properties{pdp.SubjectProperties, pdp.TaskProperties, pdp.AmountProperties, pdp.ContextProperties} {
 		maps.Copy(known, properties)
 	}
 	for _, node := range nodes(policy) {

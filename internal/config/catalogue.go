@@ -1,0 +1,175 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/emmansun/gmsm/sm3"
+
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/vouch"
+)
+
+const defaultPoll = 30 * time.Second
+
+type classEntry struct {
+	Level  string `yaml:"level"`
+	Impact string `yaml:"impact"`
+}
+
+type bindEntry struct {
+	Customers []string `yaml:"customers"`
+	Accounts  []string `yaml:"accounts"`
+	Amounts   []string `yaml:"amounts"`
+}
+
+type catalogueEntry struct {
+	Tools  string   `yaml:"tools"`
+	Pins   string   `yaml:"pins"`
+	Poll   Duration `yaml:"poll"`
+	Closed bool     `yaml:"closed"`
+}
+
+type toolsFile struct {
+	Catalogue []toolsEntry `yaml:"catalogue"`
+}
+
+type toolsEntry struct {
+	Tools       []string   `yaml:"tools"`
+	Class       classEntry `yaml:"class"`
+	LongRunning bool       `yaml:"long_running"`
+	Bind        bindEntry  `yaml:"bind"`
+	For         struct {
+		Channels   []string `yaml:"channels"`
+		UserTypes  []string `yaml:"user_types"`
+		Roles      []string `yaml:"roles"`
+		Branches   []string `yaml:"branches"`
+		DataScopes []string `yaml:"data_scopes"`
+	} `yaml:"for"`
+}
+
+// Catalogues holds those of MCP routes, by path.
+type Catalogues map[string]catalogue.Settings
+
+// Upstreams is what it takes to compare servers with their catalogues.
+type Upstreams struct {
+	Routes     call.Routes
+	Catalogues Catalogues
+	Voucher    *vouch.Signer
+}
+
+// LoadUpstreams needs none of the gateway's keys but that of the context.
+func LoadUpstreams(path string) (Upstreams, error) {
+	var file gatewayFile
+	d, err := load(path, &file)
+	if err != nil {
+		return Upstreams{}, err
+	}
+	u := Upstreams{d.routes(file.Routes, file.Dev), d.catalogues(file.Routes, file.Dev), d.upstreamContext("upstream_context", file.Context)}
+	return u, d.err()
+}
+
+// routeClass covers all that a route serves, except for MCP tools.
+func (d *document) routeClass(key string, entry routeEntry, dev bool) call.Class {
+	if entry.Class == nil {
+		d.require(dev || entry.Kind == "mcp", key, "is needed outside development, such as {level: A2, impact: L1}")
+		return call.Class{}
+	}
+	return d.class(key, *entry.Class)
+}
+
+func (d *document) class(key string, entry classEntry) call.Class {
+	return call.Class{
+		Level:  word(d, key+".level", entry.Level, call.Public, call.AccountData),
+		Impact: word(d, key+".impact", entry.Impact, call.Read, call.Draft, call.Intent, call.Binding),
+	}
+}
+
+// word returns the choice that was given, in either case.
+func word[Word ~string](d *document, key, given string, choices ...Word) Word {
+	i := slices.IndexFunc(choices, func(choice Word) bool { return strings.EqualFold(string(choice), given) })
+	d.require(i >= 0, key, "must be one of %v", choices)
+	return choices[max(i, 0)]
+}
+
+// bindings reads places below a common start.
+func (d *document) bindings(key string, entry bindEntry, below call.Place) call.Bindings {
+	places := func(name string, texts []string) (places call.Places) {
+		for i, text := range texts {
+			key := fmt.Sprintf("%s.%s[%d]", key, name, i)
+			if place, err := call.ParsePlace(text); d.check(key, err) && d.require(below == nil || text[0] != '?', key, "must name an argument") {
+				places = append(places, slices.Concat(below, place))
+			}
+		}
+		return places
+	}
+	return call.Bindings{Customers: places("customers", entry.Customers), Accounts: places("accounts", entry.Accounts), Amounts: places("amounts", entry.Amounts)}
+}
+
+func (d *document) catalogues(routes []routeEntry, dev bool) Catalogues {
+	catalogues := Catalogues{}
+	for i, route := range routes {
+		key, entry := fmt.Sprintf("routes[%d].catalogue", i), route.Catalogue
+		if entry == nil {
+			d.require(dev || route.Kind != "mcp", key, "is needed outside development, to class and pin the tools")
+			continue
+		}
+		d.require(route.Kind == "mcp", key, "is only for mcp routes; others have a class")
+		settings := catalogue.Settings{Closed: entry.Closed || !dev, Poll: cmp.Or(entry.Poll.Duration, defaultPoll)}
+		if d.require(entry.Pins != "" || !settings.Closed, key+".pins", `is needed: it is the file that "qifeng tools pin" writes`) && entry.Pins != "" {
+			settings.PinFile = d.resolve(entry.Pins)
+		}
+		for other, earlier := range catalogues {
+			d.require(settings.PinFile == "" || earlier.PinFile != settings.PinFile, key+".pins", "is the file of %s already", other)
+		}
+		if d.require(entry.Tools != "", key+".tools", "is needed: it is the file that classes them") {
+			var err error
+			settings.Classes, err = loadClasses(d.resolve(entry.Tools))
+			d.check(key+".tools", err)
+		}
+		catalogues[route.Path] = settings
+	}
+	return catalogues
+}
+
+func loadClasses(path string) (*catalogue.Classes, error) {
+	var file toolsFile
+	d, err := load(path, &file)
+	if err != nil {
+		return nil, err
+	}
+	entries, listed, hash := make([]*catalogue.Entry, len(file.Catalogue)), map[string]int{}, sm3.New()
+	for i, entry := range file.Catalogue {
+		key := fmt.Sprintf("catalogue[%d]", i)
+		d.require(len(entry.Tools) > 0, key+".tools", "must list at least one name")
+		for _, name := range entry.Tools {
+			other, repeated := listed[name]
+			d.require(!repeated, key+".tools", "%q is in catalogue[%d] already", name, other)
+			d.require(name != "" && name == strings.TrimSpace(name) && !strings.Contains(name, "*"), key+".tools", "%q is not a tool's exact name", name)
+			listed[name] = i
+		}
+		entries[i] = d.toolEntry(key, entry)
+		_, _ = fmt.Fprintf(hash, "%#v", *entries[i]) // so comments and layout make no new version
+	}
+	return catalogue.NewClasses(string(hash.Sum(nil)), entries), d.err()
+}
+
+func (d *document) toolEntry(key string, entry toolsEntry) *catalogue.Entry {
+	values := func(name string, given []string) []string {
+		d.require(given == nil || len(given) > 0 && !slices.Contains(given, ""), key+".for."+name, "must list its values, or be left out to allow any")
+		return given
+	}
+	return &catalogue.Entry{
+		Tools: entry.Tools, Class: d.class(key+".class", entry.Class), LongRunning: entry.LongRunning,
+		Bind: d.bindings(key+".bind", entry.Bind, catalogue.ArgumentsAt),
+		Audience: catalogue.Audience{
+			catalogue.Channel: values("channels", entry.For.Channels), catalogue.UserType: values("user_types", entry.For.UserTypes),
+			catalogue.Role: values("roles", entry.For.Roles), catalogue.Branch: values("branches", entry.For.Branches),
+			catalogue.DataScope: values("data_scopes", entry.For.DataScopes),
+		},
+	}
+}

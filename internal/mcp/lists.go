@@ -1,0 +1,72 @@
+package mcp
+
+import (
+	"encoding/json"
+	"errors"
+
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
+)
+
+// ListTools is the method that lists them.
+const ListTools = "tools/list"
+
+// A List describes the result of a method that lists things.
+type List struct {
+	member, key string
+	// UsedBy is the method with which an item is used.
+	UsedBy string
+}
+
+// Lists has them by method.
+var Lists = map[string]List{
+	ListTools:                  {"tools", "name", CallTool},
+	"prompts/list":             {"prompts", "name", "prompts/get"},
+	"resources/list":           {"resources", "uri", "resources/read"},
+	"resources/templates/list": {"resourceTemplates", "uriTemplate", "resources/read"},
+}
+
+// An Item is one thing in a list.
+type Item struct {
+	Name       string
+	Definition json.RawMessage
+}
+
+// Items returns those in a result.
+func (l List) Items(result []byte) ([]Item, error) {
+	var definitions []json.RawMessage
+	list, err := jsonscan.Pick(result, l.member)
+	if err != nil || list[0] != nil && json.Unmarshal(list[0], &definitions) != nil {
+		return nil, errors.New("the result does not hold one list of " + l.member)
+	}
+	items := make([]Item, len(definitions))
+	for i, definition := range definitions {
+		if items[i].Name, err = jsonscan.PickText(definition, l.key); err != nil {
+			return nil, err
+		}
+		items[i].Definition = definition
+	}
+	return items, nil
+}
+
+// Private returns a response with one caller's items, and the rest of a result, such as its paging.
+func (l List) Private(id []byte, items []Item, result []byte) []byte {
+	members, definitions := call.Object{}, make([]json.RawMessage, len(items))
+	for name, value := range jsonscan.Members(result) {
+		members[string(name)] = json.RawMessage(value)
+	}
+	for i, item := range items {
+		definitions[i] = item.Definition
+	}
+	members[l.member], members["cacheScope"] = definitions, "private"
+	return call.Object{"jsonrpc": "2.0", "id": json.RawMessage(id), "result": members}.JSON()
+}
+
+// ListToolsRequest returns a request of the gateway's own for a page of tools.
+func ListToolsRequest(cursor *string) (header map[string]string, body []byte) {
+	params := call.Object{}
+	if cursor != nil {
+		params["cursor"] = *cursor
+	}
+	return ownRequest(ListTools, params)
+}
