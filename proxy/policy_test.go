@@ -64,9 +64,9 @@ func startGoverned(t *testing.T, recheck time.Duration, changes ...func(*config.
 	policy := new(movingPolicy)
 	return startAgent(t, testbed.Options{Config: func(c *config.Gateway) {
 		policy.PDP, c.Policy = c.Policy.PDP, config.Policy{PDP: policy, Recheck: recheck}
-		c.Routes[0].Accounts = call.Places{{"params", "arguments", "account"}}
-		c.Routes[1].Accounts = call.Places{{"message", "metadata", "account"}}
-		c.Routes[2].Accounts = call.Places{{"?account"}}
+		c.Routes[0].Bind.Accounts = call.Places{{"params", "arguments", "account"}}
+		c.Routes[1].Bind.Accounts = call.Places{{"message", "metadata", "account"}}
+		c.Routes[2].Bind.Accounts = call.Places{{"?account"}}
 		own := &grantOf(c, devsetup.AppID).Caller
 		own.Tenant, own.Accounts = "acme", []string{"A", "B"}
 		addApp(c, "clerk")

@@ -30,7 +30,8 @@ func TestRegistryErrorsNameFileLineAndKey(t *testing.T) {
 func TestShortcutsNeedDevelopmentMode(t *testing.T) {
 	path, _ := edited(t, devsetup.GatewayFile, strings.NewReplacer("dev: true", "", "127.0.0.1:9000/mcp", "mcp.bank.example/mcp").Replace)
 	_, err := config.LoadGateway(path)
-	for _, want := range []string{"allows a software key", "channel: needs tls or a terminator", "not_after: is needed", "routes[0].upstream: "} {
+	for _, want := range []string{"allows a software key", "channel: needs tls or a terminator", "not_after: is needed", "routes[0].upstream: ",
+		"routes[0].catalogue: is needed", "routes[1].class: is needed", "routes[2].class: is needed"} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

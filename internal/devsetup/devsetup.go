@@ -99,12 +99,16 @@ func fill(dir, folder string, v values) error {
 			return err
 		}
 	}
-	for _, name := range policyFiles {
+	return copyFiles(dir, policyFiles...)
+}
+
+func copyFiles(dir string, names ...string) error {
+	for _, name := range names {
 		text, err := files.ReadFile(name)
 		if err != nil {
 			return err
 		}
-		if err := textfile.Create(filepath.Join(dir, name), text, 0o644); err != nil {
+		if err := textfile.Create(filepath.Join(dir, path.Base(name)), text, 0o644); err != nil {
 			return err
 		}
 	}
@@ -122,7 +126,7 @@ func (o Options) checkDevelopment() error {
 }
 
 func checkVacant(dir string) error {
-	for _, name := range append([]string{GatewayFile, AdapterFile, "bank", "partner", "state"}, policyFiles...) {
+	for _, name := range append([]string{GatewayFile, AdapterFile, "bank", "partner", "state", toolsFile}, policyFiles...) {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
 			return fmt.Errorf("%s exists already, and keys are never overwritten; choose another folder", filepath.Join(dir, name))
 		}

@@ -8,7 +8,10 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 )
 
-const firstGrant = 90 * 24 * time.Hour
+const (
+	firstGrant = 90 * 24 * time.Hour
+	toolsFile  = "tools.yaml"
+)
 
 // WriteProduction fills dir with a set-up that has no shortcuts. It makes no key
 // that belongs in an HSM or with a partner, so it starts only once those are supplied.
@@ -16,9 +19,12 @@ func WriteProduction(dir string, options Options, authority string) error {
 	if err := errors.Join(options.checkProduction(authority), checkVacant(dir)); err != nil {
 		return err
 	}
-	return fill(dir, "production", values{
+	if err := fill(dir, "production", values{
 		Options: options, AppID: "first-partner", Authorities: []string{authority}, GrantEnd: time.Now().Add(firstGrant).Format(time.DateOnly),
-	})
+	}); err != nil {
+		return err
+	}
+	return copyFiles(dir, "production/"+toolsFile)
 }
 
 func (o Options) checkProduction(authority string) error {
