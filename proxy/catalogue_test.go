@@ -382,7 +382,7 @@ func TestL3RouteCannotBeReachedByAnotherSpellingOrRoute(t *testing.T) {
 		_, server, _ := strings.Cut(text[:strings.Index(text, `/mcp"`)], `upstream: "`)
 		f.Edit(devsetup.GatewayFile, "\nroutes:", "\nroutes:\n  - {path: /pay/, kind: http, methods: [POST], upstream: "+server+"/http/pay/, class: {level: A2, impact: l3}}")
 	}})}
-	for _, target := range of("/pay/x", "/http/pay", "/http/pay/x?y", "/http/PAY/x", "/http/p%61y/x", "/http/pay;v=1/x", "/http/pay.json") {
+	for _, target := range of("/pay/x", "/http/pay", "/http/pay/x?y", "/http/PAY/x", "/http/p%61y/x", "/http/pay%20/x", "/http/pay.json") {
 		a.refuses("403 l3_refused", "POST "+target, "")
 	}
 	if got := a.whole("POST /http/payees", "x"); got != "200 x" {

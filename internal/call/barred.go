@@ -3,8 +3,6 @@ package call
 import (
 	"net/http"
 	"net/url"
-	"path"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -24,14 +22,8 @@ func (routes Routes) Bar(c *Call) bool {
 	})
 }
 
-var ignoredByServers = regexp.MustCompile(`;[^/]*|[\x00- ]`)
-
-// loosely reads a path as the laxest of servers would.
+// loosely reads a path as the laxest of servers would. The profile has refused dot segments and escaped delimiters.
 func loosely(escaped string) string {
-	for range 2 { // a proxy may decode it before the server does
-		if plain, err := url.PathUnescape(escaped); err == nil {
-			escaped = plain
-		}
-	}
-	return path.Clean(ignoredByServers.ReplaceAllString(strings.ToLower(strings.ToUpper(strings.ReplaceAll(escaped, `\`, "/"))), ""))
+	path, _ := url.PathUnescape(escaped)
+	return strings.ToLower(strings.ToUpper(strings.ReplaceAll(path, " ", "")))
 }

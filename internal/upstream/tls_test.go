@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/devca"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
@@ -30,7 +31,7 @@ func TestMutualTLS(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	connect := func(config *tls.Config) func() (string, error) {
-		client := upstream.NewClient(testkit.Must(url.Parse(server.URL)), config)
+		client := upstream.NewClient(&call.Route{Upstream: testkit.Must(url.Parse(server.URL)), TLS: config, Concurrency: 1}, nil)
 		t.Cleanup(client.Close)
 		return func() (string, error) {
 			response, err := client.Do(t.Context(), &upstream.Request{Method: "POST", Target: "/", Body: []byte("{}")}, time.Now().Add(time.Minute))

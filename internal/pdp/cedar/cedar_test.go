@@ -35,7 +35,7 @@ func user(id string, accounts ...string) *pdp.Entity {
 }
 
 func from(address string) pdp.Properties {
-	return pdp.Properties{"proof": "dpop", "address": address, "route": "/mcp", "operation": "tools/call"}
+	return pdp.Properties{"proof": "dpop", "address": address, "route": "/mcp", "operation": "tools/call", "level": "A2", "impact": "L1"}
 }
 
 func callTool() pdp.Question {
@@ -73,7 +73,7 @@ func TestRulesSeeEveryFact(t *testing.T) {
 		`{who: principal}.who.app == "demo-partner"`, `(if resource.id == "pay" then principal else principal).branch == "0571"`,
 		`User::"u1".channel == "open-api"`, `resource == Tool::"pay"`, `action == Action::"call_tool"`,
 		`context.proof == "dpop"`, `context has route`, `context.address.isInRange(ip("10.0.0.0/8"))`,
-		`context == {proof: "dpop", address: ip("10.1.2.3"), route: "/mcp", operation: "tools/call"}`,
+		`context == {proof: "dpop", address: ip("10.1.2.3"), route: "/mcp", operation: "tools/call", level: "A2", impact: "L1"}`,
 	} {
 		for keyword, want := range map[string]bool{"when": true, "unless": false} {
 			got := decide(t, fmt.Sprintf("permit (principal is User, action, resource) %s { %s };", keyword, condition), callTool())
