@@ -25,7 +25,7 @@ func (x *exchange) deduplicate() (*relay.Answer, *call.Fault) {
 		return nil, nil
 	}
 	scope := idempotency.Scope{Caller: c.Caller.Principal, Route: c.Route.Path, Operation: c.Operation.Name, Key: key}
-	intent, first, err := x.keys.Begin(x.ctx, scope, content(c))
+	intent, first, err := x.keys.Begin(x.upstreamCtx, scope, content(c))
 	switch {
 	case errors.Is(err, idempotency.ErrConflict):
 		return nil, call.Faultf(http.StatusConflict, "idempotency_conflict", "%v", err)

@@ -43,6 +43,8 @@ type Request struct {
 	Caller     *identity.Caller
 	ID         string
 	BodyDigest envelope.Digest
+	// Withdrawn, if set, has the last word before the request is written.
+	Withdrawn func() bool
 }
 
 func (r *Request) own() bool { return r.ID == "" }
@@ -77,6 +79,11 @@ func (c *Client) Do(ctx context.Context, request *Request, deadline time.Time) (
 	if err != nil {
 		leave()
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	if request.Withdrawn != nil && request.Withdrawn() {
+		c.pool.put(conn)
+		leave()
+		return nil, fmt.Errorf("%w: its caller's authority was withdrawn", ErrNotSent)
 	}
 	r := &Response{conn: conn, pool: c.pool, leave: leave, toHEAD: request.Method == http.MethodHead}
 	r.disarm = context.AfterFunc(ctx, func() { conn.discard(); leave() })
