@@ -42,11 +42,22 @@ func (x *exchange) authorise() *call.Fault {
 		return faultReconciling
 	}
 	x.accounts = access.Accounts(c, named)
-	if c.Operation.Context == "" || named.Context.Owner == c.Caller.Principal {
+	return x.ownerFault(x.claim(named))
+}
+
+// claim adds the call's accounts to its context or MCP task, before the upstream can learn of them.
+func (x *exchange) claim(named access.Named) error {
+	c, known := x.call, named.Context
+	if c.Operation.Name == mcp.UpdateTask {
+		task := named.Tasks[c.Operation.Resource]
+		task.Caller, task.Accounts = c.Caller, x.accounts
+		return x.owners.Claim(x.ctx, owners.Task(c.Route.Path, c.Operation.Resource), task)
+	}
+	if c.Operation.Context == "" || known.Owner == c.Caller.Principal && len(owners.Besides(x.accounts, known.Accounts)) == 0 {
 		return nil
 	}
 	// A2A lets a client make one up.
-	return x.ownerFault(x.owners.Claim(x.ctx, owners.Context(c.Route.Path, c.Operation.Context), owners.Entry{Owner: c.Caller.Principal}))
+	return x.owners.Claim(x.ctx, owners.Context(c.Route.Path, c.Operation.Context), owners.Entry{Owner: c.Caller.Principal, Accounts: x.accounts})
 }
 
 // lookUp finds what the call names. No policy can open another's task, except to cancel a colleague's.

@@ -87,21 +87,20 @@ func ToGoOn(route string, task owners.Entry) []Need {
 	return []Need{{submit, "route", route, nil, task.Accounts}}
 }
 
-// NeedsOf returns what a call takes.
-func NeedsOf(c *call.Call, named Named) Needs {
-	needs := needsOfProtocol(c, named)
-	needs.Required = append(needs.Required, onBound(needs.Required[0].action, &c.Operation)...)
-	return needs
-}
-
-func needsOfProtocol(c *call.Call, named Named) Needs {
+// NeedsOf returns what a call takes. Whatever it is, that includes the accounts that it names.
+func NeedsOf(c *call.Call, named Named) (needs Needs) {
 	switch c.Route.Protocol.(type) {
 	case a2a.Protocol:
-		return needsOfA2A(c, named)
+		needs = needsOfA2A(c, named)
 	case mcp.Protocol:
-		return Needs{Required: needsOfMCP(c, named)}
+		needs.Required = needsOfMCP(c, named)
+	default:
+		needs.Required = []Need{{action: request, kind: "route", id: c.Route.Path}}
 	}
-	return Needs{Required: []Need{{request, "route", c.Route.Path, nil, c.Operation.Accounts}}}
+	first := &needs.Required[0]
+	first.accounts = slices.Concat(first.accounts, owners.Besides(c.Operation.Accounts, first.accounts))
+	needs.Required = append(needs.Required, onBound(first.action, &c.Operation)...)
+	return needs
 }
 
 func needsOfA2A(c *call.Call, named Named) Needs {
@@ -157,14 +156,14 @@ func needsOfMCP(c *call.Call, named Named) (needs []Need) {
 	}
 	switch op.Name {
 	case mcp.CallTool:
-		return []Need{{callTool, "tool", op.Resource, nil, op.Accounts}}
+		return []Need{{action: callTool, kind: "tool", id: op.Resource}}
 	case "prompts/get":
-		return []Need{{getPrompt, "prompt", op.Resource, nil, op.Accounts}}
+		return []Need{{action: getPrompt, kind: "prompt", id: op.Resource}}
 	case "resources/read":
-		return []Need{{readResource, "resource", op.Resource, nil, op.Accounts}}
+		return []Need{{action: readResource, kind: "resource", id: op.Resource}}
 	case "tasks/get": // the result is in it
 		return onEachTask(read, fetchArtifacts)
-	case "tasks/update":
+	case mcp.UpdateTask:
 		return onEachTask(addInput)
 	case "tasks/cancel":
 		return onEachTask(cancel)

@@ -13,6 +13,9 @@ import (
 // CallTool is the only method that may create a task.
 const CallTool = "tools/call"
 
+// UpdateTask gives a task input.
+const UpdateTask = "tasks/update"
+
 // methods lists what may pass, with the parameter that names its resource.
 var methods = map[string]string{
 	"server/discover":          "",
@@ -26,7 +29,7 @@ var methods = map[string]string{
 	"completion/complete":      "",
 	"subscriptions/listen":     "",
 	"tasks/get":                "taskId",
-	"tasks/update":             "taskId",
+	UpdateTask:                 "taskId",
 	"tasks/cancel":             "taskId",
 	"notifications/cancelled":  "",
 
@@ -82,7 +85,7 @@ func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
 	if err != nil {
 		return op, call.BadRequest("params: %v", err)
 	}
-	if op.Acts = op.Name == CallTool || op.Name == "tasks/update" || op.Name == "tasks/cancel"; op.Acts {
+	if op.Acts = op.Name == CallTool || op.Name == UpdateTask || op.Name == "tasks/cancel"; op.Acts {
 		op.Content = content(params)
 	}
 	return op, nil

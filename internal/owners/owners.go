@@ -69,6 +69,14 @@ func (e Entry) with(later Entry) Entry {
 	return e
 }
 
+// Besides returns the accounts that a sorted list lacks.
+func Besides(accounts, sorted []string) []string {
+	return slices.DeleteFunc(slices.Clone(accounts), func(account string) bool {
+		_, found := slices.BinarySearch(sorted, account)
+		return found
+	})
+}
+
 // A Table keeps each entry for Retention after its latest claim.
 type Table struct {
 	Rows      vault.Table[Entry]

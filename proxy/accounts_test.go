@@ -1,0 +1,46 @@
+package proxy_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/devsetup"
+)
+
+const madeTask = `{"jsonrpc":"2.0","id":1,"result":{"resultType":"task","taskId":"m"}}`
+
+// restartWith leaves the caller only these accounts.
+func (a agent) restartWith(accounts ...string) {
+	a.Stop()
+	grantOf(a.Config, devsetup.AppID).Caller.Accounts = accounts
+	a.Restart()
+}
+
+func TestNamedAccountIsDecidedInEveryOperation(t *testing.T) {
+	a, _ := startGoverned(t, time.Hour, func(c *config.Gateway) { c.Routes[1].Bind.Accounts = call.Places{{"?account"}} })
+	a.answered("POST /mcp", toolCall, 200, madeTask)
+	a.answered(wholeSend, newTask, 200, task("t", "COMPLETED"))
+	for _, method := range of("tasks/update", "tasks/get", "completion/complete", "subscriptions/listen") {
+		a.refuses("403 does not allow", "POST /mcp", rpc(1, method, `{"taskId":"m","arguments":{"account":"C"}}`))
+	}
+	for _, request := range of(getTask, cancelTask, "GET /a2a/tasks", "GET /a2a/extendedAgentCard") {
+		a.refuses("403 does not allow", request+"?account=C", "")
+	}
+}
+
+func TestMCPTaskKeepsTheAccountsOfItsInput(t *testing.T) {
+	a, policy := startGoverned(t, time.Hour)
+	a.answered("POST /mcp", toolCall, 200, madeTask)
+	a.answered("POST /mcp", rpc(1, "tasks/update", `{"taskId":"m","arguments":{"account":"B"}}`), 200, "{}")
+	policy.refuse("read account B")
+	a.refuses("403 does not allow", "POST /mcp", rpc(1, "tasks/get", `{"taskId":"m"}`))
+}
+
+func TestContextKeepsTheAccountsOfAnUnansweredMessage(t *testing.T) {
+	a, _ := startGoverned(t, time.Hour)
+	a.answered(wholeSend, `{"message":{"contextId":"c","metadata":{"account":"A"}}}`, 500, "{}")
+	a.restartWith("B")
+	a.refuses("403 does not allow", wholeSend, `{"message":{"contextId":"c"}}`)
+}
