@@ -1,12 +1,15 @@
 package proxy_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/testbed"
 )
 
 const madeTask = `{"jsonrpc":"2.0","id":1,"result":{"resultType":"task","taskId":"m"}}`
@@ -43,4 +46,29 @@ func TestContextKeepsTheAccountsOfAnUnansweredMessage(t *testing.T) {
 	a.answered(wholeSend, `{"message":{"contextId":"c","metadata":{"account":"A"}}}`, 500, "{}")
 	a.restartWith("B")
 	a.refuses("403 does not allow", wholeSend, `{"message":{"contextId":"c"}}`)
+}
+
+func TestCallerWithManyAccountsCanList(t *testing.T) {
+	a, policy := startGoverned(t, time.Hour, func(c *config.Gateway) {
+		caller := &grantOf(c, devsetup.AppID).Caller
+		for i := range 2000 {
+			caller.Accounts = append(caller.Accounts, fmt.Sprint(i))
+		}
+		c.Policy.PDP.(*movingPolicy).PDP = lenientPolicy{}
+	})
+	var page []string
+	for i := range 16 {
+		page = append(page, testbed.BareTask(fmt.Sprint(i), "COMPLETED"))
+		a.answered(wholeSend, newTask, 200, `{"task":`+page[i]+`}`)
+	}
+	a.answered(wholeSend, about("A"), 200, task("onlyA", "COMPLETED"))
+	page = append(page, testbed.BareTask("onlyA", "COMPLETED"))
+	for refused, want := range map[string]int{"nothing": 17, "read account B": 1, "read task onlyA": 16} {
+		policy.refuse(refused)
+		listed := later(func() string { return a.whole("GET /a2a/tasks", "") })
+		a.expect("GET /a2a/tasks?pageSize=100").Answer(200, `{"tasks":[`+strings.Join(page, ",")+`]}`)
+		if got := listed(); strings.Count(got, "COMPLETED") != want {
+			t.Errorf("with %s refused, got %.300s", refused, got)
+		}
+	}
 }

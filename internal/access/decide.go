@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/pdp"
 )
 
@@ -28,21 +29,30 @@ func (d *Denial) Error() string {
 
 // Decide returns a Denial, or nil, for each group of needs.
 func (a Asker) Decide(ctx context.Context, policy pdp.PDP, groups ...[]Need) ([]*Denial, error) {
-	count := 0
-	for _, needs := range groups {
-		for _, n := range needs {
-			count += 1 + len(n.accounts)
-		}
-	}
-	if count > MaxQuestions {
+	questions := a.questions(slices.Concat(groups...))
+	if len(questions) > MaxQuestions {
 		return nil, ErrTooManyQuestions
 	}
-	questions, ends := a.Questions(groups...)
-	denials, err := decide(ctx, policy, questions, ends)
-	for i := range denials {
-		denials[i] = cmp.Or(a.outsideGrant(groups[i]), denials[i])
+	answers, err := decide(ctx, policy, questions)
+	if err != nil {
+		return nil, err
 	}
-	return denials, err
+	refused := map[topic]*Denial{}
+	for i, q := range questions {
+		if answers[i] != nil {
+			refused[topic{q.Action, q.Resource.Type, q.Resource.ID}] = answers[i]
+		}
+	}
+	denials := make([]*Denial, len(groups))
+	for i, needs := range groups {
+		denials[i] = a.outsideGrant(needs)
+		for _, n := range needs {
+			for t := range n.topics {
+				denials[i] = cmp.Or(denials[i], refused[t])
+			}
+		}
+	}
+	return denials, nil
 }
 
 // outsideGrant holds a service to the accounts of its grant, whatever a policy says.
@@ -51,16 +61,18 @@ func (a Asker) outsideGrant(needs []Need) *Denial {
 	if a.Caller.Kind != identity.Service || slices.Contains(granted, AllAccounts) {
 		return nil
 	}
+	granted = slices.Sorted(slices.Values(granted))
 	for _, n := range needs {
-		if slices.ContainsFunc(n.accounts, func(account string) bool { return !slices.Contains(granted, account) }) {
+		if len(owners.Besides(n.accounts, granted)) > 0 {
 			return &Denial{n.action, "account", []string{"the service principal's grant"}}
 		}
 	}
 	return nil
 }
 
-func decide(ctx context.Context, policy pdp.PDP, questions []pdp.Question, ends []int) ([]*Denial, error) {
-	denials := make([]*Denial, len(ends))
+// decide returns a Denial, or nil, for each question.
+func decide(ctx context.Context, policy pdp.PDP, questions []pdp.Question) ([]*Denial, error) {
+	denials := make([]*Denial, len(questions))
 	if len(questions) == 0 {
 		return denials, nil
 	}
@@ -71,13 +83,9 @@ func decide(ctx context.Context, policy pdp.PDP, questions []pdp.Question, ends 
 	if err != nil {
 		return nil, err
 	}
-	group := 0
 	for i, decision := range decisions {
-		for i >= ends[group] {
-			group++
-		}
-		if !decision.Allow && denials[group] == nil {
-			denials[group] = &Denial{questions[i].Action, questions[i].Resource.Type, decision.Rules}
+		if !decision.Allow {
+			denials[i] = &Denial{questions[i].Action, questions[i].Resource.Type, decision.Rules}
 		}
 	}
 	return denials, nil

@@ -42,6 +42,16 @@ type Need struct {
 	accounts         []string
 }
 
+// A topic tells one of an Asker's questions from another.
+type topic struct{ action, kind, id string }
+
+func (n Need) topics(yield func(topic) bool) {
+	more := yield(topic{n.action, n.kind, n.id})
+	for i := 0; more && i < len(n.accounts); i++ {
+		more = yield(topic{n.action, "account", n.accounts[i]})
+	}
+}
+
 // Needs are all that a call takes.
 type Needs struct {
 	// Required must all be allowed. Without all of Full, the answer is cut down.
@@ -186,8 +196,8 @@ type Asker struct {
 	Class            call.Class
 }
 
-// Questions returns the questions of each group of needs in turn, and where each group ends.
-func (a Asker) Questions(groups ...[]Need) (questions []pdp.Question, ends []int) {
+// questions returns each question once, as tasks share their accounts. It stops at one too many.
+func (a Asker) questions(needs []Need) (questions []pdp.Question) {
 	c := a.Caller
 	subject := &pdp.Entity{Type: c.Kind, ID: c.Subject, Properties: pdp.Properties{
 		"app": c.App, "tenant": c.Tenant, "channel": c.Channel, "user_type": c.UserType, "branch": c.Branch, "data_scope": c.DataScope,
@@ -195,23 +205,23 @@ func (a Asker) Questions(groups ...[]Need) (questions []pdp.Question, ends []int
 		"roles": orEmpty(c.Roles), "scopes": orEmpty(c.Scopes), "accounts": orEmpty(c.Accounts),
 	}}
 	context := pdp.Properties{"proof": c.Proof, "address": c.Address, "route": a.Route, "operation": a.Operation, "level": string(a.Class.Level), "impact": string(a.Class.Impact)}
-	for _, needs := range groups {
-		for _, n := range needs {
-			resource := pdp.Entity{Type: n.kind, ID: n.id}
-			if o := n.owner; o != nil {
+	asked := map[topic]bool{}
+	for _, n := range needs {
+		for t := range n.topics {
+			if asked[t] || len(questions) > MaxQuestions {
+				continue
+			}
+			resource := pdp.Entity{Type: t.kind, ID: t.id}
+			if o := n.owner; t.kind == "task" {
 				resource.Properties = pdp.Properties{"owner_app": o.App, "owner_tenant": o.Tenant, "owner_subject": o.Subject, "created_by_caller": *o == c.Principal}
-			} else if n.kind == "amount" {
-				hundredths, _ := call.Hundredths(n.id)
+			} else if t.kind == "amount" {
+				hundredths, _ := call.Hundredths(t.id)
 				resource.Properties = pdp.Properties{"hundredths": hundredths}
 			}
-			questions = append(questions, pdp.Question{Subject: subject, Action: n.action, Resource: resource, Context: context})
-			for _, account := range n.accounts {
-				questions = append(questions, pdp.Question{Subject: subject, Action: n.action, Resource: pdp.Entity{Type: "account", ID: account}, Context: context})
-			}
+			asked[t], questions = true, append(questions, pdp.Question{Subject: subject, Action: t.action, Resource: resource, Context: context})
 		}
-		ends = append(ends, len(questions))
 	}
-	return questions, ends
+	return questions
 }
 
 func orEmpty(list []string) []string {

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -38,8 +39,7 @@ func (wd *Warden) recheck(ctx context.Context) {
 	for key := range wd.watches.Range {
 		if w := key.(*Watch); began.Sub(w.confirmed) >= wd.Interval*4/5 {
 			if w.asked == (digest{}) {
-				questions, _ := w.Questions(w.Needs)
-				text, _ := json.Marshal(questions)
+				text, _ := json.Marshal(w.questions(w.Needs))
 				w.asked = sm3.Sum(text)
 			}
 			due[w.asked] = append(due[w.asked], w)
@@ -50,7 +50,7 @@ func (wd *Warden) recheck(ctx context.Context) {
 	calls.SetLimit(parallelism)
 	next := new(batch)
 	for asked, group := range due {
-		questions, _ := group[0].Questions(group[0].Needs)
+		questions := group[0].questions(group[0].Needs)
 		next.groups, next.questions = append(next.groups, group), append(next.questions, questions...)
 		next.ends = append(next.ends, len(next.questions))
 		if delete(due, asked); len(next.questions) >= batchQuestions || len(due) == 0 {
@@ -63,16 +63,21 @@ func (wd *Warden) recheck(ctx context.Context) {
 }
 
 func (wd *Warden) settle(ctx context.Context, b *batch, began time.Time) {
-	denials, policyErr := decide(ctx, wd.Policy, b.questions, b.ends)
+	denials, policyErr := decide(ctx, wd.Policy, b.questions)
 	var credentials errgroup.Group
 	credentials.SetLimit(parallelism)
+	start := 0
 	for i, group := range b.groups {
+		var denial *Denial
+		if policyErr == nil {
+			denial, start = cmp.Or(denials[start:b.ends[i]]...), b.ends[i]
+		}
 		for _, w := range group {
 			switch {
 			case policyErr != nil:
 				wd.conclude(w, policyErr, began)
-			case denials[i] != nil:
-				wd.end(w, Withdrawn(denials[i]))
+			case denial != nil:
+				wd.end(w, Withdrawn(denial))
 			case w.Recheck == nil:
 				wd.conclude(w, nil, began)
 			default:
