@@ -72,3 +72,20 @@ func TestCallerWithManyAccountsCanList(t *testing.T) {
 		}
 	}
 }
+
+func TestStoredAnswerIsLostWithItsAccount(t *testing.T) {
+	a, _ := startGoverned(t, time.Hour)
+	const balances = `{"message":{"parts":["of A and B"]}}`
+	unnamed := map[string]string{wholeSend: newTask, "POST /mcp": rpc(1, "tools/call", `{"name":"balances"}`), "POST /http/x": ""}
+	for request, body := range unnamed {
+		a.answered(request, body, 200, balances, keyed...)
+	}
+	a.restartWith("A", "B", "C")
+	for request, body := range unnamed {
+		a.refuses("200 of A and B", request, body, keyed...)
+	}
+	a.restartWith("B")
+	for request, body := range unnamed {
+		a.refuses("403 does not allow", request, body, keyed...)
+	}
+}

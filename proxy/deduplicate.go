@@ -61,6 +61,10 @@ func (x *exchange) repeat(first *idempotency.Result) (answer *relay.Answer, faul
 		if fault := x.authoriseReplay(first.Task); fault != nil {
 			return nil, fault
 		}
+	} else if lost := owners.Besides(first.Accounts, x.accounts); len(lost) > 0 {
+		if fault := x.decide(access.ToRepeat(lost)); fault != nil {
+			return nil, fault
+		}
 	}
 	_, isMCP := x.call.Route.Protocol.(mcp.Protocol)
 	if isMCP {

@@ -47,7 +47,7 @@ func (x *exchange) forward() (*relay.Answer, *call.Fault) {
 		x.intent.Fail(errors.Is(err, upstream.ErrNotSent))
 		return nil, upstream.Fault(err)
 	}
-	result := idempotency.Result{Status: response.Status, Headers: response.Headers(route.ResponseHeaders)}
+	result := idempotency.Result{Status: response.Status, Headers: response.Headers(route.ResponseHeaders), Accounts: x.accounts}
 	answer := &relay.Answer{Status: result.Status, Headers: result.Headers}
 
 	if !response.IsStream() {

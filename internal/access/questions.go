@@ -35,7 +35,7 @@ const (
 	request        = "request"
 )
 
-// A Need is an action on a resource, and on each account behind that.
+// A Need is an action on a resource, if it has a kind, and on each account behind that.
 type Need struct {
 	action, kind, id string
 	owner            *identity.Principal // of a task
@@ -46,7 +46,7 @@ type Need struct {
 type topic struct{ action, kind, id string }
 
 func (n Need) topics(yield func(topic) bool) {
-	more := yield(topic{n.action, n.kind, n.id})
+	more := n.kind == "" || yield(topic{n.action, n.kind, n.id})
 	for i := 0; more && i < len(n.accounts); i++ {
 		more = yield(topic{n.action, "account", n.accounts[i]})
 	}
@@ -90,6 +90,11 @@ func ToRead(id string, task owners.Entry) Needs {
 // ToReplay returns what it takes to be given a task again by a retry.
 func ToReplay(id string, task owners.Entry) Needs {
 	return Needs{[]Need{onTask(replay, id, task)}, []Need{onTask(fetchArtifacts, id, task)}}
+}
+
+// ToRepeat returns what it takes to be given a stored answer about accounts that the retry does not concern.
+func ToRepeat(accounts []string) Needs {
+	return Needs{Required: []Need{{action: replay, accounts: accounts}}}
 }
 
 // ToGoOn returns what it takes for a task to keep running.

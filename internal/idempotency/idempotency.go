@@ -56,6 +56,8 @@ type Result struct {
 	// that task's events after the cursor After, or from the first.
 	Task  string `json:"task,omitempty"`
 	After string `json:"after,omitempty"`
+	// Accounts are those that the answer may tell of.
+	Accounts []string `json:"accounts,omitempty"`
 	// NotKept stands for an answer that was a plain stream, or too large.
 	NotKept bool `json:"not_kept,omitempty"`
 }

@@ -125,7 +125,7 @@ func (t *turn) forward(request *upstream.Request) {
 		t.reply <- reply{fault: upstream.Fault(err)}
 		return
 	}
-	result := idempotency.Result{Status: response.Status, Headers: response.Headers(t.call.Route.ResponseHeaders)}
+	result := idempotency.Result{Status: response.Status, Headers: response.Headers(t.call.Route.ResponseHeaders), Accounts: t.entry.Accounts}
 	if !response.IsStream() {
 		fault := t.readWhole(response, &result)
 		t.intent.Abandon()
