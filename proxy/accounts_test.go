@@ -89,3 +89,18 @@ func TestStoredAnswerIsLostWithItsAccount(t *testing.T) {
 		a.refuses("403 does not allow", request, body, keyed...)
 	}
 }
+
+func TestRepeatedMessageDoesNotReopenALostTask(t *testing.T) {
+	a, _ := startGoverned(t, time.Hour)
+	s, _ := a.send(about("A"), of(chunk("t", "of A"), completed))
+	s.sees(t, "1 "+chunk("t", "of A"), "2 "+completed, "complete")
+	s, _ = a.send(about("A"), of(completed)) // the upstream knows the messageId, and answers with its task
+	s.sees(t, "1 "+chunk("t", "of A"))
+
+	a.restartWith("B")
+	s, _ = a.send(about("B"), of(completed))
+	s.sees(t, "upstream_error")
+	if got := a.answered(wholeSend, about("B"), 200, completed); !strings.HasPrefix(got, "502") {
+		t.Errorf("got %s", got)
+	}
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
@@ -231,7 +232,18 @@ func (t *turn) claim(first a2a.Event) *call.Fault {
 	case t.task.ID != "":
 		return upstream.Fault(errors.New("the answer is about another task"))
 	}
-	if err := t.Owners.Secure(t.alive, owners.Task(task.Route, task.ID), t.entry); errors.Is(err, owners.ErrNotOwner) {
+	// An upstream that knows the message from before answers with its old task, on which nobody has decided.
+	name, old := owners.Task(task.Route, task.ID), owners.Entry{}
+	err := retry.Persist(t.alive, history.Patience, func() (err error) {
+		old, err = t.Owners.Check(t.alive, name, t.entry.Owner)
+		return err
+	}, owners.ErrNotOwner)
+	if err != nil && !errors.Is(err, owners.ErrNotOwner) {
+		return call.LedgerFault(err)
+	} else if len(owners.Besides(old.Accounts, t.entry.Accounts)) > 0 {
+		return upstream.Fault(errors.New("the answer is about an earlier task, of other accounts"))
+	}
+	if err := t.Owners.Secure(t.alive, name, t.entry); errors.Is(err, owners.ErrNotOwner) {
 		return upstream.Fault(errors.New("the answer is about another caller's task"))
 	} else if err != nil {
 		return call.LedgerFault(err)
