@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
@@ -40,6 +41,9 @@ func (x *exchange) authorise() *call.Fault {
 		return fault
 	case task.Standing == owners.Reconciling && c.Operation.Acts && !c.Operation.Cancels:
 		return faultReconciling
+	}
+	if aboutTask && task.Owner != c.Caller.Principal { // a colleague's, whatever the policy lets them read
+		_, x.cutDown = c.Route.Protocol.(a2a.Protocol)
 	}
 	x.accounts = access.Accounts(c, named)
 	return x.ownerFault(x.claim(named))

@@ -253,3 +253,11 @@ func TestUpstreamConcurrencyIsCapped(t *testing.T) {
 	s.sees(t, "0 x", "complete")
 	a.answered("POST /http/", "", 200, "{}", key...) // and the key was not used up
 }
+
+func TestNoPolicyOpensAColleaguesTask(t *testing.T) {
+	a, _ := startGoverned(t, time.Hour, func(c *config.Gateway) { c.Policy.PDP = lenientPolicy{} })
+	a.running()
+	if got := a.as("clerk").answered(cancelTask, "", 200, `{"id":"t","status":{},"artifacts":["secret"]}`); !strings.HasPrefix(got, "200") || strings.Contains(got, "secret") {
+		t.Errorf("got %s", got)
+	}
+}
