@@ -32,6 +32,7 @@ func (x *exchange) authorise() *call.Fault {
 	if fault != nil {
 		return fault
 	}
+	x.tools = access.Tools(c, named)
 	fault = x.decide(access.NeedsOf(c, named))
 	task, aboutTask := named.Tasks[c.Operation.Resource]
 	switch {

@@ -38,6 +38,7 @@ type exchange struct {
 	named     access.Named
 
 	accounts  []string            // of a task that the call begins or continues
+	tools     []string            // whose revocation ends the call
 	cutDown   bool                // the caller may not have artifacts
 	recipient *envelope.PublicKey // nil for plaintext
 	withdrawn atomic.Pointer[relay.End]

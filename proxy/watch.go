@@ -22,7 +22,7 @@ const denialGrace = 500 * time.Millisecond
 
 // watch ends the exchange once it is no longer authorised.
 func (x *exchange) watch(needs []access.Need) *call.Fault {
-	w := &access.Watch{Asker: x.asker(), Needs: needs, Tool: x.call.Operation.Tool, Recheck: x.recheck, End: x.withdraw}
+	w := &access.Watch{Asker: x.asker(), Needs: needs, Tools: x.tools, Recheck: x.recheck, End: x.withdraw}
 	if x.recipient != nil {
 		w.Recipient = x.recipient.ID().String()
 	}

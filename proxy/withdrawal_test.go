@@ -78,3 +78,18 @@ func TestCallRevokedWhileItsIntentIsWrittenIsNotForwarded(t *testing.T) {
 	}
 	a.answered(wholeSend, newTask, 200, "{}", keyed...) // and the key was not used up
 }
+
+func TestRevokedToolsTasksAreClosed(t *testing.T) {
+	a := startAgent(t, testbed.Options{})
+	a.answered("POST /mcp", toolCall, 200, madeTask)
+	listen := rpc(1, "subscriptions/listen", `{"notifications":{"taskIds":["m"]}}`)
+	s, v := a.opened("POST /mcp", listen)
+	a.revoke(revocation.Tool, "pay")
+	a.expect("POST /mcp").Answer(200, `{"result":{"status":"completed"}}`) // the gateway's own look
+	v.Send("news")
+	s.sees(t, "denied")
+	for _, request := range of(listen, rpc(1, "tasks/get", `{"taskId":"m"}`), rpc(1, "tasks/update", `{"taskId":"m"}`)) {
+		a.refuses("403 revoked", "POST /mcp", request)
+	}
+	a.answered("POST /mcp", rpc(1, "tasks/cancel", `{"taskId":"m"}`), 200, "{}")
+}

@@ -78,6 +78,19 @@ func Accounts(c *call.Call, named Named) []string {
 	return slices.Compact(accounts)
 }
 
+// Tools returns the one that is called, or those that made the call's tasks. Any task may be cancelled.
+func Tools(c *call.Call, named Named) (tools []string) {
+	if c.Operation.Tool != "" {
+		return []string{c.Operation.Tool}
+	}
+	for _, task := range named.Tasks {
+		if task.Tool != "" && !c.Operation.Cancels {
+			tools = append(tools, task.Tool)
+		}
+	}
+	return tools
+}
+
 func onTask(action, id string, task owners.Entry) Need {
 	return Need{action, "task", id, &task.Owner, task.Accounts}
 }

@@ -31,8 +31,9 @@ var endExpired = &relay.End{Reason: envelope.ReasonExpired, Cause: errors.New("t
 type Watch struct {
 	Asker
 	Needs []Need
-	// Tool and Recipient, an encryption key, may be revoked too.
-	Tool, Recipient string
+	// Tools and Recipient, an encryption key, may be revoked too.
+	Tools     []string
+	Recipient string
 	// Recheck, if set, fails with a *relay.End for credentials that are no longer good.
 	Recheck func(context.Context) error
 	// Patient is for a task. Nothing but a denial ends it, as it delivers nothing.
@@ -45,7 +46,7 @@ type Watch struct {
 }
 
 func (w *Watch) targets() []revocation.Target {
-	targets := revocation.Targets(w.Caller, w.Tool)
+	targets := revocation.Targets(w.Caller, w.Tools...)
 	if w.Recipient != "" {
 		targets = append(targets, revocation.Target{Kind: revocation.Key, ID: w.Recipient, App: w.Caller.App})
 	}

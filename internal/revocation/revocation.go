@@ -57,13 +57,17 @@ func (t Target) String() string {
 	return fmt.Sprintf("%s %q", t.Kind, t.ID)
 }
 
-// Targets returns all by which a caller, and the tool that it calls, can be revoked.
-func Targets(c *identity.Caller, tool string) []Target {
-	return slices.DeleteFunc([]Target{
+// Targets returns all by which a caller, and the tools that it uses, can be revoked.
+func Targets(c *identity.Caller, tools ...string) []Target {
+	targets := []Target{
 		{App, c.App, c.App}, {Key, c.Key, c.App}, {Subject, c.Subject, c.App}, {Subject, c.Actor, c.App},
-		{Token, c.TokenID, c.App}, {Token, c.TokenDigest, c.App}, {Tool, tool, c.App},
+		{Token, c.TokenID, c.App}, {Token, c.TokenDigest, c.App},
 		{Token, strings.ToUpper(c.TokenDigest), c.App}, // as some tools print a hash
-	}, func(t Target) bool { return t.ID == "" })
+	}
+	for _, tool := range tools {
+		targets = append(targets, Target{Tool, tool, c.App})
+	}
+	return slices.DeleteFunc(targets, func(t Target) bool { return t.ID == "" })
 }
 
 // An Entry is the latest word on a target.
