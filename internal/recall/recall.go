@@ -19,13 +19,14 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/revocation"
 	"github.com/qifeng-gateway/qifeng/internal/tasks"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
-	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
 const (
 	// patience is how long an upstream has to show a task as cancelled.
-	patience    = 10 * time.Second
-	parallelism = 16
+	patience = 10 * time.Second
+	// storePatience outlasts an outage that a recorder survives. Whoever takes its task over decides afresh.
+	storePatience = time.Minute
+	parallelism   = 16
 )
 
 // A Recaller cancels tasks under the gateway's own identity.
@@ -49,7 +50,7 @@ func (r *Recaller) Start(ctx context.Context) (wait func()) {
 	return r.working.Wait
 }
 
-// Recall cancels a task in the background.
+// Recall cancels a running task in the background. If it completes first, it is listed.
 func (r *Recaller) Recall(task history.Task) {
 	r.working.Go(func() {
 		select {
@@ -58,23 +59,23 @@ func (r *Recaller) Recall(task history.Task) {
 		case <-r.ctx.Done(): // whoever takes the task over finds the same
 			return
 		}
-		if err := r.recall(task); err != nil {
+		if err := retry.Persist(r.ctx, storePatience, func() error { return r.recall(task, false) }); err != nil {
 			r.Log.Error("a task could not be recalled", "route", task.Route, "task", task.ID, "error", err)
 		}
 	})
 }
 
 // recall marks the task first, so that one gateway asks, and a crash leaves it listed.
-func (r *Recaller) recall(task history.Task) error {
+// An untracked task may have ended long ago.
+func (r *Recaller) recall(task history.Task, untracked bool) error {
 	client := r.Upstreams[task.Route]
 	if client == nil {
 		return nil
 	}
 	cancel := r.cancelMCP
-	if _, isA2A := client.Route.Protocol.(a2a.Protocol); isA2A {
-		if log, err := r.Tasks.Book.Head(r.ctx, task, envelope.Cursor{}); err != nil || log.State == ledger.Finished {
-			return err
-		}
+	if _, isA2A := client.Route.Protocol.(a2a.Protocol); isA2A && untracked {
+		cancel = r.cancelUntrackedA2A
+	} else if isA2A {
 		cancel = r.cancelA2A
 	}
 	name := owners.Task(task.Route, task.ID)
@@ -117,6 +118,14 @@ func (r *Recaller) cancelA2A(ctx context.Context, client *upstream.Client, task 
 		}
 		request = tasks.OwnRequest(client.Route, task.ID, entry, http.MethodGet, "")
 	}
+}
+
+func (r *Recaller) cancelUntrackedA2A(ctx context.Context, client *upstream.Client, task history.Task, entry owners.Entry) error {
+	status, body, _ := client.Ask(ctx, tasks.OwnRequest(client.Route, task.ID, entry, http.MethodGet, ""))
+	if _, ended := a2a.Stopped(body); ended || status == http.StatusNotFound {
+		return nil
+	}
+	return r.cancelA2A(ctx, client, task, entry)
 }
 
 // cancelMCP looks first, since the gateway does not follow these tasks.

@@ -8,9 +8,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/revocation"
+	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
 // settling is how long every gateway takes to stop the calls that could still create a task.
@@ -69,7 +71,12 @@ func (r *Recaller) sweep(list revocation.List) error {
 			if _, revoked := list.Match(revocation.Targets(&entry.Caller, entry.Tool)); !revoked {
 				return r.ctx.Err()
 			}
-			return errors.Join(r.recall(history.Named(strings.TrimPrefix(name, owners.TaskPrefix))), r.ctx.Err())
+			task := history.Named(strings.TrimPrefix(name, owners.TaskPrefix))
+			log, err := r.Tasks.Book.Head(r.ctx, task, envelope.Cursor{})
+			if err == nil && log.State != ledger.Finished {
+				err = r.recall(task, log.State == ledger.Missing)
+			}
+			return errors.Join(err, r.ctx.Err())
 		})
 	}
 	if err := recalls.Wait(); err != nil {
