@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
@@ -114,6 +116,9 @@ func (x *exchange) conclude(result idempotency.Result) *call.Fault {
 				return upstream.Fault(errors.New("the result is about another caller's task"))
 			} else if err != nil {
 				return call.LedgerFault(err)
+			}
+			if errors.As(x.warden.Check(&c.Caller, c.Operation.Tool), new(access.Revoked)) { // the sweep may have passed
+				x.recaller.Recall(history.Task{Route: c.Route.Path, ID: id})
 			}
 			result.Task = id
 		}

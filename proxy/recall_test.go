@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
@@ -86,5 +87,27 @@ func TestLongFinishedTaskIsNotListed(t *testing.T) {
 	a.expect(getTask).Answer(200, testbed.BareTask("t", "COMPLETED"))
 	if a.awaitSweep(revoked); len(a.reconciling()) > 0 {
 		t.Error("it is listed")
+	}
+}
+
+func TestMCPTaskClaimedAfterTheSweepIsRecalled(t *testing.T) {
+	a, store := startSlow(t, owners.TaskPrefix)
+	refused := later(func() string { return a.whole("POST /mcp", toolCall) })
+	a.expect("POST /mcp").Answer(200, madeTask)
+	<-store.reached
+	a.awaitSweep(a.revoke(revocation.Tool, "pay"))
+	close(store.proceed)
+	refused()
+	a.expect("POST /mcp").Answer(200, `{"result":{"status":"cancelled"}}`)
+	a.Log.Await(t, "it has stopped")
+}
+
+func TestSweepWaitsUntilEveryGatewayKnows(t *testing.T) {
+	a := startAgent(t, testbed.Options{})
+	a.revoke(revocation.Tool, "first")
+	time.Sleep(600 * time.Millisecond)
+	began := time.Now()
+	if a.awaitSweep(a.revoke(revocation.Tool, "second")); time.Since(began) < time.Second {
+		t.Errorf("it was swept after %s, when another gateway could still have made a task", time.Since(began))
 	}
 }

@@ -52,6 +52,9 @@ func (r *Recaller) Start(ctx context.Context) (wait func()) {
 
 // Recall cancels a running task in the background. If it completes first, it is listed.
 func (r *Recaller) Recall(task history.Task) {
+	if r.ctx.Err() != nil {
+		return
+	}
 	r.working.Go(func() {
 		select {
 		case r.turns <- struct{}{}:

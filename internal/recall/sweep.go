@@ -2,6 +2,7 @@ package recall
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -28,7 +29,7 @@ func (r *Recaller) Notice(list revocation.List) {
 }
 
 func (r *Recaller) sweepOnNews() {
-	var list revocation.List
+	var list, settled revocation.List // the latest, and the one from when the wait began
 	var due <-chan time.Time
 	for {
 		select {
@@ -36,21 +37,24 @@ func (r *Recaller) sweepOnNews() {
 			return
 		case list = <-r.news:
 			if due == nil {
-				due = time.After(settling)
+				settled, due = list, time.After(settling)
 			}
 		case <-due:
 			due = nil
-			if err := r.sweep(list); err != nil && r.ctx.Err() == nil {
+			if err := r.sweep(list, settled); err != nil && r.ctx.Err() == nil {
 				r.Log.Error("the tasks of a revocation could not all be recalled", "error", err)
-				due = time.After(patience)
+				settled, due = list, time.After(patience)
+			} else if !maps.Equal(list, settled) {
+				settled, due = list, time.After(settling)
 			}
 		}
 	}
 }
 
 // sweep finds the tasks that no recorder watches: MCP's, and those that wait for input.
-func (r *Recaller) sweep(list revocation.List) error {
-	fresh := slices.DeleteFunc(list.Entries(), func(e revocation.Entry) bool { return e.Swept || !e.InForce() })
+// It is the last sweep only for the revocations that have settled.
+func (r *Recaller) sweep(list, settled revocation.List) error {
+	fresh := slices.DeleteFunc(settled.Entries(), func(e revocation.Entry) bool { return e.Swept || !e.InForce() })
 	if len(fresh) == 0 {
 		return nil
 	}
