@@ -46,11 +46,15 @@ func (m *Mirror) Current() (List, error) {
 }
 
 // Refresh asks the store. It fails only once the list at hand is too old to use.
+// It returns that list even so, as what was revoked may be taken to be so still.
 func (m *Mirror) Refresh() (_ List, version int, _ error) {
 	_, err, _ := m.flight.Do("", func() (any, error) { return nil, m.read() })
 	v := m.view.Load()
-	if err != nil && (v == nil || time.Since(v.asked) >= maxAge) {
-		return nil, 0, fmt.Errorf("the revocations cannot be confirmed: %w", err)
+	if v == nil {
+		v = new(view)
+	}
+	if err != nil && time.Since(v.asked) >= maxAge {
+		return v.list, v.version, fmt.Errorf("the revocations cannot be confirmed: %w", err)
 	}
 	return v.list, v.version, nil
 }

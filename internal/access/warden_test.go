@@ -1,0 +1,72 @@
+package access
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/internal/pdp"
+	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/revocation"
+	"github.com/qifeng-gateway/qifeng/internal/vault"
+	"github.com/qifeng-gateway/qifeng/ledger"
+)
+
+const interval = 5 * time.Second
+
+// A listStore holds nothing but the revocations.
+type listStore struct {
+	ledger.Records
+	record ledger.Record
+	down   atomic.Bool
+}
+
+func (s *listStore) Record(context.Context, string) (ledger.Record, error) {
+	if s.down.Load() {
+		return ledger.Record{}, errors.New("down")
+	}
+	return s.record, nil
+}
+
+type allowAll struct{ pdp.PDP }
+
+func (allowAll) Decide(_ context.Context, questions []pdp.Question) ([]pdp.Decision, error) {
+	return slices.Repeat([]pdp.Decision{{Allow: true}}, len(questions)), nil
+}
+
+// startWarden runs one that has the app "revoked" on its list.
+func startWarden(t *testing.T) (*Warden, *listStore) {
+	store := new(listStore)
+	table := revocation.NewTable(store, vault.New(vault.Key{1}))
+	store.record = table.Seal(revocation.RecordName, []revocation.Entry{{Target: revocation.Target{Kind: revocation.App, ID: "revoked"}}}, time.Time{}).Record
+	warden := &Warden{Policy: allowAll{}, Interval: interval, Revocations: &revocation.Mirror{Table: table}, OnRevocations: func(revocation.List) {}}
+	go warden.Run(t.Context())
+	synctest.Wait()
+	return warden, store
+}
+
+func watchOf(app string, ended *atomic.Int64) *Watch {
+	caller := &identity.Caller{Principal: identity.Principal{App: app}}
+	return &Watch{Asker: Asker{Caller: caller}, Needs: []Need{{action: request}}, End: func(*relay.End) { ended.Add(1) }}
+}
+
+func TestTaskBegunInAnOutageIsStillRevoked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		warden, store := startWarden(t)
+		store.down.Store(true)
+		time.Sleep(time.Second)
+		var ended atomic.Int64
+		task := watchOf("revoked", &ended)
+		task.Patient = true
+		_, err := warden.Admit(task)
+		store.down.Store(false)
+		if time.Sleep(time.Second); !errors.As(err, new(Revoked)) && ended.Load() == 0 {
+			t.Error("it goes on")
+		}
+	})
+}
