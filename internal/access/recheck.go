@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	batchQuestions = 500
-	parallelism    = 8
+	batchQuestions    = 500
+	parallelism       = 8
+	issuerParallelism = 32
 )
 
 // A digest is equal for watches that ask the same.
@@ -28,16 +29,17 @@ type batch struct {
 	groups    [][]*Watch
 	questions []pdp.Question
 	ends      []int
+	allowed   []*Watch // by the PDP, with credentials still to be checked
 }
 
 // recheck asks again about each watch whose interval is about to run out. A call
 // that is over sooner is never asked about.
 func (wd *Warden) recheck(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, wd.Interval)
+	asking, cancel := context.WithTimeout(ctx, wd.Interval)
 	defer cancel()
 	began, due := time.Now(), map[digest][]*Watch{}
 	for key := range wd.watches.Range {
-		if w := key.(*Watch); began.Sub(w.confirmed) >= wd.Interval*4/5 {
+		if w := key.(*Watch); !w.checking.Load() && began.Sub(w.confirmed) >= wd.Interval*4/5 {
 			if w.asked == (digest{}) {
 				text, _ := json.Marshal(w.questions(w.Needs))
 				w.asked = sm3.Sum(text)
@@ -48,6 +50,7 @@ func (wd *Warden) recheck(ctx context.Context) {
 
 	var calls errgroup.Group
 	calls.SetLimit(parallelism)
+	var batches []*batch
 	next := new(batch)
 	for asked, group := range due {
 		questions := group[0].questions(group[0].Needs)
@@ -55,17 +58,42 @@ func (wd *Warden) recheck(ctx context.Context) {
 		next.ends = append(next.ends, len(next.questions))
 		if delete(due, asked); len(next.questions) >= batchQuestions || len(due) == 0 {
 			full := next
-			calls.Go(func() error { wd.settle(ctx, full, began); return nil })
-			next = new(batch)
+			calls.Go(func() error { wd.settle(asking, full, began); return nil })
+			batches, next = append(batches, full), new(batch)
 		}
 	}
 	_ = calls.Wait()
+
+	byApp := map[string][]*Watch{}
+	for _, b := range batches {
+		for _, w := range b.allowed {
+			w.checking.Store(true)
+			byApp[w.Caller.App] = append(byApp[w.Caller.App], w)
+		}
+	}
+	for _, watches := range byApp {
+		wd.working.Go(func() { wd.recheckCredentials(ctx, watches, began) })
+	}
+}
+
+// recheckCredentials takes one app's, so that a silent issuer holds up no other app.
+func (wd *Warden) recheckCredentials(ctx context.Context, watches []*Watch, began time.Time) {
+	ctx, cancel := context.WithTimeout(ctx, wd.Interval)
+	defer cancel()
+	var checks errgroup.Group
+	checks.SetLimit(issuerParallelism)
+	for _, w := range watches {
+		checks.Go(func() error {
+			wd.conclude(w, w.Recheck(ctx), began)
+			w.checking.Store(false)
+			return nil
+		})
+	}
+	_ = checks.Wait()
 }
 
 func (wd *Warden) settle(ctx context.Context, b *batch, began time.Time) {
 	denials, policyErr := decide(ctx, wd.Policy, b.questions)
-	var credentials errgroup.Group
-	credentials.SetLimit(parallelism)
 	start := 0
 	for i, group := range b.groups {
 		var denial *Denial
@@ -81,11 +109,10 @@ func (wd *Warden) settle(ctx context.Context, b *batch, began time.Time) {
 			case w.Recheck == nil:
 				wd.conclude(w, nil, began)
 			default:
-				credentials.Go(func() error { wd.conclude(w, w.Recheck(ctx), began); return nil })
+				b.allowed = append(b.allowed, w)
 			}
 		}
 	}
-	_ = credentials.Wait()
 }
 
 // conclude bears with one more interval of silence, in which it asks five times.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -43,6 +44,7 @@ type Watch struct {
 
 	confirmed time.Time // once watched, this and asked belong to the recheck loop
 	asked     digest
+	checking  atomic.Bool // the loop has lent them to a check of the credentials
 }
 
 func (w *Watch) targets() []revocation.Target {
@@ -62,6 +64,7 @@ type Warden struct {
 	OnRevocations func(revocation.List)
 
 	watches sync.Map
+	working sync.WaitGroup
 }
 
 // Check fails if the caller or its tool is revoked, or if that cannot be told.
@@ -106,11 +109,10 @@ func (wd *Warden) end(w *Watch, end *relay.End) {
 
 // Run watches until ctx ends. A slow PDP does not hold up a revocation.
 func (wd *Warden) Run(ctx context.Context) {
-	var loops sync.WaitGroup
-	loops.Go(func() { retry.Every(ctx, wd.Interval/5, func() { wd.recheck(ctx) }) })
+	wd.working.Go(func() { retry.Every(ctx, wd.Interval/5, func() { wd.recheck(ctx) }) })
 	version := 0
 	retry.Every(ctx, revocation.PollInterval, func() { version = wd.applyRevocations(version) })
-	loops.Wait()
+	wd.working.Wait()
 }
 
 func (wd *Warden) applyRevocations(applied int) int {

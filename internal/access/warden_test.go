@@ -3,6 +3,7 @@ package access
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/pdp"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/revocation"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
@@ -67,6 +69,24 @@ func TestTaskBegunInAnOutageIsStillRevoked(t *testing.T) {
 		store.down.Store(false)
 		if time.Sleep(time.Second); !errors.As(err, new(Revoked)) && ended.Load() == 0 {
 			t.Error("it goes on")
+		}
+	})
+}
+
+func TestSilentIssuerEndsOnlyItsAppsStreams(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const streams = 50
+		warden, _ := startWarden(t)
+		var stuck, healthy atomic.Int64
+		for i := range streams {
+			silent, quick := watchOf("stuck", &stuck), watchOf(fmt.Sprint(i), &healthy)
+			silent.Recheck = func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
+			quick.Recheck = context.Context.Err
+			testkit.Must(warden.Admit(silent))
+			testkit.Must(warden.Admit(quick))
+		}
+		if time.Sleep(2 * interval); stuck.Load() != streams || healthy.Load() != 0 {
+			t.Errorf("it ended %d of the one app's streams, and %d of others", stuck.Load(), healthy.Load())
 		}
 	})
 }
