@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -42,6 +43,9 @@ func (places Places) find(r *admission.Admitted, values []string, number *regexp
 	for _, p := range places {
 		var err error
 		if name, inQuery := strings.CutPrefix(p[0], "?"); inQuery {
+			if len(r.Body) > 0 && isForm(r.Header["content-type"]) {
+				return nil, Faultf(http.StatusUnsupportedMediaType, "bad_content_type", "this route is decided on its query, so the body may not be a form")
+			}
 			values, err = appendFromQuery(values, r.Target, name)
 		} else if len(r.Body) > 0 {
 			if fault := (Request{Header: r.Header, Body: r.Body}).CheckJSON(); fault != nil {
@@ -60,6 +64,12 @@ func (places Places) find(r *admission.Admitted, values []string, number *regexp
 		return nil, BadRequest("a request may name at most %d customers, accounts or amounts", MaxValues)
 	}
 	return values, nil
+}
+
+// isForm is true of a body whose fields many servers merge with the query's.
+func isForm(contentType string) bool {
+	contentType = strings.ToLower(contentType)
+	return strings.Contains(contentType, "x-www-form-urlencoded") || strings.Contains(contentType, "multipart/")
 }
 
 func appendFromQuery(values []string, target, name string) ([]string, error) {

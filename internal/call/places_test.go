@@ -39,3 +39,16 @@ func TestPlacesFindAllThatAnUpstreamMight(t *testing.T) {
 		}
 	}
 }
+
+func TestFormCannotStandInForTheQuery(t *testing.T) {
+	for contentType, refused := range map[string]bool{
+		"application/x-www-form-urlencoded": true, "Multipart/Form-Data; boundary=b": true, "application/x-www-form-urlencoded, text/plain": true, "text/csv": false,
+	} {
+		_, fault := Places{{"?account"}}.find(&admission.Admitted{SignedRequest: &envelope.SignedRequest{
+			Target: "/?account=a", Header: map[string]string{"content-type": contentType},
+		}, Body: []byte("account=b")}, nil, idNumber)
+		if (fault != nil) != refused {
+			t.Errorf("%s: got %v", contentType, fault)
+		}
+	}
+}
