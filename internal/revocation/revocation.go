@@ -25,6 +25,8 @@ const RecordName = "revocations"
 const (
 	MaxEntries = 20000
 	MaxText    = 512
+	// reserved entries are not for tokens, so that a full list can still take what covers many.
+	reserved = 1000
 )
 
 const (
@@ -141,8 +143,12 @@ func (t Table) Read(ctx context.Context) (List, error) {
 // Revoke durably revokes a target, until a time or for ever.
 func (t Table) Revoke(ctx context.Context, target Target, until time.Time, reason string) error {
 	return t.update(ctx, func(l List) (bool, error) {
-		if _, listed := l[target]; !listed && len(l) >= MaxEntries {
-			return false, fmt.Errorf("the list has its %d entries already; revoke a subject or a key in place of many tokens", MaxEntries)
+		switch _, listed := l[target]; {
+		case listed:
+		case target.Kind == Token && len(l) >= MaxEntries-reserved:
+			return false, fmt.Errorf("the list has %d entries, and no room for more tokens; revoke a subject or a key in their place", len(l))
+		case len(l) >= MaxEntries:
+			return false, fmt.Errorf("the list has its %d entries already", MaxEntries)
 		}
 		return l.add(Entry{Target: target, At: l.nextTime(target), Until: until, Reason: reason}), nil
 	})

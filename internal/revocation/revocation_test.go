@@ -120,3 +120,16 @@ func TestMirrorRefusesWithinASecondOfLosingItsStore(t *testing.T) {
 	store.down.Store(false)
 	testkit.Must(mirror.Current())
 }
+
+func TestTokensCannotCrowdOutAnApp(t *testing.T) {
+	table := newTable(t)
+	tokens := make([]revocation.Entry, revocation.MaxEntries-1000)
+	for i := range tokens {
+		tokens[i] = revocation.Entry{Target: revocation.Target{Kind: revocation.Token, ID: fmt.Sprint(i)}, At: time.Now()}
+	}
+	succeed(t, table.Merge(t.Context(), tokens))
+	if table.Revoke(t.Context(), revocation.Target{Kind: revocation.Token, ID: "one more"}, time.Time{}, "") == nil {
+		t.Error("the list has no bound")
+	}
+	succeed(t, table.Revoke(t.Context(), acme, time.Time{}, ""))
+}
