@@ -159,7 +159,7 @@ func TestServiceIsHeldToItsGrant(t *testing.T) {
 	a.refuses("403 does not allow", "POST /mcp", strings.Replace(toolCall, `"A"`, `["A","C"]`, 1))
 	a.refuses("403 does not allow", "GET /http/?account=A&Account[0]=C", "")
 	a.refuses("400 spelt another way", "POST /mcp", strings.Replace(toolCall, `"A"`, `"A","ACCOUNT":"C"`, 1))
-	a.refuses("400 must be a string", "POST /mcp", strings.Replace(toolCall, `"A"`, `7`, 1))
+	a.refuses("400 must be a string", "POST /mcp", strings.Replace(toolCall, `"A"`, `7e0`, 1))
 	a.refuses("400 malformed", "GET /http/?x=1;account=C", "")
 	a.as("lapsed").refuses("403 grant_expired", "GET /http/", "")
 	a.as("keyed").refuses("401 no_token", "GET /http/", "")
