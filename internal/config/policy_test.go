@@ -135,7 +135,7 @@ func TestPolicyCasesKeepTextAsTyped(t *testing.T) {
 	want := []any{
 		"a: read on task 007", false, len(pdp.SubjectProperties), "0571", []string{"0012", "62220200000000000001234", "1.10"},
 		pdp.Properties{"owner_app": "q", "owner_tenant": "t", "owner_subject": "a", "created_by_caller": false},
-		pdp.Properties{"proof": "dpop", "address": "", "route": "", "operation": ""},
+		pdp.Properties{"proof": "dpop", "address": "", "route": "", "operation": "", "level": "", "impact": ""},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)
