@@ -22,6 +22,7 @@ type peer struct {
 	config       string // saved as DIR/peer.conf
 	verify       verifier
 	simulatedHSM bool
+	guard        string // of the MCP route
 }
 
 // One worker each, default buffer sizes, and nothing held back or logged.
@@ -61,6 +62,7 @@ func findPeer(name, qifeng string) (*peer, error) {
 		"haproxy":              {args: []string{"-db", "-f", "DIR/peer.conf"}, config: haproxyConfig},
 		"qifeng":               {program: qifeng, args: serve, verify: verifySeals},
 		"qifeng-simulated-hsm": {program: qifeng, args: serve, verify: verifySeals, simulatedHSM: true},
+		"qifeng-guarded":       {program: qifeng, args: serve, verify: verifySeals, guard: "{rules: [{detect: [card, id_number, mobile], action: mask}]}"},
 		"baseline":             {program: qifeng, args: []string{"bench", "baseline", "--listen=LISTEN", "--upstream=http://UPSTREAM", "--key=DIR/bank/sign.key.pem"}, verify: verifyBaseline},
 	}[name]
 	if !known {
@@ -101,6 +103,11 @@ func (p *peer) start(ctx context.Context, dir, upstream string, streams int, enc
 	if d.partner, err = config.LoadAdapter(filepath.Join(dir, devsetup.AdapterFile)); err != nil {
 		return nil, err
 	}
+	if p.guard != "" {
+		if err := editGateway(dir, "kind: mcp\n", "kind: mcp\n    guard: "+p.guard+"\n"); err != nil {
+			return nil, err
+		}
+	}
 	if p.simulatedHSM {
 		if d.device, err = moveKeyToSimulator(ctx, p.program, dir); err != nil {
 			return nil, err
@@ -125,16 +132,25 @@ func (d *deployment) stop() {
 	}
 }
 
-// moveKeyToSimulator runs the default simulated device, and has the gateway seal with it.
-func moveKeyToSimulator(ctx context.Context, qifeng, dir string) (*process, error) {
+// editGateway fails if the text is not there, or the wrong set-up would be measured.
+func editGateway(dir, old, replacement string) error {
 	path := filepath.Join(dir, devsetup.GatewayFile)
 	text, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	before, after, found := strings.Cut(string(text), old)
+	if !found {
+		return fmt.Errorf("%s lacks %q", path, old)
+	}
+	return os.WriteFile(path, []byte(before+replacement+after), 0o600)
+}
+
+// moveKeyToSimulator runs the default simulated device, and has the gateway seal with it.
+func moveKeyToSimulator(ctx context.Context, qifeng, dir string) (*process, error) {
 	const inDevice = `{public_key: bank/sign.pub.pem, devices: [{pin_file: pin, pkcs11: {module: %s, token: %s, key: %s, preset: sansec}}]}`
 	key := fmt.Sprintf(inDevice, simulator.LibraryName, simulator.TokenLabel, simulator.KeyLabel)
-	if err := os.WriteFile(path, []byte(strings.Replace(string(text), "private_key: bank/sign.key.pem", key, 1)), 0o600); err != nil {
+	if err := editGateway(dir, "private_key: bank/sign.key.pem", key); err != nil {
 		return nil, err
 	}
 	socket, err := simulator.Socket(dir)

@@ -15,6 +15,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/channel"
+	"github.com/qifeng-gateway/qifeng/internal/guard"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
@@ -40,6 +41,7 @@ type exchange struct {
 	accounts  []string            // of a task that the call begins or continues
 	tools     []string            // whose revocation ends the call
 	cutDown   bool                // the caller may not have artifacts
+	guard     *guard.Guard        // nil if no rule applies
 	recipient *envelope.PublicKey // nil for plaintext
 	withdrawn atomic.Pointer[relay.End]
 

@@ -19,6 +19,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/guard"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
@@ -38,6 +39,7 @@ type gateway struct {
 	limits  config.Limits
 	channel channel.Settings
 	routes  call.Routes
+	guards  map[string]*guard.Policy
 	log     *slog.Logger
 
 	verifier   admission.Verifier

@@ -111,8 +111,8 @@ func TestBodyMustBeDeclaredAsWhatWeRead(t *testing.T) {
 
 func TestHeadCarriesOnlyAllowedHeaders(t *testing.T) {
 	g := start(t, raw("HTTP/1.1 103 Early Hints\r\nEtag: early\r\n\r\n"+
-		"HTTP/1.1 302 Found\r\nLocation: /x\r\nSet-Cookie: a=b\r\nCache-Control: a\r\nCache-Control: b\r\nRetry-After: 华\r\nContent-Length: 0\r\n\r\n", false), testbed.Options{})
-	if head, _ := g.call("GET", "/http/x", ""); head.Status != 302 || !maps.Equal(head.Headers, map[string]string{"cache-control": "a, b"}) {
+		"HTTP/1.1 302 Found\r\nLocation: /x\r\nSet-Cookie: a=b\r\nEtag: a\r\nEtag: b\r\nRetry-After: 华\r\nContent-Length: 0\r\n\r\n", false), testbed.Options{})
+	if head, _ := g.call("GET", "/http/x", ""); head.Status != 302 || !maps.Equal(head.Headers, map[string]string{"etag": "a, b", "cache-control": "no-store"}) {
 		t.Errorf("got %+v", head)
 	}
 }

@@ -3,6 +3,7 @@ package proxy
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 	"net/http"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -18,43 +19,81 @@ import (
 
 // screen lets through as much of an answer as the caller may have now.
 func (x *exchange) screen(answer *relay.Answer, fault *call.Fault) (*relay.Answer, *call.Fault) {
-	switch end := x.withdrawn.Load(); {
-	case fault == nil && answer.Source != nil:
-		answer.Source = &screened{Source: answer.Source, exchange: x}
-	case end != nil:
+	if end := x.withdrawn.Load(); end != nil && (fault != nil || answer.Source == nil) {
 		return nil, withdrawnFault(end)
-	case fault == nil && x.cutDown && answer.Status < http.StatusBadRequest:
+	}
+	if fault == nil && x.cutDown {
+		fault = x.dropArtifacts(answer)
+	}
+	if fault == nil && x.guard != nil {
+		fault = x.guard.Screen(answer, x.pastEvents)
+	}
+	if fault != nil {
+		return nil, fault
+	}
+	if answer.Source != nil { // outermost, so that what waits in the guard is stopped too
+		answer.Source = &revocable{answer.Source, x}
+	}
+	answer.Headers = x.screenHeaders(answer.Headers)
+	return answer, nil
+}
+
+// screenHeaders returns a copy, since a stored result may share them.
+func (x *exchange) screenHeaders(given map[string]string) map[string]string {
+	headers := make(map[string]string, len(given)+1)
+	if maps.Copy(headers, given); x.call.Listing.Sensitive() {
+		headers["cache-control"] = "no-store"
+	}
+	if x.guard != nil { // hidden digits could be tried against a digest of the original
+		delete(headers, "etag")
+	}
+	return headers
+}
+
+func (x *exchange) dropArtifacts(answer *relay.Answer) *call.Fault {
+	if answer.Source != nil {
+		answer.Source = &withoutArtifacts{Source: answer.Source}
+	} else if answer.Status < http.StatusBadRequest {
 		cut := a2a.WithoutArtifacts
 		if x.call.Operation.Cancels {
 			cut = a2a.OnlyState
 		}
 		if answer.Body = cut(answer.Body); answer.Body == nil {
-			return nil, upstream.Fault(errors.New("the answer is not a task, so its artifacts cannot be withheld"))
+			return upstream.Fault(errors.New("the answer is not a task, so its artifacts cannot be withheld"))
 		}
 	}
-	return answer, fault
+	return nil
 }
 
-// A screened source stops at once when authority is withdrawn, whatever it has at hand.
-type screened struct {
+type withoutArtifacts struct {
 	relay.Source
-	exchange *exchange
-	event    envelope.Event
+	event envelope.Event
 }
 
-func (s *screened) Next(wait bool) (*envelope.Event, *relay.End) {
+func (s *withoutArtifacts) Next(wait bool) (*envelope.Event, *relay.End) {
 	event, end := s.Source.Next(wait)
-	if withdrawn := s.exchange.withdrawn.Load(); withdrawn != nil && end != relay.Complete {
-		return nil, withdrawn
-	}
-	if event == nil || !s.exchange.cutDown {
-		return event, end
+	if event == nil {
+		return nil, end
 	}
 	s.event = *event
 	if s.event.Data = a2a.WithoutArtifacts(event.Data); s.event.Data == nil {
 		s.event.Event, s.event.Withheld = sse.Event{}, true
 	}
 	return &s.event, end
+}
+
+// A revocable source stops at once when authority is withdrawn, whatever it has at hand.
+type revocable struct {
+	relay.Source
+	exchange *exchange
+}
+
+func (s *revocable) Next(wait bool) (*envelope.Event, *relay.End) {
+	event, end := s.Source.Next(wait)
+	if withdrawn := s.exchange.withdrawn.Load(); withdrawn != nil && end != relay.Complete {
+		return nil, withdrawn
+	}
+	return event, end
 }
 
 // sieve is a tasks.Sieve, which decides a page in one go.

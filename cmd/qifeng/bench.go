@@ -20,7 +20,7 @@ type benchCommand struct {
 
 type benchRelayCommand struct {
 	Workloads []string      `default:"flat,paced,idle" enum:"flat,paced,idle" help:"Any of ${enum}."`
-	Relays    []string      `default:"nginx,haproxy,qifeng,baseline" enum:"nginx,haproxy,qifeng,qifeng-simulated-hsm,baseline" help:"Any of ${enum}. Those not installed are skipped."`
+	Relays    []string      `default:"nginx,haproxy,qifeng,baseline" enum:"nginx,haproxy,qifeng,qifeng-guarded,qifeng-simulated-hsm,baseline" help:"Any of ${enum}. Those not installed are skipped."`
 	Duration  time.Duration `default:"3s" help:"How long each measurement lasts."`
 	Runs      int           `default:"1" help:"Repeat, and report medians."`
 	Streams   int           `help:"Use this many streams in every workload, in place of its own number."`

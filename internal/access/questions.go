@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
@@ -33,6 +34,7 @@ const (
 	readResource   = "read_resource"
 	listen         = "listen"
 	request        = "request"
+	readPlaintext  = "read_plaintext"
 )
 
 // A Need is an action on a resource, if it has a kind, and on each account behind that.
@@ -113,6 +115,15 @@ func ToRepeat(accounts []string) Needs {
 // ToGoOn returns what it takes for a task to keep running.
 func ToGoOn(route string, task owners.Entry) []Need {
 	return []Need{{submit, "route", route, nil, task.Accounts}}
+}
+
+// ToReadPlaintext returns what it takes to be given, encrypted, what the guard would otherwise mask.
+func ToReadPlaintext(c *call.Call, accounts []string) []Need {
+	need := Need{action: readPlaintext, kind: "route", id: c.Route.Path, accounts: accounts}
+	if tool := cmp.Or(c.Listing.Tool, c.Operation.Tool); tool != "" {
+		need.kind, need.id = "tool", tool
+	}
+	return []Need{need}
 }
 
 // NeedsOf returns what a call takes. Whatever it is, that includes the accounts that it names.

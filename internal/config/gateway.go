@@ -10,6 +10,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/channel"
+	"github.com/qifeng-gateway/qifeng/internal/guard"
 	"github.com/qifeng-gateway/qifeng/internal/identity"
 	"github.com/qifeng-gateway/qifeng/internal/oauth"
 	"github.com/qifeng-gateway/qifeng/internal/vouch"
@@ -32,6 +33,7 @@ type Gateway struct {
 	Voucher     *vouch.Signer // nil if upstreams are not told who is calling
 	Routes      call.Routes
 	Catalogues  Catalogues
+	Guards      map[string]*guard.Policy // by the route's path
 	Limits      Limits
 }
 
@@ -106,6 +108,7 @@ func LoadGateway(path string) (*Gateway, error) {
 		Voucher:     d.upstreamContext("upstream_context", file.Context),
 		Routes:      d.routes(file.Routes, file.Dev),
 		Catalogues:  d.catalogues(file.Routes, file.Dev),
+		Guards:      d.guards(file.Routes),
 		Limits:      file.Limits,
 	}
 	d.apps(file.Apps, g, file.Dev)

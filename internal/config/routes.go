@@ -34,6 +34,7 @@ type routeEntry struct {
 	Class             *classEntry     `yaml:"class"`
 	Catalogue         *catalogueEntry `yaml:"catalogue"`
 	Bind              bindEntry       `yaml:"bind"`
+	Guard             *guardEntry     `yaml:"guard"`
 }
 
 const defaultConcurrency = 10000

@@ -40,6 +40,12 @@ when {
   principal.tenant == resource.owner_tenant
 };
 
+// Where a guard rule says "encrypt", these callers get the data under their key. Others get it masked.
+@id("plaintext-readers")
+permit (principal, action == Action::"read_plaintext", resource)
+when { principal.roles.contains("plaintext_reader") }
+unless { resource is Account };
+
 // Each call is also decided on every account that it or its task concerns.
 // This rule and the next go together: accounts are open to their holders only.
 @id("own-accounts")

@@ -26,6 +26,7 @@ var AskedOn = map[string][]string{
 	"add_input":       {"task", "account", "customer", "amount"},
 	"cancel":          {"task", "account"},
 	"fetch_artifacts": {"route", "task", "account"},
+	"read_plaintext":  {"route", "tool", "account"},
 	"call_tool":       {"tool", "account", "customer", "amount"},
 	"get_prompt":      {"prompt", "account", "customer", "amount"},
 	"read_resource":   {"resource", "account", "customer", "amount"},

@@ -113,7 +113,7 @@ func TestOnlySignedHeadersGoOutAndOnlySealedOnesComeBack(t *testing.T) {
 	if want := "Accept: a/b, c/d\r\nAccept-Encoding: identity\r\nX-Chosen: 1\r\n"; seen != want {
 		t.Errorf("the upstream saw %q", seen)
 	}
-	if h := response.Header; h.Get("Etag") != "sealed" || h.Get("Set-Cookie")+h.Get("Bank-Seal")+h.Get("Cache-Control") != "" {
+	if h := response.Header; h.Get("Etag") != "sealed" || h.Get("Set-Cookie")+h.Get("Bank-Seal") != "" || h.Get("Cache-Control") != "no-store" {
 		t.Errorf("the agent saw %v", h)
 	}
 }

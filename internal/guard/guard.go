@@ -1,0 +1,46 @@
+package guard
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"unicode/utf8"
+
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/relay"
+)
+
+// A Guard screens one answer for one receiver.
+type Guard struct {
+	inspector
+	progressOnly bool
+}
+
+// Screen changes an answer to what the receiver may have, or refuses it. The
+// bytes that it was given stay as they are, since a ledger may share them.
+func (g *Guard) Screen(answer *relay.Answer, past Past) *call.Fault {
+	if answer.Source != nil {
+		answer.Source = &stream{Guard: g, Source: answer.Source, artifacts: artifacts{detector: &g.detector, past: past}}
+		return nil
+	}
+	if !g.inspects() {
+		return nil
+	}
+	body, found := answer.Body, new(findings)
+	// A range could cut a number in two. NUL is the mark of UTF-16.
+	if answer.Status == http.StatusPartialContent || !utf8.Valid(body) || bytes.IndexByte(body, 0) >= 0 {
+		g.found = found
+		g.refuseWhole(body)
+	} else if g.inspect(body, found); g.dialect == a2aDialect && g.detector.active() {
+		hideOpenEnds(&g.detector, body, found)
+	}
+	if found.action >= Withhold {
+		fault := call.Faultf(http.StatusForbidden, "content_refused", "the upstream answered with content that this caller may not have")
+		fault.Cause = found.refusal()
+		return fault
+	}
+	answer.Body = applyEdits(body, found.edits)
+	return nil
+}
+
+func (v verdict) refusal() error { return fmt.Errorf("content refused by %s", v.rule) }
