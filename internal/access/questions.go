@@ -12,7 +12,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/pdp"
 )
 
-// AllAccounts, in a service principal's grant, stands for every account.
+// AllAccounts stands for every account in a service principal's grant.
 const AllAccounts = "*"
 
 // Recording is the operation under which a running task is decided again.
