@@ -247,3 +247,12 @@ func TestRouteMayRequireATask(t *testing.T) {
 	s, _ = a.send(secondTurn, of(reply)) // it has a task already
 	s.sees(t, "0 "+reply, "complete")
 }
+
+func TestTenantsTaskIsRecalledInItsTenant(t *testing.T) {
+	a := startTenanted(t)
+	a.answered("POST /a2a/acme/message:send", newTask, 200, question)
+	a.revoke("app", devsetup.AppID)
+	a.expect("POST /a2a/acme/tasks/t:cancel").Answer(200, testbed.BareTask("t", "CANCELED"))
+	a.expect("GET /a2a/acme/tasks/t").Answer(200, testbed.BareTask("t", "CANCELED"))
+	a.Log.Await(t, "it has stopped")
+}

@@ -86,6 +86,8 @@ func (x *exchange) dispatch() (*relay.Answer, *call.Fault) {
 		return x.tasks.List(x.upstreamCtx, c, x.upstreamRequest(), x.sieve)
 	case a2a.GetTask, a2a.CancelTask:
 		return x.askAboutTask()
+	case a2a.GetAgentCard, a2a.GetExtendedAgentCard:
+		return x.serveCard()
 	}
 	return x.forward()
 }

@@ -56,8 +56,6 @@ func TestOnlyListedOperationsPass(t *testing.T) {
 		answer        string
 	}{
 		{"POST /mcp", rpc(`"method":"tools/call","params":{"name":"x"}`), 200, "POST /mcp"},
-		{"GET /.well-known/agent-card.json", "", 200, "GET /.well-known/agent-card.json"},
-		{"GET /a2a/.well-known/agent-card.json", "", 200, "GET /a2a/.well-known/agent-card.json"},
 		{"POST /a2a/message:send", `{"message":{},"configuration":{"taskPushNotificationConfig":null}}`, 200, "POST /a2a/message:send"},
 		{"PUT /http/old/x?q", "", 200, "PUT /v2/x?q"},
 

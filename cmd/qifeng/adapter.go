@@ -71,6 +71,8 @@ func adapterConfig(cfg *config.Adapter, log *slog.Logger) adapter.Config {
 		MaxRequestBody:    int(cfg.Limits.RequestBody),
 		MaxSilence:        cfg.Limits.Silence.Duration,
 		ResumeFor:         cfg.Limits.Resume.Duration,
+		HoldArtifacts:     cfg.HoldArtifacts,
+		MaxHeld:           int(cfg.Limits.Held),
 		Logger:            log,
 	}
 	for _, route := range cfg.Routes {

@@ -42,8 +42,8 @@ func (c *initCommand) production(options devsetup.Options) error {
 	}
 	fmt.Printf(`Wrote a production set-up, with a new ledger key and context key.
 
-Supply what is marked SUPPLY in %s: the TLS certificates, the HSM, and the
-first partner's public keys. This command names whatever is still missing:
+Supply what is marked SUPPLY in %s: the TLS certificates, the HSM, the
+first partner's public keys, and the pins. This command names whatever is still missing:
 
   qifeng serve -c %[1]s
 

@@ -23,6 +23,7 @@ type commandLine struct {
 	Ledger  ledgerCommand  `cmd:"" help:"Inspect, back up, restore or purge the ledger, also beside a running gateway."`
 	Policy  policyCommand  `cmd:"" help:"Try a policy."`
 	Tools   toolsCommand   `cmd:"" help:"Pin the definitions of MCP tools, or compare them with their pins."`
+	Card    cardCommand    `cmd:"" help:"Pin the cards of A2A agents, or compare them with their pins."`
 	HSM     hsmCommand     `cmd:"" help:"Explore a device, or run a simulated one."`
 	Bench   benchCommand   `cmd:"" help:"Measure."`
 }

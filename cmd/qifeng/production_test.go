@@ -13,6 +13,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/devca"
 	"github.com/qifeng-gateway/qifeng/internal/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
@@ -24,8 +25,12 @@ func (s *setup) supplyDevice(config, stem string) {
 }
 
 func TestProductionSetUpRunsOnceItIsSupplied(t *testing.T) {
-	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
+		if r.Method == http.MethodGet {
+			_, _ = io.WriteString(w, testbed.Card("officer"))
+			return
+		}
 		_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":1,"result":{"tools":[]}}`)
 	}))
 	defer upstream.Close()
@@ -43,8 +48,14 @@ func TestProductionSetUpRunsOnceItIsSupplied(t *testing.T) {
 	s.write("partner/first-agent.token", token+"\n")
 	s.supplyDevice("gateway.yaml", "bank/sign")
 	s.supplyDevice("adapter.yaml", "partner/sign")
+	launch(t, "serve", "-c", s.path("gateway.yaml")).expectExit(t, 1, "qifeng card pin")
+	launch(t, "card", "pin", "-c", s.path("gateway.yaml")).expectExit(t, 0, "")
 	s.serve("--first-start")
 	s.serveAdapter()
+
+	card := testkit.Must(http.NewRequest("GET", "http://"+s.adapter+"/.well-known/agent-card.json", nil))
+	card.Header.Set("Authorization", "Bearer "+token)
+	matches(t, string(testkit.Must(io.ReadAll(testkit.Must(http.DefaultClient.Do(card)).Body))), `"name":"officer"`)
 
 	for _, c := range []struct {
 		token, method string

@@ -1,42 +1,112 @@
 package a2a
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
-	"strings"
+	"maps"
+	"regexp"
+	"slices"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
 
-// RepointCard makes an agent card name url as its only address, since clients
-// send every later call to wherever the card says.
-func RepointCard(card []byte, url string) ([]byte, error) {
-	var members map[string]json.RawMessage
-	var interfaces []map[string]json.RawMessage
-	if json.Unmarshal(card, &members) != nil || json.Unmarshal(members["supportedInterfaces"], &interfaces) != nil {
-		return nil, errors.New("the agent card is not an object with supportedInterfaces")
-	}
-	var served []call.Object
-	for _, i := range interfaces {
-		version := string(jsonscan.Text(i["protocolVersion"]))
-		if string(jsonscan.Text(i["protocolBinding"])) == "HTTP+JSON" && !strings.HasPrefix(version, "0.") {
-			served = append(served, call.Object{"url": url, "protocolBinding": "HTTP+JSON", "protocolVersion": version})
-		}
-	}
-	if served == nil {
-		return nil, errors.New("the agent card offers no HTTP+JSON interface of A2A 1.0")
-	}
+const binding = "HTTP+JSON"
 
-	repointed := call.Object{}
-	for name, value := range members {
-		switch strings.ToLower(strings.ReplaceAll(name, "_", "")) {
-		// Addresses, also in the forms before 1.0, and signatures that the change breaks.
-		case "supportedinterfaces", "url", "additionalinterfaces", "preferredtransport", "signatures":
-		default:
-			repointed[name] = value
+// Some cards give a patch number, or no version.
+var servedVersion = regexp.MustCompile(`^(1\.0(\.\d+)?)?$`)
+
+// A Card is an agent card. Its numbers keep their digits.
+type Card map[string]any
+
+// ReadCard leaves out the signatures. Any rewriting breaks them, and some servers sign each answer anew.
+func ReadCard(text []byte) (card Card, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	if decoder.UseNumber(); !json.Valid(text) || decoder.Decode(&card) != nil || card == nil {
+		return nil, errors.New("the agent card is not a JSON object")
+	}
+	remove(card, "signatures")
+	return card, nil
+}
+
+// JSON encodes the card, with its members in order of name.
+func (c Card) JSON() []byte { return encode(c) }
+
+// Extended reports whether the agent says that it has an extended card.
+func (c Card) Extended() bool { return objectIn(c["capabilities"])["extendedAgentCard"] == true }
+
+// Tenant returns the one that the card's preferred interface names.
+func (c Card) Tenant() string {
+	for _, preferred := range objectsIn(c["supportedInterfaces"]) {
+		return textIn(preferred["tenant"])
+	}
+	return ""
+}
+
+// Repoint makes url the card's only address, since clients send every later call to wherever it says.
+func (c Card) Repoint(url, tenant string) error {
+	if !slices.ContainsFunc(objectsIn(c["supportedInterfaces"]), func(i map[string]any) bool {
+		return i["protocolBinding"] == binding && servedVersion.MatchString(textIn(i["protocolVersion"]))
+	}) {
+		return errors.New("the agent card offers no HTTP+JSON interface of A2A 1.0")
+	}
+	remove(c, "supportedInterfaces", "url", "additionalInterfaces", "preferredTransport", "protocolVersion") // the rest are from before 1.0
+	only := call.Object{"url": url, "protocolBinding": binding, "protocolVersion": Version}
+	if tenant != "" {
+		only["tenant"] = tenant
+	}
+	c["supportedInterfaces"] = []any{map[string]any(only)}
+	return nil
+}
+
+// Narrow leaves only what a gateway at url serves, in front of a server on this host.
+func (c Card) Narrow(url, tenant, upstreamHost string) error {
+	inside := insideOf(c, upstreamHost)
+	interfaces := c["supportedInterfaces"]
+
+	if _, hidden := inside.hide(c["securitySchemes"]); hidden { // without its URL a scheme is invalid, and so is what requires it
+		for _, secured := range append(objectsIn(c["skills"]), c) {
+			remove(secured, "securitySchemes", "securityRequirements", "security")
 		}
 	}
-	repointed["supportedInterfaces"] = served
-	return repointed.JSON(), nil
+	if _, hidden := inside.hide(c["provider"]); hidden {
+		delete(c, "provider")
+	}
+	delete(c, "supportedInterfaces")
+	inside.hide(map[string]any(c))
+
+	capabilities := objectIn(c["capabilities"])
+	if remove(c, "capabilities"); capabilities != nil {
+		remove(capabilities, "pushNotifications")
+		capabilities["pushNotifications"], c["capabilities"] = false, capabilities
+	}
+	c["supportedInterfaces"] = interfaces
+	return c.Repoint(url, tenant)
+}
+
+// remove takes members out under every spelling.
+func remove(object map[string]any, names ...string) {
+	for _, name := range names {
+		maps.DeleteFunc(object, func(has string, _ any) bool { return loosely(has) == loosely(name) })
+	}
+}
+
+// A value of another type than these expect counts as absent.
+
+func textIn(value any) string {
+	text, _ := value.(string)
+	return text
+}
+
+func objectIn(value any) map[string]any {
+	object, _ := value.(map[string]any)
+	return object
+}
+
+func objectsIn(value any) (objects []map[string]any) {
+	list, _ := value.([]any)
+	for _, item := range list {
+		objects = append(objects, objectIn(item))
+	}
+	return objects
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -37,6 +38,7 @@ type AdapterSettings struct {
 	AppID             string       `yaml:"app_id"`
 	Routes            []RouteShape `yaml:"routes"`
 	RequireEncryption bool         `yaml:"require_encryption"`
+	HoldArtifacts     bool         `yaml:"hold_artifacts"`
 	// SignHeaders are passed on besides those that the profile always signs.
 	SignHeaders []string `yaml:"sign_headers"`
 	Limits      struct {
@@ -45,6 +47,8 @@ type AdapterSettings struct {
 		Silence Duration `yaml:"silence"`
 		// Resume is how long a broken A2A stream is asked for again.
 		Resume Duration `yaml:"resume"`
+		// Held is the most that one stream holds of artifacts.
+		Held Size `yaml:"held_artifacts"`
 	} `yaml:"limits"`
 }
 
@@ -83,6 +87,7 @@ func LoadAdapter(path string) (*Adapter, error) {
 	for i, route := range a.Routes {
 		d.checkShape(fmt.Sprintf("routes[%d]", i), route, a.Routes[:i])
 	}
+	d.require(!a.HoldArtifacts || slices.ContainsFunc(a.Routes, func(r RouteShape) bool { return r.Kind == "a2a" }), "hold_artifacts", "needs a route of kind a2a")
 	for _, name := range a.SignHeaders {
 		d.require(envelope.Listable(strings.ToLower(name)), "sign_headers", "%q may not be listed", name)
 	}

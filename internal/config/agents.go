@@ -2,9 +2,13 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/cards"
 )
 
 // An agentEntry has the keys of a route that only A2A gives a meaning.
@@ -13,6 +17,7 @@ type agentEntry struct {
 	PartURLs    []string `yaml:"part_urls"`
 	MaxTurns    *int     `yaml:"max_turns"`
 	RequireTask bool     `yaml:"require_task"`
+	Card        string   `yaml:"card"`
 }
 
 const defaultMaxTurns = 50
@@ -23,13 +28,34 @@ func (d *document) agentRules(key, kind string, entry agentEntry) a2a.Rules {
 	onlyForA2A("part_urls", entry.PartURLs != nil)
 	onlyForA2A("max_turns", entry.MaxTurns != nil)
 	onlyForA2A("require_task", entry.RequireTask)
+	onlyForA2A("card", entry.Card != "")
 
 	rules := a2a.Rules{Tenants: entry.Tenants, MaxTurns: *cmp.Or(entry.MaxTurns, new(defaultMaxTurns)), RequireTask: entry.RequireTask}
 	d.require(rules.MaxTurns > 0, key+".max_turns", "must be at least 1")
+	if entry.Card != "" {
+		rules.CardFile = d.resolve(entry.Card)
+	}
 	for i, text := range entry.PartURLs {
 		if allowed, err := a2a.ParseAllowedURL(text); d.check(fmt.Sprintf("%s.part_urls[%d]", key, i), err) {
 			rules.PartURLs = append(rules.PartURLs, allowed)
 		}
 	}
 	return rules
+}
+
+// checkCards is apart from the routes, which must load before their first pin.
+func (d *document) checkCards(routes call.Routes, dev bool) {
+	taken := map[string]bool{}
+	for i, route := range routes {
+		key := fmt.Sprintf("routes[%d].card", i)
+		rules, isA2A := a2a.RulesOf(route)
+		d.require(!taken[rules.CardFile], key, "is another route's file, and pinning one would unpin the other")
+		if taken[rules.CardFile] = rules.CardFile != ""; rules.CardFile == "" {
+			d.require(dev || !isA2A, key, `is needed outside development: name a file, and run "qifeng card pin"`)
+		} else if _, err := cards.Read(rules.CardFile); errors.Is(err, fs.ErrNotExist) {
+			d.failf(key, `%s is missing; run "qifeng card pin"`, rules.CardFile)
+		} else {
+			d.check(key, err)
+		}
+	}
 }

@@ -23,6 +23,11 @@ func TestRegistryErrorsNameFileLineAndKey(t *testing.T) {
 		{operations, `operations: ["/mpc tools/call"]`, service + ".operations[0]: no route has the path /mpc"},
 		{`accounts: ["*"]`, `accounts: [""]`, service + ".accounts: has an empty account"},
 		{"kind: mcp", "kind: mcp\n    bind: {accounts: [params..account]}", `routes[0].bind.accounts`},
+		{"kind: mcp", "kind: mcp\n    tenants: true", "routes[0].tenants: is only for a2a routes"},
+		{"kind: a2a", "kind: a2a\n    max_turns: 0", "routes[1].max_turns: must be at least 1"},
+		{"kind: a2a", "kind: a2a\n    part_urls: [files.example]", "routes[1].part_urls[0]: must be a URL"},
+		{"kind: a2a", "kind: a2a\n    card: absent.json", "routes[1].card: "},
+		{"kind: a2a", "kind: a2a\n    card: policy.cedar", "routes[1].card: "},
 		{"kind: mcp", "kind: mcp\n    concurrency: 0", "routes[0].concurrency: must be at least 1"},
 	})
 }
@@ -31,7 +36,7 @@ func TestShortcutsNeedDevelopmentMode(t *testing.T) {
 	path, _ := edited(t, devsetup.GatewayFile, strings.NewReplacer("dev: true", "", "127.0.0.1:9000/mcp", "mcp.bank.example/mcp").Replace)
 	_, err := config.LoadGateway(path)
 	for _, want := range []string{"allows a software key", "channel: needs tls or a terminator", "not_after: is needed", "routes[0].upstream: ",
-		"routes[0].catalogue: is needed", "routes[1].class: is needed", "routes[2].class: is needed"} {
+		"routes[0].catalogue: is needed", "routes[1].class: is needed", "routes[1].card: is needed", "routes[2].class: is needed"} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

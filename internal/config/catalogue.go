@@ -55,11 +55,12 @@ type toolsEntry struct {
 // Catalogues holds those of MCP routes, by path.
 type Catalogues map[string]catalogue.Settings
 
-// Upstreams is what it takes to compare servers with their catalogues.
+// Upstreams is what it takes to compare servers with their catalogues and pinned cards.
 type Upstreams struct {
 	Routes     call.Routes
 	Catalogues Catalogues
 	Voucher    *vouch.Signer
+	Tenants    []string // of every app
 }
 
 // LoadUpstreams needs none of the gateway's keys but that of the context.
@@ -69,7 +70,11 @@ func LoadUpstreams(path string) (Upstreams, error) {
 	if err != nil {
 		return Upstreams{}, err
 	}
-	u := Upstreams{d.routes(file.Routes, file.Dev), d.catalogues(file.Routes, file.Dev), d.upstreamContext("upstream_context", file.Context)}
+	var tenants []string
+	for _, app := range file.Apps {
+		tenants = append(tenants, app.Tenants...)
+	}
+	u := Upstreams{d.routes(file.Routes, file.Dev), d.catalogues(file.Routes, file.Dev), d.upstreamContext("upstream_context", file.Context), tenants}
 	return u, d.err()
 }
 

@@ -111,6 +111,7 @@ func LoadGateway(path string) (*Gateway, error) {
 		Guards:      d.guards(file.Routes),
 		Limits:      file.Limits,
 	}
+	d.checkCards(g.Routes, file.Dev)
 	d.apps(file.Apps, g, file.Dev)
 	if file.Redis != nil {
 		d.require(file.StateDir == "", "state_dir", "is not used with redis; leave one of them out")

@@ -103,3 +103,9 @@ func Status(id, state string) string {
 func Chunk(id, text string) string {
 	return fmt.Sprintf(`{"artifactUpdate":{"taskId":%q,"append":true,"artifact":{"artifactId":"a","parts":[{"text":%q}]}}}`, id, text)
 }
+
+// Card is a small agent card, which says that there is an extended one.
+func Card(name string) string {
+	return fmt.Sprintf(`{"name":%q,"capabilities":{"extendedAgentCard":true},"supportedInterfaces":[`+
+		`{"url":"http://inside.invalid/a2a","protocolBinding":"HTTP+JSON","protocolVersion":"1.0"}]}`, name)
+}

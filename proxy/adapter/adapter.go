@@ -43,6 +43,8 @@ type Config struct {
 	Routes []Route
 	// SignHeaders are passed on besides those that the profile always signs.
 	SignHeaders []string
+	// HoldArtifacts keeps an A2A task's artifacts from the agent until the task is verified as COMPLETED.
+	HoldArtifacts bool
 
 	// OAuth has the adapter get access tokens. Without it, a request's own
 	// Authorization and DPoP headers are signed and passed on.
@@ -55,6 +57,8 @@ type Config struct {
 
 	// MaxRequestBody is 4 MiB by default.
 	MaxRequestBody int
+	// MaxHeld is the most that one stream holds of artifacts, 16 MiB by default.
+	MaxHeld int
 	// MaxSilence is how long the gateway may send nothing, 3 minutes by default.
 	MaxSilence time.Duration
 	// ResumeFor is how long a broken A2A stream is asked for again, 30 seconds by
@@ -112,7 +116,7 @@ func New(config Config) (*Adapter, error) {
 		return nil, fmt.Errorf("adapter: %q is not a valid AppID", config.AppID)
 	case config.Signer == nil || len(config.BankKeys) == 0:
 		return nil, errors.New("adapter: Signer and BankKeys are required")
-	case config.MaxRequestBody < 0 || config.MaxSilence < 0:
+	case config.MaxRequestBody < 0 || config.MaxSilence < 0 || config.MaxHeld < 0:
 		return nil, errors.New("adapter: a limit is negative")
 	case config.TLS != nil && (gateway.Scheme != "https" || config.Tunnel != ""):
 		return nil, errors.New("adapter: TLS needs an https Gateway and no Tunnel")
@@ -123,6 +127,7 @@ func New(config Config) (*Adapter, error) {
 		return nil, fmt.Errorf("adapter: Signer: %w", err)
 	}
 	config.MaxRequestBody = cmp.Or(config.MaxRequestBody, 4<<20)
+	config.MaxHeld = cmp.Or(config.MaxHeld, 16<<20)
 	config.MaxSilence = cmp.Or(config.MaxSilence, 3*time.Minute)
 	config.ResumeFor = cmp.Or(config.ResumeFor, 30*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.Default())

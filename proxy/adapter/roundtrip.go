@@ -2,6 +2,7 @@ package adapter
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -106,12 +107,8 @@ func (x *exchange) do(body []byte) (*http.Response, error) {
 	if got.events != nil {
 		return x.stream(got), nil
 	}
-	if x.asksForCard() && got.head.Status/100 == 2 {
-		base := x.request.URL.Scheme + "://" + x.request.URL.Host + strings.TrimSuffix(x.route.Path, "/")
-		if got.body, err = a2a.RepointCard(got.body, base); err != nil {
-			return nil, ownFault(http.StatusBadGateway, "bad_agent_card", "%v", err)
-		}
-		delete(got.head.Headers, "etag")
+	if err := cmp.Or(x.repointCard(got), x.holdWhole(got)); err != nil {
+		return nil, err
 	}
 	return x.whole(got.head.Status, got.head.Headers, got.body), nil
 }
@@ -134,7 +131,7 @@ func (x *exchange) try() (*answer, error) {
 	switch {
 	case response.Header.Get(envelope.HeaderHead) != "":
 		got.head, got.body, err = x.verifyWhole(response)
-	case response.StatusCode == http.StatusOK && mediaType == sse.MediaType && !x.asksForCard():
+	case response.StatusCode == http.StatusOK && mediaType == sse.MediaType && !a2a.AsksForCard(x.operation):
 		got.events = x.verifier.Stream(response.Body)
 		if got.head, err = got.events.Head(); err == nil {
 			return got, nil
@@ -159,8 +156,20 @@ func (x *exchange) verifyWhole(response *http.Response) (*envelope.Head, []byte,
 	})
 }
 
-func (x *exchange) asksForCard() bool {
-	return x.operation.Name == a2a.GetAgentCard || x.operation.Name == a2a.GetExtendedAgentCard
+// repointCard makes a card name the adapter, and keeps the tenant that the gateway gave.
+func (x *exchange) repointCard(got *answer) error {
+	if !a2a.AsksForCard(x.operation) || got.head.Status/100 != 2 {
+		return nil
+	}
+	card, err := a2a.ReadCard(got.body)
+	if err == nil {
+		err = card.Repoint(x.request.URL.Scheme+"://"+x.request.URL.Host+strings.TrimSuffix(x.route.Path, "/"), card.Tenant())
+	}
+	if err != nil {
+		return ownFault(http.StatusBadGateway, "bad_agent_card", "%v", err)
+	}
+	got.body = card.JSON()
+	return nil
 }
 
 func (x *exchange) whole(status int, headers map[string]string, body []byte) *http.Response {

@@ -12,7 +12,11 @@ import (
 )
 
 func (x *exchange) stream(first *answer) *http.Response {
-	response := x.response(first.head.Status, first.head.Headers, &nativeStream{exchange: x, answer: first}, -1)
+	s := &nativeStream{exchange: x, answer: first}
+	if x.holds() {
+		s.hold = &hold{limit: x.config.MaxHeld}
+	}
+	response := x.response(first.head.Status, first.head.Headers, s, -1)
 	if response.Header.Get("Content-Type") == "" {
 		response.Header.Set("Content-Type", sse.MediaType)
 	}
@@ -24,6 +28,7 @@ type nativeStream struct {
 	*exchange
 	*answer // the latest
 
+	hold           *hold // or nil
 	buffer, unread []byte
 	stopped, err   error // how the latest answer ended, and the stream
 }
@@ -62,7 +67,7 @@ func (s *nativeStream) fill() error {
 			var event *envelope.Event
 			if event, s.stopped = s.events.Next(); s.stopped == nil {
 				s.resumption.passed(event)
-				s.buffer = event.AppendNative(s.buffer)
+				s.stopped = s.restore(event)
 			}
 		} else if len(s.buffer) > 0 { // these need not wait for a resume
 			break
@@ -74,6 +79,15 @@ func (s *nativeStream) fill() error {
 		return nil
 	}
 	return s.err
+}
+
+func (s *nativeStream) restore(event *envelope.Event) (err error) {
+	if s.hold == nil {
+		s.buffer = event.AppendNative(s.buffer)
+	} else {
+		s.buffer, err = s.hold.pass(s.buffer, *event)
+	}
+	return err
 }
 
 // goOn follows the end of an answer. It resumes, or returns Read's last error.
