@@ -1,7 +1,7 @@
 LINT_VERSION := v2.15.0
 LINT := .tools/$(LINT_VERSION)/golangci-lint
 
-.PHONY: test lint packages build
+.PHONY: test lint packages node build
 
 # Installs what is missing, then runs every check.
 test: packages lint
@@ -9,13 +9,17 @@ test: packages lint
 	go test ./internal/relay # counts allocations, which -race would add to
 	CGO_ENABLED=0 go build ./...
 
-lint: $(LINT)
+lint: $(LINT) node
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
 	go mod tidy -diff
 	$(LINT) run
+	[ ! -d interop/node_modules ] || (cd interop && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npx --no -- eslint --max-warnings 0)
 
 packages:
 	@.ci/install-packages
+
+node:
+	@.ci/install-node
 
 build:
 	go build -o qifeng ./cmd/qifeng

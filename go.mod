@@ -2,6 +2,8 @@ module github.com/qifeng-gateway/qifeng
 
 go 1.26.0
 
+ignore ./interop/node_modules
+
 require (
 	github.com/a2aproject/a2a-go/v2 v2.7.0
 	github.com/alecthomas/kong v1.17.0

@@ -20,7 +20,8 @@ const (
 	numberAt     = len(beforeNumber)
 	timeAt       = numberAt + digits + len(beforeTime)
 
-	callBody = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"bench","_meta":{"progressToken":1}}}`
+	callBody = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"bench","_meta":{"progressToken":1,` +
+		`"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}`
 )
 
 var (

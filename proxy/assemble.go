@@ -66,6 +66,7 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 	if cfg.Redis != nil {
 		keys.Lease = l.Lease.Duration
 	}
+	g.rounds.Rows.Records, g.rounds.Rows.Vault = store, l.Vault
 	g.keys = idempotency.New(store, l.Vault, keys)
 	g.tasks = tasks.New(tasks.Options{
 		Book: l.Book(store), Owners: g.owners, Agents: agents, Recorders: l.Recorders, Oversee: g.oversee, Log: log,

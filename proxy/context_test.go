@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -123,6 +124,7 @@ func TestPartnersCredentialsAndClaimsStayAtTheGateway(t *testing.T) {
 		signed, unsigned = append(signed, name, "admin"), append(unsigned, name+": admin")
 	}
 	unsigned = append(unsigned, "X-User: admin", "Proxy-Authorization: admin")
+	ofProtocol := regexp.MustCompile(`(?i)^(a2a-version|mcp-(protocol-version|method|name))$`).MatchString
 
 	for _, c := range []struct{ request, body string }{{"POST /http/", "{}"}, {"POST /mcp", toolCall}, {wholeSend, newTask}} {
 		method, target, _ := strings.Cut(c.request, " ")
@@ -131,11 +133,11 @@ func TestPartnersCredentialsAndClaimsStayAtTheGateway(t *testing.T) {
 		}
 		for _, v := range []*testbed.Visit{a.arrives(sign(signed...)), a.arrives(sign(), unsigned...)} {
 			// The middleware has taken its own header, of which it allows just one.
-			v.Header.Del("A2A-Version")
+			maps.DeleteFunc(v.Header, func(name string, _ []string) bool { return ofProtocol(name) })
 			if got := slices.Sorted(maps.Keys(v.Header)); !slices.Equal(got, of("Accept-Encoding", "Content-Length")) {
 				t.Errorf("%s: the upstream got %v", c.request, v.Header)
 			}
-			if got := behind.From(v.Context()); got.Subject != "ann" || got.Address != "127.0.0.1" || strings.TrimPrefix(strings.Join(got.SignedHeaders, ""), "a2a-version") != "" {
+			if got := behind.From(v.Context()); got.Subject != "ann" || got.Address != "127.0.0.1" || len(slices.DeleteFunc(got.SignedHeaders, ofProtocol)) > 0 {
 				t.Errorf("%s: got %+v", c.request, got)
 			}
 		}

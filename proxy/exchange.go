@@ -45,7 +45,8 @@ type exchange struct {
 	recipient *envelope.PublicKey // nil for plaintext
 	withdrawn atomic.Pointer[relay.End]
 
-	ending a2a.State           // of a task that had ended before the call
+	ending a2a.State // of a task that had ended before the call
+	round  round
 	intent *idempotency.Intent // nil without a key
 	held   []func()            // each gives up a watch or a place
 

@@ -105,6 +105,9 @@ func (x *exchange) conclude(result idempotency.Result) *call.Fault {
 			return fault
 		}
 	}
+	if fault := x.settleRound(result.Body); fault != nil {
+		return fault
+	}
 	if c := x.call; c.Operation.Name == mcp.CallTool {
 		if id, created := mcp.CreatedTask(result.Body); created {
 			if !call.ValidID(id) {
@@ -120,7 +123,9 @@ func (x *exchange) conclude(result idempotency.Result) *call.Fault {
 			if errors.As(x.warden.Check(&c.Caller, c.Operation.Tool), new(access.Revoked)) { // the sweep may have passed
 				x.recaller.Recall(history.Task{Route: c.Route.Path, ID: id})
 			}
-			result.Task = id
+			if result.Task = id; !c.Operation.TakesTasks { // some clients would take it for an empty success
+				return upstream.Fault(errors.New("the result is a task, for a client that did not opt in to one"))
+			}
 		}
 	}
 	// The answer passes even so: the key then says "unknown", which is safe.

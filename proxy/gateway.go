@@ -25,6 +25,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/recall"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/rounds"
 	"github.com/qifeng-gateway/qifeng/internal/tasks"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 	"github.com/qifeng-gateway/qifeng/ledger"
@@ -50,6 +51,7 @@ type gateway struct {
 	recaller   *recall.Recaller
 
 	owners     *owners.Table
+	rounds     rounds.Table
 	keys       *idempotency.Keys
 	tasks      *tasks.Manager
 	upstreams  map[string]*upstream.Client  // by route

@@ -52,7 +52,7 @@ func (g *gateway) handle(ctx *fasthttp.RequestCtx) {
 
 // serve gets the answer to a well-formed call. The upstream hears of none that a check refuses.
 func (x *exchange) serve() (*relay.Answer, *call.Fault) {
-	for _, check := range [...]func() *call.Fault{x.identify, x.spend, x.classify, x.checkAgentRules, x.authorise, x.checkArguments, x.postGuard, x.reserveStream} {
+	for _, check := range [...]func() *call.Fault{x.identify, x.spend, x.checkOrigin, x.classify, x.checkAgentRules, x.authorise, x.checkArguments, x.postGuard, x.reserveStream} {
 		if fault := check(); fault != nil {
 			return nil, fault
 		}
@@ -88,6 +88,9 @@ func (x *exchange) dispatch() (*relay.Answer, *call.Fault) {
 		return x.askAboutTask()
 	case a2a.GetAgentCard, a2a.GetExtendedAgentCard:
 		return x.serveCard()
+	}
+	if rules, isMCP := c.Route.Protocol.(mcp.Protocol); isMCP {
+		return x.forwardMCP(rules)
 	}
 	return x.forward()
 }

@@ -55,7 +55,7 @@ func TestOnlyListedOperationsPass(t *testing.T) {
 		status        int
 		answer        string
 	}{
-		{"POST /mcp", rpc(`"method":"tools/call","params":{"name":"x"}`), 200, "POST /mcp"},
+		{"POST /mcp", testbed.MCP(1, "tools/call", `{"name":"x"}`), 200, "POST /mcp"},
 		{"POST /a2a/message:send", `{"message":{},"configuration":{"taskPushNotificationConfig":null}}`, 200, "POST /a2a/message:send"},
 		{"PUT /http/old/x?q", "", 200, "PUT /v2/x?q"},
 
@@ -71,8 +71,8 @@ func TestOnlyListedOperationsPass(t *testing.T) {
 		{"POST /mcp", "[" + rpc(`"method":"ping"`) + "]", 400, "-32600"},
 		{"POST /mcp", rpc(`"method":"ping","Method":"tools/call"`), 400, "-32600"},
 		{"POST /mcp", rpc(`"method":"tools/call","params":{"name":"a","name":"b"}`), 400, "-32600"},
-		{"POST /mcp", rpc(`"method":"tools/call","params":{"name":["a"]}`), 400, "-32600"},
-		{"POST /mcp", rpc(`"method":"admin/reset"`), 404, `"id":12345678901234567890`},
+		{"POST /mcp", rpc(`"method":"tools/call","params":{"name":["a"]}`), 400, "-32602"},
+		{"POST /mcp", testbed.MCP(uint64(12345678901234567890), "admin/reset", "{}"), 404, `"id":12345678901234567890`},
 		{"DELETE /a2a/tasks/t-1", "", 404, "NOT_FOUND"},
 		{"GET /a2a/tasks/t-1:cancel", "", 404, "NOT_FOUND"},
 		{"GET /a2a/tasks/t-1/x", "", 404, "NOT_FOUND"},
@@ -100,7 +100,7 @@ func TestBodyMustBeDeclaredAsWhatWeRead(t *testing.T) {
 	} {
 		name, value, _ := strings.Cut(header, ": ")
 		for _, target := range []string{"/mcp", "/a2a/message:send"} {
-			if head, body := g.call("POST", target, `{"jsonrpc":"2.0","method":"ping"}`, name, value); head.Status != status {
+			if head, body := g.call("POST", target, testbed.MCP(1, "tools/list", "{}"), name, value); head.Status != status {
 				t.Errorf("%s, %s: got %d %s", target, header, head.Status, body)
 			}
 		}
@@ -176,7 +176,7 @@ func TestUpstreamAnswers(t *testing.T) {
 func TestDownUpstreamGivesTheProtocolsSealedError(t *testing.T) {
 	g := start(t, echo, testbed.Options{Encrypt: true})
 	g.Upstream.Close()
-	head, body := g.call("POST", "/mcp", `{"jsonrpc":"2.0","id":"a","method":"ping"}`)
+	head, body := g.call("POST", "/mcp", testbed.MCP("a", "tools/list", `{}`))
 	if head.Status != 502 || head.Encrypted() || !strings.Contains(body, `"id":"a"`) || strings.Contains(body, "127.0.0.1") {
 		t.Errorf("got %+v %s", head, body)
 	}

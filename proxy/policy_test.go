@@ -17,10 +17,9 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 )
 
-const (
-	cancelTask = "POST /a2a/tasks/t:cancel"
-	toolCall   = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"pay","arguments":{"account":"A"}}}`
-)
+const cancelTask = "POST /a2a/tasks/t:cancel"
+
+var toolCall = testbed.MCP(1, "tools/call", `{"name":"pay","arguments":{"account":"A"}}`)
 
 // A movingPolicy is the starter policy, less what a test takes away.
 type movingPolicy struct {
@@ -98,7 +97,7 @@ func TestEachOperationIsDecidedOnItsResources(t *testing.T) {
 	a, policy := startGoverned(t, time.Hour)
 	cursor := a.waitingTask(about("A"))
 	rpc := func(method, params string) string {
-		return `{"jsonrpc":"2.0","id":1,"method":"` + method + `","params":` + params + `}`
+		return testbed.MCP(1, method, params)
 	}
 	a.answered("POST /mcp", toolCall, 200, `{"jsonrpc":"2.0","id":1,"result":{"resultType":"task","taskId":"m"}}`)
 	for _, c := range []struct {

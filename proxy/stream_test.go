@@ -113,7 +113,7 @@ func TestMCPIsCompleteOnlyWithItsResponse(t *testing.T) {
 			if c.hold {
 				upstream = held(upstream)
 			}
-			got, end := start(t, upstream, testbed.Options{}).open("POST", "/mcp", `{"jsonrpc":"2.0","id":"é","method":"server/discover"}`).rest()
+			got, end := start(t, upstream, testbed.Options{}).open("POST", "/mcp", testbed.MCP("é", "server/discover", `{}`)).rest()
 			if got != c.events || end != c.end {
 				t.Errorf("got %q, ending %s", got, end)
 			}

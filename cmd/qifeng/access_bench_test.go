@@ -38,7 +38,7 @@ func serveWithoutPolicy(path string) {
 // BenchmarkPolicyCost compares the CPU time of two gateway processes, which take turns at the same calls.
 func BenchmarkPolicyCost(b *testing.B) {
 	const connections, callsEach = 16, 50
-	const toolCall = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"balance","arguments":{"account":"6222-01"}}}`
+	toolCall := testbed.MCP(1, "tools/call", `{"name":"balance","arguments":{"account":"6222-01"}}`)
 	upstream := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"1024.00"}]}}`)

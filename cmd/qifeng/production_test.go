@@ -61,7 +61,9 @@ func TestProductionSetUpRunsOnceItIsSupplied(t *testing.T) {
 		token, method string
 		want          int
 	}{{token, "tools/list", 200}, {"", "tools/list", 401}, {token, "prompts/list", 403}} {
-		request := testkit.Must(http.NewRequest("POST", "http://"+s.adapter+"/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"`+c.method+`"}`)))
+		request := testkit.Must(http.NewRequest("POST", "http://"+s.adapter+"/mcp", strings.NewReader(testbed.MCP(1, c.method, "{}"))))
+		request.Header.Set("Mcp-Protocol-Version", "2026-07-28")
+		request.Header.Set("Mcp-Method", c.method)
 		request.Header.Set("Authorization", "Bearer "+c.token)
 		if response := testkit.Must(http.DefaultClient.Do(request)); response.StatusCode != c.want {
 			t.Errorf("%s: got %s %s", c.method, response.Status, testkit.Must(io.ReadAll(response.Body)))

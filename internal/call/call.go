@@ -57,7 +57,7 @@ func (c *Call) UpstreamHeader() map[string]string {
 // caller could pose as someone, or ask for something, other than was checked.
 func staysHere(name string) bool {
 	switch name = strings.ReplaceAll(name, "_", "-"); name { // CGI-style servers read both alike
-	case "host", "authorization", "dpop", "cookie", "accept-encoding", "expect", "forwarded", "x-real-ip",
+	case "host", "authorization", "dpop", "cookie", "accept-encoding", "expect", "forwarded", "x-real-ip", "mcp-session-id",
 		"x-client-certificate", "x-terminator-secret", "client-cert", "client-cert-chain",
 		"x-http-method", "x-http-method-override", "x-method-override", "x-original-url", "x-rewrite-url":
 		return true

@@ -37,9 +37,11 @@ type Operation struct {
 	Accounts []string
 	// Customers and Amounts are bound like them.
 	Customers, Amounts []string
-	// Arguments are an MCP tool's, raw. TakesTasks says that the client opted in to a task for an answer.
+	// Arguments are an MCP tool's or prompt's, raw. TakesTasks says that the client opted in to a task for an answer.
 	Arguments  []byte
 	TakesTasks bool
+	// Round is set for the MCP methods that may ask for input.
+	Round *Round
 	// Subscribes has the MCP resources that it asks for news of.
 	Subscribes []string
 	// Acts says that it may change something, so an Idempotency-Key applies.
@@ -57,6 +59,13 @@ type Operation struct {
 	URLs         []string
 	MessageID    string
 	ReturnsEarly bool
+}
+
+// A Round is one request of a call that may take several.
+type Round struct {
+	// Continues says that it brings input or State, which is what the upstream gave last.
+	Continues bool
+	State     string
 }
 
 // The most bytes in the ID of a task or context, and the most tasks in a request.

@@ -10,7 +10,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/plain"
 )
 
@@ -24,6 +23,7 @@ type RouteShape struct {
 type routeEntry struct {
 	RouteShape        `yaml:",inline"`
 	Agent             agentEntry      `yaml:",inline"`
+	MCP               mcpEntry        `yaml:",inline"`
 	Upstream          string          `yaml:"upstream"`
 	TLS               *tlsEntry       `yaml:"tls"`
 	Methods           []string        `yaml:"methods"`
@@ -115,9 +115,10 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 func (d *document) protocol(key string, entry routeEntry) call.Protocol {
 	d.require((entry.Kind == "http") == (len(entry.Methods) > 0), key+".methods", "is needed on http routes, and only there")
 	rules := d.agentRules(key, entry.Kind, entry.Agent)
+	tools := d.mcpProtocol(key, entry.Kind, entry.MCP)
 	switch entry.Kind {
 	case "mcp":
-		return mcp.Protocol{}
+		return tools
 	case "a2a":
 		return a2a.Protocol{Rules: rules}
 	}

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"iter"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // Members yields the name and raw value of each member. It stops where the
@@ -59,7 +61,22 @@ func Rewrite(object []byte, change func(name, value []byte) []byte) []byte {
 	return append(bytes.TrimSuffix(out, []byte(",")), '}')
 }
 
-var dropSeparators = strings.NewReplacer("_", "", "-", "")
+// alike reports whether some parser takes one name for the other: with _ and -
+// ignored, and in any case, by Go's rules or by Java's.
+func alike(name []byte, want string) bool {
+	for {
+		name, want = bytes.TrimLeft(name, "_-"), strings.TrimLeft(want, "_-")
+		if len(name) == 0 || want == "" {
+			return len(name) == len(want)
+		}
+		a, aSize := utf8.DecodeRune(name)
+		b, bSize := utf8.DecodeRuneInString(want)
+		if a != b && unicode.ToLower(unicode.ToUpper(a)) != unicode.ToLower(unicode.ToUpper(b)) {
+			return false
+		}
+		name, want = name[aSize:], want[bSize:]
+	}
+}
 
 // Pick returns the values of the named members of valid JSON, nil for those
 // absent or null. It refuses an object in which another parser could find a
@@ -74,9 +91,8 @@ func Pick(object []byte, names ...string) ([][]byte, error) {
 	}
 	seen := make([]bool, len(names))
 	for name, value := range Members(object) {
-		loose := dropSeparators.Replace(string(name))
 		for i, want := range names {
-			if !strings.EqualFold(loose, dropSeparators.Replace(want)) {
+			if !alike(name, want) {
 				continue
 			}
 			if seen[i] || string(name) != want {

@@ -58,7 +58,7 @@ func TestMembersAgreeWithEncodingJSON(t *testing.T) {
 
 func TestPickRefusesASecondReading(t *testing.T) {
 	for _, text := range []string{
-		`[]`, `{"taskId":1,"taskId":2}`, `{"taskId":null,"task\u0049d":2}`, `{"TASKID":1}`, `{"task_id":1}`, `{"ta\u017fkId":1}`,
+		`[]`, `{"taskId":1,"taskId":2}`, `{"taskId":null,"task\u0049d":2}`, `{"TASKID":1}`, `{"task_id":1}`, `{"taskıd":1}`, `{"ta\u017fkId":1}`,
 	} {
 		if values, err := jsonscan.Pick([]byte(text), "taskId"); err == nil {
 			t.Errorf("%s gave %q", text, values)

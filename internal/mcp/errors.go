@@ -14,6 +14,7 @@ import (
 const (
 	CodeUnknownTool  = "unknown_tool"
 	CodeBadArguments = "bad_arguments"
+	CodeUnknownState = "unknown_state"
 
 	codeBadParams      = "bad_params"
 	codeHeaderMismatch = "header_mismatch"
@@ -31,6 +32,7 @@ var numbers = map[string]int{
 	call.CodeUnknownTask:      -32602,
 	CodeUnknownTool:           -32602,
 	CodeBadArguments:          -32602,
+	CodeUnknownState:          -32602,
 	codeBadParams:             -32602,
 	codeHeaderMismatch:        -32020,
 	codeNeedsTasks:            -32021,

@@ -2,24 +2,27 @@
 package mcp
 
 import (
-	"encoding/json"
-	"errors"
 	"net/http"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
 
-// CallTool is the only method that may create a task.
-const CallTool = "tools/call"
+// The methods that the gateway acts on. Only CallTool may create a task.
+const (
+	CallTool   = "tools/call"
+	UpdateTask = "tasks/update"
+	Discover   = "server/discover"
+	Listen     = "subscriptions/listen"
 
-// UpdateTask gives a task input.
-const UpdateTask = "tasks/update"
+	cancelled = "notifications/cancelled" // the only notification
+)
 
 // methods lists what may pass, with the parameter that names its resource.
 var methods = map[string]string{
-	"server/discover":          "",
-	"tools/list":               "",
+	Discover:                   "",
+	ListTools:                  "",
 	CallTool:                   "name",
 	"prompts/list":             "",
 	"prompts/get":              "name",
@@ -27,77 +30,80 @@ var methods = map[string]string{
 	"resources/templates/list": "",
 	"resources/read":           "uri",
 	"completion/complete":      "",
-	"subscriptions/listen":     "",
+	Listen:                     "",
 	"tasks/get":                "taskId",
 	UpdateTask:                 "taskId",
 	"tasks/cancel":             "taskId",
-	"notifications/cancelled":  "",
-
-	// Before 2026-07-28. These work with an upstream that keeps no sessions.
-	"initialize":                "",
-	"notifications/initialized": "",
-	"ping":                      "",
+	cancelled:                  "",
 }
 
-// Protocol implements call.Protocol.
-type Protocol struct{}
+// Protocol implements call.Protocol. Its fields are the gateway's alone.
+type Protocol struct {
+	// Origins are the web pages that may call.
+	Origins Origins
+	// MaxRounds is how often one call may be repeated with input, each time within InputTimeout.
+	MaxRounds    int
+	InputTimeout time.Duration
+	// A subscription is ended after ListenIdle without an event, or after ListenLifetime.
+	ListenIdle, ListenLifetime time.Duration
+}
+
+var faultUnknownMethod = call.Faultf(http.StatusNotFound, call.CodeUnknownOperation, "this method is not served")
 
 // Decode implements call.Protocol.
 func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
-	op := call.Operation{Method: r.Method}
-	if r.Method != http.MethodPost {
-		return op, call.Faultf(http.StatusMethodNotAllowed, "method_not_allowed", "MCP takes only POST")
+	m, fault := readMessage(r)
+	op := call.Operation{Method: r.Method, RPCID: m.id}
+	if fault == nil {
+		fault = m.checkVersion(r.Header)
 	}
-	if fault := r.CheckMessage(); fault != nil {
+	if fault != nil {
 		return op, fault
 	}
-	members, err := jsonscan.Pick(r.Body, "jsonrpc", "id", "method", "params")
-	if err != nil {
-		return op, call.BadRequest("%v", err)
+	if _, listed := methods[m.method]; !listed {
+		return op, faultUnknownMethod
 	}
-	version, id, method, params := jsonscan.Text(members[0]), members[1], jsonscan.Text(members[2]), members[3]
-	if id != nil && id[0] != '"' && id[0] != '-' && (id[0] < '0' || id[0] > '9') {
-		return op, call.BadRequest("id must be a string or a number")
+	if op.Name = m.method; (m.id == nil) != (m.method == cancelled) {
+		return op, call.BadRequest("a request needs an id, and a notification may have none")
 	}
-	op.RPCID = id
-	if string(version) != "2.0" || method == nil {
-		return op, call.BadRequest(`a request needs "jsonrpc":"2.0" and a method`)
+	if err := m.describe(&op); err != nil {
+		return op, badParams(err)
 	}
-	resourceParam, listed := methods[string(method)]
-	if !listed {
-		return op, call.Faultf(http.StatusNotFound, call.CodeUnknownOperation, "this method is not served")
+	if fault := checkHeaders(r.Header, op); fault != nil {
+		return op, fault
 	}
-	op.Name = string(method)
-	op.TakesTasks = jsonscan.Get(params, "_meta", "io.modelcontextprotocol/clientCapabilities", "extensions", tasksExtension) != nil
-	if resourceParam != "" {
-		op.Resource, err = jsonscan.PickText(params, resourceParam)
-	}
-	switch {
-	case op.Name == CallTool:
-		op.Tool, op.Arguments = op.Resource, jsonscan.Get(params, "arguments")
-	case resourceParam == "taskId":
-		op.Tasks, op.Cancels = []string{op.Resource}, op.Name == "tasks/cancel"
-	case op.Name == "subscriptions/listen":
-		if op.Tasks, err = listenedTo(params, "taskIds"); err == nil {
-			op.Subscribes, err = listenedTo(params, "resourceSubscriptions")
-		}
-	}
-	if err != nil {
-		return op, call.BadRequest("params: %v", err)
-	}
-	if op.Acts = op.Name == CallTool || op.Name == UpdateTask || op.Name == "tasks/cancel"; op.Acts {
-		op.Content = content(params)
+	if len(op.Tasks) > 0 && !op.TakesTasks {
+		return op, NeedsTasks
 	}
 	return op, nil
 }
 
-func listenedTo(params []byte, list string) (ids []string, err error) {
-	wanted, err := jsonscan.Pick(params, "notifications")
-	if err == nil {
-		wanted, err = jsonscan.Pick(wanted[0], list)
+// describe says what the parameters ask for.
+func (m message) describe(op *call.Operation) (err error) {
+	op.TakesTasks = jsonscan.Get(m.meta(capabilitiesKey), "extensions", tasksExtension) != nil
+	op.Acts = m.method == CallTool || m.method == UpdateTask || m.method == "tasks/cancel"
+	if op.Acts {
+		op.Content = content(m.params)
 	}
-	if err == nil && wanted[0] != nil && json.Unmarshal(wanted[0], &ids) != nil {
-		err = errors.New(list + " must be a list of strings")
+	if m.method == Listen {
+		if op.Tasks, err = m.listenedTo("taskIds"); err == nil {
+			op.Subscribes, err = m.listenedTo("resourceSubscriptions")
+		}
+		return err
 	}
-	return ids, err
+	named := methods[m.method]
+	if named == "" {
+		return nil
+	}
+	if op.Resource, err = m.requiredText(named); named == "taskId" {
+		op.Tasks, op.Cancels = []string{op.Resource}, m.method == "tasks/cancel"
+		return err
+	}
+	if m.method == CallTool {
+		op.Tool = op.Resource
+	}
+	op.Arguments = m.param("arguments")
+	op.Round = &call.Round{State: string(jsonscan.Text(m.param("requestState")))}
+	op.Round.Continues = op.Round.State != "" || m.param("inputResponses") != nil
+	return err
 }

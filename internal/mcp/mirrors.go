@@ -1,13 +1,11 @@
 package mcp
 
 import (
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
-	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
@@ -18,10 +16,7 @@ import (
 )
 
 const (
-	paramPrefix    = "mcp-param-"
 	mirrorKeyword  = "x-mcp-header"
-	base64Open     = "=?base64?"
-	base64Close    = "?="
 	maxSafeInteger = 1<<53 - 1
 )
 
@@ -110,6 +105,17 @@ func (m Mirrors) Check(header map[string]string, arguments []byte) *call.Fault {
 	return nil
 }
 
+// headers returns those that Check requires.
+func (m Mirrors) headers(arguments []byte) map[string]string {
+	header := map[string]string{}
+	for _, mirror := range m {
+		if value := scalarOf(jsonscan.Get(arguments, mirror.path...)); value != nil {
+			header[mirror.header] = encodeHeader(fmt.Sprint(value))
+		}
+	}
+	return header
+}
+
 // checkParams is what can be required without the schema: that each Mcp-Param-* equals some argument.
 func checkParams(header map[string]string, arguments []byte) *call.Fault {
 	unmatched, headersOf := map[string]bool{}, map[scalar][]string{}
@@ -167,23 +173,4 @@ func readings(value string) []scalar {
 		return []scalar{text, n}
 	}
 	return []scalar{text}
-}
-
-func unwrap(value string) (encoded string, wrapped bool) {
-	encoded, opens := strings.CutPrefix(value, base64Open)
-	encoded, closes := strings.CutSuffix(encoded, base64Close)
-	return encoded, opens && closes
-}
-
-func decodeHeader(value string) (text string, ok bool) {
-	encoded, wrapped := unwrap(value)
-	if !wrapped {
-		return value, call.Printable(value)
-	}
-	decoded, err := base64.StdEncoding.Strict().DecodeString(encoded)
-	return string(decoded), err == nil
-}
-
-func mismatch(format string, args ...any) *call.Fault {
-	return call.Faultf(http.StatusBadRequest, codeHeaderMismatch, "header mismatch: "+format, args...)
 }

@@ -18,16 +18,16 @@ const TaskUnknown = "unknown"
 // TaskRequest returns a request of the gateway's own about a task.
 func TaskRequest(method, id string) (header map[string]string, body []byte) {
 	header, body = ownRequest(method, call.Object{"taskId": id})
-	header["mcp-name"] = id
+	header[nameHeader] = encodeHeader(id)
 	return header, body
 }
 
 func ownRequest(method string, params call.Object) (header map[string]string, body []byte) {
 	header = map[string]string{
 		"content-type": "application/json", "accept": "application/json, text/event-stream",
-		"mcp-protocol-version": revision, "mcp-method": method,
+		versionHeader: revision, methodHeader: method,
 	}
-	params["_meta"] = call.Object{"io.modelcontextprotocol/protocolVersion": revision, "io.modelcontextprotocol/clientCapabilities": takesTasks}
+	params["_meta"] = call.Object{versionKey: revision, capabilitiesKey: takesTasks}
 	return header, call.Object{"jsonrpc": "2.0", "id": 1, "method": method, "params": params}.JSON()
 }
 

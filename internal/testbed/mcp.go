@@ -12,6 +12,10 @@ import (
 const MCPMeta = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28",` +
 	`"io.modelcontextprotocol/clientCapabilities":{"extensions":{"io.modelcontextprotocol/tasks":{}}}}`
 
+var namedBy = map[string]string{
+	"tools/call": "name", "prompts/get": "name", "resources/read": "uri", "tasks/get": "taskId", "tasks/update": "taskId", "tasks/cancel": "taskId",
+}
+
 // MCP returns the body of a request of 2026-07-28. Its params are a JSON object without _meta.
 func MCP(id any, method, params string) string {
 	members := strings.TrimSpace(params[1 : len(params)-1])
@@ -31,7 +35,7 @@ func MCPHeaders(body string) (headers []string) {
 		return nil
 	}
 	headers = []string{"Mcp-Protocol-Version", version, "Mcp-Method", text("method")}
-	if name := text("params", "name") + text("params", "uri") + text("params", "taskId"); name != "" {
+	if name := text("params", namedBy[text("method")]); name != "" {
 		headers = append(headers, "Mcp-Name", name)
 	}
 	return headers

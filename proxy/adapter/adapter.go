@@ -15,7 +15,10 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
@@ -104,6 +107,10 @@ type Adapter struct {
 	keys        *envelope.Keyring
 	routes      call.Routes
 	signHeaders []string
+
+	// For older MCP clients.
+	mirrors     *lru.Cache[toolName, mcp.Mirrors]
+	legacyCalls sync.Map // from a legacyCall to its *exchange
 }
 
 // New checks a Config and returns its Adapter.
@@ -136,6 +143,7 @@ func New(config Config) (*Adapter, error) {
 	}
 
 	a := &Adapter{config: config, gateway: gateway, origin: gateway.Scheme + "://" + gateway.Host, keys: envelope.NewKeyring(config.BankKeys...)}
+	a.mirrors, _ = lru.New[toolName, mcp.Mirrors](maxMarkedTools) // fails only for a size below 1
 	if config.OAuth != nil {
 		if a.tokens, err = tokenclient.New(tokenclient.Config(*config.OAuth)); err != nil {
 			return nil, fmt.Errorf("adapter: OAuth: %w", err)

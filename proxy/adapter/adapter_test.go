@@ -176,7 +176,7 @@ func TestStreamsThatFailEndInEachProtocolsError(t *testing.T) {
 			"/mcp":                `data: {"error":{"code":-31000,"data":{"code":"` + c.code + `"}`,
 			"/a2a/message:stream": "event: error\n" + `data: {"error":{"code":502,`,
 		} {
-			_, body, err := p.fetch("POST", target, `{"jsonrpc":"2.0","id":7,"method":"server/discover"}`)
+			_, body, err := p.fetch("POST", target, testbed.MCP(7, "server/discover", `{}`))
 			if body = regexp.MustCompile(`id: .*\n`).ReplaceAllString(body, ""); err != nil || !strings.HasPrefix(body, c.released+want) || target == "/mcp" && !strings.Contains(body, `"id":7`) {
 				t.Errorf("%s, %s: got %q, %v", name, target, strings.TrimPrefix(body, first), err)
 			}

@@ -67,7 +67,7 @@ func TestCallerAndUserTravelInSeparateHeaders(t *testing.T) {
 func TestWhatAListedCallerCannotHaveSigned(t *testing.T) {
 	p := start(t, answering("application/json", "{}"), testbed.Options{}, withPlainRoute)
 	p.serveOnly(t, caller("clerk", "/mcp tools/call reconcile", "/http/ GET"))
-	const reconciling = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"reconcile"}}`
+	reconciling := testbed.MCP(1, "tools/call", `{"name":"reconcile"}`)
 	naming := func(names string) string { return strings.Replace(reconciling, `"name":"reconcile"`, names, 1) }
 	for _, c := range []struct {
 		request, body string

@@ -2,21 +2,19 @@ package adapter
 
 import (
 	"cmp"
-	"encoding/base64"
 	"net/http"
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/callers"
-	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/plain"
 )
 
 var noRoute = &call.Route{Protocol: plain.Protocol{}}
 
-// decode reads the agent's request, and holds a listed caller to its operations.
+// serve reads the agent's request, and holds a listed caller to its operations.
 // Without a list, whether it may pass is for the gateway to say, under seal.
-func (x *exchange) decode(path string) ([]byte, error) {
+func (x *exchange) serve(path string) (*http.Response, error) {
 	if x.request.Body != nil {
 		defer func() { _ = x.request.Body.Close() }()
 	}
@@ -32,26 +30,20 @@ func (x *exchange) decode(path string) ([]byte, error) {
 	for name, values := range x.request.Header {
 		request.Header[strings.ToLower(name)] = strings.Join(values, ", ")
 	}
+	if older := x.legacy(request); older != nil {
+		return older.answer()
+	}
 	var fault *call.Fault
 	x.operation, fault = x.route.Protocol.Decode(request)
 
-	switch _, isMCP := x.route.Protocol.(mcp.Protocol); {
+	switch {
 	case x.caller == nil:
 	case x.route == noRoute:
 		return nil, ownFault(http.StatusNotFound, "no_route", "no route of the adapter serves this path")
 	case fault != nil:
 		return nil, faultError{fault}
-	case isMCP && !mirrors(request.Header, x.operation):
-		return nil, ownFault(http.StatusBadRequest, call.CodeBadRequest, "Mcp-Method and Mcp-Name must say what the body says")
 	case !x.caller.Permits.Allow(x.route.Path, x.operation):
 		return nil, ownFault(http.StatusForbidden, "operation_not_listed", "this is not among the operations of the caller %s", x.caller.Name)
 	}
-	return body, nil
-}
-
-// mirrors reports whether a server that went by MCP's headers would do what the body asks.
-func mirrors(header map[string]string, op call.Operation) bool {
-	method, name := header["mcp-method"], header["mcp-name"]
-	return (method == "" || method == op.Name) &&
-		(name == "" || name == op.Resource || name == "=?base64?"+base64.StdEncoding.EncodeToString([]byte(op.Resource))+"?=")
+	return x.do(body)
 }

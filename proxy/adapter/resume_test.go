@@ -90,7 +90,7 @@ func TestWhatIsNotResumed(t *testing.T) {
 	}{
 		"an altered stream":    {send, message, whole, func(_ *http.Response, b string) string { return strings.Replace(b, `"b"`, `"c"`, 1) }, "BROKEN_CHAIN"},
 		"a send without a key": {send, `{"message":{}}`, whole, cutEnd, "TRUNCATED"},
-		"MCP":                  {"/mcp", `{"jsonrpc":"2.0","id":1,"method":"ping"}`, whole, cutEnd, "truncated"},
+		"MCP":                  {"/mcp", testbed.MCP(1, "server/discover", `{}`), whole, cutEnd, "truncated"},
 	} {
 		var tries atomic.Int64
 		p := start(t, answering("text/event-stream", c.events), testbed.Options{}, meddling(func(r *http.Response, body string) string {

@@ -55,11 +55,7 @@ func (a *Adapter) RoundTrip(request *http.Request) (*http.Response, error) {
 	x := &exchange{Adapter: a, request: request, caller: callers.From(request.Context()), route: route}
 	x.ctx, x.cancel = context.WithCancelCause(request.Context())
 
-	var response *http.Response
-	body, err := x.decode(path)
-	if err == nil {
-		response, err = x.do(body)
-	}
+	response, err := x.serve(path)
 	if err != nil || response.ContentLength >= 0 {
 		x.cancel(nil)
 	}

@@ -28,7 +28,8 @@ type nativeStream struct {
 	*exchange
 	*answer // the latest
 
-	hold           *hold // or nil
+	hold           *hold                    // or nil
+	translate      func(data []byte) []byte // for an older MCP client, or nil
 	buffer, unread []byte
 	stopped, err   error // how the latest answer ended, and the stream
 }
@@ -82,6 +83,9 @@ func (s *nativeStream) fill() error {
 }
 
 func (s *nativeStream) restore(event *envelope.Event) (err error) {
+	if s.translate != nil {
+		event.Data = s.translate(event.Data)
+	}
 	if s.hold == nil {
 		s.buffer = event.AppendNative(s.buffer)
 	} else {

@@ -234,7 +234,7 @@ func TestCallThatExpiresInFlightIsNotSentAgain(t *testing.T) {
 	})
 	p.expiringSoon(t)
 	var calls sync.WaitGroup
-	bodies := map[string]string{"/http/pay": "", send: message, "/mcp": `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"pay"}}`}
+	bodies := map[string]string{"/http/pay": "", send: message, "/mcp": testbed.MCP(1, "tools/call", `{"name":"pay"}`)}
 	for target, body := range bodies {
 		calls.Go(func() {
 			if response, got, _ := p.fetch("POST", target, body); response.StatusCode != 403 || !strings.Contains(strings.ToLower(got), `"expired"`) {
@@ -288,7 +288,7 @@ func TestStreamsThatEndWithTheirToken(t *testing.T) {
 	var calls sync.WaitGroup
 	for target, c := range map[string]struct{ body, want string }{
 		send:   {message, "USER_TOKEN_REFUSED"},
-		"/mcp": {`{"jsonrpc":"2.0","id":1,"method":"ping"}`, `"expired"`},
+		"/mcp": {testbed.MCP(1, "server/discover", `{}`), `"expired"`},
 	} {
 		calls.Go(func() {
 			if _, got, _ := p.fetch("POST", target, c.body, "Authorization", "Bearer "+user); !strings.Contains(got, story[0]) || !strings.Contains(got, c.want) {

@@ -1,0 +1,43 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
+)
+
+// mcpEntry is the keys of a route that only MCP has.
+type mcpEntry struct {
+	Origins        []string `yaml:"origins"`
+	MaxRounds      *int     `yaml:"max_rounds"`
+	InputTimeout   Duration `yaml:"input_timeout"`
+	ListenIdle     Duration `yaml:"listen_idle"`
+	ListenLifetime Duration `yaml:"listen_lifetime"`
+}
+
+func (d *document) mcpProtocol(key, kind string, entry mcpEntry) mcp.Protocol {
+	for _, k := range []struct {
+		name  string
+		given bool
+	}{
+		{"origins", entry.Origins != nil}, {"max_rounds", entry.MaxRounds != nil}, {"input_timeout", entry.InputTimeout.Duration > 0},
+		{"listen_idle", entry.ListenIdle.Duration > 0}, {"listen_lifetime", entry.ListenLifetime.Duration > 0},
+	} {
+		d.require(!k.given || kind == "mcp", key+"."+k.name, "is only for mcp routes")
+	}
+	p := mcp.Protocol{
+		MaxRounds:      *cmp.Or(entry.MaxRounds, new(10)),
+		InputTimeout:   cmp.Or(entry.InputTimeout.Duration, time.Hour),
+		ListenIdle:     cmp.Or(entry.ListenIdle.Duration, time.Hour),
+		ListenLifetime: cmp.Or(entry.ListenLifetime.Duration, day),
+	}
+	d.require(p.MaxRounds > 0, key+".max_rounds", "must be at least 1")
+	for i, text := range entry.Origins {
+		if origin, err := mcp.ParseOrigin(text); d.check(fmt.Sprintf("%s.origins[%d]", key, i), err) {
+			p.Origins = append(p.Origins, origin)
+		}
+	}
+	return p
+}
