@@ -33,7 +33,7 @@ func (x *exchange) askForPlaintext() (granted bool, _ *call.Fault) {
 	if key == nil {
 		return false, nil
 	}
-	needs := access.ToReadPlaintext(x.call, x.accounts)
+	needs := access.ToReadPlaintext(x.call.Route.Path, x.tools, x.accounts)
 	if denials, fault := x.ask(needs); fault != nil || denials[0] != nil {
 		return false, fault
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
@@ -162,5 +163,15 @@ func TestPlaintextIsAskedForOnlyWhereARuleNeedsIt(t *testing.T) {
 				t.Errorf("got %s under %+v, after %d decisions", got, head, len(policy.batches))
 			}
 		})
+	}
+}
+
+func TestAPublicAnswerKeepsTheUpstreamsCaching(t *testing.T) {
+	t.Parallel()
+	g := start(t, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Cache-Control", "max-age=60") }, testbed.Options{
+		Config: func(c *config.Gateway) { c.Routes[2].Class = call.Class{Level: call.Public, Impact: call.Read} },
+	})
+	if head, _ := g.call("GET", "/http/rates", ""); head.Headers["cache-control"] != "max-age=60" {
+		t.Errorf("got %v", head.Headers)
 	}
 }

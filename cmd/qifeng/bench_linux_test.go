@@ -17,6 +17,11 @@ func TestBenchRelayBehindASimulatedHSM(t *testing.T) {
 	p.expectExit(t, 0, "").stdout.Await(t, "paced  qifeng-simulated-hsm")
 }
 
+func TestBenchRelayWithDetectors(t *testing.T) {
+	p := launch(t, "bench", "relay", "--relays=qifeng-guarded", "--workloads=paced", "--streams=2", "--duration=1s")
+	p.expectExit(t, 0, "").stdout.Await(t, "paced  qifeng-guarded")
+}
+
 // This checks that the benchmark works. It says nothing about speed.
 func TestBenchRelay(t *testing.T) {
 	p := launch(t, "bench", "relay", "--json", "--streams=4", "--duration=1s").expectExit(t, 0, "[1/")

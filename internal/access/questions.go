@@ -1,7 +1,6 @@
 package access
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
@@ -118,12 +117,15 @@ func ToGoOn(route string, task owners.Entry) []Need {
 }
 
 // ToReadPlaintext returns what it takes to be given, encrypted, what the guard would otherwise mask.
-func ToReadPlaintext(c *call.Call, accounts []string) []Need {
-	need := Need{action: readPlaintext, kind: "route", id: c.Route.Path, accounts: accounts}
-	if tool := cmp.Or(c.Listing.Tool, c.Operation.Tool); tool != "" {
-		need.kind, need.id = "tool", tool
+func ToReadPlaintext(route string, tools, accounts []string) []Need {
+	needs := []Need{{action: readPlaintext, accounts: accounts}}
+	for _, tool := range tools {
+		needs = append(needs, Need{action: readPlaintext, kind: "tool", id: tool})
 	}
-	return []Need{need}
+	if len(tools) == 0 {
+		needs[0].kind, needs[0].id = "route", route
+	}
+	return needs
 }
 
 // NeedsOf returns what a call takes. Whatever it is, that includes the accounts that it names.

@@ -26,6 +26,17 @@ type artifacts struct {
 	spare    *thread
 }
 
+// readRecorded does not validate a chunk again, as its recorder has.
+func readRecorded(data []byte) a2a.Event {
+	if update := jsonscan.Get(data, "artifactUpdate"); len(update) > 0 && update[0] == '{' {
+		return a2a.Event{Kind: a2a.ArtifactUpdate}
+	}
+	read, _ := a2a.ReadEvent(data)
+	return read
+}
+
+func (a *artifacts) idle() bool { return a.informed && len(a.threads) == 0 }
+
 // follow takes a recorded event, and returns the thread of a chunk that may go on.
 func (a *artifacts) follow(event *envelope.Event, read *a2a.Event, found *findings) (*thread, error) {
 	if read.Kind == a2a.ArtifactUpdate && !a.informed && event.Cursor.Seq > 1 {
@@ -48,9 +59,9 @@ func (a *artifacts) follow(event *envelope.Event, read *a2a.Event, found *findin
 func (a *artifacts) recall(event *envelope.Event) error {
 	var gone findings
 	err := a.past(event, func(data []byte) {
-		if read, _ := a2a.ReadEvent(data); len(a.threads) <= maxThreads {
+		if len(a.threads) <= maxThreads {
 			gone.reset()
-			if t := a.take(data, read.Kind, &gone); t != nil {
+			if t := a.take(data, readRecorded(data).Kind, &gone); t != nil {
 				t.forget(&gone)
 			}
 		}

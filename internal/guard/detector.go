@@ -94,6 +94,12 @@ func skipProse(text []byte) int {
 	return len(text)
 }
 
+// mayEndOpen is false for most texts that cannot end within a number, at a glance.
+func mayEndOpen(text []byte) bool {
+	end := text[max(0, len(text)-len(`\uff10－`)):] // the longest digit and separator
+	return skipProse(end) < len(end)
+}
+
 func (d *detector) push(at digit, value byte) {
 	if d.count == len(d.digits) {
 		copy(d.digits[:], d.digits[d.count-longest:])

@@ -30,6 +30,7 @@ var (
 	}
 	mcpDialect = &dialect{
 		handles: regexp.MustCompile(`^(id|params\.(progressToken|requestId|notifications\.taskIds)|result\.(nextCursor|requestState)|` +
+			`result\.tools\.(name|(input|output)Schema(\..*)?)|` + // a schema names the very members that rules do
 			`(params|result)\.(taskId|_meta\.` + regexp.QuoteMeta(subscriptionID) + `))$`),
 		binary:   regexp.MustCompile(`^(params|result)\.(result\.|inputRequests\..+\.)?((messages\.)?(content\.)+(data|resource\.blob)|contents\.blob)$`),
 		progress: progressOfMCP,

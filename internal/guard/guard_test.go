@@ -97,8 +97,9 @@ func TestTheStrongestActionWins(t *testing.T) {
 func TestHandlesAreSparedOnlyWhereTheProtocolHasThem(t *testing.T) {
 	p := policy(detecting(guard.Mask), at("id", guard.Mask))
 	expectWhole(t, p, overMCP, map[string]string{
-		`{"id":13812345678,"result":{"nextCursor":"CARD","structuredContent":{"id":1,"taskId":"CARD"}}}`: `{"id":13812345678,"result":{"nextCursor":"CARD","structuredContent":{"id":"****","taskId":"MASKED"}}}`,
-		`{"id":1,"error":{"message":"no card CARD"}}`:                                                    `{"id":1,"error":{"message":"no card MASKED"}}`,
+		`{"id":13812345678,"result":{"nextCursor":"CARD","structuredContent":{"id":1,"taskId":"CARD"}}}`:      `{"id":13812345678,"result":{"nextCursor":"CARD","structuredContent":{"id":"****","taskId":"MASKED"}}}`,
+		`{"result":{"tools":[{"outputSchema":{"properties":{"id":{"maximum":CARD}}},"description":"CARD"}]}}`: `{"result":{"tools":[{"outputSchema":{"properties":{"id":{"maximum":CARD}}},"description":"MASKED"}]}}`,
+		`{"id":1,"error":{"message":"no card CARD"}}`:                                                         `{"id":1,"error":{"message":"no card MASKED"}}`,
 	})
 	expectWhole(t, p, overA2A, map[string]string{
 		`{"tasks":[{"id":"a13812345678","history":[{"messageId":"CARD","parts":[{"text":"CARD"},{"data":{"id":1}}]}]}]}`: `{"tasks":[{"id":"a13812345678","history":[{"messageId":"CARD","parts":[{"text":"MASKED"},{"data":{"id":"****"}}]}]}]}`,

@@ -28,6 +28,7 @@ type inspector struct {
 	depth     int
 	names     [][]byte // on the way to the present value
 	broken    bool     // the payload starts as JSON, and is not
+	openEnd   bool     // a text in a list may end within a number
 	unescaped [maxLayers][]byte
 	joined    []byte
 }
@@ -36,7 +37,7 @@ func (in *inspector) inspects() bool { return len(in.paths) > 0 || in.detector.a
 
 // inspect adds to the findings on a payload in UTF-8.
 func (in *inspector) inspect(payload []byte, found *findings) {
-	in.found, in.broken = found, false
+	in.found, in.broken, in.openEnd = found, false, false
 	in.prose(payload)
 	if in.broken && len(in.paths) > 0 { // the members after the break have no path
 		in.refuseWhole(payload)
@@ -200,10 +201,10 @@ func (in *inspector) object() (text span, ok bool) {
 // member moves past a member's value, and returns what its path calls for. Removing is left to the caller.
 func (in *inspector) member(name []byte) (value span, _ Action, ok bool) {
 	in.names = append(in.names, name)
-	first := in.peek()
+	in.peek()
 	var v verdict
 	for i := range in.paths {
-		if rule := &in.paths[i]; rule.path.matches(in.names) && (first == '{' || !in.isAt(in.dialect.handles)) {
+		if rule := &in.paths[i]; rule.path.matches(in.names) && !in.isAt(in.dialect.handles) {
 			v.raise(rule.verdict)
 		}
 	}
@@ -240,6 +241,7 @@ func (in *inspector) list() bool {
 		if text.from == text.to || !in.detector.active() {
 			continue
 		}
+		in.openEnd = in.openEnd || mayEndOpen(in.text[text.from:text.to])
 		if texts++; texts == 1 { // most lists have no second
 			first = text
 			continue

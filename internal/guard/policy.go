@@ -3,7 +3,6 @@
 package guard
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
@@ -36,7 +35,7 @@ type Rule struct {
 
 // covers errs towards the rule when a call is about tasks whose one tool is not known.
 func (r *Rule) covers(c *call.Call) bool {
-	tool, tasks := cmp.Or(c.Listing.Tool, c.Operation.Tool), len(c.Operation.Tasks)
+	tool, tasks := c.Listing.Tool, len(c.Operation.Tasks)
 	return len(r.Tools) == 0 || slices.Contains(r.Tools, tool) || tasks > 1 || tasks == 1 && tool == ""
 }
 

@@ -91,12 +91,14 @@ func (s *stream) examine(event *envelope.Event) *relay.End {
 	if s.inspect(e.event.Data, &e.findings); !recorded {
 		return nil
 	}
-	read, err := a2a.ReadEvent(e.event.Data)
-	if e.phase = read.Phase; err != nil {
-		return &relay.End{Reason: envelope.ReasonUpstreamError, Cause: err}
-	} else if !s.detector.active() {
+	if s.artifacts.idle() && !s.openEnd && !bytes.Contains(e.event.Data, []byte("TASK_STATE_")) { // most chunks
 		return nil
 	}
+	read := readRecorded(e.event.Data)
+	if e.phase = read.Phase; !s.detector.active() {
+		return nil
+	}
+	var err error
 	if e.thread, err = s.artifacts.follow(&e.event, &read, &e.findings); errors.Is(err, errTooManyThreads) {
 		return &relay.End{Reason: envelope.ReasonLimit, Cause: err}
 	} else if err != nil {

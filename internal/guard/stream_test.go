@@ -113,9 +113,10 @@ var cleanEvents = map[string]struct {
 	call *call.Call
 	data string
 }{
-	"progress": {overMCP, `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":1,"progress":100000000000042,"message":"100001234567890` + strings.Repeat("x", 165) + `"}}`},
-	"json":     {overMCP, `{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"[` + strings.Repeat(`{\"date\":\"2026-12-26\",\"amount\":12345.67,\"to\":\"\u534e\"},`, 4) + `{}]"}]}}`},
-	"chunk":    {overA2A, chunk(strings.Repeat("余额为 12,345.67 元。", 8))},
+	"progress":                   {overMCP, `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":1,"progress":100000000000042,"message":"100001234567890` + strings.Repeat("x", 165) + `"}}`},
+	"json":                       {overMCP, `{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"[` + strings.Repeat(`{\"date\":\"2026-12-26\",\"amount\":12345.67,\"to\":\"\u534e\"},`, 4) + `{}]"}]}}`},
+	"chunk, ending near a digit": {overA2A, chunk(strings.Repeat("余额为 12,345.67 元。", 8))},
+	"chunk":                      {overA2A, chunk(strings.Repeat("余额为 12,345.67 元。", 8) + "以上")},
 }
 
 // repeating returns how to take the same event through a guard again and again.
