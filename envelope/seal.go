@@ -76,6 +76,18 @@ func NewKeyring(keys ...TrustedKey) *Keyring {
 	return &Keyring{keys: slices.Clone(keys)}
 }
 
+// CheckSeal verifies a stored seal over a hash that is no answer's, such as the
+// bank's audit log's, and returns when it was signed. The caller must compute
+// that hash itself, under a domain that does not start with "BANK-".
+func (k *Keyring) CheckSeal(record []byte, leaf Digest) (signedAt time.Time, err error) {
+	s, err := parseSeal(record)
+	if err != nil {
+		return signedAt, err
+	}
+	signedAt = time.UnixMilli(int64(s.signedAt))
+	return signedAt, k.check(&s, leaf, signedAt)
+}
+
 // check verifies that the seal is over chainHash, by a key that is valid at the given time.
 func (k *Keyring) check(s *seal, chainHash Digest, at time.Time) error {
 	if s.chainHash != chainHash {

@@ -115,6 +115,7 @@ func (g *gateway) refuse(ctx *fasthttp.RequestCtx, err error) {
 	default:
 		refusal, status, message = envelope.MalformedRequest, http.StatusBadRequest, "the request is not well-formed HTTP/1.1"
 	}
+	g.audit.Count(string(refusal))
 	g.log.Info("refused", "client", ctx.RemoteAddr(), "code", refusal, "detail", message)
 
 	ctx.Conn().(*clientConn).refused.Store(true)

@@ -30,6 +30,7 @@ func (x *exchange) seal(answer *relay.Answer) *call.Fault {
 
 // sealFault seals an error of the gateway's own, in the route's protocol.
 func (x *exchange) sealFault(fault *call.Fault) {
+	x.trail.failed(fault)
 	log := x.logger().With("status", fault.Status, "code", fault.Code, "detail", fault.Message)
 	switch {
 	case fault.Alert:
@@ -62,13 +63,15 @@ func (x *exchange) sealFault(fault *call.Fault) {
 }
 
 func (x *exchange) sealWhole(head envelope.Head, body []byte, recipient *envelope.PublicKey) *call.Fault {
-	sealed, err := x.sealer.Whole(x.ctx, head, body, recipient)
+	sealed, chainHash, err := x.sealer.Whole(x.ctx, head, body, recipient)
 	if errors.Is(err, envelope.ErrTooLarge) {
 		return upstream.Fault(err)
 	} else if err != nil {
+		x.trail.unsealed()
 		x.refuse(x.http, fmt.Errorf("%w: sealing: %w", envelope.Unavailable, err))
 		return nil
 	}
+	x.trail.answered(sealed.Status, chainHash)
 	contentType := head.Headers["content-type"]
 	if recipient != nil && len(body) > 0 {
 		contentType = "application/octet-stream"
@@ -88,6 +91,7 @@ func (x *exchange) sealStream(head envelope.Head, source relay.Source) *call.Fau
 		source.Close()
 		return upstream.Fault(err)
 	}
+	x.trail.streamed(relay.Progress{}, nil) // in case it is never written
 	out := x.respond(http.StatusOK, sse.MediaType)
 	out.Header.Set("X-Accel-Buffering", "no")
 	out.ImmediateHeaderFlush = true
@@ -121,6 +125,7 @@ func (b *streamBody) WriteTo(w io.Writer) (int64, error) {
 	defer context.AfterFunc(b.draining, func() { b.cancelUpstream(endOnShutdown) })()
 	defer context.AfterFunc(b.upstreamCtx, b.hangUpIfDenied)()
 	end, err := b.stream.Relay(b.ctx, w, b.source, b.limits.KeepAlive.Duration)
+	b.trail.streamed(b.stream.Sent(), end)
 	switch {
 	case b.ctx.Err() != nil, errors.Is(err, syscall.EPIPE), errors.Is(err, syscall.ECONNRESET): // leaving is routine
 	case err != nil:

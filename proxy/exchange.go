@@ -49,6 +49,7 @@ type exchange struct {
 	round  round
 	intent *idempotency.Intent // nil without a key
 	held   []func()            // each gives up a watch or a place
+	trail  trail
 
 	// ctx ends when nobody waits for the answer. upstreamCtx ends then too, or
 	// earlier with a *relay.End, which the client is still to be told.
@@ -67,6 +68,7 @@ func (g *gateway) begin(ctx *fasthttp.RequestCtx, c *call.Call) *exchange {
 }
 
 func (x *exchange) finish() {
+	x.account()
 	x.conn.Unwatch()
 	x.cancel(nil)
 	x.intent.Abandon() // unless it has a result

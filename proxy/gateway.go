@@ -15,6 +15,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/admission"
+	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/channel"
@@ -49,6 +50,7 @@ type gateway struct {
 	limiter    *limits.Limiter
 	warden     *access.Warden
 	recaller   *recall.Recaller
+	audit      *audit.Log
 
 	owners     *owners.Table
 	rounds     rounds.Table
@@ -68,6 +70,9 @@ func Serve(ctx context.Context, listener net.Listener, cfg *config.Gateway, batc
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	g := assemble(cfg, batcher, store, log)
+	if err := g.openAudit(cfg.Audit, listener.Addr()); err != nil {
+		return errors.Join(err, listener.Close())
+	}
 	stopParts := g.start(ctx)
 
 	server := g.server()
@@ -87,7 +92,7 @@ func Serve(ctx context.Context, listener net.Listener, cfg *config.Gateway, batc
 	}
 	stopParts(grace)
 	_ = listener.Close() // in case the server had not yet begun to use it
-	return errors.Join(failure, <-served)
+	return errors.Join(failure, <-served, g.audit.Close())
 }
 
 func (g *gateway) server() *fasthttp.Server {

@@ -25,7 +25,11 @@ func (x *exchange) identify() *call.Fault {
 }
 
 // spend counts the call against its app's and its subject's rate.
-func (x *exchange) spend() *call.Fault { return limitFault(x.limiter.Spend(x.ctx, x.scopes)) }
+func (x *exchange) spend() *call.Fault {
+	err := x.limiter.Spend(x.ctx, x.scopes)
+	x.trail.metered = err == nil
+	return limitFault(err)
+}
 
 // reserveStream comes before forwarding, for any call that the upstream may answer with a stream.
 func (x *exchange) reserveStream() *call.Fault {

@@ -15,7 +15,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/tasks"
 )
 
-// handle is the pipeline: verify → decode → identify → classify → authorise → deduplicate → forward → screen → seal.
+// handle is the pipeline: verify → decode → identify → classify → authorise → audit → deduplicate → forward → screen → seal.
 func (g *gateway) handle(ctx *fasthttp.RequestCtx) {
 	request, err := g.admit(ctx)
 	if err != nil {
@@ -52,7 +52,7 @@ func (g *gateway) handle(ctx *fasthttp.RequestCtx) {
 
 // serve gets the answer to a well-formed call. The upstream hears of none that a check refuses.
 func (x *exchange) serve() (*relay.Answer, *call.Fault) {
-	for _, check := range [...]func() *call.Fault{x.identify, x.spend, x.checkOrigin, x.classify, x.checkAgentRules, x.authorise, x.checkArguments, x.postGuard, x.reserveStream} {
+	for _, check := range [...]func() *call.Fault{x.identify, x.spend, x.checkOrigin, x.classify, x.checkAgentRules, x.authorise, x.checkArguments, x.postGuard, x.reserveStream, x.intend} {
 		if fault := check(); fault != nil {
 			return nil, fault
 		}

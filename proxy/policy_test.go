@@ -165,7 +165,9 @@ func TestServiceIsHeldToItsGrant(t *testing.T) {
 	a.refuses("401 invalid_token", "GET /http/", "", "Authorization", "Bearer x") // no falling back to the grant
 }
 
-type lenientPolicy struct{ pdp.PDP }
+type lenientPolicy struct{}
+
+func (lenientPolicy) Version() string { return "lenient" }
 
 func (lenientPolicy) Decide(_ context.Context, questions []pdp.Question) ([]pdp.Decision, error) {
 	return slices.Repeat([]pdp.Decision{{Allow: true}}, len(questions)), nil

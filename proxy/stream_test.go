@@ -231,7 +231,10 @@ func (s hookedSigner) Sign(message []byte) (envelope.Signature, error) {
 }
 
 func beforeSigning(batcher hsmpool.Options, hook func() error) testbed.Options {
-	return testbed.Options{Batcher: batcher, Signer: func(s hsmpool.Signer) hsmpool.Signer { return hookedSigner{s, hook} }}
+	return testbed.Options{
+		Batcher: batcher, Signer: func(s hsmpool.Signer) hsmpool.Signer { return hookedSigner{s, hook} },
+		Config: func(c *config.Gateway) { c.Audit.SealInterval = time.Hour }, // so that the hook sees only answers' seals
+	}
 }
 
 func TestReadingGoesOnWhileSealsAreOutstanding(t *testing.T) {
@@ -243,8 +246,11 @@ func TestReadingGoesOnWhileSealsAreOutstanding(t *testing.T) {
 		}
 	}, beforeSigning(hsmpool.Options{InFlight: 8}, func() error {
 		release := make(chan struct{})
-		signing <- release
-		<-release
+		select {
+		case signing <- release:
+			<-release
+		case <-t.Context().Done(): // the audit log's last seal
+		}
 		return nil
 	}))
 	s := g.open("GET", "/http/x", "")

@@ -22,7 +22,9 @@ import (
 // withoutPolicy is a command of the test binary alone, so that no release has such a mode.
 const withoutPolicy = "serve-without-policy"
 
-type allowAll struct{ pdp.PDP }
+type allowAll struct{}
+
+func (allowAll) Version() string { return "none" }
 
 func (allowAll) Decide(_ context.Context, questions []pdp.Question) ([]pdp.Decision, error) {
 	return slices.Repeat([]pdp.Decision{{Allow: true}}, len(questions)), nil

@@ -21,6 +21,7 @@ type commandLine struct {
 	Verify  verifyCommand  `cmd:"" help:"Check a saved stream. Exits 0 if authentic and complete, 3 if authentic but ended early, 1 if rejected, 2 on wrong usage."`
 	Revoke  revokeCommand  `cmd:"" help:"Stop an app, key, subject, token or tool on every gateway, open streams included."`
 	Ledger  ledgerCommand  `cmd:"" help:"Inspect, back up, restore or purge the ledger, also beside a running gateway."`
+	Audit   auditCommand   `cmd:"" help:"Verify, search or export the audit log, also beside a running gateway."`
 	Policy  policyCommand  `cmd:"" help:"Try a policy."`
 	Tools   toolsCommand   `cmd:"" help:"Pin the definitions of MCP tools, or compare them with their pins."`
 	Card    cardCommand    `cmd:"" help:"Pin the cards of A2A agents, or compare them with their pins."`

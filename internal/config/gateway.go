@@ -8,6 +8,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/access"
+	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/guard"
@@ -25,6 +26,7 @@ type Gateway struct {
 	StateDir    string
 	Redis       *redisstore.Options // in place of StateDir, unless nil
 	Ledger      Ledger
+	Audit       audit.Options
 	Signing     Signing
 	Apps        identity.Registry
 	Partners    access.Partners
@@ -78,6 +80,7 @@ type gatewayFile struct {
 	StateDir    string        `yaml:"state_dir"`
 	Redis       *redisEntry   `yaml:"redis"`
 	Ledger      ledgerEntry   `yaml:"ledger"`
+	Audit       auditEntry    `yaml:"audit"`
 	Signing     signingEntry  `yaml:"signing"`
 	Issuers     []issuerEntry `yaml:"issuers"`
 	Policy      policyEntry   `yaml:"policy"`
@@ -102,6 +105,7 @@ func LoadGateway(path string) (*Gateway, error) {
 		Channel:     d.channel(file.Channel, file.Dev, file.Listen),
 		StateDir:    d.resolve(cmp.Or(file.StateDir, "state")),
 		Ledger:      d.ledger(file.Ledger),
+		Audit:       d.audit(file.Audit),
 		Signing:     d.signing(file.Signing),
 		Issuers:     d.issuers(file.Issuers, file.Dev),
 		Policy:      d.policy(file.Policy, file.Dev),

@@ -12,6 +12,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
@@ -35,6 +36,7 @@ type Recaller struct {
 	Tasks       *tasks.Manager
 	Upstreams   map[string]*upstream.Client // by route
 	Revocations revocation.Table
+	Audit       *audit.Log
 	Log         *slog.Logger
 
 	ctx     context.Context
@@ -87,16 +89,26 @@ func (r *Recaller) recall(task history.Task, untracked bool) error {
 		return err
 	}
 
+	intent := r.Audit.Insist(audited(task, entry))
 	ctx, stop := context.WithTimeout(context.WithoutCancel(r.ctx), patience)
 	defer stop()
 	log := r.Log.With("route", task.Route, "task", task.ID, "app", entry.Owner.App)
 	if err := cancel(ctx, client, task, entry); err != nil {
 		log.Error("ALERT: a task's authority was withdrawn, and it was not cancelled: reconciling, do not retry", "alert", true, "error", err)
+		r.Audit.Conclude(intent, "", audit.Outcome{End: audit.Reconciling, Alert: true})
 		return nil
 	}
+	r.Audit.Conclude(intent, "", audit.Outcome{End: audit.Stopped})
 	log.Info("a task's authority was withdrawn, and it has stopped")
 	_, _, err = r.Owners.Mark(ctx, name, owners.Reconciling, owners.Stopped)
 	return err
+}
+
+// audited names the task's creator, whose authority was withdrawn.
+func audited(task history.Task, entry owners.Entry) audit.Call {
+	c := audit.CallBy(&entry.Caller)
+	c.Route, c.Operation, c.Resources, c.Tool, c.Decision = task.Route, "cancel", []string{"task:" + task.ID}, entry.Tool, audit.Recall
+	return c
 }
 
 // cancelA2A succeeds only if the task ends without having completed.

@@ -15,10 +15,11 @@ const (
 
 // A run is the frames that one seal covers.
 type run struct {
-	frames []byte
-	size   int // as counted in the outbox
-	last   bool
-	sealed bool
+	frames   []byte
+	size     int // as counted in the outbox
+	last     bool
+	sealed   bool
+	progress Progress
 
 	outbox *outbox
 	onSeal func([]byte, error) // bound once, so that a seal allocates nothing

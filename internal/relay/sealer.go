@@ -57,11 +57,11 @@ func (s *Sealer) submit(ctx context.Context, chainHash envelope.Digest, done fun
 	}
 }
 
-// Whole seals a whole response, encrypted if there is a recipient.
-func (s *Sealer) Whole(ctx context.Context, head envelope.Head, body []byte, recipient *envelope.PublicKey) (*envelope.Response, error) {
+// Whole seals a whole response, encrypted if there is a recipient, and returns its chain hash too.
+func (s *Sealer) Whole(ctx context.Context, head envelope.Head, body []byte, recipient *envelope.PublicKey) (*envelope.Response, envelope.Digest, error) {
 	response, chainHash, err := envelope.NewResponse(head, body, recipient)
 	if err != nil {
-		return nil, err
+		return nil, chainHash, err
 	}
 	sealed := make(chan error, 1)
 	err = s.submit(ctx, chainHash, func(seal []byte, err error) {
@@ -72,7 +72,7 @@ func (s *Sealer) Whole(ctx context.Context, head envelope.Head, body []byte, rec
 		err = <-sealed
 	}
 	if err != nil {
-		return nil, err
+		return nil, chainHash, err
 	}
-	return response, nil
+	return response, chainHash, nil
 }

@@ -20,7 +20,18 @@ type Stream struct {
 	open    *run // frames not yet submitted, or nil
 	outbox  outbox
 	end     *End
+	events  uint64   // framed so far
+	sent    Progress // belongs to the writing goroutine
 }
+
+// Progress is a stream up to one of its seals.
+type Progress struct {
+	Events    uint64
+	ChainHash envelope.Digest
+}
+
+// Sent says, once Relay has returned, how far the receiver can have got. A write that failed counts.
+func (s *Stream) Sent() Progress { return s.sent }
 
 // Stream prepares a stream, encrypted if there is a recipient.
 func (s *Sealer) Stream(head envelope.Head, recipient *envelope.PublicKey) (*Stream, error) {
@@ -86,6 +97,7 @@ func (s *Stream) append(event *envelope.Event) *End {
 	var err error
 	switch r.frames, err = s.writer.AppendEvent(r.frames, event); {
 	case err == nil:
+		s.events++
 		return nil
 	case errors.Is(err, envelope.ErrTooLarge):
 		return &End{envelope.ReasonLimit, err}
@@ -95,9 +107,9 @@ func (s *Stream) append(event *envelope.Event) *End {
 
 func (s *Stream) submit(ctx context.Context) error {
 	r := s.open
-	s.open = nil
+	s.open, r.progress = nil, Progress{s.events, s.writer.Cut()}
 	s.outbox.add(r)
-	err := s.sealer.submit(ctx, s.writer.Cut(), r.onSeal)
+	err := s.sealer.submit(ctx, r.progress.ChainHash, r.onSeal)
 	if err != nil {
 		s.outbox.fail(err)
 	}
@@ -113,6 +125,7 @@ func (s *Stream) write(w io.Writer, keepAlive time.Duration) error {
 		r, err := s.outbox.next()
 		switch {
 		case r != nil:
+			s.sent = r.progress
 			_, err = w.Write(r.frames)
 			if r.last {
 				return err

@@ -1,0 +1,87 @@
+package audit
+
+import (
+	"context"
+	"time"
+)
+
+// A commit is one write and one sync, for all that was queued before it began.
+type commit struct {
+	done chan struct{}
+	err  error
+}
+
+func newCommit() *commit { return &commit{done: make(chan struct{})} }
+
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+func (l *Log) await(c *commit) error {
+	signal(l.urgent)
+	timer := time.NewTimer(patience)
+	defer timer.Stop()
+	select {
+	case <-c.done:
+		return c.err
+	case <-timer.C:
+		return errSlow
+	}
+}
+
+// keepWriting commits at once for an intent, and soon for the rest. Whatever
+// arrives during one sync shares the next.
+func (l *Log) keepWriting(ctx context.Context) {
+	timer := time.NewTimer(linger)
+	for failing := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.urgent:
+		case <-l.pending:
+			timer.Reset(linger)
+			select {
+			case <-l.urgent:
+			case <-timer.C:
+			}
+		}
+		err := l.write()
+		switch {
+		case err != nil && !failing:
+			l.log.Error("ALERT: the audit log cannot be written, so calls are refused", "alert", true, "error", err)
+		case err == nil && failing:
+			l.log.Info("the audit log can be written again")
+		}
+		if failing = err != nil; failing {
+			signal(l.pending)
+		}
+	}
+}
+
+// write commits the queue. Lines leave it only once they are durable, so a
+// failure can delay the chain, and neither fork nor shorten it.
+func (l *Log) write() error {
+	l.mu.Lock()
+	lines, after, head, c := l.queue, l.durable, l.head, l.commit
+	l.commit = newCommit()
+	l.mu.Unlock()
+
+	if len(lines) > 0 {
+		c.err = l.segments.append(after, lines)
+	}
+
+	l.mu.Lock()
+	if l.failure = c.err; c.err == nil {
+		rest := l.queue[len(lines):]
+		if cap(l.queue) > 1<<20 { // let go of what a burst or an outage took
+			l.queue = nil
+		}
+		l.durable, l.queue = head, append(l.queue[:0], rest...)
+	}
+	l.mu.Unlock()
+	close(c.done)
+	return c.err
+}
