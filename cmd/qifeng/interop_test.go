@@ -87,9 +87,11 @@ func TestOfficialMCPSuiteAndJavaScriptClients(t *testing.T) {
 				t.Errorf("%s gave %q", unscored, through[unscored])
 			}
 		}
-		if len(direct) != 37+3 {
-			t.Errorf("%d scenarios ran", len(direct))
+		if len(direct) != 37+3 || len(through) != len(direct) {
+			t.Errorf("%d scenarios ran, and directly %d", len(through), len(direct))
 		}
+		// That scenario lists tools, and looks at streams only if it gets any. A filtered list comes whole.
+		direct["server-sse-multiple-streams"] = []string{"server-accepts-multiple-post-streams SUCCESS", "server-sse-streams-functional INFO"}
 		for name, want := range direct { // so nothing is skipped or warned of either
 			if !slices.Equal(through[name], want) {
 				t.Errorf("%s gave\n%q, and directly\n%q", name, through[name], want)

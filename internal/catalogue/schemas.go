@@ -133,7 +133,7 @@ func (p *Pin) CheckArguments(c *call.Call) *call.Fault {
 		return fault
 	}
 	if err := validate(p.schemas.input, arguments); err != nil {
-		return call.Faultf(http.StatusBadRequest, "bad_arguments", "arguments: %v", err)
+		return call.Faultf(http.StatusBadRequest, mcp.CodeBadArguments, "arguments: %v", err)
 	}
 	return nil
 }

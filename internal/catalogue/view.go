@@ -6,6 +6,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
 )
 
 // A View is the catalogue as of one comparison with the upstream. It does not change.
@@ -29,7 +30,7 @@ var (
 	unlisted = new(Entry)
 
 	// One answer for all that a caller is not meant to know of.
-	faultUnknown  = call.Faultf(http.StatusBadRequest, "unknown_tool", "no such tool is known")
+	faultUnknown  = call.Faultf(http.StatusBadRequest, mcp.CodeUnknownTool, "no such tool is known")
 	faultUnpinned = call.Faultf(http.StatusForbidden, "tool_not_pinned", "this tool's definition has not been approved")
 	faultChanged  = call.Faultf(http.StatusForbidden, "tool_changed", "this tool has changed, and is refused until the bank approves it again").Alerting()
 )

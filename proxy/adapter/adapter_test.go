@@ -173,12 +173,18 @@ func TestStreamsThatFailEndInEachProtocolsError(t *testing.T) {
 			}
 		}, testbed.Options{}, c.change)
 		for target, want := range map[string]string{
-			"/mcp":                `data: {"error":{"code":-31000,"data":{"code":"` + c.code + `"}`,
+			"/mcp":                `data: {"error":{"code":-31000,"data":{"code":"` + c.code + `"`,
 			"/a2a/message:stream": "event: error\n" + `data: {"error":{"code":502,`,
 		} {
 			_, body, err := p.fetch("POST", target, testbed.MCP(7, "server/discover", `{}`))
 			if body = regexp.MustCompile(`id: .*\n`).ReplaceAllString(body, ""); err != nil || !strings.HasPrefix(body, c.released+want) || target == "/mcp" && !strings.Contains(body, `"id":7`) {
 				t.Errorf("%s, %s: got %q, %v", name, target, strings.TrimPrefix(body, first), err)
+			}
+			if _, id, named := strings.Cut(body, `"requestId":"`); target == "/mcp" && c.code == "upstream_error" {
+				if !named {
+					t.Fatal("the gateway's end does not name the request")
+				}
+				p.gateway.Log.Await(t, `msg="stream ended early" request=`+id[:64])
 			}
 		}
 		if _, body, err := p.fetch("GET", "/http/x", ""); body != c.released || !errors.Is(err, io.ErrUnexpectedEOF) {

@@ -62,7 +62,9 @@ func (x *exchange) report(err error) *call.Fault {
 	}
 	if end, ok := errors.AsType[*envelope.EndError](err); ok {
 		log.Warn("stream ended early", "reason", end.Reason)
-		return call.Faultf(http.StatusBadGateway, string(end.Reason), "%v", end)
+		fault := call.Faultf(http.StatusBadGateway, string(end.Reason), "%v", end)
+		fault.RequestID = x.verifier.RequestDigest.String()
+		return fault
 	}
 	class, _ := errors.AsType[envelope.Class](err)
 	log.Error("ALERT: an answer failed verification", "alert", true, "class", class, "error", err)
