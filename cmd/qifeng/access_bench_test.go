@@ -22,9 +22,7 @@ import (
 // withoutPolicy is a command of the test binary alone, so that no release has such a mode.
 const withoutPolicy = "serve-without-policy"
 
-type allowAll struct{}
-
-func (allowAll) Version() string { return "none" }
+type allowAll struct{ pdp.PDP }
 
 func (allowAll) Decide(_ context.Context, questions []pdp.Question) ([]pdp.Decision, error) {
 	return slices.Repeat([]pdp.Decision{{Allow: true}}, len(questions)), nil
