@@ -229,6 +229,13 @@ func TestImpossibleStateIsNeverShown(t *testing.T) {
 			}
 		}
 		a.refuses("409 OUTCOME_UNKNOWN", cancelTask, "", "Idempotency-Key", "COMPLETED")
+		for state, want := range map[string]string{"COMPLETED": "502", "DONE": "502", "FAILED": "200"} {
+			listed := later(func() string { return a.whole("GET /a2a/tasks", "") })
+			a.expect("GET /a2a/tasks?pageSize=100").Answer(200, `{"tasks":[`+testbed.BareTask("t", state)+`]}`)
+			if got := listed(); !strings.HasPrefix(got, want) {
+				t.Errorf("listed as %s: got %s", state, got)
+			}
+		}
 	})
 }
 

@@ -69,6 +69,9 @@ func (m *Manager) List(ctx context.Context, c *call.Call, request *upstream.Requ
 			continue
 		}
 		for _, i := range own {
+			if fault = m.checkListed(ctx, c.Route.Path, page.Tasks[i]); fault != nil {
+				return nil, fault
+			}
 			ours.Tasks = append(ours.Tasks, page.Tasks[i])
 		}
 		if l.mark = (bookmark{page.NextPageToken, l.mark.Passed + len(own)}); page.NextPageToken == "" {

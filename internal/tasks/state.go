@@ -10,6 +10,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/history"
+	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
@@ -83,4 +84,14 @@ func CheckEnding(ending a2a.State, task []byte) *call.Fault {
 	fault := upstream.Fault(impossible(ending, shown))
 	fault.Alert = true
 	return fault
+}
+
+// checkListed refuses a listed task that shows another end than was recorded. One
+// that shows none passes, since it may have ended after the upstream answered.
+func (m *Manager) checkListed(ctx context.Context, route string, task []byte) (fault *call.Fault) {
+	var ending a2a.State
+	if a2a.StateOf(task).Phase() == a2a.Terminal {
+		ending, fault = m.Ending(ctx, history.Task{Route: route, ID: string(jsonscan.Text(jsonscan.Get(task, "id")))})
+	}
+	return cmp.Or(fault, CheckEnding(ending, task))
 }
