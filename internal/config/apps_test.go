@@ -31,7 +31,7 @@ func TestRegistryErrorsNameFileLineAndKey(t *testing.T) {
 		{"kind: mcp", "kind: mcp\n    concurrency: 0", "routes[0].concurrency: must be at least 1"},
 		{"kind: mcp", "kind: mcp\n    max_rounds: 0", "routes[0].max_rounds: must be at least 1"},
 		{"kind: a2a", "kind: a2a\n    listen_idle: 1m", "routes[1].listen_idle: is only for mcp routes"},
-		{"http://localhost:*", "localhost", `routes[0].origins[0]: "localhost" is not an origin`},
+		{"origins: [", "origins: [localhost]", `routes[0].origins[0]: "localhost" is not an origin`},
 	})
 }
 
