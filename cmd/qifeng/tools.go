@@ -132,7 +132,7 @@ func printFindings(reviews []toolReview, definitions bool) error {
 			return err
 		}
 	}
-	_, err := fmt.Println(strings.Join(append(after, strings.Join(totals, ", ")), "\n"))
+	_, err := fmt.Println(strings.Join(append(after, "found: "+cmp.Or(strings.Join(totals, ", "), "no tools")), "\n"))
 	return err
 }
 
