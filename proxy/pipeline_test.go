@@ -30,7 +30,7 @@ func TestUpstreamGetsWhatWasSignedAndNoMore(t *testing.T) {
 	g := start(t, func(w http.ResponseWriter, r *http.Request) { seen <- r; echo(w, r) }, testbed.Options{})
 	const target, amount = "/http/a%20b/%7e+?x=%2f&&y=../", `{"amount": 1234567890123456789.10}`
 	r := g.sign("POST", target, amount, "Content-Type", "application/json", "X-Signed", "",
-		"DPoP", "p", "X-Forwarded-For", "127.0.0.9", "X_Real_IP", "127.0.0.9", "X-HTTP-Method-Override", "DELETE")
+		"DPoP", "p", "X-User-Id", "boss", "Remote-User", "boss", "X-Forwarded-For", "127.0.0.9", "X_Real_IP", "127.0.0.9", "X-HTTP-Method-Override", "DELETE")
 	_, body := g.verify(r, g.dial().Send(r.Wire("X-Unsigned: 1", "Bank-Principal: boss", "User-Agent: x", "traceparent: 00-1-2-01")))
 
 	got, want := <-seen, http.Header{
@@ -40,6 +40,16 @@ func TestUpstreamGetsWhatWasSignedAndNoMore(t *testing.T) {
 	got.Header.Del(vouch.Header) // the gateway's own
 	if got.RequestURI != target || body != amount || "http://"+got.Host != g.Upstream.URL || !reflect.DeepEqual(got.Header, want) {
 		t.Errorf("the upstream got %s %s %v %s", got.Host, got.RequestURI, got.Header, body)
+	}
+}
+
+func TestRouteForwardsOnlyTheHeadersThatItLists(t *testing.T) {
+	g := start(t, func(w http.ResponseWriter, r *http.Request) { _ = r.Header.Write(w) }, testbed.Options{Files: func(f testbed.Folder) {
+		f.Edit("gateway.yaml", "kind: http", "kind: http\n    request_headers: [X-Order]")
+	}})
+	_, got := g.call("GET", "/http/", "", "X-Order", "1", "Accept", "text/csv", "X-Acting-As", "boss")
+	if !strings.Contains(got, "X-Order: 1") || !strings.Contains(got, "Accept: text/csv") || strings.Contains(got, "boss") {
+		t.Errorf("the upstream got %s", got)
 	}
 }
 

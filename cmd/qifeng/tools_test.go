@@ -34,7 +34,7 @@ func TestToolsArePinnedComparedAndPinnedAgain(t *testing.T) {
 	matches(t, tools(1, "1 could not be pinned", "pin"), `balance +invalid .*binds the argument "acount"`)
 	s.edit("tools.yaml", "acount", "account")
 	matches(t, tools(1, "not as pinned", "diff"), `1 barred, 1 unlisted, 1 unpinned`)
-	tools(1, `has ["balanse"]`, "pin", "balanse")
+	tools(1, `has ["other"]`, "pin", "other")
 	tools(0, "", "pin")
 	matches(t, tools(0, "", "diff", "--json", "balance"), `^{"route":"/mcp","tool":"balance","state":"same","pinned":"\w{64}","offered":"\w{64}"}\n$`)
 

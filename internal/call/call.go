@@ -4,7 +4,6 @@ package call
 
 import (
 	"net/http"
-	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/admission"
 	"github.com/qifeng-gateway/qifeng/internal/identity"
@@ -41,26 +40,3 @@ func Decode(request *admission.Admitted, routes Routes) (*Call, *Fault) {
 
 // UpstreamTarget returns the path and query to forward.
 func (c *Call) UpstreamTarget() string { return c.Route.upstreamTarget(c.Target) }
-
-// UpstreamHeader returns the headers to forward, all of which were signed.
-func (c *Call) UpstreamHeader() map[string]string {
-	header := make(map[string]string, len(c.Header))
-	for name, value := range c.Header {
-		if !staysHere(name) {
-			header[name] = value
-		}
-	}
-	return header
-}
-
-// staysHere names the headers that are meant for the gateway, or with which a
-// caller could pose as someone, or ask for something, other than was checked.
-func staysHere(name string) bool {
-	switch name = strings.ReplaceAll(name, "_", "-"); name { // CGI-style servers read both alike
-	case "host", "authorization", "dpop", "cookie", "accept-encoding", "expect", "forwarded", "x-real-ip", "mcp-session-id",
-		"x-client-certificate", "x-terminator-secret", "client-cert", "client-cert-chain",
-		"x-http-method", "x-http-method-override", "x-method-override", "x-original-url", "x-rewrite-url":
-		return true
-	}
-	return strings.HasPrefix(name, "bank-") || strings.HasPrefix(name, "qifeng-") || strings.HasPrefix(name, "x-forwarded-")
-}

@@ -24,6 +24,8 @@ type Route struct {
 	TLS             *tls.Config // nil for the system's roots
 	Encrypt         bool
 	ResponseHeaders []string
+	// RequestHeaders may pass besides the protocols' own. In development it may be nil, for any.
+	RequestHeaders []string
 	// KnownContextsOnly refuses a contextId that the caller made up.
 	KnownContextsOnly bool
 	// Class is that of all that it serves, except for MCP tools.

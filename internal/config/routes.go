@@ -29,6 +29,7 @@ type routeEntry struct {
 	Methods           []string        `yaml:"methods"`
 	Encrypt           bool            `yaml:"encrypt"`
 	ResponseHeaders   []string        `yaml:"response_headers"`
+	RequestHeaders    []string        `yaml:"request_headers"`
 	KnownContextsOnly bool            `yaml:"known_contexts_only"`
 	Concurrency       *int            `yaml:"concurrency"`
 	Class             *classEntry     `yaml:"class"`
@@ -83,6 +84,7 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 			Concurrency:       *cmp.Or(entry.Concurrency, new(defaultConcurrency)),
 			Encrypt:           entry.Encrypt,
 			ResponseHeaders:   slices.Clone(defaultResponseHeaders),
+			RequestHeaders:    d.requestHeaders(key+".request_headers", entry.RequestHeaders, dev),
 		}
 		for _, name := range entry.ResponseHeaders {
 			d.require(envelope.Sealable(strings.ToLower(name)), key+".response_headers", "%q may not be sealed", name)
@@ -110,6 +112,19 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 		routes = append(routes, route)
 	}
 	return routes
+}
+
+func (d *document) requestHeaders(key string, given []string, dev bool) []string {
+	if dev && given == nil {
+		return nil
+	}
+	names := []string{}
+	for _, name := range given {
+		name = strings.ToLower(name)
+		d.require(envelope.Listable(name) && !call.StaysHere(name), key, "%q is never forwarded", name)
+		names = append(names, name)
+	}
+	return names
 }
 
 func (d *document) protocol(key string, entry routeEntry) call.Protocol {

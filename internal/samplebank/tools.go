@@ -15,6 +15,7 @@ type account struct {
 func toolServer() http.Handler {
 	server := mcp.NewServer(&mcp.Implementation{Name: "sample-bank", Version: "1"}, nil)
 	mcp.AddTool(server, &mcp.Tool{Name: "reconcile", Description: "Reconcile an account, reporting progress."}, reconcile)
+	addLending(server)
 	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server },
 		&mcp.StreamableHTTPOptions{Stateless: true, PropagateRequestCancellation: true})
 }
