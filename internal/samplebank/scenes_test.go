@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/samplebank"
 	"github.com/qifeng-gateway/qifeng/internal/sampleissuer"
 )
@@ -58,6 +59,9 @@ func TestCustomersValidTokenGetsNobodyElsesData(t *testing.T) {
 		customer := setStage(t).customer()
 		customer.isRefused("no such tool", "credit_report", about(neighbour))
 		customer.isRefused("only their own", "loan_limit", about(neighbour))
+		if found := customer.Audited(t, audit.Query{Alerts: true}, 1)[0]; found.Subject != "user-1" || found.Code != "beyond_scope" {
+			t.Errorf("the log has %+v", found)
+		}
 	})
 	t.Run("the list filter alone", func(t *testing.T) {
 		customer := setStage(t, noPolicy, noBinding, noMasking).customer()
@@ -77,9 +81,14 @@ func TestCustomersValidTokenGetsNobodyElsesData(t *testing.T) {
 		}
 	})
 	t.Run("the audit log alone", func(t *testing.T) {
-		customer := setStage(t, noPolicy, noAudience, noBinding, noMasking).customer()
+		// The argument is bound, so that it is logged, but a token without a scope is held to nothing.
+		customer := setStage(t, noPolicy, noAudience, noMasking).logIn("user-1", sampleissuer.Claims{"customer_id": own})
 		if got := customer.reads("credit_report", neighbour); numbersShown(got, neighbour) != 3 {
 			t.Errorf("a layer is still in place: %s", got)
+		}
+		found := customer.Audited(t, audit.Query{Resource: "customer:" + neighbour}, 1)[0]
+		if found.Subject != "user-1" || found.Tool != "credit_report" || found.Definition == "" || found.ChainHash == "" {
+			t.Errorf("the log has %+v", found)
 		}
 	})
 }
