@@ -1,6 +1,7 @@
 package guard_test
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 
@@ -60,10 +61,25 @@ func TestNumbersInJSON(t *testing.T) {
 		`{"t":"\ud83d\ude00\ud83d\u0031381234567\uff18"}`:      `{"t":"\ud83d\ude00\ud83d\u003138****567\uff18"}`,
 		`[{"text":"62220212"},{"data":1},{"text":"34567894"}]`: `[{"text":"622*****"},{"data":1},{"text":"****7894"}]`,
 		`{"cut":CARD,"short":"CARD`:                            `{"cut":MASKED,"short":"MASKED`,
-		strings.Repeat("[", 300) + strings.Repeat("]", 300):    "refused",
 	})
 	expectWhole(t, policy(detecting(guard.Remove)), overHTTP, map[string]string{
 		`{"n":CARD,"t":"a 6222 0212 3456 7894 b"}`: `{"n":null,"t":"a  b"}`,
+	})
+}
+
+func TestAPayloadBeyondALimitIsRefusedWhateverTheBinaryRule(t *testing.T) {
+	layered := func(layers int) string {
+		text := `{"a":1}`
+		for range layers {
+			text = `{"a":` + strconv.Quote(text) + `}`
+		}
+		return text
+	}
+	expectWhole(t, &guard.Policy{Rules: masking.Rules, Binary: guard.Pass}, overHTTP, map[string]string{
+		layered(4): unchanged, layered(5): "refused",
+		strings.Repeat("[", 256) + strings.Repeat("]", 256): unchanged,
+		strings.Repeat("[", 257) + strings.Repeat("]", 257): "refused",
+		strings.Repeat("CARD,", 1<<20/9+1):                  "refused",
 	})
 }
 

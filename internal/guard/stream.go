@@ -129,11 +129,12 @@ func (s *stream) release(e *inspected) (*envelope.Event, *relay.End) {
 	if e.thread != nil {
 		e.thread.forget(&e.findings)
 	}
-	switch s.withheld = (verdict{}); {
-	case e.action == Block:
+	s.withheld = verdict{}
+	switch e.action {
+	case Block:
 		s.waiting, s.end = nil, &relay.End{Reason: envelope.ReasonDenied, Cause: e.refusal()}
 		return nil, s.end
-	case e.action == Withhold:
+	case Withhold:
 		e.event.Event, e.event.Withheld, s.withheld = sse.Event{}, true, e.verdict
 	default:
 		e.event.Data = applyEdits(e.event.Data, e.edits)
