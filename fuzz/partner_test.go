@@ -22,8 +22,13 @@ import (
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
-// patience is how long a request may take in all before it counts as hung.
-const patience = 2 * time.Minute
+const (
+	// A request that takes longer than overdue stops the faults until it ends. So a
+	// slow machine cannot starve it, and a restart cannot hide that it was stuck.
+	overdue = 15 * time.Second
+	// patience is how long a request may take in all before it counts as hung.
+	patience = time.Minute
+)
 
 // A partner makes requests, and keeps a view of each.
 type partner struct {
@@ -33,6 +38,7 @@ type partner struct {
 
 	mu    sync.Mutex
 	views []view
+	open  sync.Map // of *time.Time: when each unfinished request began
 }
 
 func newPartner(t *testing.T, keys *config.Adapter) *partner {
@@ -52,6 +58,8 @@ func (p *partner) pursue(r request, adapted bool) view {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	v, ask, began := view{request: r, adapted: adapted}, p.askRaw, time.Now()
+	p.open.Store(&began, nil)
+	defer p.open.Delete(&began)
 	if adapted {
 		ask = p.askAdapter
 	}
@@ -69,6 +77,15 @@ func (p *partner) pursue(r request, adapted bool) view {
 	defer p.mu.Unlock()
 	p.views = append(p.views, v)
 	return v
+}
+
+func (p *partner) hasOverdue() bool {
+	for began := range p.open.Range {
+		if time.Since(*began.(*time.Time)) > overdue {
+			return true
+		}
+	}
+	return false
 }
 
 // taskID is the task that the client was told of, if any.

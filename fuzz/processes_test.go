@@ -84,9 +84,12 @@ func between(dice *rand.Rand, least, most time.Duration) time.Duration {
 }
 
 // deal has each fault once, in any order, so that even a short run has every kind.
-func deal(dice *rand.Rand, faults ...func()) {
+func (s *storm) deal(dice *rand.Rand, faults ...func()) {
 	for _, i := range dice.Perm(len(faults)) {
 		time.Sleep(between(dice, 50*time.Millisecond, 3*lease))
+		for s.partner.hasOverdue() {
+			time.Sleep(lease)
+		}
 		faults[i]()
 	}
 }
@@ -107,7 +110,7 @@ func (s *storm) harass(g *gateway, dice *rand.Rand) {
 		g.signal(syscall.SIGCONT)
 	}
 	for kills := 0; kills*len(s.gateways) < *killsFlag && !s.t.Failed(); kills += 3 {
-		deal(dice, kill, kill, kill, pause, restart(syscall.SIGTERM, &s.terms))
+		s.deal(dice, kill, kill, kill, pause, restart(syscall.SIGTERM, &s.terms))
 	}
 }
 
@@ -125,7 +128,7 @@ func (s *storm) disrupt(ctx context.Context, dice *rand.Rand) {
 		}))
 	}
 	for ctx.Err() == nil {
-		deal(dice, faults...)
+		s.deal(dice, faults...)
 	}
 }
 
