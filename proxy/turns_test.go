@@ -43,6 +43,15 @@ func TestOldQuestionDoesNotEndANewTurn(t *testing.T) {
 		v.Send(completed)
 		a.resume(seen).sees(t, "3 resync "+question, "4 "+completed, "complete")
 	})
+	t.Run("when subscriptions end at it", func(t *testing.T) {
+		a := startAsking(t, testbed.Options{})
+		s, v := a.send(secondTurn, of(question))
+		s.sees(t, "2 "+question)
+		v.Cut()
+		a.expect(subscribeTo).Send(question).Close()
+		a.expect(subscribeTo).Send(working, completed)
+		s.sees(t, "3 resync "+question, "4 resync "+working, "5 "+completed, "complete")
+	})
 	t.Run("when polled", func(t *testing.T) {
 		a := startAsking(t, testbed.Options{})
 		a.answered(wholeSend, returnsEarly, 200, question)

@@ -62,12 +62,13 @@ func (r *recorder) logger() *slog.Logger { return r.Log.With("route", r.task.Rou
 func (r *recorder) drain(src *source) error {
 	defer src.close()
 	defer context.AfterFunc(r.ctx, src.cut)()
+	answersTurn := src.stream != nil && !r.gap // a subscription may end at the old question
 	for stale, count := src.stale, 0; ; count++ {
 		event, err := r.next(src)
 		if err != nil {
 			// An opening snapshot was the answer after all, if nothing follows it.
 			// A closing one that is cut short must be asked for again.
-			lone := count == 1 && errors.Is(err, io.EOF) && r.phase == a2a.NeedsInput && src.stream != nil
+			lone := count == 1 && errors.Is(err, io.EOF) && r.phase == a2a.NeedsInput && answersTurn
 			r.resting = (r.resting || lone) && !src.events.InsideEvent() && !errors.Is(err, sse.ErrTooLarge)
 			return err
 		}
