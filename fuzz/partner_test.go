@@ -79,6 +79,12 @@ func (p *partner) pursue(r request, adapted bool) view {
 	return v
 }
 
+func (p *partner) finished() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.views)
+}
+
 func (p *partner) hasOverdue() bool {
 	for began := range p.open.Range {
 		if time.Since(*began.(*time.Time)) > overdue {

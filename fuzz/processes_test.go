@@ -21,7 +21,11 @@ var (
 	killsFlag = flag.Int("kills", 6, "the least number of times that gateways get kill -9, on each store")
 )
 
-const clients = 20
+const (
+	clients = 20
+	// leastRequests prolongs a run on a slow machine, until faults have had streams to meet.
+	leastRequests = 150
+)
 
 func TestProcessesUnderFaults(t *testing.T) {
 	seed := cmp.Or(*seedFlag, rand.Uint64())
@@ -109,7 +113,7 @@ func (s *storm) harass(g *gateway, dice *rand.Rand) {
 		time.Sleep(between(dice, 3*lease/2, 3*lease))
 		g.signal(syscall.SIGCONT)
 	}
-	for kills := 0; kills*len(s.gateways) < *killsFlag && !s.t.Failed(); kills += 3 {
+	for kills := 0; (kills*len(s.gateways) < *killsFlag || s.partner.finished() < leastRequests) && !s.t.Failed(); kills += 3 {
 		s.deal(dice, kill, kill, kill, pause, restart(syscall.SIGTERM, &s.terms))
 	}
 }
