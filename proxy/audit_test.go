@@ -78,7 +78,7 @@ func TestAuditNamesResourcesAndNoPayloads(t *testing.T) {
 		"prompts/get":    `{"name":"greet","arguments":{"whom":"secret"}}`,
 		"resources/read": `{"uri":"https://me:secret@bank/report?of=secret#secret"}`,
 	} {
-		a.answered("POST /mcp", `{"jsonrpc":"2.0","id":1,"method":"`+method+`","params":`+params+`}`, 200, `{"jsonrpc":"2.0","id":1,"result":{"text":"secret"}}`)
+		a.answered("POST /mcp", testbed.MCP(1, method, params), 200, `{"jsonrpc":"2.0","id":1,"result":{"text":"secret"}}`)
 	}
 	got := map[string]string{}
 	for _, r := range a.Audited(t, audit.Query{}, 5) {
