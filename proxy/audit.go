@@ -69,6 +69,8 @@ func (t *trail) failed(fault *call.Fault) {
 func (t *trail) blame(cause error) {
 	if denial, ok := errors.AsType[*access.Denial](cause); ok {
 		t.outcome.Detail, t.outcome.Rules = "the policy refuses "+denial.Action+" on this "+denial.Resource, denial.Rules
+	} else if rule, ok := errors.AsType[call.RefusedBy](cause); ok {
+		t.outcome.Rules = []string{string(rule)}
 	} else if revoked, ok := errors.AsType[access.Revoked](cause); ok {
 		t.outcome.Detail = revoked.Error()
 	}

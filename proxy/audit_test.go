@@ -12,6 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/emmansun/gmsm/sm3"
+	"github.com/gowebpki/jcs"
+
 	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/config"
@@ -110,7 +113,6 @@ func TestAuditSaysHowFarAStreamGot(t *testing.T) {
 				v.Close()
 			case "denied":
 				policy.refuse("")
-				want.Detail = "the policy refuses"
 			default:
 				_ = conn.Close()
 			}
@@ -118,10 +120,12 @@ func TestAuditSaysHowFarAStreamGot(t *testing.T) {
 			text := wire.String()
 			want.ChainHash = sealedHash(t, []byte(text[strings.LastIndex(text, `{"chain_hash"`):]))
 			r := a.Audited(t, audit.Query{Results: []audit.Result{audit.Received}}, 1)[0]
-			if want.Detail != "" && strings.HasPrefix(r.Detail, want.Detail) {
+			if ending == "denied" && strings.HasPrefix(r.Detail, "the policy refuses") {
 				want.Detail, want.Rules = r.Detail, r.Rules
 			}
-			equal(t, r.Outcome, want)
+			if equal(t, r.Outcome, want); ending == "denied" && r.Detail == "" {
+				t.Error("the denial is not explained")
+			}
 		})
 	}
 }
@@ -158,6 +162,40 @@ func TestAuditListsAuthenticatedRefusalsAndCountsTheRest(t *testing.T) {
 	}))
 	if text := a.auditText(); counted != 3 || strings.Contains(text, "stranger") {
 		t.Errorf("%d were counted in %s", counted, text)
+	}
+}
+
+func TestAuditSaysWhoReceivedResultsFromAVersionOfATool(t *testing.T) {
+	c := startCatalogued(t, true)
+	c.gives("200 1.00", calling("balance", `{"customer":"C","account":"A","amount":"7654.32"}`))
+	c.gives("400 bad_arguments", calling("balance", `{}`))
+	c.gives("200 1.00", calling("rates", `{}`))
+	c.set(func() { c.result = `{"content":[],"structuredContent":{}}` })
+	c.gives("502 upstream_error", calling("balance", `{"customer":"D"}`))
+
+	records := c.Audited(t, audit.Query{Tool: "balance"}, 3)
+	served, broken := records[0], records[2]
+	equal(t, of(served.Level, served.Impact), of("A2", "L1"))
+	equal(t, served.Resources, of("account:A", "customer:C"))
+	canonical := testkit.Must(jcs.Transform([]byte(balance)))
+	equal(t, served.Definition, fmt.Sprintf("%x", sm3.Sum(canonical)))
+	if served.Catalogue == "" || !broken.Alert || strings.Contains(c.auditText(), "7654.32") {
+		t.Errorf("the log has %s", c.auditText())
+	}
+	recipients, _, err := c.AuditLog().Recipients(audit.Query{Definition: served.Definition})
+	if err != nil || len(recipients) != 1 || recipients[0].Received != 1 {
+		t.Errorf("got %v, %v", recipients, err)
+	}
+}
+
+func TestAuditNamesTheGuardsRule(t *testing.T) {
+	a := startAgent(t, guarded("http", "{rules: [{paths: [pin], action: block}]}"))
+	a.answered("GET /http/x", "", 200, `{"pin":1}`)
+	s, v := a.opened("GET /http/x", "")
+	v.Send(`{"pin":1}`)
+	s.sees(t, "denied")
+	for _, r := range a.Audited(t, audit.Query{}, 2) {
+		equal(t, r.Rules, of("routes[2].guard.rules[0]"))
 	}
 }
 

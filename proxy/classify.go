@@ -130,7 +130,7 @@ func (x *exchange) checkResult(message []byte) *call.Fault {
 	if pin := x.catalogue.Find(tool).Pin; pin != nil && string(result) != "null" {
 		if err := pin.CheckResult(result); err != nil {
 			x.logger().Error("ALERT: a tool's result breaks its pinned schema", "alert", true, "tool", tool, "error", err)
-			return upstream.Fault(err)
+			return upstream.Fault(err).Alerting()
 		}
 	}
 	return nil

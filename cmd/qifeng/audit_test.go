@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -43,12 +44,12 @@ func (s *setup) awaitSealed(calls int) {
 
 func TestAuditBesideTwoGatewaysAndOnAnExport(t *testing.T) {
 	t.Parallel()
-	s := initialise(t, newTicker())
+	s := initialise(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	s.edit("gateway.yaml", "retention: 30d", "seal_interval: 20ms")
 	for _, address := range s.serveTwoOnRedis() {
 		testbed.Dial(t, address).Send(testbed.Sign(s.partner, "GET", "/http/whole", "").Wire())
 	}
-	s.send(testbed.Sign(s.partner, "POST", "/mcp", testbed.MCP(1, "tools/call", `{"name":"a\u001b[2J\nb"}`)))
+	s.send(testbed.Sign(s.partner, "POST", "/mcp", testbed.MCP(1, "tools/call", `{"name":"a\u001b[2J\nb"}`), "Mcp-Name", "=?base64?YRtbMkoKYg==?="))
 	s.awaitSealed(3)
 	s.audit(0, "in 2 chains", "verify")
 	matches(t, s.audit(0, "", "search", "--since", "1h"), `tools/call a\\u001b\[2J\\u000ab `)

@@ -27,6 +27,11 @@ type Fault struct {
 
 func (f *Fault) Error() string { return f.Message }
 
+// RefusedBy is the Cause of content that a guard's rule kept back. It is that rule's name.
+type RefusedBy string
+
+func (rule RefusedBy) Error() string { return "content refused by " + string(rule) }
+
 // The codes that a protocol has its own name or number for, or that the adapter acts on.
 const (
 	CodeBadJSON          = "bad_json"

@@ -2,7 +2,6 @@ package guard
 
 import (
 	"bytes"
-	"fmt"
 	"net/http"
 	"unicode/utf8"
 
@@ -43,4 +42,4 @@ func (g *Guard) Screen(answer *relay.Answer, past Past) *call.Fault {
 	return nil
 }
 
-func (v verdict) refusal() error { return fmt.Errorf("content refused by %s", v.rule) }
+func (v verdict) refusal() error { return call.RefusedBy(v.rule) }

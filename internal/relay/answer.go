@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
@@ -29,10 +30,14 @@ func Imposed(ctx context.Context) *End {
 
 // EndOf returns how a stream ends that met a fault after its head was sent.
 func EndOf(fault *call.Fault) *End {
+	end := &End{envelope.ReasonUpstreamError, fault}
 	if fault.Code == call.CodeUnavailable {
-		return &End{envelope.ReasonUnavailable, fault.Cause}
+		end.Reason = envelope.ReasonUnavailable
 	}
-	return &End{envelope.ReasonUpstreamError, fault.Cause}
+	if fault.Cause != nil {
+		end.Cause = fmt.Errorf("%w: %w", fault, fault.Cause)
+	}
+	return end
 }
 
 type fixed struct {
