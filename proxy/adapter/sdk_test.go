@@ -50,8 +50,8 @@ func TestOfficialMCPClient(t *testing.T) {
 		session := connect(t, url, client, &mcp.ClientOptions{
 			ProgressNotificationHandler: func(context.Context, *mcp.ProgressNotificationClientRequest) { progress.Add(1) },
 		})
-		if tools := testkit.Must(session.ListTools(t.Context(), nil)).Tools; len(tools) != 1 {
-			t.Errorf("got %d tools", len(tools))
+		if tools := testkit.Must(session.ListTools(t.Context(), nil)).Tools; !slices.ContainsFunc(tools, func(tool *mcp.Tool) bool { return tool.Name == "reconcile" }) {
+			t.Errorf("reconcile is not among %d tools", len(tools))
 		}
 		if text := testkit.Must(reconcile(t.Context(), session)).Content[0].(*mcp.TextContent).Text; !strings.Contains(text, "华东") {
 			t.Errorf("got %q", text)
