@@ -63,10 +63,6 @@ type adapterFile struct {
 	OAuth         *tokenClientEntry `yaml:"oauth"`
 }
 
-type privateKeyEntry struct {
-	PrivateKey string `yaml:"private_key"`
-}
-
 // LoadAdapter reads an adapter's config, and reports all that is wrong with it.
 func LoadAdapter(path string) (*Adapter, error) {
 	var file adapterFile
@@ -95,7 +91,7 @@ func LoadAdapter(path string) (*Adapter, error) {
 	a.SigningKey = d.signingKey("signing_key", file.SigningKey)
 	d.require(file.Dev || a.SigningKey.Software == nil, "signing_key.private_key", "only dev: true allows a software key; give public_key and devices")
 	if file.DecryptionKey != nil {
-		decrypting := d.privateKey("decryption_key.private_key", file.DecryptionKey.PrivateKey)
+		decrypting := d.privateKey("decryption_key", *file.DecryptionKey)
 		d.require(decrypting == nil || !decrypting.Equal(a.SigningKey.Software), "decryption_key", "is the signing key; a key has one use")
 		a.Decrypter = decrypting
 	}

@@ -39,8 +39,17 @@ func (d *document) publicKey(key, path string) *envelope.PublicKey {
 	return readKey(d, key, path, keyfile.Public)
 }
 
-func (d *document) privateKey(key, path string) *sm2.PrivateKey {
-	return readKey(d, key, path, keyfile.Private)
+type privateKeyEntry struct {
+	PrivateKey   string `yaml:"private_key"`
+	PasswordFile string `yaml:"password_file"`
+}
+
+func (d *document) privateKey(key string, entry privateKeyEntry) *sm2.PrivateKey {
+	var password string
+	if entry.PasswordFile != "" {
+		password = d.secret(key+".password", "password", entry.PasswordFile, "")
+	}
+	return readKey(d, key+".private_key", entry.PrivateKey, func(path string) (*sm2.PrivateKey, error) { return keyfile.PrivateWith(path, password) })
 }
 
 // readKey returns nil after noting a problem.

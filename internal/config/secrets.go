@@ -36,6 +36,14 @@ func readSecret(what, file, variable string) (string, error) {
 	return lines[0], nil
 }
 
+// ReadPassword reads the one line of a file, or returns "" if none is named.
+func ReadPassword(file string) (string, error) {
+	if file == "" {
+		return "", nil
+	}
+	return readSecret("password", file, "")
+}
+
 // secret reads the one of stem_file and stem_env that is given.
 func (d *document) secret(stem, what, file, variable string) string {
 	key := stem + "_file"

@@ -49,10 +49,11 @@ type signingEntry struct {
 var defaultSigning = signingEntry{BatchSize: 1024, OutageTimeout: Duration{10 * time.Second}}
 
 type signingKeyEntry struct {
-	PrivateKey string        `yaml:"private_key"`
-	PublicKey  string        `yaml:"public_key"`
-	Devices    []deviceEntry `yaml:"devices"`
-	Verify     *bool         `yaml:"verify_signatures"`
+	PrivateKey   string        `yaml:"private_key"`
+	PasswordFile string        `yaml:"password_file"`
+	PublicKey    string        `yaml:"public_key"`
+	Devices      []deviceEntry `yaml:"devices"`
+	Verify       *bool         `yaml:"verify_signatures"`
 }
 
 func (d *document) signing(entry signingEntry) Signing {
@@ -71,7 +72,7 @@ func (d *document) signing(entry signingEntry) Signing {
 
 func (d *document) signingKey(key string, entry signingKeyEntry) (k SigningKey) {
 	if len(entry.Devices) == 0 && entry.PublicKey == "" && entry.Verify == nil {
-		if private := d.privateKey(key+".private_key", entry.PrivateKey); private != nil {
+		if private := d.privateKey(key, privateKeyEntry{entry.PrivateKey, entry.PasswordFile}); private != nil {
 			k.Software = private
 		}
 		return k

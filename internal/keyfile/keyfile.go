@@ -1,7 +1,8 @@
-// Package keyfile reads and writes SM2 keys as PEM files.
+// Package keyfile reads and writes key files.
 package keyfile
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/rand"
 	"encoding/pem"
@@ -9,8 +10,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
+	"github.com/emmansun/gmsm/pkcs"
+	"github.com/emmansun/gmsm/pkcs8"
 	"github.com/emmansun/gmsm/sm2"
 	"github.com/emmansun/gmsm/smx509"
 
@@ -18,81 +20,61 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/textfile"
 )
 
-// Public reads a public key in SPKI form.
-func Public(path string) (*envelope.PublicKey, error) {
-	block, err := read(path)
-	if err != nil {
-		return nil, err
-	}
-	if !isPublic(block) {
-		return nil, fmt.Errorf("%s holds a private key, where a public key belongs", path)
-	}
-	parsed, err := smx509.ParsePKIXPublicKey(block.Bytes)
-	if err != nil {
-		return nil, fmt.Errorf("%s holds no readable SM2 public key: %w", path, err)
-	}
-	key, err := envelope.NewPublicKey(parsed)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return key, nil
+// PasswordVariable names the environment variable that opens an encrypted key, if nothing else is given.
+const PasswordVariable = "QIFENG_KEY_PASSWORD"
+
+const passwordRounds = 600_000
+
+// Public reads a public key.
+func Public(path string) (*envelope.PublicKey, error) { return read(path, ParsePublic) }
+
+// Private reads a private key.
+func Private(path string) (*sm2.PrivateKey, error) { return PrivateWith(path, "") }
+
+// PrivateWith reads a private key that may be encrypted under a password.
+func PrivateWith(path, password string) (*sm2.PrivateKey, error) {
+	return read(path, func(content []byte) (*sm2.PrivateKey, error) {
+		return ParsePrivate(content, orFromEnvironment(password))
+	})
 }
 
-// Private reads an unencrypted private key in PKCS#8 or SEC1 form.
-func Private(path string) (*sm2.PrivateKey, error) {
-	block, err := read(path)
-	if err != nil {
-		return nil, err
-	}
-	parse := smx509.ParseTypedECPrivateKey
-	switch {
-	case isPublic(block):
-		return nil, fmt.Errorf("%s holds a public key, where a private key belongs", path)
-	case strings.HasPrefix(block.Type, "ENCRYPTED") || block.Headers["DEK-Info"] != "":
-		return nil, fmt.Errorf("%s is protected by a password; an unencrypted key is needed", path)
-	case block.Type == "PRIVATE KEY":
-		parse = smx509.ParsePKCS8PrivateKey
-	}
-	parsed, err := parse(block.Bytes)
-	if err != nil {
-		return nil, fmt.Errorf("%s holds no readable SM2 private key", path)
-	}
-	key, ok := parsed.(*sm2.PrivateKey)
-	if !ok {
-		return nil, fmt.Errorf("%s: the key is not on the SM2 curve", path)
-	}
-	return key, nil
+// Any reads a key of either kind.
+func Any(path, password string) (Key, error) {
+	return read(path, func(content []byte) (Key, error) { return Parse(content, orFromEnvironment(password)) })
 }
 
-func isPublic(block *pem.Block) bool { return strings.HasSuffix(block.Type, "PUBLIC KEY") }
+func orFromEnvironment(password string) string { return cmp.Or(password, os.Getenv(PasswordVariable)) }
 
-// read returns the file's first key, passing over blocks such as curve parameters.
-func read(path string) (*pem.Block, error) {
-	text, err := textfile.ReadPEM(path)
+func read[K any](path string, parse func([]byte) (K, error)) (key K, _ error) {
+	content, err := textfile.ReadBytes(path)
 	if err != nil {
-		return nil, err
+		return key, err
 	}
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		if strings.HasSuffix(block.Type, " KEY") {
-			return block, nil
-		}
+	if key, err = parse(content); err != nil {
+		err = fmt.Errorf("%s %w", path, err)
 	}
-	return nil, fmt.Errorf(`%s holds no PEM key: base64 between "-----BEGIN ... KEY-----" and its END line`, path)
+	return key, err
 }
 
 // Generate writes a fresh key to stem.key.pem (PKCS#8, for its owner alone) and
 // stem.pub.pem (SPKI). It overwrites nothing.
-func Generate(stem string) error {
+func Generate(stem string) error { return GenerateWith(stem, "") }
+
+// GenerateWith is Generate, and encrypts the private key unless the password is empty.
+func GenerateWith(stem, password string) error {
+	if _, err := os.Lstat(stem + ".pub.pem"); err == nil {
+		return fmt.Errorf("%s.pub.pem: %w", stem, os.ErrExist)
+	}
 	key, err := sm2.GenerateKey(rand.Reader)
 	if err != nil {
 		return err
 	}
-	private, privateErr := smx509.MarshalPKCS8PrivateKey(key)
+	private, privateErr := EncodePrivate(key, password)
 	public, publicErr := EncodePublic(&key.PublicKey)
 	if err := errors.Join(privateErr, publicErr, os.MkdirAll(filepath.Dir(stem), 0o755)); err != nil {
 		return err
 	}
-	if err := textfile.Create(stem+".key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600); err != nil {
+	if err := textfile.Create(stem+".key.pem", private, 0o600); err != nil {
 		return err
 	}
 	return textfile.Create(stem+".pub.pem", public, 0o644)
@@ -102,4 +84,14 @@ func Generate(stem string) error {
 func EncodePublic(key *ecdsa.PublicKey) ([]byte, error) {
 	der, err := smx509.MarshalPKIXPublicKey(key)
 	return pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der}), err
+}
+
+// EncodePrivate returns the text of a private key's file. A password encrypts it in the way that most tools can read.
+func EncodePrivate(key *sm2.PrivateKey, password string) ([]byte, error) {
+	if password == "" {
+		der, err := smx509.MarshalPKCS8PrivateKey(key)
+		return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
+	}
+	der, err := pkcs8.MarshalPrivateKey(key, []byte(password), pkcs.NewPBESEncrypter(pkcs.AES256CBC, pkcs.NewPBKDF2Opts(pkcs.SHA256, 16, passwordRounds)))
+	return pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: der}), err
 }

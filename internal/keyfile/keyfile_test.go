@@ -57,10 +57,14 @@ func TestWrongKeysAreNamedAsSuch(t *testing.T) {
 	private, public := generate(t)
 	p256 := testkit.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	for text, want := range map[string]string{
-		public: "holds a public key",
-		"abcd": "holds no PEM key",
-		encode("ENCRYPTED PRIVATE KEY", []byte{1}):                             "password",
-		encode("PRIVATE KEY", []byte{1}):                                       "no readable SM2 private key",
+		public:                           "holds a public key",
+		"abcd":                           "holds 4 hex digits",
+		private + private:                "holds 2 keys",
+		private[:100]:                    "no whole PEM block",
+		strings.Repeat("f", 64):          "outside the range",
+		strings.Repeat("1", 128):         "not on the SM2 curve",
+		"a key, please!":                 "holds no key",
+		encode("PRIVATE KEY", []byte{1}): "cut short or damaged",
 		encode("PRIVATE KEY", testkit.Must(x509.MarshalPKCS8PrivateKey(p256))): "not on the SM2 curve",
 	} {
 		if _, err := keyfile.Private(save(t, text)); err == nil || !strings.Contains(err.Error(), want) {

@@ -15,17 +15,32 @@ import (
 
 const maxSize = 16 << 20
 
-// Read returns a file's text without a byte-order mark, its lines ended by LF.
+// Read returns a file's text, as Decode does.
 func Read(path string) (string, error) {
-	file, err := os.Open(path)
+	content, err := ReadBytes(path)
 	if err != nil {
 		return "", err
 	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxSize+1))
-	if len(text) > maxSize {
-		return "", fmt.Errorf("%s is over 16 MiB", path)
+	return Decode(content)
+}
+
+// ReadBytes returns a file's content as it is.
+func ReadBytes(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
 	}
+	defer func() { _ = file.Close() }()
+	content, err := io.ReadAll(io.LimitReader(file, maxSize+1))
+	if len(content) > maxSize {
+		return nil, fmt.Errorf("%s is over 16 MiB", path)
+	}
+	return content, err
+}
+
+// Decode returns text without a byte-order mark, its lines ended by LF.
+func Decode(content []byte) (string, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), err
 }
 
