@@ -62,7 +62,7 @@ func (f *auditFlags) source() (audit.Source, error) {
 
 type auditVerifyCommand struct {
 	auditFlags
-	Checkpoint  []string      `sep:"none" placeholder:"FILE" help:"Require all that this checkpoint covers. Without one, a cut tail or a removed chain goes unnoticed."`
+	Checkpoint  []string      `sep:"none" placeholder:"FILE" help:"Require all that this checkpoint, or earlier export, covers. Without one, a cut tail or a removed chain goes unnoticed."`
 	MaxUnsealed time.Duration `default:"2m" help:"How long an entry may have waited for its seal."`
 	JSON        bool          `help:"Print a line of JSON for each chain."`
 }

@@ -1,10 +1,8 @@
 package audit
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"time"
@@ -163,29 +161,5 @@ func (v *verifier) checkSeal(through uint64, record json.RawMessage) {
 func (v *verifier) checkBeginning(c *Chain) {
 	if c.start.seq > c.expired {
 		v.problem("entries %d to %d of chain %s are missing, and no sealed expiry accounts for them", c.expired+1, c.start.seq, c.Name)
-	}
-}
-
-func (v *verifier) meet(p position) {
-	at := place{p.chain, p.seq}
-	if slices.ContainsFunc(v.checkpoints[at], func(hash envelope.Digest) bool { return hash != p.hash }) {
-		v.problem("entry %d is not the one in the checkpoint: the chain was cut and continued, or rewritten", p.seq)
-	}
-	delete(v.checkpoints, at)
-}
-
-func (v *verifier) checkUnmet() {
-	byPlace := func(a, b place) int { return cmp.Or(cmp.Compare(a.chain, b.chain), cmp.Compare(a.seq, b.seq)) }
-	for _, at := range slices.SortedFunc(maps.Keys(v.checkpoints), byPlace) {
-		switch c := v.chains[at.chain]; {
-		case c == nil:
-			v.problem("chain %s is in the checkpoint, with %d entries, and is missing", at.chain, at.seq)
-		case at.seq < c.First:
-			c.Notes = append(c.Notes, fmt.Sprintf("the checkpoint at entry %d is older than what is kept, and proves nothing", at.seq))
-		case at.seq > c.Last:
-			v.problem("chain %s was cut: it ends at entry %d, and the checkpoint is at %d", c.Name, c.Last, at.seq)
-		default:
-			v.problem("entry %d of chain %s is in the checkpoint, and is missing", at.seq, c.Name)
-		}
 	}
 }

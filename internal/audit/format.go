@@ -105,7 +105,7 @@ func (m mark) line() []byte {
 }
 
 var (
-	errForeignLine = errors.New("the line is not of an audit log")
+	errForeignLine = errors.New("the line is not of an audit log, or was edited or reformatted")
 	errVersion     = errors.New("this version reads only the format " + format)
 )
 

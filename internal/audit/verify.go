@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/textfile"
 )
 
 // maxProblems is how many are named. One edit can break every later seal.
@@ -72,7 +71,7 @@ func (s Source) Verify(visit func(*Chain, *Entry) error) (*Report, error) {
 	v := &verifier{keys: s.Keys, visit: visit, chains: map[string]*Chain{}, checkpoints: map[place][]envelope.Digest{}}
 	for _, path := range s.Checkpoints {
 		if err := v.readCheckpoints(path); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("the checkpoint %s: %w", path, err)
 		}
 	}
 	files, err := s.files()
@@ -185,32 +184,6 @@ func (v *verifier) readLine(line []byte) error {
 	default:
 		v.problem("the file does not start with an audit log's header")
 		return io.EOF
-	}
-	return nil
-}
-
-// readCheckpoints is lenient, as such a file may have come by mail.
-func (v *verifier) readCheckpoints(path string) error {
-	text, err := textfile.Read(path)
-	if err != nil {
-		return err
-	}
-	lines := strings.Fields(text)
-	if len(lines) == 0 {
-		return fmt.Errorf("%s holds no checkpoint", path)
-	}
-	for _, line := range lines {
-		m, err := parseMark([]byte(strings.TrimPrefix(line, "\ufeff")))
-		if err == nil && m.seal == nil {
-			err = errors.New("it has a line without a seal")
-		} else if err == nil {
-			_, err = v.keys.CheckSeal(m.seal, m.leaf())
-		}
-		if err != nil {
-			return fmt.Errorf("%s is not what \"qifeng audit export --checkpoint\" wrote for these keys: %w", path, err)
-		}
-		at := place{m.chain, m.seq}
-		v.checkpoints[at] = append(v.checkpoints[at], m.hash)
 	}
 	return nil
 }

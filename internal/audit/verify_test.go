@@ -81,16 +81,18 @@ func TestCheckpointFindsWhatNoLinkCan(t *testing.T) {
 	earlier := linesOf(path)
 	b.run(1)
 	b.succeed(other.Close())
-	checkpoint := b.saved(b.source.Checkpoint)
+	checkpoint, export := b.saved(b.source.Checkpoint), b.saved(b.source.Export)
 	b.write(checkpoint, "\ufeff\r\n", strings.ReplaceAll(strings.Join(linesOf(checkpoint), "\n"), "\n", "\r\n"))
 	onlyWithCheckpoint := func(says string) {
 		t.Helper()
 		b.source.Checkpoints = nil
 		b.intact()
-		b.source.Checkpoints = []string{checkpoint}
-		b.rejected(says)
+		for _, path := range []string{export, checkpoint} {
+			b.source.Checkpoints = []string{path}
+			b.rejected(says)
+		}
 	}
-	b.source.Checkpoints = []string{checkpoint}
+	b.source.Checkpoints = []string{checkpoint, export}
 	b.run(1)
 	b.intact()
 
@@ -104,7 +106,7 @@ func TestCheckpointFindsWhatNoLinkCan(t *testing.T) {
 	b.write(checkpoint, strings.Replace(strings.Join(linesOf(checkpoint), ""), `"seq":9`, `"seq":5`, 1))
 	b.rejected("is not what")
 	b.write(checkpoint, "\n")
-	b.rejected("holds no checkpoint")
+	b.rejected("does not end in a checkpoint")
 }
 
 func TestMissingSegmentsAreNamed(t *testing.T) {
