@@ -21,6 +21,7 @@ type encryption struct {
 
 // A contentKey is the K of one answer. It is not safe for concurrent use.
 type contentKey struct {
+	k    []byte
 	aead cipher.AEAD
 	// Scratch space, kept here so that an event allocates nothing.
 	nonce      [12]byte
@@ -51,6 +52,11 @@ func (h *Head) unwrap(decrypter crypto.Decrypter) (*contentKey, error) {
 	if err != nil {
 		return nil, fail(ErrDecryption, "unwrapping the content key: %s", err.Error()) // a device's io.EOF is not ours
 	}
+	return h.commitsTo(k)
+}
+
+// commitsTo returns k if it is this answer's K.
+func (h *Head) commitsTo(k []byte) (*contentKey, error) {
 	if hash(domainKey, h.responseID[:], k) != h.encryption.commitment {
 		return nil, fail(ErrDecryption, "the content key does not match its commitment")
 	}
@@ -63,7 +69,7 @@ func expandKey(k []byte) (*contentKey, error) {
 		return nil, fail(ErrDecryption, "%w", err)
 	}
 	aead, err := cipher.NewGCM(block)
-	return &contentKey{aead: aead}, err
+	return &contentKey{k: k, aead: aead}, err
 }
 
 // bind sets the nonce and associated data of event seq, or with 0 and no meta,

@@ -1,5 +1,7 @@
 package envelope
 
+import "cmp"
+
 // The response headers of the profile.
 const (
 	HeaderHead  = "Bank-Head"
@@ -49,16 +51,15 @@ func (v *Verifier) Response(r *Response) (*Head, []byte, error) {
 	if len(r.Body) > MaxBody {
 		return nil, nil, fail(ErrTooLarge, "the body is over 64 MiB")
 	}
-	head, c0, err := v.sealedHead(r, sum(r.Body))
+	link, err := v.sealedLink(r, r.Body, sum(r.Body))
 	if err != nil {
 		return nil, nil, err
 	}
-	key, err := v.contentKey(head)
+	head := link.Head
 	var body []byte
 	switch {
-	case err != nil:
-	case key != nil:
-		body, err = key.decrypt(nil, r.Body, 0, c0, nil)
+	case link.key != nil:
+		body, err = link.key.decrypt(nil, r.Body, 0, link.C0, nil)
 	case !head.Encrypted():
 		body = r.Body
 		if v.RequireEncryption && head.Status < 400 && len(body) > 0 {
@@ -80,31 +81,44 @@ func (v *Verifier) RedactedResponse(r *Response, body Digest) (*Head, error) {
 	if !v.Evidence {
 		return nil, fail(ErrMalformed, "only evidence may be redacted")
 	}
-	head, _, err := v.sealedHead(r, body)
-	return head, err
+	link, err := v.sealedLink(r, nil, body)
+	if err != nil {
+		return nil, err
+	}
+	return link.Head, nil
 }
 
-func (v *Verifier) sealedHead(r *Response, body Digest) (head *Head, c0 Digest, err error) {
+// sealedLink checks the head and the seal, gets the content key, and tells the Witness.
+func (v *Verifier) sealedLink(r *Response, body []byte, digest Digest) (*Link, error) {
 	if r.Head == "" || r.Seal == "" {
-		return nil, c0, fail(ErrUnsealed, "the answer lacks %s or %s", HeaderHead, HeaderSeal)
+		return nil, fail(ErrUnsealed, "the answer lacks %s or %s", HeaderHead, HeaderSeal)
 	}
 	headRecord, headOK := decodeBase64(nil, []byte(r.Head))
 	sealRecord, sealOK := decodeBase64(nil, []byte(r.Seal))
 	if !headOK || !sealOK {
-		return nil, c0, fail(ErrMalformed, "%s or %s is not canonical base64", HeaderHead, HeaderSeal)
+		return nil, fail(ErrMalformed, "%s or %s is not canonical base64", HeaderHead, HeaderSeal)
 	}
-	if head, err = v.checkHead(headRecord); err != nil {
-		return nil, c0, err
+	head, err := v.checkHead(headRecord)
+	if err != nil {
+		return nil, err
 	}
 	if head.ResumeAfter != 0 {
-		return nil, c0, fail(ErrMalformed, "the head of a whole response has resume_after")
+		return nil, fail(ErrMalformed, "the head of a whole response has resume_after")
 	}
 	if head.Status != r.Status {
-		return nil, c0, fail(ErrBrokenChain, "the status is %d, but the head says %d", r.Status, head.Status)
+		return nil, fail(ErrBrokenChain, "the status is %d, but the head says %d", r.Status, head.Status)
 	}
-	c0 = hash(domainResponse, headRecord)
-	if err := v.checkSeal(sealRecord, bodyChainHash(c0, body)); err != nil {
-		return nil, c0, err
+	c0 := hash(domainResponse, headRecord)
+	link := &Link{
+		Head: head, Record: headRecord, Seal: sealRecord, Payload: body, PayloadDigest: &digest,
+		C0: c0, ChainHash: bodyChainHash(c0, digest), encrypted: head.Encrypted(),
 	}
-	return head, c0, nil
+	if err = v.checkSeal(sealRecord, link.ChainHash); err == nil {
+		link.Verified = true
+		link.key, err = v.contentKey(head)
+	}
+	if v.Witness != nil {
+		err = cmp.Or(err, v.Witness([]Link{*link}))
+	}
+	return link, err
 }

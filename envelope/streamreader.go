@@ -2,6 +2,7 @@ package envelope
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 
@@ -27,14 +28,16 @@ type StreamReader struct {
 	held     []heldEvent // waiting for a seal, or being released
 	arena    []byte      // the bytes of held
 	released []heldEvent // the part of held that is verified and not yet taken
+	links    []Link      // since the last seal, if there is a Witness
 	reason   Reason      // set by a verified completed frame
 	err      error
 }
 
 type heldEvent struct {
 	Event
-	seq  uint64
-	meta []byte
+	seq    uint64
+	meta   []byte
+	digest Digest
 }
 
 // Stream verifies the stream that src delivers.
@@ -88,7 +91,10 @@ func (s *StreamReader) step() error {
 	case err != nil:
 		return fail(ErrTruncated, "the stream is cut: %w", err)
 	}
-	return s.frame(frame)
+	if err = s.frame(frame); err != nil {
+		_ = s.showLinks(false) // the failed check is the error to report
+	}
+	return err
 }
 
 func (s *StreamReader) finish() error {
@@ -111,14 +117,21 @@ func (s *StreamReader) frame(frame sse.Event) (err error) {
 	record, sealRecord := frame.Data[:first], frame.Data[last+1:]
 	sealed, hasPayload, started := string(sealRecord) != noSeal, first < last, s.head != nil
 
+	var payload []byte
+	if hasPayload {
+		payload = frame.Data[first+1 : last]
+	}
+	size := len(frame.Data)
+
 	var reason Reason
 	switch kind := frame.Type; {
 	case string(kind) == frameStarted && !started && !hasPayload:
 		err = s.start(record)
 	case string(kind) == frameEvent && started && hasPayload:
-		err = s.hold(record, frame.Data[first+1:last], false)
+		err = s.hold(record, payload, false)
 	case string(kind) == frameRedacted && started && hasPayload && s.verifier.Evidence:
-		err = s.hold(record, frame.Data[first+1:last], true)
+		err = s.hold(record, payload, true)
+		size -= len(payload) // a digest may be longer than what it replaced
 	case string(kind) == frameCompleted && started && !hasPayload && sealed:
 		reason, err = s.chain.checkSummary(record)
 		s.chain.addSummary(record)
@@ -128,9 +141,12 @@ func (s *StreamReader) frame(frame sse.Event) (err error) {
 	if err != nil {
 		return err
 	}
+	if s.verifier.Witness != nil {
+		s.noteLink(frame.Type, record, payload, sealRecord)
+	}
 
 	if !sealed {
-		if s.run.add(len(frame.Data)); s.run.tooLong() {
+		if s.run.add(size); s.run.tooLong() {
 			return fail(ErrTooLarge, "over 4,096 frames or 1 MiB without a seal")
 		}
 		return nil
@@ -167,20 +183,20 @@ func (s *StreamReader) hold(meta, lines []byte, redacted bool) (err error) {
 	if e.seq, err = e.parseMeta(e.meta); err != nil {
 		return err
 	}
-	payload, err := s.readPayload(&e.Event, lines, redacted)
+	e.digest, err = s.readPayload(&e.Event, lines, redacted)
 	switch {
 	case err != nil:
 		return err
 	case e.seq != s.chain.events+1:
 		return fail(ErrBrokenChain, "event %d follows event %d", e.seq, s.chain.events)
-	case e.Withheld && payload != sum(nil):
+	case e.Withheld && e.digest != sum(nil):
 		return fail(ErrMalformed, "a withheld event has a payload")
 	case e.Encrypted && !s.head.Encrypted():
 		return fail(ErrMalformed, "ciphertext in a stream whose head has no encryption")
 	case !e.Encrypted && !e.Withheld && s.verifier.RequireEncryption:
 		return fail(ErrPlaintext, "event %d is not encrypted", e.seq)
 	}
-	s.chain.addEvent(payload, meta)
+	s.chain.addEvent(e.digest, meta)
 	return s.tasks.admit(&e.Event)
 }
 
@@ -216,9 +232,11 @@ func (s *StreamReader) keep(b []byte) []byte {
 // release decrypts what a seal has just covered, and frees all of it or none.
 func (s *StreamReader) release() (err error) {
 	if !s.headSealed {
-		if s.key, err = s.verifier.contentKey(s.head); err != nil {
-			return err
-		}
+		s.key, err = s.verifier.contentKey(s.head)
+	}
+	// What the bank sealed is evidence even if it does not decrypt.
+	if err := cmp.Or(err, s.showLinks(true)); err != nil {
+		return err
 	}
 	for i := range s.held {
 		if e := &s.held[i]; e.Encrypted && !e.Opaque {

@@ -28,6 +28,11 @@ type Verifier struct {
 	// valid when they signed, redaction is allowed, and nothing may follow the
 	// completed frame.
 	Evidence bool
+	// ContentKey is a K that the partner disclosed, in place of a Decrypter.
+	ContentKey []byte
+	// Witness, if set, is shown the links under each seal before any of them is
+	// released, and those that a failed check leaves over. Its error ends the answer.
+	Witness func([]Link) error
 }
 
 // checkHead parses a head and holds it against the request.
@@ -59,6 +64,8 @@ func (v *Verifier) checkSeal(record []byte, chainHash Digest) error {
 // contentKey returns K for a verified head, or nil if there is none to be had.
 func (v *Verifier) contentKey(head *Head) (*contentKey, error) {
 	switch {
+	case head.Encrypted() && v.ContentKey != nil:
+		return head.commitsTo(v.ContentKey)
 	case !head.Encrypted(), v.Decrypter == nil && v.Evidence:
 		return nil, nil
 	case v.Decrypter == nil:

@@ -1,0 +1,104 @@
+package envelope
+
+import (
+	"bytes"
+
+	"github.com/qifeng-gateway/qifeng/envelope/sse"
+)
+
+// A Link is one step of an answer's hash chain, as a Verifier's Witness sees
+// it: a frame of a stream, or a whole response.
+type Link struct {
+	// Verified says that a good seal covers the link. Otherwise it is a mere claim.
+	Verified bool
+	Head     *Head
+	// Frame is the frame's type, and empty for a whole response.
+	Frame string
+	// Record is the head, meta or summary. Seal is a record too, or "{}".
+	Record, Seal []byte
+	// Payload is an event's lines or a body, as they came.
+	Payload []byte
+	// PayloadDigest is nil for a frame that has no payload.
+	PayloadDigest *Digest
+	C0, ChainHash Digest
+
+	seq       uint64 // 0 for a body
+	encrypted bool
+	key       *contentKey // or nil
+}
+
+// AppendFrame appends a link of a stream in wire form, if asked with its
+// payload replaced by the digest.
+func (l *Link) AppendFrame(dst []byte, redact bool) []byte {
+	frame, lines := l.Frame, [][]byte{l.Record, l.Payload, l.Seal}
+	if l.PayloadDigest == nil {
+		lines = [][]byte{l.Record, l.Seal}
+	} else if redact {
+		frame, lines[1] = frameRedacted, []byte(l.PayloadDigest.String())
+	}
+	return sse.Event{Type: []byte(frame), Data: bytes.Join(lines, []byte("\n"))}.Append(dst)
+}
+
+// Matches reports whether a seal covers this plaintext here, redacted or not.
+// Ciphertext matches nothing unless the Verifier had its key.
+func (l *Link) Matches(plaintext []byte) bool {
+	if !l.Verified || l.PayloadDigest == nil || l.encrypted && l.key == nil {
+		return false
+	}
+	if l.encrypted {
+		var meta []byte
+		if l.seq > 0 {
+			meta = l.Record
+		}
+		plaintext = l.key.encrypt(nil, plaintext, l.seq, l.C0, meta)
+	}
+	return sum(plaintext) == *l.PayloadDigest
+}
+
+// ContentKey returns the K that opens this answer and no other, or nil if the
+// Verifier had none.
+func (l *Link) ContentKey() []byte {
+	if l.key == nil {
+		return nil
+	}
+	return bytes.Clone(l.key.k)
+}
+
+// Statement returns what the link's seal claims to have signed, and the
+// signature. It returns nil if there is no seal, or none whose path fits.
+func (l *Link) Statement() ([]byte, Signature) {
+	s, err := parseSeal(l.Seal)
+	fits := false
+	if err == nil {
+		s.root, fits = rootOf(s.chainHash, s.index, s.size, s.path)
+	}
+	if !fits {
+		return nil, Signature{}
+	}
+	return s.message(), s.signature
+}
+
+// noteLink keeps a copy of the frame that has just joined the chain.
+func (s *StreamReader) noteLink(frameType, record, payload, seal []byte) {
+	link := Link{
+		Head: s.head, Frame: string(frameType), C0: s.chain.c0, ChainHash: s.chain.last,
+		Record: bytes.Clone(record), Payload: bytes.Clone(payload), Seal: bytes.Clone(seal),
+	}
+	if link.Frame == frameEvent || link.Frame == frameRedacted {
+		e := &s.held[len(s.held)-1]
+		link.PayloadDigest, link.seq, link.encrypted = new(e.digest), e.seq, e.Encrypted
+	}
+	s.links = append(s.links, link)
+}
+
+// showLinks hands the Witness the frames since the last seal.
+func (s *StreamReader) showLinks(verified bool) error {
+	run := s.links
+	if s.links = nil; len(run) == 0 {
+		return nil
+	}
+	for i := range run {
+		run[i].Verified, run[i].key = verified, s.key
+	}
+	return s.verifier.Witness(run)
+}
