@@ -18,6 +18,10 @@ type commandLine struct {
 	Init    initCommand    `cmd:"" help:"Write a working development set-up."`
 	Serve   serveCommand   `cmd:"" help:"Run the bank's gateway."`
 	Adapter adapterCommand `cmd:"" help:"Run the partner's local endpoint."`
+	Key     keyCommand     `cmd:"" help:"Make, inspect or convert SM2 keys."`
+	App     appCommand     `cmd:"" help:"Register partners."`
+	Call    callCommand    `cmd:"" help:"Send one signed request, and print the verified answer. Exits 0 on success, 3 if the bank ended a stream early, and otherwise 1."`
+	Explain explainCommand `cmd:"" help:"Say why a saved request's signature is refused. It runs offline."`
 	Verify  verifyCommand  `cmd:"" help:"Check a saved stream. Exits 0 if authentic and complete, 3 if authentic but ended early, 1 if rejected, 2 on wrong usage."`
 	Revoke  revokeCommand  `cmd:"" help:"Stop an app, key, subject, token or tool on every gateway, open streams included."`
 	Ledger  ledgerCommand  `cmd:"" help:"Inspect, back up, restore or purge the ledger, also beside a running gateway."`

@@ -1,6 +1,8 @@
 package mcp
 
 import (
+	"encoding/json"
+
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
@@ -19,6 +21,19 @@ const TaskUnknown = "unknown"
 func TaskRequest(method, id string) (header map[string]string, body []byte) {
 	header, body = ownRequest(method, call.Object{"taskId": id})
 	header[nameHeader] = encodeHeader(id)
+	return header, body
+}
+
+// Request returns one that is written by hand, with its _meta and its mirrored name.
+func Request(method string, given map[string]json.RawMessage) (header map[string]string, body []byte) {
+	params := call.Object{}
+	for name, value := range given {
+		params[name] = value
+	}
+	header, body = ownRequest(method, params)
+	if name := jsonscan.Text(given[methods[method]]); name != nil {
+		header["mcp-name"] = encodeHeader(string(name))
+	}
 	return header, body
 }
 

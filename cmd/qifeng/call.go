@@ -1,0 +1,151 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/proxy/adapter"
+)
+
+type callCommand struct {
+	Config  string   `short:"c" required:"" placeholder:"FILE" help:"The adapter.yaml, for the keys and the gateway. No adapter need be running."`
+	Target  string   `arg:"" help:"The path and query, such as /http/rates."`
+	Request string   `short:"X" placeholder:"METHOD" help:"The method: GET, or with a body, POST."`
+	Header  []string `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A header to sign and send."`
+	Data    *string  `short:"d" placeholder:"TEXT" help:"The body, or @FILE, or @- for standard input. Its type is JSON unless you give another."`
+	MCP     string   `placeholder:"METHOD" help:"Make an MCP request of this method, with --data as its params."`
+	Include bool     `short:"i" help:"Print the status and the sealed headers first."`
+	DryRun  bool     `help:"Print the signed request, and do not send it."`
+}
+
+func (c *callCommand) Run(ctx context.Context, log *slog.Logger) error {
+	cfg, err := config.LoadAdapter(c.Config)
+	if err != nil {
+		return exitError{exitUsage, err}
+	}
+	request, err := c.request(ctx, cfg)
+	if err != nil {
+		return exitError{exitUsage, err}
+	}
+	settings, closeSettings, err := openAdapterConfig(cfg, log)
+	if err != nil {
+		return err
+	}
+	defer closeSettings()
+	// As plain HTTP, an answer stays as it was sealed, and a stream that fails is an error and not an event.
+	settings.Routes, settings.Logger = nil, slog.New(slog.DiscardHandler)
+	for name := range request.Header {
+		if envelope.Listable(strings.ToLower(name)) {
+			settings.SignHeaders = append(settings.SignHeaders, name)
+		}
+	}
+	printer := new(requestPrinter)
+	if c.DryRun {
+		settings.Transport, settings.TLS, settings.Tunnel = printer, nil, ""
+	}
+	client, err := adapter.New(settings)
+	if err != nil {
+		return err
+	}
+	response, err := client.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if printer.printed {
+		return nil
+	}
+	return c.print(response)
+}
+
+func (c *callCommand) request(ctx context.Context, cfg *config.Adapter) (*http.Request, error) {
+	target := strings.TrimPrefix(c.Target, strings.TrimSuffix(cfg.Gateway, "/"))
+	if !strings.HasPrefix(target, "/") {
+		return nil, fmt.Errorf("the target must be a path at %s, such as /http/rates", cfg.Gateway)
+	}
+	body, err := c.body()
+	if err != nil {
+		return nil, err
+	}
+	method, defaults := http.MethodGet, map[string]string{}
+	if c.MCP != "" {
+		var params map[string]json.RawMessage
+		if body != nil && json.Unmarshal(body, &params) != nil {
+			return nil, errors.New("with --mcp, --data must be a JSON object")
+		}
+		defaults, body = mcp.Request(c.MCP, params)
+	}
+	if body != nil {
+		method, defaults["content-type"] = http.MethodPost, "application/json"
+	}
+	if slices.ContainsFunc(cfg.Routes, func(r config.RouteShape) bool { return r.Kind == "a2a" && strings.HasPrefix(target, r.Path) }) {
+		defaults["a2a-version"] = "1.0"
+	}
+	request, err := http.NewRequestWithContext(ctx, strings.ToUpper(cmp.Or(c.Request, method)), "http://localhost"+target, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	for _, line := range c.Header {
+		name, value, found := strings.Cut(line, ":")
+		if !found {
+			return nil, errors.New("a header must have the form 'Name: value'")
+		}
+		request.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	for name, value := range defaults {
+		if request.Header.Values(name) == nil {
+			request.Header.Set(name, value)
+		}
+	}
+	return request, nil
+}
+
+func (c *callCommand) body() ([]byte, error) {
+	switch {
+	case c.Data == nil:
+		return nil, nil
+	case *c.Data == "@-":
+		return io.ReadAll(os.Stdin)
+	case strings.HasPrefix(*c.Data, "@"):
+		return os.ReadFile((*c.Data)[1:])
+	}
+	return []byte(*c.Data), nil
+}
+
+func (c *callCommand) print(response *http.Response) error {
+	if c.Include {
+		fmt.Println(response.StatusCode, http.StatusText(response.StatusCode))
+		_ = response.Header.Write(os.Stdout) // the body's write would fail too
+		fmt.Println()
+	}
+	_, err := io.Copy(os.Stdout, response.Body)
+	if _, sealed := errors.AsType[*envelope.EndError](err); sealed {
+		return exitError{exitIncomplete, err}
+	} else if err != nil {
+		return fmt.Errorf("the rest of the answer is not verified: %w", err)
+	} else if response.StatusCode >= http.StatusBadRequest {
+		return fmt.Errorf("the call failed with status %d; docs/partners.md says what to do for each error", response.StatusCode)
+	}
+	return nil
+}
+
+// A requestPrinter is a transport that sends nothing.
+type requestPrinter struct{ printed bool }
+
+func (p *requestPrinter) RoundTrip(r *http.Request) (*http.Response, error) {
+	p.printed = r.Write(os.Stdout) == nil
+	return nil, errors.New("this is a dry run")
+}
