@@ -23,16 +23,11 @@ func (c *adapterCommand) Run(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	settings := adapterConfig(cfg, log)
-	if settings.Signer == nil {
-		warnIfSimulated(cfg.SigningKey, log)
-		signer, err := openSigner(cfg.SigningKey, hsmpool.PoolOptions{Logger: log})
-		if err != nil {
-			return err
-		}
-		defer signer.close()
-		settings.Signer = hsmpool.AsCryptoSigner(signer)
+	settings, closeSettings, err := openAdapterConfig(cfg, log)
+	if err != nil {
+		return err
 	}
+	defer closeSettings()
 	var handler http.Handler
 	handler, err = adapter.New(settings)
 	if err != nil {
@@ -47,6 +42,21 @@ func (c *adapterCommand) Run(ctx context.Context, log *slog.Logger) error {
 	}
 	log.Info("adapter listening", "address", listener.Addr(), "gateway", cfg.Gateway, "app", cfg.AppID)
 	return serveHTTP(ctx, listener, handler)
+}
+
+// openAdapterConfig is adapterConfig with its signing device open.
+func openAdapterConfig(cfg *config.Adapter, log *slog.Logger) (_ adapter.Config, closeDevice func(), _ error) {
+	settings := adapterConfig(cfg, log)
+	if settings.Signer != nil {
+		return settings, func() {}, nil
+	}
+	warnIfSimulated(cfg.SigningKey, log)
+	signer, err := openSigner(cfg.SigningKey, hsmpool.PoolOptions{Logger: log})
+	if err != nil {
+		return settings, nil, err
+	}
+	settings.Signer = hsmpool.AsCryptoSigner(signer)
+	return settings, signer.close, nil
 }
 
 func listenLocally(cfg *config.Adapter) (net.Listener, error) {

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/emmansun/gmsm/sm2"
 	"github.com/emmansun/gmsm/sm3"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -94,8 +93,7 @@ func explainBody(body []byte, claimed envelope.Digest) string {
 
 func explainKeyID(claimed envelope.KeyID, key *envelope.PublicKey, signedByIt bool) string {
 	const rule = " The ID is the first 16 bytes of SM3(04 || X || Y), over bytes."
-	encoded, _ := sm2.PublicKeyToECDH(key.Point()) // it is a valid point
-	point := encoded.Bytes()
+	point := pointOf(key)
 	for what, input := range map[string][]byte{"without its 04": point[1:], "as hex text": []byte(hex.EncodeToString(point))} {
 		if digest := sm3.Sum(input); claimed == envelope.KeyID(digest[:]) {
 			return "The point was hashed " + what + "." + rule

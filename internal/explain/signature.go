@@ -2,6 +2,7 @@ package explain
 
 import (
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"math/big"
@@ -99,10 +100,24 @@ func fromDER(der []byte) (r, s []byte, ok bool) {
 // A hashing gives the number e that SM2 signs.
 type hashing func(base []byte) []byte
 
+// inputOfZ is spelt out, because gmsm takes an empty ID for the default one.
+func inputOfZ(key *envelope.PublicKey, id string) []byte {
+	curve, input := key.Point().Params(), append(binary.BigEndian.AppendUint16(nil, uint16(8*len(id))), id...)
+	for _, number := range []*big.Int{new(big.Int).Sub(curve.P, big.NewInt(3)), curve.B, curve.Gx, curve.Gy} {
+		input = append(input, number.FillBytes(make([]byte, 32))...)
+	}
+	return append(input, pointOf(key)[1:]...)
+}
+
+func pointOf(key *envelope.PublicKey) []byte {
+	point, _ := sm2.PublicKeyToECDH(key.Point()) // it is a valid one
+	return point.Bytes()
+}
+
 func hashings(key *envelope.PublicKey, app string) []guess[hashing] {
 	hash := func(message []byte) []byte { return new(sm3.Sum(message))[:] }
 	under := func(id string) hashing {
-		z, _ := sm2.CalculateZA(key.Point(), []byte(id)) // fails only for a very long ID
+		z := hash(inputOfZ(key, id))
 		return func(base []byte) []byte { return hash(slices.Concat(z, base)) }
 	}
 	const id, twice = "1234567812345678", "The base was hashed twice: %s. Give the library the base itself, and let it hash once, with Z."

@@ -188,8 +188,8 @@ func parseDER(der []byte, password string) (Key, error) {
 		return Key{}, errNeedsPassword
 	}
 	key, _, err := pkcs8.ParsePrivateKey(der, []byte(password))
-	if err != nil && strings.Contains(err.Error(), "unsupported") {
-		return Key{}, fmt.Errorf("is encrypted in a way that cannot be read (%w); write it again with openssl pkcs8 -topk8 -v2 aes256", err)
+	if err != nil && (strings.Contains(err.Error(), "unsupported") || holds(der, pkcs12Ciphers)) {
+		return Key{}, errors.New("is encrypted in a way that cannot be read; write it again with openssl pkcs8 -topk8 -v2 aes256")
 	} else if err != nil {
 		return Key{}, errWrongPassword
 	}
@@ -222,13 +222,22 @@ func newKey(form string, parsed any, der []byte) (Key, error) {
 	return key, nil
 }
 
+// pkcs12Ciphers starts the identifiers of what older Java encrypts keys with.
+const pkcs12Ciphers = "060a2a864886f70d010c01"
+
+// holds looks for an object identifier, for an error's sake only.
+func holds(der []byte, identifierInHex string) bool {
+	identifier, _ := hex.DecodeString(identifierInHex)
+	return bytes.Contains(der, identifier)
+}
+
 // notSM2 names what a key is instead, by the object identifier in it.
 func notSM2(der []byte) error {
 	for _, other := range [][2]string{
 		{"a P-256", "06082a8648ce3d030107"}, {"a secp256k1", "06052b8104000a"}, {"a P-384", "06052b81040022"}, {"a P-521", "06052b81040023"},
 		{"an RSA", "06092a864886f70d010101"}, {"an Ed25519", "06032b6570"},
 	} {
-		if identifier, _ := hex.DecodeString(other[1]); bytes.Contains(der, identifier) {
+		if holds(der, other[1]) {
 			return fmt.Errorf("holds %s key, which is not on the SM2 curve", other[0])
 		}
 	}

@@ -32,7 +32,7 @@ func Request(method string, given map[string]json.RawMessage) (header map[string
 	}
 	header, body = ownRequest(method, params)
 	if name := jsonscan.Text(given[methods[method]]); name != nil {
-		header["mcp-name"] = encodeHeader(string(name))
+		header[nameHeader] = encodeHeader(string(name))
 	}
 	return header, body
 }
