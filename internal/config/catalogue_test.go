@@ -35,3 +35,13 @@ func TestCatalogueErrorsNameFileLineAndKey(t *testing.T) {
 		}
 	}
 }
+
+func TestGuardRuleNamesOnlyCataloguedTools(t *testing.T) {
+	path, _ := edited(t, devsetup.GatewayFile, strings.NewReplacer("kind: mcp", `kind: mcp
+    catalogue: {tools: tools.yaml, pins: pins.json, closed: true}
+    guard: {rules: [{detect: [card], action: mask, tools: [a, b]}]}`).Replace)
+	_ = os.WriteFile(filepath.Join(filepath.Dir(path), "tools.yaml"), []byte("catalogue: [{tools: [a], class: {level: A2, impact: L1}}]"), 0o600)
+	if _, err := config.LoadGateway(path); err == nil || strings.Contains(err.Error(), `"a"`) || !strings.Contains(err.Error(), `"b" is not in the catalogue`) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -117,6 +117,7 @@ func LoadGateway(path string) (*Gateway, error) {
 	}
 	d.checkCards(g.Routes, file.Dev)
 	d.apps(file.Apps, g, file.Dev)
+	d.checkGuardedTools(file.Routes, g.Catalogues)
 	if file.Redis != nil {
 		d.require(file.StateDir == "", "state_dir", "is not used with redis; leave one of them out")
 		g.Redis = d.redis(file.Redis)

@@ -64,6 +64,21 @@ func (d *document) guardRule(key string, entry guardRuleEntry, kind string) guar
 	return rule
 }
 
+// checkGuardedTools catches a misspelt name, for which a rule would guard nothing.
+func (d *document) checkGuardedTools(routes []routeEntry, catalogues Catalogues) {
+	for i, route := range routes {
+		settings := catalogues[route.Path]
+		if route.Guard == nil || !settings.Closed || settings.Classes == nil {
+			continue
+		}
+		for j, rule := range route.Guard.Rules {
+			for _, tool := range rule.Tools {
+				d.require(settings.Classes.Entry(tool) != nil, fmt.Sprintf("routes[%d].guard.rules[%d].tools", i, j), "%q is not in the catalogue", tool)
+			}
+		}
+	}
+}
+
 func choose[T any](d *document, key, name string, choices map[string]T) T {
 	choice, known := choices[strings.ToLower(name)]
 	d.require(known, key, "must be one of %s", strings.Join(slices.Sorted(maps.Keys(choices)), ", "))
