@@ -51,7 +51,7 @@ func (s *Stream) Relay(ctx context.Context, w io.Writer, source Source, keepAliv
 	var pump sync.WaitGroup
 	pump.Go(func() { s.pump(ctx, source) })
 	defer context.AfterFunc(ctx, func() { s.outbox.fail(context.Cause(ctx)) })()
-	if err := s.write(w, keepAlive); err != nil {
+	if err := s.write(ctx, w, keepAlive); err != nil {
 		s.outbox.fail(err)
 		return nil, err
 	}
@@ -118,12 +118,14 @@ func (s *Stream) submit(ctx context.Context) error {
 
 // write sends runs as they are sealed, and a comment after a silence of one to
 // two halves of keepAlive. That way no event touches a timer.
-func (s *Stream) write(w io.Writer, keepAlive time.Duration) error {
+func (s *Stream) write(ctx context.Context, w io.Writer, keepAlive time.Duration) error {
 	tick := time.AfterFunc(keepAlive/2, s.outbox.nudge)
 	defer tick.Stop()
 	for silent := true; ; {
 		r, err := s.outbox.next()
 		switch {
+		case ctx.Err() != nil: // the receiver's leaving cuts the source, whose end must not be taken for the cause
+			err = context.Cause(ctx)
 		case r != nil:
 			s.sent = r.progress
 			_, err = w.Write(r.frames)
