@@ -23,6 +23,14 @@ type Verifier struct {
 	Nonces      ledger.Nonces
 	Window      time.Duration
 	MaxBody     int
+	Clock       func() time.Time // time.Now if nil
+}
+
+func (v *Verifier) now() time.Time {
+	if v.Clock != nil {
+		return v.Clock()
+	}
+	return time.Now()
 }
 
 // A Signed is a request whose header is authentic. It may still be a replay.
@@ -47,7 +55,7 @@ func (v *Verifier) Header(r envelope.Request, bodySize int) (*Signed, error) {
 	if !slices.Contains(v.Authorities, request.Authority) {
 		return nil, fmt.Errorf("%w: this gateway is not %.100q", envelope.WrongAuthority, request.Authority)
 	}
-	now := time.Now()
+	now := v.now()
 	app, key, ok := v.Apps.SigningKey(request.AppID, request.KeyID, now)
 	if !ok {
 		return nil, fmt.Errorf("%w: app %s has no valid key %s", envelope.UnknownKey, request.AppID, request.KeyID)
@@ -70,7 +78,7 @@ func (v *Verifier) Body(ctx context.Context, s *Signed, src io.Reader) (*Admitte
 	if err != nil {
 		return nil, err
 	}
-	if err := s.request.CheckTime(time.Now(), v.Window); err != nil {
+	if err := s.request.CheckTime(v.now(), v.Window); err != nil {
 		return nil, err
 	}
 	switch err := v.Nonces.UseNonce(ctx, s.app.ID, s.request.Nonce, s.request.Timestamp); {

@@ -44,6 +44,8 @@ type Options struct {
 	// in one atomic step. Servers that share an Audience need one that they share.
 	// The default is in memory, and refuses what was issued before Require was called.
 	FirstUse func(ctx context.Context, id string, until time.Time) (bool, error)
+	// Clock replaces time.Now, for frozen vectors. It needs a FirstUse on the same clock.
+	Clock func() time.Time
 }
 
 // Require returns middleware that answers 403 to a request without a good context.
@@ -56,8 +58,13 @@ func Require(o Options) (func(http.Handler) http.Handler, error) {
 		return nil, fmt.Errorf("behind: the audience %q is not a host or host:port", o.Audience)
 	case o.MaxBody < 0:
 		return nil, errors.New("behind: MaxBody is negative")
+	case o.Clock != nil && o.FirstUse == nil:
+		return nil, errors.New("behind: a Clock needs a FirstUse")
 	}
-	g := &guard{audience: envelope.Authority(o.Audience), maxBody: cmp.Or(o.MaxBody, 4<<20), firstUse: o.FirstUse}
+	g := &guard{audience: envelope.Authority(o.Audience), maxBody: cmp.Or(o.MaxBody, 4<<20), firstUse: o.FirstUse, now: time.Now}
+	if o.Clock != nil {
+		g.now = o.Clock
+	}
 	for _, key := range o.Keys {
 		if key == (Key{}) {
 			return nil, errors.New("behind: a key is all zeros")

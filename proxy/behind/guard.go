@@ -25,6 +25,7 @@ type guard struct {
 	audience string
 	maxBody  int64
 	firstUse func(ctx context.Context, id string, until time.Time) (bool, error)
+	now      func() time.Time
 	started  int64 // uses before this are not known
 }
 
@@ -71,7 +72,7 @@ func (g *guard) check(w http.ResponseWriter, r *http.Request) (*Context, []byte,
 }
 
 func (g *guard) checkTime(c *Context) error {
-	switch now := time.Now(); {
+	switch now := g.now(); {
 	case now.UnixMilli() >= c.Expires:
 		return errors.New("the context has expired, or this server's clock is ahead of the gateway's")
 	case c.Issued > now.Add(clockSkew).UnixMilli():
