@@ -35,6 +35,11 @@ func TestImportRules(t *testing.T) {
 		{`^\./internal`, `^\./(proxy|bench|cmd)`, imports},
 		{`^\./proxy`, `^\./(bench|cmd|ledger/|hsmpool/)`, imports},
 		{`^\./proxy/adapter`, `^\./(hsmpool|ledger/)|pebble|rueidis|pkcs11|cedar|fasthttp`, dependencies},
+		{`^\./(envelope|hsmpool|ledger|internal|proxy)`, `^\./vectors`, dependencies},
+		{`^\./vectors`, `^\./(bench|cmd|fuzz)|testbed|testkit`, imports},
+		// The generator's randomness is fixed, and it is a second opinion on the product.
+		{`^\./`, `^\./vectors/internal/generate`, dependencies},
+		{`^\./vectors/internal`, `^\./[^v]|^\./vectors$`, dependencies},
 		{`^\./cmd`, `testbed|testkit`, dependencies},
 	} {
 		checked := 0

@@ -193,6 +193,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		`"" is not a host`: {Keys: []behind.Key{key}},
 		"not a host":       {Audience: "http://" + audience, Keys: []behind.Key{key}},
 		"negative":         {Audience: audience, Keys: []behind.Key{key}, MaxBody: -1},
+		"needs a FirstUse": {Audience: audience, Keys: []behind.Key{key}, Clock: time.Now},
 	} {
 		if _, err := behind.Require(o); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)

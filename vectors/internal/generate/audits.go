@@ -60,7 +60,7 @@ func (a auditLog) passes() vector {
 func (a auditLog) fails() vector { return refused(a.passes(), "refused") }
 
 func (s *set) audits() {
-	s.group("audit")
+	s.group("audit", "is sealed with the same record, over hashes of a domain that no answer uses")
 	s.add("An export with its checkpoint", auditLog{}.passes())
 	s.add("A seal entry covers nothing after it", auditLog{sealEntry: true}.passes())
 	s.add("A seal in a tree with answers", auditLog{seal: seal{index: 4, size: 7}}.passes())

@@ -16,7 +16,7 @@ func (h head) verifiedBy(change func(*input)) head {
 func withoutKey(in *input) { in.PrivateKey = "" }
 
 func (s *set) encryption() {
-	s.group("encryption-key", "Each encrypted answer has a fresh random 16-byte SM4 key K", "`encryption` \\| Optional: section 7", "Hex SM3(`\"BANK-KEY-v1",
+	s.group("encryption-key", "Each encrypted answer has a fresh random 16-byte SM4 key K", "`encryption` | Optional: section 7", "Hex SM3(`\"BANK-KEY-v1",
 		"Key ID of the partner's encryption key", "Base64 of K under SM2 encryption", "A verifier checks the seal first, then that `key_id` is its own, unwraps K, checks the commitment, and decrypts")
 	s.add("An encrypted response", response{head: encrypted}.passes())
 	for _, odd := range oddKeys {

@@ -11,7 +11,8 @@ func (s *set) evidence() {
 	stored := head{stored: true}
 	storedWith := func(f frame) stream { return stream{head: stored, events: second(f)} }
 
-	s.group("evidence-redacted", "an event frame may be replaced by a `bank.redacted-event` frame whose middle line is hex Pi, and a whole body by its SM3", "A live verifier refuses redacted frames")
+	s.group("evidence-redacted", "an event frame may be replaced by a `bank.redacted-event` frame whose middle line is hex Pi, and a whole body by its SM3", "A live verifier refuses redacted frames",
+		"that middle line does not count towards the 1 MiB of an unsealed run")
 	redacted := func(lines edit) frame { return frame{data: "two", redacted: true, lines: lines} }
 	s.add("One redacted event", storedWith(redacted(nil)).passes())
 	s.add("A redacted task event", storedWith(redacted(nil).with(task(1).members)).passes())
@@ -24,6 +25,12 @@ func (s *set) evidence() {
 	s.add("A short digest", storedWith(redacted(shorten(2))).fails(1, "malformed"))
 	s.add("A digest and a further line", storedWith(redacted(suffix("\n"))).fails(1, "malformed"))
 	s.add("A digest passed off as the payload", storedWith(frame{data: "two", lines: becomes(toHex(hash("two")))}).fails(1, "broken_chain"))
+	full := 1<<20 - 2*len(emptyEventData)
+	runOf := func(size int) stream {
+		return stream{head: stored, events: append(burst(filler(size)), frame{redacted: true, unsealed: true})}
+	}
+	s.add("A run of 1 MiB without its digest", runOf(full).passes())
+	s.add("A run of 1 MiB and a byte without its digest", runOf(full+1).fails(0, "too_large"))
 	s.add("A redacted body", response{head: stored, redacted: true}.passes())
 	s.add("A redacted encrypted body", response{head: encrypted.inEvidence(), redacted: true}.passes())
 	s.add("A body redacted to another digest", response{head: stored, redacted: true, wireBody: flip(0)}.fails("broken_chain"))

@@ -70,7 +70,7 @@ func (s *set) records() {
 	s.add("A null encryption", response{head: head{members: object{"encryption": null}}}.fails("malformed"))
 	s.add("An empty encryption", response{head: head{members: object{"encryption": object{}}}}.fails("malformed"))
 
-	s.group("record-encodings", "Hex \\| Lower case", "Text that does not re-encode to itself is malformed")
+	s.group("record-encodings", "Hex | Lower case", "Text that does not re-encode to itself is malformed")
 	for _, name := range []string{"chain_hash", "key_id"} {
 		s.add("A seal's "+name+" in upper case", response{seal: seal{record: member(name, strings.ToUpper)}}.fails("malformed"))
 		s.add("A seal's "+name+" a byte short", response{seal: seal{record: member(name, shorten(2))}}.fails("malformed"))

@@ -96,7 +96,7 @@ func (s *set) requestBase() {
 
 func (s *set) bankHeaders() {
 	s.group("request-bank", "A request that breaks one of these rules is malformed", "1–64 characters of", "Key ID of the partner's signing key",
-		"Unix seconds, decimal, no leading zero", "`Bank-Nonce` \\| 16 random bytes, hex", "Each `Bank-*` header appears once, in the form above", "One that the table lacks is ignored", "Even that one may not be empty")
+		"Unix seconds, decimal, no leading zero", "`Bank-Nonce` | 16 random bytes, hex", "Each `Bank-*` header appears once, in the form above", "One that the table lacks is ignored", "Even that one may not be empty")
 	longest := "Az09._-" + filler(57)
 	s.accept("an app ID of 64 characters", request{headers: pairs{{"Bank-App-Id", longest}}, gateway: func(in *input) {
 		in.Apps = map[string][]format.Key{longest: in.Apps[appID]}
@@ -121,6 +121,7 @@ func (s *set) bankHeaders() {
 	s.add("An unknown Bank header", with("Bank-Future", "1").admitted())
 	s.add("An unknown Bank header that is empty", with("Bank-Future", "").malformed())
 	s.add("An unknown Bank header that is not ASCII", with("Bank-Future", "é").malformed())
+	s.add("An unknown Bank header twice", request{headers: pairs{{"Bank-Future", "1"}, {"Bank-Future", "1"}}}.malformed())
 }
 
 func (s *set) headerValues() {

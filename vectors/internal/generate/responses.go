@@ -16,7 +16,7 @@ func (s *set) heads() {
 		s.add("A head without "+name, response{head: head{members: object{name: nil}}}.fails("malformed"))
 	}
 
-	s.group("head-suite", "`suite` \\| `SM2-SM3-SM4GCM`", "`version` \\| 1", "Any other `suite` or `version` is refused")
+	s.group("head-suite", "`suite` | `SM2-SM3-SM4GCM`", "`version` | 1", "Any other `suite` or `version` is refused")
 	refuse("of another suite", object{"suite": "SM2-SM3-SM4CBC"}, "unsupported")
 	refuse("of version 2", object{"version": 2}, "unsupported")
 	refuse("of version 0", object{"version": 0}, "unsupported")

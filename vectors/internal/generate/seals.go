@@ -16,7 +16,7 @@ func trusting(keys ...[]format.Key) head {
 func (s *set) seals() {
 	s.trees()
 
-	s.group("seal-statement", "A seal proves that the bank signed one 32-byte **chain hash**", "`chain_hash` \\| Hex", "Base64 signature of the statement",
+	s.group("seal-statement", "A seal proves that the bank signed one 32-byte **chain hash**", "`chain_hash` | Hex", "Base64 signature of the statement",
 		"Unix milliseconds, by the gateway's clock", `statement = "BANK-SEAL-v1`, "A verifier requires `chain_hash` to equal its own computation")
 	s.add("A genuine seal of another chain hash", sealed(seal{chainHash: flip(0)}).fails("broken_chain"))
 	s.add("A seal that is right but for its chain_hash", sealed(seal{members: object{"chain_hash": toHex(hash(""))}}).fails("broken_chain"))
@@ -28,7 +28,7 @@ func (s *set) seals() {
 		s.add("A seal without "+name, sealed(seal{members: object{name: nil}}).fails("malformed"))
 	}
 
-	s.group("seal-signature", "Hash \\| SM3", "Z always from the user ID `1234567812345678`", "each left-padded to 32 bytes and in [1, n−1]", "Never DER")
+	s.group("seal-signature", "Hash | SM3", "Z always from the user ID `1234567812345678`", "each left-padded to 32 bytes and in [1, n−1]", "Never DER")
 	for _, how := range goodSignatures {
 		s.add("A signature with "+how.what, sealed(seal{signing: how.signing}).passes())
 	}
@@ -73,7 +73,7 @@ func (s *set) trees() {
 		}
 		s.add(fmt.Sprint("Build a tree of ", size), newVector("tree", in, expect, steps))
 	}
-	for _, at := range [][2]int{{0, 1}, {0, 2}, {1, 2}, {1, 3}, {2, 3}, {4, 5}, {4, 6}, {5, 6}, {3, 7}, {6, 7}, {8, 11}, {12, 13}, {999, 1000}, {2048, 2049}, {4094, 4095}, {0, 4096}, {4095, 4096}} {
+	for _, at := range [][2]int{{0, 2}, {1, 2}, {1, 3}, {2, 3}, {4, 5}, {4, 6}, {5, 6}, {3, 7}, {6, 7}, {8, 11}, {12, 13}, {999, 1000}, {2048, 2049}, {4094, 4095}, {0, 4096}, {4095, 4096}} {
 		s.add(fmt.Sprintf("Leaf %d of %d", at[0], at[1]), sealed(seal{index: at[0], size: at[1]}).passes())
 	}
 	s.add("A signed tree of 4,097", sealed(seal{size: 4097}).fails("malformed"))

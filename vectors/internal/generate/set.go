@@ -1,11 +1,9 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/vectors/internal/format"
@@ -55,27 +53,17 @@ func refused(v vector, classes ...string) vector {
 
 // files returns what is generated, by its path from the repository's root.
 func (s *set) files(root string) map[string][]byte {
-	const page, tableHead = "docs/vectors.md", "| Vectors | Good | Bad | The profile says |\n|---|---|---|---|\n"
-	byPath, table := map[string][]vector{}, tableHead
+	const page = "docs/vectors.md"
+	byPath := map[string][]vector{}
 	for _, g := range s.groups {
 		topic, _, _ := strings.Cut(g.name, "-")
 		path := "vectors/data/" + topic + ".json"
 		byPath[path] = append(byPath[path], g.vectors...)
-		table += g.row()
 	}
-	before, _, _ := strings.Cut(string(must(os.ReadFile(filepath.Join(root, page)))), tableHead)
-	files := map[string][]byte{page: []byte(before + table)}
+	before, _, _ := strings.Cut(string(must(os.ReadFile(filepath.Join(root, page)))), tablesStart)
+	files := map[string][]byte{page: []byte(before + s.tables())}
 	for path, vectors := range byPath {
 		files[path] = must(format.Encode(vectors))
 	}
 	return files
-}
-
-func (g *group) row() string {
-	good := len(slices.DeleteFunc(slices.Clone(g.vectors), func(v vector) bool { return v.Expect.Error != "" }))
-	rules := "“" + strings.Join(g.rules, "” · “") + "”"
-	if len(g.rules) == 0 {
-		rules = "Outside the profile"
-	}
-	return fmt.Sprintf("| `%s/` | %d | %d | %s |\n", g.name, good, len(g.vectors)-good, rules)
 }

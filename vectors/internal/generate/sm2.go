@@ -162,7 +162,7 @@ var (
 	goodSignatures = []namedSigning{
 		{"a leading zero in r", signing{shape: zeroAt(0)}},
 		{"a leading zero in s", signing{shape: zeroAt(32)}},
-		{"the top bits of r and s set", signing{shape: func(rs string) bool { return rs[0]&rs[32] >= 0x80 }}},
+		{"the top bits of r and s set", signing{shape: func(rs string) bool { return rs[0]&rs[32] >= 0xe0 }}},
 		{"a first byte like DER's", signing{shape: func(rs string) bool { return rs[0] == 0x30 }}},
 	}
 	falseSignatures = []namedSigning{

@@ -136,13 +136,16 @@ func (s *set) chains() {
 	s.add("Cut before the last blank line", stream{wire: shorten(1)}.fails(3, "truncated"))
 }
 
+// emptyEventData is what an unsealed frame counts for, besides its payload.
+const emptyEventData = `{"payload_mode":"plaintext","stream_chunk_seq":1}` + "\n\n{}"
+
 func (s *set) limits() {
 	const mib = 1 << 20
 	s.group("limit", "A run of unsealed frames holds at most 4,096 frames and 1 MiB, counted as the bytes of their joined data", "A payload is at most 16 MiB", "the bytes hashed are at most 64 MiB")
 	run := slices.Repeat(burst(""), 4096)
 	s.add("A run of 4,096 frames", stream{events: run}.passes())
 	s.add("A run of 4,097 frames with the head", stream{start: frame{unsealed: true}, events: run}.fails(0, "too_large"))
-	half := mib/2 - len(`{"payload_mode":"plaintext","stream_chunk_seq":1}`+"\n\n{}")
+	half := mib/2 - len(emptyEventData)
 	s.add("A run of 1 MiB", stream{events: burst(filler(half), filler(half))}.passes())
 	s.add("A run of 1 MiB and a byte", stream{events: burst(filler(half), filler(half+1))}.fails(0, "too_large"))
 	s.add("A seal starts the count again", stream{events: slices.Concat(burst(filler(half+1)), []frame{{}}, burst(filler(half+1)))}.passes())

@@ -32,7 +32,7 @@ func resumed(asked uint64, said any, events ...frame) stream {
 }
 
 func (s *set) tasks() {
-	s.group("task-members", "`resync`, `task_epoch`, `task_event_seq`, `task_id` \\| Optional", "An event from a task's ledger has all three", "any other event has none of them, nor `resync`",
+	s.group("task-members", "`resync`, `task_epoch`, `task_event_seq`, `task_id` | Optional", "An event from a task's ledger has all three", "any other event has none of them, nor `resync`",
 		"`task_epoch` is 8 random bytes, hex", "`resync: true` marks an event", "A task event's `id` is its cursor", "on plain HTTP routes only")
 	s.add("A task from its start", streamOf(task(1), task(2), task(3)).passes())
 	s.add("A resync under a new epoch", streamOf(task(1), task(2).with(object{"resync": true, "task_epoch": "ffffffffffffffff"})).passes())
