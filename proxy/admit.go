@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"strings"
@@ -14,24 +13,22 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/admission"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/front"
 )
 
-// A verdict is the outcome of the checks on a request's header.
-type verdict struct {
-	signed *admission.Signed
-	err    error
-}
-
-// onHeader checks the signature. That cannot wait for the handler, because
-// fasthttp first reads the start of the body, even a streamed one.
-func (g *gateway) onHeader(h *fasthttp.RequestHeader) fasthttp.RequestConfig {
-	signed, err := g.checkHeader(h)
-	if err != nil { // read nothing more, and invite nothing
-		h.SetContentLength(0)
-		h.Del("Expect")
+// admit authenticates a request. No body is read, or invited, without a valid signature.
+func (g *gateway) admit(r *front.Request) (*admission.Admitted, error) {
+	if r.Err != nil {
+		return nil, r.Err
 	}
-	g.verdicts.Store(h, verdict{signed, err})
-	return fasthttp.RequestConfig{}
+	signed, err := g.checkHeader(&r.Header)
+	if err != nil {
+		return nil, err
+	}
+	if err := g.sealer.Batcher.Ready(); err != nil { // shed load before it costs a body and a nonce
+		return nil, fmt.Errorf("%w: %w", envelope.Unavailable, err)
+	}
+	return g.verifier.Body(context.Background(), signed, r)
 }
 
 func (g *gateway) checkHeader(h *fasthttp.RequestHeader) (*admission.Signed, error) {
@@ -52,61 +49,16 @@ func (g *gateway) checkHeader(h *fasthttp.RequestHeader) (*admission.Signed, err
 	return g.verifier.Header(envelope.Request{Method: string(h.Method()), Target: string(h.RequestURI()), Header: header}, h.ContentLength())
 }
 
-// verdict collects what onHeader left. Each callback that fasthttp may make
-// next calls it, so none is left behind.
-func (g *gateway) verdict(ctx *fasthttp.RequestCtx) (verdict, bool) {
-	if left, ok := g.verdicts.LoadAndDelete(&ctx.Request.Header); ok {
-		ctx.SetUserValue(g, left)
-	}
-	v, ok := ctx.UserValue(g).(verdict)
-	return v, ok
-}
-
-func (g *gateway) onExpect(ctx *fasthttp.RequestCtx) int {
-	g.verdict(ctx)
-	return http.StatusContinue
-}
-
-// onUnreadable answers what fasthttp could not parse.
-func (g *gateway) onUnreadable(ctx *fasthttp.RequestCtx, err error) {
-	if v, _ := g.verdict(ctx); v.err != nil {
-		err = v.err
-	}
-	g.refuse(ctx, err)
-}
-
-// admit finishes the checks that onHeader began.
-func (g *gateway) admit(ctx *fasthttp.RequestCtx) (*admission.Admitted, error) {
-	v, ok := g.verdict(ctx)
-	if !ok {
-		return nil, envelope.Unavailable
-	}
-	if v.err != nil {
-		return nil, v.err
-	}
-	if err := g.sealer.Batcher.Ready(); err != nil { // shed load before it costs a body and a nonce
-		return nil, fmt.Errorf("%w: %w", envelope.Unavailable, err)
-	}
-	var body io.Reader = http.NoBody
-	if stream := ctx.RequestBodyStream(); stream != nil {
-		body = stream
-	}
-	// Not ctx: fasthttp reuses it while a context derived from it may still read it.
-	return g.verifier.Body(context.Background(), v.signed, body)
-}
-
-// refuse answers without a seal, and closes the connection, so that what is
-// left of the body cannot pass for the next request.
-func (g *gateway) refuse(ctx *fasthttp.RequestCtx, err error) {
+// refuse answers without a seal, and closes the connection.
+func (g *gateway) refuse(r *front.Request, err error) {
 	refusal, named := errors.AsType[envelope.Refusal](err)
 	status, message := refusal.Status(), err.Error()
-	_, headerTooLarge := errors.AsType[*fasthttp.ErrSmallBuffer](err)
-	switch { // fasthttp's own errors may quote a token, so their text is not used
+	switch {
 	case refusal == envelope.Unavailable:
 		g.log.Error("cannot serve", "error", err)
 		message = "the gateway cannot serve this request now"
 	case named:
-	case headerTooLarge:
+	case errors.Is(err, front.ErrHeaderTooLarge):
 		refusal, status = envelope.RequestTooLarge, http.StatusRequestHeaderFieldsTooLarge
 		message = fmt.Sprintf("the request's header is over %d bytes", g.limits.RequestHeaders)
 	case errors.Is(err, os.ErrDeadlineExceeded):
@@ -116,13 +68,11 @@ func (g *gateway) refuse(ctx *fasthttp.RequestCtx, err error) {
 		refusal, status, message = envelope.MalformedRequest, http.StatusBadRequest, "the request is not well-formed HTTP/1.1"
 	}
 	g.audit.Count(string(refusal))
-	g.log.Info("refused", "client", ctx.RemoteAddr(), "code", refusal, "detail", message)
+	g.log.Info("refused", "client", r.Conn.RemoteAddr(), "code", refusal, "detail", message)
 
-	ctx.Conn().(*clientConn).refused.Store(true)
-	ctx.Response.Reset()
-	ctx.SetStatusCode(status)
-	ctx.SetConnectionClose()
-	ctx.SetContentType("application/json")
-	ctx.Response.Header.Set(envelope.HeaderError, string(refusal))
-	ctx.SetBody(call.Object{"error": refusal, "message": message}.JSON())
+	r.Response.SetStatusCode(status)
+	r.Response.SetConnectionClose()
+	r.Response.Header.SetContentType("application/json")
+	r.Response.Header.Set(envelope.HeaderError, string(refusal))
+	r.Response.SetBodyRaw(call.Object{"error": refusal, "message": message}.JSON())
 }

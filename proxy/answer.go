@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"syscall"
@@ -14,6 +13,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/front"
 	"github.com/qifeng-gateway/qifeng/internal/plain"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
@@ -83,19 +83,17 @@ func (x *exchange) sealWhole(head envelope.Head, body []byte, recipient *envelop
 	return nil
 }
 
-// sealStream hands the response over to fasthttp, which relays it after the
-// handler has returned.
+// sealStream has the stream relayed after the handler has returned.
 func (x *exchange) sealStream(head envelope.Head, source relay.Source) *call.Fault {
 	stream, err := x.sealer.Stream(head, x.recipient)
 	if err != nil {
 		source.Close()
 		return upstream.Fault(err)
 	}
-	x.trail.streamed(relay.Progress{}, nil) // in case it is never written
 	out := x.respond(http.StatusOK, sse.MediaType)
 	out.Header.Set("X-Accel-Buffering", "no")
-	out.ImmediateHeaderFlush = true
-	out.SetBodyStream(&streamBody{exchange: x, stream: stream, source: source}, -1)
+	x.http.Stream(func(client *front.Stream) error { return x.relay(stream, source, client) })
+	x.http, x.streams = nil, true
 	return nil
 }
 
@@ -110,34 +108,22 @@ func (x *exchange) respond(status int, contentType string) *fasthttp.Response {
 
 var endOnShutdown = &relay.End{Reason: envelope.ReasonUnavailable, Cause: errors.New("the gateway is stopping")}
 
-// A streamBody is a fasthttp.BodyWriterTo, which spares a pipe, a goroutine and a copy.
-type streamBody struct {
-	*exchange
-	stream *relay.Stream
-	source relay.Source
+func (x *exchange) relay(stream *relay.Stream, source relay.Source, client relay.Receiver) error {
+	defer x.finish()
+	defer context.AfterFunc(x.draining, func() { x.cancelUpstream(endOnShutdown) })()
+	defer context.AfterFunc(x.upstreamCtx, x.hangUpIfDenied)()
+	end, err := stream.Relay(x.ctx, x.cancel, client, source, x.limits.KeepAlive.Duration)
+	x.trail.streamed(stream.Sent(), end)
+	x.logEnd(end, err)
+	return err
 }
 
-func (*streamBody) SupportsBodyWriteTo() bool { return true }
-func (*streamBody) Read([]byte) (int, error)  { return 0, errors.ErrUnsupported }
-
-// WriteTo's error makes fasthttp abort the connection.
-func (b *streamBody) WriteTo(w io.Writer) (int64, error) {
-	defer context.AfterFunc(b.draining, func() { b.cancelUpstream(endOnShutdown) })()
-	defer context.AfterFunc(b.upstreamCtx, b.hangUpIfDenied)()
-	end, err := b.stream.Relay(b.ctx, w, b.source, b.limits.KeepAlive.Duration)
-	b.trail.streamed(b.stream.Sent(), end)
+func (x *exchange) logEnd(end *relay.End, aborted error) {
 	switch {
-	case b.ctx.Err() != nil, errors.Is(err, syscall.EPIPE), errors.Is(err, syscall.ECONNRESET): // leaving is routine
-	case err != nil:
-		b.logger().Warn("stream aborted", "error", err)
+	case errors.Is(aborted, errClientLeft), errors.Is(aborted, syscall.EPIPE), errors.Is(aborted, syscall.ECONNRESET): // leaving is routine
+	case aborted != nil:
+		x.logger().Warn("stream aborted", "error", aborted)
 	case end.Reason != envelope.ReasonComplete:
-		b.logger().Warn("stream ended early", "reason", end.Reason, "error", end.Cause)
+		x.logger().Warn("stream ended early", "reason", end.Reason, "error", end.Cause)
 	}
-	return 0, err
-}
-
-// Close is called whether or not WriteTo was. Cancelling cuts the upstream.
-func (b *streamBody) Close() error {
-	b.finish()
-	return nil
 }

@@ -5,9 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"sync/atomic"
-	"time"
-
-	"github.com/valyala/fasthttp"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
@@ -15,6 +12,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/channel"
+	"github.com/qifeng-gateway/qifeng/internal/front"
 	"github.com/qifeng-gateway/qifeng/internal/guard"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
@@ -26,8 +24,8 @@ var errClientLeft = errors.New("the client left")
 // An exchange is one authenticated request and its answer.
 type exchange struct {
 	*gateway
-	http   *fasthttp.RequestCtx
-	conn   *clientConn
+	http   *front.Request // nil once the handler has returned
+	conn   *front.Conn
 	call   *call.Call
 	digest envelope.Digest
 
@@ -45,11 +43,12 @@ type exchange struct {
 	recipient *envelope.PublicKey // nil for plaintext
 	withdrawn atomic.Pointer[relay.End]
 
-	ending a2a.State // of a task that had ended before the call
-	round  round
-	intent *idempotency.Intent // nil without a key
-	held   []func()            // each gives up a watch or a place
-	trail  trail
+	ending  a2a.State // of a task that had ended before the call
+	round   round
+	intent  *idempotency.Intent // nil without a key
+	held    []func()            // each gives up a watch or a place
+	trail   trail
+	streams bool // and so outlives the handler
 
 	// ctx ends when nobody waits for the answer. upstreamCtx ends then too, or
 	// earlier with a *relay.End, which the client is still to be told.
@@ -57,13 +56,12 @@ type exchange struct {
 	cancel, cancelUpstream context.CancelCauseFunc
 }
 
-// begin starts an exchange, which must be finished. fasthttp's own context
-// ends only at shutdown, so the connection is watched instead.
-func (g *gateway) begin(ctx *fasthttp.RequestCtx, c *call.Call) *exchange {
-	x := &exchange{gateway: g, http: ctx, conn: ctx.Conn().(*clientConn), call: c, digest: c.Digest()}
+// begin starts an exchange, which must be finished.
+func (g *gateway) begin(r *front.Request, c *call.Call) *exchange {
+	x := &exchange{gateway: g, http: r, conn: r.Conn, call: c, digest: c.Digest()}
 	x.ctx, x.cancel = context.WithCancelCause(context.Background())
 	x.upstreamCtx, x.cancelUpstream = context.WithCancelCause(x.ctx)
-	x.conn.Watch(time.Time{}, func() { x.cancel(errClientLeft) })
+	x.conn.Watch(func() { x.cancel(errClientLeft) })
 	return x
 }
 

@@ -28,7 +28,7 @@ func (x *exchange) upstreamRequest() *upstream.Request {
 		request.Header[a2a.VersionHeader] = a2a.Version
 	}
 	for _, name := range []string{"traceparent", "tracestate"} { // the profile's only unsigned ones
-		if value := x.http.Request.Header.Peek(name); len(value) > 0 && request.Header[name] == "" {
+		if value := x.http.Header.Peek(name); len(value) > 0 && request.Header[name] == "" {
 			request.Unsigned[name] = string(value)
 		}
 	}

@@ -7,10 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"sync"
 	"time"
-
-	"github.com/valyala/fasthttp"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/access"
@@ -20,6 +17,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/front"
 	"github.com/qifeng-gateway/qifeng/internal/guard"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
@@ -32,10 +30,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
-const (
-	idleTimeout   = 2 * time.Minute // between requests on one connection
-	shutdownGrace = 10 * time.Second
-)
+const shutdownGrace = 10 * time.Second
 
 type gateway struct {
 	limits  config.Limits
@@ -60,7 +55,6 @@ type gateway struct {
 	catalogues map[string]*catalogue.Keeper // likewise
 	sealer     relay.Sealer
 
-	verdicts sync.Map        // of the requests between onHeader and their handler
 	draining context.Context // ends when streams should
 }
 
@@ -75,9 +69,12 @@ func Serve(ctx context.Context, listener net.Listener, cfg *config.Gateway, batc
 	}
 	stopParts := g.start(ctx)
 
-	server := g.server()
+	server := front.New(listener, front.Options{
+		Handler: g.handle, TLS: g.channel.TLS(), Connections: g.limits.Connections, MaxHeader: int(g.limits.RequestHeaders),
+		RequestTimeout: g.limits.RequestTimeout.Duration, WriteTimeout: g.limits.WriteTimeout.Duration, Log: log,
+	})
 	served := make(chan error, 1)
-	go func() { served <- server.Serve(g.clients(listener)) }()
+	go func() { served <- server.Serve() }()
 	var failure error
 	select {
 	case failure = <-served:
@@ -87,36 +84,9 @@ func Serve(ctx context.Context, listener net.Listener, cfg *config.Gateway, batc
 	}
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
-	if err := server.ShutdownWithContext(grace); err != nil {
+	if err := server.Stop(grace); err != nil {
 		log.Warn("stopping with calls unfinished", "error", err)
 	}
 	stopParts(grace)
-	_ = listener.Close() // in case the server had not yet begun to use it
 	return errors.Join(failure, <-served, g.audit.Close())
 }
-
-func (g *gateway) server() *fasthttp.Server {
-	return &fasthttp.Server{
-		HeaderReceived: g.onHeader,
-		ExpectHandler:  g.onExpect,
-		ErrorHandler:   g.onUnreadable,
-		Handler:        g.handle,
-
-		Concurrency:    g.limits.Connections,
-		ReadBufferSize: int(g.limits.RequestHeaders),
-		ReadTimeout:    g.limits.RequestTimeout.Duration,
-		IdleTimeout:    idleTimeout,
-
-		StreamRequestBody:            true,
-		DisablePreParseMultipartForm: true,
-		NoDefaultServerHeader:        true,
-		NoDefaultContentType:         true,
-		CloseOnShutdown:              true,
-		Logger:                       quietLogger{g.log},
-	}
-}
-
-// quietLogger leaves out fasthttp's arguments, which may quote a request.
-type quietLogger struct{ log *slog.Logger }
-
-func (l quietLogger) Printf(format string, _ ...any) { l.log.Debug("fasthttp: " + format) }

@@ -5,11 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/valyala/fasthttp"
-
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/front"
 	"github.com/qifeng-gateway/qifeng/internal/oauth"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 )
@@ -26,15 +25,15 @@ func (g *gateway) metadata(method, authority, target string) *relay.Answer {
 }
 
 // serveUnsigned gives the metadata to an OAuth client, which cannot sign. Nothing else is public.
-func (g *gateway) serveUnsigned(ctx *fasthttp.RequestCtx) (served bool) {
-	authority := envelope.Authority(string(ctx.Request.Header.Host()))
-	if len(ctx.Request.Header.Peek("Bank-Signature")) > 0 || !slices.Contains(g.verifier.Authorities, authority) {
+func (g *gateway) serveUnsigned(r *front.Request) (served bool) {
+	authority := envelope.Authority(string(r.Header.Host()))
+	if r.Err != nil || len(r.Header.Peek("Bank-Signature")) > 0 || !slices.Contains(g.verifier.Authorities, authority) {
 		return false
 	}
-	answer := g.metadata(string(ctx.Method()), authority, string(ctx.Request.Header.RequestURI()))
+	answer := g.metadata(string(r.Header.Method()), authority, string(r.Header.RequestURI()))
 	if answer != nil {
-		ctx.SetConnectionClose() // a body, if there is one, was not read
-		ctx.Success(answer.Headers["content-type"], answer.Body)
+		r.Response.Header.SetContentType(answer.Headers["content-type"])
+		r.Response.SetBodyRaw(answer.Body)
 	}
 	return answer != nil
 }

@@ -3,22 +3,19 @@ package proxy
 import (
 	"bytes"
 
-	"github.com/valyala/fasthttp"
-
 	"github.com/qifeng-gateway/qifeng/internal/channel"
+	"github.com/qifeng-gateway/qifeng/internal/front"
 )
 
 // peer identifies a request's client. channel.Fault makes an answer of its error.
-func (g *gateway) peer(ctx *fasthttp.RequestCtx) (channel.Peer, error) {
-	conn := ctx.Conn().(*clientConn)
-	// The header as it was sent: a trailer is the client's own, and no terminator vouches for it.
+func (g *gateway) peer(r *front.Request) (channel.Peer, error) {
 	header := func(wanted string) (values [][]byte) {
-		for name, value := range ctx.Request.Header.AllInOrder() {
+		for name, value := range r.Header.AllInOrder() {
 			if bytes.EqualFold(name, []byte(wanted)) {
 				values = append(values, bytes.Clone(value))
 			}
 		}
 		return values
 	}
-	return g.channel.Peer(channel.Arrival{From: conn.RemoteAddr(), Certificate: conn.certificate, Header: header})
+	return g.channel.Peer(channel.Arrival{From: r.Conn.RemoteAddr(), Certificate: r.Conn.Certificate, Header: header})
 }

@@ -4,35 +4,34 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/valyala/fasthttp"
-
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/front"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/tasks"
 )
 
 // handle is the pipeline: verify → decode → identify → classify → authorise → audit → deduplicate → forward → screen → seal.
-func (g *gateway) handle(ctx *fasthttp.RequestCtx) {
-	request, err := g.admit(ctx)
+func (g *gateway) handle(r *front.Request) {
+	request, err := g.admit(r)
 	if err != nil {
-		if !g.serveUnsigned(ctx) {
-			g.refuse(ctx, err)
+		if !g.serveUnsigned(r) {
+			g.refuse(r, err)
 		}
 		return
 	}
 	// An upstream must not act on a request whose answer could not be sealed.
 	if err := g.sealer.Batcher.Ready(); errors.Is(err, hsmpool.ErrUnavailable) {
-		g.refuse(ctx, fmt.Errorf("%w: %w", envelope.Unavailable, err))
+		g.refuse(r, fmt.Errorf("%w: %w", envelope.Unavailable, err))
 		return
 	}
 
 	// From here on every answer is sealed.
 	c, fault := call.Decode(request, g.routes)
-	x := g.begin(ctx, c)
+	x := g.begin(r, c)
 	answer := g.metadata(c.Method, c.Authority, c.Target)
 	if answer != nil {
 		fault = nil
@@ -45,7 +44,7 @@ func (g *gateway) handle(ctx *fasthttp.RequestCtx) {
 	if fault != nil {
 		x.sealFault(fault)
 	}
-	if !ctx.Response.IsBodyStream() {
+	if !x.streams {
 		x.finish()
 	}
 }

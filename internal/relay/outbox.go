@@ -1,10 +1,13 @@
 package relay
 
 import (
+	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/envelope/sse"
 )
 
 // A stream stops reading its source while this much is unsealed or unwritten.
@@ -17,7 +20,6 @@ const (
 type run struct {
 	frames   []byte
 	size     int // as counted in the outbox
-	last     bool
 	sealed   bool
 	progress Progress
 
@@ -26,13 +28,16 @@ type run struct {
 }
 
 // Runs are shared by all streams, so that a quiet one holds no buffer.
-var runs = sync.Pool{New: func() any {
-	r := new(run)
-	r.onSeal = r.finish
-	return r
-}}
+var runs sync.Pool
 
-func newRun() *run { return runs.Get().(*run) }
+func newRun() *run {
+	r, pooled := runs.Get().(*run)
+	if !pooled {
+		r = new(run)
+		r.onSeal = r.finish
+	}
+	return r
+}
 
 func (r *run) recycle() {
 	if cap(r.frames) <= 4*maxPendingBytes {
@@ -45,28 +50,51 @@ func (r *run) recycle() {
 func (r *run) finish(seal []byte, err error) {
 	o := r.outbox
 	if err != nil {
-		o.fail(err)
+		o.abort(err)
 		return
 	}
 	r.frames = envelope.AppendSeal(r.frames, seal)
 	o.mu.Lock()
+	defer o.mu.Unlock()
 	r.sealed = true
-	o.mu.Unlock()
-	o.writable.Signal()
+	o.deliver()
 }
 
-// An outbox keeps one stream's runs in order while their seals come back in any.
+// An outbox sends one stream's runs in order, while their seals come back in
+// any. It has a goroutine only while the receiver is behind.
 type outbox struct {
+	ctx   context.Context
+	abort context.CancelCauseFunc
+	to    Receiver
+	beat  time.Duration
+
 	mu       sync.Mutex
-	writable sync.Cond
-	room     sync.Cond
 	pending  []*run
 	bytes    int
-	nudged   bool
-	err      error
+	sent     Progress
+	flushing bool
+	room     chan struct{} // tells await to look again
+	heart    *time.Timer
+	closed   bool
+	silent   bool // since the last beat
 }
 
-func (o *outbox) init() { o.writable.L, o.room.L = &o.mu, &o.mu }
+func (o *outbox) open(ctx context.Context, abort context.CancelCauseFunc, to Receiver, beat time.Duration) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.ctx, o.abort, o.to, o.beat = ctx, abort, to, beat
+	o.room, o.heart, o.silent = make(chan struct{}, 1), time.AfterFunc(beat, o.keepAlive), true
+}
+
+// close returns once nothing more will be sent.
+func (o *outbox) close() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.heart.Stop()
+	o.closed = true
+}
+
+func (o *outbox) mayWrite() bool { return !o.closed && !o.flushing && o.ctx.Err() == nil }
 
 // add must come before the run is submitted.
 func (o *outbox) add(r *run) {
@@ -76,50 +104,79 @@ func (o *outbox) add(r *run) {
 	o.pending, o.bytes = append(o.pending, r), o.bytes+r.size
 }
 
-// awaitRoom is the back-pressure.
-func (o *outbox) awaitRoom() error {
+// await is the back-pressure. With no runs allowed, it waits until the receiver
+// has everything, and then closes the outbox before a comment can follow.
+func (o *outbox) await(allowed int) error {
+	for {
+		o.mu.Lock()
+		enough := len(o.pending) <= allowed && o.bytes < maxPendingBytes && (allowed > 0 || !o.flushing)
+		o.closed = enough && allowed == 0
+		o.mu.Unlock()
+		if enough && allowed == 0 {
+			return nil
+		} else if enough {
+			return o.ctx.Err()
+		}
+		select {
+		case <-o.room:
+		case <-o.ctx.Done():
+			return o.ctx.Err()
+		}
+	}
+}
+
+func (o *outbox) progress() Progress {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for o.err == nil && (len(o.pending) >= maxPendingRuns || o.bytes >= maxPendingBytes) {
-		o.room.Wait()
-	}
-	return o.err
+	return o.sent
 }
 
-// next waits for the oldest run to be sealed. After a nudge it returns nil.
-func (o *outbox) next() (*run, error) {
+// deliver sends the runs whose turn has come.
+func (o *outbox) deliver() {
+	for len(o.pending) > 0 && o.pending[0].sealed && o.mayWrite() {
+		r := o.pending[0]
+		o.sent, o.silent = r.progress, false
+		if !o.send(r.frames) {
+			return
+		}
+		o.pending, o.bytes = slices.Delete(o.pending, 0, 1), o.bytes-r.size
+		r.recycle()
+	}
+	select {
+	case o.room <- struct{}{}:
+	default:
+	}
+}
+
+func (o *outbox) send(data []byte) (ok bool) {
+	taken, err := o.to.Send(data)
+	if o.flushing = !taken || err != nil; err != nil {
+		o.abort(err)
+	} else if !taken {
+		go o.flush()
+	}
+	return err == nil
+}
+
+func (o *outbox) flush() {
+	if err := o.to.Flush(); err != nil {
+		o.abort(err)
+		return
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for o.err == nil {
-		if len(o.pending) > 0 && o.pending[0].sealed {
-			r := o.pending[0]
-			o.pending, o.bytes = slices.Delete(o.pending, 0, 1), o.bytes-r.size
-			o.room.Signal()
-			return r, nil
-		}
-		if o.nudged {
-			o.nudged = false
-			return nil, nil
-		}
-		o.writable.Wait()
-	}
-	return nil, o.err
+	o.flushing = false
+	o.deliver()
 }
 
-func (o *outbox) nudge() {
+// keepAlive runs on every beat, so that no event touches a timer.
+func (o *outbox) keepAlive() {
 	o.mu.Lock()
-	o.nudged = true
-	o.mu.Unlock()
-	o.writable.Signal()
-}
-
-// fail stops both ends for good.
-func (o *outbox) fail(err error) {
-	o.mu.Lock()
-	if o.err == nil {
-		o.err = err
+	defer o.mu.Unlock()
+	if o.silent && o.mayWrite() {
+		o.send([]byte(sse.KeepAlive))
 	}
-	o.mu.Unlock()
-	o.writable.Signal()
-	o.room.Signal()
+	if o.silent = !o.silent; !o.closed {
+		o.heart.Reset(o.beat)
+	}
 }

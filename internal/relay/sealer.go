@@ -38,7 +38,7 @@ func (s *Sealer) Watch(ctx context.Context) {
 			lastReady = time.Now()
 		} else if time.Since(lastReady) > s.Patience {
 			for stream := range s.streams.Range {
-				stream.(*Stream).outbox.fail(err)
+				stream.(*Stream).outbox.abort(err)
 			}
 		}
 	}

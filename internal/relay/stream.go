@@ -1,27 +1,30 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"io"
-	"sync"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/envelope/sse"
 )
 
-// A Stream seals one source for one receiver. One goroutine reads and hashes
-// while another writes, so reading goes on while seals are outstanding.
+// A Stream seals one source for one receiver. Its goroutine reads and hashes,
+// and goes on while seals are outstanding. Whoever brings a seal sends the run.
 type Stream struct {
 	sealer  *Sealer
 	writer  *envelope.StreamWriter
 	encrypt bool
 	open    *run // frames not yet submitted, or nil
 	outbox  outbox
-	end     *End
-	events  uint64   // framed so far
-	sent    Progress // belongs to the writing goroutine
+	events  uint64 // framed so far
+}
+
+// A Receiver takes a stream's bytes, from one goroutine at a time.
+type Receiver interface {
+	// Send neither waits nor keeps data. Unless it was all taken, Flush is due next.
+	Send(data []byte) (taken bool, err error)
+	Flush() error
 }
 
 // Progress is a stream up to one of its seals.
@@ -31,57 +34,58 @@ type Progress struct {
 }
 
 // Sent says, once Relay has returned, how far the receiver can have got. A write that failed counts.
-func (s *Stream) Sent() Progress { return s.sent }
+func (s *Stream) Sent() Progress { return s.outbox.progress() }
 
 // Stream prepares a stream, encrypted if there is a recipient.
 func (s *Sealer) Stream(head envelope.Head, recipient *envelope.PublicKey) (*Stream, error) {
 	stream := &Stream{sealer: s, encrypt: recipient != nil, open: newRun()}
-	stream.outbox.init()
 	var err error
 	stream.writer, stream.open.frames, err = envelope.StartStream(stream.open.frames, head, recipient)
 	return stream, err
 }
 
-// Relay writes the sealed stream to w and returns how it ended, or else why it
-// had to be aborted. The source is closed once it ends or, after an abort, once
-// its Next returns, which the caller must bring about.
-func (s *Stream) Relay(ctx context.Context, w io.Writer, source Source, keepAlive time.Duration) (*End, error) {
+// Relay sends the sealed stream, closes the source, and returns how the stream
+// ended, or else why it had to be aborted. It aborts by cancel, which must end
+// ctx and the source's waiting. A silence of half to all of keepAlive gets a comment.
+func (s *Stream) Relay(ctx context.Context, cancel context.CancelCauseFunc, to Receiver, source Source, keepAlive time.Duration) (*End, error) {
+	s.outbox.open(ctx, cancel, to, keepAlive/2)
+	defer s.outbox.close()
 	s.sealer.streams.Store(s, nil)
 	defer s.sealer.streams.Delete(s)
-	var pump sync.WaitGroup
-	pump.Go(func() { s.pump(ctx, source) })
-	defer context.AfterFunc(ctx, func() { s.outbox.fail(context.Cause(ctx)) })()
-	if err := s.write(ctx, w, keepAlive); err != nil {
-		s.outbox.fail(err)
-		return nil, err
+	end, err := s.pump(ctx, source)
+	if source.Close(); err == nil {
+		err = s.outbox.await(0)
 	}
-	pump.Wait()
-	return s.end, nil
+	if err != nil {
+		cancel(err)
+		return nil, context.Cause(ctx)
+	}
+	return end, nil
 }
 
 // pump frames events as they come, and asks for a seal whenever the source has
 // no more at hand.
-func (s *Stream) pump(ctx context.Context, source Source) {
-	defer source.Close()
-	for s.end == nil {
+func (s *Stream) pump(ctx context.Context, source Source) (end *End, err error) {
+	for end == nil && err == nil {
 		var event *envelope.Event
-		if event, s.end = source.Next(s.open == nil); event != nil {
-			s.end = s.append(event)
+		if event, end = source.Next(s.open == nil); event != nil {
+			end = s.append(event)
 		}
-		if s.end == nil && (event == nil || s.writer.MustCut()) {
-			if s.submit(ctx) != nil || s.outbox.awaitRoom() != nil {
-				return
+		if end == nil && (event == nil || s.writer.MustCut()) {
+			if err = s.submit(ctx); err == nil {
+				err = s.outbox.await(maxPendingRuns - 1)
 			}
 		}
 	}
-	r := s.openRun()
-	var err error
-	if r.frames, err = s.writer.AppendEnd(r.frames, s.end.Reason); err != nil {
-		s.outbox.fail(err)
-		return
+	// The receiver's leaving cuts the source, whose end must not be taken for the cause.
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return nil, err
 	}
-	r.last = true
-	_ = s.submit(ctx) // the outbox carries any error to the writer
+	r := s.openRun()
+	if r.frames, err = s.writer.AppendEnd(r.frames, end.Reason); err != nil {
+		return nil, err
+	}
+	return end, s.submit(ctx)
 }
 
 func (s *Stream) openRun() *run {
@@ -109,39 +113,5 @@ func (s *Stream) submit(ctx context.Context) error {
 	r := s.open
 	s.open, r.progress = nil, Progress{s.events, s.writer.Cut()}
 	s.outbox.add(r)
-	err := s.sealer.submit(ctx, r.progress.ChainHash, r.onSeal)
-	if err != nil {
-		s.outbox.fail(err)
-	}
-	return err
-}
-
-// write sends runs as they are sealed, and a comment after a silence of one to
-// two halves of keepAlive. That way no event touches a timer.
-func (s *Stream) write(ctx context.Context, w io.Writer, keepAlive time.Duration) error {
-	tick := time.AfterFunc(keepAlive/2, s.outbox.nudge)
-	defer tick.Stop()
-	for silent := true; ; {
-		r, err := s.outbox.next()
-		switch {
-		case ctx.Err() != nil: // the receiver's leaving cuts the source, whose end must not be taken for the cause
-			err = context.Cause(ctx)
-		case r != nil:
-			s.sent = r.progress
-			_, err = w.Write(r.frames)
-			if r.last {
-				return err
-			}
-			r.recycle()
-			silent = false
-		case err == nil:
-			if tick.Reset(keepAlive / 2); silent {
-				_, err = io.WriteString(w, sse.KeepAlive)
-			}
-			silent = !silent
-		}
-		if err != nil {
-			return err
-		}
-	}
+	return s.sealer.submit(ctx, r.progress.ChainHash, r.onSeal)
 }

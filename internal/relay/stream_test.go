@@ -24,6 +24,11 @@ type body struct{ io.Reader }
 func (body) SetDeadline(time.Time) {}
 func (body) Close()                {}
 
+type discard struct{}
+
+func (discard) Send([]byte) (bool, error) { return true, nil }
+func (discard) Flush() error              { return nil }
+
 // The race detector allocates on its own account, hence the build tag.
 func TestNothingIsAllocatedPerEvent(t *testing.T) {
 	signer := testkit.Must(hsmpool.Software(testkit.Must(sm2.GenerateKey(rand.Reader))))
@@ -42,7 +47,7 @@ func TestNothingIsAllocatedPerEvent(t *testing.T) {
 
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			if _, err := stream.Relay(t.Context(), io.Discard, source, time.Minute); err != nil {
+			if _, err := stream.Relay(t.Context(), func(error) {}, discard{}, source, time.Minute); err != nil {
 				t.Fatal(err)
 			}
 			runtime.ReadMemStats(&after)

@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -91,9 +90,7 @@ func (c *Client) Do(ctx context.Context, request *Request, deadline time.Time) (
 
 	// A server may answer early and stop reading, so a failed write is not final.
 	_, writeErr := (&net.Buffers{c.header(request), request.Body}).WriteTo(conn.Conn.Conn)
-	if err = r.readHeader(); err == nil {
-		err = r.openBody()
-	}
+	err = r.open()
 	r.reusable = r.reusable && writeErr == nil
 	if err != nil {
 		r.Close()
@@ -133,28 +130,4 @@ func (c *Client) vouchFor(r *Request) string {
 		Audience: c.Route.Upstream.Host, Method: r.Method, Target: r.Target, Header: r.Header, BodyDigest: digest,
 		Caller: r.Caller, RequestID: r.ID, ByGateway: r.own(),
 	})
-}
-
-const maxInterimResponses = 8
-
-var errBadHeader = fmt.Errorf("the response header is cut, is not HTTP/1.1, or is over %d bytes", readBuffer)
-
-func (r *Response) readHeader() error {
-	for range maxInterimResponses {
-		if _, err := r.conn.reader.Peek(1); err != nil {
-			return fmt.Errorf("waiting for the response: %w", err)
-		}
-		err := r.header.Read(r.conn.reader)
-		switch r.Status = r.header.StatusCode(); {
-		case errors.Is(err, fasthttp.ErrTimeout), errors.Is(err, os.ErrDeadlineExceeded):
-			return fmt.Errorf("reading the response header: %w", os.ErrDeadlineExceeded)
-		case err != nil: // not wrapped: fasthttp quotes what it read
-			return errBadHeader
-		case r.Status == http.StatusSwitchingProtocols || r.Status > 599:
-			return fmt.Errorf("status %d cannot be relayed", r.Status)
-		case r.Status >= http.StatusOK:
-			return nil
-		}
-	}
-	return errBadHeader
 }

@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -14,7 +13,6 @@ import (
 )
 
 const (
-	readBuffer  = 16 << 10 // also the limit on a response header
 	dialTimeout = 10 * time.Second
 	maxIdle     = 256
 	// Node's servers close after 5 s. Closing first avoids a race that would
@@ -22,10 +20,7 @@ const (
 	idleTimeout = 4 * time.Second
 )
 
-type conn struct {
-	watch.Conn
-	reader *bufio.Reader
-}
+type conn struct{ watch.Conn }
 
 func (c *conn) discard() { _ = c.Close() }
 
@@ -63,9 +58,7 @@ func (p *pool) get(ctx context.Context, deadline time.Time) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Conn: watch.Conn{Conn: dialed}}
-	c.reader = bufio.NewReaderSize(c, readBuffer)
-	return c, nil
+	return &conn{watch.Conn{Conn: dialed}}, nil
 }
 
 func (p *pool) pop() (c *conn) {
@@ -81,7 +74,7 @@ func (p *pool) pop() (c *conn) {
 func (p *pool) put(c *conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed || len(p.idle) == maxIdle || c.reader.Buffered() > 0 {
+	if p.closed || len(p.idle) == maxIdle {
 		c.discard()
 		return
 	}

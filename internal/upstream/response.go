@@ -2,18 +2,10 @@ package upstream
 
 import (
 	"errors"
-	"fmt"
 	"io"
-	"mime"
-	"net/http"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/valyala/fasthttp"
-
-	"github.com/qifeng-gateway/qifeng/envelope/sse"
 )
 
 // ErrTooLarge says that a whole body is over the limit.
@@ -23,11 +15,12 @@ var ErrTooLarge = errors.New("the response body is over the limit")
 type Response struct {
 	Status int
 
-	header  fasthttp.ResponseHeader
-	toHEAD  bool
-	framing framedBody
-	decode  decoder // nil once it has been started
-	body    io.Reader
+	header   []field
+	isStream bool
+	toHEAD   bool
+	framing  framedBody
+	decode   decoder // nil once it has been started
+	body     io.Reader
 
 	conn     *conn
 	pool     *pool
@@ -35,28 +28,6 @@ type Response struct {
 	leave    func()      // gives up its place in the route's concurrency, once
 	reusable bool
 	done     atomic.Bool // the connection is no longer ours
-}
-
-func (r *Response) openBody() error {
-	r.header.SetNoDefaultContentType(true)
-	r.reusable = !r.header.ConnectionClose()
-	r.framing.src, r.body = r.conn.reader, &r.framing
-	switch length := r.header.ContentLength(); {
-	case length == 0, r.toHEAD, r.Status == http.StatusNoContent, r.Status == http.StatusNotModified:
-		return nil
-	case length > 0:
-		r.framing.left = length
-	case length == -1:
-		r.framing.expect = chunkSize
-	default: // it ends with the connection
-		r.body, r.reusable = r.conn.reader, false
-	}
-	var known bool
-	coding := strings.ToLower(string(r.header.ContentEncoding()))
-	if r.decode, known = decoders[coding]; !known {
-		return fmt.Errorf("content coding %.40q cannot be undone", coding)
-	}
-	return nil
 }
 
 // Read starts the decoder late, since that waits for input.
@@ -88,20 +59,16 @@ func (r *Response) ReadAll(limit int) ([]byte, error) {
 }
 
 // IsStream reports whether this is a stream in the profile's sense.
-func (r *Response) IsStream() bool {
-	mediaType, _, _ := mime.ParseMediaType(string(r.header.ContentType()))
-	return r.Status == http.StatusOK && mediaType == sse.MediaType && !r.toHEAD
-}
+func (r *Response) IsStream() bool { return r.isStream }
 
 // Headers returns those of the lower-case names that are present, repeats joined.
 func (r *Response) Headers(names []string) map[string]string {
 	headers := map[string]string{}
-	for rawName, value := range r.header.All() {
-		name := strings.ToLower(string(rawName))
-		if earlier, repeated := headers[name]; repeated {
-			headers[name] = earlier + ", " + string(value)
-		} else if slices.Contains(names, name) {
-			headers[name] = string(value)
+	for _, f := range r.header {
+		if earlier, repeated := headers[f.name]; repeated {
+			headers[f.name] = earlier + ", " + f.value
+		} else if slices.Contains(names, f.name) {
+			headers[f.name] = f.value
 		}
 	}
 	return headers

@@ -2,9 +2,11 @@
 package watch
 
 import (
+	"bufio"
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,11 +56,21 @@ func (c *Conn) Unwatch() (quiet bool) {
 	return !c.gone && len(c.early) == 0
 }
 
+// Reclaim takes back what a reader of c has read ahead, and detaches that reader.
+func (c *Conn) Reclaim(reader *bufio.Reader) {
+	if ahead, _ := reader.Peek(reader.Buffered()); len(ahead) > 0 {
+		c.early = slices.Concat(ahead, c.early)
+	}
+	reader.Reset(nil)
+}
+
 func (c *Conn) Read(p []byte) (int, error) {
 	if len(c.early) == 0 {
 		return c.Conn.Read(p)
 	}
 	n := copy(p, c.early)
-	c.early = c.early[n:]
+	if c.early = c.early[n:]; len(c.early) == 0 {
+		c.early = nil
+	}
 	return n, nil
 }

@@ -1,0 +1,98 @@
+package front
+
+import (
+	"net"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// writePiece is what a client must take within the write timeout.
+const writePiece = 256 << 10
+
+// A socket lies below TLS. While it is eager its writes never wait, so that
+// whoever has a seal can send it on without waking the stream's own goroutine.
+type socket struct {
+	net.Conn
+	timeout time.Duration
+
+	raw     syscall.RawConn // nil if every write may wait
+	attempt func(fd uintptr) bool
+
+	mu       sync.Mutex // TLS may write an alert at any time
+	eager    bool
+	offered  []byte // what attempt has yet to write
+	backlog  []byte
+	flushing bool
+}
+
+func newSocket(conn net.Conn, timeout time.Duration) *socket {
+	s := &socket{Conn: conn, timeout: timeout}
+	if system, ok := conn.(syscall.Conn); ok {
+		s.raw, _ = system.SyscallConn()
+	}
+	s.attempt = func(fd uintptr) bool { // bound once, so that a write allocates nothing
+		s.offered = s.offered[writeNow(fd, s.offered):]
+		return true
+	}
+	return s
+}
+
+func (s *socket) setEager(eager bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.eager = eager
+}
+
+// Write leaves any error to the write that waits, which meets it again.
+func (s *socket) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	inTurn := len(s.backlog) == 0 && !s.flushing
+	if s.offered = p; inTurn && s.raw != nil {
+		_ = s.raw.Write(s.attempt)
+	}
+	rest, wait := s.offered, inTurn && !s.eager
+	if s.offered = nil; !wait {
+		s.backlog = append(s.backlog, rest...)
+	}
+	s.mu.Unlock()
+	if wait && len(rest) > 0 {
+		if err := s.writeSlowly(rest); err != nil {
+			return 0, err
+		}
+	}
+	return len(p), nil
+}
+
+func (s *socket) behind() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.backlog) > 0
+}
+
+func (s *socket) flush() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.backlog) > 0 && err == nil {
+		due := s.backlog
+		s.backlog, s.flushing = nil, true
+		s.mu.Unlock()
+		err = s.writeSlowly(due)
+		s.mu.Lock()
+		s.flushing = false
+	}
+	return err
+}
+
+func (s *socket) writeSlowly(p []byte) error {
+	defer func() { _ = s.SetWriteDeadline(time.Time{}) }()
+	for piece := range slices.Chunk(p, writePiece) {
+		_ = s.SetWriteDeadline(time.Now().Add(s.timeout)) // on a closed connection the write fails too
+		if _, err := s.Conn.Write(piece); err != nil {
+			_ = s.Close() // or a later write could follow the gap
+			return err
+		}
+	}
+	return nil
+}

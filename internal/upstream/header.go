@@ -1,0 +1,92 @@
+package upstream
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"mime"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/qifeng-gateway/qifeng/envelope/sse"
+)
+
+const (
+	maxHeader           = 16 << 10
+	maxInterimResponses = 8
+)
+
+var errBadHeader = fmt.Errorf("the response header is cut, is not HTTP/1.1, or is over %d bytes", maxHeader)
+
+type field struct{ name, value string }
+
+// A parser is borrowed for one header, so that an open stream holds none.
+type parser struct {
+	reader *bufio.Reader
+	header fasthttp.ResponseHeader
+}
+
+var parsers = sync.Pool{New: func() any { return &parser{reader: bufio.NewReaderSize(nil, maxHeader)} }}
+
+// open reads the header, and prepares to read the body.
+func (r *Response) open() error {
+	p := parsers.Get().(*parser)
+	defer parsers.Put(p)
+	p.reader.Reset(r.conn)
+	defer r.conn.Reclaim(p.reader)
+	if err := p.read(); err != nil {
+		return err
+	}
+	h := &p.header
+	h.SetNoDefaultContentType(true)
+	for name, value := range h.All() {
+		r.header = append(r.header, field{strings.ToLower(string(name)), string(value)})
+	}
+	mediaType, _, _ := mime.ParseMediaType(string(h.ContentType()))
+	r.Status, r.reusable = h.StatusCode(), !h.ConnectionClose()
+	r.isStream = r.Status == http.StatusOK && mediaType == sse.MediaType && !r.toHEAD
+	return r.frame(h.ContentLength(), strings.ToLower(string(h.ContentEncoding())))
+}
+
+func (p *parser) read() error {
+	for range maxInterimResponses {
+		if _, err := p.reader.Peek(1); err != nil {
+			return fmt.Errorf("waiting for the response: %w", err)
+		}
+		err := p.header.Read(p.reader)
+		switch status := p.header.StatusCode(); {
+		case errors.Is(err, fasthttp.ErrTimeout), errors.Is(err, os.ErrDeadlineExceeded):
+			return fmt.Errorf("reading the response header: %w", os.ErrDeadlineExceeded)
+		case err != nil: // not wrapped: fasthttp quotes what it read
+			return errBadHeader
+		case status == http.StatusSwitchingProtocols || status > 599:
+			return fmt.Errorf("status %d cannot be relayed", status)
+		case status >= http.StatusOK:
+			return nil
+		}
+	}
+	return errBadHeader
+}
+
+func (r *Response) frame(length int, coding string) error {
+	r.framing.src, r.body = r.conn, &r.framing
+	switch {
+	case length == 0, r.toHEAD, r.Status == http.StatusNoContent, r.Status == http.StatusNotModified:
+		return nil
+	case length > 0:
+		r.framing.left = length
+	case length == -1:
+		r.framing.expect = chunkSize
+	default: // it ends with the connection
+		r.body, r.reusable = r.conn, false
+	}
+	var known bool
+	if r.decode, known = decoders[coding]; !known {
+		return fmt.Errorf("content coding %.40q cannot be undone", coding)
+	}
+	return nil
+}
