@@ -18,7 +18,7 @@ type adapterCommand struct {
 	Config string `short:"c" required:"" placeholder:"FILE" help:"The adapter.yaml."`
 }
 
-func (c *adapterCommand) Run(ctx context.Context, log *slog.Logger) error {
+func (c *adapterCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	cfg, err := config.LoadAdapter(c.Config)
 	if err != nil {
 		return err
@@ -28,11 +28,12 @@ func (c *adapterCommand) Run(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	defer closeSettings()
-	var handler http.Handler
-	handler, err = adapter.New(settings)
+	partner, err := adapter.New(settings)
 	if err != nil {
 		return err
 	}
+	defer func() { err = errors.Join(err, partner.Close()) }()
+	var handler http.Handler = partner
 	if len(cfg.Callers) > 0 {
 		handler = cfg.Callers.Identify(handler)
 	}
@@ -76,6 +77,7 @@ func adapterConfig(cfg *config.Adapter, log *slog.Logger) adapter.Config {
 		RequireEncryption: cfg.RequireEncryption,
 		SignHeaders:       cfg.SignHeaders,
 		OAuth:             (*adapter.OAuth)(cfg.OAuth),
+		Evidence:          (*adapter.Evidence)(cfg.Evidence),
 		TLS:               cfg.TLS,
 		Tunnel:            cfg.Tunnel,
 		MaxRequestBody:    int(cfg.Limits.RequestBody),

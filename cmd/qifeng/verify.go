@@ -2,23 +2,39 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
+	"strings"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/evidence"
 	"github.com/qifeng-gateway/qifeng/internal/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/textfile"
 )
 
 type verifyCommand struct {
-	Key           []string `required:"" sep:"none" placeholder:"PUB.pem" help:"The bank's public key. Repeat it for a stream that spans a rotation."`
-	DecryptKey    *string  `placeholder:"KEY.pem" help:"The partner's encryption key. Without it, encrypted events are checked but not printed."`
-	RequestDigest *string  `placeholder:"HEX" help:"Require that the stream answers this request."`
-	File          string   `arg:"" help:"The stream as it came from the gateway, or - for standard input."`
+	Key           []string `required:"" xor:"trust" sep:"none" placeholder:"PUB.pem" help:"The bank's public key. Repeat it for a stream that spans a rotation."`
+	Keys          *string  `required:"" xor:"trust" placeholder:"BUNDLE.yaml" help:"In place of --key: the bank's past keys, each with its period."`
+	DecryptKey    *string  `xor:"secret" placeholder:"KEY.pem" help:"The partner's encryption key. Without it, encrypted events are checked but not printed."`
+	RequestDigest *string  `placeholder:"HEX" help:"Require that the stream answers this request. In evidence, pick that exchange."`
+
+	ContentKey  *string `xor:"secret" group:"About one answer" placeholder:"FILE" help:"Require that this disclosed content key, in hex, is the answer's, and decrypt with it."`
+	Payload     *string `group:"About one answer" placeholder:"FILE" help:"Require that this is the body, or the data of an event."`
+	Explain     bool    `xor:"output" group:"About one answer" help:"Print the chain, and each seal's path, statement and DER signature, in place of the events."`
+	DiscloseKey bool    `xor:"output" group:"About one answer" help:"Print the content key in place of the events. Needs --decrypt-key."`
+
+	Restore    []string `group:"For evidence" sep:"none" placeholder:"NAME:VALUE" help:"Put back a line that was omitted from the request, such as '@query:?id=7'."`
+	PartnerKey []string `group:"For evidence" sep:"none" placeholder:"PUB.pem" help:"Require that one such key signed each request."`
+	AllowCut   bool     `group:"For evidence" help:"Exit 3, not 1, for an exchange that fails no check but lacks its start, answer or end."`
+
+	Files []string `arg:"" name:"file" help:"A stream as it came from the gateway, or files or folders of evidence, or - for standard input."`
+}
+
+func usage(format string, args ...any) error {
+	return exitError{exitUsage, fmt.Errorf(format, args...)}
 }
 
 func (c *verifyCommand) Run() error {
@@ -26,48 +42,63 @@ func (c *verifyCommand) Run() error {
 	if err != nil {
 		return exitError{exitUsage, err}
 	}
-	file := os.Stdin
-	if c.File != "-" {
-		if file, err = os.Open(c.File); err != nil {
-			return exitError{exitUsage, err}
+	asked, err := c.questions(verifier)
+	if err != nil {
+		return exitError{exitUsage, err}
+	}
+	paths, err := expandFolders(c.Files)
+	if err != nil {
+		return exitError{exitUsage, err}
+	}
+	if len(paths) > 1 || paths[0] != c.Files[0] {
+		return c.checkEvidence(verifier, asked, paths, withFile)
+	}
+	return withFile(paths[0], func(file *bufio.Reader) error {
+		switch {
+		case evidence.Is(file):
+			return c.checkEvidence(verifier, asked, paths, func(_ string, read func(*bufio.Reader) error) error { return read(file) })
+		case len(c.Restore)+len(c.PartnerKey) > 0 || c.AllowCut:
+			return usage("%s is not evidence, which --restore, --partner-key and --allow-cut are for", paths[0])
 		}
-		defer func() { _ = file.Close() }()
-	}
+		return c.conclude(evidence.CheckStream(verifier, file, asked.content()), asked)
+	})
+}
 
-	stream := verifier.Stream(file)
-	checked, hidden, err := printEvents(os.Stdout, stream)
-	count := fmt.Sprintf("%d events verified", checked)
-	if hidden > 0 {
-		count += fmt.Sprintf(", %d of them not shown (withheld, redacted, or encrypted without a key)", hidden)
+func withFile(path string, read func(*bufio.Reader) error) error {
+	if path == "-" {
+		return read(bufio.NewReader(os.Stdin))
 	}
-	if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
-		return exitError{exitUsage, unreadable}
+	file, err := os.Open(path)
+	if err != nil {
+		return exitError{exitUsage, err}
 	}
-	if end, ok := errors.AsType[*envelope.EndError](err); ok {
-		return exitError{exitIncomplete, fmt.Errorf("authentic, but ended with reason %s: %s", end.Reason, count)}
-	}
-	if !errors.Is(err, io.EOF) {
-		return fmt.Errorf("rejected: %w (%s before that)", err, count)
-	}
-	head, _ := stream.Head()
-	fmt.Fprintf(os.Stderr, "authentic and complete: %s, for app %s and request %s\n", count, head.AppID, head.RequestDigest)
-	return nil
+	defer func() { _ = file.Close() }()
+	return read(bufio.NewReader(file))
 }
 
 func (c *verifyCommand) verifier() (*envelope.Verifier, error) {
+	keys, err := publicKeys("--key", c.Key)
+	if err != nil {
+		return nil, err
+	}
 	var trusted []envelope.TrustedKey
-	for _, path := range c.Key {
-		key, err := keyfile.Public(path)
-		if err != nil {
-			return nil, fmt.Errorf("--key: %w", err)
-		}
+	for _, key := range keys {
 		trusted = append(trusted, envelope.TrustedKey{Key: key})
+	}
+	if c.Keys != nil {
+		if trusted, err = config.LoadBankKeys(*c.Keys); err != nil {
+			return nil, fmt.Errorf("--keys: %w", err)
+		}
 	}
 	v := &envelope.Verifier{Keys: envelope.NewKeyring(trusted...), Evidence: true}
 	if c.DecryptKey != nil {
-		var err error
 		if v.Decrypter, err = keyfile.Private(*c.DecryptKey); err != nil {
 			return nil, fmt.Errorf("--decrypt-key: %w", err)
+		}
+	}
+	if c.ContentKey != nil {
+		if v.ContentKey, err = readContentKey(*c.ContentKey); err != nil {
+			return nil, fmt.Errorf("--content-key: %w", err)
 		}
 	}
 	if c.RequestDigest != nil {
@@ -80,23 +111,25 @@ func (c *verifyCommand) verifier() (*envelope.Verifier, error) {
 	return v, nil
 }
 
-// printEvents returns the stream's final error, or that of writing.
-func printEvents(w io.Writer, stream *envelope.StreamReader) (checked, hidden int, err error) {
-	out := bufio.NewWriter(w)
-	for ; ; checked++ {
-		event, err := stream.Next()
-		if err == nil {
-			native := event.AppendNative(out.AvailableBuffer())
-			if len(native) == 0 {
-				hidden++
-			}
-			_, _ = out.Write(native) // Flush reports it
-		}
-		if err != nil || !stream.Ready() {
-			err = cmp.Or(out.Flush(), err)
-		}
+func publicKeys(flag string, paths []string) (keys []*envelope.PublicKey, err error) {
+	for _, path := range paths {
+		key, err := keyfile.Public(path)
 		if err != nil {
-			return checked, hidden, err
+			return nil, fmt.Errorf("%s: %w", flag, err)
 		}
+		keys = append(keys, key)
 	}
+	return keys, nil
+}
+
+func readContentKey(path string) ([]byte, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	key, err := hex.DecodeString(strings.Join(strings.Fields(text), ""))
+	if err != nil || len(key) != 16 {
+		return nil, fmt.Errorf("%s does not hold 32 hex digits, as --disclose-key prints them", path)
+	}
+	return key, nil
 }

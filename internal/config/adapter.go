@@ -12,6 +12,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/callers"
+	"github.com/qifeng-gateway/qifeng/internal/evidence"
 	"github.com/qifeng-gateway/qifeng/internal/tokenclient"
 )
 
@@ -25,9 +26,10 @@ type Adapter struct {
 	// Socket is the path to listen at, if Listen is not a host and port.
 	Socket string
 	// Callers is empty only in development, where all are then served.
-	Callers callers.List
-	TLS     *tls.Config         // or nil
-	OAuth   *tokenclient.Config // or nil
+	Callers  callers.List
+	TLS      *tls.Config         // or nil
+	OAuth    *tokenclient.Config // or nil
+	Evidence *evidence.Options   // or nil
 }
 
 // AdapterSettings are the parts of adapter.yaml that name no key.
@@ -61,6 +63,7 @@ type adapterFile struct {
 	Callers       []callerEntry     `yaml:"callers"`
 	TLS           *tlsEntry         `yaml:"tls"`
 	OAuth         *tokenClientEntry `yaml:"oauth"`
+	Evidence      *evidenceEntry    `yaml:"evidence"`
 }
 
 // LoadAdapter reads an adapter's config, and reports all that is wrong with it.
@@ -77,6 +80,9 @@ func LoadAdapter(path string) (*Adapter, error) {
 	a.TLS = d.wayToGateway(&file)
 	if file.OAuth != nil {
 		a.OAuth = d.tokenClient(file.OAuth, a, file.Dev)
+	}
+	if file.Evidence != nil {
+		a.Evidence = d.evidence(file.Evidence)
 	}
 	d.require(envelope.ValidAppID(a.AppID), "app_id", "must be 1 to 64 letters, digits, dots, underscores or hyphens")
 	d.require(len(file.BankKeys) > 0, "bank_keys", "needs at least one key")

@@ -23,6 +23,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/evidence"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/plain"
 	"github.com/qifeng-gateway/qifeng/internal/tokenclient"
@@ -48,6 +49,8 @@ type Config struct {
 	SignHeaders []string
 	// HoldArtifacts keeps an A2A task's artifacts from the agent until the task is verified as COMPLETED.
 	HoldArtifacts bool
+	// Evidence keeps proof of each exchange. The Adapter must then be closed.
+	Evidence *Evidence
 
 	// OAuth has the adapter get access tokens. Without it, a request's own
 	// Authorization and DPoP headers are signed and passed on.
@@ -104,6 +107,7 @@ type Adapter struct {
 	gateway     *url.URL
 	origin      string              // the gateway's scheme and host
 	tokens      *tokenclient.Client // or nil
+	keeper      *evidence.Keeper    // or nil
 	keys        *envelope.Keyring
 	routes      call.Routes
 	signHeaders []string
@@ -157,6 +161,11 @@ func New(config Config) (*Adapter, error) {
 	}
 	for _, name := range config.SignHeaders {
 		a.signHeaders = append(a.signHeaders, strings.ToLower(name))
+	}
+	if config.Evidence != nil {
+		if a.keeper, err = evidence.Open(evidence.Options(*config.Evidence), config.Logger); err != nil {
+			return nil, fmt.Errorf("adapter: Evidence: %w", err)
+		}
 	}
 	return a, nil
 }

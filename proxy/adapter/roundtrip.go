@@ -16,6 +16,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/callers"
+	"github.com/qifeng-gateway/qifeng/internal/evidence"
 	"github.com/qifeng-gateway/qifeng/internal/tokenclient"
 )
 
@@ -34,6 +35,7 @@ type exchange struct {
 	userToken  string
 	token      *tokenclient.Token // of the latest try
 	verifier   *envelope.Verifier // likewise
+	kept       *evidence.Exchange // likewise, or nil
 	resumption resumption
 }
 
@@ -118,6 +120,14 @@ func (x *exchange) try() (*answer, error) {
 	if err != nil {
 		return nil, err
 	}
+	got, err := x.answerTo(request)
+	if err != nil || got.events == nil {
+		x.endEvidence(err)
+	}
+	return got, err
+}
+
+func (x *exchange) answerTo(request *http.Request) (*answer, error) {
 	response, err := send(x.config.Transport, request, x.config.MaxSilence)
 	if err != nil {
 		return nil, unreachable(err)

@@ -85,5 +85,5 @@ func (x *exchange) sign() (*http.Request, error) {
 	for name, value := range signed.Header {
 		out.Header.Set(name, value)
 	}
-	return out, nil
+	return out, x.beginEvidence(signed)
 }

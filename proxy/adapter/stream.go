@@ -70,6 +70,9 @@ func (s *nativeStream) fill() error {
 				s.resumption.passed(event)
 				s.stopped = s.restore(event)
 			}
+			if s.stopped != nil {
+				s.endEvidence(s.stopped)
+			}
 		} else if len(s.buffer) > 0 { // these need not wait for a resume
 			break
 		} else if s.err = s.goOn(); s.err != nil {
