@@ -9,10 +9,11 @@ test: packages lint
 	go test ./internal/relay # counts allocations, which -race would add to
 	CGO_ENABLED=0 go build ./...
 
-lint: $(LINT) node
+lint: $(LINT) node packages
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
 	go mod tidy -diff
 	$(LINT) run
+	! command -v shellcheck >/dev/null || shellcheck docs/*.sh
 	[ ! -d interop/node_modules ] || (cd interop && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npx --no -- eslint --max-warnings 0)
 
 packages:

@@ -31,7 +31,7 @@ type callCommand struct {
 	DryRun  bool     `help:"Print the signed request, and do not send it."`
 }
 
-func (c *callCommand) Run(ctx context.Context, log *slog.Logger) error {
+func (c *callCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	cfg, err := config.LoadAdapter(c.Config)
 	if err != nil {
 		return exitError{exitUsage, err}
@@ -54,12 +54,13 @@ func (c *callCommand) Run(ctx context.Context, log *slog.Logger) error {
 	}
 	printer := new(requestPrinter)
 	if c.DryRun {
-		settings.Transport, settings.TLS, settings.Tunnel = printer, nil, ""
+		settings.Transport, settings.TLS, settings.Tunnel, settings.Evidence = printer, nil, "", nil
 	}
 	client, err := adapter.New(settings)
 	if err != nil {
 		return err
 	}
+	defer func() { err = errors.Join(err, client.Close()) }()
 	response, err := client.RoundTrip(request)
 	if err != nil {
 		return err

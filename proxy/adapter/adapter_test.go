@@ -76,7 +76,10 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 func meddling(meddle func(response *http.Response, body string) string) func(*adapter.Config) {
 	return func(c *adapter.Config) {
 		c.Transport = roundTripper(func(r *http.Request) (*http.Response, error) {
-			response := testkit.Must(http.DefaultTransport.RoundTrip(r))
+			response, err := http.DefaultTransport.RoundTrip(r)
+			if err != nil {
+				return nil, err
+			}
 			body, err := io.ReadAll(response.Body)
 			err = errors.Join(err, response.Body.Close())
 			response.Body = io.NopCloser(strings.NewReader(meddle(response, string(body))))
