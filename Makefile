@@ -15,6 +15,7 @@ lint: $(LINT) node packages
 	$(LINT) run
 	! command -v shellcheck >/dev/null || shellcheck docs/*.sh
 	[ ! -d interop/node_modules ] || (cd interop && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npx --no -- eslint --max-warnings 0)
+	[ ! -d vectors/js/node_modules ] || (cd vectors/js && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm run --silent lint)
 
 packages:
 	@.ci/install-packages

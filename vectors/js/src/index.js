@@ -1,0 +1,7 @@
+import { createClient } from "./client.js";
+import { BankError } from "./error.js";
+import { readPrivateKey, readPublicKey } from "./keys.js";
+
+export { BankError, createClient, readPrivateKey, readPublicKey };
+
+/** @satisfies {typeof import("./api.js")} */ ({ BankError, createClient, readPrivateKey, readPublicKey });
