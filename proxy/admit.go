@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"os"
 	"strings"
 
@@ -21,7 +22,11 @@ func (g *gateway) admit(r *front.Request) (*admission.Admitted, error) {
 	if r.Err != nil {
 		return nil, r.Err
 	}
-	signed, err := g.checkHeader(&r.Header)
+	claim, err := g.checkHeader(&r.Header)
+	if err != nil {
+		return nil, err
+	}
+	signed, err := g.checkSignature(r, claim)
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +36,21 @@ func (g *gateway) admit(r *front.Request) (*admission.Admitted, error) {
 	return g.verifier.Body(context.Background(), signed, r)
 }
 
-func (g *gateway) checkHeader(h *fasthttp.RequestHeader) (*admission.Signed, error) {
+// A sender has a line of its own at the turnstile. Its address keeps a forger out of the line of the app it names.
+type sender struct {
+	app     string
+	address netip.Addr
+}
+
+func (g *gateway) checkSignature(r *front.Request, claim *admission.Claim) (*admission.Signed, error) {
+	if err := g.turnstile.Enter(sender{claim.AppID(), g.channel.Address(arrival(r))}); err != nil {
+		return nil, fmt.Errorf("%w: app %s: %w", envelope.Unavailable, claim.AppID(), err)
+	}
+	defer g.turnstile.Leave()
+	return g.verifier.Signature(claim, r.Header.ContentLength())
+}
+
+func (g *gateway) checkHeader(h *fasthttp.RequestHeader) (*admission.Claim, error) {
 	// fasthttp tolerates these, and its two views of such a header can differ.
 	if raw := string(h.RawHeaders()); strings.Count(raw, "\n") != strings.Count(raw, "\r\n") || strings.Contains(raw, "\n ") || strings.Contains(raw, "\n\t") {
 		return nil, fmt.Errorf("%w: a header line is folded, or does not end in CRLF", envelope.MalformedRequest)
@@ -46,7 +65,7 @@ func (g *gateway) checkHeader(h *fasthttp.RequestHeader) (*admission.Signed, err
 	case header["Transfer-Encoding"] != nil && (header["Content-Length"] != nil || h.ContentLength() != -1):
 		return nil, fmt.Errorf("%w: the body's framing is ambiguous", envelope.MalformedRequest)
 	}
-	return g.verifier.Header(envelope.Request{Method: string(h.Method()), Target: string(h.RequestURI()), Header: header}, h.ContentLength())
+	return g.verifier.Header(envelope.Request{Method: string(h.Method()), Target: string(h.RequestURI()), Header: header})
 }
 
 // refuse answers without a seal, and closes the connection.
@@ -57,6 +76,7 @@ func (g *gateway) refuse(r *front.Request, err error) {
 	case refusal == envelope.Unavailable:
 		g.log.Error("cannot serve", "error", err)
 		message = "the gateway cannot serve this request now"
+		r.Response.Header.Set("Retry-After", "1")
 	case named:
 	case errors.Is(err, front.ErrHeaderTooLarge):
 		refusal, status = envelope.RequestTooLarge, http.StatusRequestHeaderFieldsTooLarge

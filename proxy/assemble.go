@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"log/slog"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/revocation"
 	"github.com/qifeng-gateway/qifeng/internal/tasks"
+	"github.com/qifeng-gateway/qifeng/internal/turnstile"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
@@ -30,6 +32,8 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 	g := &gateway{
 		limits:  cfg.Limits,
 		channel: cfg.Channel,
+		// A signature is under half of a call's work, so half of the CPUs keep all of them busy.
+		turnstile: turnstile.New[sender](max(1, runtime.GOMAXPROCS(0)/2)),
 		verifier: admission.Verifier{
 			Authorities: cfg.Authorities,
 			Apps:        cfg.Apps,

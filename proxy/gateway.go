@@ -21,11 +21,13 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/guard"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
+	"github.com/qifeng-gateway/qifeng/internal/logcap"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/recall"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/rounds"
 	"github.com/qifeng-gateway/qifeng/internal/tasks"
+	"github.com/qifeng-gateway/qifeng/internal/turnstile"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
@@ -39,6 +41,7 @@ type gateway struct {
 	guards  map[string]*guard.Policy
 	log     *slog.Logger
 
+	turnstile  *turnstile.Turnstile[sender]
 	verifier   admission.Verifier
 	identifier access.Identifier
 	issuers    []string // their URLs
@@ -63,6 +66,7 @@ type gateway struct {
 func Serve(ctx context.Context, listener net.Listener, cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store, log *slog.Logger) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	log = logcap.New(log)
 	g := assemble(cfg, batcher, store, log)
 	if err := g.openAudit(cfg.Audit, listener.Addr()); err != nil {
 		return errors.Join(err, listener.Close())

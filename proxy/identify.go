@@ -11,7 +11,7 @@ import (
 
 // identify finds out for whom the app is calling. A revoked caller uses up no limit.
 func (x *exchange) identify() *call.Fault {
-	peer, err := x.peer(x.http)
+	peer, err := x.channel.Peer(arrival(x.http))
 	if err != nil {
 		return channel.Fault(err)
 	}

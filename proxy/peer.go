@@ -7,8 +7,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/front"
 )
 
-// peer identifies a request's client. channel.Fault makes an answer of its error.
-func (g *gateway) peer(r *front.Request) (channel.Peer, error) {
+func arrival(r *front.Request) channel.Arrival {
 	header := func(wanted string) (values [][]byte) {
 		for name, value := range r.Header.AllInOrder() {
 			if bytes.EqualFold(name, []byte(wanted)) {
@@ -17,5 +16,5 @@ func (g *gateway) peer(r *front.Request) (channel.Peer, error) {
 		}
 		return values
 	}
-	return g.channel.Peer(channel.Arrival{From: r.Conn.RemoteAddr(), Certificate: r.Conn.Certificate, Header: header})
+	return channel.Arrival{From: r.Conn.RemoteAddr(), Certificate: r.Conn.Certificate, Header: header}
 }

@@ -66,7 +66,11 @@ func admit(in format.Input) (format.Answer, error) {
 	}
 	v := admission.Verifier{Authorities: []string{in.Authority}, Apps: apps, Nonces: s, Window: window, MaxBody: in.MaxBody, Clock: s.now}
 	var admitted *admission.Admitted
-	signed, err := v.Header(request(in), -1)
+	var signed *admission.Signed
+	claim, err := v.Header(request(in))
+	if err == nil {
+		signed, err = v.Signature(claim, -1)
+	}
 	if err == nil {
 		admitted, err = v.Body(context.Background(), signed, s)
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
-// A Verifier checks a request in two steps, so that no body is read for a
-// caller without a valid signature.
+// A Verifier checks a request in three steps, so that a signature can wait
+// for its turn, and no body is read for a caller without a valid one.
 type Verifier struct {
 	Authorities []string // in the form of envelope.Authority
 	Apps        identity.Registry
@@ -33,11 +33,18 @@ func (v *Verifier) now() time.Time {
 	return time.Now()
 }
 
-// A Signed is a request whose header is authentic. It may still be a replay.
-type Signed struct {
+// A Claim is a request that names a known key.
+type Claim struct {
 	request *envelope.SignedRequest
 	app     *identity.App
+	key     *envelope.PublicKey
 }
+
+// AppID is who the request says it is from.
+func (c *Claim) AppID() string { return c.app.ID }
+
+// A Signed is a request whose header is authentic. It may still be a replay.
+type Signed Claim
 
 // An Admitted is a request that has passed every check.
 type Admitted struct {
@@ -46,8 +53,8 @@ type Admitted struct {
 	Body []byte
 }
 
-// Header makes the checks that need no body. bodySize is negative if unknown.
-func (v *Verifier) Header(r envelope.Request, bodySize int) (*Signed, error) {
+// Header makes the checks that cost little.
+func (v *Verifier) Header(r envelope.Request) (*Claim, error) {
 	request, err := envelope.ParseRequest(r)
 	if err != nil {
 		return nil, err
@@ -63,13 +70,18 @@ func (v *Verifier) Header(r envelope.Request, bodySize int) (*Signed, error) {
 	if err := request.CheckTime(now, v.Window); err != nil {
 		return nil, err
 	}
-	if err := request.Verify(key); err != nil {
+	return &Claim{request, app, key}, nil
+}
+
+// Signature makes the other checks that need no body. bodySize is negative if unknown.
+func (v *Verifier) Signature(c *Claim, bodySize int) (*Signed, error) {
+	if err := c.request.Verify(c.key); err != nil {
 		return nil, err
 	}
 	if bodySize > v.MaxBody {
 		return nil, fmt.Errorf("%w: the body is over %d bytes", envelope.RequestTooLarge, v.MaxBody)
 	}
-	return &Signed{request, app}, nil
+	return (*Signed)(c), nil
 }
 
 // Body makes the remaining checks, and uses up the nonce. Errors of src are passed on.

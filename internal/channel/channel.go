@@ -58,17 +58,27 @@ func (s Settings) KnowsClients() bool { return s.Clients != nil }
 // Peer identifies the client of one request. A connection may outlast its
 // certificate, and a terminator's carries many clients.
 func (s Settings) Peer(a Arrival) (Peer, error) {
-	from, _ := a.From.(*net.TCPAddr)
-	address, certificate := from.AddrPort().Addr(), a.Certificate
-	if s.Terminator != nil {
-		var err error
-		if address, certificate, err = s.Terminator.report(a); err != nil {
-			return Peer{}, err
-		}
+	address, certificate, err := s.origin(a)
+	if err != nil {
+		return Peer{}, err
 	}
 	peer, err := s.client(certificate)
 	peer.Address = address.Unmap()
 	return peer, err
+}
+
+// Address is Peer's, without the cost of a certificate. It is zero if a terminator's report is refused.
+func (s Settings) Address(a Arrival) netip.Addr {
+	address, _, _ := s.origin(a)
+	return address.Unmap()
+}
+
+func (s Settings) origin(a Arrival) (netip.Addr, []byte, error) {
+	if s.Terminator != nil {
+		return s.Terminator.report(a)
+	}
+	from, _ := a.From.(*net.TCPAddr)
+	return from.AddrPort().Addr(), a.Certificate, nil
 }
 
 func (s Settings) client(certificate []byte) (Peer, error) {
