@@ -7,7 +7,7 @@ func Elements(list []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for rest, more := cut(list, '['); more; rest, more = cut(rest, ',') {
 			var value []byte
-			if value, rest = nextValue(rest); len(value) == 0 || value[0] == ']' || !yield(value) {
+			if value, rest = nextValue(rest); len(value) == 0 || !yield(value) {
 				return
 			}
 		}

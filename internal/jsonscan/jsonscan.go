@@ -172,7 +172,7 @@ func nextValue(text []byte) (value, rest []byte) {
 			continue
 		case c == '"':
 			i = closingQuote(text, i)
-		case depth == 0 && (c == ',' || c == '}' || c <= ' '):
+		case depth == 0 && (c == ',' || c == '}' || c == ']' || c <= ' '):
 			return text[:i], text[i:]
 		case c == '}' || c == ']':
 			depth--
