@@ -41,6 +41,8 @@ type notRandom struct{}
 
 func (notRandom) Read(p []byte) (int, error) { return copy(p, bytes.Repeat([]byte{9}, len(p))), nil }
 
+func base64Of(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+
 func sm3Of(parts ...string) string {
 	digest := sm3.Sum([]byte(strings.Join(parts, "")))
 	return string(digest[:])
@@ -96,7 +98,7 @@ func (s *handStream) event(meta, payload string, sealed bool) *handStream {
 	lines := payload
 	if strings.Contains(meta, `"payload_mode":"ciphertext"`) {
 		payload = encrypt(payload, s.events, s.c0+meta)
-		lines = base64.StdEncoding.EncodeToString([]byte(payload))
+		lines = base64Of(payload)
 	}
 	s.last = sm3Of("BANK-SSE-EVENT-v1\n", s.last, sm3Of(payload), meta)
 	return s.frame("signed-event", meta+"\n"+lines, sealed)

@@ -1,7 +1,6 @@
 package parsers
 
 import (
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -147,9 +146,8 @@ func FuzzResponseVerifier(f *testing.F) {
 		f.Add(200, head, seal, body+" ")
 	}
 	f.Fuzz(func(t *testing.T, status int, head, seal, body string) {
-		encode := base64.StdEncoding.EncodeToString
 		want, genuine := plaintexts[wireResponse{status, head, seal, body}]
-		verified, got, err := liveVerifier().Response(&envelope.Response{Status: status, Head: encode([]byte(head)), Seal: encode([]byte(seal)), Body: []byte(body)})
+		verified, got, err := liveVerifier().Response(&envelope.Response{Status: status, Head: base64Of(head), Seal: base64Of(seal), Body: []byte(body)})
 		if _, classed := errors.AsType[envelope.Class](err); classed == genuine || genuine != (verified != nil) || string(got) != want {
 			t.Fatalf("genuine: %t, but got %q, %v", genuine, got, err)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/guard"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
+	"github.com/qifeng-gateway/qifeng/internal/testkit/masks"
 )
 
 const seeds = 400
@@ -22,7 +23,7 @@ func TestAnyEscapingIsMaskedAsTheReferenceSaysAndNoOtherByteChanges(t *testing.T
 		w := newWriter(seed)
 		text, layers := w.text(), 1+w.IntN(4)
 		hidden, spelt := make([]bool, len(text)), w.spellEach(text, layers)
-		markHidden(text, hidden)
+		masks.MarkHidden(text, hidden)
 		before, after := `{"t": "`, `" }`
 		for range layers - 1 {
 			before, after = `{"t":"`+w.escape(before), w.escape(after)+`"}`
@@ -53,11 +54,11 @@ func TestAnySplitIsMaskedAsTheReferenceSaysFromAnyCursor(t *testing.T) {
 		w := newWriter(seed)
 		text := w.text()
 		hidden, spelt, cuts := make([]bool, len(text)), w.spellEach(text, 1), w.cuts(len(text))
-		markHidden(text, hidden)
+		masks.MarkHidden(text, hidden)
 		var given, want, givenParts, wantedParts []string
 		for i, to := range cuts[1:] {
 			from := cuts[i]
-			markHidden(text[from:to], hidden[from:to]) // a receiver sees each chunk alone too
+			masks.MarkHidden(text[from:to], hidden[from:to]) // a receiver sees each chunk alone too
 			piece, masked := strings.Join(spelt[from:to], ""), starred(spelt[from:to], hidden[from:to])
 			given, want = append(given, chunk(piece)), append(want, chunk(masked))
 			givenParts, wantedParts = append(givenParts, piece), append(wantedParts, masked)
@@ -84,7 +85,7 @@ func TestNoInterruptionShowsADigitThatAMaskHides(t *testing.T) {
 		w := newWriter(seed)
 		text := w.text()
 		hidden, spelt := make([]bool, len(text)), w.spellEach(text, 1)
-		markHidden(text, hidden)
+		masks.MarkHidden(text, hidden)
 		var inner []rune
 		between := map[int]bool{}
 		for _, spelling := range spelt {
@@ -202,21 +203,4 @@ func TestPathsActAsTheyWouldOnTheDecodedValue(t *testing.T) {
 			t.Fatalf("seed %d: %s\nbecame %s", seed, given, got)
 		}
 	}
-}
-
-func FuzzValidJSONStaysValid(f *testing.F) {
-	for seed := range 20 {
-		w := newWriter(seed)
-		f.Add(w.encode([]any{w.value(3), map[string]any{"text": string(w.text())}, map[string]any{"text": string(w.text())}}))
-	}
-	f.Add(taskWith("WORKING", `{\"a\":{\"b\":\"6222\\u003`))
-	f.Fuzz(func(t *testing.T, given string) {
-		for _, action := range []guard.Action{guard.Mask, guard.Remove} {
-			p := policy(detecting(action), at("a.b", action))
-			if got := whole(p, overA2A, given); got != "refused" && (!utf8.ValidString(got) || json.Valid([]byte(given)) && !json.Valid([]byte(got))) {
-				t.Fatalf("%s became %s", given, got)
-			}
-			recording(given, given).play(p, overA2A)
-		}
-	})
 }

@@ -1,0 +1,187 @@
+package parsers
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/guard"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/plain"
+	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/testkit/masks"
+)
+
+func guardOf(protocol call.Protocol, action guard.Action) *guard.Guard {
+	rule := guard.Rule{Detectors: []guard.Detector{guard.Card, guard.IDNumber, guard.Mobile}, Paths: []guard.Path{{"a", "b"}}, Action: action}
+	policy := guard.Policy{Rules: []guard.Rule{rule}, Binary: guard.Block}
+	return policy.For(&call.Call{Route: &call.Route{Protocol: protocol}}, false)
+}
+
+// A recording is a task's events, read from a cursor.
+type recording struct {
+	events []string
+	cursor int
+}
+
+func (r *recording) Next(bool) (*envelope.Event, *relay.End) {
+	if r.cursor == len(r.events) {
+		return nil, relay.Complete
+	}
+	r.cursor++
+	event := &envelope.Event{Cursor: envelope.Cursor{Seq: uint64(r.cursor)}}
+	event.Data = []byte(r.events[r.cursor-1])
+	return event, nil
+}
+
+func (*recording) Close() {}
+
+func (r *recording) screened(action guard.Action) (events []string) {
+	answer := &relay.Answer{Source: r}
+	_ = guardOf(a2a.Protocol{}, action).Screen(answer, func(before *envelope.Event, visit func([]byte)) error {
+		for _, data := range r.events[:before.Cursor.Seq-1] {
+			visit([]byte(data))
+		}
+		return nil
+	})
+	for event, _ := answer.Source.Next(true); event != nil; event, _ = answer.Source.Next(true) {
+		events = append(events, string(event.Data))
+	}
+	return events
+}
+
+var (
+	// masked is a group of digits that a mask has broken up.
+	masked = regexp.MustCompile(`[\d０-９]*\*[\d０-９*]*`)
+	// fraction is no number of the guard's, in what may be JSON.
+	fraction = regexp.MustCompile(`\.[-+.\w]*`)
+)
+
+// leakIn returns a number or an a.b that a client can read in a decoded value.
+func leakIn(value any, parent string) (leak string) {
+	switch value := value.(type) {
+	case json.Number:
+		whole, _, _ := strings.Cut(string(value), ".")
+		return leakIn(whole, parent)
+	case []any:
+		for _, item := range value {
+			leak += leakIn(item, parent)
+		}
+	case object:
+		for name, member := range value {
+			if parent == "a" && name == "b" && member != nil && member != "****" {
+				return "a.b"
+			}
+			leak += numberIn(name) + leakIn(member, name)
+		}
+	case string:
+		if strings.ContainsAny(value, `{["`) && json.Valid([]byte(value)) {
+			return leakIn(decode([]byte(value)), parent)
+		}
+		return numberIn(value)
+	}
+	return leak
+}
+
+func numberIn(text string) string {
+	if strings.ContainsAny(text, `{["`) {
+		text = fraction.ReplaceAllString(text, ",")
+	}
+	rest := []rune(masked.ReplaceAllString(text, ","))
+	hidden := make([]bool, len(rest))
+	// The reference knows no escapes, and they can lengthen a group.
+	if masks.MarkHidden(rest, hidden); slices.Contains(hidden, true) && !strings.Contains(text, `\u`) {
+		return text
+	}
+	return ""
+}
+
+func FuzzGuardAnswer(f *testing.F) {
+	for _, seed := range []string{
+		`{"a":[{"b":{"x":1},"c":2}],"13812345678":[6222021234567894,"卡 6222 0212 3456 7894。"],"n":-13812345678.5}`,
+		`{"result":{"content":[{"text":"{\"a\":{\"c\":\"\\u0031\u00338-1234-5678\",\"b\":[]}}"},{"data":""},{"text":"11010519491231002X"}]}}`,
+		`{"task":{"id":"t","status":{"state":"TASK_STATE_WORKING"},"artifacts":[{"parts":[{"text":"6222 02"},{"text":"{\"a\":{\"b\":\"6222\\u003"}]}]}}`,
+		`{"artifactUpdate":{"append":true,"artifact":{"artifactId":"x","parts":[{"text":"5678 or \uff11381234"}]}}}`,
+		`["[13812345678]", "see {\"a\": {\"b\": 1, ", "\"13812345678\""]`,
+		`call 13812345678 {"a":{"b":`,
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, given string) {
+		isJSON := json.Valid([]byte(given)) && utf8.ValidString(given)
+		staysValid := func(got string) {
+			if !utf8.ValidString(got) || isJSON && !json.Valid([]byte(got)) {
+				t.Fatalf("it became %s", got)
+			}
+		}
+		for _, action := range []guard.Action{guard.Mask, guard.Remove} {
+			for _, protocol := range []call.Protocol{plain.Protocol{}, a2a.Protocol{}, mcp.Protocol{}} {
+				answer := &relay.Answer{Status: 200, Body: []byte(given)}
+				if guardOf(protocol, action).Screen(answer, nil) != nil {
+					continue
+				}
+				staysValid(string(answer.Body))
+				// The other protocols spare their IDs, and removing may join digits that were apart.
+				if _, isPlain := protocol.(plain.Protocol); isPlain && isJSON && action == guard.Mask {
+					if leak := leakIn(decode(answer.Body), ""); leak != "" {
+						t.Fatalf("%s shows %s", answer.Body, leak)
+					}
+				}
+			}
+			if isJSON { // as all that a ledger records
+				for _, event := range (&recording{events: []string{given, given}}).screened(action) {
+					staysValid(event)
+				}
+			}
+		}
+	})
+}
+
+// FuzzGuardChunks spells a text in few characters, so that most inputs come close to a number.
+func FuzzGuardChunks(f *testing.F) {
+	alphabet := []rune("0123456789 -X,号１３８")
+	for _, seed := range []string{"号138-1234-5678,6222 0212 3456 7894", "11010519491231002X 0086１３８12345678"} {
+		var letters []byte
+		for _, r := range seed {
+			letters = append(letters, byte(slices.Index(alphabet, r)))
+		}
+		f.Add(letters, []byte{4, 0, 1, 9}, uint8(2))
+	}
+	chunk := func(text []rune) string {
+		return fmt.Sprintf(`{"artifactUpdate":{"append":true,"artifact":{"artifactId":"x","parts":[{"text":"%s"}]}}}`, string(text))
+	}
+	const done = `{"statusUpdate":{"status":{"state":"TASK_STATE_COMPLETED"}}}`
+	f.Fuzz(func(t *testing.T, letters, sizes []byte, cursor uint8) {
+		var text []rune
+		for _, letter := range letters[:min(len(letters), 128)] {
+			text = append(text, alphabet[int(letter)%len(alphabet)])
+		}
+		hidden := make([]bool, len(text))
+		masks.MarkHidden(text, hidden)
+		var given, want []string
+		for _, size := range append(sizes[:min(len(sizes), 128):min(len(sizes), 128)], 255) { // more would not be waited for
+			piece := text[:min(len(text), int(size))]
+			given = append(given, chunk(piece))
+			masks.MarkHidden(piece, hidden) // a receiver sees each chunk alone too
+			for i := range piece {
+				if hidden[i] {
+					piece[i] = '*'
+				}
+			}
+			want, text, hidden = append(want, chunk(piece)), text[len(piece):], hidden[len(piece):]
+		}
+		given, want = append(given, done), append(want, done)
+		for _, from := range []int{0, int(cursor) % len(given)} {
+			if got := (&recording{given, from}).screened(guard.Mask); !slices.Equal(got, want[from:]) {
+				t.Fatalf("from %d of %s\ngot  %s\nwant %s", from, given, got, want[from:])
+			}
+		}
+	})
+}
