@@ -239,6 +239,17 @@ func TestImpossibleStateIsNeverShown(t *testing.T) {
 	})
 }
 
+func TestAnswerWithTwoReadingsIsNotPassedOn(t *testing.T) {
+	a := startAgent(t, testbed.Options{})
+	for _, answer := range []string{
+		`{"task":{"id":"u","id":"v"}}`, `{"Task":{"id":"u"}}`, `{"task":{"id":"u"},"message":{}}`, "{\"task\":{\"id\":\"u\",\"a\":\"\xff\"}}",
+	} {
+		if got := a.answered(wholeSend, newTask, 200, answer); !strings.HasPrefix(got, "502") {
+			t.Errorf("%s: got %s", answer, got)
+		}
+	}
+}
+
 func TestRouteMayRequireATask(t *testing.T) {
 	a := startAsking(t, agentRoute("require_task: true"))
 	for _, c := range []struct {

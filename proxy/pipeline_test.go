@@ -54,7 +54,7 @@ func TestRouteForwardsOnlyTheHeadersThatItLists(t *testing.T) {
 }
 
 func TestOnlyListedOperationsPass(t *testing.T) {
-	g := start(t, func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprint(w, r.Method, " ", r.RequestURI) },
+	g := start(t, func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprintf(w, `"%s %s"`, r.Method, r.RequestURI) },
 		testbed.Options{Config: func(c *config.Gateway) {
 			moved := &url.URL{Scheme: "http", Host: c.Routes[0].Upstream.Host, Path: "/v2/"}
 			c.Routes = append(c.Routes, &call.Route{Path: "/http/old/", Protocol: plain.Protocol{Methods: []string{"PUT"}}, Upstream: moved, Concurrency: 1})

@@ -2,8 +2,10 @@ package a2a
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"unicode/utf8"
 
@@ -23,7 +25,8 @@ const (
 	Error
 )
 
-var kinds = map[string]Kind{"task": Snapshot, "statusUpdate": StatusUpdate, "artifactUpdate": ArtifactUpdate, "message": Message, "error": Error}
+// kindNames are in the order of the kinds, from Snapshot.
+var kindNames = [...]string{"task", "statusUpdate", "artifactUpdate", "message", "error"}
 
 // A Phase sorts a task's states by what they mean for its stream.
 type Phase int
@@ -46,39 +49,44 @@ type Event struct {
 	object        []byte
 }
 
-// ReadEvent reads an event. It allocates nothing for an ordinary one.
+// ReadEvent reads an event, unless a client could find another kind, task or
+// state in it. It allocates nothing for an ordinary one.
 func ReadEvent(data []byte) (e Event, err error) {
 	if !json.Valid(data) {
 		return e, errors.New("an event is not JSON")
 	}
-	for name, value := range jsonscan.Members(data) {
-		if kind := kinds[string(name)]; kind != Other && value[0] != 'n' {
-			if e.Kind != Other {
-				return Event{}, errors.New("an event is of two kinds")
-			}
-			e.Kind, e.object = kind, value
+	var objects [len(kindNames)][]byte
+	err = jsonscan.PickInto(objects[:], data, kindNames[:]...)
+	for i, object := range objects {
+		if object == nil {
+			continue
+		} else if e.Kind != Other {
+			return Event{}, errors.New("an event is of two kinds")
 		}
+		e.Kind, e.object = Snapshot+Kind(i), object
 	}
-	for name, value := range jsonscan.Members(e.object) {
-		switch string(name) {
-		case "id":
-			if e.Kind == Snapshot {
-				e.Task = jsonscan.Text(value)
-			}
-		case "taskId":
-			if e.Kind != Snapshot {
-				e.Task = jsonscan.Text(value)
-			}
-		case "contextId":
-			e.Context = jsonscan.Text(value)
-		case "status":
-			if e.Kind == Snapshot || e.Kind == StatusUpdate {
-				e.Status, e.State = value, stateIn(value)
-				e.Phase = e.State.Phase()
-			}
-		}
+	if err = cmp.Or(err, e.readObject()); err != nil {
+		return Event{}, fmt.Errorf("in an event, %w", err)
 	}
 	return e, nil
+}
+
+func (e *Event) readObject() error {
+	taskName := "taskId"
+	if e.Kind == Snapshot {
+		taskName = "id"
+	}
+	var values [3][]byte
+	if err := jsonscan.PickInto(values[:], e.object, taskName, "contextId", "status"); err != nil {
+		return err
+	}
+	e.Task, e.Context = jsonscan.Text(values[0]), jsonscan.Text(values[1])
+	if values[2] == nil || e.Kind != Snapshot && e.Kind != StatusUpdate {
+		return nil
+	}
+	e.Status, e.State = values[2], stateIn(values[2])
+	e.Phase = e.State.Phase()
+	return jsonscan.PickInto(values[:], e.Status, "state")
 }
 
 // Stamp tells one status from another, however each is laid out.

@@ -64,6 +64,9 @@ func Rewrite(object []byte, change func(name, value []byte) []byte) []byte {
 // alike reports whether some parser takes one name for the other: with _ and -
 // ignored, and in any case, by Go's rules or by Java's.
 func alike(name []byte, want string) bool {
+	if len(name) > 0 && want != "" && isLower(name[0]) && isLower(want[0]) && name[0] != want[0] { // most pairs
+		return false
+	}
 	for {
 		name, want = bytes.TrimLeft(name, "_-"), strings.TrimLeft(want, "_-")
 		if len(name) == 0 || want == "" {
@@ -78,32 +81,40 @@ func alike(name []byte, want string) bool {
 	}
 }
 
+func isLower(c byte) bool { return 'a' <= c && c <= 'z' }
+
 // Pick returns the values of the named members of valid JSON, nil for those
 // absent or null. It refuses an object in which another parser could find a
 // different value, under a repeated name or another spelling of it.
 func Pick(object []byte, names ...string) ([][]byte, error) {
-	values := make([][]byte, len(names))
-	if object == nil {
-		return values, nil
-	}
-	if _, ok := cut(object, '{'); !ok {
+	if _, ok := cut(object, '{'); !ok && object != nil {
 		return nil, errors.New("a JSON object is expected")
 	}
-	seen := make([]bool, len(names))
+	values := make([][]byte, len(names))
+	if err := PickInto(values, object, names...); err != nil {
+		return nil, err
+	}
+	return values, nil
+}
+
+// PickInto is Pick without allocating, for at most 64 names. A value that is no object has no members.
+func PickInto(values [][]byte, object []byte, names ...string) error {
+	var seen uint64
 	for name, value := range Members(object) {
 		for i, want := range names {
-			if !alike(name, want) {
+			exact := string(name) == want
+			if !exact && !alike(name, want) {
 				continue
 			}
-			if seen[i] || string(name) != want {
-				return nil, fmt.Errorf("%s is repeated or spelt another way", want)
+			if seen&(1<<i) != 0 || !exact {
+				return fmt.Errorf("%s is repeated or spelt another way", want)
 			}
-			if seen[i] = true; string(value) != "null" {
+			if seen |= 1 << i; string(value) != "null" {
 				values[i] = value
 			}
 		}
 	}
-	return values, nil
+	return nil
 }
 
 // PickText is Pick for one member that, if present, must be a string.

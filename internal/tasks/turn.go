@@ -151,9 +151,12 @@ func (t *turn) readWhole(response *upstream.Response, result *idempotency.Result
 		t.recorder.answerBy = time.Now()
 	}
 	data, _ := a2a.AsEvent(result.Body, "")
-	first, _ := a2a.ReadEvent(data)
+	first, unreadable := a2a.ReadEvent(data)
 	if result.Status < http.StatusBadRequest && t.needsTask() && (result.Status != http.StatusOK || first.Kind != a2a.Snapshot) {
 		return faultNoTask
+	}
+	if result.Status == http.StatusOK && unreadable != nil { // a client may find a task in it, whose owner nobody has checked
+		return upstream.Fault(unreadable)
 	}
 	if result.Status == http.StatusOK && first.Kind != a2a.Other {
 		if _, fault := t.open(sse.Event{Data: data}, result); fault != nil {

@@ -44,7 +44,7 @@ func TestArtifactsWaitForCompleted(t *testing.T) {
 		"failed":                 {[]string{status("FAILED"), snapshot("FAILED")}, nil, "FAILED FAILED"},
 		"cancelled":              {[]string{snapshot("CANCELED")}, nil, "CANCELED"},
 		"interrupted":            {[]string{status("INPUT_REQUIRED")}, nil, "INPUT_REQUIRED"},
-		"spelt another way":      {[]string{`{"artifact_update":{"text":"c"}}`, status("REJECTED")}, nil, "REJECTED"},
+		"of no known kind":       {[]string{`{"draftUpdate":{"text":"c"}}`, status("REJECTED")}, nil, "REJECTED"},
 		"too large":              {[]string{testbed.Chunk("t", strings.Repeat("c", 1000)), status("COMPLETED")}, nil, "TOO_MUCH_HELD"},
 		"completed by a meddler": {[]string{status("FAILED")}, []func(*adapter.Config){replacing("STATE_FAILED", "STATE_COMPLETED")}, "BROKEN_CHAIN"},
 	} {
