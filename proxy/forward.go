@@ -80,6 +80,9 @@ func (x *exchange) forward() (*relay.Answer, *call.Fault) {
 func (x *exchange) lastOfMCP(result idempotency.Result) relay.Last {
 	return func(data []byte) (bool, *relay.End) {
 		if !mcp.Answers(data, x.call.Operation.RPCID) {
+			if mcp.IsResult(data) { // it would pass by all that conclude checks
+				return false, relay.EndOf(upstream.Fault(errors.New("the stream has a result under another id than the request's")))
+			}
 			if len(x.named.Tasks) > 0 {
 				if fault := x.checkResult(data); fault != nil {
 					return false, relay.EndOf(fault)

@@ -104,8 +104,8 @@ func TestMCPIsCompleteOnlyWithItsResponse(t *testing.T) {
 		"response":        {progress + response, true, "complete"},
 		"error":           {data(`{"id":"é","error":{}}`), false, "complete"},
 		"progress only":   {progress, false, "upstream_error"},
-		"other id":        {data(`{"id":2,"result":{}}`), false, "upstream_error"},
-		"broken response": {data(`{"id":"é","result":{},`), false, "upstream_error"},
+		"other id":        {data(`{"id":2,"error":{}}`), false, "upstream_error"},
+		"broken response": {data(`{"id":"é","error":{},`), false, "upstream_error"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -118,6 +118,16 @@ func TestMCPIsCompleteOnlyWithItsResponse(t *testing.T) {
 				t.Errorf("got %q, ending %s", got, end)
 			}
 		})
+	}
+}
+
+// A server that reads ids as doubles answers a long one under another.
+func TestMCPResultThatIsNotTheResponseIsNotPassedOn(t *testing.T) {
+	for _, result := range []string{`{"id":9007199254740992,"result":{}}`, `{"result":{}}`, `{"id":9007199254740993,"result":{},`} {
+		g := start(t, held(pieces(data(result))), testbed.Options{})
+		if got, end := g.open("POST", "/mcp", testbed.MCP(1<<53+1, "server/discover", `{}`)).rest(); got != "" || end != "upstream_error" {
+			t.Errorf("%s: got %q, ending %s", result, got, end)
+		}
 	}
 }
 

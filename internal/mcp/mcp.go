@@ -66,6 +66,9 @@ func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
 	if op.Name = m.method; (m.id == nil) != (m.method == cancelled) {
 		return op, call.BadRequest("a request needs an id, and a notification may have none")
 	}
+	if m.id != nil && !echoes(m.id) {
+		return op, call.BadRequest("id must be a string, or an integer of 64 bits without a fraction or exponent")
+	}
 	if err := m.describe(&op); err != nil {
 		return op, badParams(err)
 	}
