@@ -5,12 +5,14 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
+	"encoding/asn1"
 	"encoding/pem"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/emmansun/gmsm/pkcs"
 	"github.com/emmansun/gmsm/smx509"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -50,6 +52,41 @@ func TestKeysAsPeopleSaveThem(t *testing.T) {
 	}
 	if testkit.Must(keyfile.Public(save(t, messy(public)))).ID() != testkit.Must(envelope.NewPublicKey(key.Public())).ID() {
 		t.Error("the halves do not match")
+	}
+}
+
+func TestDamagedEncryptionIsNamed(t *testing.T) {
+	type sequence = []any
+	pbes2 := func(derivation sequence, iv, ciphertext int) sequence {
+		aes := sequence{pkcs.AES256CBC.OID(), make([]byte, iv)}
+		return sequence{sequence{asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 5, 13}, sequence{derivation, aes}}, make([]byte, ciphertext)}
+	}
+	salt := make([]byte, 8)
+	pbkdf2 := func(rounds int) sequence {
+		return sequence{asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 5, 12}, sequence{salt, rounds, 32, sequence{asn1.ObjectIdentifier{1, 2, 840, 113549, 2, 9}}}}
+	}
+	scrypt := func(n, r, p int) sequence {
+		return sequence{asn1.ObjectIdentifier{1, 3, 6, 1, 4, 1, 11591, 4, 11}, sequence{salt, n, r, p}}
+	}
+	pbes1 := func(rounds, ciphertext int) sequence {
+		return sequence{sequence{asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 5, 10}, sequence{salt, rounds}}, make([]byte, ciphertext)}
+	}
+	for i, c := range []struct {
+		file sequence
+		want string
+	}{
+		{pbes2(pbkdf2(2), 16, 48), "does not open"},
+		{pbes2(scrypt(2, 1, 1), 16, 48), "does not open"},
+		{pbes2(pbkdf2(2), 15, 48), "cut short or damaged"},
+		{pbes2(pbkdf2(2), 16, 47), "cut short or damaged"},
+		{pbes1(2, 47), "cut short or damaged"},
+		{pbes1(1<<30, 48), "10,000,000 rounds"},
+		{pbes2(pbkdf2(10_000_001), 16, 48), "10,000,000 rounds"},
+		{pbes2(scrypt(1<<20, 8, 2), 16, 48), "scrypt"},
+	} {
+		if _, err := keyfile.ParsePrivate(testkit.Must(asn1.Marshal(c.file)), "password"); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%d: got %v, want %q", i, err, c.want)
+		}
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/emmansun/gmsm/pkcs8"
 	"github.com/emmansun/gmsm/sm2"
 	"github.com/emmansun/gmsm/smx509"
 
@@ -182,30 +181,10 @@ func parseDER(der []byte, password string) (Key, error) {
 		key, err := newKey("a certificate", certificate.PublicKey, certificate.RawSubjectPublicKeyInfo)
 		key.Certificate = certificate
 		return key, err
-	} else if !isEncrypted(der) {
-		return Key{}, notSM2(der)
-	} else if password == "" {
-		return Key{}, errNeedsPassword
+	} else if scheme, encrypted := encryptionOf(der); encrypted {
+		return decrypt(der, scheme, password)
 	}
-	key, _, err := pkcs8.ParsePrivateKey(der, []byte(password))
-	if err != nil && (strings.Contains(err.Error(), "unsupported") || holds(der, pkcs12Ciphers)) {
-		return Key{}, errors.New("is encrypted in a way that cannot be read; write it again with openssl pkcs8 -topk8 -v2 aes256")
-	} else if err != nil {
-		return Key{}, errWrongPassword
-	}
-	return newKey("encrypted PKCS#8", key, nil)
-}
-
-func isEncrypted(der []byte) bool {
-	var encrypted struct {
-		Algorithm struct {
-			ID         asn1.ObjectIdentifier
-			Parameters asn1.RawValue
-		}
-		Data []byte
-	}
-	_, err := asn1.Unmarshal(der, &encrypted)
-	return err == nil
+	return Key{}, notSM2(der)
 }
 
 func newKey(form string, parsed any, der []byte) (Key, error) {
@@ -221,9 +200,6 @@ func newKey(form string, parsed any, der []byte) (Key, error) {
 	}
 	return key, nil
 }
-
-// pkcs12Ciphers starts the identifiers of what older Java encrypts keys with.
-const pkcs12Ciphers = "060a2a864886f70d010c01"
 
 // holds looks for an object identifier, for an error's sake only.
 func holds(der []byte, identifierInHex string) bool {

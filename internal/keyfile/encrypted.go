@@ -1,0 +1,81 @@
+package keyfile
+
+import (
+	"crypto/x509/pkix"
+	"encoding/asn1"
+	"errors"
+	"strings"
+
+	"github.com/emmansun/gmsm/pkcs"
+	"github.com/emmansun/gmsm/pkcs8"
+)
+
+// A file says how much work its password takes, so a damaged one could ask for years, or for all memory.
+const (
+	maxRounds     = 10_000_000
+	maxScryptWork = 1 << 23 // N·r·p, in blocks of 128 bytes
+)
+
+var (
+	errDamagedEncryption = errors.New("holds an encrypted key that is cut short or damaged")
+	errTooCostly         = errors.New("is damaged, or its password takes over 10,000,000 rounds, or scrypt with N*r*p over 2^23")
+	errUnknownEncryption = errors.New("is encrypted in a way that cannot be read; write it again with openssl pkcs8 -topk8 -v2 aes256")
+
+	scryptID = asn1.ObjectIdentifier{1, 3, 6, 1, 4, 1, 11591, 4, 11}
+)
+
+// pkcs12Ciphers starts the identifiers of what older Java encrypts keys with.
+const pkcs12Ciphers = "060a2a864886f70d010c01"
+
+// encryptionOf returns the scheme of encrypted PKCS#8.
+func encryptionOf(der []byte) (_ pkix.AlgorithmIdentifier, encrypted bool) {
+	var info struct {
+		Scheme pkix.AlgorithmIdentifier
+		Data   []byte
+	}
+	_, err := asn1.Unmarshal(der, &info)
+	return info.Scheme, err == nil
+}
+
+func decrypt(der []byte, scheme pkix.AlgorithmIdentifier, password string) (_ Key, err error) {
+	if password == "" {
+		return Key{}, errNeedsPassword
+	} else if err := checkCost(scheme); err != nil {
+		return Key{}, err
+	}
+	defer func() {
+		if recover() != nil { // as gmsm does at an IV or a ciphertext of the wrong length
+			err = errDamagedEncryption
+		}
+	}()
+	key, _, err := pkcs8.ParsePrivateKey(der, []byte(password))
+	if err != nil && (strings.Contains(err.Error(), "unsupported") || holds(der, pkcs12Ciphers)) {
+		return Key{}, errUnknownEncryption
+	} else if err != nil {
+		return Key{}, errWrongPassword
+	}
+	return newKey("encrypted PKCS#8", key, nil)
+}
+
+func checkCost(scheme pkix.AlgorithmIdentifier) error {
+	derivation := scheme // as in PBES1
+	if pkcs.IsPBES2(scheme) || pkcs.IsSMPBES(scheme) {
+		var params pkcs.PBES2Params
+		if _, err := asn1.Unmarshal(scheme.Parameters.FullBytes, &params); err != nil {
+			return errDamagedEncryption
+		}
+		derivation = params.KeyDerivationFunc
+	}
+	var cost struct {
+		Salt []byte
+		N    int64 // rounds, unless it is scrypt's
+		R, P int64 `asn1:"optional"`
+	}
+	if _, err := asn1.Unmarshal(derivation.Parameters.FullBytes, &cost); err != nil {
+		return errUnknownEncryption
+	}
+	if cost.N > maxRounds || derivation.Algorithm.Equal(scryptID) && float64(cost.N)*float64(cost.R)*float64(cost.P) > maxScryptWork {
+		return errTooCostly
+	}
+	return nil
+}
