@@ -1,13 +1,25 @@
 LINT_VERSION := v2.15.0
 LINT := .tools/$(LINT_VERSION)/golangci-lint
 
-.PHONY: test lint packages node build
+FUZZTIME ?= 5m
+FUZZ ?= .
+
+.PHONY: test fuzz lint packages node build
 
 # Installs what is missing, then runs every check.
 test: packages lint
 	go test -race -timeout 12m ./...
 	go test ./internal/relay # counts allocations, which -race would add to
 	CGO_ENABLED=0 go build ./...
+
+# Go fuzzes one target at a time.
+fuzz:
+	@targets=$$(grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' fuzz internal | sed 's|/[^/]*:func |:|' | grep ':.*$(FUZZ)') \
+		|| { echo "no fuzz target matches $(FUZZ)"; exit 1; }; \
+	for target in $$targets; do \
+		echo "$$target"; \
+		go test "./$${target%:*}" -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; \
+	done
 
 lint: $(LINT) node packages
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }

@@ -154,7 +154,7 @@ func sdkReading(data []byte) (_ eventReading, artifacts int, ok bool) {
 	if json.Unmarshal(data, &response) != nil || response.Event == nil {
 		return eventReading{}, 0, false
 	}
-	info := response.Event.TaskInfo()
+	info := response.TaskInfo()
 	read, state := eventReading{kind: a2a.Message, task: string(info.TaskID), context: info.ContextID}, sdk.TaskStateUnspecified
 	switch event := response.Event.(type) {
 	case *sdk.Task:

@@ -115,7 +115,8 @@ func FuzzGuardAnswer(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, given string) {
-		isJSON := json.Valid([]byte(given)) && utf8.ValidString(given)
+		_, isNumber := decode([]byte(given)).(json.Number) // which alone is masked as text
+		isJSON := json.Valid([]byte(given)) && utf8.ValidString(given) && !isNumber
 		staysValid := func(got string) {
 			if !utf8.ValidString(got) || isJSON && !json.Valid([]byte(got)) {
 				t.Fatalf("it became %s", got)

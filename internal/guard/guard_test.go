@@ -54,10 +54,11 @@ func TestDetectors(t *testing.T) {
 func TestNumbersInJSON(t *testing.T) {
 	expectWhole(t, masking, overHTTP, map[string]string{
 		`{ "n" : CARD , "big":12345678901234567890123 }`: `{ "n" : "MASKED" , "big":12345678901234567890123 }`,
-		`[CARD.0,-CARD]`:                                       `["MASKED.0","-MASKED"]`,
-		`{"share":0.CARD}`:                                     unchanged,
-		`{"CARD":true}`:                                        `{"MASKED":true}`,
-		`{"t":"{\"n\":CARD,\"share\":0.CARD}"}`:                `{"t":"{\"n\":\"MASKED\",\"share\":0.CARD}"}`,
+		`[CARD.0,-CARD]`:                        `["MASKED.0","-MASKED"]`,
+		`CARD`:                                  `MASKED`, // alone, it may as well be text
+		`{"share":0.CARD}`:                      unchanged,
+		`{"CARD":true}`:                         `{"MASKED":true}`,
+		`{"t":"{\"n\":CARD,\"share\":0.CARD}"}`: `{"t":"{\"n\":\"MASKED\",\"share\":0.CARD}"}`,
 		`{"t":"\ud83d\ude00\ud83d\u0031381234567\uff18"}`:      `{"t":"\ud83d\ude00\ud83d\u003138****567\uff18"}`,
 		`[{"text":"62220212"},{"data":1},{"text":"34567894"}]`: `[{"text":"622*****"},{"data":1},{"text":"****7894"}]`,
 		`{"cut":CARD,"short":"CARD`:                            `{"cut":MASKED,"short":"MASKED`,
