@@ -9,7 +9,7 @@ FUZZ ?= .
 # Installs what is missing, then runs every check.
 test: packages lint
 	go test -race -timeout 12m ./...
-	go test ./internal/relay # counts allocations, which -race would add to
+	go test ./envelope ./internal/relay # counts allocations, which -race would add to
 	CGO_ENABLED=0 go build ./...
 
 # Go fuzzes one target at a time.
@@ -25,6 +25,7 @@ lint: $(LINT) node packages
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
 	go mod tidy -diff
 	$(LINT) run
+	cd envelope/internal/lanes/gen && "$(CURDIR)/$(LINT)" run && go run . -pkg lanes | diff -I '^// Code generated' - ../kernels_amd64.s
 	! command -v shellcheck >/dev/null || shellcheck docs/*.sh
 	[ ! -d interop/node_modules ] || (cd interop && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npx --no -- eslint --max-warnings 0)
 	[ ! -d vectors/js/node_modules ] || (cd vectors/js && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm run --silent lint)

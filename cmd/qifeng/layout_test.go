@@ -29,7 +29,9 @@ func TestImportRules(t *testing.T) {
 		packages, mayNot string
 		over             map[string][]string
 	}{
-		{`^\./envelope`, `^\./[^e]|^(os|net|net/http)$|^github\.com/[^e]|^golang\.org`, imports},
+		{`^\./envelope`, `^\./[^e]|^(os|net|net/http)$|^github\.com/[^e]`, imports},
+		{`^\./envelope(/sse)?$`, `^golang\.org`, imports},
+		{`^\./envelope/internal`, `^golang\.org/x/([^s]|sync|sys/[^c])`, imports},
 		{`^\./hsmpool`, `^\./(ledger|internal|proxy|bench|cmd)`, imports},
 		{`^\./ledger`, `^\./(hsmpool|internal|proxy|bench|cmd)`, imports},
 		{`^\./internal`, `^\./(proxy|bench|cmd)`, imports},
