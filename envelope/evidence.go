@@ -67,7 +67,7 @@ func (l *Link) ContentKey() []byte {
 // Statement returns what the link's seal claims to have signed, and the
 // signature. It returns nil if there is no seal, or none whose path fits.
 func (l *Link) Statement() ([]byte, Signature) {
-	s, err := parseSeal(l.Seal)
+	s, err := parseSeal(l.Seal, nil)
 	fits := false
 	if err == nil {
 		s.root, fits = rootOf(s.chainHash, s.index, s.size, s.path)
@@ -78,17 +78,17 @@ func (l *Link) Statement() ([]byte, Signature) {
 	return s.message(), s.signature
 }
 
-// noteLink keeps a copy of the frame that has just joined the chain.
+// noteLink keeps a copy of a frame that has passed its own checks.
 func (s *StreamReader) noteLink(frameType, record, payload, seal []byte) {
-	link := Link{
+	s.links = append(s.links, Link{
 		Head: s.head, Frame: string(frameType), C0: s.chain.c0, ChainHash: s.chain.last,
 		Record: bytes.Clone(record), Payload: bytes.Clone(payload), Seal: bytes.Clone(seal),
-	}
-	if link.Frame == frameEvent || link.Frame == frameRedacted {
-		e := &s.held[len(s.held)-1]
-		link.PayloadDigest, link.seq, link.encrypted = new(e.digest), e.seq, e.Encrypted
-	}
-	s.links = append(s.links, link)
+	})
+}
+
+// complete adds what is known of an event only once it has joined the chain.
+func (l *Link) complete(e *heldEvent, chainHash Digest) {
+	l.ChainHash, l.PayloadDigest, l.seq, l.encrypted = chainHash, new(e.digest), e.seq, e.Encrypted
 }
 
 // showLinks hands the Witness the frames since the last seal.

@@ -82,3 +82,33 @@ func TestRedactionCannotMakeARunTooLong(t *testing.T) {
 		t.Errorf("live: %v; redacted: %v", err, again)
 	}
 }
+
+func TestEachLinkOfARunHasItsOwnHashes(t *testing.T) {
+	for name, c := range map[string]struct {
+		end      func(*rogue) string
+		verified bool
+	}{
+		"sealed":      {(*rogue).complete, true},
+		"bad summary": {func(r *rogue) string { return r.end(object{"event_count": 1}, true).String() }, false},
+		"bad event":   {func(r *rogue) string { return r.event("x", object{"withheld": true}, true).String() }, false},
+	} {
+		r := newRogue(false, nil, false)
+		var want [][2]Digest
+		for i := range 40 {
+			meta, data := r.meta("plaintext", nil), strings.Repeat("x", 7*i)
+			digest := r.link(meta, []byte(data))
+			if want = append(want, [2]Digest{digest, r.last}); i%5 == 4 {
+				r.frame("bank.redacted-event", false, meta, digest.String())
+			} else {
+				r.frame("bank.signed-event", false, meta, data)
+			}
+		}
+		links, _ := witnessed(&Verifier{Keys: liveVerifier().Keys, Evidence: true}, c.end(r))
+		links = slices.DeleteFunc(links, func(l Link) bool { return l.PayloadDigest == nil })
+		if !slices.EqualFunc(links, want, func(l Link, hashes [2]Digest) bool {
+			return l.Verified == c.verified && hashes == [2]Digest{*l.PayloadDigest, l.ChainHash}
+		}) {
+			t.Errorf("%s: the %d links differ from the chain", name, len(links))
+		}
+	}
+}

@@ -44,12 +44,13 @@ func (s *seal) append(dst []byte) []byte {
 		end()
 }
 
-func parseSeal(record []byte) (s seal, err error) {
+// parseSeal appends the path to room.
+func parseSeal(record, room []byte) (s seal, err error) {
 	r := readRecord("seal", record)
 	r.member("chain_hash").hex(s.chainHash[:])
 	s.index = r.member("index").number(0, maxNumber)
 	r.member("key_id").hex(s.keyID[:])
-	s.path = r.member("path").base64(nil)
+	s.path = r.member("path").base64(room)
 	r.member("signature").exactBase64(s.signature[:])
 	s.signedAt = r.member("signed_at").number(0, maxNumber)
 	s.size = r.member("size").number(1, MaxLeaves)
@@ -62,8 +63,10 @@ func parseSeal(record []byte) (s seal, err error) {
 type Keyring struct {
 	keys []TrustedKey
 
-	mu       sync.Mutex
-	verified [256]signedStatement // by the root's first byte
+	verified [256]struct { // by the root's first byte
+		sync.Mutex // held during a verification, so that others wait for its result
+		signedStatement
+	}
 }
 
 type signedStatement struct {
@@ -80,7 +83,7 @@ func NewKeyring(keys ...TrustedKey) *Keyring {
 // bank's audit log's, and returns when it was signed. The caller must compute
 // that hash itself, under a domain that does not start with "BANK-".
 func (k *Keyring) CheckSeal(record []byte, leaf Digest) (signedAt time.Time, err error) {
-	s, err := parseSeal(record)
+	s, err := parseSeal(record, nil)
 	if err != nil {
 		return signedAt, err
 	}
@@ -102,18 +105,15 @@ func (k *Keyring) check(s *seal, chainHash Digest, at time.Time) error {
 		return err
 	}
 	signed, slot := signedStatement{s.statement, s.signature}, &k.verified[s.root[0]]
-	k.mu.Lock()
-	seen := *slot == signed
-	k.mu.Unlock()
-	if seen {
+	slot.Lock()
+	defer slot.Unlock()
+	if slot.signedStatement == signed {
 		return nil
 	}
 	if !key.Verify(s.message(), s.signature) {
 		return fail(ErrBadSeal, "the signature of key %s does not verify", s.keyID)
 	}
-	k.mu.Lock()
-	*slot = signed
-	k.mu.Unlock()
+	slot.signedStatement = signed
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/bits"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 )
@@ -33,7 +34,7 @@ func TestTreesMatchTheRFC(t *testing.T) {
 		}
 		tree.Build(leaves, KeyID{}, time.Now())
 		for index := size - 1; index >= 0; index -= 1 + size/34*10 {
-			s := must(parseSeal(tree.AppendSeal(nil, index, Signature{})))
+			s := must(parseSeal(tree.AppendSeal(nil, index, Signature{}), nil))
 			wantRoot, wantPath := rfcTree(leaves, index)
 			root, ok := rootOf(s.chainHash, s.index, s.size, s.path)
 			if !ok || root != wantRoot || tree.statement.root != wantRoot || !slices.Equal(s.path, wantPath) {
@@ -63,7 +64,7 @@ func TestChangedSealsFailEvenAfterTheRootWasSeen(t *testing.T) {
 		"signature":     {func(s *seal) { s.signature[63]++ }, ErrBadSeal},
 		"key":           {func(s *seal) { s.keyID[0]++ }, ErrUntrustedKey},
 	} {
-		s := must(parseSeal(good))
+		s := must(parseSeal(good, nil))
 		c.change(&s)
 		if err := v.checkSeal(good, chainHash); err != nil {
 			t.Fatal(err)
@@ -88,5 +89,17 @@ func TestKeyValidityIsNowWhenLiveAndThenInEvidence(t *testing.T) {
 		if err := v.checkSeal(record, Digest{}); !errors.Is(err, c.want) {
 			t.Errorf("%+v: got %v", c, err)
 		}
+	}
+}
+
+func BenchmarkTree(b *testing.B) {
+	for _, size := range []int{1, 16, 1024} {
+		b.Run(strconv.Itoa(size), func(b *testing.B) {
+			var tree Tree
+			leaves, now := make([]Digest, size), time.Now()
+			for b.Loop() {
+				tree.Build(leaves, KeyID{}, now)
+			}
+		})
 	}
 }

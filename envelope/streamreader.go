@@ -25,9 +25,9 @@ type StreamReader struct {
 	tasks      taskOrder
 	run        unsealedRun
 
-	held     []heldEvent // waiting for a seal, or being released
-	arena    []byte      // the bytes of held
-	released []heldEvent // the part of held that is verified and not yet taken
+	batch    *batch      // the events that wait for a seal or are being released, or nil
+	pending  int         // the number of held events, until the chain takes them in
+	released []heldEvent // the held events that are verified and not yet taken
 	links    []Link      // since the last seal, if there is a Witness
 	reason   Reason      // set by a verified completed frame
 	err      error
@@ -77,6 +77,10 @@ func (s *StreamReader) Ready() bool {
 }
 
 func (s *StreamReader) step() error {
+	if s.batch != nil && s.run.frames == 0 { // a seal covered it all, and all has been taken
+		s.batch.giveBack()
+		s.batch, s.released = nil, nil
+	}
 	if s.reason != "" {
 		return s.finish()
 	}
@@ -92,6 +96,7 @@ func (s *StreamReader) step() error {
 		return fail(ErrTruncated, "the stream is cut: %w", err)
 	}
 	if err = s.frame(frame); err != nil {
+		s.catchUp()
 		_ = s.showLinks(false) // the failed check is the error to report
 	}
 	return err
@@ -133,6 +138,7 @@ func (s *StreamReader) frame(frame sse.Event) (err error) {
 		err = s.hold(record, payload, true)
 		size -= len(payload) // a digest may be longer than what it replaced
 	case string(kind) == frameCompleted && started && !hasPayload && sealed:
+		s.catchUp()
 		reason, err = s.chain.checkSummary(record)
 		s.chain.addSummary(record)
 	default:
@@ -151,6 +157,7 @@ func (s *StreamReader) frame(frame sse.Event) (err error) {
 		}
 		return nil
 	}
+	s.catchUp()
 	if err := s.verifier.checkSeal(sealRecord, s.chain.last); err != nil {
 		return err
 	}
@@ -173,60 +180,75 @@ func (s *StreamReader) start(record []byte) (err error) {
 	return nil
 }
 
-// hold checks an event frame, adds it to the chain and keeps it for release.
+// hold checks an event frame, and keeps it for the chain and for release.
 func (s *StreamReader) hold(meta, lines []byte, redacted bool) (err error) {
-	if len(s.held) == 0 {
-		s.arena = s.arena[:0]
+	if s.batch == nil {
+		s.batch = borrowBatch()
 	}
-	s.held = append(s.held, heldEvent{meta: s.keep(meta)})
-	e := &s.held[len(s.held)-1]
+	e := heldEvent{meta: s.batch.keep(meta)}
 	if e.seq, err = e.parseMeta(e.meta); err != nil {
 		return err
 	}
-	e.digest, err = s.readPayload(&e.Event, lines, redacted)
-	switch {
+	switch err, last := s.readPayload(&e, lines, redacted), s.chain.events+uint64(s.pending); {
 	case err != nil:
 		return err
-	case e.seq != s.chain.events+1:
-		return fail(ErrBrokenChain, "event %d follows event %d", e.seq, s.chain.events)
-	case e.Withheld && e.digest != sum(nil):
+	case e.seq != last+1:
+		return fail(ErrBrokenChain, "event %d follows event %d", e.seq, last)
+	case e.Withheld && (len(e.Data) > 0 || redacted && e.digest != sum(nil)):
 		return fail(ErrMalformed, "a withheld event has a payload")
 	case e.Encrypted && !s.head.Encrypted():
 		return fail(ErrMalformed, "ciphertext in a stream whose head has no encryption")
 	case !e.Encrypted && !e.Withheld && s.verifier.RequireEncryption:
 		return fail(ErrPlaintext, "event %d is not encrypted", e.seq)
 	}
-	s.chain.addEvent(e.digest, meta)
-	return s.tasks.admit(&e.Event)
+	if err := s.tasks.admit(&e.Event); err != nil {
+		return err
+	}
+	s.batch.add(e.Data)
+	s.batch.held = append(s.batch.held, e)
+	s.pending++
+	return nil
 }
 
-// readPayload sets e.Data to the bytes that are hashed, and returns their digest.
-func (s *StreamReader) readPayload(e *Event, lines []byte, redacted bool) (digest Digest, err error) {
-	switch start := len(s.arena); {
+// readPayload sets e.Data to the bytes that are hashed or, if they are redacted, e.digest.
+func (s *StreamReader) readPayload(e *heldEvent, lines []byte, redacted bool) error {
+	switch {
 	case redacted:
 		e.Opaque = true
-		if !decodeHex(digest[:], lines) {
-			err = fail(ErrMalformed, "a redacted frame does not hold a hex digest")
+		if !decodeHex(e.digest[:], lines) {
+			return fail(ErrMalformed, "a redacted frame does not hold a hex digest")
 		}
-		return digest, err
 	case e.Encrypted:
-		var ok bool
-		if s.arena, ok = decodeBase64(s.arena, lines); !ok || len(s.arena)-start < tagSize {
-			return digest, fail(ErrMalformed, "a ciphertext is not one line of canonical base64 with a tag")
+		arena, ok := decodeBase64(s.batch.arena, lines)
+		if e.Data = s.batch.grown(arena); !ok || len(e.Data) < tagSize {
+			return fail(ErrMalformed, "a ciphertext is not one line of canonical base64 with a tag")
 		}
-		e.Data = s.arena[start:]
 	default:
-		e.Data = s.keep(lines)
+		e.Data = s.batch.keep(lines)
 	}
 	if len(e.Data) > MaxPayload {
-		return digest, fail(ErrTooLarge, "a payload is over 16 MiB")
+		return fail(ErrTooLarge, "a payload is over 16 MiB")
 	}
-	return sum(e.Data), nil
+	return nil
 }
 
-func (s *StreamReader) keep(b []byte) []byte {
-	s.arena = append(s.arena, b...)
-	return s.arena[len(s.arena)-len(b):]
+// catchUp adds the held events to the chain, and completes their links. It is
+// due at a seal or an error, so it takes them all at once.
+func (s *StreamReader) catchUp() {
+	if s.pending == 0 {
+		return
+	}
+	for i, digest := range s.batch.sum() {
+		e := &s.batch.held[i]
+		if !e.Opaque {
+			e.digest = digest
+		}
+		s.chain.addEvent(e.digest, e.meta)
+		if s.verifier.Witness != nil {
+			s.links[len(s.links)-s.pending+i].complete(e, s.chain.last)
+		}
+	}
+	s.pending = 0
 }
 
 // release decrypts what a seal has just covered, and frees all of it or none.
@@ -238,14 +260,18 @@ func (s *StreamReader) release() (err error) {
 	if err := cmp.Or(err, s.showLinks(true)); err != nil {
 		return err
 	}
-	for i := range s.held {
-		if e := &s.held[i]; e.Encrypted && !e.Opaque {
+	var held []heldEvent
+	if s.batch != nil {
+		held = s.batch.held
+	}
+	for i := range held {
+		if e := &held[i]; e.Encrypted && !e.Opaque {
 			if err := s.decrypt(e); err != nil {
 				return err
 			}
 		}
 	}
-	s.headSealed, s.released, s.held = true, s.held, s.held[:0]
+	s.headSealed, s.released = true, held
 	return nil
 }
 

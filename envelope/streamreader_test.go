@@ -63,6 +63,7 @@ func TestStreamsSealedByTheBankMustStillFollowTheRules(t *testing.T) {
 		"run of too much":    {unsealed(1, strings.Repeat("x", maxRunBytes-runOverhead+1)), nil, 1, ErrTooLarge},
 		"payload too large":  {plain().event(strings.Repeat("x", MaxPayload+1), nil, true).String(), nil, 1, ErrTooLarge},
 		"withheld with data": {plain().event("b", object{"withheld": true}, true).complete(), nil, 1, ErrMalformed},
+		"withheld, redacted": {plain().frame("bank.redacted-event", true, plain().meta("plaintext", object{"withheld": true}), testDigest.String()).String(), evidence, 1, ErrMalformed},
 		"redacted, live":     {plain().redacted("b").complete(), nil, 1, ErrMalformed},
 		"redacted evidence":  {plain().redacted("b").complete(), evidence, 2, io.EOF},
 

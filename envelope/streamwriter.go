@@ -20,8 +20,15 @@ type StreamWriter struct {
 	run   unsealedRun // counting the open frame as unsealed
 	ended bool
 
-	meta, ciphertext []byte
+	events  uint64
+	pending *batch // the events that the chain has yet to take in, or nil
 }
+
+// A writer hashes once this much is pending, which fills the lanes and is still in cache.
+const (
+	pendingEvents = 64
+	pendingBytes  = 64 << 10
+)
 
 var errMisuse = errors.New("envelope: a frame after the end, or where Cut was due")
 
@@ -41,29 +48,54 @@ func StartStream(dst []byte, head Head, recipient *PublicKey) (*StreamWriter, []
 // AppendEvent appends an event frame. After an error nothing has been
 // appended, and the stream can still be ended.
 func (w *StreamWriter) AppendEvent(dst []byte, e *Event) ([]byte, error) {
-	if err := w.prepare(e); err != nil {
+	if w.pending == nil {
+		w.pending = borrowBatch()
+	}
+	b := w.pending
+	meta := b.grown(e.appendMeta(b.arena, w.events+1))
+	if err := w.admit(e, meta); err != nil {
+		w.catchUp()
 		return dst, err
 	}
-	dst = w.openFrame(dst, frameEvent, w.meta)
+	w.events++
+	dst = w.openFrame(dst, frameEvent, meta)
 	payload, lineBytes := e.Data, len(e.Data)
+	full := len(b.metas)+1 == pendingEvents || len(b.arena)+len(payload) >= pendingBytes
 	if e.Encrypted {
-		w.ciphertext = w.key.encrypt(w.ciphertext[:0], e.Data, w.chain.events+1, w.chain.c0, w.meta)
-		payload, lineBytes = w.ciphertext, strictBase64.EncodedLen(len(w.ciphertext))
+		payload = b.grown(w.key.encrypt(slices.Grow(b.arena, len(payload)+tagSize), payload, w.events, w.chain.c0, meta))
+		lineBytes = strictBase64.EncodedLen(len(payload))
 		dst = append(strictBase64.AppendEncode(append(dst, "data: "...), payload), '\n')
 	} else {
 		dst = sse.AppendData(dst, payload)
+		if !full { // the caller may reuse the data before it is hashed
+			payload = b.keep(payload)
+		}
 	}
-	w.chain.addEvent(sum(payload), w.meta)
-	w.run.add(len(w.meta) + lineBytes + len("\n\n"+noSeal))
+	w.run.add(len(meta) + lineBytes + len("\n\n"+noSeal))
+	b.add(payload)
+	if b.metas = append(b.metas, meta); full {
+		w.catchUp()
+	}
 	return dst, nil
 }
 
-// prepare checks that a frame can carry the event, and writes its meta.
-func (w *StreamWriter) prepare(e *Event) error {
+// catchUp adds the pending events to the chain.
+func (w *StreamWriter) catchUp() {
+	if w.pending == nil {
+		return
+	}
+	for i, digest := range w.pending.sum() {
+		w.chain.addEvent(digest, w.pending.metas[i])
+	}
+	w.pending.giveBack()
+	w.pending = nil
+}
+
+// admit checks that a frame can carry the event.
+func (w *StreamWriter) admit(e *Event, meta []byte) error {
 	if err := e.checkMeta(); err != nil {
 		return err
 	}
-	w.meta = e.appendMeta(w.meta[:0], w.chain.events+1)
 	switch {
 	case w.ended || w.MustCut():
 		return errMisuse
@@ -71,7 +103,7 @@ func (w *StreamWriter) prepare(e *Event) error {
 		return fail(ErrMalformed, "an event's data has a CR or is not UTF-8")
 	case e.Encrypted && w.key == nil:
 		return fail(ErrMalformed, "an encrypted event in a stream without a recipient")
-	case len(w.meta) > maxRecord:
+	case len(meta) > maxRecord:
 		return fail(ErrTooLarge, "an event's type and id do not fit a 2,048-byte record")
 	case len(e.Data) > MaxPayload, e.Encrypted && len(e.Data)+tagSize > MaxPayload:
 		return fail(ErrTooLarge, "a payload is over 16 MiB")
@@ -87,6 +119,7 @@ func (w *StreamWriter) AppendEnd(dst []byte, reason Reason) ([]byte, error) {
 	if !slices.Contains(reasons, reason) {
 		return dst, fail(ErrMalformed, "unknown reason %q", reason)
 	}
+	w.catchUp()
 	summary := w.chain.summary(reason)
 	w.chain.addSummary(summary)
 	w.ended = true
@@ -107,6 +140,7 @@ func (w *StreamWriter) MustCut() bool { return w.run.tooLong() }
 // Cut returns the chain hash whose seal must close the open frame. Call it
 // before waiting for more input, whenever MustCut says so, and at the end.
 func (w *StreamWriter) Cut() Digest {
+	w.catchUp()
 	w.run = unsealedRun{}
 	return w.chain.last
 }

@@ -77,3 +77,23 @@ func TestRestoredEvents(t *testing.T) {
 		}
 	}
 }
+
+func TestTheCallerMayReuseItsBuffersAtOnce(t *testing.T) {
+	w, wire := startForTest()
+	var want []string
+	var frame []byte
+	for i := range 3 * pendingEvents {
+		want = append(want, strings.Repeat("x", i*i%5000))
+		e := dataEvent(want[i])
+		e.Encrypted, e.ID = i%3 == 0, []byte("id")
+		frame = must(w.AppendEvent(frame[:0], e))
+		wire = append(wire, frame...)
+		clear(e.Data)
+		clear(e.ID)
+		clear(frame)
+	}
+	wire = must(w.AppendEnd(wire, ReasonComplete))
+	if got, err := drain(liveVerifier(), string(AppendSeal(wire, sealOf(w.Cut())))); !errors.Is(err, io.EOF) || !slices.Equal(got, want) {
+		t.Errorf("got %d events, %v", len(got), err)
+	}
+}

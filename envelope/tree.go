@@ -21,16 +21,19 @@ func (t *Tree) Build(chainHashes []Digest, key KeyID, now time.Time) []byte {
 		panic("envelope: a tree has 1 to 4,096 leaves")
 	}
 	t.chainHashes, t.nodes = chainHashes, slices.Grow(t.nodes[:0], 2*len(chainHashes))
+	b := borrowBatch()
+	defer b.giveBack()
 	for i := range chainHashes {
-		t.nodes = append(t.nodes, hash(domainLeaf, chainHashes[i][:]))
+		b.add(b.keep([]byte(domainLeaf), chainHashes[i][:]))
 	}
+	t.nodes = append(t.nodes, b.sum()...)
 	// Pairing from the left and lifting an odd last node gives the RFC's split.
 	for level := t.nodes; len(level) > 1; {
 		start := len(t.nodes)
 		for ; len(level) > 1; level = level[2:] {
-			t.nodes = append(t.nodes, hash(domainNode, level[0][:], level[1][:]))
+			b.add(b.keep([]byte(domainNode), level[0][:], level[1][:]))
 		}
-		t.nodes = append(t.nodes, level...)
+		t.nodes = append(append(t.nodes, b.sum()...), level...)
 		level = t.nodes[start:]
 	}
 	t.statement = statement{

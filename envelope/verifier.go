@@ -50,7 +50,7 @@ func (v *Verifier) checkHead(record []byte) (*Head, error) {
 }
 
 func (v *Verifier) checkSeal(record []byte, chainHash Digest) error {
-	s, err := parseSeal(record)
+	s, err := parseSeal(record, make([]byte, 0, maxPath))
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,102 @@
+package envelope
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/qifeng-gateway/qifeng/envelope/sse"
+)
+
+// A load is a burst of events under one seal.
+type load struct {
+	events, size int
+	text         string
+	encrypted    bool
+}
+
+var loads = []load{
+	{150, 300, "x", false}, {150, 300, "x", true}, {150, 300, "华", false}, {150, 300, "华", true},
+	{1, 300, "x", false}, {16, 4096, "x", false},
+}
+
+func (l load) String() string {
+	return fmt.Sprintf("%dx%dB/ascii=%t/encrypted=%t", l.events, l.size, len(l.text) == 1, l.encrypted)
+}
+
+func (l load) event() *Event {
+	e := dataEvent(strings.Repeat(l.text, l.size/len(l.text)))
+	e.Encrypted = l.encrypted
+	return e
+}
+
+func (l load) report(b *testing.B) {
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N*l.events), "ns/event")
+}
+
+// replay is a source that goes back to the start of its data.
+type replay struct {
+	data []byte
+	at   int
+}
+
+func (r *replay) Read(p []byte) (int, error) {
+	n := copy(p, r.data[r.at:])
+	r.at = (r.at + n) % len(r.data)
+	return n, nil
+}
+
+// writing returns a function that parses a burst and frames it, as a gateway does.
+func (l load) writing() func() {
+	w, wire := startForTest()
+	e := l.event()
+	upstream := sse.NewReader(&replay{data: []byte(strings.Repeat(string(e.Append(nil)), l.events))}, MaxPayload)
+	return func() {
+		wire = wire[:0]
+		for range l.events {
+			e.Event = must(upstream.Next())
+			wire = must(w.AppendEvent(wire, e))
+		}
+		w.Cut()
+	}
+}
+
+// reading returns a function that verifies a burst and restores it, as an
+// adapter does. The burst is always the same, so the Keyring knows its root.
+func (l load) reading() func() {
+	w, wire := startForTest()
+	source := &replay{data: AppendSeal(wire, sealOf(w.Cut()))}
+	r := liveVerifier().Stream(source)
+	must(r.Head())
+	wire = nil
+	for range l.events {
+		wire = must(w.AppendEvent(wire, l.event()))
+	}
+	source.data = AppendSeal(wire, sealOf(w.Cut()))
+	start := r.chain
+	var native []byte
+	return func() {
+		r.chain, native = start, native[:0]
+		for range l.events {
+			native = must(r.Next()).AppendNative(native)
+		}
+	}
+}
+
+func benchmarkLoads(b *testing.B, prepare func(load) func()) {
+	for _, l := range loads {
+		b.Run(l.String(), func(b *testing.B) {
+			burst := prepare(l)
+			burst()
+			b.ReportAllocs()
+			for b.Loop() {
+				burst()
+			}
+			l.report(b)
+		})
+	}
+}
+
+func BenchmarkStreamWriter(b *testing.B) { benchmarkLoads(b, load.writing) }
+
+func BenchmarkStreamReader(b *testing.B) { benchmarkLoads(b, load.reading) }
