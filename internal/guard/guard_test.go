@@ -59,6 +59,9 @@ func TestNumbersInJSON(t *testing.T) {
 		`{"share":0.CARD}`:                      unchanged,
 		`{"CARD":true}`:                         `{"MASKED":true}`,
 		`{"t":"{\"n\":CARD,\"share\":0.CARD}"}`: `{"t":"{\"n\":\"MASKED\",\"share\":0.CARD}"}`,
+		`{"t":"[No.CARD]"}`:                     `{"t":"[No.MASKED]"}`,
+		`{"t":"[1.2.CARD]"}`:                    `{"t":"[1.2.MASKED]"}`,
+		`{"share":-0.CARDe-3}`:                  unchanged,
 		`{"t":"\ud83d\ude00\ud83d\u0031381234567\uff18"}`:      `{"t":"\ud83d\ude00\ud83d\u003138****567\uff18"}`,
 		`[{"text":"62220212"},{"data":1},{"text":"34567894"}]`: `[{"text":"622*****"},{"data":1},{"text":"****7894"}]`,
 		`{"cut":CARD,"short":"CARD`:                            `{"cut":MASKED,"short":"MASKED`,
@@ -103,6 +106,18 @@ func TestPaths(t *testing.T) {
 			t.Errorf("%q was taken for a path", text)
 		}
 	}
+}
+
+func TestAPathIsNotLostBehindABreakInJSONWithinAText(t *testing.T) {
+	expectWhole(t, policy(at("owner.income", guard.Mask), at("notes.*", guard.Mask)), overHTTP, map[string]string{
+		`{"t":"{\"owner\":{\"name\":\"a\", // yearly\n\"income\":7}}"}`: "refused",
+		`{"t":"{\"owner\":{\"name\":'a',\"income\":7}}"}`:               "refused",
+		`{"t":"{\"notes\":{\"a\":1 \"b\":2}}"}`:                         "refused",
+		`start with {" as in {"owner":{"income":7}}`:                    "refused",
+		`{"t":"{\"owner\":{\"income\":7, ...}}"}`:                       `{"t":"{\"owner\":{\"income\":\"****\", ...}}"}`,
+		`{"t":"{\"a\":'b'} is no income"}`:                              unchanged,
+		`{"t":"[see below] {\"owner\":{\"income\":7}} [1]"}`:            `{"t":"[see below] {\"owner\":{\"income\":\"****\"}} [1]"}`,
+	})
 }
 
 func TestTheStrongestActionWins(t *testing.T) {

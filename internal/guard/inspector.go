@@ -27,7 +27,7 @@ type inspector struct {
 	layer     int
 	depth     int
 	names     [][]byte // on the way to the present value
-	broken    bool     // the payload starts as JSON, and is not
+	broken    bool     // JSON breaks off, before what may be more members
 	openEnd   bool     // a text in a list may end within a number
 	unescaped [maxLayers][]byte
 	joined    []byte
@@ -55,7 +55,7 @@ func (in *inspector) refuseWhole(payload []byte) {
 func (in *inspector) prose(text []byte) {
 	outer, outerAt := in.text, in.at
 	in.text, in.at = text, len(text)-len(bytes.TrimPrefix(text, []byte("\ufeff")))
-	unread := 0
+	unread, searched := 0, false
 	for first := true; in.seekJSON(first); first = false {
 		start, mark := in.at, len(in.found.edits)
 		if in.value() {
@@ -66,10 +66,26 @@ func (in *inspector) prose(text []byte) {
 		// It was prose after all, but a member that a path names stays hidden.
 		in.found.edits = in.found.edits[:mark+len(slices.DeleteFunc(in.found.edits[mark:], func(e edit) bool { return !e.byPath }))]
 		in.broken = in.broken || in.layer == 0 && bytes.Contains(text[start:in.at], []byte(`":`))
+		if !searched && bytes.IndexByte(text[start:in.at], '{') >= 0 { // once, as this covers all later breaks
+			searched, in.broken = true, in.broken || in.mayEndPath(text[in.at:])
+		}
 		in.at = max(in.at, start+1)
 	}
 	in.detect(span{unread, len(text)})
 	in.text, in.at = outer, outerAt
+}
+
+// mayEndPath reports whether the text behind a break could have a member that a path names.
+func (in *inspector) mayEndPath(rest []byte) bool {
+	if len(in.paths) > 0 && bytes.IndexByte(rest, '\\') >= 0 {
+		rest = unescape(nil, rest)
+	}
+	return slices.ContainsFunc(in.paths, func(rule pathRule) bool {
+		if name := rule.path[len(rule.path)-1]; name != "*" {
+			return bytes.Contains(rest, []byte(name+`"`))
+		}
+		return bytes.Contains(rest, []byte(`":`))
+	})
 }
 
 // seekJSON moves to the next object with a member. A list or a string will do if it may be the whole text.
@@ -258,6 +274,8 @@ func isWordByte(c byte) bool {
 	return '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z' || c == '-' || c == '+' || c == '.'
 }
 
+var decimal = regexp.MustCompile(`^-?\d+\.\d+([eE][+-]?\d+)?$`)
+
 // word moves past a number or a literal, NaN included. A fraction's digits are no number of ours.
 func (in *inspector) word() bool {
 	start, mark := in.at, len(in.found.edits)
@@ -265,7 +283,10 @@ func (in *inspector) word() bool {
 		in.at++
 	}
 	word := in.text[start:in.at]
-	whole, _, _ := bytes.Cut(word, []byte("."))
+	whole, fraction, _ := bytes.Cut(word, []byte("."))
+	if len(fraction) >= shortest && !decimal.Match(word) { // prose in brackets, such as "[No.123]"
+		return false
+	}
 	if in.detect(span{start, start + len(whole)}); len(in.found.edits) > mark {
 		with, edits := "null", in.found.edits[mark:]
 		if !slices.ContainsFunc(edits, func(e edit) bool { return e.with == "" }) {
