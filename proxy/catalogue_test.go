@@ -389,3 +389,20 @@ func TestL3RouteCannotBeReachedByAnotherSpellingOrRoute(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAWiderPlainRouteIsNoWayAroundAProtocolsChecks(t *testing.T) {
+	t.Parallel()
+	a := agent{gateway: start(t, echo, testbed.Options{Files: func(f testbed.Folder) {
+		text := string(testkit.Must(os.ReadFile(f.Path(devsetup.GatewayFile))))
+		_, server, _ := strings.Cut(text[:strings.Index(text, `/mcp"`)], `upstream: "`)
+		f.Edit(devsetup.GatewayFile, "\nroutes:", "\nroutes:\n  - {path: /all/, kind: http, methods: [POST], upstream: "+server+"/}")
+	}})}
+	for _, target := range of("/all/mcp", "/all/MCP/", "/all/a2a/message:send") {
+		a.refuses("403 unlisted", "POST "+target, `{"method":"tools/call"}`)
+	}
+	for _, target := range of("/all/mcpx", "/all/http/x") {
+		if got := a.whole("POST "+target, "x"); got != "200 x" {
+			t.Errorf("%s: got %s", target, got)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package proxy
 import (
 	"cmp"
 	"net/http"
+	"slices"
 
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
@@ -14,6 +15,7 @@ import (
 
 var (
 	faultUnlisted   = call.Faultf(http.StatusForbidden, "unlisted", "this route serves no prompts or resources")
+	faultSkirting   = call.Faultf(http.StatusForbidden, "unlisted", "this path is served only on its own MCP or A2A route").Alerting()
 	faultBeyondSelf = call.Faultf(http.StatusForbidden, "beyond_scope", "this caller may name only their own customer ID and accounts").Alerting()
 )
 
@@ -24,6 +26,9 @@ func (x *exchange) classify() *call.Fault {
 		c.Listing.Impact = call.Binding
 		return call.FaultBinding
 	}
+	if x.skirtsProtocol() {
+		return faultSkirting
+	}
 	if c.Listing.Tool = c.Operation.Tool; x.catalogues[c.Route.Path] != nil {
 		if fault := x.classifyMCP(); fault != nil {
 			return fault
@@ -33,6 +38,15 @@ func (x *exchange) classify() *call.Fault {
 		return faultBeyondSelf
 	}
 	return nil
+}
+
+// skirtsProtocol reports whether a wider plain route would carry the call to an MCP or
+// A2A server, which it would reach past the catalogue, the owners and that route's guard.
+func (x *exchange) skirtsProtocol() bool {
+	c := x.call
+	return isPlain(c.Route) && slices.ContainsFunc(x.routes, func(r *call.Route) bool {
+		return !isPlain(r) && len(r.Upstream.Path) > len(c.Route.Upstream.Path) && c.Reaches(r)
+	})
 }
 
 func (x *exchange) classifyMCP() *call.Fault {
