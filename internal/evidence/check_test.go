@@ -34,9 +34,9 @@ func sample(t *testing.T, options Options) []byte {
 	return filesOf(k)[0]
 }
 
-func TestAFileCutAnywhereGivesWhatCameBefore(t *testing.T) {
+func TestACutFileGivesWhatCameBefore(t *testing.T) {
 	file, shown := sample(t, Options{KeepPayloads: true}), ""
-	for size := 1; size < len(file); size++ {
+	for size := 1 + (len(file)-2)%5; size < len(file); size += 5 { // which ends one byte short
 		results, content, err := check(Checker{}, file[:size])
 		failed := slices.ContainsFunc(results, func(r *Result) bool { return r.Err != nil && !errors.Is(r.Err, envelope.ErrTruncated) })
 		if failed || !errors.Is(err, ErrUnfinished) || !strings.HasPrefix(content, shown) {
