@@ -61,13 +61,12 @@ func (g *gateway) begin(r *front.Request, c *call.Call) *exchange {
 	x := &exchange{gateway: g, http: r, conn: r.Conn, call: c, digest: c.Digest()}
 	x.ctx, x.cancel = context.WithCancelCause(context.Background())
 	x.upstreamCtx, x.cancelUpstream = context.WithCancelCause(x.ctx)
-	x.conn.Watch(func() { x.cancel(errClientLeft) })
+	x.held = append(x.held, x.conn.Watch(func() { x.cancel(errClientLeft) }))
 	return x
 }
 
 func (x *exchange) finish() {
 	x.account()
-	x.conn.Unwatch()
 	x.cancel(nil)
 	x.intent.Abandon() // unless it has a result
 	for _, release := range x.held {

@@ -56,7 +56,7 @@ func (x *exchange) hangUpIfDenied() {
 	case <-x.ctx.Done():
 	case <-time.After(denialGrace):
 		x.logger().Info("a denied stream did not take its end in time, and is cut")
-		x.conn.Cut()
+		x.cancel(errClientLeft)
 	}
 }
 

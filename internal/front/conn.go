@@ -45,11 +45,15 @@ func newConn(s *Server, accepted net.Conn) *Conn {
 // RemoteAddr returns the address of the other end.
 func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
 
-// Watch calls onGone if the client leaves before Unwatch. The body must have been read.
-func (c *Conn) Watch(onGone func()) { c.wire.Watch(time.Time{}, onGone) }
-
-// Unwatch must precede the end of the handler, or of its stream.
-func (c *Conn) Unwatch() { c.wire.Unwatch() }
+// Watch calls onGone if the client leaves before stop, which must precede the
+// end of the handler or of its stream. The body must have been read.
+func (c *Conn) Watch(onGone func()) (stop func()) {
+	if stop = watch.Hangup(c.socket.raw, onGone); stop != nil {
+		return stop
+	}
+	c.wire.Watch(time.Time{}, onGone)
+	return func() { c.wire.Unwatch() }
+}
 
 // Cut ends the connection at once, and may interrupt anything.
 func (c *Conn) Cut() { _ = c.socket.Close() }
