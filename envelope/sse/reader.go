@@ -22,21 +22,21 @@ type Event struct {
 }
 
 const (
-	idleBuffer  = 1 << 10  // all that a quiet stream holds
-	burstBuffer = 64 << 10 // what a busy stream grows to
-	dataPrefix  = "data: "
-	bom         = "\xef\xbb\xbf"
+	dataPrefix = "data: "
+	bom        = "\xef\xbb\xbf"
 )
 
 // A Reader parses a stream in place. The slices of an Event point into the
-// Reader's memory and hold until its next call.
+// Reader's memory and hold until its next call, after which that memory may be
+// another Reader's.
 type Reader struct {
 	src   io.Reader
 	limit int
 
-	buf    []byte
-	pos    int // start of the first unparsed line
-	cr, lf int // no CR, and no LF, lies between pos and these
+	buf      []byte
+	borrowed *[]byte // buf as the pool knows it
+	pos      int     // start of the first unparsed line
+	cr, lf   int     // no CR, and no LF, lies between pos and these
 
 	// The event being gathered. Its lines are joined over their own field names.
 	dataStart, dataEnd int
@@ -46,6 +46,7 @@ type Reader struct {
 	pastBOM  bool
 	afterCR  bool // a LF that comes next belongs to the previous line
 	lastSize int  // of the latest event, which predicts the next
+	peak     int  // the buffer size that bursts have reached
 	srcErr   error
 	err      error
 }
@@ -188,23 +189,14 @@ func (r *Reader) fill() error {
 }
 
 // makeRoom keeps only the unfinished event and line, at the front of a buffer
-// whose size follows the traffic.
+// of the right size.
 func (r *Reader) makeRoom() {
 	data, rest := r.buf[r.dataStart:r.dataEnd], r.buf[r.pos:]
-	kept, size := len(data)+len(rest), cap(r.buf)
-	switch {
-	case size == 0:
-		size = idleBuffer
-	case kept > size-size/8, len(r.buf) > size/2 && size < burstBuffer:
-		size *= 2
-	case size > burstBuffer && max(kept, r.lastSize) < burstBuffer/2:
-		size = burstBuffer
+	if size := r.nextSize(len(data) + len(rest)); size != cap(r.buf) {
+		defer giveBack(r.borrowed)
+		r.borrowed = borrowBuffer(size)
 	}
-	buf := r.buf[:0]
-	if size != cap(buf) {
-		buf = make([]byte, 0, size)
-	}
-	r.buf = append(append(buf, data...), rest...)
+	r.buf = append(append(*r.borrowed, data...), rest...)
 	dropped := r.pos - len(data)
 	r.pos, r.cr, r.lf = len(data), r.cr-dropped, r.lf-dropped
 	r.dataStart, r.dataEnd = 0, len(data)

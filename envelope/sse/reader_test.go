@@ -100,3 +100,31 @@ func TestWrittenEventsSurviveAnySplitAndLineEnding(t *testing.T) {
 		}
 	}
 }
+
+// A waiting Reader holds the buffer that it has offered to its source.
+func TestAQuietReaderHoldsNoLargeBuffer(t *testing.T) {
+	event := "data: " + strings.Repeat("x", 300) + "\n\n"
+	burst, huge := strings.Repeat(event, 150), "data: "+strings.Repeat("x", 1<<20)+"\n\n"
+	arrivals := []struct {
+		text      string
+		mostReads int
+	}{{burst, 8}, {burst, 3}, {burst, 2}, {event, 2}, {event, 1}, {huge, 20}, {sse.KeepAlive + event, 2}, {burst, 5}, {burst, 2}}
+	var src strings.Reader
+	reads, allowed := 0, 0
+	events, err := readAll(readerFunc(func(p []byte) (int, error) {
+		if src.Len() == 0 {
+			if len(p) > 4<<10 || reads > allowed {
+				t.Errorf("with %d arrivals left: waits in %d bytes, after %d reads", len(arrivals), len(p), reads)
+			}
+			if len(arrivals) > 0 {
+				src.Reset(arrivals[0].text)
+				reads, allowed, arrivals = 0, arrivals[0].mostReads, arrivals[1:]
+			}
+		}
+		reads++
+		return src.Read(p)
+	}), 1<<20)
+	if len(events) != 754 || !errors.Is(err, io.EOF) {
+		t.Errorf("got %d events, %v", len(events), err)
+	}
+}
