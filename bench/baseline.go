@@ -30,7 +30,7 @@ func Baseline(upstream, keyPath string) (http.Handler, error) {
 	}
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.ModifyResponse = func(response *http.Response) error {
-		response.Body = &signingBody{Closer: response.Body, events: sse.NewReader(response.Body, 1<<20), key: key}
+		response.Body = &signingBody{Closer: response.Body, events: sse.NewReader(response.Body, maxFrameBytes), key: key}
 		return nil
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -78,7 +78,7 @@ func baselineRecord(seq int, payload []byte) ([]byte, error) {
 }
 
 func verifyBaseline(stream io.Reader, partner *config.Adapter, _ *envelope.SignedRequest) payloads {
-	events, seq := sse.NewReader(stream, 1<<20), 0
+	events, seq := sse.NewReader(stream, maxFrameBytes), 0
 	return func() ([]byte, error) {
 		event, err := events.Next()
 		if err != nil {

@@ -1,50 +1,91 @@
 package bench
 
 import (
-	"bytes"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// An event is an MCP progress notification. Its number and sending time have
-// fixed widths and places, so that making and reading it cost the load little.
 const (
-	eventBytes = 300
-	digits     = 15
-	origin     = 100_000_000_000_000 // keeps every number at that many digits
-
-	beforeNumber = `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":1,"progress":`
-	beforeTime   = `,"message":"`
-	numberAt     = len(beforeNumber)
-	timeAt       = numberAt + digits + len(beforeTime)
-
-	callBody = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"bench","_meta":{"progressToken":1,` +
-		`"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}`
+	usualEventBytes = 300
+	digits          = 15
+	origin          = 100_000_000_000_000 // keeps every number at that many digits
 )
 
-var (
-	afterTime = strings.Repeat("x", eventBytes-timeAt-digits-len(`"}}`)) + `"}}`
-	epoch     = time.Now()
-)
+var epoch = time.Now()
 
 // clock is shared by the source and the load, which run in one process.
 func clock() time.Duration { return time.Since(epoch) }
 
+// A shape is the JSON around an event's number and sending time. They have
+// fixed widths and places, so that making and reading an event cost the load little.
+type shape struct {
+	beforeNumber, beforeTime, afterTime string
+}
+
+// padded fills a shape up to size, if it is not longer already.
+func padded(beforeNumber, beforeTime, end string, size int) shape {
+	bare := shape{beforeNumber, beforeTime, end}
+	return shape{beforeNumber, beforeTime, strings.Repeat("x", max(0, size-bare.size())) + end}
+}
+
+// notification is MCP's progress notification, or a shorter one where that does not fit.
+func notification(size int) shape {
+	progress := padded(`{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":1,"progress":`, `,"message":"`, `"}}`, size)
+	if progress.size() == size {
+		return progress
+	}
+	return padded(`{"jsonrpc":"2.0","method":"notifications/message","params":{"data":`, `.`, `}}`, 0).withSpaces(size)
+}
+
+func (s shape) withSpaces(size int) shape {
+	s.afterTime = strings.Repeat(" ", max(0, size-s.size())) + s.afterTime
+	return s
+}
+
+func toolResult(size int) shape {
+	return padded(`{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"`, ``, `"}]}}`, size)
+}
+
+// taskEvents are the event that opens an A2A task, and those that follow it.
+func taskEvents(id string, size int) (first, rest shape) {
+	const working = `%q,"contextId":%[1]q,"status":{"state":"TASK_STATE_WORKING"},"metadata":{"note":"`
+	return padded(fmt.Sprintf(`{"task":{"id":`+working, id), ``, `"}}}`, size),
+		padded(fmt.Sprintf(`{"statusUpdate":{"taskId":`+working, id), ``, `"}}}`, size)
+}
+
+func taskID(stream int) string { return fmt.Sprintf("task-%07d", stream) }
+
+func (s shape) size() int {
+	return len(s.beforeNumber) + digits + len(s.beforeTime) + digits + len(s.afterTime)
+}
+
+func (s shape) append(dst []byte, number int64, sent time.Duration) []byte {
+	dst = strconv.AppendInt(append(dst, s.beforeNumber...), origin+number, 10)
+	dst = strconv.AppendInt(append(dst, s.beforeTime...), origin+int64(sent), 10)
+	return append(dst, s.afterTime...)
+}
+
+func (s shape) appendEvent(dst []byte, number int64, sent time.Duration) []byte {
+	return append(s.append(append(dst, "data: "...), number, sent), "\n\n"...)
+}
+
 // appendChunk appends an event as an HTTP chunk of its own, as servers send them.
-func appendChunk(dst []byte, number int64, sent time.Duration) []byte {
-	dst = strconv.AppendInt(dst, int64(len("data: \n\n")+eventBytes), 16)
-	dst = strconv.AppendInt(append(dst, "\r\ndata: "+beforeNumber...), origin+number, 10)
-	dst = strconv.AppendInt(append(dst, beforeTime...), origin+int64(sent), 10)
-	return append(append(dst, afterTime...), "\n\n\r\n"...)
+func (s shape) appendChunk(dst []byte, number int64, sent time.Duration) []byte {
+	dst = append(strconv.AppendInt(dst, int64(len("data: \n\n")+s.size()), 16), "\r\n"...)
+	return append(s.appendEvent(dst, number, sent), "\r\n"...)
 }
 
 var errWrongEvent = errors.New("an event is missing, repeated or changed")
 
-// readEvent checks an event against the number that is due, and returns when it was sent.
-func readEvent(payload []byte, number int64) (sent time.Duration, err error) {
-	if len(payload) != eventBytes || !bytes.HasSuffix(payload, []byte(afterTime)) || readNumber(payload[numberAt:]) != number {
+// read checks an event against the number that is due, and returns when it was sent.
+func (s shape) read(payload []byte, number int64) (sent time.Duration, err error) {
+	numberAt := len(s.beforeNumber)
+	timeAt := numberAt + digits + len(s.beforeTime)
+	if len(payload) != s.size() || string(payload[:numberAt]) != s.beforeNumber || string(payload[timeAt+digits:]) != s.afterTime ||
+		readNumber(payload[numberAt:]) != number {
 		return 0, errWrongEvent
 	}
 	return time.Duration(readNumber(payload[timeAt:])), nil

@@ -18,12 +18,16 @@ func (h *histogram) add(d time.Duration) {
 	h.buckets[min(bucket, len(h.buckets)-1)].Add(1)
 }
 
-// quantile returns milliseconds, or 0 if nothing was counted.
-func (h *histogram) quantile(q float64) float64 {
-	var total, seen int64
+func (h *histogram) count() (total int64) {
 	for i := range h.buckets {
 		total += h.buckets[i].Load()
 	}
+	return total
+}
+
+// quantile returns milliseconds, or 0 if nothing was counted.
+func (h *histogram) quantile(q float64) float64 {
+	total, seen := h.count(), int64(0)
 	for i := range h.buckets {
 		if seen += h.buckets[i].Load(); seen > 0 && float64(seen) >= q*float64(total) {
 			return math.Pow(bucketWidth, float64(i)+0.5) / 1000

@@ -33,7 +33,7 @@ type LedgerOptions struct {
 // scale is the step between the two sizes of each measurement.
 const scale = 10
 
-var storedEvent = fmt.Appendf(nil, "%s%d%s%d%s", beforeNumber, origin, beforeTime, origin, afterTime)
+var storedEvent = notification(usualEventBytes).append(nil, 0, 0)
 
 // Ledger measures appends against the bare store's, and replay. Each
 // measurement starts with an empty store.

@@ -18,8 +18,8 @@ type process struct {
 
 // usage is what a process has cost so far.
 type usage struct {
-	cpu      time.Duration
-	resident int // bytes
+	cpu            time.Duration
+	resident, peak int // bytes
 }
 
 // launch returns once the command listens at the address.
@@ -67,4 +67,12 @@ func (p *process) kill() {
 func (p *process) explain(err error) error {
 	log, _ := os.ReadFile(p.logPath)
 	return fmt.Errorf("%w\n%s", err, log[max(0, len(log)-1000):])
+}
+
+func freeAddress() (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return listener.Addr().String(), listener.Close()
 }

@@ -8,137 +8,131 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"slices"
 	"time"
 )
 
-// RelayOptions choose what Relay measures.
+// RelayOptions choose what Relay measures: every combination of the lists.
 type RelayOptions struct {
 	// Qifeng is the path of the qifeng binary.
 	Qifeng            string
 	Workloads, Relays []string
-	Duration          time.Duration
-	Runs              int
-	// Streams, if not zero, replaces each workload's own number.
-	Streams  int
-	Encrypt  bool
-	Progress io.Writer
+	Durations         []time.Duration
+	// Streams, if not empty, replace each workload's own number.
+	Streams    []int
+	EventBytes []int
+	Runs       int
+	TLS        bool
+	Progress   io.Writer
 }
 
-// A workload is a number of MCP progress streams, and how they flow.
-type workload struct {
-	name    string
-	streams int
-	// interval is the time between a stream's events: flatOut, or never for
-	// streams that fall silent after their first.
-	interval time.Duration
-}
+const minEventBytes, maxEventBytes = 100, 4 << 20
 
-const (
-	flatOut time.Duration = 0
-	never   time.Duration = -1
-
-	warmUp = time.Second
-)
-
-var workloads = map[string]workload{
-	"flat":  {"flat", 64, flatOut},
-	"paced": {"paced", 1000, 100 * time.Millisecond},
-	"idle":  {"idle", 5000, never},
-}
-
-// Relay measures each relay on each workload, in a process of its own. Relays
-// take turns within a run, so that the machine's drift hits all alike.
-func Relay(ctx context.Context, options RelayOptions) (*RelayReport, error) {
-	if options.Duration <= 0 || options.Runs < 1 || options.Streams < 0 {
-		return nil, errors.New("the duration, runs and streams must be positive")
+func (o *RelayOptions) check() error {
+	if len(o.Durations) == 0 || slices.Min(o.Durations) <= 0 || o.Runs < 1 || len(o.Streams) > 0 && slices.Min(o.Streams) < 1 {
+		return errors.New("the duration, runs and streams must be positive")
 	}
-	report := &RelayReport{Machine: describeMachine(), Runs: options.Runs, Seconds: options.Duration.Seconds(), EventBytes: eventBytes, Encrypted: options.Encrypt}
+	if len(o.EventBytes) == 0 || slices.Min(o.EventBytes) < minEventBytes || slices.Max(o.EventBytes) > maxEventBytes {
+		return fmt.Errorf("an event has from %d bytes to %d MiB", minEventBytes, maxEventBytes>>20)
+	}
+	return nil
+}
+
+// variants returns a workload at each of the chosen sizes.
+func (o *RelayOptions) variants(name string) (all []workload, err error) {
+	w, known := workloads[name]
+	if !known {
+		return nil, fmt.Errorf("unknown workload %q", name)
+	}
+	w.name = name
+	counts := o.Streams
+	if len(counts) == 0 {
+		counts = []int{w.streams}
+	}
+	for _, w.streams = range counts {
+		for _, w.eventBytes = range o.EventBytes {
+			for _, w.duration = range o.Durations {
+				all = append(all, w)
+			}
+		}
+	}
+	return all, nil
+}
+
+// A pairing is one row of the report.
+type pairing struct {
+	workload workload
+	relay    *peer
+}
+
+// plan returns each workload's pairings, and notes in the report what it leaves out.
+func (o *RelayOptions) plan(report *RelayReport) (groups [][]pairing, err error) {
 	var relays []*peer
-	for _, name := range options.Relays {
-		if p, err := findPeer(name, options.Qifeng); err != nil {
-			report.Skipped = append(report.Skipped, err.Error())
+	for _, name := range o.Relays {
+		if p, err := findPeer(name, o.Qifeng); err != nil {
+			report.skip(err)
 		} else {
-			relays = append(relays, p)
+			relays, report.Encrypted = append(relays, p), report.Encrypted || p.encrypt
 		}
 	}
-	done, total := 0, len(options.Workloads)*options.Runs*len(relays)
-	for _, name := range options.Workloads {
-		w, known := workloads[name]
-		if !known {
-			return nil, fmt.Errorf("unknown workload %q", name)
+	for _, name := range o.Workloads {
+		variants, err := o.variants(name)
+		if err != nil {
+			return nil, err
 		}
-		w.streams = cmp.Or(options.Streams, w.streams)
-		runs := make([][]RelayResult, len(relays))
+		var group []pairing
+		for _, w := range variants {
+			for _, relay := range relays {
+				if err := w.obstacle(relay); err != nil {
+					report.skip(err)
+				} else {
+					group = append(group, pairing{w, relay})
+				}
+			}
+		}
+		groups = append(groups, group)
+	}
+	return groups, nil
+}
+
+// Relay measures each relay on each workload, in a process of its own. A workload's
+// relays and sizes take turns within a run, so that the machine's drift hits all alike.
+func Relay(ctx context.Context, options RelayOptions) (*RelayReport, error) {
+	if err := options.check(); err != nil {
+		return nil, err
+	}
+	report := &RelayReport{Machine: describeMachine(), Runs: options.Runs, Seconds: options.Durations[0].Seconds(), EventBytes: options.EventBytes[0], TLS: options.TLS}
+	groups, err := options.plan(report)
+	if err != nil {
+		return nil, err
+	}
+	var verifications []float64
+	done, total := 0, options.Runs*len(slices.Concat(groups...))
+	for _, group := range groups {
+		runs := make([][]RelayResult, len(group))
 		for range options.Runs {
-			for i, relay := range relays {
+			for i, p := range group {
 				done++
-				_, _ = fmt.Fprintf(options.Progress, "[%d/%d] %s through %s\n", done, total, w.name, relay.name)
-				result, err := measureRelay(ctx, relay, w, options)
+				_, _ = fmt.Fprintf(options.Progress, "[%d/%d] %s through %s\n", done, total, p.workload, p.relay.name)
+				result, err := runTrial(ctx, p, options.TLS)
+				if err == nil && result.CPUPerCall > 0 {
+					var cost float64
+					cost, err = verificationCost()
+					verifications = append(verifications, cost)
+				}
 				if err != nil {
-					return nil, fmt.Errorf("%s through %s: %w", w.name, relay.name, err)
+					return nil, fmt.Errorf("%s through %s: %w", p.workload, p.relay.name, cmp.Or(ctx.Err(), err))
 				}
 				runs[i] = append(runs[i], result)
 			}
 		}
-		report.add(runs)
-	}
-	return report, nil
-}
-
-func measureRelay(ctx context.Context, relay *peer, w workload, options RelayOptions) (result RelayResult, err error) {
-	if err := reserveDescriptors(2*w.streams + 200); err != nil {
-		return result, err
-	}
-	dir, err := os.MkdirTemp("", "qifeng-bench-")
-	if err != nil {
-		return result, err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	source, err := startSource(w)
-	if err != nil {
-		return result, err
-	}
-	defer source.close()
-	process, err := relay.start(ctx, dir, source.address(), w.streams, options.Encrypt)
-	if err != nil {
-		return result, err
-	}
-	defer process.stop()
-
-	empty, err := process.usage()
-	if err != nil {
-		return result, err
-	}
-	load := newLoad(ctx, process.partner, relay.verify, w)
-	defer load.close()
-	if err := load.open(); err != nil {
-		return result, process.explain(err)
-	}
-	source.release()
-
-	_ = sleep(load.ctx, warmUp) // the next sleep reports a failure
-	before, beforeErr := process.usage()
-	first, start := load.beginMeasuring(), time.Now()
-	loadErr := sleep(load.ctx, options.Duration)
-	after, afterErr := process.usage()
-	events, elapsed := load.events()-first, time.Since(start)
-	if err := cmp.Or(loadErr, beforeErr, afterErr); err != nil {
-		return result, process.explain(err)
-	}
-
-	result = RelayResult{
-		Workload: w.name, Relay: relay.name, Streams: w.streams,
-		MemoryPerStream: float64(after.resident-empty.resident) / float64(w.streams) / 1024,
-		Verified:        load.verified.Load(),
-	}
-	if w.interval != never {
-		if events == 0 {
-			return result, errors.New("no event arrived during the measurement")
+		for _, results := range runs {
+			report.Results = append(report.Results, medians(results))
 		}
-		result.EventsPerSecond = float64(events) / elapsed.Seconds()
-		result.CPUPerEvent = float64(after.cpu-before.cpu) / float64(time.Microsecond) / float64(events)
-		result.P50, result.P99 = load.latency.quantile(0.5), load.latency.quantile(0.99)
 	}
-	return result, nil
+	if len(verifications) > 0 {
+		report.Verification = median(verifications)
+	}
+	report.compareWithNginx()
+	return report, nil
 }

@@ -4,52 +4,100 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
-	"text/tabwriter"
 )
 
 // A RelayReport is the outcome of Relay.
 type RelayReport struct {
-	Machine    string        `json:"machine"`
-	Runs       int           `json:"runs"`
-	Seconds    float64       `json:"seconds"`
-	EventBytes int           `json:"event_bytes"`
-	Encrypted  bool          `json:"encrypted"`
-	Results    []RelayResult `json:"results"`
-	Skipped    []string      `json:"skipped,omitempty"`
+	Machine string `json:"machine"`
+	Runs    int    `json:"runs"`
+	// Seconds and EventBytes are the first that were asked for. Each result has its own.
+	Seconds    float64 `json:"seconds"`
+	EventBytes int     `json:"event_bytes"`
+	// Encrypted says that qifeng-encrypted is among the relays.
+	Encrypted bool `json:"encrypted"`
+	TLS       bool `json:"tls"`
+	// Verification is the CPU time of one SM2 verification, taken between the measurements of calls.
+	Verification float64       `json:"sm2_verification_us,omitempty"`
+	Results      []RelayResult `json:"results"`
+	Skipped      []string      `json:"skipped,omitempty"`
 }
 
-// A RelayResult is one relay on one workload. Idle streams have no event figures.
+// A RelayResult is one relay on one workload, which has only the figures that suit it.
 type RelayResult struct {
-	Workload        string  `json:"workload"`
-	Relay           string  `json:"relay"`
-	Streams         int     `json:"streams"`
-	CPUPerEvent     float64 `json:"cpu_us_per_event,omitempty"`
-	CPUOverNginx    float64 `json:"cpu_over_nginx,omitempty"`
+	Workload   string  `json:"workload"`
+	Relay      string  `json:"relay"`
+	Streams    int     `json:"streams"`
+	EventBytes int     `json:"event_bytes"`
+	Seconds    float64 `json:"seconds"`
+
+	CPUPerEvent  float64 `json:"cpu_us_per_event,omitempty"`
+	CPUPerCall   float64 `json:"cpu_us_per_call,omitempty"`
+	CPUOverNginx float64 `json:"cpu_over_nginx,omitempty"`
+	// VerificationsAboveNginx is a call's CPU time less nginx's, in SM2 verifications.
+	VerificationsAboveNginx float64 `json:"verifications_above_nginx,omitempty"`
+	// Allocations are the gateway's, for each event or call.
+	Allocations *float64 `json:"allocations,omitempty"`
+
 	EventsPerSecond float64 `json:"events_per_second,omitempty"`
-	P50             float64 `json:"p50_ms,omitempty"`
-	P99             float64 `json:"p99_ms,omitempty"`
+	CallsPerSecond  float64 `json:"calls_per_second,omitempty"`
+	// P50 and P99 are of events, or where there are calls, of the time to their answer or first event.
+	P50 float64 `json:"p50_ms,omitempty"`
+	P99 float64 `json:"p99_ms,omitempty"`
+
 	MemoryPerStream float64 `json:"memory_kib_per_stream"`
-	// Verified counts the events whose signatures were checked, in all runs.
+	PeakMemory      float64 `json:"peak_memory_mib"`
+	// Verified counts the events and answers whose signatures were checked, in all runs.
 	Verified int64 `json:"verified_events"`
+
+	Requests []Outcome `json:"requests,omitempty"`
+	// FloodStreams is how many the flooding partner held at the end.
+	FloodStreams float64 `json:"flood_streams,omitempty"`
 }
 
-// add takes one workload's runs, by relay.
-func (r *RelayReport) add(runsByRelay [][]RelayResult) {
-	var results []RelayResult
-	for _, runs := range runsByRelay {
-		results = append(results, medians(runs))
+// An Outcome is the requests that fared alike, while a gateway was under pressure.
+type Outcome struct {
+	Name      string  `json:"outcome"`
+	PerSecond float64 `json:"per_second"`
+	P50       float64 `json:"p50_ms,omitempty"`
+	P99       float64 `json:"p99_ms,omitempty"`
+}
+
+func (r *RelayReport) skip(reason error) {
+	if !slices.Contains(r.Skipped, reason.Error()) {
+		r.Skipped = append(r.Skipped, reason.Error())
 	}
-	if nginx := slices.IndexFunc(results, func(r RelayResult) bool { return r.Relay == "nginx" && r.CPUPerEvent > 0 }); nginx >= 0 {
-		for i := range results {
-			results[i].CPUOverNginx = results[i].CPUPerEvent / results[nginx].CPUPerEvent
+}
+
+// cpu is for an event or a call, whichever the workload counts.
+func (r *RelayResult) cpu() float64 { return r.CPUPerEvent + r.CPUPerCall }
+
+func (r *RelayResult) sameLoad(other RelayResult) bool {
+	return r.Workload == other.Workload && r.Streams == other.Streams && r.EventBytes == other.EventBytes && r.Seconds == other.Seconds
+}
+
+func (r *RelayReport) compareWithNginx() {
+	for i := range r.Results {
+		x := &r.Results[i]
+		at := slices.IndexFunc(r.Results, func(other RelayResult) bool { return other.Relay == "nginx" && x.sameLoad(other) })
+		if at < 0 || x.cpu() == 0 {
+			continue
+		}
+		x.CPUOverNginx = x.cpu() / r.Results[at].cpu()
+		if x.CPUPerCall > 0 {
+			x.VerificationsAboveNginx = (x.CPUPerCall - r.Results[at].CPUPerCall) / r.Verification
 		}
 	}
-	r.Results = append(r.Results, results...)
 }
 
 func (r *RelayResult) figures() []*float64 {
-	return []*float64{&r.CPUPerEvent, &r.EventsPerSecond, &r.P50, &r.P99, &r.MemoryPerStream}
+	figures := []*float64{&r.CPUPerEvent, &r.CPUPerCall, &r.EventsPerSecond, &r.CallsPerSecond, &r.P50, &r.P99, &r.MemoryPerStream, &r.PeakMemory, &r.FloodStreams}
+	if r.Allocations != nil {
+		figures = append(figures, r.Allocations)
+	}
+	for i := range r.Requests {
+		figures = append(figures, &r.Requests[i].PerSecond, &r.Requests[i].P50, &r.Requests[i].P99)
+	}
+	return figures
 }
 
 func medians(runs []RelayResult) RelayResult {
@@ -67,45 +115,57 @@ func medians(runs []RelayResult) RelayResult {
 	return result
 }
 
-func median(values []float64) float64 {
-	slices.Sort(values)
-	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
-}
-
-// WriteTable writes the report for people.
+// WriteTable writes the report for people: a table for each kind of workload that it has.
 func (r *RelayReport) WriteTable(w io.Writer) error {
-	rows := [][]string{{"workload", "relay", "streams", "CPU µs/event", "× nginx", "events/s", "p50 ms", "p99 ms", "KiB/stream", "verified"}}
+	row := func(load []string, cells ...string) []string { return slices.Concat(load, cells) }
+	heading := []string{"workload", "relay", "streams", "bytes", "s"}
+	streams := [][]string{row(heading, "CPU µs/event", "× nginx", "events/s", "p50 ms", "p99 ms", "allocs", "KiB/stream", "verified")}
+	calls := [][]string{row(heading, "CPU µs/call", "× nginx", "SM2 above", "calls/s", "p50 ms", "p99 ms", "allocs", "verified")}
+	pressure := [][]string{row(heading, "what", "per second", "p50 ms", "p99 ms", "peak MiB", "flood's streams")}
 	for _, x := range r.Results {
-		rows = append(rows, []string{
-			x.Workload, x.Relay, fmt.Sprint(x.Streams), cell(x.CPUPerEvent, 2), cell(x.CPUOverNginx, 1), cell(x.EventsPerSecond, 0),
-			cell(x.P50, 2), cell(x.P99, 2), cell(x.MemoryPerStream, 1), cell(float64(x.Verified), 0),
-		})
+		load := []string{x.Workload, x.Relay, fmt.Sprint(x.Streams), fmt.Sprint(x.EventBytes), fmt.Sprint(x.Seconds)}
+		p50, p99, allocations, verified := cell(x.P50, 2), cell(x.P99, 2), "-", cell(float64(x.Verified), 0)
+		if x.Allocations != nil {
+			allocations = fmt.Sprintf("%.3f", *x.Allocations)
+		}
+		switch {
+		case x.Requests != nil:
+			pressure = append(pressure, row(load, "events", cell(x.EventsPerSecond, 0), p50, p99, cell(x.PeakMemory, 0), cell(x.FloodStreams, 0)))
+			for _, o := range x.Requests {
+				pressure = append(pressure, row(make([]string, len(load)), o.Name, fmt.Sprintf("%.0f", o.PerSecond), cell(o.P50, 2), cell(o.P99, 2), "", ""))
+			}
+		case x.CPUPerCall > 0:
+			calls = append(calls, row(load, cell(x.CPUPerCall, 1), cell(x.CPUOverNginx, 1), cell(x.VerificationsAboveNginx, 2), cell(x.CallsPerSecond, 0), p50, p99, allocations, verified))
+		default:
+			streams = append(streams, row(load, cell(x.CPUPerEvent, 2), cell(x.CPUOverNginx, 1), cell(x.EventsPerSecond, 0), p50, p99, allocations, cell(x.MemoryPerStream, 1), verified))
+		}
 	}
-	notes := []string{fmt.Sprintf("%s. %d-byte events, %g s each, median of %d. Latency on flat is time spent queueing.", r.Machine, r.EventBytes, r.Seconds, r.Runs)}
-	if r.Encrypted {
-		notes = append(notes, "Only qifeng encrypts.")
+	for _, table := range []struct {
+		rows [][]string
+		note string
+	}{
+		{streams, "Latency on flat is time spent queueing."},
+		{calls, fmt.Sprintf("Latency on short is the time to the first event. One SM2 verification took %.1f µs of CPU.", r.Verification)},
+		{pressure, "Calls are timed from when they were due. For offered, that is how late the load itself was."},
+	} {
+		if len(table.rows) > 1 {
+			if err := writeTable(w, table.rows, []string{table.note, ""}); err != nil {
+				return err
+			}
+		}
 	}
+	notes := r.method() + "\n"
 	for _, reason := range r.Skipped {
-		notes = append(notes, "Skipped: "+reason+".")
+		notes += "Skipped: " + reason + ".\n"
 	}
-	return writeTable(w, rows, notes)
-}
-
-func cell(value float64, decimals int) string {
-	if value == 0 {
-		return "-"
-	}
-	return fmt.Sprintf("%.*f", decimals, value)
-}
-
-func writeTable(w io.Writer, rows [][]string, notes []string) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', tabwriter.AlignRight)
-	for _, row := range rows {
-		_, _ = fmt.Fprintln(table, strings.Join(row, "\t")+"\t") // Flush reports it
-	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
-	_, err := fmt.Fprintf(w, "\n%s\n", strings.Join(notes, "\n"))
+	_, err := io.WriteString(w, notes)
 	return err
+}
+
+func (r *RelayReport) method() string {
+	channel := "Plain HTTP"
+	if r.TLS {
+		channel = "TLS 1.3"
+	}
+	return fmt.Sprintf("%s. %s, median of %d.", r.Machine, channel, r.Runs)
 }

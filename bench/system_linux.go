@@ -5,6 +5,7 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 
@@ -17,13 +18,14 @@ func usageOf(pid int) (usage, error) {
 	if err := unix.ClockGettime(int32(^pid<<3|2), &cpu); err != nil {
 		return usage{}, fmt.Errorf("reading a process's CPU time: %w", err)
 	}
-	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
 		return usage{}, err
 	}
-	var size, resident int
-	_, err = fmt.Sscan(string(statm), &size, &resident)
-	return usage{time.Duration(cpu.Nano()), resident * os.Getpagesize()}, err
+	var peak, resident int
+	_, memory, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscanf(memory, "%d kB\nVmRSS: %d kB", &peak, &resident)
+	return usage{time.Duration(cpu.Nano()), resident << 10, peak << 10}, err
 }
 
 // reserveDescriptors raises the limit explicitly, or children would get the original one.

@@ -1,14 +1,23 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"os"
+	"slices"
 	"time"
 
+	"github.com/goccy/go-yaml"
+
 	"github.com/qifeng-gateway/qifeng/bench"
+	"github.com/qifeng-gateway/qifeng/internal/config"
 )
 
 type benchCommand struct {
@@ -16,31 +25,52 @@ type benchCommand struct {
 	HSM      benchHSMCommand      `cmd:"" help:"Measure a device's signatures, seals and latency, and say how many are needed."`
 	Ledger   benchLedgerCommand   `cmd:"" help:"Compare the ledger's appends with the bare store's, and measure replay."`
 	Baseline benchBaselineCommand `cmd:"" hidden:"" help:"The relay that signs every event, as started by 'bench relay'."`
+	Serve    benchServeCommand    `cmd:"" hidden:"" help:"'serve', telling 'bench relay' how often it has allocated."`
 }
 
 type benchRelayCommand struct {
-	Workloads []string      `default:"flat,paced,idle" enum:"flat,paced,idle" help:"Any of ${enum}."`
-	Relays    []string      `default:"nginx,haproxy,qifeng,baseline" enum:"nginx,haproxy,qifeng,qifeng-guarded,qifeng-simulated-hsm,baseline" help:"Any of ${enum}. Those not installed are skipped."`
-	Duration  time.Duration `default:"3s" help:"How long each measurement lasts."`
-	Runs      int           `default:"1" help:"Repeat, and report medians."`
-	Streams   int           `help:"Use this many streams in every workload, in place of its own number."`
-	Encrypt   bool          `help:"Have the gateway encrypt."`
-	JSON      bool          `help:"Print JSON in place of a table."`
+	Workloads  []string        `default:"flat,paced,idle" enum:"flat,paced,paced-a2a,idle,whole,short,overload,flood" help:"Any of ${enum}."`
+	Relays     []string        `default:"nginx,haproxy,qifeng,baseline" enum:"nginx,haproxy,qifeng,qifeng-encrypted,qifeng-guarded,qifeng-simulated-hsm,adapter,baseline" help:"Any of ${enum}. Those not installed are skipped."`
+	Duration   []time.Duration `default:"3s" help:"How long each measurement lasts. Give several to compare them."`
+	Runs       int             `default:"1" help:"Repeat, and report medians."`
+	Streams    []int           `help:"Use this many streams or clients, in place of each workload's own number. Give several to compare them."`
+	EventBytes []string        `default:"300" placeholder:"SIZE" help:"The size of an event or a whole answer (${default}). Give several to compare them, such as 100,4KiB,1MiB."`
+	TLS        bool            `help:"Call every relay over TLS."`
+	JSON       bool            `help:"Print JSON in place of a table."`
+	SVG        string          `placeholder:"FILE" help:"Also write a chart of CPU against nginx."`
 }
 
 func (c *benchRelayCommand) Run(ctx context.Context) error {
+	if c.SVG != "" && !slices.Contains(c.Relays, "nginx") {
+		return errors.New("--svg compares with nginx, so --relays must include it")
+	}
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	report, err := bench.Relay(ctx, bench.RelayOptions{
+	options := bench.RelayOptions{
 		Qifeng: self, Workloads: c.Workloads, Relays: c.Relays,
-		Duration: c.Duration, Runs: c.Runs, Streams: c.Streams, Encrypt: c.Encrypt, Progress: os.Stderr,
-	})
+		Durations: c.Duration, Runs: c.Runs, Streams: c.Streams, TLS: c.TLS, Progress: os.Stderr,
+	}
+	for _, text := range c.EventBytes {
+		var size config.Size
+		if yaml.Unmarshal([]byte(text), &size) != nil {
+			return fmt.Errorf("--event-bytes: %q is not a size such as 300, 4KiB or 1MiB", text)
+		}
+		options.EventBytes = append(options.EventBytes, int(size))
+	}
+	report, err := bench.Relay(ctx, options)
 	if err != nil {
 		return err
 	}
-	return printReport(report, c.JSON)
+	if err := printReport(report, c.JSON); err != nil || c.SVG == "" {
+		return err
+	}
+	var chart bytes.Buffer
+	if err := report.WriteSVG(&chart); err != nil {
+		return err
+	}
+	return os.WriteFile(c.SVG, chart.Bytes(), 0o644)
 }
 
 func printReport(report interface{ WriteTable(io.Writer) error }, asJSON bool) error {
@@ -54,6 +84,7 @@ func printReport(report interface{ WriteTable(io.Writer) error }, asJSON bool) e
 
 type benchBaselineCommand struct {
 	Listen, Upstream, Key string `required:""`
+	TLS                   string `help:"A file with a certificate and its key."`
 }
 
 func (c *benchBaselineCommand) Run(ctx context.Context) error {
@@ -65,5 +96,26 @@ func (c *benchBaselineCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if c.TLS != "" {
+		pair, err := tls.LoadX509KeyPair(c.TLS, c.TLS)
+		if err != nil {
+			return err
+		}
+		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{pair}})
+	}
 	return serveHTTP(ctx, listener, handler)
+}
+
+type benchServeCommand struct {
+	Serve   serveCommand `embed:""`
+	Counter string       `required:""`
+}
+
+func (c *benchServeCommand) Run(ctx context.Context, log *slog.Logger) error {
+	listener, err := net.Listen("tcp", c.Counter)
+	if err != nil {
+		return err
+	}
+	go bench.TellAllocations(listener)
+	return errors.Join(c.Serve.Run(ctx, log), listener.Close())
 }

@@ -2,8 +2,11 @@ package main
 
 import (
 	"encoding/json"
+	"encoding/xml"
 	"errors"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,36 +14,82 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
-func TestBenchRelayBehindASimulatedHSM(t *testing.T) {
-	testkit.NeedCgo(t)
-	p := launch(t, "bench", "relay", "--relays=qifeng-simulated-hsm", "--workloads=paced", "--streams=2", "--duration=1s", "--encrypt")
-	p.expectExit(t, 0, "").stdout.Await(t, "paced  qifeng-simulated-hsm")
-}
-
-func TestBenchRelayWithDetectors(t *testing.T) {
-	p := launch(t, "bench", "relay", "--relays=qifeng-guarded", "--workloads=paced", "--streams=2", "--duration=1s")
-	p.expectExit(t, 0, "").stdout.Await(t, "paced  qifeng-guarded")
-}
-
-// This checks that the benchmark works. It says nothing about speed.
-func TestBenchRelay(t *testing.T) {
-	p := launch(t, "bench", "relay", "--json", "--streams=4", "--duration=1s").expectExit(t, 0, "[1/")
-	var report bench.RelayReport
+// These check that the benchmark works. They say nothing about speed.
+func benchRelay(t *testing.T, results int, args ...string) (report bench.RelayReport) {
+	t.Helper()
+	p := launch(t, append([]string{"bench", "relay", "--json", "--streams=2", "--duration=20ms"}, args...)...).expectExit(t, 0, "[1/")
 	if err := json.Unmarshal([]byte(p.stdout.String()), &report); err != nil {
 		t.Fatal(err)
 	}
+	for _, reason := range report.Skipped {
+		if strings.Contains(reason, "not installed") {
+			testkit.Need(t, "every peer", errors.New(reason))
+		}
+	}
+	if len(report.Results) != results {
+		t.Fatalf("got %d results, want %d; skipped: %q", len(report.Results), results, report.Skipped)
+	}
 	for _, r := range report.Results {
-		proves := r.Relay == "qifeng" || r.Relay == "baseline"
-		measured := r.CPUPerEvent > 0 && r.EventsPerSecond > 0 && r.P50 > 0 && r.P99 >= r.P50
-		if proves != (r.Verified > 0) || measured != (r.Workload != "idle") {
+		gateway := strings.HasPrefix(r.Relay, "qifeng")
+		costed := r.Workload != "idle" && r.Requests == nil
+		flowed := r.EventsPerSecond+r.CallsPerSecond > 0 && r.P50 > 0 && r.P99 >= r.P50
+		if (r.Verified > 0) != (gateway || r.Relay == "baseline") || flowed != (r.Workload != "idle") || r.PeakMemory <= 0 ||
+			(r.CPUPerEvent+r.CPUPerCall > 0) != costed || (r.Allocations != nil) != (gateway && costed) {
 			t.Errorf("got %+v", r)
 		}
 	}
-	if len(report.Results) != 3*(4-len(report.Skipped)) {
-		t.Errorf("got %d results", len(report.Results))
+	return report
+}
+
+func TestBenchRelay(t *testing.T) { benchRelay(t, 3*4) }
+
+func TestBenchRelayBehindASimulatedHSM(t *testing.T) {
+	testkit.NeedCgo(t)
+	benchRelay(t, 1, "--relays=qifeng-simulated-hsm", "--workloads=paced")
+}
+
+func TestBenchRelayWithDetectors(t *testing.T) {
+	p := launch(t, "bench", "relay", "--relays=qifeng-guarded", "--workloads=paced", "--streams=2", "--duration=20ms")
+	p.expectExit(t, 0, "").stdout.Await(t, "paced  qifeng-guarded")
+}
+
+func TestBenchRelayTasksAndCallsOverTLS(t *testing.T) {
+	chart := filepath.Join(t.TempDir(), "chart.svg")
+	report := benchRelay(t, 3*5-1, "--tls", "--svg", chart, "--workloads=paced-a2a,whole,short", "--relays=nginx,haproxy,qifeng-encrypted,adapter,baseline")
+	if !report.TLS || !report.Encrypted || report.Verification <= 0 || !slices.Equal(report.Skipped, []string{"baseline signs no whole answers"}) {
+		t.Errorf("got %+v", report)
 	}
-	if report.Skipped != nil {
-		testkit.Need(t, "every peer", errors.New(strings.Join(report.Skipped, ", ")))
+	var picture struct {
+		Rectangles []struct{} `xml:"rect"`
+	}
+	if err := xml.Unmarshal(testkit.Must(os.ReadFile(chart)), &picture); err != nil || len(picture.Rectangles) != 1+len(report.Results) {
+		t.Errorf("the chart has %d rectangles, with its background: %v", len(picture.Rectangles), err)
+	}
+}
+
+func TestBenchRelayEventSizes(t *testing.T) {
+	report := benchRelay(t, 2, "--workloads=flat", "--relays=qifeng", "--event-bytes=100,1MiB")
+	if small, large := report.Results[0], report.Results[1]; small.EventBytes != 100 || large.EventBytes != 1<<20 {
+		t.Errorf("got %+v", report)
+	}
+}
+
+func TestBenchRelayUnderPressure(t *testing.T) {
+	report := benchRelay(t, 2, "--workloads=overload,flood", "--relays=qifeng,adapter")
+	for i, wanted := range [][]string{{"carried"}, {"calm", "flood_bad_signature"}} {
+		for _, name := range wanted {
+			if r := report.Results[i]; !slices.ContainsFunc(r.Requests, func(o bench.Outcome) bool { return o.Name == name && o.PerSecond > 0 }) {
+				t.Errorf("no %s requests in %+v", name, r)
+			}
+		}
+	}
+}
+
+func TestBenchRelayRefusesBadOptions(t *testing.T) {
+	for flag, cause := range map[string]string{
+		"--event-bytes=99": "from 100 bytes", "--event-bytes=4KB": `"4KB" is not a size`, "--streams=4,0": "must be positive", "--svg=x.svg": "must include it",
+	} {
+		launch(t, "bench", "relay", "--relays=qifeng", flag).expectExit(t, 1, cause)
 	}
 }
 

@@ -1,0 +1,156 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+const (
+	closedLoopClients = 64
+	// maxOffered bounds the offered calls under way, each of which takes a connection.
+	maxOffered = 4000
+)
+
+// overload keeps paced streams open, finds the rate of calls that the gateway
+// carries beside them, and offers twice that.
+func (t *trial) overload(result *RelayResult) error {
+	if err := t.openStreams(); err != nil {
+		return err
+	}
+	carried, err := t.findCapacity()
+	if err != nil {
+		return err
+	}
+	rate := 2 * carried.PerSecond
+	requests, err := t.signAhead(rate, t.warmUp()+t.duration*5/4)
+	if err != nil {
+		return err
+	}
+	t.offer(rate, requests)
+	w, err := t.measure(anEvent)
+	if err != nil {
+		return err
+	}
+	w.reportEvents(result)
+	result.Requests = append([]Outcome{carried}, w.offeredOutcomes()...)
+	return nil
+}
+
+// signAhead signs the calls for a time at a rate, so that sending them costs the load little.
+func (t *trial) signAhead(rate float64, lasting time.Duration) (<-chan request, error) {
+	requests := make(chan request, max(closedLoopClients, int(rate*lasting.Seconds())))
+	defer close(requests)
+	for i := 0; i < cap(requests) && t.ctx.Err() == nil; i++ {
+		r, err := t.partner.prepare(toolCall(wholeTool), t.verifies(i))
+		if err != nil {
+			return nil, err
+		}
+		requests <- r
+	}
+	return requests, context.Cause(t.ctx)
+}
+
+// findCapacity runs closed loops. The first two warm up, and show how many requests the next needs.
+func (t *trial) findCapacity() (carried Outcome, err error) {
+	clients := make([]*client, closedLoopClients)
+	for i := range clients {
+		clients[i] = t.partner.newClient(t.ctx, smallBuffer)
+	}
+	for _, lasting := range []time.Duration{0, t.warmUp(), t.duration} {
+		requests, err := t.signAhead(carried.PerSecond, lasting)
+		if err != nil {
+			return carried, err
+		}
+		w := t.closedLoop(clients, requests)
+		if carried = w.outcome("carried", &w.accepted); carried.PerSecond == 0 {
+			t.fail(errors.New("the gateway accepted no call"))
+		}
+	}
+	for _, c := range clients {
+		if c.conn != nil {
+			c.hangUp()
+		}
+	}
+	return carried, context.Cause(t.ctx)
+}
+
+func (t *trial) closedLoop(clients []*client, requests <-chan request) *window {
+	defer t.failAfter(stallLimit+t.duration, "the calls were not answered in time")()
+	w, start := &window{tallies: new(tallies)}, clock()
+	t.tallies.Store(w.tallies)
+	var callers sync.WaitGroup
+	for _, c := range clients {
+		callers.Go(func() {
+			for r := range requests {
+				t.attempt(c, r, clock())
+			}
+		})
+	}
+	callers.Wait()
+	w.elapsed = clock() - start
+	return w
+}
+
+// offer starts calls on a fixed schedule, whatever became of the earlier ones, until the requests run out.
+func (t *trial) offer(rate float64, requests <-chan request) {
+	type turn struct {
+		request
+		due time.Duration
+	}
+	turns := make(chan turn)
+	call := func(next turn) {
+		c := t.partner.newClient(t.ctx, smallBuffer)
+		for more := true; more; next, more = <-turns {
+			t.attempt(c, next.request, next.due)
+		}
+	}
+	t.clients.Go(func() {
+		defer close(turns)
+		start, count, callers := clock(), 0.0, 0
+		for r := range requests {
+			next := turn{r, start + time.Duration(count/rate*float64(time.Second))}
+			count++
+			if time.Sleep(next.due - clock()); t.ctx.Err() != nil {
+				return
+			}
+			t.tallies.Load().offered.add(clock() - next.due)
+			select {
+			case turns <- next:
+			default:
+				if callers++; callers <= maxOffered {
+					t.clients.Go(func() { call(next) })
+				} else {
+					t.tallies.Load().unsent.add(0)
+				}
+			}
+		}
+	})
+}
+
+// attempt makes a call that may be turned away. It is timed from when it was due, so that every kind of queueing counts.
+func (t *trial) attempt(c *client, r request, due time.Duration) {
+	_, err := t.callWhole(c, r)
+	switch tallies, latency := t.tallies.Load(), clock()-due; {
+	case err == nil:
+		tallies.accepted.add(latency)
+	case errors.Is(err, errShed):
+		tallies.shed.add(latency)
+	case errors.Is(err, errCut):
+		tallies.cut.add(latency)
+	default:
+		t.fail(err)
+	}
+}
+
+func (w *window) outcome(name string, latency *histogram) Outcome {
+	return Outcome{name, w.perSecond(latency.count()), latency.quantile(0.5), latency.quantile(0.99)}
+}
+
+func (w *window) offeredOutcomes() []Outcome {
+	return []Outcome{
+		w.outcome("offered", &w.offered), w.outcome("accepted", &w.accepted), w.outcome("shed", &w.shed), w.outcome("cut", &w.cut),
+		{Name: "unsent", PerSecond: w.perSecond(w.unsent.count())},
+	}
+}

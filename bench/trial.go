@@ -1,0 +1,142 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	warmUp      = time.Second
+	verifyOneIn = 64 // streams or calls; all are checked for order and content
+	stallLimit  = 2 * time.Minute
+)
+
+// A trial is one measurement: a source, a fresh relay, and their clients.
+type trial struct {
+	workload
+	relay      *peer
+	deployment *deployment
+	source     *source
+	// partner is whose streams and calls are measured.
+	partner *partner
+
+	ctx     context.Context
+	fail    context.CancelCauseFunc
+	clients sync.WaitGroup
+
+	received []paddedCounter // events, by stream
+	verified atomic.Int64
+	tallies  atomic.Pointer[tallies]
+}
+
+// tallies hold the latencies of one window, by outcome.
+type tallies struct {
+	events, accepted                       histogram
+	offered, shed, cut, unsent             histogram
+	floodOpened, floodRefused, floodForged histogram
+}
+
+func runTrial(ctx context.Context, p pairing, secure bool) (result RelayResult, err error) {
+	if err := reserveDescriptors(2*p.workload.connections() + 200); err != nil {
+		return result, err
+	}
+	dir, err := os.MkdirTemp("", "qifeng-bench-")
+	if err != nil {
+		return result, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	t := &trial{workload: p.workload, relay: p.relay}
+	t.tallies.Store(new(tallies))
+	if t.source, err = startSource(t.workload); err != nil {
+		return result, err
+	}
+	defer t.source.close()
+	if t.deployment, err = t.relay.start(ctx, dir, t.source.address(), t.workload, secure); err != nil {
+		return result, err
+	}
+	defer t.deployment.stop()
+	t.partner = cmp.Or(t.deployment.second, t.deployment.first)
+	empty, err := t.deployment.measured.usage()
+	if err != nil {
+		return result, err
+	}
+
+	t.ctx, t.fail = context.WithCancelCause(ctx)
+	defer t.clients.Wait()
+	defer t.fail(nil)
+	result = RelayResult{Workload: t.name, Relay: t.relay.name, Streams: t.streams, EventBytes: t.eventBytes, Seconds: t.duration.Seconds()}
+	if err := t.drive(t, &result); err != nil {
+		return result, t.deployment.measured.explain(err)
+	}
+	loaded, err := t.deployment.measured.usage()
+	result.MemoryPerStream = float64(loaded.resident-empty.resident) / float64(t.streams) / 1024
+	result.PeakMemory, result.Verified = float64(loaded.peak)/(1<<20), t.verified.Load()
+	return result, err
+}
+
+// spawn runs a client, whose error fails the trial.
+func (t *trial) spawn(client func() error) {
+	t.clients.Go(func() {
+		if err := client(); err != nil {
+			t.fail(err)
+		}
+	})
+}
+
+// failAfter fails the trial unless the result is called in time.
+func (t *trial) failAfter(limit time.Duration, reason string) (done func() bool) {
+	return time.AfterFunc(limit, func() { t.fail(errors.New(reason)) }).Stop
+}
+
+func (t *trial) warmUp() time.Duration { return min(warmUp, t.duration) }
+
+// A window is what happened during one measured stretch of a trial.
+type window struct {
+	*tallies
+	elapsed, cpu          time.Duration
+	received, allocations int64
+}
+
+func (w *window) perSecond(count int64) float64 { return float64(count) / w.elapsed.Seconds() }
+
+// measure warms up, and watches for the trial's duration: or longer, until each awaited thing has happened.
+func (t *trial) measure(awaited ...func(*tallies) *histogram) (*window, error) {
+	_ = sleep(t.ctx, t.warmUp()) // the next sleep reports a failure
+	w := &window{tallies: new(tallies)}
+	allocated, allocatedErr := t.deployment.allocations()
+	before, beforeErr := t.deployment.measured.usage()
+	received, start := t.eventsReceived(), clock()
+	t.tallies.Store(w.tallies)
+
+	loadErr := sleep(t.ctx, t.duration)
+	defer t.failAfter(stallLimit, "nothing arrived during the measurement")()
+	for _, thing := range awaited {
+		for loadErr == nil && thing(w.tallies).count() == 0 {
+			loadErr = sleep(t.ctx, 10*time.Millisecond)
+		}
+	}
+
+	after, afterErr := t.deployment.measured.usage()
+	t.tallies.Store(new(tallies))
+	w.received, w.elapsed, w.cpu = t.eventsReceived()-received, clock()-start, after.cpu-before.cpu
+	total, totalErr := t.deployment.allocations()
+	w.allocations = total - allocated
+	return w, cmp.Or(loadErr, allocatedErr, beforeErr, afterErr, totalErr)
+}
+
+func anEvent(t *tallies) *histogram  { return &t.events }
+func aForgery(t *tallies) *histogram { return &t.floodForged }
+func aCall(t *tallies) *histogram    { return &t.accepted }
+
+// allocationsPer returns nil for a relay that does not count them.
+func (t *trial) allocationsPer(w *window, count int64) *float64 {
+	if t.deployment.counter == "" {
+		return nil
+	}
+	return new(float64(w.allocations) / float64(count))
+}

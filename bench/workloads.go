@@ -1,0 +1,77 @@
+package bench
+
+import (
+	"fmt"
+	"time"
+)
+
+// A workload is what the clients ask of a relay, and what the source answers.
+type workload struct {
+	name    string
+	drive   func(*trial, *RelayResult) error
+	streams int // or clients, where they make calls
+	// interval is the time between a stream's events, or between a client's
+	// calls. It may be flatOut, or never for streams that fall silent after their first event.
+	interval   time.Duration
+	eventBytes int
+	duration   time.Duration
+
+	a2a      bool // the streams are tasks
+	whole    bool // it has answers that are not streams
+	pressure bool // it pushes a gateway past what it can carry
+	flooded  bool // by the first of two partners
+}
+
+const (
+	flatOut time.Duration = 0
+	never   time.Duration = -1
+	pace                  = 100 * time.Millisecond
+
+	// The source, the relay and the client each hold an event of every stream.
+	maxBytesAtOnce = 256 << 20
+	// Requests that are signed ahead must fit in memory, and in the gateway's clock window.
+	maxPressureDuration = time.Minute
+)
+
+var workloads = map[string]workload{
+	"flat":      {drive: (*trial).streaming, streams: 64, interval: flatOut},
+	"paced":     {drive: (*trial).streaming, streams: 1000, interval: pace},
+	"paced-a2a": {drive: (*trial).streaming, streams: 1000, interval: pace, a2a: true},
+	"idle":      {drive: (*trial).streaming, streams: 5000, interval: never},
+	"whole":     {drive: (*trial).wholeCalls, streams: 64, interval: flatOut, whole: true},
+	"short":     {drive: (*trial).shortStreams, streams: 64, interval: pace},
+	"overload":  {drive: (*trial).overload, streams: 1000, interval: pace, whole: true, pressure: true},
+	"flood":     {drive: (*trial).flood, streams: 1000, interval: pace, whole: true, pressure: true, flooded: true},
+}
+
+func (w workload) String() string {
+	return fmt.Sprintf("%s (%d × %d B, %s)", w.name, w.streams, w.eventBytes, w.duration)
+}
+
+// connections is the most that the clients have open.
+func (w workload) connections() int {
+	if w.pressure {
+		return w.streams + maxOffered
+	}
+	return w.streams
+}
+
+// obstacle says why the workload cannot be run through a relay, if it cannot.
+func (w workload) obstacle(relay *peer) error {
+	_, update := taskEvents(taskID(0), 0)
+	switch {
+	case w.pressure && (!relay.gateway || relay.adapter):
+		return fmt.Errorf("%s is for the gateway alone", w.name)
+	case w.whole && relay.streamsOnly:
+		return fmt.Errorf("%s signs no whole answers", relay.name)
+	case w.a2a && w.eventBytes < update.size():
+		return fmt.Errorf("%s needs events of at least %d bytes", w.name, update.size())
+	case w.whole && w.eventBytes < toolResult(0).size():
+		return fmt.Errorf("%s needs answers of at least %d bytes", w.name, toolResult(0).size())
+	case w.connections() > maxBytesAtOnce/w.eventBytes:
+		return fmt.Errorf("%s would have over %d MiB of events under way; lower --streams or --event-bytes", w, maxBytesAtOnce>>20)
+	case w.pressure && w.duration > maxPressureDuration:
+		return fmt.Errorf("%s lasts at most %s", w.name, maxPressureDuration)
+	}
+	return nil
+}
