@@ -120,8 +120,13 @@ func (t *trial) measure(awaited ...func(*tallies) *histogram) (*window, error) {
 			loadErr = sleep(t.ctx, 10*time.Millisecond)
 		}
 	}
-
 	after, afterErr := t.deployment.measured.usage()
+	// In a short window, all that arrived may have been in the sockets already.
+	for len(awaited) > 0 && after.cpu == before.cpu && cmp.Or(loadErr, afterErr) == nil {
+		loadErr = sleep(t.ctx, 10*time.Millisecond)
+		after, afterErr = t.deployment.measured.usage()
+	}
+
 	t.tallies.Store(new(tallies))
 	w.received, w.elapsed, w.cpu = t.eventsReceived()-received, clock()-start, after.cpu-before.cpu
 	total, totalErr := t.deployment.allocations()
