@@ -25,7 +25,7 @@ const sampleContent = "data: one\n\ndata: two\ndata: 行\n\ndata: three\n\nbody"
 
 // sample returns a file with a stream and a whole response.
 func sample(t *testing.T, options Options) []byte {
-	k, _ := open(t, options)
+	k := open(t, options)
 	l := startLive(k, sign("/stream", nil))
 	succeed(t, errors.Join(l.send("one", "two\n行"), l.send("three")))
 	l.complete(t)
@@ -118,7 +118,7 @@ func TestWhatWasAskedIsOmittedAndCanBeRestored(t *testing.T) {
 	lines := []string{"@query:?id=SECRET", "mcp-param-card:SECRET:1", "x-api-key:SECRET"}
 	partner := []*envelope.PublicKey{testkit.Must(envelope.NewPublicKey(partnerKey.Public()))}
 	kept := func(options Options) string {
-		k, _ := open(t, options)
+		k := open(t, options)
 		keepWhole(t, k, request, "SECRET")
 		l := startLive(k, sign("/", nil))
 		succeed(t, errors.Join(l.send("SECRET"), k.Close()))

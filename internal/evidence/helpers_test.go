@@ -28,14 +28,13 @@ func succeed(t testing.TB, err error) {
 	}
 }
 
-func open(t testing.TB, options Options) (*Keeper, *testkit.Log) {
+func open(t testing.TB, options Options) *Keeper {
 	if options.Dir == "" {
 		options.Dir = t.TempDir()
 	}
-	log := new(testkit.Log)
-	k := testkit.Must(Open(options, log.Logger()))
+	k := testkit.Must(Open(options, new(testkit.Log).Logger()))
 	t.Cleanup(func() { _ = k.Close() })
-	return k, log
+	return k
 }
 
 func sign(target string, header map[string][]string) *envelope.SignedRequest {

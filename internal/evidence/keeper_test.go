@@ -22,8 +22,8 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestStreamsOfTwoKeepersInterleaveAcrossFiles(t *testing.T) {
-	first, _ := open(t, Options{FileSize: 8 << 10})
-	second, _ := open(t, first.options)
+	first := open(t, Options{FileSize: 8 << 10})
+	second := open(t, first.options)
 	var streams sync.WaitGroup
 	for i := range 6 {
 		streams.Go(func() {
@@ -66,7 +66,7 @@ func TestFilesEndWithTheDayAndGoAfterSixMonths(t *testing.T) {
 		notOurs := filepath.Join(dir, "notes.jsonl.zst")
 		succeed(t, os.Rename(plant(999*day, 999*day), notOurs))
 
-		k, _ := open(t, Options{Dir: dir})
+		k := open(t, Options{Dir: dir})
 		expect := func(want ...string) {
 			t.Helper()
 			synctest.Wait()
@@ -89,7 +89,7 @@ func TestFilesEndWithTheDayAndGoAfterSixMonths(t *testing.T) {
 }
 
 func TestAFailedWriteReleasesNothingAndSpoilsNothing(t *testing.T) {
-	k, _ := open(t, Options{KeepPayloads: true})
+	k := open(t, Options{KeepPayloads: true})
 	failing, lucky := startLive(k, sign("/failing", nil)), startLive(k, sign("/lucky", nil))
 	succeed(t, errors.Join(failing.send("a"), lucky.send("b")))
 	succeed(t, k.inTurn(func() error { return k.file.Close() }))
@@ -107,7 +107,7 @@ func TestAFailedWriteReleasesNothingAndSpoilsNothing(t *testing.T) {
 
 func TestAStuckDiskIsNotWaitedForForever(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		k, _ := open(t, Options{})
+		k := open(t, Options{})
 		k.turn <- struct{}{}
 		_, err := k.Begin(sign("/", nil), nil)
 		if <-k.turn; err == nil || !strings.Contains(err.Error(), "has not answered") {
@@ -131,7 +131,7 @@ func (w *heapWatcher) Write(p []byte) (int, error) {
 
 func TestALongStreamIsNotHeldInMemory(t *testing.T) {
 	const events, size = 200, 128 << 10
-	k, _ := open(t, Options{KeepPayloads: true})
+	k := open(t, Options{KeepPayloads: true})
 	l, heap := startLive(k, sign("/long", nil)), new(heapWatcher)
 	for range events {
 		succeed(t, l.send(strings.Repeat("x", size)))
