@@ -40,6 +40,7 @@ func (r *ring) pop() request {
 type batch struct {
 	chainHashes []envelope.Digest
 	waiting     []func([]byte, error)
+	schedule    *schedule
 	tree        envelope.Tree
 	record      []byte
 	signingTook time.Duration // last time

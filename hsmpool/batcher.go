@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"runtime"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -40,7 +40,7 @@ const timerSlack = 2 * time.Millisecond
 // A Batcher seals chain hashes. Whatever arrives while the signer is busy
 // shares the next signature, so batches grow by themselves as it slows.
 type Batcher struct {
-	signers   []ScheduledSigner // newest first
+	schedule  atomic.Pointer[schedule] // changes under mu
 	batchSize int
 	interval  time.Duration // between signatures, under the rate cap
 	workers   sync.WaitGroup
@@ -53,6 +53,9 @@ type Batcher struct {
 	signing    int       // seals in the workers' batches
 	pacedTill  time.Time // binds only a batch that is not full
 	cappedTill time.Time
+	inFlight   int // the most batches that may be with the signer
+	busy       int // those that are
+	started    int // workers
 	closed     bool
 }
 
@@ -63,20 +66,31 @@ func NewBatcher(options Options, signers ...ScheduledSigner) (*Batcher, error) {
 		return nil, fmt.Errorf("batch options out of range: %+v", options)
 	}
 	b := &Batcher{
-		signers:   slices.Clone(signers),
 		batchSize: cmp.Or(options.BatchSize, 1024),
 		full:      make(chan struct{}, 1),
 		queue:     ring{slots: make([]request, cmp.Or(options.Queue, 32768))},
 	}
-	slices.SortStableFunc(b.signers, func(x, y ScheduledSigner) int { return y.NotBefore.Compare(x.NotBefore) })
 	if options.MaxRate > 0 {
 		b.interval = time.Second / time.Duration(options.MaxRate)
 	}
 	b.work.L = &b.mu
-	for range cmp.Or(options.InFlight, runtime.GOMAXPROCS(0)) {
+	b.Reschedule(options.InFlight, signers...)
+	return b, nil
+}
+
+// Reschedule replaces the signers and Options.InFlight, and returns once the old
+// signers are no longer in use. It must not follow Close.
+func (b *Batcher) Reschedule(inFlight int, signers ...ScheduledSigner) {
+	b.mu.Lock()
+	old := b.schedule.Swap(newSchedule(signers))
+	for b.inFlight = cmp.Or(inFlight, runtime.GOMAXPROCS(0)); b.started < b.inFlight; b.started++ {
 		b.workers.Go(b.run)
 	}
-	return b, nil
+	b.work.Broadcast()
+	b.mu.Unlock()
+	if old != nil {
+		old.batches.Wait()
+	}
 }
 
 // Submit queues a chain hash without waiting, or returns ErrOverloaded. If it
@@ -104,7 +118,7 @@ func (b *Batcher) Submit(chainHash envelope.Digest, done func(seal []byte, err e
 // Ready says whether to take on new work. It reports ErrOverloaded at half the
 // queue, which leaves the other half to answers that are under way.
 func (b *Batcher) Ready() error {
-	signer, err := b.signer(time.Now())
+	signer, err := b.schedule.Load().signer(time.Now())
 	if err != nil {
 		return err
 	}
@@ -131,20 +145,12 @@ func (b *Batcher) Close() {
 	b.workers.Wait()
 }
 
-func (b *Batcher) signer(now time.Time) (Signer, error) {
-	for _, s := range b.signers {
-		if s.Covers(now) {
-			return s.Signer, nil
-		}
-	}
-	return nil, fmt.Errorf("%w: no signing key is valid now", ErrUnavailable)
-}
-
 func (b *Batcher) run() {
 	var batch batch
 	timer := time.NewTimer(0)
 	for b.gather(&batch, timer) {
-		batch.seal(b.signer(time.Now()))
+		batch.seal(batch.schedule.signer(time.Now()))
+		batch.schedule.batches.Done()
 	}
 }
 
@@ -152,8 +158,10 @@ func (b *Batcher) run() {
 func (b *Batcher) gather(batch *batch, timer *time.Timer) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.signing -= batch.reset()
-	for b.gathering || b.queue.len == 0 {
+	if size := batch.reset(); size > 0 {
+		b.signing, b.busy = b.signing-size, b.busy-1
+	}
+	for b.gathering || b.queue.len == 0 || b.busy >= b.inFlight {
 		if b.closed {
 			return false
 		}
@@ -174,6 +182,8 @@ func (b *Batcher) gather(batch *batch, timer *time.Timer) bool {
 	for range size {
 		batch.add(b.queue.pop())
 	}
+	batch.schedule, b.busy = b.schedule.Load(), b.busy+1
+	batch.schedule.batches.Add(1)
 	now := time.Now()
 	if b.signing += size; b.signing >= busySeals {
 		b.pacedTill = now.Add(min(max(batch.signingTook/4, minPace), maxPace))

@@ -18,22 +18,22 @@ import (
 )
 
 // admit authenticates a request. No body is read, or invited, without a valid signature.
-func (g *gateway) admit(r *front.Request) (*admission.Admitted, error) {
+func (e *edition) admit(r *front.Request) (*admission.Admitted, error) {
 	if r.Err != nil {
 		return nil, r.Err
 	}
-	claim, err := g.checkHeader(&r.Header)
+	claim, err := e.checkHeader(&r.Header)
 	if err != nil {
 		return nil, err
 	}
-	signed, err := g.checkSignature(r, claim)
+	signed, err := e.checkSignature(r, claim)
 	if err != nil {
 		return nil, err
 	}
-	if err := g.sealer.Batcher.Ready(); err != nil { // shed load before it costs a body and a nonce
+	if err := e.sealer.Batcher.Ready(); err != nil { // shed load before it costs a body and a nonce
 		return nil, fmt.Errorf("%w: %w", envelope.Unavailable, err)
 	}
-	return g.verifier.Body(context.Background(), signed, r)
+	return e.verifier.Body(context.Background(), signed, r)
 }
 
 // A sender has a line of its own at the turnstile. Its address keeps a forger out of the line of the app it names.
@@ -42,15 +42,15 @@ type sender struct {
 	address netip.Addr
 }
 
-func (g *gateway) checkSignature(r *front.Request, claim *admission.Claim) (*admission.Signed, error) {
-	if err := g.turnstile.Enter(sender{claim.AppID(), g.channel.Address(arrival(r))}); err != nil {
+func (e *edition) checkSignature(r *front.Request, claim *admission.Claim) (*admission.Signed, error) {
+	if err := e.turnstile.Enter(sender{claim.AppID(), e.channel.Address(arrival(r))}); err != nil {
 		return nil, fmt.Errorf("%w: app %s: %w", envelope.Unavailable, claim.AppID(), err)
 	}
-	defer g.turnstile.Leave()
-	return g.verifier.Signature(claim, r.Header.ContentLength())
+	defer e.turnstile.Leave()
+	return e.verifier.Signature(claim, r.Header.ContentLength())
 }
 
-func (g *gateway) checkHeader(h *fasthttp.RequestHeader) (*admission.Claim, error) {
+func (e *edition) checkHeader(h *fasthttp.RequestHeader) (*admission.Claim, error) {
 	// fasthttp tolerates these, and its two views of such a header can differ.
 	if raw := string(h.RawHeaders()); strings.Count(raw, "\n") != strings.Count(raw, "\r\n") || strings.Contains(raw, "\n ") || strings.Contains(raw, "\n\t") {
 		return nil, fmt.Errorf("%w: a header line is folded, or does not end in CRLF", envelope.MalformedRequest)
@@ -65,30 +65,30 @@ func (g *gateway) checkHeader(h *fasthttp.RequestHeader) (*admission.Claim, erro
 	case header["Transfer-Encoding"] != nil && (header["Content-Length"] != nil || h.ContentLength() != -1):
 		return nil, fmt.Errorf("%w: the body's framing is ambiguous", envelope.MalformedRequest)
 	}
-	return g.verifier.Header(envelope.Request{Method: string(h.Method()), Target: string(h.RequestURI()), Header: header})
+	return e.verifier.Header(envelope.Request{Method: string(h.Method()), Target: string(h.RequestURI()), Header: header})
 }
 
 // refuse answers without a seal, and closes the connection.
-func (g *gateway) refuse(r *front.Request, err error) {
+func (e *edition) refuse(r *front.Request, err error) {
 	refusal, named := errors.AsType[envelope.Refusal](err)
 	status, message := refusal.Status(), err.Error()
 	switch {
 	case refusal == envelope.Unavailable:
-		g.log.Error("cannot serve", "error", err)
+		e.log.Error("cannot serve", "error", err)
 		message = "the gateway cannot serve this request now"
 		r.Response.Header.Set("Retry-After", "1")
 	case named:
 	case errors.Is(err, front.ErrHeaderTooLarge):
 		refusal, status = envelope.RequestTooLarge, http.StatusRequestHeaderFieldsTooLarge
-		message = fmt.Sprintf("the request's header is over %d bytes", g.limits.RequestHeaders)
+		message = fmt.Sprintf("the request's header is over %d bytes", e.limits.RequestHeaders)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		refusal, status = envelope.MalformedRequest, http.StatusRequestTimeout
-		message = fmt.Sprintf("the request was not sent within %s", g.limits.RequestTimeout)
+		message = fmt.Sprintf("the request was not sent within %s", e.limits.RequestTimeout)
 	default:
 		refusal, status, message = envelope.MalformedRequest, http.StatusBadRequest, "the request is not well-formed HTTP/1.1"
 	}
-	g.audit.Count(string(refusal))
-	g.log.Info("refused", "client", r.Conn.RemoteAddr(), "code", refusal, "detail", message)
+	e.audit.Count(string(refusal))
+	e.log.Info("refused", "client", r.Conn.RemoteAddr(), "code", refusal, "detail", message)
 
 	r.Response.SetStatusCode(status)
 	r.Response.SetConnectionClose()

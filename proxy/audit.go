@@ -108,7 +108,7 @@ func (x *exchange) audited() audit.Call {
 	c := x.call
 	a := audit.CallBy(&c.Caller)
 	a.Request, a.App, a.Key = x.digest.String(), c.AppID, c.KeyID.String()
-	a.Operation, a.Resources, a.Policy = c.Operation.Name, x.resources(), x.warden.Policy.Version()
+	a.Operation, a.Resources, a.Policy = c.Operation.Name, x.resources(), x.policy.Version()
 	a.Level, a.Impact, a.Definition, a.Catalogue = string(c.Listing.Level), string(c.Listing.Impact), c.Listing.Definition, c.Listing.Catalogue
 	if a.Tool = c.Listing.Tool; a.Tool == "" {
 		a.Tool = c.Operation.Tool

@@ -120,7 +120,7 @@ func (x *exchange) ask(groups ...[]access.Need) ([]*access.Denial, *call.Fault) 
 }
 
 func (x *exchange) askAs(asker access.Asker, groups ...[]access.Need) ([]*access.Denial, *call.Fault) {
-	denials, err := asker.Decide(x.ctx, x.warden.Policy, groups...)
+	denials, err := asker.Decide(x.ctx, x.policy, groups...)
 	if errors.Is(err, access.ErrTooManyQuestions) {
 		return nil, call.BadRequest("%v", err)
 	} else if err != nil {

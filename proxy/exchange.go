@@ -23,7 +23,7 @@ var errClientLeft = errors.New("the client left")
 
 // An exchange is one authenticated request and its answer.
 type exchange struct {
-	*gateway
+	*edition
 	http   *front.Request // nil once the handler has returned
 	conn   *front.Conn
 	call   *call.Call
@@ -57,8 +57,8 @@ type exchange struct {
 }
 
 // begin starts an exchange, which must be finished.
-func (g *gateway) begin(r *front.Request, c *call.Call) *exchange {
-	x := &exchange{gateway: g, http: r, conn: r.Conn, call: c, digest: c.Digest()}
+func (e *edition) begin(r *front.Request, c *call.Call) *exchange {
+	x := &exchange{edition: e, http: r, conn: r.Conn, call: c, digest: c.Digest()}
 	x.ctx, x.cancel = context.WithCancelCause(context.Background())
 	x.upstreamCtx, x.cancelUpstream = context.WithCancelCause(x.ctx)
 	x.held = append(x.held, x.conn.Watch(func() { x.cancel(errClientLeft) }))

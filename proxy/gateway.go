@@ -7,18 +7,15 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/access"
-	"github.com/qifeng-gateway/qifeng/internal/admission"
 	"github.com/qifeng-gateway/qifeng/internal/audit"
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/catalogue"
-	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/front"
-	"github.com/qifeng-gateway/qifeng/internal/guard"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
 	"github.com/qifeng-gateway/qifeng/internal/logcap"
@@ -28,53 +25,63 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/rounds"
 	"github.com/qifeng-gateway/qifeng/internal/tasks"
 	"github.com/qifeng-gateway/qifeng/internal/turnstile"
-	"github.com/qifeng-gateway/qifeng/internal/upstream"
+	"github.com/qifeng-gateway/qifeng/internal/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
 const shutdownGrace = 10 * time.Second
 
+// A gateway is what outlasts a reload.
 type gateway struct {
-	limits  config.Limits
-	channel channel.Settings
-	routes  call.Routes
-	guards  map[string]*guard.Policy
-	log     *slog.Logger
+	current    atomic.Pointer[edition]
+	lastReload atomic.Pointer[reloadOutcome] // nil before the first
 
-	turnstile  *turnstile.Turnstile[sender]
-	verifier   admission.Verifier
-	identifier access.Identifier
-	issuers    []string // their URLs
-	limiter    *limits.Limiter
-	warden     *access.Warden
-	recaller   *recall.Recaller
-	audit      *audit.Log
+	limits config.Limits
+	store  ledger.Store
+	vault  *vault.Vault
+	log    *slog.Logger
 
-	owners     *owners.Table
-	rounds     rounds.Table
-	keys       *idempotency.Keys
-	tasks      *tasks.Manager
-	upstreams  map[string]*upstream.Client  // by route
-	catalogues map[string]*catalogue.Keeper // likewise
-	sealer     relay.Sealer
+	turnstile *turnstile.Turnstile[sender]
+	limiter   *limits.Limiter
+	warden    *access.Warden
+	recaller  *recall.Recaller
+	audit     *audit.Log
+
+	owners *owners.Table
+	rounds rounds.Table
+	keys   *idempotency.Keys
+	tasks  *tasks.Manager
+	sealer relay.Sealer
 
 	draining context.Context // ends when streams should
 }
 
+// Parts are what a gateway is made of.
+type Parts struct {
+	Config  *config.Gateway
+	Batcher *hsmpool.Batcher
+	Store   ledger.Store
+	Log     *slog.Logger
+	// Each of Reloads has Reload called, which returns the next config, with its keys in the Batcher.
+	Reloads <-chan os.Signal
+	Reload  func(running *config.Gateway) (*config.Gateway, error)
+}
+
 // Serve runs a gateway on listener until ctx ends. It then ends open streams
 // with the reason "unavailable", hands its tasks over, and gives other calls ten seconds to finish.
-func Serve(ctx context.Context, listener net.Listener, cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store, log *slog.Logger) error {
+func Serve(ctx context.Context, listener net.Listener, parts Parts) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	log = logcap.New(log)
-	g := assemble(cfg, batcher, store, log)
-	if err := g.openAudit(cfg.Audit, listener.Addr()); err != nil {
+	log := logcap.New(parts.Log)
+	g := assemble(parts.Config, parts.Batcher, parts.Store, log)
+	if err := g.openAudit(parts.Config.Audit, listener.Addr()); err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	stopParts := g.start(ctx)
+	stopParts := g.start(ctx, parts)
 
 	server := front.New(listener, front.Options{
-		Handler: g.handle, TLS: g.channel.TLS(), Connections: g.limits.Connections, MaxHeader: int(g.limits.RequestHeaders),
+		Handler: func(r *front.Request) { g.current.Load().handle(r) },
+		TLS:     g.currentTLS(), Connections: g.limits.Connections, MaxHeader: int(g.limits.RequestHeaders),
 		RequestTimeout: g.limits.RequestTimeout.Duration, WriteTimeout: g.limits.WriteTimeout.Duration, Log: log,
 	})
 	served := make(chan error, 1)

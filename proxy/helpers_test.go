@@ -15,7 +15,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testbed.FasthttpsOwn...) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testbed.ProcessWide...) }
 
 type gateway struct {
 	*testbed.Gateway

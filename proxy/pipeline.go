@@ -15,24 +15,24 @@ import (
 )
 
 // handle is the pipeline: verify → decode → identify → classify → authorise → audit → deduplicate → forward → screen → seal.
-func (g *gateway) handle(r *front.Request) {
-	request, err := g.admit(r)
+func (e *edition) handle(r *front.Request) {
+	request, err := e.admit(r)
 	if err != nil {
-		if !g.serveUnsigned(r) {
-			g.refuse(r, err)
+		if !e.serveUnsigned(r) {
+			e.refuse(r, err)
 		}
 		return
 	}
 	// An upstream must not act on a request whose answer could not be sealed.
-	if err := g.sealer.Batcher.Ready(); errors.Is(err, hsmpool.ErrUnavailable) {
-		g.refuse(r, fmt.Errorf("%w: %w", envelope.Unavailable, err))
+	if err := e.sealer.Batcher.Ready(); errors.Is(err, hsmpool.ErrUnavailable) {
+		e.refuse(r, fmt.Errorf("%w: %w", envelope.Unavailable, err))
 		return
 	}
 
 	// From here on every answer is sealed.
-	c, fault := call.Decode(request, g.routes)
-	x := g.begin(r, c)
-	answer := g.metadata(c.Method, c.Authority, c.Target)
+	c, fault := call.Decode(request, e.routes)
+	x := e.begin(r, c)
+	answer := e.metadata(c.Method, c.Authority, c.Target)
 	if answer != nil {
 		fault = nil
 	} else if fault == nil {

@@ -198,7 +198,7 @@ func TestClientsLeavingCancelsTheUpstream(t *testing.T) {
 			case <-time.After(time.Second):
 				t.Error("the upstream request is still open")
 			}
-			goleak.VerifyNone(t, append(testbed.FasthttpsOwn, before)...)
+			goleak.VerifyNone(t, append(testbed.ProcessWide, before)...)
 		})
 	}
 }

@@ -33,11 +33,18 @@ func (x *exchange) watch(needs []access.Need) *call.Fault {
 	return x.wardenFault(err)
 }
 
+// recheck holds a call to the config in force, which may not be the one that admitted it.
 func (x *exchange) recheck(ctx context.Context) error {
-	if err := x.channel.Recheck(x.client); errors.Is(err, channel.ErrStaleCRL) {
+	now := x.current.Load()
+	if err := now.channel.Recheck(x.client); errors.Is(err, channel.ErrStaleCRL) {
 		return err
 	} else if err != nil {
 		return access.Withdrawn(err)
+	}
+	if now != x.edition {
+		if err := x.shown.StillRegistered(now.config.Apps, now.config.Partners, x.call, x.client, x.recipient); err != nil {
+			return err
+		}
 	}
 	return x.shown.Recheck(ctx)
 }
@@ -99,12 +106,12 @@ func (g *gateway) oversee(task history.Task, entry owners.Entry, adopted bool) (
 	if !adopted {
 		return unwatch
 	}
-	release := g.limiter.Adopt(g.identifier.Partners.Scopes(&entry.Caller))
+	release := g.limiter.Adopt(g.current.Load().identifier.Partners.Scopes(&entry.Caller))
 	return func() { unwatch(); release() }
 }
 
 func (g *gateway) classOf(route string) call.Class {
-	if client := g.upstreams[route]; client != nil {
+	if client := g.recaller.Upstreams.Get(route); client != nil {
 		return client.Route.Class
 	}
 	return call.Class{}

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/control"
@@ -29,11 +32,14 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) error {
 
 // serve listens only once everything else is ready.
 func (c *serveCommand) serve(ctx context.Context, cfg *config.Gateway, listen func() (net.Listener, error), log *slog.Logger) (err error) {
-	batcher, closeBatcher, err := openBatcher(cfg.Signing, log)
+	hangups := make(chan os.Signal, 1) // first, or an early one would end the process
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+	sealing, err := openSealing(cfg.Signing, log)
 	if err != nil {
 		return err
 	}
-	defer closeBatcher()
+	defer sealing.Close()
 	store, err := c.openStore(cfg, log)
 	if err != nil {
 		return err
@@ -50,8 +56,15 @@ func (c *serveCommand) serve(ctx context.Context, cfg *config.Gateway, listen fu
 	if err != nil {
 		return err
 	}
-	log.Info("gateway listening", "address", listener.Addr(), "apps", len(cfg.Apps), "routes", len(cfg.Routes))
-	return proxy.Serve(ctx, listener, cfg, batcher, store, log)
+	log.Info("gateway listening", "address", listener.Addr(), "version", cfg.Version, "apps", len(cfg.Apps), "routes", len(cfg.Routes))
+	reload := func(running *config.Gateway) (*config.Gateway, error) {
+		next, err := running.Reload()
+		if err == nil {
+			err = sealing.use(next.Signing)
+		}
+		return next, err
+	}
+	return proxy.Serve(ctx, listener, proxy.Parts{Config: cfg, Batcher: sealing.Batcher, Store: store, Log: log, Reloads: hangups, Reload: reload})
 }
 
 func (c *serveCommand) openStore(cfg *config.Gateway, log *slog.Logger) (ledger.Store, error) {

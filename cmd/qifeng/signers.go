@@ -3,8 +3,6 @@ package main
 import (
 	"fmt"
 	"log/slog"
-	"os"
-	"runtime"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/hsmpool/pkcs11"
@@ -67,46 +65,4 @@ func warnIfSimulated(key config.SigningKey, log *slog.Logger) {
 			log.Warn("this device is simulated, and does not protect its key", "device", device.Name)
 		}
 	}
-}
-
-// openBatcher also opens the keys whose time is yet to come, so that a mistake
-// shows now and not at the rotation.
-func openBatcher(signing config.Signing, log *slog.Logger) (batcher *hsmpool.Batcher, closeAll func(), err error) {
-	var closers []func() // signers first, so that no batch waits for a lost device
-	closeOpened := func() {
-		for _, closeOne := range closers {
-			closeOne()
-		}
-	}
-	defer func() {
-		if err != nil {
-			closeOpened()
-		}
-	}()
-
-	options := hsmpool.Options{BatchSize: signing.BatchSize, MaxRate: signing.MaxRate}
-	var schedule []hsmpool.ScheduledSigner
-	for _, key := range signing.Keys {
-		if key.Expired() {
-			continue
-		}
-		warnIfSimulated(key.SigningKey, log)
-		signer, err := openSigner(key.SigningKey, hsmpool.PoolOptions{Patience: signing.OutageTimeout, Logger: log})
-		if err != nil {
-			return nil, nil, err
-		}
-		closers = append(closers, signer.close)
-		schedule = append(schedule, hsmpool.ScheduledSigner{Signer: signer, Validity: key.Validity})
-		options.InFlight = max(options.InFlight, signer.sessions)
-	}
-	if options.InFlight > 0 && os.Getenv("GOMAXPROCS") == "" {
-		// A call into a driver keeps its scheduler slot until the runtime notices
-		// that it is blocked. Without a spare slot, a CPU idles meanwhile.
-		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
-	}
-	if batcher, err = hsmpool.NewBatcher(options, schedule...); err != nil {
-		return nil, nil, err
-	}
-	closers = append(closers, batcher.Close)
-	return batcher, closeOpened, batcher.Ready()
 }

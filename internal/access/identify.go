@@ -33,8 +33,9 @@ type Credentials struct {
 	// Service is nil for a caller with a token.
 	Service *Service
 
-	issuer *oauth.Issuer
-	token  *oauth.Token
+	issuer    *oauth.Issuer
+	token     *oauth.Token
+	clientIDs []string // the token is of one of these
 }
 
 // Identify requires a token or a grant. A token that fails never falls back to a grant.
@@ -96,7 +97,7 @@ func (i *Identifier) user(ctx context.Context, c *call.Call, partner *Partner, p
 	case slices.Contains(token.Accounts, AllAccounts):
 		return nil, i.invalid(c, "a token must name its accounts one by one")
 	}
-	return &Credentials{issuer: partner.Issuer, token: token, Caller: identity.Caller{
+	return &Credentials{issuer: partner.Issuer, token: token, clientIDs: partner.ClientIDs, Caller: identity.Caller{
 		Principal: identity.Principal{Tenant: tenant, Subject: token.Subject}, Kind: identity.User, Actor: token.Actor,
 		Channel: cmp.Or(partner.Channel, token.Channel), UserType: token.UserType, Branch: token.Branch, DataScope: token.DataScope,
 		Customer: token.Customer, AuthStrength: token.AuthStrength, Roles: token.Roles, Scopes: token.Scopes, Accounts: token.Accounts,

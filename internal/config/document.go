@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/emmansun/gmsm/sm3"
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
@@ -21,6 +22,7 @@ import (
 // A document is a parsed config file, and the problems found in it so far.
 type document struct {
 	path     string
+	version  string
 	places   []place // in the file's order
 	problems []error
 
@@ -41,6 +43,7 @@ func load(path string, into any) (*document, error) {
 		return nil, err
 	}
 	d := &document{path: path, tokenPINs: map[[2]string]string{}, pinned: map[channel.Pin]string{}}
+	d.version = fmt.Sprintf("%.6x", sm3.Sum([]byte(text)))
 	file, err := parser.ParseBytes([]byte(text), 0, parser.AllowDuplicateMapKey()) // index names the key
 	if err != nil {
 		return nil, d.explain(err)

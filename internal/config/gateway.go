@@ -20,6 +20,8 @@ import (
 
 // Gateway is a checked gateway.yaml, with its keys loaded.
 type Gateway struct {
+	// Version is a short SM3 of the file's text.
+	Version     string
 	Listen      string
 	Authorities []string
 	Channel     channel.Settings
@@ -37,6 +39,9 @@ type Gateway struct {
 	Catalogues  Catalogues
 	Guards      map[string]*guard.Policy // by the route's path
 	Limits      Limits
+
+	path string
+	file gatewayFile
 }
 
 // Limits bound what a partner or an upstream can make the gateway hold or wait for.
@@ -100,6 +105,7 @@ func LoadGateway(path string) (*Gateway, error) {
 	d.checkMode(&file)
 	d.checkLimits(file.Limits)
 	g := &Gateway{
+		Version: d.version, path: path, file: file,
 		Listen:      file.Listen,
 		Authorities: d.authorities(file.Authorities, file.Listen),
 		Channel:     d.channel(file.Channel, file.Dev, file.Listen),

@@ -34,7 +34,7 @@ const (
 type Recaller struct {
 	Owners      *owners.Table
 	Tasks       *tasks.Manager
-	Upstreams   map[string]*upstream.Client // by route
+	Upstreams   upstream.Directory
 	Revocations revocation.Table
 	Audit       *audit.Log
 	Log         *slog.Logger
@@ -73,7 +73,7 @@ func (r *Recaller) Recall(task history.Task) {
 // recall marks the task first, so that one gateway asks, and a crash leaves it listed.
 // An untracked task may have ended long ago.
 func (r *Recaller) recall(task history.Task, untracked bool) error {
-	client := r.Upstreams[task.Route]
+	client := r.Upstreams.Get(task.Route)
 	if client == nil {
 		return nil
 	}

@@ -27,8 +27,8 @@ const upkeepInterval = time.Second
 type Options struct {
 	Book   *history.Book
 	Owners *owners.Table
-	// Agents has the upstream of each A2A route, by the route's path.
-	Agents map[string]*upstream.Client
+	// Agents has the upstream of each A2A route.
+	Agents *upstream.Directory
 	// Recorders is the most tasks that are followed at a time.
 	Recorders         int
 	MaxEvent, MaxBody int
@@ -66,9 +66,7 @@ func (m *Manager) Start(ctx context.Context) {
 	m.loops.Go(func() { m.Book.Logs.Watch(m.alive, m.feeds.wake) })
 	m.loops.Go(func() { retry.Every(m.alive, upkeepInterval, m.feeds.tick) })
 	m.loops.Go(func() { retry.Every(m.alive, m.Book.Lease/3, m.renewLeases) })
-	if len(m.Agents) > 0 {
-		m.loops.Go(func() { retry.Every(m.serving, min(upkeepInterval, m.Book.Lease/2), m.adoptOrphans) })
-	}
+	m.loops.Go(func() { retry.Every(m.serving, min(upkeepInterval, m.Book.Lease/2), m.adoptOrphans) })
 }
 
 // Close follows the end of Start's context. It waits until every task has been
@@ -123,7 +121,7 @@ func (m *Manager) adoptOrphans() {
 	defer acquired.Wait()
 	for _, name := range names {
 		task := history.Named(name)
-		if _, served := m.Agents[task.Route]; !served {
+		if m.Agents.Get(task.Route) == nil {
 			continue
 		}
 		acquired.Add(1)

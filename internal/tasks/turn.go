@@ -117,7 +117,7 @@ func (t *turn) run(request *upstream.Request) {
 
 // forward replies exactly once, and settles the intent before that.
 func (t *turn) forward(request *upstream.Request) {
-	response, err := t.Agents[t.call.Route.Path].Do(t.alive, request, time.Now().Add(t.Timeout))
+	response, err := t.Agents.Get(t.call.Route.Path).Do(t.alive, request, time.Now().Add(t.Timeout))
 	if err != nil {
 		if t.declined = errors.Is(err, upstream.ErrNotSent); t.declined {
 			t.giveTurnBack()

@@ -23,11 +23,10 @@ import (
 	"github.com/qifeng-gateway/qifeng/proxy"
 )
 
-// FasthttpsOwn excuses fasthttp's clock and idle workers from leak checks.
-var FasthttpsOwn = []goleak.Option{
+// ProcessWide excuses from leak checks the goroutines that a process has one of.
+var ProcessWide = []goleak.Option{
 	goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.updateServerDate.func1"),
-	goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.(*workerPool).Start.func2"),
-	goleak.IgnoreTopFunction("github.com/valyala/fasthttp.(*workerPool).workerFunc"),
+	goleak.IgnoreAnyFunction("github.com/qifeng-gateway/qifeng/internal/watch.(*hangups).run"),
 }
 
 // Options vary a Gateway from the set-up that init writes.
@@ -95,7 +94,9 @@ func Start(t testing.TB, upstream http.HandlerFunc, options Options) *Gateway {
 		}
 		ctx, cancel := context.WithCancel(context.Background())
 		served := make(chan error)
-		go func() { served <- proxy.Serve(ctx, listener, cfg, batcher, store, g.Log.Logger()) }()
+		go func() {
+			served <- proxy.Serve(ctx, listener, proxy.Parts{Config: cfg, Batcher: batcher, Store: store, Log: g.Log.Logger()})
+		}()
 		g.Stop = sync.OnceFunc(func() {
 			cancel()
 			if err := <-served; err != nil {

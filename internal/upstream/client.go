@@ -54,13 +54,16 @@ type Client struct {
 
 	voucher *vouch.Signer // or nil
 	pool    *pool
-	calls   atomic.Int64
+	calls   *atomic.Int64
 }
 
 // NewClient returns a Client. With a voucher, it tells the server who is calling.
 func NewClient(route *call.Route, voucher *vouch.Signer) *Client {
-	return &Client{Route: route, voucher: voucher, pool: newPool(route.Upstream, route.TLS)}
+	return &Client{Route: route, voucher: voucher, pool: newPool(route.Upstream, route.TLS), calls: new(atomic.Int64)}
 }
+
+// Succeed has the calls of an earlier Client count towards this one's concurrency. It must precede Do.
+func (c *Client) Succeed(earlier *Client) { c.calls = earlier.calls }
 
 // Close closes the idle connections, and those in use as they come back.
 func (c *Client) Close() { c.pool.close() }

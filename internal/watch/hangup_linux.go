@@ -26,7 +26,7 @@ var kernel = sync.OnceValues(func() (*hangups, error) {
 		return nil, err
 	}
 	h := &hangups{epoll: epoll, watched: map[int32]func(){}}
-	go func() { _ = raw.Read(h.report) }()
+	go h.run(raw)
 	return h, nil
 })
 
@@ -70,6 +70,8 @@ func (h *hangups) take(ticket int32) (onGone func()) {
 	delete(h.watched, ticket)
 	return onGone
 }
+
+func (h *hangups) run(epoll syscall.RawConn) { _ = epoll.Read(h.report) }
 
 func (h *hangups) report(uintptr) (done bool) {
 	var events [64]syscall.EpollEvent

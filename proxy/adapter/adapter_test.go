@@ -21,7 +21,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testbed.FasthttpsOwn...) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testbed.ProcessWide...) }
 
 // A partner is an adapter in front of a gateway, served on loopback.
 type partner struct {
