@@ -4,11 +4,23 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/hex"
+	"slices"
 	"strings"
 	"unicode/utf8"
+
+	vectorbase64 "github.com/segmentio/asm/base64"
 )
 
 var strictBase64 = base64.StdEncoding.Strict()
+
+// appendBase64 is for ciphertext, which is long enough to gain from vectors.
+// What comes from outside is still decoded by the standard library.
+func appendBase64(dst, data []byte) []byte {
+	start, size := len(dst), strictBase64.EncodedLen(len(data))
+	dst = slices.Grow(dst, size)[:start+size]
+	vectorbase64.StdEncoding.Encode(dst[start:], data)
+	return dst
+}
 
 // decodeBase64 appends to dst, and accepts only text that re-encodes to itself.
 func decodeBase64(dst, text []byte) ([]byte, bool) {

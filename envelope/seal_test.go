@@ -1,10 +1,13 @@
 package envelope
 
 import (
+	"crypto/elliptic"
 	"errors"
 	"math/bits"
 	"slices"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -89,6 +92,40 @@ func TestKeyValidityIsNowWhenLiveAndThenInEvidence(t *testing.T) {
 		if err := v.checkSeal(record, Digest{}); !errors.Is(err, c.want) {
 			t.Errorf("%+v: got %v", c, err)
 		}
+	}
+}
+
+// A watchedCurve reports the start of a verification, when gmsm asks for its parameters.
+type watchedCurve struct {
+	elliptic.Curve
+	onUse func()
+}
+
+func (c *watchedCurve) Params() *elliptic.CurveParams {
+	c.onUse()
+	return c.Curve.Params()
+}
+
+func TestStreamsThatAskAtOnceShareOneVerification(t *testing.T) {
+	var verifications atomic.Int64
+	record, key := sealOf(Digest{7}), public(namedKey("bank-sign"))
+	curve := key.point.Curve
+	key.point.Curve = &watchedCurve{curve, func() {
+		verifications.Add(1)
+		time.Sleep(20 * time.Millisecond) // while the others arrive
+		key.point.Curve = curve           // gmsm goes on only with its own
+	}}
+	v := Verifier{Keys: NewKeyring(TrustedKey{Key: key})}
+	var streams sync.WaitGroup
+	for range 20 {
+		streams.Go(func() {
+			if err := v.checkSeal(record, Digest{7}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	if streams.Wait(); verifications.Load() != 1 {
+		t.Errorf("%d verifications", verifications.Load())
 	}
 }
 

@@ -64,7 +64,7 @@ func (w *StreamWriter) AppendEvent(dst []byte, e *Event) ([]byte, error) {
 	if e.Encrypted {
 		payload = b.grown(w.key.encrypt(slices.Grow(b.arena, len(payload)+tagSize), payload, w.events, w.chain.c0, meta))
 		lineBytes = strictBase64.EncodedLen(len(payload))
-		dst = append(strictBase64.AppendEncode(append(dst, "data: "...), payload), '\n')
+		dst = append(appendBase64(append(dst, "data: "...), payload), '\n')
 	} else {
 		dst = sse.AppendData(dst, payload)
 		if !full { // the caller may reuse the data before it is hashed

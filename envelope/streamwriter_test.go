@@ -97,3 +97,13 @@ func TestTheCallerMayReuseItsBuffersAtOnce(t *testing.T) {
 		t.Errorf("got %d events, %v", len(got), err)
 	}
 }
+
+func TestCiphertextIsEncodedAsByTheStandardLibrary(t *testing.T) {
+	data := make([]byte, 600)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // never fails
+	for size := range data {
+		if got, want := appendBase64([]byte("x"), data[:size]), strictBase64.AppendEncode([]byte("x"), data[:size]); !slices.Equal(got, want) {
+			t.Fatalf("got %s, want %s", got, want)
+		}
+	}
+}

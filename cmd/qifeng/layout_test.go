@@ -29,7 +29,7 @@ func TestImportRules(t *testing.T) {
 		packages, mayNot string
 		over             map[string][]string
 	}{
-		{`^\./envelope`, `^\./[^e]|^(os|net|net/http)$|^github\.com/[^e]`, imports},
+		{`^\./envelope`, `^\./[^e]|^(os|net|net/http)$|^github\.com/([^es]|s[^e])`, imports},
 		{`^\./envelope(/sse)?$`, `^golang\.org`, imports},
 		{`^\./envelope/internal`, `^golang\.org/x/([^s]|sync|sys/[^c])`, imports},
 		{`^\./hsmpool`, `^\./(ledger|internal|proxy|bench|cmd)`, imports},
