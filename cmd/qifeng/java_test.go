@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"io/fs"
-	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"os"
@@ -34,10 +33,7 @@ func TestJavaLibrary(t *testing.T) {
 	if output, err := exec.Command("make", "-C", javaLibrary, "all").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	// Listing the sources makes Go's test cache depend on them.
-	if err := filepath.WalkDir(javaLibrary, func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
-		t.Fatal(err)
-	}
+	dependOn(t, javaLibrary)
 	java := jvm{"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1g",
 		"-cp", javaLibrary + "build/programs:" + javaLibrary + "build/qifeng-partner.jar:" + bcprov}
 
@@ -55,6 +51,13 @@ func TestJavaLibrary(t *testing.T) {
 	t.Run("encrypted", func(t *testing.T) { java.callsAGateway(t, true) })
 }
 
+// dependOn lists a folder's files, which makes Go's test cache depend on them.
+func dependOn(t *testing.T, folder string) {
+	if err := filepath.WalkDir(folder, func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+		t.Fatal(err)
+	}
+}
+
 func (j jvm) start(t *testing.T, args ...string) *process {
 	p := &process{Cmd: exec.CommandContext(t.Context(), j[0], append(j[1:len(j):len(j)], args...)...)}
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
@@ -70,7 +73,7 @@ func (j jvm) callsAGateway(t *testing.T, encrypt bool) {
 		gateway  *testbed.Gateway
 		upstream = make(testbed.Puppet)
 		// A relay in front lets the test cut the partner's connection.
-		relay = httptest.NewServer(&httputil.ReverseProxy{Director: func(r *http.Request) { r.URL.Scheme, r.URL.Host = "http", gateway.Address }})
+		relay = httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", gateway.Address }})
 	)
 	defer relay.Close()
 	defer relay.CloseClientConnections()

@@ -19,6 +19,8 @@ const javaScriptLibrary = "../../vectors/js/"
 func partnerNode(t *testing.T) string {
 	_, err := os.Stat(javaScriptLibrary + "node_modules")
 	testkit.Need(t, "Node, with the packages in vectors/js,", err)
+	dependOn(t, javaScriptLibrary+"src")
+	dependOn(t, javaScriptLibrary+"test")
 	if exec.Command("node", "-e", "process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)").Run() == nil {
 		return "node"
 	}

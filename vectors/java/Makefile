@@ -8,7 +8,7 @@ JAVAC := javac -J-XX:TieredStopAtLevel=1 -encoding UTF-8 -Werror \
 .PHONY: all
 .DELETE_ON_ERROR:
 
-$(JAR): $(wildcard src/qifeng/partner/*.java)
+$(JAR): $(wildcard src/qifeng/partner/*.java) | $(BCPROV)
 	@rm -rf build/library
 	@$(JAVAC) --release 8 -cp $(BCPROV) -d build/library $^
 	jar cf $@ -C build/library .
@@ -18,3 +18,6 @@ all: build/programs/Call.class
 
 build/programs/Call.class: example/Call.java $(wildcard test/qifeng/partner/*.java) $(JAR)
 	$(JAVAC) --release 11 -cp $(JAR):$(BCPROV) -d $(@D) $(filter %.java,$^)
+
+$(BCPROV):
+	$(error $@ is missing: install libbcprov-java, or set BCPROV to BouncyCastle's bcprov JAR)

@@ -42,6 +42,7 @@ final class ContentKey {
   }
 
   /** The position is an event's number, or 0 for a whole body. */
+  @SuppressWarnings("deprecation") // later BouncyCastles prefer newInstance, which 1.72 lacks
   byte[] decrypt(long position, byte[] associated, byte[] ciphertext) throws AnswerException {
     byte[] nonce = ByteBuffer.allocate(12).putLong(4, position).array();
     GCMBlockCipher gcm = new GCMBlockCipher(new SM4Engine());

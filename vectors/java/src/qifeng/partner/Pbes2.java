@@ -75,6 +75,7 @@ final class Pbes2 {
     }
   }
 
+  @SuppressWarnings("deprecation") // later BouncyCastles prefer newInstance, which 1.72 lacks
   private static PaddedBufferedBlockCipher cbc(
       BlockCipher engine, int keyBits, EncryptionScheme scheme, PBEParametersGenerator kdf) {
     byte[] iv = ASN1OctetString.getInstance(scheme.getParameters()).getOctets();
