@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -125,7 +126,9 @@ func (r *Reader) line() (start, end int, ok bool) {
 
 // find resumes an earlier search, so that no byte is scanned twice.
 func (r *Reader) find(c byte, from int) int {
-	from = max(from, r.pos)
+	if from = max(from, r.pos); from == len(r.buf) || r.buf[from] == c {
+		return from
+	}
 	if i := bytes.IndexByte(r.buf[from:], c); i >= 0 {
 		return from + i
 	}
@@ -137,8 +140,13 @@ func (r *Reader) field(start, end int) error {
 	if !utf8.Valid(line) {
 		return ErrInvalidUTF8
 	}
-	name, value, _ := bytes.Cut(line, []byte(":"))
-	value = bytes.TrimPrefix(value, []byte(" "))
+	name, value := line, line[len(line):]
+	if colon := slices.Index(line, ':'); colon >= 0 { // near the start, so no need for vectors
+		name, value = line[:colon], line[colon+1:]
+	}
+	if len(value) > 0 && value[0] == ' ' {
+		value = value[1:]
+	}
 	switch string(name) {
 	case "data":
 		if r.hasData {

@@ -23,12 +23,13 @@ func (e Event) Append(dst []byte) []byte {
 
 // AppendData appends one data line for each line of data.
 func AppendData(dst, data []byte) []byte {
-	for more := true; more; {
-		var line []byte
-		line, data, more = bytes.Cut(data, []byte("\n"))
-		dst = appendLine(dst, dataPrefix, line)
+	for {
+		end := bytes.IndexByte(data, '\n')
+		if end < 0 {
+			return appendLine(dst, dataPrefix, data)
+		}
+		dst, data = appendLine(dst, dataPrefix, data[:end]), data[end+1:]
 	}
-	return dst
 }
 
 func appendLine(dst []byte, prefix string, value []byte) []byte {
