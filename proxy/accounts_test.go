@@ -26,7 +26,7 @@ func TestNamedAccountIsDecidedInEveryOperation(t *testing.T) {
 	a.answered("POST /mcp", toolCall, 200, madeTask)
 	a.answered(wholeSend, newTask, 200, task("t", "COMPLETED"))
 	for _, method := range of("tasks/update", "tasks/get", "completion/complete", "subscriptions/listen") {
-		a.refuses("403 does not allow", "POST /mcp", rpc(1, method, `{"taskId":"m","arguments":{"account":"C"}}`))
+		a.refuses("403 does not allow", "POST /mcp", rpc(1, method, `{"taskId":"m","ref":{"type":"ref/prompt","name":"p"},"arguments":{"account":"C"}}`))
 	}
 	for _, request := range of(getTask, cancelTask, "GET /a2a/tasks", "GET /a2a/extendedAgentCard") {
 		a.refuses("403 does not allow", request+"?account=C", "")

@@ -133,6 +133,8 @@ func (x *exchange) resources() (named []string) {
 	add("account", op.Accounts...)
 	add("task", op.Tasks...)
 	add("context", op.Context)
+	add("prompt", op.Completes.Prompt)
+	add("uri", audit.Locator(op.Completes.URI))
 	if len(op.Tasks) > 0 { // a task's answer is about its accounts
 		add("account", slices.DeleteFunc(slices.Clone(x.accounts), func(account string) bool { return account == access.AllAccounts })...)
 	}

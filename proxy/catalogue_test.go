@@ -307,6 +307,7 @@ func TestArgumentsAreHeldToThePinnedSchema(t *testing.T) {
 		`{}`: `400 #/required [\"customer\"]`,
 		`{"customer":"C1","days":90.000000000000000001}`: "400 #/properties/days/maximum",
 		`{"customer":"C1","days":1e999999999}`:           "400 exponent",
+		`{"customer":"C1","Days":91}`:                    "400 letter case",
 		`{"customer":"C1","secret":1}`:                   "400 #/additionalProperties",
 		`{"customer":"C1","region":"east"}`:              "400 -32020",
 	} {

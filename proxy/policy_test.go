@@ -118,6 +118,8 @@ func TestEachOperationIsDecidedOnItsResources(t *testing.T) {
 		{"POST /mcp", rpc("tools/list", "{}"), of("list route /mcp")},
 		{"POST /mcp", rpc("prompts/get", `{"name":"p"}`), of("get_prompt prompt p")},
 		{"POST /mcp", rpc("resources/read", `{"uri":"u"}`), of("read_resource resource u")},
+		{"POST /mcp", rpc("completion/complete", `{"ref":{"type":"ref/prompt","name":"p"}}`), of("list route /mcp", "get_prompt prompt p")},
+		{"POST /mcp", rpc("completion/complete", `{"ref":{"type":"ref/resource","uri":"u"}}`), of("read_resource resource u")},
 		{"POST /mcp", rpc("tasks/get", `{"taskId":"m"}`), of("read task m", "fetch_artifacts account A")},
 		{"POST /mcp", rpc("tasks/update", `{"taskId":"m"}`), of("add_input task m")},
 		{"POST /mcp", rpc("tasks/cancel", `{"taskId":"m"}`), of("cancel task m")},

@@ -34,7 +34,9 @@ type simulation struct {
 
 func (s *setup) simulate(dir, key string, flags ...string) simulation {
 	testkit.NeedCgo(s.t)
-	return simulation{s.listening(append([]string{"hsm", "simulate", dir, "--key", s.path(key)}, flags...)...), dir}
+	p := s.listening(append([]string{"hsm", "simulate", dir, "--key", s.path(key)}, flags...)...)
+	p.stdout.Await(s.t, "devices:\n") // which comes down another pipe
+	return simulation{p, dir}
 }
 
 // devices returns the printed config from its list of devices on.

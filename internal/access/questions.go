@@ -202,6 +202,12 @@ func needsOfMCP(c *call.Call, named Named) (needs []Need) {
 		return []Need{{action: getPrompt, kind: "prompt", id: op.Resource}}
 	case "resources/read":
 		return []Need{{action: readResource, kind: "resource", id: op.Resource}}
+	case "completion/complete": // its values say what the prompt or the resource is about
+		use := Need{action: readResource, kind: "resource", id: op.Completes.URI}
+		if op.Completes.Prompt != "" {
+			use = Need{action: getPrompt, kind: "prompt", id: op.Completes.Prompt}
+		}
+		return []Need{{action: list, kind: "route", id: c.Route.Path}, use}
 	case "tasks/get": // the result is in it
 		return onEachTask(read, fetchArtifacts)
 	case mcp.UpdateTask:
@@ -214,7 +220,7 @@ func needsOfMCP(c *call.Call, named Named) (needs []Need) {
 			needs = append(needs, Need{action: readResource, kind: "resource", id: uri})
 		}
 		return onEachTask(subscribe, fetchArtifacts)
-	case "tools/list", "prompts/list", "resources/list", "resources/templates/list", "completion/complete":
+	case "tools/list", "prompts/list", "resources/list", "resources/templates/list":
 		return []Need{{action: list, kind: "route", id: c.Route.Path}}
 	}
 	return []Need{{action: discover, kind: "route", id: c.Route.Path}}

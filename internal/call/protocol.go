@@ -44,6 +44,8 @@ type Operation struct {
 	Round *Round
 	// Subscribes has the MCP resources that it asks for news of.
 	Subscribes []string
+	// Completes is what an MCP completion is for.
+	Completes Reference
 	// Acts says that it may change something, so an Idempotency-Key applies.
 	Acts bool
 	// Cancels says that it does nothing but cancel its task.
@@ -100,3 +102,6 @@ func (o Object) JSON() []byte {
 	}
 	return encoded
 }
+
+// A Reference names a prompt, or else a resource or its template.
+type Reference struct{ Prompt, URI string }

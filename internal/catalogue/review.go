@@ -7,8 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
-
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 )
@@ -99,7 +97,7 @@ func pinFor(entry *Entry, definitions [][]byte) (*Pin, error) {
 	}
 	// A misspelt binding would find nothing, and so check nothing.
 	for _, place := range slices.Concat(entry.Bind.Customers, entry.Bind.Accounts, entry.Bind.Amounts) {
-		if argument := place[len(ArgumentsAt)]; !declares(s.input, argument, map[*jsonschema.Schema]bool{}) {
+		if argument := place[len(ArgumentsAt)]; len(madeOf(s.input).property(argument)) == 0 {
 			return nil, fmt.Errorf("the catalogue binds the argument %q, which its inputSchema does not have", argument)
 		}
 	}

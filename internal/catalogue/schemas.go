@@ -102,12 +102,27 @@ func holdsVastNumber(value any) bool {
 	return false
 }
 
-// validate names a rule that is broken. The library's own message would quote the value.
 func validate(schema *jsonschema.Schema, text []byte) error {
 	value, err := decode(text)
 	if err != nil {
 		return err
 	}
+	return check(schema, value)
+}
+
+func validateArguments(schema *jsonschema.Schema, text []byte) error {
+	value, err := decode(text)
+	if err != nil {
+		return err
+	}
+	if name := misspelt(value, madeOf(schema)); name != "" {
+		return fmt.Errorf("a member differs only in letter case from the pinned schema's %q", name)
+	}
+	return check(schema, value)
+}
+
+// check names a rule that is broken. The library's own message would quote the value.
+func check(schema *jsonschema.Schema, value any) error {
 	broken, ok := errors.AsType[*jsonschema.ValidationError](schema.Validate(value))
 	if !ok {
 		return nil
@@ -132,7 +147,7 @@ func (p *Pin) CheckArguments(c *call.Call) *call.Fault {
 	if fault := p.schemas.mirrors.Check(c.Header, arguments); fault != nil {
 		return fault
 	}
-	if err := validate(p.schemas.input, arguments); err != nil {
+	if err := validateArguments(p.schemas.input, arguments); err != nil {
 		return call.Faultf(http.StatusBadRequest, mcp.CodeBadArguments, "arguments: %v", err)
 	}
 	return nil
@@ -162,13 +177,3 @@ func (p *Pin) CheckResult(result []byte) error {
 
 // ArgumentsAt is where a request has a tool's arguments.
 var ArgumentsAt = call.Place{"params", "arguments"}
-
-// declares reports whether a schema, or one that it is made of, has a property.
-func declares(s *jsonschema.Schema, property string, visited map[*jsonschema.Schema]bool) bool {
-	if s == nil || visited[s] {
-		return false
-	}
-	visited[s] = true
-	parts := slices.Concat(s.AllOf, s.AnyOf, s.OneOf, []*jsonschema.Schema{s.Ref, s.Then, s.Else})
-	return s.Properties[property] != nil || slices.ContainsFunc(parts, func(part *jsonschema.Schema) bool { return declares(part, property, visited) })
-}

@@ -94,6 +94,10 @@ func (m message) describe(op *call.Operation) (err error) {
 		}
 		return err
 	}
+	if m.method == "completion/complete" {
+		op.Completes, err = m.reference()
+		return err
+	}
 	named := methods[m.method]
 	if named == "" {
 		return nil

@@ -3,6 +3,7 @@ package mcp
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -121,6 +122,18 @@ func (m message) requiredText(name string) (string, error) {
 		return string(value), nil
 	}
 	return "", fmt.Errorf("%s is needed", name)
+}
+
+// reference has one reading, whichever member a server looks at first.
+func (m message) reference() (call.Reference, error) {
+	text := func(name string) string { return string(jsonscan.Text(m.param("ref", name))) }
+	switch kind, name, uri := text("type"), text("name"), text("uri"); {
+	case kind == "ref/prompt" && name != "" && uri == "":
+		return call.Reference{Prompt: name}, nil
+	case kind == "ref/resource" && uri != "" && name == "":
+		return call.Reference{URI: uri}, nil
+	}
+	return call.Reference{}, errors.New("ref must be a ref/prompt with a name, or a ref/resource with a uri")
 }
 
 func (m message) listenedTo(list string) (ids []string, _ error) {
