@@ -51,7 +51,7 @@ func (r *RelayReport) WriteSVG(w io.Writer) error {
 			y += 1.5 * barPitch
 		}
 		from, to := place(min(1, x.CPUOverNginx)), place(max(1, x.CPUOverNginx))
-		b := bar{from, y, max(2, to-from), to + 8, x.Relay, fmt.Sprintf("%.1f× (%s µs)", x.CPUOverNginx, abbreviate(x.cpu())), colours[0]}
+		b := bar{from, y, max(2, to-from), to + 8, x.Relay, fmt.Sprintf("%.1f× (%s)", x.CPUOverNginx, describeCPU(x.cpu())), colours[0]}
 		if slices.Contains([]string{"nginx", "haproxy", "baseline"}, x.Relay) {
 			b.Colour = "#8a94a3"
 		}
@@ -71,4 +71,11 @@ func (r *RelayReport) describeLoad(x RelayResult) string {
 		text += fmt.Sprintf(", over %g s", x.Seconds)
 	}
 	return text
+}
+
+func describeCPU(microseconds float64) string {
+	if microseconds >= 999.5 {
+		return fmt.Sprintf("%.3g ms", microseconds/1000)
+	}
+	return fmt.Sprintf("%.3g µs", microseconds)
 }
