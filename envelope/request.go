@@ -157,7 +157,7 @@ func (s *SignedRequest) base(scheme, token string, listed []string) []byte {
 	for _, name := range listed {
 		line(name, s.Header[name])
 	}
-	return base
+	return bytes.Clone(base)
 }
 
 // Digest returns the request digest, which binds an answer to this request.
@@ -193,5 +193,5 @@ func (s *SignedRequest) ReadBody(src io.Reader, limit int) ([]byte, error) {
 	if Digest(digest.Sum(nil)) != s.BodyDigest {
 		return nil, fail(BodyMismatch, "the body does not have the signed digest")
 	}
-	return body.Bytes(), nil
+	return bytes.Clone(body.Bytes()), nil // without the spare room, which an open stream would hold
 }
