@@ -40,7 +40,8 @@ func (p *peer) start(ctx context.Context, dir, upstream string, w workload, secu
 		// Two partners do not share an address.
 		d.first.from = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}
 	}
-	if p.gateway && !p.adapter {
+	// Under pressure, waiting for the count would delay the measurement.
+	if p.gateway && !p.adapter && !w.pressure {
 		d.counter = s.Counter
 	}
 	if err := d.launchAll(ctx, p, s); err != nil {

@@ -24,7 +24,7 @@ func (t *trial) overload(result *RelayResult) error {
 		return err
 	}
 	rate := 2 * carried.PerSecond
-	requests, err := t.signAhead(rate, t.warmUp()+t.duration*5/4)
+	requests, err := t.signAhead(rate, t.warmUp()+t.duration*3/2) // with some to spare for a late window
 	if err != nil {
 		return err
 	}
