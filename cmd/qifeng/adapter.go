@@ -11,6 +11,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/callers"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/selftest"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
@@ -19,6 +20,9 @@ type adapterCommand struct {
 }
 
 func (c *adapterCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
+	if err := selftest.Run(); err != nil {
+		return err
+	}
 	cfg, err := config.LoadAdapter(c.Config)
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/control"
+	"github.com/qifeng-gateway/qifeng/internal/selftest"
 	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
 	"github.com/qifeng-gateway/qifeng/ledger/redisstore"
@@ -23,6 +24,9 @@ type serveCommand struct {
 }
 
 func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) error {
+	if err := selftest.Run(); err != nil {
+		return err
+	}
 	cfg, err := config.LoadGateway(c.Config)
 	if err != nil {
 		return err
