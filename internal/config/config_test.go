@@ -55,6 +55,8 @@ func TestGatewayErrorsNameFileLineAndKey(t *testing.T) {
 	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := config.LoadGateway(path); return err }, []mistake{
 		{"dev: true", "dev: true\ndebug: true", `debug: unknown key "debug"`},
 		{"kind: a2a", "kind: a2a\n    encrypted: true", `routes[1].encrypted: unknown key`},
+		{"state_dir: state", "instances: 2", "instances: several gateways need redis"},
+		{"state_dir: state", "instances: 0", "instances: must be at least 1"},
 		{"event: 16MiB", "events: 1", `limits.events: unknown key`},
 		{"state_dir: state", "state_dir: a\nstate_dir: b", `state_dir: is repeated`},
 		{"state_dir: state", "redis: {addresses: ['a:1']}\nstate_dir: state", "state_dir: is not used with redis"},

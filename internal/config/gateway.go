@@ -82,6 +82,7 @@ type gatewayFile struct {
 	Listen      string        `yaml:"listen"`
 	Authorities []string      `yaml:"authorities"`
 	Channel     channelEntry  `yaml:"channel"`
+	Instances   int           `yaml:"instances"`
 	StateDir    string        `yaml:"state_dir"`
 	Redis       *redisEntry   `yaml:"redis"`
 	Ledger      ledgerEntry   `yaml:"ledger"`
@@ -97,12 +98,13 @@ type gatewayFile struct {
 
 // LoadGateway reads a gateway's config, and reports all that is wrong with it.
 func LoadGateway(path string) (*Gateway, error) {
-	file := gatewayFile{Ledger: ledgerEntry{Settings: DefaultLedger}, Signing: defaultSigning, Limits: defaultLimits}
+	file := gatewayFile{Instances: 1, Ledger: ledgerEntry{Settings: DefaultLedger}, Signing: defaultSigning, Limits: defaultLimits}
 	d, err := load(path, &file)
 	if err != nil {
 		return nil, err
 	}
 	d.checkMode(&file)
+	d.checkInstances(&file)
 	d.checkLimits(file.Limits)
 	g := &Gateway{
 		Version: d.version, path: path, file: file,
@@ -144,6 +146,12 @@ func (d *document) checkMode(file *gatewayFile) {
 	for i, k := range file.Signing.Keys {
 		d.require(k.Key.PrivateKey == "", fmt.Sprintf("signing.keys[%d].private_key", i), "only dev: true allows a software key; give public_key and devices")
 	}
+}
+
+func (d *document) checkInstances(file *gatewayFile) {
+	d.require(file.Instances >= 1, "instances", "must be at least 1")
+	d.require(file.Instances <= 1 || file.Redis != nil, "instances",
+		"several gateways need redis in place of state_dir: with a store of its own, each would accept the same request once")
 }
 
 func (d *document) checkLimits(l Limits) {

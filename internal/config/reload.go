@@ -11,7 +11,7 @@ import (
 
 // reloadable lists the keys that a running gateway can take up. Any other needs a restart.
 var reloadable = []string{
-	"authorities", "channel", "signing.keys", "issuers", "policy.cedar", "policy.authzen", "upstream_context", "apps", "routes",
+	"authorities", "instances", "channel", "signing.keys", "issuers", "policy.cedar", "policy.authzen", "upstream_context", "apps", "routes",
 }
 
 // Reload reads the file again, and fails unless the result can take over from g.
