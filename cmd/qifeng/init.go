@@ -45,7 +45,7 @@ func (c *initCommand) production(options devsetup.Options) error {
 Supply what is marked SUPPLY in %s: the TLS certificates, the HSM, the
 first partner's public keys, and the pins. This command names whatever is still missing:
 
-  qifeng serve -c %[1]s
+  qifeng check -c %[1]s
 
 A new ledger refuses requests for its first clock window, which is 5 minutes.
 %s is for the partner to complete.

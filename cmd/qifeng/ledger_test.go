@@ -106,7 +106,7 @@ func (s *setup) contents() string {
 	return s.ledger(0, "", "list", "--json") + s.ledger(0, "", "show", "long") + s.ledger(0, "", "show", "twin", "--route", "/a2a/", "--json")
 }
 
-func matches(t *testing.T, got, pattern string) {
+func matches(t testing.TB, got, pattern string) {
 	t.Helper()
 	if !regexp.MustCompile(pattern).MatchString(got) {
 		t.Errorf("want %s, got:\n%s", pattern, got)

@@ -8,9 +8,12 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/qifeng-gateway/qifeng/hsmpool"
 )
 
 type commandLine struct {
@@ -18,6 +21,7 @@ type commandLine struct {
 	Init    initCommand    `cmd:"" help:"Write a working development set-up."`
 	Serve   serveCommand   `cmd:"" help:"Run the bank's gateway."`
 	Adapter adapterCommand `cmd:"" help:"Run the partner's local endpoint."`
+	Check   checkCommand   `cmd:"" help:"Check a config, and try all that it depends on, also beside a running gateway. Exits 1 if anything fails."`
 	Key     keyCommand     `cmd:"" help:"Make, inspect or convert SM2 keys."`
 	App     appCommand     `cmd:"" help:"Register partners."`
 	Call    callCommand    `cmd:"" help:"Send one signed request, and print the verified answer. Exits 0 on success, 3 if the bank ended a stream early, and otherwise 1."`
@@ -32,12 +36,18 @@ type commandLine struct {
 	Vectors vectorsCommand `cmd:"" help:"Check this build, or anyone's implementation, against the frozen vectors."`
 	HSM     hsmCommand     `cmd:"" help:"Explore a device, or run a simulated one."`
 	Bench   benchCommand   `cmd:"" help:"Measure."`
+
+	Version    versionCommand    `cmd:"" help:"Print the version, and whether this build has the HSM drivers."`
+	Completion completionCommand `cmd:"" help:"Print a script for shell completion."`
+	Candidates candidatesCommand `cmd:"" hidden:"" help:"Complete a word, for that script."`
 }
 
 const (
 	exitFailure    = 1
 	exitUsage      = 2
 	exitIncomplete = 3
+	// exitRefusedPIN tells a supervisor not to start again, which would use up the token's tries.
+	exitRefusedPIN = 78
 )
 
 // An exitError is an error with an exit code other than exitFailure.
@@ -48,20 +58,25 @@ type exitError struct {
 
 func main() { os.Exit(run(os.Args[1:])) }
 
+func newParser(ctx context.Context) *kong.Kong {
+	return kong.Must(new(commandLine),
+		kong.Name("qifeng"),
+		kong.Description("Qifeng seals a bank's A2A, MCP and HTTP answers, so that partners can prove every event."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
+		kong.PostBuild(addExamples),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(slog.New(slog.NewTextHandler(os.Stderr, nil))))
+}
+
 func run(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
 
-	parser := kong.Must(new(commandLine),
-		kong.Name("qifeng"),
-		kong.Description("Qifeng seals a bank's A2A, MCP and HTTP answers, so that partners can prove every event."),
-		kong.BindTo(ctx, (*context.Context)(nil)),
-		kong.Bind(slog.New(slog.NewTextHandler(os.Stderr, nil))))
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
-	command, err := parser.Parse(args)
+	command, err := newParser(ctx).Parse(args)
 	if err != nil {
 		err = exitError{exitUsage, fmt.Errorf("%w\nRun \"qifeng --help\" for usage", err)}
 	} else if err = command.Run(); err == nil {
@@ -70,6 +85,8 @@ func run(args []string) int {
 	fmt.Fprintln(os.Stderr, "qifeng:", err)
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code
+	} else if errors.Is(err, hsmpool.ErrPIN) && slices.Contains([]string{"serve", "adapter"}, args[0]) {
+		return exitRefusedPIN
 	}
 	return exitFailure
 }

@@ -103,6 +103,9 @@ func (c *CRLs) add(der []byte) error {
 	return nil
 }
 
+// Fresh fails if a list is past its next update.
+func (c *CRLs) Fresh() error { return c.stale(time.Now()) }
+
 func (c *CRLs) stale(now time.Time) (problems error) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()

@@ -56,6 +56,7 @@ const cachedTokens = 16384
 // A source vouches for a token's claims, up to the time when it must be asked again.
 type source interface {
 	vouch(ctx context.Context, token string) (claims map[string]any, until time.Time, err error)
+	probe(ctx context.Context) (found string, err error)
 }
 
 // An Issuer verifies the tokens of one authorisation server. It is safe for concurrent use.

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/devca"
+	"github.com/qifeng-gateway/qifeng/internal/sampleissuer"
+	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
+)
+
+// check requires an exit code, and that the report matches each pattern.
+func (s *setup) check(name string, code int, patterns ...string) string {
+	s.t.Helper()
+	p := launch(s.t, "check", "-c", s.path(name))
+	_ = p.Wait()
+	report := p.stdout.String()
+	if p.ProcessState.ExitCode() != code {
+		s.t.Fatalf("%s, want exit %d\n%s%s", p.ProcessState, code, report, &p.stderr)
+	}
+	for _, pattern := range patterns {
+		matches(s.t, report, pattern)
+	}
+	return report + p.stderr.String()
+}
+
+func TestCheckLeavesARunningGatewayAlone(t *testing.T) {
+	upstream := newTicker()
+	s := initialise(t, upstream)
+	s.sealWith(s.simulate(t.TempDir(), "bank/sign.key.pem", "--max-sessions", "5"))
+	s.check("gateway.yaml", 0, "ok +self-test", "ok +ledger: there is a store", "warn +signing.keys.0. in hsm-1: it signs, but it is simulated")
+	absent(t, s.path("audit"))
+	absent(t, s.path("state/.qifeng*"))
+
+	gateway := s.serve()
+	s.check("gateway.yaml", 0, "ok +ledger: a running gateway has it open", "warn +signing.keys.0.", "ok +route /http/")
+	s.check("adapter.yaml", 0, "ok +gateway: it accepts our signature")
+	if calls := upstream.calls.Load(); calls != 0 {
+		t.Errorf("the upstream had %d calls", calls)
+	}
+	if got := s.send(testbed.Sign(s.partner, "GET", "/http/whole", "")); got.StatusCode != 200 || strings.Contains(gateway.stderr.String(), "ERROR") {
+		t.Errorf("got %s\n%s", got.Status, &gateway.stderr)
+	}
+
+	s.edit("adapter.yaml", "bank/sign.pub.pem", "partner/enc.pub.pem")
+	s.check("adapter.yaml", 1, "FAIL +gateway: .*\n +hint: Add the bank's present public key")
+	s.edit("adapter.yaml", "app_id: demo-partner", "app_id: stranger")
+	s.check("adapter.yaml", 1, "unknown_key\n +hint: The bank has no valid entry")
+	s.edit("adapter.yaml", "gateway: ", "tunnel: "+s.gateway+"\ngateway: https://other.example #")
+	s.check("adapter.yaml", 1, "wrong_authority\n +hint: The host and port in gateway")
+	s.edit("adapter.yaml", "dev: true", "dev: true\ndebug: true")
+	s.check("adapter.yaml", 1, `FAIL +config: .*adapter.yaml:\d+: debug: unknown key`)
+}
+
+func TestCheckNamesEveryFailureWithAHint(t *testing.T) {
+	s := initialise(t, http.NotFoundHandler())
+	issuer := httptest.NewServer(sampleissuer.New("http://issuer.example", "bank"))
+	defer issuer.Close()
+	redis := testkit.StartRedis(t, testkit.Durable, testkit.GatewayUser)
+	s.write("secret", "mistyped\n")
+	s.edit("gateway.yaml", "state_dir: state", fmt.Sprintf(`instances: 2
+redis: {addresses: [%q], username: gateway, password_file: secret}
+issuers:
+  - {name: good, issuer: %[2]q, audience: bank, jwks: {url: "%[2]s/jwks"}}
+  - {name: moved, issuer: %[2]q, audience: bank, jwks: {url: "%[2]s/keys"}}
+  - {name: strict, issuer: %[2]q, audience: bank, introspection: {url: "%[2]s/introspect", client_id: gateway, client_secret_file: secret}}`, redis.Address, issuer.URL))
+	s.edit("gateway.yaml", "cedar: policy.cedar", "authzen: {url: "+s.upstream+"}")
+	s.edit("gateway.yaml", "dir: audit", "dir: secret/audit")
+	s.edit("gateway.yaml", s.upstream+"/http/", "http://"+testkit.FreeAddress()+"/http/")
+	s.edit("gateway.yaml", `accounts: ["*"]`, `accounts: ["*"]`+"\n        not_after: 2020-01-01")
+	device := s.simulate(t.TempDir(), "bank/sign.key.pem", "--pin-tries", "9")
+	wrongPIN := strings.Replace(device.devices(), device.dir+"/pin", s.path("secret"), 1)
+	s.edit("gateway.yaml", softwareKey, "    - public_key: bank/sign.pub.pem\n      devices:\n"+wrongPIN+wrongPIN)
+
+	report := s.check("gateway.yaml", 1,
+		"FAIL +redis: .*\n +hint: Correct redis.username",
+		"ok +issuer good: usable keys in its JWKS: 1", "FAIL +issuer moved: .*404\n +hint: ", "FAIL +issuer strict: .*\n +hint: ",
+		"FAIL +policy: .*404.*\n +hint: ", "FAIL +audit.dir: .*\n +hint: ", "FAIL +route /http/: .*\n +hint: Nothing listens", "ok +route /mcp",
+		"warn +app demo-partner: the grant of service:demo-agent is not valid", "not tried, since another entry has its PIN.*\n +hint: Correct pin_file")
+	if strings.Contains(report, "mistyped") {
+		t.Error("a secret is in the report")
+	}
+
+	launch(t, "serve", "-c", s.path("gateway.yaml")).expectExit(t, exitRefusedPIN, "the PIN is refused")
+
+	s.write("password", "the-password")
+	s.edit("gateway.yaml", "password_file: secret", "password_file: password")
+	s.check("gateway.yaml", 1, "ok +redis")
+	if keys := strings.TrimSpace(redis.CLI("dbsize")); keys != "0" {
+		t.Errorf("the check wrote %s keys", keys)
+	}
+}
+
+func TestCheckTellsTLSMistakesApart(t *testing.T) {
+	ca := devca.New("bank")
+	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	server.TLS = &tls.Config{Certificates: ca.Server("127.0.0.1").TLS(), ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: ca.Pool()}
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	defer server.Close()
+	for want, settings := range map[string]*tls.Config{
+		"tls.ca":          nil,
+		"tls.server_name": {RootCAs: ca.Pool(), ServerName: "other.example"},
+		"tls.certificate": {RootCAs: ca.Pool()},
+		"":                {RootCAs: ca.Pool(), Certificates: ca.Client("gateway").TLS()},
+	} {
+		_, err := reach(context.Background(), testkit.Must(url.Parse(server.URL)), settings)
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(hintFor(err, ""), want) {
+			t.Errorf("got %v, want a hint of %q", err, want)
+		}
+	}
+}
+
+func TestCoverageFollowsOverlappingPeriods(t *testing.T) {
+	now := time.Now()
+	days := func(from, to int) envelope.Validity {
+		return envelope.Validity{NotBefore: now.AddDate(0, 0, from), NotAfter: now.AddDate(0, 0, to)}
+	}
+	for _, c := range []struct {
+		periods     []envelope.Validity
+		fails, warn bool
+	}{
+		{[]envelope.Validity{{}}, false, false},
+		{[]envelope.Validity{days(5, 90), days(-1, 5)}, false, false},
+		{[]envelope.Validity{days(6, 90), days(-1, 5)}, true, true},
+		{[]envelope.Validity{days(-9, -1), days(1, 90)}, true, false},
+	} {
+		if _, err := coverage(c.periods...); (err != nil) != c.fails || errors.As(err, new(warning)) != c.warn {
+			t.Errorf("%v: got %v", c.periods, err)
+		}
+	}
+}
+
+func TestCheckCreatesNoStore(t *testing.T) {
+	s := initialise(t, http.NotFoundHandler())
+	succeed(t, os.RemoveAll(s.path("state")))
+	s.check("gateway.yaml", 0, "state can be created", "warn +ledger: there is no store yet")
+	absent(t, s.path("state"))
+}

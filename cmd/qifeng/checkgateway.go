@@ -1,0 +1,189 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/cards"
+	"github.com/qifeng-gateway/qifeng/internal/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/control"
+	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/internal/pdp"
+	"github.com/qifeng-gateway/qifeng/internal/revocation"
+	"github.com/qifeng-gateway/qifeng/internal/upstream"
+)
+
+func gatewayTrials(cfg *config.Gateway, log *slog.Logger) []trial {
+	trials := slices.Concat([]trial{listenTrial(cfg.Listen)}, channelTrials(cfg), signingTrials(cfg.Signing), ledgerTrials(cfg, log))
+	trials = append(trials, folderTrial("audit.dir", cfg.Audit.Dir), policyTrial(cfg))
+	for _, name := range slices.Sorted(maps.Keys(cfg.Issuers)) {
+		trials = append(trials, trial{"issuer " + name, cfg.Issuers[name].Probe,
+			"Compare jwks or introspection with the issuer's metadata. Status 401 means the gateway's client ID or secret."})
+	}
+	for _, route := range cfg.Routes {
+		trials = append(trials, trial{"route " + route.Path, func(ctx context.Context) (string, error) { return tryUpstream(ctx, cfg, route) },
+			"Check the path in upstream, and that the server has this gateway's upstream_context key."})
+	}
+	for _, id := range slices.Sorted(maps.Keys(cfg.Apps)) {
+		trials = append(trials, trial{name: "app " + id, try: func(context.Context) (string, error) { return tryApp(cfg, id) }})
+	}
+	return trials
+}
+
+func channelTrials(cfg *config.Gateway) (trials []trial) {
+	if own := cfg.Channel.Certificate; own != nil {
+		trials = certificateTrials("channel.tls", *own)
+	}
+	if clients := cfg.Channel.Clients; clients != nil && clients.CRLs != nil {
+		trials = append(trials, trial{"channel.clients.crls", func(context.Context) (string, error) { return "up to date", clients.CRLs.Fresh() },
+			"Fetch a new CRL, and have a job do so before each nextUpdate. Until then, that CA's clients get 503."})
+	}
+	return trials
+}
+
+func signingTrials(signing config.Signing) []trial {
+	var periods []envelope.Validity
+	var devices []trial
+	opener := new(deviceOpener)
+	for i, key := range signing.Keys {
+		if periods = append(periods, key.Validity); !key.Expired() {
+			devices = append(devices, opener.trials(fmt.Sprintf("signing.keys[%d]", i), key.SigningKey)...)
+		}
+	}
+	return append([]trial{periodsTrial("signing.keys", "Add a key whose not_before and not_after cover the present.", periods...)}, devices...)
+}
+
+func ledgerTrials(cfg *config.Gateway, log *slog.Logger) []trial {
+	if cfg.Redis != nil {
+		return []trial{{"redis", func(ctx context.Context) (string, error) {
+			store, err := openAsGuest(cfg, false, log)
+			if err != nil {
+				return "", err
+			}
+			return "it answers, and its settings are accepted", readAndClose(ctx, cfg, store)
+		}, "docs/ledger.md has the settings and the rights that Redis needs."}}
+	}
+	return []trial{folderTrial("state_dir", cfg.StateDir), {"ledger", func(ctx context.Context) (string, error) { return tryEmbeddedStore(ctx, cfg) },
+		`Run "qifeng ledger check", which says more.`}}
+}
+
+// readAndClose reads the revocations, without which a gateway serves nobody.
+func readAndClose(ctx context.Context, cfg *config.Gateway, store guestStore) error {
+	_, err := revocation.NewTable(store, cfg.Ledger.Vault).Read(ctx)
+	return errors.Join(err, store.Close())
+}
+
+// tryEmbeddedStore never opens it, as the lock would keep a gateway from starting.
+func tryEmbeddedStore(ctx context.Context, cfg *config.Gateway) (string, error) {
+	existing := nearestExisting(cfg.StateDir)
+	disk, err := vfs.Default.GetDiskUsage(existing)
+	if err != nil {
+		return "", err
+	}
+	free := fmt.Sprintf("%d MiB are free", disk.AvailBytes>>20)
+	if disk.AvailBytes < uint64(cfg.Ledger.DiskReserve) {
+		return "", hintedError{errors.New(free + ", which is less than ledger.disk_reserve"), "Make room on that disk. Until then, requests get 503."}
+	}
+	if running, err := control.Dial(cfg.StateDir); err == nil {
+		return "a running gateway has it open, and " + free, readAndClose(ctx, cfg, running)
+	} else if !errors.Is(err, control.ErrNoGateway) {
+		return "", err
+	}
+	if existing == cfg.StateDir {
+		if store, err := pebble.Peek(cfg.StateDir, vfs.Default); err != nil || store.Exists {
+			return "there is a store, and " + free, err
+		}
+	}
+	return "", warnf("there is no store yet, so the gateway will refuse requests for its first %s", cfg.Limits.ClockWindow)
+}
+
+// policyTrial wants a decision, and does not mind which.
+func policyTrial(cfg *config.Gateway) trial {
+	question := pdp.Question{
+		Subject: &pdp.Entity{Type: identity.Service, ID: identity.ServicePrefix + "qifeng-check", Properties: pdp.SubjectProperties},
+		Action:  "discover", Resource: pdp.Entity{Type: "route", ID: cfg.Routes[0].Path}, Context: pdp.ContextProperties,
+	}
+	return trial{"policy", func(ctx context.Context) (string, error) {
+		_, err := cfg.Policy.PDP.Decide(ctx, []pdp.Question{question})
+		return cfg.Policy.PDP.Version() + " decides", err
+	}, `Check the server's url, paths and token. "qifeng policy test" puts fuller questions to it.`}
+}
+
+// tryUpstream only warns of a changed pin, as the gateway starts and serves the rest.
+func tryUpstream(ctx context.Context, cfg *config.Gateway, route *call.Route) (string, error) {
+	found, err := reach(ctx, route.Upstream, route.TLS)
+	if err != nil {
+		return "", err
+	}
+	client := upstream.NewClient(route, cfg.Voucher)
+	defer client.Close()
+	if tools := cfg.Catalogues[route.Path]; tools.PinFile != "" {
+		return found + ", and its tools are as pinned", compareTools(ctx, client, tools)
+	}
+	if rules, _ := a2a.RulesOf(route); rules.CardFile != "" {
+		return found + ", and its cards are as pinned", compareCards(ctx, client, rules.CardFile, cfg)
+	}
+	return found, nil
+}
+
+func compareTools(ctx context.Context, client *upstream.Client, tools catalogue.Settings) error {
+	pins, err := catalogue.ReadPins(tools.PinFile)
+	if err != nil {
+		return err
+	}
+	findings, err := catalogue.Review(ctx, client, tools.Classes, pins)
+	if refused := slices.DeleteFunc(findings, usable); len(refused) > 0 {
+		return warnf(`tools that are not as pinned, and so are refused: %d; see "qifeng tools diff"`, len(refused))
+	}
+	return err
+}
+
+func compareCards(ctx context.Context, client *upstream.Client, file string, cfg *config.Gateway) (err error) {
+	var tenants []string
+	for _, partner := range cfg.Partners {
+		tenants = append(tenants, partner.Tenants...)
+	}
+	var r cardReview
+	if r.pinned, err = cards.Read(file); err != nil {
+		return err
+	}
+	if r.offered, err = cards.Fetch(ctx, client, tenants); err == nil && slices.ContainsFunc(r.paths(), r.differs) {
+		return warnf(`its cards are not as pinned; see "qifeng card diff"`)
+	}
+	return err
+}
+
+// tryApp only warns, so that one partner's lapse does not hold up a deployment.
+func tryApp(cfg *config.Gateway, id string) (string, error) {
+	found, err := coverage(periodsOf(cfg.Apps[id].SigningKeys)...)
+	var lapses []string
+	if err != nil {
+		lapses = append(lapses, "its signing keys are "+err.Error())
+	}
+	if keys := cfg.Apps[id].EncryptionKeys; len(keys) > 0 {
+		if _, err := coverage(periodsOf(keys)...); err != nil {
+			lapses = append(lapses, "its encryption keys are "+err.Error())
+		}
+	}
+	for _, service := range cfg.Partners[id].Services {
+		if _, err := coverage(envelope.Validity{NotAfter: service.NotAfter}); err != nil {
+			lapses = append(lapses, "the grant of "+service.Caller.Subject+" is "+err.Error())
+		}
+	}
+	if slices.Sort(lapses); lapses != nil {
+		return "", warnf("%s", strings.Join(slices.Compact(lapses), "\n"))
+	}
+	return "its signing keys are " + found, nil
+}

@@ -1,0 +1,26 @@
+package oauth
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+)
+
+// Probe asks the issuer what the first token would make us ask, and says what it found.
+func (i *Issuer) Probe(ctx context.Context) (string, error) { return i.source.probe(ctx) }
+
+func (v *jwtVerifier) probe(ctx context.Context) (string, error) {
+	set, err := v.keys.current(ctx)
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("usable keys in its JWKS: %d", len(set.keys)), nil
+}
+
+func (i *introspector) probe(ctx context.Context) (string, error) {
+	claims, err := i.ask(ctx, rand.Text())
+	if err == nil && claims["active"] == true {
+		return "", fmt.Errorf("%s calls a made-up token active", i.URL)
+	}
+	return "it answers introspection", err
+}
