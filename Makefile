@@ -4,7 +4,7 @@ LINT := .tools/$(LINT_VERSION)/golangci-lint
 FUZZTIME ?= 5m
 FUZZ ?= .
 
-.PHONY: test fuzz lint packages node build
+.PHONY: test fuzz lint packages node build dist
 
 # Installs what is missing, then runs every check.
 test: packages lint
@@ -38,6 +38,20 @@ node:
 
 build:
 	go build -o qifeng ./cmd/qifeng
+
+# The gateway loads a vendor's library, so it needs cgo, and is built for this machine.
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
+RELEASE := go build -trimpath -ldflags=-s
+
+dist:
+	rm -rf dist
+	CGO_ENABLED=1 GOOS=linux $(RELEASE) -o dist/qifeng-gateway-linux-$$(go env GOARCH) ./cmd/qifeng
+	for platform in $(PLATFORMS); do \
+		export CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-}; \
+		$(RELEASE) -o dist/qifeng-partner-$$platform$$(go env GOEXE) ./cmd/qifeng || exit; \
+	done
+	cp deploy/qifeng.service dist/
+	cd dist && sha256sum qifeng* > SHA256SUMS
 
 $(LINT):
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
