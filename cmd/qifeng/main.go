@@ -33,6 +33,7 @@ type commandLine struct {
 	Policy  policyCommand  `cmd:"" help:"Try a policy."`
 	Tools   toolsCommand   `cmd:"" help:"Pin the definitions of MCP tools, or compare them with their pins."`
 	Card    cardCommand    `cmd:"" help:"Pin the cards of A2A agents, or compare them with their pins."`
+	Admit   admitCommand   `cmd:"" help:"Run the failure cases against a deployment of its own on loopback, and write the reports for an admission review."`
 	Vectors vectorsCommand `cmd:"" help:"Check this build, or anyone's implementation, against the frozen vectors."`
 	HSM     hsmCommand     `cmd:"" help:"Explore a device, or run a simulated one."`
 	Bench   benchCommand   `cmd:"" help:"Measure."`

@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
@@ -65,29 +64,6 @@ func (s *setup) serveTwoOnRedis() [2]string {
 	s.edit("gateway.yaml", `listen: "`+s.gateway, `listen: "`+second)
 	s.serve()
 	return [2]string{s.gateway, second}
-}
-
-func TestRevocationReachesEveryGatewayAndCancelsEachTaskOnce(t *testing.T) {
-	upstream := new(worker)
-	s := initialise(t, upstream)
-	gateways := s.serveTwoOnRedis()
-	streams := []func() envelope.Reason{s.openTask(gateways[0]), s.openTask(gateways[1])}
-
-	s.revoke(0, "", "--key", strings.ToUpper(testkit.Must(keyfile.Public(s.path("partner/sign.pub.pem"))).ID().String()))
-	for i, awaitEnd := range streams {
-		if reason := awaitEnd(); reason != envelope.ReasonDenied {
-			t.Errorf("the stream ended: %s", reason)
-		}
-		if got := testbed.Dial(t, gateways[i]).Send(testbed.Sign(s.partner, "POST", "/a2a/message:stream", `{"message":{}}`).Wire()); got.StatusCode != 403 {
-			t.Errorf("got %s", got.Status)
-		}
-	}
-	testkit.Eventually(t, "both tasks have stopped", func() bool {
-		return upstream.cancelled.Load() >= 2 && s.ledger(0, "", "reconciling", "--json") == ""
-	})
-	if upstream.begun.Load() != 2 || upstream.cancelled.Load() != 2 {
-		t.Errorf("%d tasks and %d cancellations", upstream.begun.Load(), upstream.cancelled.Load())
-	}
 }
 
 func TestRevocationOutlivesTheGatewayAndListsWhatItCouldNotCancel(t *testing.T) {

@@ -36,7 +36,7 @@ func TestOfficialClientsThroughInitServeAndAdapter(t *testing.T) {
 	}
 }
 
-func TestNoRequestIsAcceptedTwice(t *testing.T) {
+func TestNoRequestIsAcceptedTwiceWhenTheStoreIsLost(t *testing.T) {
 	s := initialise(t, samplebank.Handler(""))
 	expect := func(request *testbed.Request, status int, code string) {
 		t.Helper()
@@ -46,16 +46,9 @@ func TestNoRequestIsAcceptedTwice(t *testing.T) {
 	}
 	fresh := func() *testbed.Request { return testbed.Sign(s.partner, "GET", "/http/rates", "") }
 
-	var accepted []*testbed.Request
-	for range 3 {
-		gateway := s.serve()
-		for _, request := range accepted {
-			expect(request, 401, "replayed")
-		}
-		accepted = append(accepted, fresh())
-		expect(accepted[len(accepted)-1], 200, "")
-		gateway.kill()
-	}
+	gateway, accepted := s.serve(), fresh()
+	expect(accepted, 200, "")
+	gateway.kill()
 
 	loseStore := func() {
 		if err := os.RemoveAll(s.path("state")); err != nil {
@@ -63,32 +56,15 @@ func TestNoRequestIsAcceptedTwice(t *testing.T) {
 		}
 	}
 	loseStore()
-	gateway := s.serve()
+	gateway = s.serve()
 	gateway.stderr.Await(t, "the nonce store was lost")
-	expect(accepted[0], 503, "unavailable")
+	expect(accepted, 503, "unavailable")
 	launch(t, "serve", "-c", s.path("gateway.yaml")).expectExit(t, 1, "in use by another gateway")
 	gateway.kill()
 
 	loseStore()
 	s.serve("--first-start")
 	expect(fresh(), 200, "")
-}
-
-func TestKilledGatewayNeverLooksLikeACleanEnd(t *testing.T) {
-	s := initialise(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, _ = io.Copy(io.Discard, r.Body)
-		w.Header().Set("Content-Type", "text/event-stream")
-		_ = http.NewResponseController(w).Flush()
-		<-r.Context().Done()
-	}))
-	s.edit("adapter.yaml", "routes:", "limits: {resume: 300ms}\nroutes:")
-	gateway, adapter := s.serve(), s.serveAdapter()
-	response := testkit.Must(http.Post("http://"+s.adapter+"/a2a/message:stream?A2A-Version=1.0", "application/json", strings.NewReader(`{"message":{"messageId":"m"}}`)))
-	gateway.kill()
-	if body := string(testkit.Must(io.ReadAll(response.Body))); !strings.HasPrefix(body, "event: error\n") {
-		t.Errorf("got %q", body)
-	}
-	adapter.stderr.Await(t, "alert=true class=truncated")
 }
 
 func TestInitGuardsItsKeys(t *testing.T) {

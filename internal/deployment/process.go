@@ -1,0 +1,118 @@
+package deployment
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+// patience bounds each wait for a process.
+const patience = time.Minute
+
+// A Process is one run of a program after another, with one log. It is not safe for concurrent use.
+type Process struct {
+	// Address is where it listens, if on TCP.
+	Address string
+
+	name, dir, ready string
+	args             []string
+	running          *exec.Cmd
+	exited           chan struct{}
+}
+
+func (d *Deployment) process(name, address, ready string, args ...string) *Process {
+	p := &Process{Address: address, name: name, dir: d.Dir, ready: ready, args: args}
+	d.processes = append(d.processes, p)
+	return p
+}
+
+// LogPath is the file that has all that it printed.
+func (p *Process) LogPath() string { return filepath.Join(p.dir, "logs", p.name+".log") }
+
+// Start returns once the program says that it is ready. One that is running is left alone.
+func (p *Process) Start(ctx context.Context, flags ...string) error {
+	if p.running != nil {
+		return nil
+	}
+	log, err := os.OpenFile(p.LogPath(), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = log.Close() }()
+	return p.await(ctx, p.ready, func() error {
+		command, exited := exec.Command(p.args[0], append(p.args[1:], flags...)...), make(chan struct{})
+		command.Dir, command.Stdout, command.Stderr, command.SysProcAttr = p.dir, log, log, childAttributes()
+		if err := command.Start(); err != nil {
+			return err
+		}
+		p.running, p.exited = command, exited
+		go func() {
+			_ = command.Wait() // Stop reads the status
+			close(exited)
+		}()
+		return nil
+	})
+}
+
+// await does something, and waits for the log to gain a text.
+func (p *Process) await(ctx context.Context, text string, do func() error) error {
+	log, err := os.Open(p.LogPath())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = log.Close() }()
+	if _, err := log.Seek(0, io.SeekEnd); err != nil {
+		return err
+	} else if err := do(); err != nil {
+		return fmt.Errorf("%s: %w", p.name, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for gained := new(bytes.Buffer); !bytes.Contains(gained.Bytes(), []byte(text)); {
+		select {
+		case <-p.exited:
+			return p.explain(fmt.Errorf("ended with %s", p.running.ProcessState))
+		case <-ctx.Done():
+			return p.explain(fmt.Errorf("never said %q: %w", text, ctx.Err()))
+		case <-time.After(10 * time.Millisecond):
+		}
+		if _, err := gained.ReadFrom(log); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Kill is kill -9. It fails if the process had ended by itself.
+func (p *Process) Kill() error { return p.end(syscall.SIGKILL) }
+
+// Stop is SIGTERM. It fails unless the process lived until then, and ends well.
+func (p *Process) Stop() error { return p.end(syscall.SIGTERM) }
+
+func (p *Process) end(signal syscall.Signal) error {
+	command := p.running
+	if p.running = nil; command == nil {
+		return nil
+	}
+	hung := time.AfterFunc(patience, func() { _ = command.Process.Kill() })
+	defer hung.Stop()
+	err := command.Process.Signal(signal)
+	<-p.exited
+	if err != nil || signal == syscall.SIGTERM && !command.ProcessState.Success() {
+		return p.explain(errors.Join(fmt.Errorf("ended with %s", command.ProcessState), err))
+	}
+	return nil
+}
+
+// explain adds the name and the end of the log to an error.
+func (p *Process) explain(err error) error {
+	log, _ := os.ReadFile(p.LogPath())
+	return fmt.Errorf("%s %w\n%s", p.name, err, log[max(0, len(log)-2000):])
+}
