@@ -26,12 +26,13 @@ type Options struct {
 	MaxRate int
 }
 
-// While busySeals or more are with the signer, the next batch gathers for a
-// quarter of the signer's latest time, within these bounds. Under load that
-// saves signatures and wake-ups; a lone seal never waits.
+// Once seals have come faster than one a calmInterval for more than a burst, each
+// batch gathers for a quarter of the signer's latest time, within these bounds.
+// Under load that saves signatures and wake-ups; a lone seal never waits.
 const (
-	busySeals        = 3
-	minPace, maxPace = time.Millisecond, 5 * time.Millisecond
+	calmInterval     = time.Millisecond
+	burst            = 16 * calmInterval
+	minPace, maxPace = 500 * time.Microsecond, 5 * time.Millisecond
 )
 
 // timerSlack is how far the rate cap makes up for a timer that fired late.
@@ -50,7 +51,7 @@ type Batcher struct {
 	work       sync.Cond
 	queue      ring
 	gathering  bool
-	signing    int       // seals in the workers' batches
+	calmAt     time.Time // when the seals so far would have been through, at the calm rate
 	pacedTill  time.Time // binds only a batch that is not full
 	cappedTill time.Time
 	inFlight   int // the most batches that may be with the signer
@@ -158,8 +159,8 @@ func (b *Batcher) run() {
 func (b *Batcher) gather(batch *batch, timer *time.Timer) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if size := batch.reset(); size > 0 {
-		b.signing, b.busy = b.signing-size, b.busy-1
+	if batch.reset() > 0 {
+		b.busy--
 	}
 	for b.gathering || b.queue.len == 0 || b.busy >= b.inFlight {
 		if b.closed {
@@ -185,7 +186,8 @@ func (b *Batcher) gather(batch *batch, timer *time.Timer) bool {
 	batch.schedule, b.busy = b.schedule.Load(), b.busy+1
 	batch.schedule.batches.Add(1)
 	now := time.Now()
-	if b.signing += size; b.signing >= busySeals {
+	excess := min(max(b.calmAt.Sub(now), 0)+time.Duration(size)*calmInterval, 2*burst)
+	if b.calmAt = now.Add(excess); excess > burst {
 		b.pacedTill = now.Add(min(max(batch.signingTook/4, minPace), maxPace))
 	}
 	b.cappedTill = now.Add(max(b.cappedTill.Sub(now), -timerSlack) + b.interval)

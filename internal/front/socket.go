@@ -6,6 +6,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/rawio"
 )
 
 // writePiece is what a client must take within the write timeout.
@@ -28,12 +30,9 @@ type socket struct {
 }
 
 func newSocket(conn net.Conn, timeout time.Duration) *socket {
-	s := &socket{Conn: conn, timeout: timeout}
-	if system, ok := conn.(syscall.Conn); ok {
-		s.raw, _ = system.SyscallConn()
-	}
+	s := &socket{Conn: conn, timeout: timeout, raw: rawio.Of(conn)}
 	s.attempt = func(fd uintptr) bool { // bound once, so that a write allocates nothing
-		s.offered = s.offered[writeNow(fd, s.offered):]
+		s.offered = s.offered[rawio.Write(fd, s.offered):]
 		return true
 	}
 	return s

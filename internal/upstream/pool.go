@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/rawio"
 	"github.com/qifeng-gateway/qifeng/internal/watch"
 )
 
@@ -58,7 +59,7 @@ func (p *pool) get(ctx context.Context, deadline time.Time) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &conn{watch.Conn{Conn: dialed}}, nil
+	return &conn{watch.Conn{Conn: rawio.Reading(dialed)}}, nil
 }
 
 func (p *pool) pop() (c *conn) {

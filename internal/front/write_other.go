@@ -1,5 +1,0 @@
-//go:build !unix
-
-package front
-
-func writeNow(uintptr, []byte) int { return 0 }
