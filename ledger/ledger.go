@@ -3,6 +3,8 @@
 //
 // A store's error, unless it is one of this package's, leaves open whether the
 // call took effect.
+//
+// The Go names here and in the stores serve the gateway only, and may change.
 package ledger
 
 import (

@@ -1,5 +1,6 @@
 // Package proxy is the bank's gateway. It is set up from a config file and run
 // with "qifeng serve"; pipeline.go reads as the life of a request.
+// Its Go names serve that command only, and may change.
 package proxy
 
 import (

@@ -4,6 +4,8 @@
 // Like a network HSM it has two parts. A shared library offers PKCS#11 and SDF
 // to any program, and forwards each call to a server, which makes real SM2
 // signatures at a set speed and fails on request.
+//
+// Its Go names serve "qifeng hsm", benchmarks and tests, and may change.
 package simulator
 
 import (
