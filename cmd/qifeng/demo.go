@@ -15,20 +15,25 @@ import (
 	"github.com/qifeng-gateway/qifeng/cmd/qifeng/internal/story"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/samplebank"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
 type demoCommand struct {
-	Keep bool `help:"Leave it running afterwards, and print commands to try."`
+	Keep     bool   `xor:"mode" help:"Leave it running afterwards, and print commands to try."`
+	BankPort uint16 `xor:"mode" placeholder:"PORT" help:"Only serve the sample bank, on this loopback port, as an upstream to rehearse with."`
 }
 
 func (c *demoCommand) Run(ctx context.Context, log *slog.Logger) error {
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // the SDKs log each call there
+	if c.BankPort != 0 {
+		return serveSampleBank(ctx, c.BankPort, log)
+	}
 	dir, err := os.MkdirTemp("", "qifeng-demo-")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	slog.SetDefault(slog.New(slog.DiscardHandler)) // the SDKs log each call there
 	if !c.Keep {
 		log = slog.Default()
 	}
@@ -42,6 +47,16 @@ func (c *demoCommand) Run(ctx context.Context, log *slog.Logger) error {
 	}
 	stop()
 	return errors.Join(err, servers.Wait())
+}
+
+func serveSampleBank(ctx context.Context, port uint16, log *slog.Logger) error {
+	address := fmt.Sprintf("127.0.0.1:%d", port)
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	log.Info("the sample bank is listening", "address", address)
+	return serveHTTP(ctx, listener, samplebank.Handler("http://"+address))
 }
 
 func (c *demoCommand) play(ctx context.Context, stage *story.Stage) error {
