@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -13,14 +12,8 @@ import (
 )
 
 func TestExamplesParseAndAreInTheHelp(t *testing.T) {
-	word := regexp.MustCompile(`'[^']*'|\S+`)
 	for line := range strings.Lines(strings.ReplaceAll(examples, "\n\n", "\n")) {
-		command, _, _ := strings.Cut(line, " > ")
-		var args []string
-		for _, arg := range word.FindAllString(command, -1)[1:] {
-			args = append(args, strings.Trim(arg, "'"))
-		}
-		if parsed, err := newParser(t.Context()).Parse(args); err != nil {
+		if parsed, err := newParser(t.Context()).Parse(arguments(line)); err != nil {
 			t.Errorf("%s%v", line, err)
 		} else if !strings.Contains(parsed.Selected().Detail, line) {
 			t.Errorf("the help lacks %s", line)

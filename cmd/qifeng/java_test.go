@@ -59,12 +59,7 @@ func dependOn(t *testing.T, folder string) {
 }
 
 func (j jvm) start(t *testing.T, args ...string) *process {
-	p := &process{Cmd: exec.CommandContext(t.Context(), j[0], append(j[1:len(j):len(j)], args...)...)}
-	p.Stdout, p.Stderr = &p.stdout, &p.stderr
-	if err := p.Start(); err != nil {
-		t.Fatal(err)
-	}
-	return p
+	return launchCommand(t, exec.CommandContext(t.Context(), j[0], append(j[1:len(j):len(j)], args...)...))
 }
 
 func (j jvm) callsAGateway(t *testing.T, encrypt bool) {

@@ -34,7 +34,11 @@ type process struct {
 }
 
 func launch(t testing.TB, args ...string) *process {
-	p := &process{Cmd: exec.Command(testkit.Must(os.Executable()), args...)}
+	return launchCommand(t, exec.Command(testkit.Must(os.Executable()), args...))
+}
+
+func launchCommand(t testing.TB, command *exec.Cmd) *process {
+	p := &process{Cmd: command}
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
 	if err := p.Start(); err != nil {
 		t.Fatal(err)
@@ -102,11 +106,12 @@ func (s *setup) serve(flags ...string) *process {
 
 func (s *setup) serveAdapter() *process { return s.listening("adapter", "-c", s.path("adapter.yaml")) }
 
-func (s *setup) listening(args ...string) *process {
-	p := launch(s.t, args...)
-	testkit.Eventually(s.t, "it listens", func() bool {
+func (s *setup) listening(args ...string) *process { return launch(s.t, args...).awaitListening(s.t) }
+
+func (p *process) awaitListening(t testing.TB) *process {
+	testkit.Eventually(t, "it listens", func() bool {
 		if strings.Contains(p.stderr.String(), "qifeng: ") {
-			s.t.Fatal(&p.stderr)
+			t.Fatal(&p.stderr)
 		}
 		return strings.Contains(p.stderr.String(), "listening")
 	})

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
+)
+
+const repository = "../.."
+
+// A page is a Markdown file of the manual.
+type page struct {
+	name   string
+	prose  string // all but the blocks
+	blocks []block
+}
+
+// A block is fenced code.
+type block struct{ language, text string }
+
+var fence = regexp.MustCompile("(?ms)^ *```(\\w*)\n(.*?)^ *```$")
+
+func readPage(name string) page {
+	text := string(testkit.Must(os.ReadFile(filepath.Join(repository, name))))
+	p := page{name: name, prose: fence.ReplaceAllString(text, "")}
+	for _, match := range fence.FindAllStringSubmatch(text, -1) {
+		p.blocks = append(p.blocks, block{match[1], match[2]})
+	}
+	return p
+}
+
+func manual() (pages []page) {
+	for _, pattern := range []string{"README*.md", "docs/*.md", "vectors/*/README.md"} {
+		for _, path := range testkit.Must(filepath.Glob(filepath.Join(repository, pattern))) {
+			pages = append(pages, readPage(testkit.Must(filepath.Rel(repository, path))))
+		}
+	}
+	return pages
+}
+
+var trailingComment = regexp.MustCompile(`\s+# .*`)
+
+// lines returns whole commands, without their comments.
+func (b block) lines() (lines []string) {
+	for line := range strings.Lines(strings.ReplaceAll(b.text, "\\\n", " ")) {
+		if line = strings.TrimSpace(trailingComment.ReplaceAllString(line, "")); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+var shellWord = regexp.MustCompile(`'[^']*'|"[^"]*"|\S+`)
+
+// arguments splits a command up to its first operator, and leaves out its name.
+func arguments(command string) (args []string) {
+	for _, word := range shellWord.FindAllString(command, -1)[1:] {
+		if strings.ContainsAny(word[:1], "<>|&;") || strings.HasPrefix(word, "2>") {
+			break
+		}
+		args = append(args, strings.Trim(word, `'"[]`))
+	}
+	return args
+}
+
+func TestManualsCommandsParse(t *testing.T) {
+	var (
+		inBlock = regexp.MustCompile(`(?m)(?:^|^[$#] |-- |[|&;] |[$<]\(|^(?:\w+=\S+ )+|go run \./cmd/)(qifeng [^)\n]*)`)
+		inProse = regexp.MustCompile("`(qifeng\\s[^`]*)`")
+		parsed  int
+	)
+	for _, p := range manual() {
+		for _, b := range p.blocks {
+			for _, match := range inBlock.FindAllStringSubmatch(strings.Join(b.lines(), "\n"), -1) {
+				parsed++
+				if _, err := newParser(t.Context()).Parse(arguments(match[1])); err != nil {
+					t.Errorf("%s: %s: %v", p.name, match[1], err)
+				}
+			}
+		}
+		for _, match := range inProse.FindAllStringSubmatch(p.prose, -1) {
+			// A sentence may name a command or a flag without what must follow it.
+			args := slices.DeleteFunc(arguments(match[1]), func(arg string) bool { return arg == "COMMAND" })
+			if err := testkit.Must(kong.Trace(newParser(t.Context()), args)).Error; err != nil && !strings.Contains(err.Error(), `"EOL"`) {
+				t.Errorf("%s: %s: %v", p.name, match[1], err)
+			}
+		}
+	}
+	if parsed < 50 {
+		t.Errorf("only %d commands were found", parsed)
+	}
+}
+
+// anchors returns those that GitHub gives the headings.
+func (p page) anchors() (anchors []string) {
+	dropped := regexp.MustCompile(`[^\pL\pN _-]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(p.prose, -1) {
+		anchors = append(anchors, strings.ReplaceAll(dropped.ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
+	}
+	return anchors
+}
+
+func TestManualsLinksLeadSomewhere(t *testing.T) {
+	link, pages := regexp.MustCompile(`\]\(([^)\s]+)\)`), manual()
+	anchors, inReadme := map[string][]string{}, map[string]bool{}
+	for _, p := range pages {
+		anchors[p.name] = p.anchors()
+	}
+	for _, p := range pages {
+		for _, match := range link.FindAllStringSubmatch(p.prose, -1) {
+			to, target := testkit.Must(url.Parse(match[1])), p.name
+			if to.IsAbs() {
+				continue
+			} else if to.Path != "" {
+				target = filepath.Join(filepath.Dir(p.name), to.Path)
+			}
+			if _, err := os.Stat(filepath.Join(repository, target)); err != nil {
+				t.Errorf("%s: %v", p.name, err)
+			} else if to.Fragment != "" && !slices.Contains(anchors[target], to.Fragment) {
+				t.Errorf("%s: %s has no heading for #%s", p.name, target, to.Fragment)
+			}
+			inReadme[target] = inReadme[target] || p.name == "README.md"
+		}
+	}
+	for _, p := range pages {
+		if filepath.Dir(p.name) == "docs" && !inReadme[p.name] {
+			t.Errorf("the README does not list %s", p.name)
+		}
+	}
+}
