@@ -7,17 +7,17 @@ import (
 )
 
 // wholeCalls measures calls that are answered at once.
-func (t *trial) wholeCalls(result *RelayResult) error {
+func (t *trial) wholeCalls(result *relayResult) error {
 	return t.measureCalls(result, wholeTool, t.callWhole)
 }
 
 // shortStreams measures the time to a stream's first event.
-func (t *trial) shortStreams(result *RelayResult) error {
+func (t *trial) shortStreams(result *relayResult) error {
 	return t.measureCalls(result, shortTool, t.callShort)
 }
 
 // measureCalls has each client call a tool once in every interval. They are spread evenly over it.
-func (t *trial) measureCalls(result *RelayResult, tool string, call func(*client, request) (time.Duration, error)) error {
+func (t *trial) measureCalls(result *relayResult, tool string, call func(*client, request) (time.Duration, error)) error {
 	var calls atomic.Int64
 	for i := range t.streams {
 		c, due := t.partner.newClient(t.ctx, smallBuffer), clock()+t.interval*time.Duration(i)/time.Duration(t.streams)

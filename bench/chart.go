@@ -32,7 +32,7 @@ type mark struct {
 	Label string
 }
 
-func (r *HSMReport) chart(title string, value func(HSMResult) float64) chart {
+func (r *HSMReport) chart(title string, value func(hsmResult) float64) chart {
 	var sessions, batches []int
 	var values []float64
 	for _, x := range r.Results {
@@ -54,7 +54,7 @@ func (r *HSMReport) chart(title string, value func(HSMResult) float64) chart {
 	for i, batch := range batches {
 		l := line{Name: fmt.Sprint("batch ", batch), Colour: colours[i%len(colours)]}
 		for j, count := range sessions {
-			at := slices.IndexFunc(r.Results, func(x HSMResult) bool { return x.Sessions == count && x.Batch == batch })
+			at := slices.IndexFunc(r.Results, func(x hsmResult) bool { return x.Sessions == count && x.Batch == batch })
 			if at >= 0 && values[at] > 0 {
 				l.Points = append(l.Points, mark{c.XTicks[j].X, y.place(values[at]), abbreviate(values[at])})
 			}

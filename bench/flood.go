@@ -13,7 +13,7 @@ const (
 )
 
 // flood measures the second partner's streams and calls, first in calm and then while the first partner floods.
-func (t *trial) flood(result *RelayResult) error {
+func (t *trial) flood(result *relayResult) error {
 	if err := t.openStreams(); err != nil {
 		return err
 	}

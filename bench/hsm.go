@@ -59,16 +59,16 @@ func HSM(ctx context.Context, options HSMOptions) (*HSMReport, error) {
 		return report, nil
 	}
 	var err error
-	report.Sizing, err = size(*options.Target, options.Sessions, func(sessions, rate int) (HSMResult, error) {
+	report.Sizing, err = size(*options.Target, options.Sessions, func(sessions, rate int) (hsmResult, error) {
 		return options.measure(ctx, "sizing", sessions, slices.Max(options.Batches), rate)
 	})
 	return report, err
 }
 
-func (o *HSMOptions) measure(ctx context.Context, step string, sessions, batch, rate int) (HSMResult, error) {
+func (o *HSMOptions) measure(ctx context.Context, step string, sessions, batch, rate int) (hsmResult, error) {
 	signer, closeSigner, err := o.Open(sessions)
 	if err != nil {
-		return HSMResult{}, err
+		return hsmResult{}, err
 	}
 	defer closeSigner()
 	result, err := loadSigner(ctx, signer, hsmpool.Options{InFlight: sessions, BatchSize: batch}, rate, o.Duration)

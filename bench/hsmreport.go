@@ -15,12 +15,12 @@ type HSMReport struct {
 	Seconds   float64 `json:"seconds"`
 	// Rate is the load that was offered, or 0 for saturation.
 	Rate    int         `json:"rate"`
-	Results []HSMResult `json:"results"`
-	Sizing  *Sizing     `json:"sizing,omitempty"`
+	Results []hsmResult `json:"results"`
+	Sizing  *sizing     `json:"sizing,omitempty"`
 }
 
-// An HSMResult is one point of a sweep. Latency runs from asking for a seal to having it.
-type HSMResult struct {
+// An hsmResult is one point of a sweep. Latency runs from asking for a seal to having it.
+type hsmResult struct {
 	Sessions            int     `json:"sessions"`
 	Batch               int     `json:"batch"`
 	SignaturesPerSecond float64 `json:"signatures_per_second"`
@@ -73,10 +73,10 @@ func (r *HSMReport) WriteHTML(w io.Writer) error {
 	return page.Execute(w, map[string]any{
 		"Report": r, "Method": r.method(), "Heading": rows[0], "Rows": rows[1:],
 		"Charts": []chart{
-			r.chart("Seals a second", func(x HSMResult) float64 { return x.SealsPerSecond }),
-			r.chart("Signatures a second", func(x HSMResult) float64 { return x.SignaturesPerSecond }),
-			r.chart("Median latency, ms", func(x HSMResult) float64 { return x.P50 }),
-			r.chart("p99 latency, ms", func(x HSMResult) float64 { return x.P99 }),
+			r.chart("Seals a second", func(x hsmResult) float64 { return x.SealsPerSecond }),
+			r.chart("Signatures a second", func(x hsmResult) float64 { return x.SignaturesPerSecond }),
+			r.chart("Median latency, ms", func(x hsmResult) float64 { return x.P50 }),
+			r.chart("p99 latency, ms", func(x hsmResult) float64 { return x.P99 }),
 		},
 	})
 }

@@ -87,8 +87,8 @@ func (b *ledgerBench) onEmptyStore(ctx context.Context, what string, measure fun
 }
 
 // appends lets all four measurements take turns, so that the machine's drift hits them alike.
-func (b *ledgerBench) appends(ctx context.Context) ([]AppendResult, error) {
-	results := []AppendResult{
+func (b *ledgerBench) appends(ctx context.Context) ([]appendResult, error) {
+	results := []appendResult{
 		{Path: barePath, Tasks: b.Tasks}, {Path: ledgerPath, Tasks: b.Tasks},
 		{Path: barePath, Tasks: scale * b.Tasks}, {Path: ledgerPath, Tasks: scale * b.Tasks},
 	}

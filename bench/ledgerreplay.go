@@ -15,7 +15,7 @@ import (
 // heapSamples are spread evenly over a replay.
 const heapSamples = 50
 
-func (b *ledgerBench) replays(ctx context.Context) (results []ReplayResult, err error) {
+func (b *ledgerBench) replays(ctx context.Context) (results []replayResult, err error) {
 	for _, events := range []int{b.Events / scale, b.Events} {
 		var rates, heaps []float64
 		for range b.Runs {
@@ -28,7 +28,7 @@ func (b *ledgerBench) replays(ctx context.Context) (results []ReplayResult, err 
 				return nil, err
 			}
 		}
-		results = append(results, ReplayResult{Store: b.name, Events: events, EventsPerSecond: median(rates), Heap: median(heaps)})
+		results = append(results, replayResult{Store: b.name, Events: events, EventsPerSecond: median(rates), Heap: median(heaps)})
 	}
 	return results, nil
 }

@@ -11,16 +11,16 @@ type LedgerReport struct {
 	Runs       int            `json:"runs"`
 	Seconds    float64        `json:"seconds"`
 	EventBytes int            `json:"event_bytes"`
-	Appends    []AppendResult `json:"appends"`
-	Replays    []ReplayResult `json:"replays"`
+	Appends    []appendResult `json:"appends"`
+	Replays    []replayResult `json:"replays"`
 	Skipped    []string       `json:"skipped,omitempty"`
 }
 
 // The paths that an event may take to the disk.
 const barePath, ledgerPath = "bare", "ledger"
 
-// An AppendResult is of tasks that each commit one event at a time.
-type AppendResult struct {
+// An appendResult is of tasks that each commit one event at a time.
+type appendResult struct {
 	Store           string  `json:"store"`
 	Path            string  `json:"path"`
 	Tasks           int     `json:"tasks"`
@@ -29,8 +29,8 @@ type AppendResult struct {
 	CPUPerEvent     float64 `json:"cpu_us_per_event"`
 }
 
-// A ReplayResult is of one reader of one task.
-type ReplayResult struct {
+// A replayResult is of one reader of one task.
+type replayResult struct {
 	Store           string  `json:"store"`
 	Events          int     `json:"events"`
 	EventsPerSecond float64 `json:"events_per_second"`

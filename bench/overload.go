@@ -15,7 +15,7 @@ const (
 
 // overload keeps paced streams open, finds the rate of calls that the gateway
 // carries beside them, and offers twice that.
-func (t *trial) overload(result *RelayResult) error {
+func (t *trial) overload(result *relayResult) error {
 	if err := t.openStreams(); err != nil {
 		return err
 	}

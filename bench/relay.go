@@ -109,7 +109,7 @@ func Relay(ctx context.Context, options RelayOptions) (*RelayReport, error) {
 	var verifications []float64
 	done, total := 0, options.Runs*len(slices.Concat(groups...))
 	for _, group := range groups {
-		runs := make([][]RelayResult, len(group))
+		runs := make([][]relayResult, len(group))
 		for range options.Runs {
 			for i, p := range group {
 				done++

@@ -28,7 +28,7 @@ var relayChart = template.Must(template.New("").Parse(relayChartText))
 
 // WriteSVG draws each relay's CPU time as a bar from nginx's, on a log scale.
 func (r *RelayReport) WriteSVG(w io.Writer) error {
-	results := slices.DeleteFunc(slices.Clone(r.Results), func(x RelayResult) bool { return x.CPUOverNginx == 0 })
+	results := slices.DeleteFunc(slices.Clone(r.Results), func(x relayResult) bool { return x.CPUOverNginx == 0 })
 	if len(results) == 0 {
 		return errors.New("there is nothing to chart: no workload measured nginx's CPU time")
 	}
@@ -62,7 +62,7 @@ func (r *RelayReport) WriteSVG(w io.Writer) error {
 	})
 }
 
-func (r *RelayReport) describeLoad(x RelayResult) string {
+func (r *RelayReport) describeLoad(x relayResult) string {
 	text := fmt.Sprintf("%s: %d streams, %d B, per event", x.Workload, x.Streams, x.EventBytes)
 	if x.CPUPerCall > 0 {
 		text = fmt.Sprintf("%s: %d clients, %d B, per call", x.Workload, x.Streams, x.EventBytes)

@@ -18,12 +18,12 @@ type RelayReport struct {
 	TLS       bool `json:"tls"`
 	// Verification is the CPU time of one SM2 verification, taken between the measurements of calls.
 	Verification float64       `json:"sm2_verification_us,omitempty"`
-	Results      []RelayResult `json:"results"`
+	Results      []relayResult `json:"results"`
 	Skipped      []string      `json:"skipped,omitempty"`
 }
 
-// A RelayResult is one relay on one workload, which has only the figures that suit it.
-type RelayResult struct {
+// A relayResult is one relay on one workload, which has only the figures that suit it.
+type relayResult struct {
 	Workload   string  `json:"workload"`
 	Relay      string  `json:"relay"`
 	Streams    int     `json:"streams"`
@@ -69,16 +69,16 @@ func (r *RelayReport) skip(reason error) {
 }
 
 // cpu is for an event or a call, whichever the workload counts.
-func (r *RelayResult) cpu() float64 { return r.CPUPerEvent + r.CPUPerCall }
+func (r *relayResult) cpu() float64 { return r.CPUPerEvent + r.CPUPerCall }
 
-func (r *RelayResult) sameLoad(other RelayResult) bool {
+func (r *relayResult) sameLoad(other relayResult) bool {
 	return r.Workload == other.Workload && r.Streams == other.Streams && r.EventBytes == other.EventBytes && r.Seconds == other.Seconds
 }
 
 func (r *RelayReport) compareWithNginx() {
 	for i := range r.Results {
 		x := &r.Results[i]
-		at := slices.IndexFunc(r.Results, func(other RelayResult) bool { return other.Relay == "nginx" && x.sameLoad(other) })
+		at := slices.IndexFunc(r.Results, func(other relayResult) bool { return other.Relay == "nginx" && x.sameLoad(other) })
 		if at < 0 || x.cpu() == 0 {
 			continue
 		}
@@ -89,7 +89,7 @@ func (r *RelayReport) compareWithNginx() {
 	}
 }
 
-func (r *RelayResult) figures() []*float64 {
+func (r *relayResult) figures() []*float64 {
 	figures := []*float64{&r.CPUPerEvent, &r.CPUPerCall, &r.EventsPerSecond, &r.CallsPerSecond, &r.P50, &r.P99, &r.MemoryPerStream, &r.PeakMemory, &r.FloodStreams}
 	if r.Allocations != nil {
 		figures = append(figures, r.Allocations)
@@ -100,7 +100,7 @@ func (r *RelayResult) figures() []*float64 {
 	return figures
 }
 
-func medians(runs []RelayResult) RelayResult {
+func medians(runs []relayResult) relayResult {
 	result := runs[0]
 	for i, figure := range result.figures() {
 		var values []float64

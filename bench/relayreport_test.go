@@ -3,11 +3,11 @@ package bench
 import "testing"
 
 func TestAResultIsComparedWithNginxOnTheSameLoad(t *testing.T) {
-	run := func(relay string, streams int, cpu float64) RelayResult {
-		return RelayResult{Workload: "whole", Relay: relay, Streams: streams, CPUPerCall: cpu}
+	run := func(relay string, streams int, cpu float64) relayResult {
+		return relayResult{Workload: "whole", Relay: relay, Streams: streams, CPUPerCall: cpu}
 	}
-	report := RelayReport{Verification: 50, Results: []RelayResult{
-		run("nginx", 1, 10), run("nginx", 10, 20), medians([]RelayResult{run("qifeng", 10, 900), run("qifeng", 10, 120), run("qifeng", 10, 100)}),
+	report := RelayReport{Verification: 50, Results: []relayResult{
+		run("nginx", 1, 10), run("nginx", 10, 20), medians([]relayResult{run("qifeng", 10, 900), run("qifeng", 10, 120), run("qifeng", 10, 100)}),
 	}}
 	report.compareWithNginx()
 	if got := report.Results[2]; got.CPUOverNginx != 6 || got.VerificationsAboveNginx != 2 {

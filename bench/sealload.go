@@ -28,7 +28,7 @@ type sealLoad struct {
 var errStopped = errors.New("the measurement is over")
 
 // loadSigner saturates the signer or, given a rate, asks for that many seals a second.
-func loadSigner(ctx context.Context, signer hsmpool.Signer, options hsmpool.Options, rate int, duration time.Duration) (HSMResult, error) {
+func loadSigner(ctx context.Context, signer hsmpool.Signer, options hsmpool.Options, rate int, duration time.Duration) (hsmResult, error) {
 	l := &sealLoad{Signer: signer}
 	_, _ = rand.Read(l.chainHash[:])
 	callers := (options.InFlight + 1) * options.BatchSize // one full batch is always waiting
@@ -37,7 +37,7 @@ func loadSigner(ctx context.Context, signer hsmpool.Signer, options hsmpool.Opti
 	}
 	var err error
 	if l.batcher, err = hsmpool.NewBatcher(options, hsmpool.ScheduledSigner{Signer: l}); err != nil {
-		return HSMResult{}, err
+		return hsmResult{}, err
 	}
 	var generator sync.WaitGroup
 	if rate == 0 {
@@ -55,7 +55,7 @@ func loadSigner(ctx context.Context, signer hsmpool.Signer, options hsmpool.Opti
 	generator.Wait()
 	l.batcher.Close()
 
-	return HSMResult{
+	return hsmResult{
 		Sessions: options.InFlight, Batch: options.BatchSize,
 		SignaturesPerSecond: signatures / seconds, SealsPerSecond: seals / seconds,
 		MeanBatch: min(seals/max(signatures, 1), float64(options.BatchSize)), // a batch may straddle the start

@@ -11,8 +11,8 @@ type Target struct {
 	P99  float64 `json:"p99_ms"`
 }
 
-// A Sizing is what it takes to meet a Target, when devices share the load evenly.
-type Sizing struct {
+// A sizing is what it takes to meet a Target, when devices share the load evenly.
+type sizing struct {
 	Target Target `json:"target"`
 	// Devices is 0 if no number of them meets the target.
 	Devices            int `json:"devices"`
@@ -20,7 +20,7 @@ type Sizing struct {
 	SessionsPerDevice  int `json:"sessions_per_device"`
 	// Share is one device's measurement at its share of the load. If the target
 	// is out of reach, it is the measurement that showed so.
-	Share HSMResult `json:"share"`
+	Share hsmResult `json:"share"`
 }
 
 const (
@@ -30,12 +30,12 @@ const (
 
 // size searches by measuring one device at its share of the load: first for the
 // fewest devices, and then for the fewest sessions.
-func size(target Target, sessions []int, measure func(sessions, rate int) (HSMResult, error)) (*Sizing, error) {
+func size(target Target, sessions []int, measure func(sessions, rate int) (hsmResult, error)) (*sizing, error) {
 	sessions = slices.Compact(slices.Sorted(slices.Values(sessions)))
-	s := &Sizing{Target: target}
+	s := &sizing{Target: target}
 	var err error
 	meets := func(devices, sessions int) bool {
-		var result HSMResult
+		var result hsmResult
 		share := (target.Rate + devices - 1) / devices
 		if err == nil {
 			result, err = measure(sessions, share)
@@ -69,7 +69,7 @@ func size(target Target, sessions []int, measure func(sessions, rate int) (HSMRe
 }
 
 // Advice puts the sizing in words.
-func (s *Sizing) Advice() string {
+func (s *sizing) Advice() string {
 	target := fmt.Sprintf("%d seals/s within a p99 of %g ms", s.Target.Rate, s.Target.P99)
 	share := fmt.Sprintf("%.0f seals/s with a p99 of %.1f ms and %d errors, at batch %d", s.Share.SealsPerSecond, s.Share.P99, s.Share.Errors, s.Share.Batch)
 	if s.Devices == 0 {

@@ -4,10 +4,10 @@ import "testing"
 
 // model is a device whose sessions carry 1,000 seals a second each, and whose
 // p99 climbs from 10 ms as they fill up.
-func model(sessions, rate int) (HSMResult, error) {
+func model(sessions, rate int) (hsmResult, error) {
 	capacity := float64(sessions) * 1000
 	carried := min(float64(rate), capacity)
-	return HSMResult{Sessions: sessions, SealsPerSecond: carried, P99: 10 / (1.0001 - carried/capacity)}, nil
+	return hsmResult{Sessions: sessions, SealsPerSecond: carried, P99: 10 / (1.0001 - carried/capacity)}, nil
 }
 
 func TestSizingFindsTheFewestDevicesAndThenSessions(t *testing.T) {

@@ -15,7 +15,7 @@ type paddedCounter struct {
 }
 
 // streaming measures streams that stay open.
-func (t *trial) streaming(result *RelayResult) error {
+func (t *trial) streaming(result *relayResult) error {
 	if err := t.openStreams(); err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func (t *trial) streaming(result *RelayResult) error {
 	return nil
 }
 
-func (w *window) reportEvents(result *RelayResult) {
+func (w *window) reportEvents(result *relayResult) {
 	result.EventsPerSecond, result.P50, result.P99 = w.perSecond(w.received), w.events.quantile(0.5), w.events.quantile(0.99)
 }
 

@@ -41,7 +41,7 @@ type tallies struct {
 	floodOpened, floodRefused, floodForged histogram
 }
 
-func runTrial(ctx context.Context, p pairing, secure bool) (result RelayResult, err error) {
+func runTrial(ctx context.Context, p pairing, secure bool) (result relayResult, err error) {
 	if err := reserveDescriptors(2*p.workload.connections() + 200); err != nil {
 		return result, err
 	}
@@ -69,7 +69,7 @@ func runTrial(ctx context.Context, p pairing, secure bool) (result RelayResult, 
 	t.ctx, t.fail = context.WithCancelCause(ctx)
 	defer t.clients.Wait()
 	defer t.fail(nil)
-	result = RelayResult{Workload: t.name, Relay: t.relay.name, Streams: t.streams, EventBytes: t.eventBytes, Seconds: t.duration.Seconds()}
+	result = relayResult{Workload: t.name, Relay: t.relay.name, Streams: t.streams, EventBytes: t.eventBytes, Seconds: t.duration.Seconds()}
 	if err := t.drive(t, &result); err != nil {
 		return result, t.deployment.measured.explain(err)
 	}

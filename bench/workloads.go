@@ -8,7 +8,7 @@ import (
 // A workload is what the clients ask of a relay, and what the source answers.
 type workload struct {
 	name    string
-	drive   func(*trial, *RelayResult) error
+	drive   func(*trial, *relayResult) error
 	streams int // or clients, where they make calls
 	// interval is the time between a stream's events, or between a client's
 	// calls. It may be flatOut, or never for streams that fall silent after their first event.
