@@ -29,6 +29,8 @@ lint: $(LINT) node packages
 	! command -v shellcheck >/dev/null || shellcheck docs/*.sh
 	[ ! -d interop/node_modules ] || (cd interop && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npx --no -- eslint --max-warnings 0)
 	[ ! -d vectors/js/node_modules ] || (cd vectors/js && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm run --silent lint)
+	[ ! -d vectors/js/node_modules ] || (cd internal/admin/page && PATH="$(CURDIR)/.tools/node/bin:$$PATH" && \
+		../../../vectors/js/node_modules/.bin/tsc && ../../../interop/node_modules/.bin/eslint --max-warnings 0)
 
 packages:
 	@.ci/install-packages

@@ -51,7 +51,7 @@ func (b *batch) add(req request) {
 }
 
 // seal answers every request, with err if there is one.
-func (b *batch) seal(signer Signer, err error) {
+func (b *batch) seal(signer Signer, err error) error {
 	var signature envelope.Signature
 	if err == nil {
 		now := time.Now()
@@ -66,6 +66,7 @@ func (b *batch) seal(signer Signer, err error) {
 		b.record = b.tree.AppendSeal(b.record[:0], leaf, signature)
 		done(b.record, nil)
 	}
+	return err
 }
 
 // reset empties the batch, and returns the size that it had.

@@ -42,6 +42,7 @@ const timerSlack = 2 * time.Millisecond
 // shares the next signature, so batches grow by themselves as it slows.
 type Batcher struct {
 	schedule  atomic.Pointer[schedule] // changes under mu
+	observer  atomic.Pointer[func(seals int, took time.Duration, err error)]
 	batchSize int
 	interval  time.Duration // between signatures, under the rate cap
 	workers   sync.WaitGroup
@@ -150,7 +151,10 @@ func (b *Batcher) run() {
 	var batch batch
 	timer := time.NewTimer(0)
 	for b.gather(&batch, timer) {
-		batch.seal(batch.schedule.signer(time.Now()))
+		err := batch.seal(batch.schedule.signer(time.Now()))
+		if signed := b.observer.Load(); signed != nil {
+			(*signed)(len(batch.waiting), batch.signingTook, err)
+		}
 		batch.schedule.batches.Done()
 	}
 }

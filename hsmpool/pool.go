@@ -23,6 +23,8 @@ type Member struct {
 	// Timeout is the deadline of a signature, 2 s by default. Connecting and
 	// logging in get five times as long.
 	Timeout time.Duration
+	// Simulated is only passed on to its DeviceStatus.
+	Simulated bool
 }
 
 // PoolOptions tune a Pool. A zero field takes its default.

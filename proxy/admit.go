@@ -68,13 +68,13 @@ func (e *edition) checkHeader(h *fasthttp.RequestHeader) (*admission.Claim, erro
 	return e.verifier.Header(envelope.Request{Method: string(h.Method()), Target: string(h.RequestURI()), Header: header})
 }
 
-// refuse answers without a seal, and closes the connection.
-func (e *edition) refuse(r *front.Request, err error) {
+// refuse answers without a seal, and closes the connection. The id finds its log line.
+func (e *edition) refuse(r *front.Request, id string, err error) {
 	refusal, named := errors.AsType[envelope.Refusal](err)
 	status, message := refusal.Status(), err.Error()
 	switch {
 	case refusal == envelope.Unavailable:
-		e.log.Error("cannot serve", "error", err)
+		e.log.Error("cannot serve", "request", id, "error", err)
 		message = "the gateway cannot serve this request now"
 		r.Response.Header.Set("Retry-After", "1")
 	case named:
@@ -88,11 +88,12 @@ func (e *edition) refuse(r *front.Request, err error) {
 		refusal, status, message = envelope.MalformedRequest, http.StatusBadRequest, "the request is not well-formed HTTP/1.1"
 	}
 	e.audit.Count(string(refusal))
-	e.log.Info("refused", "client", r.Conn.RemoteAddr(), "code", refusal, "detail", message)
+	e.monitor.Refused(refusal)
+	e.log.Info("refused", "request", id, "client", r.Conn.RemoteAddr(), "code", refusal, "detail", message)
 
 	r.Response.SetStatusCode(status)
 	r.Response.SetConnectionClose()
 	r.Response.Header.SetContentType("application/json")
 	r.Response.Header.Set(envelope.HeaderError, string(refusal))
-	r.Response.SetBodyRaw(call.Object{"error": refusal, "message": message}.JSON())
+	r.Response.SetBodyRaw(call.Object{"error": refusal, "message": message, "request_id": id}.JSON())
 }

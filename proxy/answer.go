@@ -68,7 +68,7 @@ func (x *exchange) sealWhole(head envelope.Head, body []byte, recipient *envelop
 		return upstream.Fault(err)
 	} else if err != nil {
 		x.trail.unsealed()
-		x.refuse(x.http, fmt.Errorf("%w: sealing: %w", envelope.Unavailable, err))
+		x.refuse(x.http, x.digest.String(), fmt.Errorf("%w: sealing: %w", envelope.Unavailable, err))
 		return nil
 	}
 	x.trail.answered(sealed.Status, chainHash)
@@ -112,18 +112,24 @@ func (x *exchange) relay(stream *relay.Stream, source relay.Source, client relay
 	defer x.finish()
 	defer context.AfterFunc(x.draining, func() { x.cancelUpstream(endOnShutdown) })()
 	defer context.AfterFunc(x.upstreamCtx, x.hangUpIfDenied)()
+	x.monitor.StreamBegan(x.call.AppID)
 	end, err := stream.Relay(x.ctx, x.cancel, client, source, x.limits.KeepAlive.Duration)
 	x.trail.streamed(stream.Sent(), end)
+	x.reportEnd(end, err)
 	x.logEnd(end, err)
 	return err
 }
 
 func (x *exchange) logEnd(end *relay.End, aborted error) {
 	switch {
-	case errors.Is(aborted, errClientLeft), errors.Is(aborted, syscall.EPIPE), errors.Is(aborted, syscall.ECONNRESET): // leaving is routine
+	case clientLeft(aborted): // which is routine
 	case aborted != nil:
 		x.logger().Warn("stream aborted", "error", aborted)
 	case end.Reason != envelope.ReasonComplete:
 		x.logger().Warn("stream ended early", "reason", end.Reason, "error", end.Cause)
 	}
+}
+
+func clientLeft(aborted error) bool {
+	return errors.Is(aborted, errClientLeft) || errors.Is(aborted, syscall.EPIPE) || errors.Is(aborted, syscall.ECONNRESET)
 }

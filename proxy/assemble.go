@@ -31,11 +31,12 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 		vault:  l.Vault,
 		// A signature is under half of a call's work, so half of the CPUs keep all of them busy.
 		turnstile: turnstile.New[sender](max(1, runtime.GOMAXPROCS(0)/2)),
-		limiter:   limits.New(store, l.Lease.Duration, log),
 		owners:    &owners.Table{Rows: vault.Table[owners.Entry]{Records: store, Vault: l.Vault}, Retention: l.OwnerRetention.Duration},
 		sealer:    relay.Sealer{Batcher: batcher, Patience: cfg.Signing.OutageTimeout},
-		log:       log,
 	}
+	g.monitor = g.newMonitor()
+	log = g.monitor.Listen(log)
+	g.log, g.limiter = log, limits.New(store, l.Lease.Duration, log)
 
 	keys := idempotency.Options{Retention: l.IdempotencyRetention.Duration, MaxResult: int(l.StoredResult), Wait: g.limits.UpstreamTimeout.Duration}
 	if cfg.Redis != nil {

@@ -22,9 +22,13 @@ type trail struct {
 	outcome audit.Outcome
 }
 
-func (g *gateway) openAudit(options audit.Options, address net.Addr) (err error) {
+func instanceName(address net.Addr) string {
 	host, _ := os.Hostname() // only a label
-	options.Gateway = host + " " + address.String()
+	return host + " " + address.String()
+}
+
+func (g *gateway) openAudit(options audit.Options, address net.Addr) (err error) {
+	options.Gateway = instanceName(address)
 	g.audit, err = audit.Open(options, g.sealer.Batcher, g.log)
 	g.recaller.Audit = g.audit
 	return err

@@ -17,6 +17,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/tracing"
 )
 
 var errClientLeft = errors.New("the client left")
@@ -48,7 +49,8 @@ type exchange struct {
 	intent  *idempotency.Intent // nil without a key
 	held    []func()            // each gives up a watch or a place
 	trail   trail
-	streams bool // and so outlives the handler
+	trace   *tracing.Call // nil while tracing is off
+	streams bool          // and so outlives the handler
 
 	// ctx ends when nobody waits for the answer. upstreamCtx ends then too, or
 	// earlier with a *relay.End, which the client is still to be told.
@@ -81,6 +83,9 @@ func (x *exchange) head(status int, headers map[string]string) envelope.Head {
 // logger names the exchange by its request digest, which the partner knows too.
 func (x *exchange) logger() *slog.Logger {
 	log := x.log.With("request", x.digest, "app", x.call.AppID)
+	if x.trace != nil {
+		log = log.With("trace", x.trace.ID())
+	}
 	if x.call.Route != nil {
 		log = log.With("route", x.call.Route.Path, "operation", x.call.Operation.Name)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/tracing"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 )
 
@@ -31,6 +32,11 @@ func (x *exchange) upstreamRequest() *upstream.Request {
 		if value := x.http.Header.Peek(name); len(value) > 0 && request.Header[name] == "" {
 			request.Unsigned[name] = string(value)
 		}
+	}
+	if x.trace != nil && request.Header[tracing.Header] != "" {
+		request.Header[tracing.Header] = x.trace.Parent()
+	} else if x.trace != nil {
+		request.Unsigned[tracing.Header] = x.trace.Parent()
 	}
 	return request
 }

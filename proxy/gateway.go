@@ -20,11 +20,13 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
 	"github.com/qifeng-gateway/qifeng/internal/logcap"
+	"github.com/qifeng-gateway/qifeng/internal/monitor"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/recall"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/rounds"
 	"github.com/qifeng-gateway/qifeng/internal/tasks"
+	"github.com/qifeng-gateway/qifeng/internal/tracing"
 	"github.com/qifeng-gateway/qifeng/internal/turnstile"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
@@ -41,6 +43,9 @@ type gateway struct {
 	store  ledger.Store
 	vault  *vault.Vault
 	log    *slog.Logger
+
+	monitor *monitor.Monitor
+	tracer  *tracing.Tracer // nil while tracing is off
 
 	turnstile *turnstile.Turnstile[sender]
 	limiter   *limits.Limiter
@@ -73,17 +78,26 @@ type Parts struct {
 func Serve(ctx context.Context, listener net.Listener, parts Parts) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	log := logcap.New(parts.Log)
-	g := assemble(parts.Config, parts.Batcher, parts.Store, log)
+	g := assemble(parts.Config, parts.Batcher, parts.Store, logcap.New(parts.Log))
 	if err := g.openAudit(parts.Config.Audit, listener.Addr()); err != nil {
 		return errors.Join(err, listener.Close())
 	}
 	stopParts := g.start(ctx, parts)
+	stopAdmin, err := g.serveAdmin()
+	if err != nil {
+		stop()
+		stopParts(ctx)
+		return errors.Join(err, listener.Close(), g.audit.Close())
+	}
+	if options := parts.Config.Tracing; options != nil {
+		g.tracer = tracing.New(*options, instanceName(listener.Addr()), g.log)
+		defer g.tracer.Close()
+	}
 
 	server := front.New(listener, front.Options{
 		Handler: func(r *front.Request) { g.current.Load().handle(r) },
 		TLS:     g.currentTLS(), Connections: g.limits.Connections, MaxHeader: int(g.limits.RequestHeaders),
-		RequestTimeout: g.limits.RequestTimeout.Duration, WriteTimeout: g.limits.WriteTimeout.Duration, Log: log,
+		RequestTimeout: g.limits.RequestTimeout.Duration, WriteTimeout: g.limits.WriteTimeout.Duration, Log: g.log,
 	})
 	served := make(chan error, 1)
 	go func() { served <- server.Serve() }()
@@ -97,8 +111,9 @@ func Serve(ctx context.Context, listener net.Listener, parts Parts) error {
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
 	if err := server.Stop(grace); err != nil {
-		log.Warn("stopping with calls unfinished", "error", err)
+		g.log.Warn("stopping with calls unfinished", "error", err)
 	}
 	stopParts(grace)
+	stopAdmin() // only now, so that readiness has said "stopping"
 	return errors.Join(failure, <-served, g.audit.Close())
 }

@@ -1,8 +1,10 @@
 package proxy
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
@@ -16,34 +18,38 @@ import (
 
 // handle is the pipeline: verify → decode → identify → classify → authorise → audit → deduplicate → forward → screen → seal.
 func (e *edition) handle(r *front.Request) {
+	arrived := time.Now()
 	request, err := e.admit(r)
 	if err != nil {
 		if !e.serveUnsigned(r) {
-			e.refuse(r, err)
+			e.refuse(r, rand.Text(), err)
 		}
 		return
 	}
 	// An upstream must not act on a request whose answer could not be sealed.
 	if err := e.sealer.Batcher.Ready(); errors.Is(err, hsmpool.ErrUnavailable) {
-		e.refuse(r, fmt.Errorf("%w: %w", envelope.Unavailable, err))
+		e.refuse(r, request.Digest().String(), fmt.Errorf("%w: %w", envelope.Unavailable, err))
 		return
 	}
 
 	// From here on every answer is sealed.
 	c, fault := call.Decode(request, e.routes)
-	x := e.begin(r, c)
+	x, decoded := e.begin(r, c), fault == nil
+	x.beginTrace(arrived)
 	answer := e.metadata(c.Method, c.Authority, c.Target)
 	if answer != nil {
 		fault = nil
 	} else if fault == nil {
 		answer, fault = x.serve()
 	}
+	x.trace.Stage("seal")
 	if fault == nil {
 		fault = x.seal(answer)
 	}
 	if fault != nil {
 		x.sealFault(fault)
 	}
+	x.reportAnswer(arrived, decoded)
 	if !x.streams {
 		x.finish()
 	}
@@ -51,11 +57,13 @@ func (e *edition) handle(r *front.Request) {
 
 // serve gets the answer to a well-formed call. The upstream hears of none that a check refuses.
 func (x *exchange) serve() (*relay.Answer, *call.Fault) {
+	x.trace.Stage("authorise")
 	for _, check := range [...]func() *call.Fault{x.identify, x.spend, x.checkOrigin, x.classify, x.checkAgentRules, x.authorise, x.checkArguments, x.postGuard, x.reserveStream, x.intend} {
 		if fault := check(); fault != nil {
 			return nil, fault
 		}
 	}
+	x.trace.Stage("upstream")
 	answer, fault := x.deduplicate()
 	if fault == nil && answer == nil {
 		answer, fault = x.dispatch()

@@ -17,9 +17,12 @@ import (
 
 type adapterCommand struct {
 	Config string `short:"c" required:"" placeholder:"FILE" help:"The adapter.yaml."`
+
+	Log logFlags `embed:"" prefix:"log-"`
 }
 
-func (c *adapterCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
+func (c *adapterCommand) Run(ctx context.Context) (err error) {
+	log := c.Log.logger()
 	if err := selftest.Run(); err != nil {
 		return err
 	}

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"os"
 	"slices"
@@ -111,11 +110,11 @@ type benchServeCommand struct {
 	Counter string       `required:""`
 }
 
-func (c *benchServeCommand) Run(ctx context.Context, log *slog.Logger) error {
+func (c *benchServeCommand) Run(ctx context.Context) error {
 	listener, err := net.Listen("tcp", c.Counter)
 	if err != nil {
 		return err
 	}
 	go bench.TellAllocations(listener)
-	return errors.Join(c.Serve.Run(ctx, log), listener.Close())
+	return errors.Join(c.Serve.Run(ctx), listener.Close())
 }

@@ -36,7 +36,7 @@ func TestImportRules(t *testing.T) {
 		{`^\./ledger`, `^\./(hsmpool|internal|proxy|bench|cmd)`, imports},
 		{`^\./internal`, `^\./(proxy|bench|cmd)`, imports},
 		{`^\./proxy`, `^\./(bench|cmd|ledger/|hsmpool/)`, imports},
-		{`^\./proxy/adapter`, `^\./(hsmpool|ledger/)|pebble|rueidis|pkcs11|cedar|fasthttp`, dependencies},
+		{`^\./proxy/adapter`, `^\./(hsmpool|ledger/)|pebble|rueidis|pkcs11|cedar|fasthttp|prometheus|opentelemetry|^\./internal/(admin|monitor|tracing)$`, dependencies},
 		{`^\./(envelope|hsmpool|ledger|internal|proxy)`, `^\./vectors`, dependencies},
 		{`^\./vectors`, `^\./(bench|cmd|fuzz)|testbed|testkit`, imports},
 		// The generator's randomness is fixed, and it is a second opinion on the product.

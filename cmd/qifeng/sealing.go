@@ -68,7 +68,7 @@ func (s *sealing) use(signing config.Signing) error {
 			closeBesides(next, s.open)
 			return err
 		}
-		next, schedule = append(next, openedKey{signer, key}), append(schedule, hsmpool.ScheduledSigner{Signer: signer, Validity: key.Validity})
+		next, schedule = append(next, openedKey{signer, key}), append(schedule, hsmpool.ScheduledSigner{Signer: signer.Signer, Validity: key.Validity})
 		sessions = max(sessions, signer.sessions)
 	}
 	if sessions > 0 {

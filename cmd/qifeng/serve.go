@@ -21,9 +21,12 @@ import (
 type serveCommand struct {
 	Config     string `short:"c" required:"" placeholder:"FILE" help:"The gateway.yaml."`
 	FirstStart bool   `help:"Vouch that no gateway has ever accepted a request for this authority. Without this, an empty store counts as lost, and requests are refused for one clock window."`
+
+	Log logFlags `embed:"" prefix:"log-"`
 }
 
-func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) error {
+func (c *serveCommand) Run(ctx context.Context) error {
+	log := c.Log.logger()
 	if err := selftest.Run(); err != nil {
 		return err
 	}

@@ -41,7 +41,7 @@ func openSigner(key config.SigningKey, options hsmpool.PoolOptions) (*openedSign
 }
 
 func loadDriver(device config.Device) (member hsmpool.Member, err error) {
-	member = hsmpool.Member{Name: device.Name, Sessions: device.Sessions, Timeout: device.Timeout}
+	member = hsmpool.Member{Name: device.Name, Sessions: device.Sessions, Timeout: device.Timeout, Simulated: isSimulated(device)}
 	if device.PKCS11 != nil {
 		member.Form = device.PKCS11.Dialect.Form
 		member.Device, err = pkcs11.Load(*device.PKCS11)

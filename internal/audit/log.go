@@ -123,6 +123,13 @@ func (l *Log) release() {
 	}
 }
 
+// Failure says why calls cannot be recorded, or is nil.
+func (l *Log) Failure() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.failure
+}
+
 // An Intent is the number of an intent entry, or 0 for none.
 type Intent uint64
 

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -67,6 +68,15 @@ func (k *Keeper) Current(ctx context.Context) (*View, error) {
 		return v, nil
 	}
 	return nil, errors.New("the upstream's tools have not been compared with their pins lately")
+}
+
+// Changed returns, in order, the tools that are refused for differing from their pins.
+func (k *Keeper) Changed() []string {
+	v := k.view.Load()
+	if v == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(v.changes)), func(name string) bool { return !v.changed(name) })
 }
 
 // Run polls until ctx ends. After a failure it tries again sooner.

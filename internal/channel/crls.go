@@ -62,6 +62,23 @@ func (s Settings) Watch(ctx context.Context, log *slog.Logger) {
 	}
 }
 
+// CRLsDue says by when each CA, named by its subject, must have a newer list.
+func (s Settings) CRLsDue() map[string]time.Time {
+	if s.Clients == nil || s.Clients.CRLs == nil {
+		return nil
+	}
+	c, due := s.Clients.CRLs, map[string]time.Time{}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, ca := range c.authorities {
+		next := c.lists[issuerOf(ca)].nextUpdate
+		if other, seen := due[Subject(ca)]; !seen || next.Before(other) {
+			due[Subject(ca)] = next
+		}
+	}
+	return due
+}
+
 // reload keeps what it had of a file that is missing, half written or rolled back.
 func (c *CRLs) reload() (problems error) {
 	for _, path := range c.paths {

@@ -166,6 +166,9 @@ func (d *document) certificates(key, path string) []*smx509.Certificate {
 	}
 	certificates, err := channel.ReadCertificates(d.resolve(path))
 	d.check(key, err)
+	for _, c := range certificates {
+		d.expiries.note("certificate", key+" "+channel.Subject(c), c.NotAfter)
+	}
 	return certificates
 }
 

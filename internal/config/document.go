@@ -28,6 +28,7 @@ type document struct {
 
 	tokenPINs map[[2]string]string   // by module and label
 	pinned    map[channel.Pin]string // to which app
+	expiries  expiries
 }
 
 // A place is where a key, such as "routes[1].kind", stands.
@@ -42,7 +43,7 @@ func load(path string, into any) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &document{path: path, tokenPINs: map[[2]string]string{}, pinned: map[channel.Pin]string{}}
+	d := &document{path: path, expiries: expiries{}, tokenPINs: map[[2]string]string{}, pinned: map[channel.Pin]string{}}
 	d.version = fmt.Sprintf("%.6x", sm3.Sum([]byte(text)))
 	file, err := parser.ParseBytes([]byte(text), 0, parser.AllowDuplicateMapKey()) // index names the key
 	if err != nil {

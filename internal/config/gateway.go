@@ -8,12 +8,14 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/access"
+	"github.com/qifeng-gateway/qifeng/internal/admin"
 	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/guard"
 	"github.com/qifeng-gateway/qifeng/internal/identity"
 	"github.com/qifeng-gateway/qifeng/internal/oauth"
+	"github.com/qifeng-gateway/qifeng/internal/tracing"
 	"github.com/qifeng-gateway/qifeng/internal/vouch"
 	"github.com/qifeng-gateway/qifeng/ledger/redisstore"
 )
@@ -39,9 +41,12 @@ type Gateway struct {
 	Catalogues  Catalogues
 	Guards      map[string]*guard.Policy // by the route's path
 	Limits      Limits
+	Admin       *admin.Settings  // nil for no admin listener
+	Tracing     *tracing.Options // nil for no traces
 
-	path string
-	file gatewayFile
+	path     string
+	file     gatewayFile
+	expiries expiries
 }
 
 // Limits bound what a partner or an upstream can make the gateway hold or wait for.
@@ -94,6 +99,8 @@ type gatewayFile struct {
 	Apps        []appEntry    `yaml:"apps"`
 	Routes      []routeEntry  `yaml:"routes"`
 	Limits      Limits        `yaml:"limits"`
+	Admin       adminEntry    `yaml:"admin"`
+	Tracing     *tracingEntry `yaml:"tracing"`
 }
 
 // LoadGateway reads a gateway's config, and reports all that is wrong with it.
@@ -122,6 +129,9 @@ func LoadGateway(path string) (*Gateway, error) {
 		Catalogues:  d.catalogues(file.Routes, file.Dev),
 		Guards:      d.guards(file.Routes),
 		Limits:      file.Limits,
+		Admin:       d.admin(file.Admin, file.Dev),
+		Tracing:     d.tracing(file.Tracing),
+		expiries:    d.expiries,
 	}
 	d.checkCards(g.Routes, file.Dev)
 	d.apps(file.Apps, g, file.Dev)
@@ -130,6 +140,9 @@ func LoadGateway(path string) (*Gateway, error) {
 		d.require(file.StateDir == "", "state_dir", "is not used with redis; leave one of them out")
 		g.Redis = d.redis(file.Redis)
 		g.Redis.AllowUnsafe = file.Dev
+	}
+	if d.problems == nil {
+		g.expiries.noteKeys(g, time.Now())
 	}
 	return g, d.err()
 }

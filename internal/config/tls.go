@@ -64,6 +64,7 @@ func (d *document) keyPair(key string, entry keyPairEntry) *tls.Certificate {
 	pair, err := tls.X509KeyPair(certificate, private)
 	switch leaf, _ := smx509.ParseCertificatePEM(certificate); {
 	case err == nil:
+		d.expiries.note("certificate", key, pair.Leaf.NotAfter)
 	case leaf != nil && sm2.IsSM2PublicKey(leaf.PublicKey):
 		d.failf(key+".certificate", noSM2)
 	case bytes.Contains(private, []byte("ENCRYPTED")):

@@ -3,6 +3,7 @@ package devsetup
 
 import (
 	"bytes"
+	"crypto/rand"
 	"embed"
 	"errors"
 	"fmt"
@@ -27,6 +28,7 @@ const (
 	GatewayFile    = "gateway.yaml"
 	AdapterFile    = "adapter.yaml"
 	ContextKeyFile = "bank/context.key"
+	AdminTokenFile = "bank/admin.token"
 )
 
 //go:embed *.tmpl production policy*
@@ -87,6 +89,9 @@ func fill(dir, folder string, v values) error {
 		return err
 	}
 	if err := errors.Join(keyfile.GenerateLedger(filepath.Join(dir, "bank/ledger.key")), keyfile.GenerateContext(filepath.Join(dir, ContextKeyFile))); err != nil {
+		return err
+	}
+	if err := textfile.Create(filepath.Join(dir, AdminTokenFile), []byte(rand.Text()+"\n"), 0o600); err != nil {
 		return err
 	}
 	templates := template.Must(template.New("").Funcs(templateFuncs).ParseFS(files, path.Join(folder, "*.tmpl")))

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -21,6 +22,9 @@ type Sealer struct {
 	Patience time.Duration
 
 	streams sync.Map // the open ones
+
+	// Events counts those of all streams, a run at a time.
+	Events atomic.Uint64
 }
 
 // Watch aborts the open streams, silent ones too, once the signer has been

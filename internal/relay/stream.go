@@ -18,6 +18,7 @@ type Stream struct {
 	open    *run // frames not yet submitted, or nil
 	outbox  outbox
 	events  uint64 // framed so far
+	counted uint64 // of those, in the sealer's Events
 }
 
 // A Receiver takes a stream's bytes, from one goroutine at a time.
@@ -112,6 +113,8 @@ func (s *Stream) append(event *envelope.Event) *End {
 func (s *Stream) submit(ctx context.Context) error {
 	r := s.open
 	s.open, r.progress = nil, Progress{s.events, s.writer.Cut()}
+	s.sealer.Events.Add(s.events - s.counted)
+	s.counted = s.events
 	s.outbox.add(r)
 	return s.sealer.submit(ctx, r.progress.ChainHash, r.onSeal)
 }

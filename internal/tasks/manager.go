@@ -80,6 +80,9 @@ func (m *Manager) Close(grace context.Context) {
 	m.loops.Wait()
 }
 
+// Busy says how many of Options.Recorders are taken.
+func (m *Manager) Busy() int { return len(m.slots) }
+
 // spawn runs work in a slot, if there is one.
 func (m *Manager) spawn(work func()) bool {
 	if m.serving.Err() != nil {

@@ -78,6 +78,7 @@ func Start(t testing.TB, upstream http.HandlerFunc, options Options) *Gateway {
 	}
 	g.Partner = testkit.Must(config.LoadAdapter(filepath.Join(dir, devsetup.AdapterFile)))
 	cfg := testkit.Must(config.LoadGateway(filepath.Join(dir, devsetup.GatewayFile)))
+	cfg.Admin = nil // its checks would write to the store and ask the PDP, where tests count both
 	if g.Config = cfg; options.Config != nil {
 		options.Config(cfg)
 	}

@@ -106,6 +106,17 @@ func (c *Client) Decide(ctx context.Context, questions []pdp.Question) ([]pdp.De
 	return nil, fmt.Errorf("the PDP at %s: %w", c.options.URL, err)
 }
 
+// Ping asks a question about nobody. Any decision will do, and so will a complaint
+// about the question. It passes the breaker by, and neither opens nor closes it.
+func (c *Client) Ping(ctx context.Context) error {
+	nobody := &pdp.Entity{Type: "service", ID: "qifeng-readiness", Properties: pdp.SubjectProperties}
+	_, err := c.askAll(ctx, []pdp.Question{{Subject: nobody, Action: "discover", Resource: pdp.Entity{Type: "route", ID: "/"}, Context: pdp.ContextProperties}})
+	if err == nil || errors.Is(err, errBadQuestion) {
+		return nil
+	}
+	return fmt.Errorf("the PDP at %s: %w", c.options.URL, err)
+}
+
 func (c *Client) askAll(ctx context.Context, questions []pdp.Question) ([]pdp.Decision, error) {
 	late := fmt.Errorf("no answer in %s", c.options.Timeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, c.options.Timeout, late)

@@ -1,0 +1,72 @@
+package config
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/monitor"
+)
+
+type expiries map[monitor.Expiring]time.Time
+
+// note keeps the later of two ends, as a renewed CA stands beside the old one. Zero is never.
+func (e expiries) note(kind, name string, end time.Time) {
+	if what := (monitor.Expiring{Kind: kind, Name: name}); end.After(e[what]) {
+		e[what] = end
+	}
+}
+
+// Expiries says when each key, certificate, CRL and grant that has an end runs out.
+func (g *Gateway) Expiries() map[monitor.Expiring]time.Time {
+	all := maps.Clone(g.expiries)
+	for ca, due := range g.Channel.CRLsDue() {
+		all.note("crl", ca, due)
+	}
+	return all
+}
+
+// noteKeys counts keys that follow each other as one, so that a planned rotation is no expiry.
+func (e expiries) noteKeys(g *Gateway, now time.Time) {
+	periods := map[monitor.Expiring][]envelope.Validity{}
+	add := func(kind, name string, period envelope.Validity) {
+		what := monitor.Expiring{Kind: kind, Name: name}
+		periods[what] = append(periods[what], period)
+	}
+	for _, key := range g.Signing.Keys {
+		add("bank_key", "signing.keys", key.Validity)
+	}
+	for id, app := range g.Apps {
+		for _, key := range app.EncryptionKeys {
+			add("encryption_key", id, key.Validity)
+		}
+		for _, key := range app.SigningKeys {
+			holder := id
+			if service := g.Partners[id].Services[key.Key.ID()]; service != nil {
+				holder += " " + service.Caller.Subject
+				e.note("grant", holder, service.NotAfter)
+			}
+			add("signing_key", holder, key.Validity)
+		}
+	}
+	for what, of := range periods {
+		e.note(what.Kind, what.Name, firstGap(of, now))
+	}
+}
+
+// firstGap returns when the periods next leave a time uncovered, or last did if all are over, or zero for never.
+func firstGap(periods []envelope.Validity, now time.Time) (end time.Time) {
+	slices.SortFunc(periods, func(a, b envelope.Validity) int { return a.NotBefore.Compare(b.NotBefore) })
+	for _, p := range periods {
+		switch {
+		case end.After(now) && p.NotBefore.After(end):
+			return end
+		case p.NotAfter.IsZero():
+			return time.Time{}
+		case p.NotAfter.After(end):
+			end = p.NotAfter
+		}
+	}
+	return end
+}
