@@ -56,7 +56,7 @@ func (c *Conn) Watch(onGone func()) (stop func()) {
 }
 
 // Cut ends the connection at once, and may interrupt anything.
-func (c *Conn) Cut() { _ = c.socket.Close() }
+func (c *Conn) Cut() { c.socket.cut() }
 
 // serve answers requests until the connection ends, or a stream takes it over.
 func (c *Conn) serve() {

@@ -30,6 +30,7 @@ type Request struct {
 	reader *bufio.Reader // nil once the body has been read
 	body   io.Reader     // nil until it is begun
 	sized  io.LimitedReader
+	broken error // why the body has no end
 	stream func(*Stream) error
 }
 
@@ -49,7 +50,7 @@ func (r *Request) recycle() {
 	}
 	r.Header.Reset()
 	r.Response.Reset()
-	r.Conn, r.Err, r.body, r.sized.R, r.stream = nil, nil, nil, nil, nil
+	r.Conn, r.Err, r.body, r.sized.R, r.broken, r.stream = nil, nil, nil, nil, nil, nil
 	requests.Put(r)
 }
 
@@ -75,14 +76,16 @@ type timeoutError interface {
 	Timeout() bool
 }
 
-// Stream has the response's body written by send, once the handler has returned
-// and the header is out. An error cuts the connection, so that the body does not look whole.
+// Stream has the response's body written by send, once the handler has returned and the
+// header is out. An error cuts the connection, so that the body does not look whole. It is not for HEAD.
 func (r *Request) Stream(send func(*Stream) error) { r.stream = send }
 
 // Read invites the body, if the client waits for that.
 func (r *Request) Read(p []byte) (int, error) {
 	if r.reader == nil {
 		return 0, io.EOF
+	} else if r.broken != nil {
+		return 0, r.broken
 	}
 	if r.body == nil {
 		r.beginBody()
@@ -91,6 +94,7 @@ func (r *Request) Read(p []byte) (int, error) {
 	if errors.Is(err, io.EOF) {
 		err = r.endBody()
 	}
+	r.broken = err
 	return n, err
 }
 

@@ -75,13 +75,19 @@ func (s *Server) Serve() error {
 			s.take(accepted)
 		case s.stopping.Err() != nil:
 			return nil
-		case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE), errors.Is(err, syscall.ENOBUFS):
+		case mayPass(err):
 			s.options.Log.Error("cannot accept connections for now", "error", err)
 			time.Sleep(acceptPause)
 		default:
 			return err
 		}
 	}
+}
+
+// mayPass is true of a shortage, and of one connection's network error, which Linux reports through accept.
+func mayPass(err error) bool {
+	errno, ok := errors.AsType[syscall.Errno](err)
+	return ok && errno != syscall.EBADF && errno != syscall.EINVAL && errno != syscall.ENOTSOCK
 }
 
 func (s *Server) take(accepted net.Conn) {

@@ -89,9 +89,30 @@ func (s *socket) writeSlowly(p []byte) error {
 	for piece := range slices.Chunk(p, writePiece) {
 		_ = s.SetWriteDeadline(time.Now().Add(s.timeout)) // on a closed connection the write fails too
 		if _, err := s.Conn.Write(piece); err != nil {
-			_ = s.Close() // or a later write could follow the gap
+			s.reset() // or a later write could follow the gap
 			return err
 		}
 	}
 	return nil
+}
+
+// cut leaves a client that has kept up what is on its way.
+func (s *socket) cut() {
+	s.mu.Lock()
+	behind := len(s.backlog) > 0 || s.flushing
+	s.mu.Unlock()
+	if behind {
+		s.reset()
+	} else {
+		_ = s.Close()
+	}
+}
+
+// reset drops what the kernel has yet to send. After a mere close it would hold
+// megabytes for as long as the client cared to read on, even a revoked one.
+func (s *socket) reset() {
+	if tcp, ok := s.Conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+	_ = s.Close()
 }
