@@ -120,6 +120,26 @@ func (c *CRLs) add(der []byte) error {
 	return nil
 }
 
+// CheckRollback fails if s has an older list from some CA than the running settings, and so might undo a revocation.
+func (s Settings) CheckRollback(running Settings) (problems error) {
+	if s.Clients == nil || s.Clients.CRLs == nil || running.Clients == nil || running.Clients.CRLs == nil {
+		return nil
+	}
+	next, held := s.Clients.CRLs, running.Clients.CRLs
+	for _, ca := range next.authorities {
+		if list, inUse := next.listOf(ca), held.listOf(ca); inUse != nil && list.olderThan(inUse) {
+			problems = errors.Join(problems, fmt.Errorf("the CRL of %q, of %s, is older than the one in use", Subject(ca), stamp(list.thisUpdate)))
+		}
+	}
+	return problems
+}
+
+func (c *CRLs) listOf(ca *smx509.Certificate) *crl {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.lists[issuerOf(ca)]
+}
+
 // Fresh fails if a list is past its next update.
 func (c *CRLs) Fresh() error { return c.stale(time.Now()) }
 

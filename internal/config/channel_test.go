@@ -122,3 +122,27 @@ func TestAdapterMistakesInCallersTokensAndTLS(t *testing.T) {
 		}
 	}
 }
+
+func TestReloadDoesNotUndoARevocation(t *testing.T) {
+	path, _ := edited(t, devsetup.GatewayFile, func(text string) string {
+		return "channel: {" + listenerTLS + ", clients: {ca: ca.pem, crls: [ca.crl]}}\n" + text
+	})
+	f, ca, due := testbed.Folder{T: t, Dir: filepath.Dir(path)}, devca.New("ca"), time.Now().Add(time.Hour)
+	agent := ca.Client("agent")
+	f.Keep(map[string]*devca.Identity{"ca": &ca.Identity, "server": ca.Server("localhost")})
+	f.Edit(devsetup.GatewayFile, "id: demo-partner", "id: demo-partner\n    certificates: [{subject: CN=agent}]")
+	before, revoking, after := ca.CRL(due), ca.CRL(due, agent), ca.CRL(due, agent)
+	f.Write("ca.crl", string(revoking))
+	running := testkit.Must(config.LoadGateway(path))
+
+	for _, list := range [][]byte{revoking, after} {
+		f.Write("ca.crl", string(list))
+		if _, err := running.Reload(); err != nil {
+			t.Error(err)
+		}
+	}
+	f.Write("ca.crl", string(before))
+	if _, err := running.Reload(); err == nil || !strings.Contains(err.Error(), "older than the one in use") {
+		t.Errorf("with the list from before the revocation: got %v", err)
+	}
+}
