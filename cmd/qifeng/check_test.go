@@ -78,6 +78,7 @@ issuers:
   - {name: moved, issuer: %[2]q, audience: bank, jwks: {url: "%[2]s/keys"}}
   - {name: strict, issuer: %[2]q, audience: bank, introspection: {url: "%[2]s/introspect", client_id: gateway, client_secret_file: secret}}`, redis.Address, issuer.URL))
 	s.edit("gateway.yaml", "cedar: policy.cedar", "authzen: {url: "+s.upstream+"}")
+	s.edit("gateway.yaml", "instances: 2", "instances: 2\ntracing: {endpoint: http://"+testkit.FreeAddress()+"}")
 	s.edit("gateway.yaml", "dir: audit", "dir: secret/audit")
 	s.edit("gateway.yaml", s.upstream+"/http/", "http://"+testkit.FreeAddress()+"/http/")
 	s.edit("gateway.yaml", `accounts: ["*"]`, `accounts: ["*"]`+"\n        not_after: 2020-01-01")
@@ -86,7 +87,7 @@ issuers:
 	s.edit("gateway.yaml", softwareKey, "    - public_key: bank/sign.pub.pem\n      devices:\n"+wrongPIN+wrongPIN)
 
 	report := s.check("gateway.yaml", 1,
-		"FAIL +redis: .*\n +hint: Correct redis.username",
+		"FAIL +redis: .*\n +hint: Correct redis.username", "warn +tracing: .*\n +hint: Nothing listens",
 		"ok +issuer good: usable keys in its JWKS: 1", "FAIL +issuer moved: .*404\n +hint: ", "FAIL +issuer strict: .*\n +hint: ",
 		"FAIL +policy: .*404.*\n +hint: ", "FAIL +audit.dir: .*\n +hint: ", "FAIL +route /http/: .*\n +hint: Nothing listens", "ok +route /mcp",
 		"warn +app demo-partner: the grant of service:demo-agent is not valid", "not tried, since another entry has its PIN.*\n +hint: Correct pin_file")

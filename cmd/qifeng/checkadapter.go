@@ -18,7 +18,7 @@ import (
 )
 
 func adapterTrials(cfg *config.Adapter) []trial {
-	trials := []trial{listenTrial(cfg.Listen)}
+	trials := []trial{listenTrial("listen", cfg.Listen)}
 	if cfg.Socket != "" {
 		trials[0] = folderTrial("listen", filepath.Dir(cfg.Socket))
 	}

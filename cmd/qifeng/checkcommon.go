@@ -29,8 +29,8 @@ const (
 )
 
 // listenTrial binds another port of the same host.
-func listenTrial(address string) trial {
-	return trial{"listen", func(context.Context) (string, error) {
+func listenTrial(name, address string) trial {
+	return trial{name, func(context.Context) (string, error) {
 		host, _, _ := net.SplitHostPort(address)
 		listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
 		if err != nil {

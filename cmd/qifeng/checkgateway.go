@@ -26,7 +26,7 @@ import (
 )
 
 func gatewayTrials(cfg *config.Gateway, log *slog.Logger) []trial {
-	trials := slices.Concat([]trial{listenTrial(cfg.Listen)}, channelTrials(cfg), signingTrials(cfg.Signing), ledgerTrials(cfg, log))
+	trials := slices.Concat([]trial{listenTrial("listen", cfg.Listen)}, channelTrials(cfg), monitoringTrials(cfg), signingTrials(cfg.Signing), ledgerTrials(cfg, log))
 	trials = append(trials, folderTrial("audit.dir", cfg.Audit.Dir), policyTrial(cfg))
 	for _, name := range slices.Sorted(maps.Keys(cfg.Issuers)) {
 		trials = append(trials, trial{"issuer " + name, cfg.Issuers[name].Probe,
@@ -49,6 +49,25 @@ func channelTrials(cfg *config.Gateway) (trials []trial) {
 	if clients := cfg.Channel.Clients; clients != nil && clients.CRLs != nil {
 		trials = append(trials, trial{"channel.clients.crls", func(context.Context) (string, error) { return "up to date", clients.CRLs.Fresh() },
 			"Fetch a new CRL, and have a job do so before each nextUpdate. Until then, that CA's clients get 503."})
+	}
+	return trials
+}
+
+// monitoringTrials only warn of the collector, as calls go on without it.
+func monitoringTrials(cfg *config.Gateway) (trials []trial) {
+	if admin := cfg.Admin; admin != nil {
+		if trials = append(trials, listenTrial("admin.listen", admin.Listen)); admin.TLS != nil {
+			trials = append(trials, certificateTrials("admin.tls", admin.TLS.Certificates...)...)
+		}
+	}
+	if collector := cfg.Tracing; collector != nil {
+		trials = append(trials, trial{name: "tracing", try: func(ctx context.Context) (string, error) {
+			found, err := reach(ctx, collector.Endpoint, collector.TLS)
+			if err != nil {
+				return "", warnf("%w\nhint: %s", err, hintFor(err, "Check tracing.endpoint."))
+			}
+			return found, nil
+		}})
 	}
 	return trials
 }
