@@ -43,7 +43,7 @@ build:
 
 # The gateway loads a vendor's library, so it needs cgo, and is built for this machine.
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
-RELEASE := go build -trimpath -ldflags=-s
+RELEASE := go build -buildvcs=auto -trimpath -ldflags=-s
 
 dist:
 	rm -rf dist
