@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/qifeng-gateway/qifeng/cmd/qifeng/internal/story"
 	"github.com/qifeng-gateway/qifeng/internal/samplebank"
 	"github.com/qifeng-gateway/qifeng/proxy/behind"
 )
@@ -24,11 +25,7 @@ type bank struct {
 }
 
 func newBank(address, contextKeyFile string) (*bank, error) {
-	key, err := behind.ReadKey(contextKeyFile)
-	if err != nil {
-		return nil, err
-	}
-	guard, err := behind.Require(behind.Options{Keys: []behind.Key{key}, Audience: address})
+	guard, err := story.Guard(address, contextKeyFile)
 	if err != nil {
 		return nil, err
 	}

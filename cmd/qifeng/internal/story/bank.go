@@ -14,13 +14,18 @@ import (
 
 const whoAmI = "/http/whoami"
 
-// Bank is the sample bank as it is served at an address: open only to calls that the gateway vouches for.
-func Bank(address, contextKeyFile string) (http.Handler, error) {
+// Guard returns the middleware for a server at an address behind the gateway.
+func Guard(address, contextKeyFile string) (func(http.Handler) http.Handler, error) {
 	key, err := behind.ReadKey(contextKeyFile)
 	if err != nil {
 		return nil, err
 	}
-	guard, err := behind.Require(behind.Options{Keys: []behind.Key{key}, Audience: address})
+	return behind.Require(behind.Options{Keys: []behind.Key{key}, Audience: address})
+}
+
+// Bank is the sample bank as it is served at an address: open only to calls that the gateway vouches for.
+func Bank(address, contextKeyFile string) (http.Handler, error) {
+	guard, err := Guard(address, contextKeyFile)
 	if err != nil {
 		return nil, err
 	}
