@@ -72,9 +72,11 @@ func arguments(command string) (args []string) {
 }
 
 func TestManualsCommandsParse(t *testing.T) {
+	t.Parallel()
 	var (
 		inBlock = regexp.MustCompile(`(?m)(?:^|^[$#] |-- |[|&;] |[$<]\(|^(?:\w+=\S+ )+|go run \./cmd/)(qifeng [^)\n]*)`)
 		inProse = regexp.MustCompile("`(qifeng\\s[^`]*)`")
+		tracer  = newParser(t.Context())
 		parsed  int
 	)
 	for _, p := range manual() {
@@ -89,7 +91,7 @@ func TestManualsCommandsParse(t *testing.T) {
 		for _, match := range inProse.FindAllStringSubmatch(p.prose, -1) {
 			// A sentence may name a command or a flag without what must follow it.
 			args := slices.DeleteFunc(arguments(match[1]), func(arg string) bool { return arg == "COMMAND" })
-			if err := testkit.Must(kong.Trace(newParser(t.Context()), args)).Error; err != nil && !strings.Contains(err.Error(), `"EOL"`) {
+			if err := testkit.Must(kong.Trace(tracer, args)).Error; err != nil && !strings.Contains(err.Error(), `"EOL"`) {
 				t.Errorf("%s: %s: %v", p.name, match[1], err)
 			}
 		}
