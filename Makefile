@@ -3,8 +3,9 @@ LINT := .tools/$(LINT_VERSION)/golangci-lint
 
 FUZZTIME ?= 5m
 FUZZ ?= .
+SOAKTIME ?= 30m
 
-.PHONY: test fuzz lint packages node build dist
+.PHONY: test fuzz soak lint packages node build dist
 
 # Installs what is missing, then runs every check.
 test: packages lint
@@ -20,6 +21,9 @@ fuzz:
 		echo "$$target"; \
 		go test "./$${target%:*}" -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; \
 	done
+
+soak: packages
+	go test ./fuzz -v -count 1 -timeout 0 -run Soak -soak $(SOAKTIME)
 
 lint: $(LINT) node packages
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }

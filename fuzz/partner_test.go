@@ -4,8 +4,10 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
+	"math/rand/v2"
 	"net/http"
 	"strings"
 	"sync"
@@ -45,7 +47,7 @@ func newPartner(t *testing.T, keys *config.Adapter) *partner {
 	p := &partner{keys: keys, transport: &http.Transport{DisableCompression: true}}
 	p.adapter = testkit.Must(adapter.New(adapter.Config{
 		Gateway: keys.Gateway, AppID: keys.AppID, Signer: keys.SigningKey.Software, BankKeys: keys.BankKeys,
-		Routes: []adapter.Route{{Path: "/a2a/", Kind: adapter.A2A}}, Transport: p.transport,
+		Routes: []adapter.Route{{Path: "/a2a/", Kind: adapter.A2A}, {Path: "/mcp", Kind: adapter.MCP}}, Transport: p.transport, Decrypter: keys.Decrypter,
 		ResumeFor: patience, Logger: slog.New(slog.DiscardHandler),
 	}))
 	t.Cleanup(p.transport.CloseIdleConnections)
@@ -130,6 +132,8 @@ func (p *partner) askRaw(ctx context.Context, r request, v *view) (ending string
 		return refusal
 	} else if response.Header.Get(envelope.HeaderHead) != "" {
 		return v.verifyWhole(verifier, response)
+	} else if response.StatusCode == http.StatusBadGateway { // nginx's own
+		return cut
 	}
 	verifier.TaskID, verifier.ResumeAfter = r.task, r.after.Seq
 	return v.verifyStream(verifier.Stream(response.Body))
@@ -211,4 +215,37 @@ func (v *view) readNative(lines *bufio.Scanner) (ending string) {
 		return err.Error()
 	}
 	return complete
+}
+
+// converse takes a task through its turns, while others retry and subscribe.
+func (p *partner) converse(name string, source *rand.Rand) {
+	dice := rand.New(rand.NewPCG(source.Uint64(), 0)) // so that an early end leaves later tasks as they were
+	var onlookers sync.WaitGroup
+	defer onlookers.Wait()
+	meanwhile := func(r request) {
+		if delay, adapted := between(dice, 0, lease), dice.IntN(2) == 0; dice.IntN(2) == 0 {
+			onlookers.Go(func() {
+				time.Sleep(delay)
+				p.pursue(r, adapted)
+			})
+		}
+	}
+	var task string
+	for turn, turns := 1, 1+dice.IntN(3); turn <= turns; turn++ {
+		next := plan{Chunks: dice.IntN(20), Pace: between(dice, 0, 50*time.Millisecond), Ending: inputRequired, Recap: dice.IntN(2) == 0}
+		if turn == turns {
+			next.Ending = completed
+		}
+		send := request{message: message{fmt.Sprint(name, ".", turn), task, next}, whole: dice.IntN(5) == 0}
+		meanwhile(send)
+		v := p.pursue(send, dice.IntN(2) == 0)
+		if v.ending != complete {
+			return
+		}
+		task = v.taskID()
+		meanwhile(request{task: task})
+		if len(v.events) > 0 {
+			meanwhile(request{task: task, after: v.events[dice.IntN(len(v.events))].cursor})
+		}
+	}
 }

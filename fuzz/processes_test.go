@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -30,8 +29,7 @@ const (
 func TestProcessesUnderFaults(t *testing.T) {
 	seed := cmp.Or(*seedFlag, rand.Uint64())
 	t.Logf("-seed %d -kills %d", seed, *killsFlag)
-	command := filepath.Join(t.TempDir(), "qifeng")
-	run(t, "go", "build", "-race", "-o", command, "../cmd/qifeng")
+	command := buildCommand(t, true)
 
 	t.Run("redis", func(t *testing.T) {
 		t.Parallel()
@@ -65,7 +63,7 @@ func endure(t *testing.T, bank *site, seed uint64) {
 		dice := newDice()
 		others.Go(func() {
 			for n := 0; raging.Err() == nil; n++ {
-				s.converse(fmt.Sprintf("m%d.%d", i, n), dice)
+				s.partner.converse(fmt.Sprintf("m%d.%d", i, n), dice)
 			}
 		})
 	}
@@ -73,7 +71,7 @@ func endure(t *testing.T, bank *site, seed uint64) {
 	s.disrupt(raging, newDice())
 	others.Wait()
 
-	e := gather(t, s.agent, s.partner, s.book())
+	e := gather(t, s.agent, s.partner, openBook(t, s.gateways[0].config))
 	e.report(t)
 	n := e.tally()
 	t.Logf("%s: %d kills, %d SIGTERMs, %d pauses, %d client, %d upstream and %d store connections cut, %d Redis restarts; %s", time.Since(began).Round(time.Second),
@@ -142,38 +140,5 @@ func (s *storm) ofStore(fault func()) func() {
 		s.storeUp.Lock()
 		defer s.storeUp.Unlock()
 		fault()
-	}
-}
-
-// converse takes a task through its turns, while others retry and subscribe.
-func (s *storm) converse(name string, source *rand.Rand) {
-	dice := rand.New(rand.NewPCG(source.Uint64(), 0)) // so that an early end leaves later tasks as they were
-	var onlookers sync.WaitGroup
-	defer onlookers.Wait()
-	meanwhile := func(r request) {
-		if delay, adapted := between(dice, 0, lease), dice.IntN(2) == 0; dice.IntN(2) == 0 {
-			onlookers.Go(func() {
-				time.Sleep(delay)
-				s.partner.pursue(r, adapted)
-			})
-		}
-	}
-	var task string
-	for turn, turns := 1, 1+dice.IntN(3); turn <= turns; turn++ {
-		p := plan{Chunks: dice.IntN(20), Pace: between(dice, 0, 50*time.Millisecond), Ending: inputRequired, Recap: dice.IntN(2) == 0}
-		if turn == turns {
-			p.Ending = completed
-		}
-		send := request{message: message{fmt.Sprint(name, ".", turn), task, p}, whole: dice.IntN(5) == 0}
-		meanwhile(send)
-		v := s.partner.pursue(send, dice.IntN(2) == 0)
-		if v.ending != complete {
-			return
-		}
-		task = v.taskID()
-		meanwhile(request{task: task})
-		if len(v.events) > 0 {
-			meanwhile(request{task: task, after: v.events[dice.IntN(len(v.events))].cursor})
-		}
 	}
 }

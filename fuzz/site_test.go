@@ -93,17 +93,17 @@ func edit(t *testing.T, text, old, replacement string) string {
 	return strings.Replace(text, old, replacement, 1)
 }
 
-// book reads the histories as the ledger commands do.
-func (s *site) book() *history.Book {
-	cfg := testkit.Must(config.LoadGateway(s.gateways[0].config))
-	if s.redis == nil {
+// openBook reads the histories as the ledger commands do.
+func openBook(t *testing.T, path string) *history.Book {
+	cfg := testkit.Must(config.LoadGateway(path))
+	if cfg.Redis == nil {
 		store := testkit.Must(control.Dial(cfg.StateDir))
-		s.t.Cleanup(func() { _ = store.Close() })
+		t.Cleanup(func() { _ = store.Close() })
 		return cfg.Ledger.Book(guest{client: store})
 	}
 	cfg.Redis.Window, cfg.Redis.Guest, cfg.Redis.Logger = cfg.Limits.ClockWindow.Duration, true, slog.New(slog.DiscardHandler)
 	store := testkit.Must(redisstore.Open(*cfg.Redis))
-	s.t.Cleanup(func() { _ = store.Close() })
+	t.Cleanup(func() { _ = store.Close() })
 	return cfg.Ledger.Book(store)
 }
 
@@ -129,7 +129,7 @@ func (g *gateway) start(flags ...string) {
 	g.storeUp.RLock()
 	defer g.storeUp.RUnlock()
 	g.process, g.log = exec.Command(g.command, append([]string{"serve", "-c", g.config}, flags...)...), new(testkit.Log)
-	g.process.Stderr, g.process.Env = g.log, append(os.Environ(), "GORACE=atexit_sleep_ms=0")
+	g.process.Stderr = g.log
 	if err := g.process.Start(); err != nil {
 		panic(err)
 	}

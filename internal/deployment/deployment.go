@@ -43,6 +43,8 @@ type Deployment struct {
 	Keys     []*Key
 	// Settings is the rest of each gateway's config: its apps, routes and so on.
 	Settings string
+	// Admins, if set, has the address of each gateway's admin listener. Their token is in admin.token.
+	Admins []string
 
 	command   string
 	nginx     *Process
@@ -111,7 +113,8 @@ func (d *Deployment) Configure() (err error) {
 		err = errors.Join(err, render(d.Config(i), "gateway.yaml.tmpl", struct {
 			*Deployment
 			Gateway *Process
-		}{d, g}))
+			Number  int
+		}{d, g, i}))
 	}
 	return err
 }

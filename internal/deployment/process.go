@@ -90,6 +90,14 @@ func (p *Process) await(ctx context.Context, text string, do func() error) error
 	return nil
 }
 
+// Signal sends one to a running process.
+func (p *Process) Signal(signal os.Signal) error { return p.running.Process.Signal(signal) }
+
+// Reload sends SIGHUP, and waits for the log to say something.
+func (p *Process) Reload(ctx context.Context, says string) error {
+	return p.await(ctx, says, func() error { return p.Signal(syscall.SIGHUP) })
+}
+
 // Kill is kill -9. It fails if the process had ended by itself.
 func (p *Process) Kill() error { return p.end(syscall.SIGKILL) }
 
