@@ -42,6 +42,7 @@ type Store struct {
 	window  time.Duration
 	log     *slog.Logger
 	horizon atomic.Int64
+	commits atomic.Int64 // since the last sync
 	locks   lockTable
 	space   spaceGuard
 	quotas  quotas
@@ -74,6 +75,7 @@ func Open(dir string, options Options) (*Store, error) {
 	settings.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // nearly every look-up is a miss
 	// Memtables are taken out of the cache. "bench ledger" gives the bare store the same.
 	settings.MemTableSize, settings.CacheSize = memTableSize, 64<<20
+	settings.WALMinSyncInterval = s.syncPause
 	// Ciphertext does not compress.
 	settings.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	var err error
