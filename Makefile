@@ -10,7 +10,7 @@ SOAKTIME ?= 30m
 # Installs what is missing, then runs every check.
 test: packages lint
 	go test -race -timeout 12m ./...
-	go test ./envelope ./internal/relay # counts allocations, which -race would add to
+	go test ./envelope ./internal/relay ./internal/rawio # -race would add allocations, and leave out the raw system calls
 	CGO_ENABLED=0 go build ./...
 
 # Go fuzzes one target at a time.

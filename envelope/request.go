@@ -157,7 +157,7 @@ func (s *SignedRequest) base(scheme, token string, listed []string) []byte {
 	for _, name := range listed {
 		line(name, s.Header[name])
 	}
-	return bytes.Clone(base)
+	return base
 }
 
 // Digest returns the request digest, which binds an answer to this request.

@@ -49,7 +49,7 @@ func (x *exchange) sealFault(fault *call.Fault) {
 		protocol = x.call.Route.Protocol
 	}
 	named := *fault
-	named.RequestID = x.digest.String()
+	named.RequestID = x.call.Digest.String()
 	body := protocol.ErrorBody(x.call.Operation, &named)
 	if x.call.Method == http.MethodHead { // the seal covers what travels
 		body = nil
@@ -68,7 +68,7 @@ func (x *exchange) sealWhole(head envelope.Head, body []byte, recipient *envelop
 		return upstream.Fault(err)
 	} else if err != nil {
 		x.trail.unsealed()
-		x.refuse(x.http, x.digest.String(), fmt.Errorf("%w: sealing: %w", envelope.Unavailable, err))
+		x.refuse(x.http, x.call.Digest.String(), fmt.Errorf("%w: sealing: %w", envelope.Unavailable, err))
 		return nil
 	}
 	x.trail.answered(sealed.Status, chainHash)
@@ -93,7 +93,8 @@ func (x *exchange) sealStream(head envelope.Head, source relay.Source) *call.Fau
 	out := x.respond(http.StatusOK, sse.MediaType)
 	out.Header.Set("X-Accel-Buffering", "no")
 	x.http.Stream(func(client *front.Stream) error { return x.relay(stream, source, client) })
-	x.http, x.streams = nil, true
+	x.http = nil
+	x.streams.Store(true)
 	return nil
 }
 
@@ -111,7 +112,6 @@ var endOnShutdown = &relay.End{Reason: envelope.ReasonUnavailable, Cause: errors
 func (x *exchange) relay(stream *relay.Stream, source relay.Source, client relay.Receiver) error {
 	defer x.finish()
 	defer context.AfterFunc(x.draining, func() { x.cancelUpstream(endOnShutdown) })()
-	defer context.AfterFunc(x.upstreamCtx, x.hangUpIfDenied)()
 	x.monitor.StreamBegan(x.call.AppID)
 	end, err := stream.Relay(x.ctx, x.cancel, client, source, x.limits.KeepAlive.Duration)
 	x.trail.streamed(stream.Sent(), end)

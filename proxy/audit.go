@@ -111,7 +111,7 @@ func (t *trail) streamed(sent relay.Progress, end *relay.End) {
 func (x *exchange) audited() audit.Call {
 	c := x.call
 	a := audit.CallBy(&c.Caller)
-	a.Request, a.App, a.Key = x.digest.String(), c.AppID, c.KeyID.String()
+	a.Request, a.App, a.Key = x.call.Digest.String(), c.AppID, c.KeyID.String()
 	a.Operation, a.Resources, a.Policy = c.Operation.Name, x.resources(), x.policy.Version()
 	a.Level, a.Impact, a.Definition, a.Catalogue = string(c.Listing.Level), string(c.Listing.Impact), c.Listing.Definition, c.Listing.Catalogue
 	if a.Tool = c.Listing.Tool; a.Tool == "" {

@@ -25,10 +25,8 @@ var errClientLeft = errors.New("the client left")
 // An exchange is one authenticated request and its answer.
 type exchange struct {
 	*edition
-	http   *front.Request // nil once the handler has returned
-	conn   *front.Conn
-	call   *call.Call
-	digest envelope.Digest
+	http *front.Request // nil once the handler has returned
+	call *call.Call
 
 	client channel.Peer
 	shown  *access.Credentials
@@ -50,7 +48,7 @@ type exchange struct {
 	held    []func()            // each gives up a watch or a place
 	trail   trail
 	trace   *tracing.Call // nil while tracing is off
-	streams bool          // and so outlives the handler
+	streams atomic.Bool   // and so outlives the handler
 
 	// ctx ends when nobody waits for the answer. upstreamCtx ends then too, or
 	// earlier with a *relay.End, which the client is still to be told.
@@ -60,10 +58,10 @@ type exchange struct {
 
 // begin starts an exchange, which must be finished.
 func (e *edition) begin(r *front.Request, c *call.Call) *exchange {
-	x := &exchange{edition: e, http: r, conn: r.Conn, call: c, digest: c.Digest()}
+	x := &exchange{edition: e, http: r, call: c}
 	x.ctx, x.cancel = context.WithCancelCause(context.Background())
 	x.upstreamCtx, x.cancelUpstream = context.WithCancelCause(x.ctx)
-	x.held = append(x.held, x.conn.Watch(func() { x.cancel(errClientLeft) }))
+	x.held = append(x.held, r.Conn.Watch(func() { x.cancel(errClientLeft) }))
 	return x
 }
 
@@ -77,12 +75,12 @@ func (x *exchange) finish() {
 }
 
 func (x *exchange) head(status int, headers map[string]string) envelope.Head {
-	return envelope.Head{AppID: x.call.AppID, RequestDigest: x.digest, Status: status, Headers: headers}
+	return envelope.Head{AppID: x.call.AppID, RequestDigest: x.call.Digest, Status: status, Headers: headers}
 }
 
 // logger names the exchange by its request digest, which the partner knows too.
 func (x *exchange) logger() *slog.Logger {
-	log := x.log.With("request", x.digest, "app", x.call.AppID)
+	log := x.log.With("request", x.call.Digest, "app", x.call.AppID)
 	if x.trace != nil {
 		log = log.With("trace", x.trace.ID())
 	}

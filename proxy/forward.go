@@ -22,7 +22,7 @@ func (x *exchange) upstreamRequest() *upstream.Request {
 	c := x.call
 	request := &upstream.Request{
 		Method: c.Operation.Method, Target: c.UpstreamTarget(), Header: c.UpstreamHeader(), Body: c.Body,
-		Caller: &c.Caller, ID: x.digest.String(), BodyDigest: c.BodyDigest, Unsigned: map[string]string{},
+		Caller: &c.Caller, ID: x.call.Digest.String(), BodyDigest: c.BodyDigest, Unsigned: map[string]string{},
 		Withdrawn: func() bool { return x.withdrawn.Load() != nil },
 	}
 	if _, isA2A := a2a.RulesOf(c.Route); isA2A { // not every server reads the version from the query

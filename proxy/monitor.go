@@ -105,7 +105,7 @@ func (x *exchange) reportAnswer(arrived time.Time, decoded bool) {
 	if x.trace == nil {
 		return
 	}
-	if facts.Request = x.digest.String(); decoded { // or else its name is whatever the caller sent
+	if facts.Request = x.call.Digest.String(); decoded { // or else its name is whatever the caller sent
 		facts.Operation = c.Operation.Name
 	}
 	x.trace.Answered(facts)

@@ -28,7 +28,7 @@ func (e *edition) handle(r *front.Request) {
 	}
 	// An upstream must not act on a request whose answer could not be sealed.
 	if err := e.sealer.Batcher.Ready(); errors.Is(err, hsmpool.ErrUnavailable) {
-		e.refuse(r, request.Digest().String(), fmt.Errorf("%w: %w", envelope.Unavailable, err))
+		e.refuse(r, request.Digest.String(), fmt.Errorf("%w: %w", envelope.Unavailable, err))
 		return
 	}
 
@@ -50,7 +50,7 @@ func (e *edition) handle(r *front.Request) {
 		x.sealFault(fault)
 	}
 	x.reportAnswer(arrived, decoded)
-	if !x.streams {
+	if !x.streams.Load() {
 		x.finish()
 	}
 }

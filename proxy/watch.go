@@ -51,17 +51,14 @@ func (x *exchange) recheck(ctx context.Context) error {
 
 func (x *exchange) withdraw(end *relay.End) {
 	x.withdrawn.CompareAndSwap(nil, end)
-	x.cancelUpstream(end)
+	if x.cancelUpstream(end); end.Reason == envelope.ReasonDenied {
+		time.AfterFunc(denialGrace, x.hangUp)
+	}
 }
 
-// hangUpIfDenied keeps a slow reader from draining its buffers at leisure.
-func (x *exchange) hangUpIfDenied() {
-	if end := x.withdrawn.Load(); end == nil || end.Reason != envelope.ReasonDenied {
-		return
-	}
-	select {
-	case <-x.ctx.Done():
-	case <-time.After(denialGrace):
+// hangUp keeps a slow reader from draining its buffers at leisure.
+func (x *exchange) hangUp() {
+	if x.streams.Load() && x.ctx.Err() == nil {
 		x.logger().Info("a denied stream did not take its end in time, and is cut")
 		x.cancel(errClientLeft)
 	}

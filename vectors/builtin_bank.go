@@ -78,7 +78,7 @@ func admit(in format.Input) (format.Answer, error) {
 		refusal, _ := errors.AsType[envelope.Refusal](err)
 		return format.Answer{Status: refusal.Status()}, err
 	}
-	return format.Answer{RequestDigest: admitted.Digest().String()}, nil
+	return format.Answer{RequestDigest: admitted.Digest.String()}, nil
 }
 
 func buildTree(in format.Input) (format.Answer, error) {

@@ -26,6 +26,7 @@ type serveCommand struct {
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {
+	boundGarbage()
 	log := c.Log.logger()
 	if err := selftest.Run(); err != nil {
 		return err

@@ -49,8 +49,10 @@ type Signed Claim
 // An Admitted is a request that has passed every check.
 type Admitted struct {
 	*envelope.SignedRequest
-	App  *identity.App
-	Body []byte
+	// Digest stands in for the Base, which an open stream need not hold.
+	Digest envelope.Digest
+	App    *identity.App
+	Body   []byte
 }
 
 // Header makes the checks that cost little.
@@ -99,5 +101,7 @@ func (v *Verifier) Body(ctx context.Context, s *Signed, src io.Reader) (*Admitte
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", envelope.Unavailable, err)
 	}
-	return &Admitted{s.request, s.app, body}, nil
+	admitted := &Admitted{s.request, s.request.Digest(), s.app, body}
+	admitted.Base = nil
+	return admitted, nil
 }
