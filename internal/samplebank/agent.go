@@ -23,7 +23,7 @@ func agentCard(url string) *a2a.AgentCard {
 	}
 }
 
-// Slowly, at the end of a message, makes its task last for a second.
+// Slowly ends a message whose task is to last for a second.
 const Slowly = "Take your time."
 
 type loanOfficer struct{}
