@@ -1,17 +1,25 @@
-LINT_VERSION := v2.15.0
-LINT := .tools/$(LINT_VERSION)/golangci-lint
+LINT_VERSION := 2.12.2
+LINT := .tools/lint-$(LINT_VERSION)/bin/golangci-lint
 
 FUZZTIME ?= 5m
 FUZZ ?= .
 SOAKTIME ?= 30m
 
-.PHONY: test fuzz soak lint packages node build dist
+# Under -race these would allocate more, and leave out the raw system calls.
+WITHOUT_RACE := ./envelope ./internal/relay ./internal/rawio
 
-# Installs what is missing, then runs every check.
-test: packages lint
-	go test -race -timeout 12m ./...
-	go test ./envelope ./internal/relay ./internal/rawio # -race would add allocations, and leave out the raw system calls
-	CGO_ENABLED=0 go build ./...
+.PHONY: test fuzz soak lint packages node compile build dist
+
+# Installs what is missing while it compiles, then runs every check. The linter does vet's.
+test: export GOFLAGS += -gcflags=all=-dwarf=false
+test:
+	$(MAKE) -j4 --no-print-directory lint
+	go test -race -vet=off -p 3 -timeout 12m ./...
+	go test -vet=off $(WITHOUT_RACE)
+	CGO_ENABLED=0 go vet ./hsmpool/pkcs11 ./hsmpool/sdf
+
+compile:
+	go build -race ./...
 
 # Go fuzzes one target at a time.
 fuzz:
@@ -25,10 +33,11 @@ fuzz:
 soak: packages
 	go test ./fuzz -v -count 1 -timeout 0 -run Soak -soak $(SOAKTIME)
 
-lint: $(LINT) node packages
+lint: $(LINT) node packages compile
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
 	go mod tidy -diff
-	$(LINT) run
+	GOFLAGS="$$GOFLAGS -race" $(LINT) run # which shares the tests' compilation
+	$(LINT) run $(WITHOUT_RACE)
 	cd envelope/internal/lanes/gen && "$(CURDIR)/$(LINT)" run && go run . -pkg lanes | diff -I '^// Code generated' - ../kernels_amd64.s
 	! command -v shellcheck >/dev/null || shellcheck docs/*.sh
 	[ ! -d interop/node_modules ] || (cd interop && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npx --no -- eslint --max-warnings 0)
@@ -59,5 +68,10 @@ dist:
 	cp deploy/qifeng.service dist/
 	cd dist && sha256sum qifeng* > SHA256SUMS
 
+# conda-forge's build saves two minutes of compiling.
 $(LINT):
-	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+ifneq ($(shell command -v micromamba),)
+	micromamba create --yes --quiet --no-deps --prefix "$(CURDIR)/.tools/lint-$(LINT_VERSION)" --channel conda-forge golangci-lint=$(LINT_VERSION)
+else
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+endif

@@ -120,6 +120,9 @@ func (t *trial) measure(awaited ...func(*tallies) *histogram) (*window, error) {
 			loadErr = sleep(t.ctx, 10*time.Millisecond)
 		}
 	}
+	for loadErr == nil && t.verifies(0) && t.verified.Load() == 0 {
+		loadErr = sleep(t.ctx, 10*time.Millisecond)
+	}
 	after, afterErr := t.deployment.measured.usage()
 	// In a short window, all that arrived may have been in the sockets already.
 	for len(awaited) > 0 && after.cpu == before.cpu && cmp.Or(loadErr, afterErr) == nil {
