@@ -172,6 +172,9 @@ func (b *Batcher) gather(batch *batch, timer *time.Timer) bool {
 		}
 		b.work.Wait()
 	}
+	if batch.signingTook > minPace {
+		b.yield()
+	}
 	for wait := b.untilNextBatch(); wait > 0 && !b.closed; wait = b.untilNextBatch() {
 		b.gathering = true
 		b.mu.Unlock()
@@ -199,6 +202,16 @@ func (b *Batcher) gather(batch *batch, timer *time.Timer) bool {
 		b.work.Signal()
 	}
 	return true
+}
+
+// yield lets the streams that are ready to run join the batch. A call into a driver
+// may keep its scheduler slot to the end, and each of them would wait for one such call.
+func (b *Batcher) yield() {
+	b.gathering = true
+	b.mu.Unlock()
+	runtime.Gosched()
+	b.mu.Lock()
+	b.gathering = false
 }
 
 func (b *Batcher) untilNextBatch() time.Duration {

@@ -22,6 +22,9 @@ import (
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
+// cpus is taken before drivers are given scheduler slots of their own.
+var cpus = runtime.GOMAXPROCS(0)
+
 // assemble makes a gateway's parts, and starts none of them.
 func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store, log *slog.Logger) *gateway {
 	l := cfg.Ledger
@@ -30,7 +33,7 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 		store:  store,
 		vault:  l.Vault,
 		// A signature is under half of a call's work, so half of the CPUs keep all of them busy.
-		turnstile: turnstile.New[sender](max(1, runtime.GOMAXPROCS(0)/2)),
+		turnstile: turnstile.New[sender](max(1, cpus/2)),
 		owners:    &owners.Table{Rows: vault.Table[owners.Entry]{Records: store, Vault: l.Vault}, Retention: l.OwnerRetention.Duration},
 		sealer:    relay.Sealer{Batcher: batcher, Patience: cfg.Signing.OutageTimeout},
 	}

@@ -26,11 +26,11 @@ type openedKey struct {
 	config.ScheduledKey
 }
 
-// A call into a driver keeps its scheduler slot until the runtime notices
-// that it is blocked. Without a spare slot, a CPU idles meanwhile.
-var addSpareSlot = sync.OnceFunc(func() {
+// A call into a driver keeps its scheduler slot until the runtime notices that it
+// is blocked, which may take 10 ms. Under load four calls are out at a time.
+var addSpareSlots = sync.OnceFunc(func() {
 	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 4)
 	}
 })
 
@@ -72,7 +72,7 @@ func (s *sealing) use(signing config.Signing) error {
 		sessions = max(sessions, signer.sessions)
 	}
 	if sessions > 0 {
-		addSpareSlot()
+		addSpareSlots()
 	}
 	s.Reschedule(sessions, schedule...)
 	closeBesides(s.open, next)
