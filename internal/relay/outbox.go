@@ -108,19 +108,20 @@ func (o *outbox) add(r *run) {
 // has everything, and then closes the outbox before a comment can follow.
 func (o *outbox) await(allowed int) error {
 	for {
+		aborted := o.ctx.Err()
 		o.mu.Lock()
 		enough := len(o.pending) <= allowed && o.bytes < maxPendingBytes && (allowed > 0 || !o.flushing)
-		o.closed = enough && allowed == 0
+		finished := enough && allowed == 0
+		o.closed = finished
 		o.mu.Unlock()
-		if enough && allowed == 0 {
+		if finished { // a receiver that leaves with everything has aborted nothing
 			return nil
-		} else if enough {
-			return o.ctx.Err()
+		} else if enough || aborted != nil {
+			return aborted
 		}
 		select {
 		case <-o.room:
 		case <-o.ctx.Done():
-			return o.ctx.Err()
 		}
 	}
 }
