@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"os"
 	"slices"
@@ -17,6 +16,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/pdp"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/wiring"
 )
 
 // withoutPolicy is a command of the test binary alone, so that no release has such a mode.
@@ -31,8 +31,7 @@ func (allowAll) Decide(_ context.Context, questions []pdp.Question) ([]pdp.Decis
 func serveWithoutPolicy(path string) {
 	cfg := testkit.Must(config.LoadGateway(path))
 	cfg.Policy.PDP = allowAll{cfg.Policy.PDP}
-	listen := func() (net.Listener, error) { return net.Listen("tcp", cfg.Listen) }
-	panic(new(serveCommand).serve(context.Background(), cfg, listen, slog.New(slog.NewTextHandler(os.Stderr, nil))))
+	panic(wiring.Run(context.Background(), cfg, wiring.Options{Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))}))
 }
 
 // BenchmarkPolicyCost compares the CPU time of two gateway processes, which take turns at the same calls.

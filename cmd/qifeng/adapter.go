@@ -12,6 +12,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/callers"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/selftest"
+	"github.com/qifeng-gateway/qifeng/internal/wiring"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
@@ -58,13 +59,13 @@ func openAdapterConfig(cfg *config.Adapter, log *slog.Logger) (_ adapter.Config,
 	if settings.Signer != nil {
 		return settings, func() {}, nil
 	}
-	warnIfSimulated(cfg.SigningKey, log)
-	signer, err := openSigner(cfg.SigningKey, hsmpool.PoolOptions{Logger: log})
+	wiring.WarnIfSimulated(cfg.SigningKey, log)
+	signer, err := wiring.OpenSigner(cfg.SigningKey, hsmpool.PoolOptions{Logger: log})
 	if err != nil {
 		return settings, nil, err
 	}
 	settings.Signer = hsmpool.AsCryptoSigner(signer)
-	return settings, signer.close, nil
+	return settings, signer.Close, nil
 }
 
 func listenLocally(cfg *config.Adapter) (net.Listener, error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/bench"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/wiring"
 )
 
 type benchHSMCommand struct {
@@ -56,11 +57,11 @@ func (c *benchHSMCommand) Run(ctx context.Context, log *slog.Logger) error {
 		for i := range key.Devices {
 			key.Devices[i].Sessions = sessions
 		}
-		signer, err := openSigner(key, hsmpool.PoolOptions{Logger: log})
+		signer, err := wiring.OpenSigner(key, hsmpool.PoolOptions{Logger: log})
 		if err != nil {
 			return nil, nil, err
 		}
-		return signer, signer.close, nil
+		return signer, signer.Close, nil
 	}
 
 	report, err := bench.HSM(ctx, options)
@@ -98,7 +99,7 @@ func (c *benchHSMCommand) chooseKey(options *bench.HSMOptions) (key config.Signi
 		}
 		for _, device := range key.Devices {
 			if c.Device == "" || c.Device == device.Name {
-				options.Device, options.Simulated = "Device "+device.Name, isSimulated(device)
+				options.Device, options.Simulated = "Device "+device.Name, wiring.IsSimulated(device)
 				key.Devices = []config.Device{device}
 				return key, func() {}, nil
 			}

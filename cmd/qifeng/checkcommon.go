@@ -19,6 +19,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/wiring"
 )
 
 // The trials that both a gateway and an adapter need.
@@ -118,14 +119,14 @@ func (o *deviceOpener) use(key config.SigningKey, device config.Device, work fun
 	}
 	device.Sessions = 1
 	key.Devices = []config.Device{device}
-	signer, err := openSigner(key, hsmpool.PoolOptions{Logger: slog.New(slog.DiscardHandler)})
+	signer, err := wiring.OpenSigner(key, hsmpool.PoolOptions{Logger: slog.New(slog.DiscardHandler)})
 	if errors.Is(err, hsmpool.ErrPIN) {
 		o.refused = append(o.refused, device.PIN)
 	}
 	if err != nil {
 		return err
 	}
-	defer signer.close()
+	defer signer.Close()
 	return work(signer)
 }
 
@@ -133,7 +134,7 @@ func (o *deviceOpener) trials(name string, key config.SigningKey) (trials []tria
 	for _, device := range key.Devices {
 		trials = append(trials, trial{name + " in " + device.Name, func(context.Context) (string, error) {
 			return "it signs as key " + key.Public.ID().String(), o.use(key, device, func(hsmpool.Signer) error { // opening has it sign
-				if isSimulated(device) {
+				if wiring.IsSimulated(device) {
 					return warnf("it signs, but it is simulated, and does not protect its key")
 				}
 				return nil

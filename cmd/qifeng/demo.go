@@ -16,6 +16,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/wiring"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
@@ -121,7 +122,7 @@ func startGateway(ctx context.Context, servers *errgroup.Group, cfg *config.Gate
 	stopped := make(chan struct{})
 	servers.Go(func() error {
 		defer close(stopped)
-		return new(serveCommand).serve(ctx, cfg, func() (net.Listener, error) { return listener, nil }, log)
+		return wiring.Run(ctx, cfg, wiring.Options{Listener: listener, Logger: log})
 	})
 	return func() {
 		cancel()

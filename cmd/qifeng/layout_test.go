@@ -35,6 +35,7 @@ func TestImportRules(t *testing.T) {
 		{`^\./hsmpool`, `^\./(ledger|internal|proxy|bench|cmd)`, imports},
 		{`^\./ledger`, `^\./(hsmpool|internal|proxy|bench|cmd)`, imports},
 		{`^\./internal`, `^\./(proxy|bench|cmd)`, imports},
+		{`^\./internal/gateway`, `^\./(ledger|hsmpool)/`, imports},
 		{`^\./proxy`, `^\./(bench|cmd|ledger/|hsmpool/)`, imports},
 		{`^\./proxy/adapter`, `^\./(hsmpool|ledger/)|pebble|rueidis|pkcs11|cedar|fasthttp|prometheus|opentelemetry|^\./internal/(admin|monitor|tracing)$`, dependencies},
 		{`^\./(envelope|hsmpool|ledger|internal|proxy)`, `^\./vectors`, dependencies},
@@ -46,8 +47,7 @@ func TestImportRules(t *testing.T) {
 	} {
 		checked := 0
 		for name, uses := range rule.over {
-			// The test bed starts whole gateways, and only tests import it.
-			if !regexp.MustCompile(rule.packages).MatchString(name) || name == "./internal/testbed" {
+			if !regexp.MustCompile(rule.packages).MatchString(name) {
 				continue
 			}
 			checked++

@@ -27,6 +27,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
+	"github.com/qifeng-gateway/qifeng/internal/wiring"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
@@ -43,7 +44,7 @@ type books struct {
 
 func (s *setup) withBooks(use func(*books)) {
 	cfg := testkit.Must(config.LoadGateway(s.path("gateway.yaml")))
-	store := testkit.Must(new(serveCommand).openStore(cfg, new(testkit.Log).Logger()))
+	store := testkit.Must(wiring.OpenStore(cfg, false, new(testkit.Log).Logger()))
 	defer func() { succeed(s.t, store.Close()) }()
 	use(&books{
 		s.t, store, cfg.Ledger.Book(store),

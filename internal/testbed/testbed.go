@@ -17,10 +17,10 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/gateway"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
-	"github.com/qifeng-gateway/qifeng/proxy"
 )
 
 // ProcessWide excuses from leak checks the goroutines that a process has one of.
@@ -96,7 +96,7 @@ func Start(t testing.TB, upstream http.HandlerFunc, options Options) *Gateway {
 		ctx, cancel := context.WithCancel(context.Background())
 		served := make(chan error)
 		go func() {
-			served <- proxy.Serve(ctx, listener, proxy.Parts{Config: cfg, Batcher: batcher, Store: store, Log: g.Log.Logger()})
+			served <- gateway.Serve(ctx, listener, gateway.Parts{Config: cfg, Batcher: batcher, Store: store, Log: g.Log.Logger()})
 		}()
 		g.Stop = sync.OnceFunc(func() {
 			cancel()

@@ -1,0 +1,84 @@
+package gateway
+
+import (
+	"context"
+	"log/slog"
+	"runtime"
+	"sync"
+
+	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/access"
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/idempotency"
+	"github.com/qifeng-gateway/qifeng/internal/limits"
+	"github.com/qifeng-gateway/qifeng/internal/owners"
+	"github.com/qifeng-gateway/qifeng/internal/recall"
+	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/revocation"
+	"github.com/qifeng-gateway/qifeng/internal/tasks"
+	"github.com/qifeng-gateway/qifeng/internal/turnstile"
+	"github.com/qifeng-gateway/qifeng/internal/upstream"
+	"github.com/qifeng-gateway/qifeng/internal/vault"
+	"github.com/qifeng-gateway/qifeng/ledger"
+)
+
+// cpus is taken before drivers are given scheduler slots of their own.
+var cpus = runtime.GOMAXPROCS(0)
+
+// assemble makes a gateway's parts, and starts none of them.
+func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store, log *slog.Logger) *gateway {
+	l := cfg.Ledger
+	g := &gateway{
+		limits: cfg.Limits,
+		store:  store,
+		vault:  l.Vault,
+		// A signature is under half of a call's work, so half of the CPUs keep all of them busy.
+		turnstile: turnstile.New[sender](max(1, cpus/2)),
+		owners:    &owners.Table{Rows: vault.Table[owners.Entry]{Records: store, Vault: l.Vault}, Retention: l.OwnerRetention.Duration},
+		sealer:    relay.Sealer{Batcher: batcher, Patience: cfg.Signing.OutageTimeout},
+	}
+	g.monitor = g.newMonitor()
+	log = g.monitor.Listen(log)
+	g.log, g.limiter = log, limits.New(store, l.Lease.Duration, log)
+
+	keys := idempotency.Options{Retention: l.IdempotencyRetention.Duration, MaxResult: int(l.StoredResult), Wait: g.limits.UpstreamTimeout.Duration}
+	if cfg.Redis != nil {
+		keys.Lease = l.Lease.Duration
+	}
+	g.rounds.Rows.Records, g.rounds.Rows.Vault = store, l.Vault
+	g.keys = idempotency.New(store, l.Vault, keys)
+	g.tasks = tasks.New(tasks.Options{
+		Book: l.Book(store), Owners: g.owners, Agents: new(upstream.Directory), Recorders: l.Recorders, Oversee: g.oversee, Log: log,
+		MaxEvent: int(g.limits.Event), MaxBody: int(g.limits.ResponseBody), Timeout: g.limits.UpstreamTimeout.Duration,
+	})
+
+	revocations := revocation.NewTable(store, l.Vault)
+	g.recaller = &recall.Recaller{Owners: g.owners, Tasks: g.tasks, Revocations: revocations, Log: log}
+	g.warden = &access.Warden{
+		Policy: currentPolicy{g}, Interval: cfg.Policy.Recheck,
+		Revocations: &revocation.Mirror{Table: revocations}, OnRevocations: g.recaller.Notice,
+	}
+	return g
+}
+
+// start begins the work that no request asks for. Once ctx has ended and the
+// server has stopped, stop hands the tasks over within its grace, and ends the rest.
+func (g *gateway) start(ctx context.Context, parts Parts) (stop func(grace context.Context)) {
+	g.draining = ctx
+	lastCall, endLoops := context.WithCancel(context.WithoutCancel(ctx)) // calls that are finishing are still watched
+	var loops sync.WaitGroup
+	g.newEdition(lastCall, parts.Config).publish()
+	awaitRecalls := g.recaller.Start(ctx)
+	g.tasks.Start(ctx)
+	loops.Go(func() { g.sealer.Watch(ctx) })
+	loops.Go(func() { g.keepReloading(ctx, parts) })
+	loops.Go(func() { g.warden.Run(lastCall) })
+	loops.Go(func() { g.limiter.Run(lastCall) })
+	return func(grace context.Context) {
+		g.tasks.Close(grace)
+		endLoops()
+		loops.Wait()
+		awaitRecalls()
+		g.current.Load().retire()
+	}
+}

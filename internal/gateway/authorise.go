@@ -1,0 +1,154 @@
+package gateway
+
+import (
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/access"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/owners"
+)
+
+var faultReconciling = call.Faultf(http.StatusConflict, "reconciling", "this task's authority was withdrawn, and it could not be cancelled: reconciling, do not retry")
+
+// authorise decides whether the call may go on, how much of the answer it gets, and whom to encrypt for.
+func (x *exchange) authorise() *call.Fault {
+	c := x.call
+	if service := x.shown.Service; service != nil && !service.Operations.Allow(c.Route.Path, c.Operation) {
+		return call.Faultf(http.StatusForbidden, call.CodeDenied, "this operation is not in the service principal's grant")
+	}
+	if c.Route.Encrypt {
+		if x.recipient = c.App.EncryptionKey(time.Now()); x.recipient == nil {
+			return call.Faultf(http.StatusForbidden, "no_encryption_key", "this route encrypts, and the app has no valid encryption key")
+		}
+	}
+	named, fault := x.lookUp()
+	if fault == nil {
+		fault = x.classifyTasks(named)
+	}
+	if fault != nil {
+		return fault
+	}
+	x.tools = access.Tools(c, named)
+	fault = x.decide(access.NeedsOf(c, named))
+	task, aboutTask := named.Tasks[c.Operation.Resource]
+	switch {
+	case fault != nil && fault.Code == call.CodeDenied && aboutTask && task.Owner != c.Caller.Principal:
+		return x.ownerFault(owners.ErrNotOwner)
+	case fault != nil:
+		return fault
+	case task.Standing == owners.Reconciling && c.Operation.Acts && !c.Operation.Cancels:
+		return faultReconciling
+	}
+	if aboutTask && task.Owner != c.Caller.Principal { // a colleague's, whatever the policy lets them read
+		_, x.cutDown = c.Route.Protocol.(a2a.Protocol)
+	}
+	x.accounts = access.Accounts(c, named)
+	return x.ownerFault(x.claim(named))
+}
+
+// claim adds the call's accounts to its context or MCP task, before the upstream can learn of them.
+func (x *exchange) claim(named access.Named) error {
+	c, known := x.call, named.Context
+	if c.Operation.Name == mcp.UpdateTask {
+		task := named.Tasks[c.Operation.Resource]
+		task.Caller, task.Accounts = c.Caller, x.accounts
+		return x.owners.Claim(x.ctx, owners.Task(c.Route.Path, c.Operation.Resource), task)
+	}
+	if c.Operation.Context == "" || known.Owner == c.Caller.Principal && len(owners.Besides(x.accounts, known.Accounts)) == 0 {
+		return nil
+	}
+	// A2A lets a client make one up.
+	return x.owners.Claim(x.ctx, owners.Context(c.Route.Path, c.Operation.Context), owners.Entry{Owner: c.Caller.Principal, Accounts: x.accounts})
+}
+
+// lookUp finds what the call names. No policy can open another's task, except to cancel a colleague's.
+func (x *exchange) lookUp() (named access.Named, _ *call.Fault) {
+	c := x.call
+	if len(c.Operation.Tasks) > 0 {
+		named.Tasks = map[string]owners.Entry{}
+	}
+	for _, id := range c.Operation.Tasks {
+		task, err := x.lookUpTask(id)
+		colleagues := c.Caller.Tenant != "" && task.Owner.Tenant == c.Caller.Tenant
+		if err == nil && task.Owner != c.Caller.Principal && (!c.Operation.Cancels || !colleagues) {
+			err = owners.ErrNotOwner
+		}
+		if err != nil {
+			return named, x.ownerFault(err)
+		}
+		named.Tasks[id] = task
+	}
+	if c.Operation.Context == "" {
+		return named, nil
+	}
+	context, err := x.owners.Check(x.ctx, owners.Context(c.Route.Path, c.Operation.Context), c.Caller.Principal)
+	if errors.Is(err, owners.ErrNotOwner) && !c.Route.KnownContextsOnly { // the claim will tell
+		return named, nil
+	}
+	named.Context = context
+	return named, x.ownerFault(err)
+}
+
+func (x *exchange) lookUpTask(id string) (owners.Entry, error) {
+	if !call.ValidID(id) {
+		return owners.Entry{}, owners.ErrNotOwner
+	}
+	return x.owners.Look(x.ctx, owners.Task(x.call.Route.Path, id))
+}
+
+// decide asks the PDP, and has what it allowed watched from then on.
+func (x *exchange) decide(needs access.Needs) *call.Fault {
+	denials, fault := x.ask(needs.Required, needs.Full)
+	switch {
+	case fault != nil:
+		return fault
+	case denials[0] != nil:
+		return denied(denials[0])
+	case denials[1] != nil:
+		x.cutDown = true
+		return x.watch(needs.Required)
+	}
+	return x.watch(append(needs.Required, needs.Full...))
+}
+
+func (x *exchange) ask(groups ...[]access.Need) ([]*access.Denial, *call.Fault) {
+	return x.askAs(x.asker(), groups...)
+}
+
+func (x *exchange) askAs(asker access.Asker, groups ...[]access.Need) ([]*access.Denial, *call.Fault) {
+	denials, err := asker.Decide(x.ctx, x.policy, groups...)
+	if errors.Is(err, access.ErrTooManyQuestions) {
+		return nil, call.BadRequest("%v", err)
+	} else if err != nil {
+		return nil, call.Unavailable("the policy service", err)
+	}
+	return denials, nil
+}
+
+func (x *exchange) asker() access.Asker {
+	return access.Asker{Caller: &x.call.Caller, Route: x.call.Route.Path, Operation: x.call.Operation.Name, Class: x.call.Listing.Class}
+}
+
+// denied leaves the rule's name to the log.
+func denied(cause error) *call.Fault {
+	fault := call.Faultf(http.StatusForbidden, call.CodeDenied, "the policy does not allow this")
+	fault.Cause = cause
+	return fault
+}
+
+func (x *exchange) ownerFault(err error) *call.Fault {
+	_, isMCP := x.call.Route.Protocol.(mcp.Protocol)
+	switch {
+	case err == nil:
+		return nil
+	case !errors.Is(err, owners.ErrNotOwner):
+		return call.LedgerFault(err)
+	case isMCP: // whose clients take a 404 for a lost session
+		return call.UnknownTask(http.StatusBadRequest)
+	}
+	return call.UnknownTask(http.StatusNotFound)
+}

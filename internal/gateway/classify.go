@@ -1,0 +1,151 @@
+package gateway
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+
+	"github.com/qifeng-gateway/qifeng/internal/access"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/upstream"
+)
+
+var (
+	faultUnlisted   = call.Faultf(http.StatusForbidden, "unlisted", "this route serves no prompts or resources")
+	faultSkirting   = call.Faultf(http.StatusForbidden, "unlisted", "this path is served only on its own MCP or A2A route").Alerting()
+	faultBeyondSelf = call.Faultf(http.StatusForbidden, "beyond_scope", "this caller may name only their own customer ID and accounts").Alerting()
+)
+
+// classify holds a call to the catalogue, which no policy can overrule.
+func (x *exchange) classify() *call.Fault {
+	c := x.call
+	if c.Listing.Class = c.Route.Class; x.routes.Bar(c) {
+		c.Listing.Impact = call.Binding
+		return call.FaultBinding
+	}
+	if x.skirtsProtocol() {
+		return faultSkirting
+	}
+	if c.Listing.Tool = c.Operation.Tool; x.catalogues[c.Route.Path] != nil {
+		if fault := x.classifyMCP(); fault != nil {
+			return fault
+		}
+	}
+	if access.BeyondSelf(c) {
+		return faultBeyondSelf
+	}
+	return nil
+}
+
+// skirtsProtocol reports whether a wider plain route would carry the call to an MCP or
+// A2A server, which it would reach past the catalogue, the owners and that route's guard.
+func (x *exchange) skirtsProtocol() bool {
+	c := x.call
+	return isPlain(c.Route) && slices.ContainsFunc(x.routes, func(r *call.Route) bool {
+		return !isPlain(r) && len(r.Upstream.Path) > len(c.Route.Upstream.Path) && c.Reaches(r)
+	})
+}
+
+func (x *exchange) classifyMCP() *call.Fault {
+	c := x.call
+	var err error
+	if x.catalogue, err = x.catalogues[c.Route.Path].Current(x.ctx); err != nil {
+		return call.Unavailable("the catalogue", err)
+	}
+	c.Listing.Catalogue = x.catalogue.Version
+	switch c.Operation.Name {
+	case mcp.CallTool:
+		tool := x.listAs(c.Operation.Tool)
+		if fault := x.catalogue.Check(c.Operation.Tool, &c.Caller); fault != nil {
+			return fault
+		}
+		return c.Bind(tool.Bind)
+	case "prompts/get", "resources/read", "completion/complete":
+	default:
+		if len(c.Operation.Subscribes) == 0 {
+			return nil
+		}
+	}
+	if x.onlyTools() {
+		return faultUnlisted
+	}
+	return nil
+}
+
+// onlyTools reports whether the route's prompts and resources are unlisted, and so refused.
+func (x *exchange) onlyTools() bool {
+	return x.catalogue != nil && x.catalogue.Closed && x.call.Route.Class == call.Class{}
+}
+
+func (x *exchange) listAs(name string) catalogue.Tool {
+	tool, listing := x.catalogue.Find(name), &x.call.Listing
+	if listing.Tool, listing.Class = name, tool.Class; tool.Pin != nil {
+		listing.Definition = tool.Pin.SM3
+	}
+	return tool
+}
+
+// classifyTasks gives MCP tasks the class of the tools that made them. One can
+// always be cancelled, but is otherwise reached only while its tool could be called.
+func (x *exchange) classifyTasks(named access.Named) *call.Fault {
+	c := x.call
+	for id, task := range named.Tasks {
+		if c.Operation.Resource == id {
+			c.Listing.Tool = task.Tool
+		}
+		if x.catalogue == nil {
+			continue
+		} else if c.Operation.Resource == id {
+			x.listAs(task.Tool)
+		} else {
+			c.Listing.Level = call.AccountData // a stream of several tools' tasks
+		}
+		if fault := x.catalogue.Check(task.Tool, &c.Caller); fault != nil && !c.Operation.Cancels {
+			return fault
+		}
+	}
+	x.named = named
+	return nil
+}
+
+// checkArguments comes after the policy, so that a refused caller learns nothing of a schema.
+func (x *exchange) checkArguments() *call.Fault {
+	if x.catalogue == nil || x.call.Operation.Name != mcp.CallTool {
+		return nil
+	}
+	switch tool := x.catalogue.Find(x.call.Operation.Tool); {
+	case tool.LongRunning && !x.call.Operation.TakesTasks:
+		return mcp.NeedsTasks
+	case tool.Pin != nil:
+		return tool.Pin.CheckArguments(x.call)
+	}
+	return nil
+}
+
+// checkResult holds a tool's result to its pinned schema: in a response, a task, or a task's notice.
+func (x *exchange) checkResult(message []byte) *call.Fault {
+	op := &x.call.Operation
+	if x.catalogue == nil || op.Tool == "" && len(op.Tasks) == 0 {
+		return nil
+	}
+	members, err := jsonscan.Pick(message, "result", "params")
+	if err != nil {
+		return upstream.Fault(err)
+	}
+	tool, result := op.Tool, members[0]
+	if tool == "" {
+		task := []byte(cmp.Or(string(result), string(members[1])))
+		id := cmp.Or(op.Resource, string(jsonscan.Text(jsonscan.Get(task, "taskId"))))
+		tool, result = x.named.Tasks[id].Tool, jsonscan.Get(task, "result")
+	}
+	if pin := x.catalogue.Find(tool).Pin; pin != nil && string(result) != "null" {
+		if err := pin.CheckResult(result); err != nil {
+			x.logger().Error("ALERT: a tool's result breaks its pinned schema", "alert", true, "tool", tool, "error", err)
+			return upstream.Fault(err).Alerting()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"slices"
+	"sync"
+
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/access"
+	"github.com/qifeng-gateway/qifeng/internal/admission"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/channel"
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/guard"
+	"github.com/qifeng-gateway/qifeng/internal/pdp"
+	"github.com/qifeng-gateway/qifeng/internal/upstream"
+	"github.com/qifeng-gateway/qifeng/internal/vault"
+)
+
+// An edition is the gateway under one config. A reload replaces it, and a request keeps the one that admitted it.
+type edition struct {
+	*gateway
+	config *config.Gateway
+
+	channel    channel.Settings
+	tls        *tls.Config // nil for plain HTTP
+	verifier   admission.Verifier
+	identifier access.Identifier
+	issuers    []string // their URLs
+	policy     pdp.PDP
+
+	routes     call.Routes
+	upstreams  map[string]*upstream.Client  // by route
+	catalogues map[string]*catalogue.Keeper // likewise
+	guards     map[string]*guard.Policy
+
+	retire func() // ends its loops, and lets its calls go on
+}
+
+// newEdition starts the loops of a config, which run until ctx ends or it is retired.
+func (g *gateway) newEdition(ctx context.Context, cfg *config.Gateway) *edition {
+	e := &edition{
+		gateway: g, config: cfg, channel: cfg.Channel, tls: cfg.Channel.TLS(), policy: cfg.Policy.PDP,
+		verifier: admission.Verifier{
+			Authorities: cfg.Authorities, Apps: cfg.Apps, Nonces: g.store,
+			Window: cfg.Limits.ClockWindow.Duration, MaxBody: int(cfg.Limits.RequestBody),
+		},
+		identifier: access.Identifier{Partners: cfg.Partners, Nonces: g.store, Scheme: cfg.Channel.Scheme()},
+		routes:     cfg.Routes, guards: cfg.Guards,
+		upstreams: map[string]*upstream.Client{}, catalogues: map[string]*catalogue.Keeper{},
+	}
+	for _, issuer := range cfg.Issuers {
+		e.issuers = append(e.issuers, issuer.URL())
+	}
+	slices.Sort(e.issuers)
+	for _, route := range e.routes {
+		e.upstreams[route.Path] = upstream.NewClient(route, cfg.Voucher)
+		if earlier := g.recaller.Upstreams.Get(route.Path); earlier != nil {
+			e.upstreams[route.Path].Succeed(earlier)
+		}
+	}
+
+	ctx, endLoops := context.WithCancel(ctx)
+	var loops sync.WaitGroup
+	loops.Go(func() { e.channel.Watch(ctx, g.log) })
+	for path, settings := range cfg.Catalogues {
+		keeper := catalogue.NewKeeper(settings, e.upstreams[path], vault.Table[catalogue.Changes]{Records: g.store, Vault: g.vault}, g.log)
+		e.catalogues[path] = keeper
+		loops.Go(func() { keeper.Run(ctx) })
+	}
+	e.retire = func() {
+		endLoops()
+		loops.Wait()
+		for _, client := range e.upstreams {
+			client.Close()
+		}
+	}
+	return e
+}
+
+// publish puts an edition in force. A route that it lacks is still known to the tasks that run there.
+func (e *edition) publish() {
+	for _, client := range e.upstreams {
+		e.recaller.Upstreams.Put(client)
+		if _, isA2A := client.Route.Protocol.(a2a.Protocol); isA2A {
+			e.tasks.Agents.Put(client)
+		}
+	}
+	if old := e.current.Swap(e); old != nil {
+		old.retire()
+	}
+}
+
+// currentPolicy is what open calls and running tasks are checked against.
+type currentPolicy struct{ *gateway }
+
+func (p currentPolicy) Decide(ctx context.Context, questions []pdp.Question) ([]pdp.Decision, error) {
+	return p.current.Load().policy.Decide(ctx, questions)
+}
+
+func (p currentPolicy) Version() string { return p.current.Load().policy.Version() }
+
+// currentTLS returns nil for plain HTTP, which no reload changes.
+func (g *gateway) currentTLS() *tls.Config {
+	if g.current.Load().tls == nil {
+		return nil
+	}
+	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return g.current.Load().tls, nil }}
+}

@@ -1,0 +1,91 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/access"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/channel"
+	"github.com/qifeng-gateway/qifeng/internal/front"
+	"github.com/qifeng-gateway/qifeng/internal/guard"
+	"github.com/qifeng-gateway/qifeng/internal/idempotency"
+	"github.com/qifeng-gateway/qifeng/internal/limits"
+	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/tracing"
+)
+
+var errClientLeft = errors.New("the client left")
+
+// An exchange is one authenticated request and its answer.
+type exchange struct {
+	*edition
+	http *front.Request // nil once the handler has returned
+	call *call.Call
+
+	client channel.Peer
+	shown  *access.Credentials
+	scopes []limits.Scope
+
+	catalogue *catalogue.View // nil if the route has none
+	named     access.Named
+
+	accounts  []string            // of a task that the call begins or continues
+	tools     []string            // whose revocation ends the call
+	cutDown   bool                // the caller may not have artifacts
+	guard     *guard.Guard        // nil if no rule applies
+	recipient *envelope.PublicKey // nil for plaintext
+	withdrawn atomic.Pointer[relay.End]
+
+	ending  a2a.State // of a task that had ended before the call
+	round   round
+	intent  *idempotency.Intent // nil without a key
+	held    []func()            // each gives up a watch or a place
+	trail   trail
+	trace   *tracing.Call // nil while tracing is off
+	streams atomic.Bool   // and so outlives the handler
+
+	// ctx ends when nobody waits for the answer. upstreamCtx ends then too, or
+	// earlier with a *relay.End, which the client is still to be told.
+	ctx, upstreamCtx       context.Context
+	cancel, cancelUpstream context.CancelCauseFunc
+}
+
+// begin starts an exchange, which must be finished.
+func (e *edition) begin(r *front.Request, c *call.Call) *exchange {
+	x := &exchange{edition: e, http: r, call: c}
+	x.ctx, x.cancel = context.WithCancelCause(context.Background())
+	x.upstreamCtx, x.cancelUpstream = context.WithCancelCause(x.ctx)
+	x.held = append(x.held, r.Conn.Watch(func() { x.cancel(errClientLeft) }))
+	return x
+}
+
+func (x *exchange) finish() {
+	x.account()
+	x.cancel(nil)
+	x.intent.Abandon() // unless it has a result
+	for _, release := range x.held {
+		release()
+	}
+}
+
+func (x *exchange) head(status int, headers map[string]string) envelope.Head {
+	return envelope.Head{AppID: x.call.AppID, RequestDigest: x.call.Digest, Status: status, Headers: headers}
+}
+
+// logger names the exchange by its request digest, which the partner knows too.
+func (x *exchange) logger() *slog.Logger {
+	log := x.log.With("request", x.call.Digest, "app", x.call.AppID)
+	if x.trace != nil {
+		log = log.With("trace", x.trace.ID())
+	}
+	if x.call.Route != nil {
+		log = log.With("route", x.call.Route.Path, "operation", x.call.Operation.Name)
+	}
+	return log
+}

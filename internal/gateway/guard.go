@@ -1,0 +1,60 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/access"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/history"
+	"github.com/qifeng-gateway/qifeng/ledger"
+)
+
+// postGuard settles which rules apply to the answer. That is before any of it
+// is seen, since a stream's head fixes its encryption.
+func (x *exchange) postGuard() (fault *call.Fault) {
+	policy := x.guards[x.call.Route.Path]
+	if policy == nil {
+		return nil
+	}
+	trusted := false
+	if policy.Encrypts(x.call) {
+		trusted, fault = x.askForPlaintext()
+	}
+	x.guard = policy.For(x.call, trusted)
+	return fault
+}
+
+// askForPlaintext has the answer encrypted if the caller has a key and the right, which is then watched.
+func (x *exchange) askForPlaintext() (granted bool, _ *call.Fault) {
+	key := x.call.App.EncryptionKey(time.Now())
+	if key == nil {
+		return false, nil
+	}
+	needs := access.ToReadPlaintext(x.call.Route.Path, x.tools, x.accounts)
+	if denials, fault := x.ask(needs); fault != nil || denials[0] != nil {
+		return false, fault
+	}
+	x.recipient = key
+	return true, x.watch(needs)
+}
+
+var errCaughtUp = errors.New("the event was reached")
+
+// pastEvents is a guard.Past.
+func (x *exchange) pastEvents(before *envelope.Event, visit func([]byte)) error {
+	task := history.Task{Route: x.call.Route.Path, ID: string(before.TaskID)}
+	_, err := x.tasks.Book.Walk(x.upstreamCtx, task, func(e *history.Event) error {
+		if e.Cursor == before.Cursor {
+			return errCaughtUp
+		}
+		visit(e.Data)
+		return x.upstreamCtx.Err()
+	})
+	if errors.Is(err, errCaughtUp) {
+		return nil
+	}
+	return cmp.Or(err, ledger.ErrUnknownCursor) // the history was rolled back meanwhile
+}

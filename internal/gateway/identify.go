@@ -1,0 +1,53 @@
+package gateway
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/channel"
+	"github.com/qifeng-gateway/qifeng/internal/limits"
+)
+
+// identify finds out for whom the app is calling. A revoked caller uses up no limit.
+func (x *exchange) identify() *call.Fault {
+	peer, err := x.channel.Peer(arrival(x.http))
+	if err != nil {
+		return channel.Fault(err)
+	}
+	shown, fault := x.identifier.Identify(x.ctx, x.call, peer)
+	if fault != nil {
+		return fault
+	}
+	x.shown, x.call.Caller, x.client = shown, shown.Caller, peer
+	x.scopes = x.identifier.Partners.Scopes(&x.call.Caller)
+	return x.wardenFault(x.warden.Check(&x.call.Caller, x.call.Operation.Tool))
+}
+
+// spend counts the call against its app's and its subject's rate.
+func (x *exchange) spend() *call.Fault {
+	err := x.limiter.Spend(x.ctx, x.scopes)
+	x.trail.metered = err == nil
+	return limitFault(err)
+}
+
+// reserveStream comes before forwarding, for any call that the upstream may answer with a stream.
+func (x *exchange) reserveStream() *call.Fault {
+	if x.call.Operation.AnswersWhole {
+		return nil
+	}
+	release, err := x.limiter.Stream(x.ctx, x.scopes)
+	if err == nil {
+		x.held = append(x.held, release)
+	}
+	return limitFault(err)
+}
+
+func limitFault(err error) *call.Fault {
+	if exceeded, ok := errors.AsType[*limits.Exceeded](err); ok {
+		return call.Faultf(http.StatusTooManyRequests, "over_limit", "%v", exceeded).RetryAfter(exceeded.RetryAfter)
+	} else if err != nil {
+		return call.LedgerFault(err)
+	}
+	return nil
+}

@@ -1,0 +1,49 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/config"
+)
+
+// cataloguePatience is how long the old edition serves on while the new one compares its tools.
+const cataloguePatience = time.Minute
+
+// reloadOutcome is that of the latest attempt.
+type reloadOutcome struct {
+	at  time.Time
+	err error
+}
+
+// keepReloading runs until ctx ends. The editions' loops outlast it, as calls that are finishing do.
+func (g *gateway) keepReloading(ctx context.Context, parts Parts) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-parts.Reloads:
+			g.lastReload.Store(&reloadOutcome{err: g.reload(ctx, parts.Reload), at: time.Now()})
+		}
+	}
+}
+
+func (g *gateway) reload(ctx context.Context, next func(*config.Gateway) (*config.Gateway, error)) error {
+	running := g.current.Load().config
+	cfg, err := next(running)
+	if err != nil {
+		g.audit.Count("reload_refused")
+		g.log.Error("the config was not reloaded, and the old one stays in force", "version", running.Version, "error", err)
+		return err
+	}
+	e := g.newEdition(context.WithoutCancel(ctx), cfg)
+	ctx, cancel := context.WithTimeout(ctx, cataloguePatience)
+	defer cancel()
+	for _, keeper := range e.catalogues {
+		_, _ = keeper.Current(ctx) // one that cannot compare says so, and refuses
+	}
+	e.publish()
+	g.audit.Count("reload")
+	g.log.Info("the config was reloaded", "version", cfg.Version, "apps", len(cfg.Apps), "routes", len(cfg.Routes))
+	return nil
+}

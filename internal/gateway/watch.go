@@ -1,0 +1,115 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/access"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/channel"
+	"github.com/qifeng-gateway/qifeng/internal/history"
+	"github.com/qifeng-gateway/qifeng/internal/oauth"
+	"github.com/qifeng-gateway/qifeng/internal/owners"
+	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/revocation"
+)
+
+// denialGrace is how long a denied stream may take to deliver what was already sealed.
+const denialGrace = 500 * time.Millisecond
+
+// watch ends the exchange once it is no longer authorised.
+func (x *exchange) watch(needs []access.Need) *call.Fault {
+	w := &access.Watch{Asker: x.asker(), Needs: needs, Tools: x.tools, Recheck: x.recheck, End: x.withdraw}
+	if x.recipient != nil {
+		w.Recipient = x.recipient.ID().String()
+	}
+	stop, err := x.warden.Admit(w)
+	if err == nil {
+		x.held = append(x.held, stop)
+	}
+	return x.wardenFault(err)
+}
+
+// recheck holds a call to the config in force, which may not be the one that admitted it.
+func (x *exchange) recheck(ctx context.Context) error {
+	now := x.current.Load()
+	if err := now.channel.Recheck(x.client); errors.Is(err, channel.ErrStaleCRL) {
+		return err
+	} else if err != nil {
+		return access.Withdrawn(err)
+	}
+	if now != x.edition {
+		if err := x.shown.StillRegistered(now.config.Apps, now.config.Partners, x.call, x.client, x.recipient); err != nil {
+			return err
+		}
+	}
+	return x.shown.Recheck(ctx)
+}
+
+func (x *exchange) withdraw(end *relay.End) {
+	x.withdrawn.CompareAndSwap(nil, end)
+	if x.cancelUpstream(end); end.Reason == envelope.ReasonDenied {
+		time.AfterFunc(denialGrace, x.hangUp)
+	}
+}
+
+// hangUp keeps a slow reader from draining its buffers at leisure.
+func (x *exchange) hangUp() {
+	if x.streams.Load() && x.ctx.Err() == nil {
+		x.logger().Info("a denied stream did not take its end in time, and is cut")
+		x.cancel(errClientLeft)
+	}
+}
+
+// wardenFault explains a refusal at the door.
+func (x *exchange) wardenFault(err error) *call.Fault {
+	revoked, isRevoked := errors.AsType[access.Revoked](err)
+	switch {
+	case err == nil:
+		return nil
+	case !isRevoked:
+		return call.LedgerFault(err)
+	case revoked.Kind == revocation.Token: // another may do
+		return x.identifier.Challenge(x.call, &oauth.Error{Code: "invalid_token", Description: revoked.Error()})
+	}
+	return call.Faultf(http.StatusForbidden, "revoked", "%v", revoked)
+}
+
+// withdrawnFault explains a call that lost its authority on the way. It is never
+// a challenge, since the upstream may have acted, and a client would send it again.
+func withdrawnFault(end *relay.End) *call.Fault {
+	switch end.Reason {
+	case envelope.ReasonDenied:
+		return denied(end.Cause)
+	case envelope.ReasonExpired:
+		return call.Faultf(http.StatusForbidden, call.CodeExpired, "the caller's credentials expired before the answer came")
+	}
+	return call.Unavailable("the check of the caller's authority", end.Cause)
+}
+
+// oversee has a task cancelled once its creator may no longer run it.
+func (g *gateway) oversee(task history.Task, entry owners.Entry, adopted bool) (stop func()) {
+	unwatch, err := g.warden.Admit(&access.Watch{
+		Asker: access.Asker{Caller: &entry.Caller, Route: task.Route, Operation: access.Recording, Class: g.classOf(task.Route)},
+		Needs: access.ToGoOn(task.Route, entry), Patient: true, End: func(*relay.End) { g.recaller.Recall(task) },
+	})
+	if err != nil {
+		g.recaller.Recall(task)
+		unwatch = func() {}
+	}
+	if !adopted {
+		return unwatch
+	}
+	release := g.limiter.Adopt(g.current.Load().identifier.Partners.Scopes(&entry.Caller))
+	return func() { unwatch(); release() }
+}
+
+func (g *gateway) classOf(route string) call.Class {
+	if client := g.recaller.Upstreams.Get(route); client != nil {
+		return client.Route.Class
+	}
+	return call.Class{}
+}
