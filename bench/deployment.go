@@ -4,28 +4,24 @@ import (
 	"context"
 	"net"
 	"os"
-	"os/exec"
 	"slices"
 
-	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
+	"github.com/qifeng-gateway/qifeng/internal/child"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
 )
 
 // A deployment is a running peer.
 type deployment struct {
-	processes []*process
-	measured  *process
+	processes []*child.Process
+	measured  *child.Process
 	counter   string   // where that tells its allocations, if it does
 	first     *partner // the one that init registers
 	second    *partner // or nil
 }
 
 // start runs the peer in dir, on the set-up that init writes.
-func (p *peer) start(ctx context.Context, dir, upstream string, w workload, secure bool) (*deployment, error) {
-	s, err := newSetup(dir, upstream, w.connections())
-	if err != nil {
-		return nil, err
-	}
+func (p *peer) start(ctx context.Context, dir, upstream string, w workload, secure bool) (_ *deployment, err error) {
+	s := newSetup(dir, upstream, w.connections())
 	if err := s.write(p, secure); err != nil {
 		return nil, err
 	}
@@ -53,18 +49,13 @@ func (p *peer) start(ctx context.Context, dir, upstream string, w workload, secu
 
 // launchAll starts each process after the one it calls. The last is measured.
 func (d *deployment) launchAll(ctx context.Context, p *peer, s *setup) error {
-	run := func(log, network, address string, args ...string) (err error) {
-		if d.measured, err = launch(ctx, exec.Command(p.program, args...), s.path(log), network, address); err == nil {
-			d.processes = append(d.processes, d.measured)
-		}
-		return err
+	run := func(name, address, ready string, args ...string) error {
+		d.measured = &child.Process{Name: name, Logs: s.Dir, Args: append([]string{p.program}, args...), Address: address, Ready: ready}
+		d.processes = append(d.processes, d.measured)
+		return d.measured.Start(ctx)
 	}
 	if p.simulatedHSM {
-		socket, err := simulator.Socket(s.Dir)
-		if err != nil {
-			return err
-		}
-		if err := run("device.log", "unix", socket, "hsm", "simulate", s.Dir, "--key", s.path("bank/sign.key.pem")); err != nil {
+		if err := run("device", "", "is listening", "hsm", "simulate", s.Dir, "--key", s.path("bank/sign.key.pem")); err != nil {
 			return err
 		}
 	}
@@ -75,14 +66,16 @@ func (d *deployment) launchAll(ctx context.Context, p *peer, s *setup) error {
 	if err := os.WriteFile(s.path("peer.conf"), []byte(s.fill(p.config)), 0o600); err != nil {
 		return err
 	}
-	if err := run("peer.log", "tcp", s.Listen, args...); err != nil || !p.adapter {
+	if err := run("relay", s.Listen, "", args...); err != nil || !p.adapter {
 		return err
 	}
-	return run("adapter.log", "tcp", s.adapterListen, "adapter", "-c", s.path(devsetup.AdapterFile))
+	return run("adapter", s.adapterListen, "", "adapter", "-c", s.path(devsetup.AdapterFile))
 }
+
+func (d *deployment) usage() (usage, error) { return usageOf(d.measured.PID()) }
 
 func (d *deployment) stop() {
 	for _, p := range slices.Backward(d.processes) {
-		p.kill()
+		_ = p.Kill() // one that ended early has failed its clients
 	}
 }

@@ -6,15 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/redis/rueidis"
 
+	"github.com/qifeng-gateway/qifeng/internal/child"
+	"github.com/qifeng-gateway/qifeng/internal/freeport"
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
@@ -25,8 +24,8 @@ import (
 type site struct {
 	openBare   func() (writerOf, error)
 	openLedger func() (ledger.Store, error)
-	server     *process     // or nil
-	disconnect func() error // closes what was opened last
+	server     *child.Process // or nil
+	disconnect func() error   // closes what was opened last
 }
 
 type startStore func(ctx context.Context, dir string) (*site, error)
@@ -36,10 +35,8 @@ func findStore(name string) (startStore, error) {
 	case "pebble":
 		return startPebble, nil
 	case "redis":
-		if _, err := exec.LookPath("redis-server"); err != nil {
-			return nil, errors.New("redis-server is not installed")
-		}
-		return startRedis, nil
+		_, err := child.Find("redis-server")
+		return startRedis, err
 	}
 	return nil, fmt.Errorf("%s is not a known store", name)
 }
@@ -49,7 +46,7 @@ func (s *site) close() (err error) {
 		err = s.disconnect()
 	}
 	if s.server != nil {
-		s.server.kill()
+		err = errors.Join(err, s.server.Kill())
 	}
 	return err
 }
@@ -60,7 +57,7 @@ func (s *site) cpu() (time.Duration, error) {
 	if err != nil || s.server == nil {
 		return own.cpu, err
 	}
-	server, err := s.server.usage()
+	server, err := usageOf(s.server.PID())
 	return own.cpu + server.cpu, err
 }
 
@@ -93,16 +90,15 @@ type quiet struct{ pebble.Logger }
 func (quiet) Infof(string, ...any) {}
 
 func startRedis(ctx context.Context, dir string) (*site, error) {
-	address, err := freeAddress()
-	if err != nil {
-		return nil, err
-	}
-	host, port, _ := net.SplitHostPort(address)
+	port := freeport.Port()
+	address := "127.0.0.1:" + port
 	// A rewrite of the log would fork a process whose time is not counted, and which outlives the server.
-	command := exec.Command("redis-server", "--bind", host, "--port", port, "--dir", dir, "--save", "",
-		"--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0")
-	s := new(site)
-	if s.server, err = launch(ctx, command, filepath.Join(dir, "redis.log"), "tcp", address); err != nil {
+	s := &site{server: &child.Process{Name: "redis", Logs: dir, Address: address, Args: []string{
+		"redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", dir, "--save", "",
+		"--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0",
+	}}}
+	if err := s.server.Start(ctx); err != nil {
+		_ = s.close()
 		return nil, err
 	}
 	s.openLedger = func() (ledger.Store, error) {

@@ -2,7 +2,8 @@ package bench
 
 import (
 	"fmt"
-	"os/exec"
+
+	"github.com/qifeng-gateway/qifeng/internal/child"
 )
 
 // A peer is a relay that can be measured.
@@ -76,11 +77,9 @@ func findPeer(name, qifeng string) (*peer, error) {
 	if p.name = name; p.gateway {
 		p.program, p.command = qifeng, serve
 	}
-	for _, candidate := range []string{p.program, name, "/usr/sbin/" + name} { // which is not on a user's PATH
-		if path, err := exec.LookPath(candidate); err == nil {
-			p.program = path
-			return p, nil
-		}
+	if p.program == "" {
+		p.program = name
 	}
-	return nil, fmt.Errorf("%s is not installed", name)
+	_, err := child.Find(p.program)
+	return p, err
 }

@@ -3,7 +3,6 @@ package bench
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devca"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/freeport"
 	"github.com/qifeng-gateway/qifeng/internal/keyfile"
 )
 
@@ -25,18 +25,11 @@ type setup struct {
 	adapterListen             string
 }
 
-func newSetup(dir, upstream string, connections int) (*setup, error) {
-	s := &setup{Dir: dir, Upstream: upstream, Connections: connections + 20, Slots: 5*connections/2 + 64}
-	// Each port is held until all are chosen, so that they differ.
-	for _, address := range []*string{&s.Listen, &s.Counter, &s.adapterListen} {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = listener.Close() }()
-		*address = listener.Addr().String()
+func newSetup(dir, upstream string, connections int) *setup {
+	return &setup{
+		Dir: dir, Connections: connections + 20, Slots: 5*connections/2 + 64,
+		Upstream: upstream, Listen: freeport.Address(), Counter: freeport.Address(), adapterListen: freeport.Address(),
 	}
-	return s, nil
 }
 
 func (s *setup) path(name string) string { return filepath.Join(s.Dir, name) }

@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"syscall"
 )
 
 var errNeedsLinux = errors.New("this benchmark needs Linux, to read a process's CPU time and memory")
 
-func usageOf(int) (usage, error)          { return usage{}, errNeedsLinux }
-func reserveDescriptors(int) error        { return errNeedsLinux }
-func dieWithParent() *syscall.SysProcAttr { return nil }
+func usageOf(int) (usage, error)   { return usage{}, errNeedsLinux }
+func reserveDescriptors(int) error { return errNeedsLinux }
 
 func describeMachine() string {
 	return fmt.Sprintf("%d × %s, %s", runtime.NumCPU(), runtime.GOARCH, runtime.Version())

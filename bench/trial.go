@@ -61,7 +61,7 @@ func runTrial(ctx context.Context, p pairing, secure bool) (result relayResult, 
 	}
 	defer t.deployment.stop()
 	t.partner = cmp.Or(t.deployment.second, t.deployment.first)
-	empty, err := t.deployment.measured.usage()
+	empty, err := t.deployment.usage()
 	if err != nil {
 		return result, err
 	}
@@ -71,9 +71,9 @@ func runTrial(ctx context.Context, p pairing, secure bool) (result relayResult, 
 	defer t.fail(nil)
 	result = relayResult{Workload: t.name, Relay: t.relay.name, Streams: t.streams, EventBytes: t.eventBytes, Seconds: t.duration.Seconds()}
 	if err := t.drive(t, &result); err != nil {
-		return result, t.deployment.measured.explain(err)
+		return result, t.deployment.measured.Explain(err)
 	}
-	loaded, err := t.deployment.measured.usage()
+	loaded, err := t.deployment.usage()
 	result.MemoryPerStream = float64(loaded.resident-empty.resident) / float64(t.streams) / 1024
 	result.PeakMemory, result.Verified = float64(loaded.peak)/(1<<20), t.verified.Load()
 	return result, err
@@ -109,7 +109,7 @@ func (t *trial) measure(awaited ...func(*tallies) *histogram) (*window, error) {
 	_ = sleep(t.ctx, t.warmUp()) // the next sleep reports a failure
 	w := &window{tallies: new(tallies)}
 	allocated, allocatedErr := t.deployment.allocations()
-	before, beforeErr := t.deployment.measured.usage()
+	before, beforeErr := t.deployment.usage()
 	received, start := t.eventsReceived(), clock()
 	t.tallies.Store(w.tallies)
 
@@ -123,11 +123,11 @@ func (t *trial) measure(awaited ...func(*tallies) *histogram) (*window, error) {
 	for loadErr == nil && t.verifies(0) && t.verified.Load() == 0 {
 		loadErr = sleep(t.ctx, 10*time.Millisecond)
 	}
-	after, afterErr := t.deployment.measured.usage()
+	after, afterErr := t.deployment.usage()
 	// In a short window, all that arrived may have been in the sockets already.
 	for len(awaited) > 0 && after.cpu == before.cpu && cmp.Or(loadErr, afterErr) == nil {
 		loadErr = sleep(t.ctx, 10*time.Millisecond)
-		after, afterErr = t.deployment.measured.usage()
+		after, afterErr = t.deployment.usage()
 	}
 
 	t.tallies.Store(new(tallies))

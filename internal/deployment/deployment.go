@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
+	"github.com/qifeng-gateway/qifeng/internal/child"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/freeport"
 )
@@ -38,8 +39,8 @@ type Deployment struct {
 	Dir string
 	// Front is the address that partners call and sign for.
 	Front    string
-	Gateways []*Process
-	Redis    *Process // nil if embedded
+	Gateways []*child.Process
+	Redis    *child.Process // nil if embedded
 	Keys     []*Key
 	// Settings is the rest of each gateway's config: its apps, routes and so on.
 	Settings string
@@ -47,8 +48,8 @@ type Deployment struct {
 	Admins []string
 
 	command   string
-	nginx     *Process
-	processes []*Process
+	nginx     *child.Process
+	processes []*child.Process
 }
 
 // A Key is one of the bank's sealing keys.
@@ -56,7 +57,7 @@ type Key struct {
 	// Stem is the path of its files in Dir, less .key.pem and .pub.pem.
 	Stem      string
 	NotBefore time.Time
-	Device    *Process // nil if embedded
+	Device    *child.Process // nil if embedded
 	Library   string
 }
 
@@ -73,7 +74,7 @@ func New(command, dir string, embedded bool) (*Deployment, error) {
 		port := freeport.Port()
 		d.Redis = d.process("redis", "127.0.0.1:"+port, "Ready to accept connections",
 			"redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--appendonly", "yes", "--appendfsync", "always")
-		d.nginx = d.process("nginx", d.Front, "event method", nginx(), "-p", dir, "-c", "nginx.conf", "-e", "stderr")
+		d.nginx = d.process("nginx", d.Front, "event method", "nginx", "-p", dir, "-c", "nginx.conf", "-e", "stderr")
 		addresses = []string{freeport.Address(), freeport.Address()}
 	}
 	d.AddKey("bank/sign", time.Time{})
@@ -86,6 +87,12 @@ func New(command, dir string, embedded bool) (*Deployment, error) {
 		return nil, err
 	}
 	return d, errors.Join(os.Remove(d.Path(devsetup.GatewayFile)), os.Mkdir(d.Path("logs"), 0o700))
+}
+
+func (d *Deployment) process(name, address, ready string, args ...string) *child.Process {
+	p := &child.Process{Name: name, Logs: d.Path("logs"), Args: args, Dir: d.Dir, Address: address, Ready: ready}
+	d.processes = append(d.processes, p)
+	return p
 }
 
 // Path returns that of a file in Dir.
@@ -112,7 +119,7 @@ func (d *Deployment) Configure() (err error) {
 	for i, g := range d.Gateways {
 		err = errors.Join(err, render(d.Config(i), "gateway.yaml.tmpl", struct {
 			*Deployment
-			Gateway *Process
+			Gateway *child.Process
 			Number  int
 		}{d, g, i}))
 	}
@@ -135,7 +142,7 @@ func (d *Deployment) Start(ctx context.Context) error {
 	if err := render(d.Path("nginx.conf"), "nginx.conf.tmpl", d); err != nil {
 		return err
 	}
-	for _, p := range []*Process{d.Redis, d.nginx, d.Keys[0].Device} {
+	for _, p := range []*child.Process{d.Redis, d.nginx, d.Keys[0].Device} {
 		if err := p.Start(ctx); err != nil {
 			return err
 		}
@@ -147,7 +154,7 @@ func (d *Deployment) Start(ctx context.Context) error {
 }
 
 // Adapter returns a process, yet to be started, for an adapter's config in Dir.
-func (d *Deployment) Adapter(config, address string) *Process {
+func (d *Deployment) Adapter(config, address string) *child.Process {
 	return d.process(strings.TrimSuffix(config, ".yaml"), address, "adapter listening", d.command, "adapter", "-c", config)
 }
 

@@ -1,7 +1,6 @@
 package gateway_test
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"io"
@@ -12,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/qifeng-gateway/qifeng/internal/child"
 	"github.com/qifeng-gateway/qifeng/internal/devca"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
@@ -26,8 +26,7 @@ type fronted struct {
 
 // startFronted changes that config's two addresses, and any further pairs of texts.
 func startFronted(t *testing.T, partners *devca.CA, edits ...string) fronted {
-	inPath, _ := exec.LookPath("nginx")
-	program, err := exec.LookPath(cmp.Or(inPath, "/usr/sbin/nginx"))
+	program, err := child.Find("nginx")
 	testkit.Need(t, "nginx", err)
 	f := fronted{startSecured(t, partners, withTLS, withClients, withTerminator), testkit.FreeAddress()}
 	f.files.Keep(map[string]*devca.Identity{"front": f.bank.Server("bank.invalid")})

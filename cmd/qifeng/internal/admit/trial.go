@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/audit"
-	"github.com/qifeng-gateway/qifeng/internal/deployment"
+	"github.com/qifeng-gateway/qifeng/internal/child"
 	"github.com/qifeng-gateway/qifeng/internal/freeport"
 )
 
@@ -66,7 +66,7 @@ func (t *trial) await(what string, holds func() bool) {
 }
 
 // gateway returns the first or the second. In the embedded set-up they are the same.
-func (t *trial) gateway(n int) *deployment.Process { return t.Gateways[n%len(t.Gateways)] }
+func (t *trial) gateway(n int) *child.Process { return t.Gateways[n%len(t.Gateways)] }
 
 // crash kills a gateway, and starts it again.
 func (t *trial) crash(n int) {
@@ -81,7 +81,7 @@ func (t *trial) command(args ...string) string {
 }
 
 // startAdapter runs "qifeng adapter" for the case's app, until the deployment stops.
-func (t *trial) startAdapter() *deployment.Process {
+func (t *trial) startAdapter() *child.Process {
 	name := "adapter-" + t.id + ".yaml"
 	p := t.Adapter(name, freeport.Address())
 	config, err := render("adapter.yaml.tmpl", map[string]string{"Listen": p.Address, "Front": t.Front, "App": t.app})

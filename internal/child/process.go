@@ -1,14 +1,18 @@
-package deployment
+// Package child runs the servers of a benchmark, an admission run or the soak, and waits until each is ready.
+package child
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -18,25 +22,27 @@ const patience = time.Minute
 
 // A Process is one run of a program after another, with one log. It is not safe for concurrent use.
 type Process struct {
+	// Name is for errors, and for its file in the folder Logs.
+	Name, Logs string
+	// Args begin with the program, which runs in Dir if that is set.
+	Args []string
+	Dir  string
 	// Address is where it listens, if on TCP.
 	Address string
+	// Ready is what it prints once it is. One that prints nothing is ready when Address answers.
+	Ready string
 
-	name, dir, ready string
-	args             []string
-	running          *exec.Cmd
-	exited           chan struct{}
-}
-
-func (d *Deployment) process(name, address, ready string, args ...string) *Process {
-	p := &Process{Address: address, name: name, dir: d.Dir, ready: ready, args: args}
-	d.processes = append(d.processes, p)
-	return p
+	running *exec.Cmd
+	exited  chan struct{}
 }
 
 // LogPath is the file that has all that it printed.
-func (p *Process) LogPath() string { return filepath.Join(p.dir, "logs", p.name+".log") }
+func (p *Process) LogPath() string { return filepath.Join(p.Logs, p.Name+".log") }
 
-// Start returns once the program says that it is ready. One that is running is left alone.
+// PID is that of a running process.
+func (p *Process) PID() int { return p.running.Process.Pid }
+
+// Start returns once the program is ready. One that is running is left alone.
 func (p *Process) Start(ctx context.Context, flags ...string) error {
 	if p.running != nil {
 		return nil
@@ -46,9 +52,13 @@ func (p *Process) Start(ctx context.Context, flags ...string) error {
 		return err
 	}
 	defer func() { _ = log.Close() }()
-	return p.await(ctx, p.ready, func() error {
-		command, exited := exec.Command(p.args[0], append(p.args[1:], flags...)...), make(chan struct{})
-		command.Dir, command.Stdout, command.Stderr, command.SysProcAttr = p.dir, log, log, childAttributes()
+	return p.await(ctx, p.Ready, func() error {
+		program, err := Find(p.Args[0])
+		if err != nil {
+			return err
+		}
+		command, exited := exec.Command(program, slices.Concat(p.Args[1:], flags)...), make(chan struct{})
+		command.Dir, command.Stdout, command.Stderr, command.SysProcAttr = p.Dir, log, log, attributes()
 		if err := command.Start(); err != nil {
 			return err
 		}
@@ -61,7 +71,7 @@ func (p *Process) Start(ctx context.Context, flags ...string) error {
 	})
 }
 
-// await does something, and waits for the log to gain a text.
+// await does something, and waits for the log to gain a text, or with none for the address to answer.
 func (p *Process) await(ctx context.Context, text string, do func() error) error {
 	log, err := os.Open(p.LogPath())
 	if err != nil {
@@ -71,16 +81,16 @@ func (p *Process) await(ctx context.Context, text string, do func() error) error
 	if _, err := log.Seek(0, io.SeekEnd); err != nil {
 		return err
 	} else if err := do(); err != nil {
-		return fmt.Errorf("%s: %w", p.name, err)
+		return fmt.Errorf("%s: %w", p.Name, err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for gained := new(bytes.Buffer); !bytes.Contains(gained.Bytes(), []byte(text)); {
+	for gained := new(bytes.Buffer); !bytes.Contains(gained.Bytes(), []byte(text)) || text == "" && !p.listening(); {
 		select {
 		case <-p.exited:
-			return p.explain(fmt.Errorf("ended with %s", p.running.ProcessState))
+			return p.Explain(fmt.Errorf("ended with %s", p.running.ProcessState))
 		case <-ctx.Done():
-			return p.explain(fmt.Errorf("never said %q: %w", text, ctx.Err()))
+			return p.Explain(fmt.Errorf("waiting for %q: %w", cmp.Or(text, p.Address), ctx.Err()))
 		case <-time.After(10 * time.Millisecond):
 		}
 		if _, err := gained.ReadFrom(log); err != nil {
@@ -88,6 +98,11 @@ func (p *Process) await(ctx context.Context, text string, do func() error) error
 		}
 	}
 	return nil
+}
+
+func (p *Process) listening() bool {
+	conn, err := net.Dial("tcp", p.Address)
+	return err == nil && conn.Close() == nil
 }
 
 // Signal sends one to a running process.
@@ -114,13 +129,13 @@ func (p *Process) end(signal syscall.Signal) error {
 	err := command.Process.Signal(signal)
 	<-p.exited
 	if err != nil || signal == syscall.SIGTERM && !command.ProcessState.Success() {
-		return p.explain(errors.Join(fmt.Errorf("ended with %s", command.ProcessState), err))
+		return p.Explain(errors.Join(fmt.Errorf("ended with %s", command.ProcessState), err))
 	}
 	return nil
 }
 
-// explain adds the name and the end of the log to an error.
-func (p *Process) explain(err error) error {
+// Explain adds the name and the end of the log to an error.
+func (p *Process) Explain(err error) error {
 	log, _ := os.ReadFile(p.LogPath())
-	return fmt.Errorf("%s %w\n%s", p.name, err, log[max(0, len(log)-2000):])
+	return fmt.Errorf("%s: %w\n%s", p.Name, err, log[max(0, len(log)-2000):])
 }

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package deployment
-
-import "syscall"
-
-func childAttributes() *syscall.SysProcAttr { return nil }
