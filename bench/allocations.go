@@ -3,25 +3,10 @@ package bench
 import (
 	"fmt"
 	"net"
-	"runtime"
 	"time"
 )
 
-// TellAllocations tells each connection how many objects this process has allocated, until the listener closes.
-func TellAllocations(listener net.Listener) {
-	var stats runtime.MemStats
-	for {
-		conn, err := listener.Accept()
-		if err != nil {
-			return
-		}
-		runtime.ReadMemStats(&stats)
-		_, _ = fmt.Fprintln(conn, stats.Mallocs) // the reader reports it
-		_ = conn.Close()
-	}
-}
-
-// allocations returns 0 for a relay that does not count them.
+// allocations asks "qifeng bench serve". It returns 0 for a relay that does not count them.
 func (d *deployment) allocations() (count int64, err error) {
 	if d.counter == "" {
 		return 0, nil

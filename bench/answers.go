@@ -8,6 +8,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/baseline"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 )
 
@@ -94,4 +95,8 @@ func verifySeals(stream io.Reader, partner *config.Adapter, request *envelope.Si
 		}
 		return event.Data, nil
 	}
+}
+
+func verifyBaseline(stream io.Reader, partner *config.Adapter, _ *envelope.SignedRequest) payloads {
+	return baseline.Verify(stream, partner.BankKeys[0].Key)
 }

@@ -32,7 +32,7 @@ type mark struct {
 	Label string
 }
 
-func (r *HSMReport) chart(title string, value func(hsmResult) float64) chart {
+func (r *hsmReport) chart(title string, value func(hsmResult) float64) chart {
 	var sessions, batches []int
 	var values []float64
 	for _, x := range r.Results {

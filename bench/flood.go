@@ -34,7 +34,7 @@ func (t *trial) flood(result *relayResult) error {
 	}
 	w.reportEvents(result)
 	result.FloodStreams = float64(held.Load())
-	result.Requests = append(append([]Outcome{calm.outcome("calm", &calm.accepted)}, w.offeredOutcomes()...),
+	result.Requests = append(append([]outcome{calm.outcome("calm", &calm.accepted)}, w.offeredOutcomes()...),
 		w.outcome("flood_opened", &w.floodOpened), w.outcome("flood_refused", &w.floodRefused), w.outcome("flood_bad_signature", &w.floodForged))
 	return nil
 }

@@ -24,24 +24,28 @@ type HSMOptions struct {
 	Duration          time.Duration
 	// Rate, if not zero, is the seals a second to ask for, however the device keeps up.
 	Rate int
-	// Target, if not nil, asks what it would take to carry that load.
-	Target   *Target
+	// TargetRate and TargetP99, if set, ask how many devices and sessions would
+	// carry that many seals a second within that latency.
+	TargetRate int
+	TargetP99  time.Duration
+	// Progress, if not nil, gets a line for each measurement.
 	Progress io.Writer
 }
 
 // HSM measures one device at each number of sessions and each batch size.
-func HSM(ctx context.Context, options HSMOptions) (*HSMReport, error) {
-	switch t := options.Target; {
+func HSM(ctx context.Context, options HSMOptions) (*Report, error) {
+	goal := target{options.TargetRate, float64(options.TargetP99) / float64(time.Millisecond)}
+	switch {
 	case len(options.Sessions) == 0 || slices.Min(options.Sessions) < 1:
 		return nil, errors.New("each number of sessions must be at least 1")
 	case len(options.Batches) == 0 || slices.Min(options.Batches) < 1 || slices.Max(options.Batches) > envelope.MaxLeaves:
 		return nil, fmt.Errorf("each batch size must be from 1 to %d", envelope.MaxLeaves)
 	case options.Duration <= 0 || options.Rate < 0:
 		return nil, errors.New("the duration and the rate must be positive")
-	case t != nil && (t.Rate < 1 || t.P99 <= 0):
+	case goal != target{} && (goal.Rate < 1 || goal.P99 <= 0):
 		return nil, errors.New("a target needs a positive rate and p99")
 	}
-	report := &HSMReport{
+	report := &hsmReport{
 		Device: options.Device, Simulated: options.Simulated, Machine: describeMachine(),
 		Seconds: options.Duration.Seconds(), Rate: options.Rate,
 	}
@@ -55,14 +59,16 @@ func HSM(ctx context.Context, options HSMOptions) (*HSMReport, error) {
 			report.Results = append(report.Results, result)
 		}
 	}
-	if options.Target == nil {
-		return report, nil
+	if goal.Rate > 0 {
+		var err error
+		report.Sizing, err = size(goal, options.Sessions, func(sessions, rate int) (hsmResult, error) {
+			return options.measure(ctx, "sizing", sessions, slices.Max(options.Batches), rate)
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
-	var err error
-	report.Sizing, err = size(*options.Target, options.Sessions, func(sessions, rate int) (hsmResult, error) {
-		return options.measure(ctx, "sizing", sessions, slices.Max(options.Batches), rate)
-	})
-	return report, err
+	return render(report, report.writeHTML)
 }
 
 func (o *HSMOptions) measure(ctx context.Context, step string, sessions, batch, rate int) (hsmResult, error) {
@@ -76,7 +82,7 @@ func (o *HSMOptions) measure(ctx context.Context, step string, sessions, batch, 
 		return result, err
 	}
 	result.Simulated = o.Simulated
-	_, _ = fmt.Fprintf(o.Progress, "[%s] %s%d sessions, batch %d: %.0f seals/s, p99 %.1f ms\n",
+	tell(o.Progress, "[%s] %s%d sessions, batch %d: %.0f seals/s, p99 %.1f ms",
 		step, simulatedPrefix(o.Simulated), sessions, batch, result.SealsPerSecond, result.P99)
 	return result, nil
 }

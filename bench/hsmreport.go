@@ -7,8 +7,8 @@ import (
 	"io"
 )
 
-// An HSMReport is the outcome of HSM.
-type HSMReport struct {
+// An hsmReport is the outcome of HSM.
+type hsmReport struct {
 	Device    string  `json:"device"`
 	Simulated bool    `json:"simulated"`
 	Machine   string  `json:"machine"`
@@ -33,7 +33,7 @@ type hsmResult struct {
 	Simulated           bool    `json:"simulated"`
 }
 
-func (r *HSMReport) rows() [][]string {
+func (r *hsmReport) rows() [][]string {
 	rows := [][]string{{"sessions", "batch", "signatures/s", "seals/s", "mean batch", "p50 ms", "p99 ms", "p99.9 ms", "errors"}}
 	for _, x := range r.Results {
 		rows = append(rows, []string{
@@ -44,7 +44,7 @@ func (r *HSMReport) rows() [][]string {
 	return rows
 }
 
-func (r *HSMReport) method() string {
+func (r *hsmReport) method() string {
 	load := "The load saturates the pool, with one full batch always waiting."
 	if r.Rate > 0 {
 		load = fmt.Sprintf("The load is %d seals/s, and latency includes queueing.", r.Rate)
@@ -52,8 +52,7 @@ func (r *HSMReport) method() string {
 	return fmt.Sprintf("%s %g s a point, from %s.", load, r.Seconds, r.Machine)
 }
 
-// WriteTable writes the report for people.
-func (r *HSMReport) WriteTable(w io.Writer) error {
+func (r *hsmReport) writeTable(w io.Writer) error {
 	prefix := simulatedPrefix(r.Simulated)
 	notes := []string{prefix + r.Device + ".", r.method()}
 	if r.Sizing != nil {
@@ -67,8 +66,8 @@ var pageText string
 
 var page = template.Must(template.New("").Parse(pageText))
 
-// WriteHTML writes a page that needs no other file.
-func (r *HSMReport) WriteHTML(w io.Writer) error {
+// writeHTML writes a page that needs no other file.
+func (r *hsmReport) writeHTML(w io.Writer) error {
 	rows := r.rows()
 	return page.Execute(w, map[string]any{
 		"Report": r, "Method": r.method(), "Heading": rows[0], "Rows": rows[1:],

@@ -20,6 +20,7 @@ import (
 
 // LedgerOptions choose what Ledger measures.
 type LedgerOptions struct {
+	// Stores are "pebble" and "redis". Redis is skipped if redis-server is not installed.
 	Stores []string
 	// Dir is on the disk to measure.
 	Dir      string
@@ -27,7 +28,8 @@ type LedgerOptions struct {
 	Runs     int
 	// Tasks is the smaller number of writers, and Events the longer replay.
 	Tasks, Events int
-	Progress      io.Writer
+	// Progress, if not nil, gets a line for each measurement.
+	Progress io.Writer
 }
 
 // scale is the step between the two sizes of each measurement.
@@ -37,11 +39,11 @@ var storedEvent = notification(usualEventBytes).append(nil, 0, 0)
 
 // Ledger measures appends against the bare store's, and replay. Each
 // measurement starts with an empty store.
-func Ledger(ctx context.Context, options LedgerOptions) (*LedgerReport, error) {
+func Ledger(ctx context.Context, options LedgerOptions) (*Report, error) {
 	if options.Duration <= 0 || options.Runs < 1 || options.Tasks < 1 || options.Events < scale {
 		return nil, fmt.Errorf("the duration, runs and tasks must be positive, and the events at least %d", scale)
 	}
-	report := &LedgerReport{Machine: describeMachine(), Runs: options.Runs, Seconds: options.Duration.Seconds(), EventBytes: len(storedEvent)}
+	report := &ledgerReport{Machine: describeMachine(), Runs: options.Runs, Seconds: options.Duration.Seconds(), EventBytes: len(storedEvent)}
 	for _, name := range options.Stores {
 		start, err := findStore(name)
 		if err != nil {
@@ -59,7 +61,7 @@ func Ledger(ctx context.Context, options LedgerOptions) (*LedgerReport, error) {
 		}
 		report.Appends, report.Replays = append(report.Appends, appends...), append(report.Replays, replays...)
 	}
-	return report, nil
+	return render(report, nil)
 }
 
 // A ledgerBench measures one kind of store.
@@ -71,7 +73,7 @@ type ledgerBench struct {
 
 // onEmptyStore runs one measurement.
 func (b *ledgerBench) onEmptyStore(ctx context.Context, what string, measure func(*site) error) error {
-	_, _ = fmt.Fprintf(b.Progress, "%s: %s\n", b.name, what)
+	tell(b.Progress, "%s: %s", b.name, what)
 	dir, err := os.MkdirTemp(b.Dir, "qifeng-bench-")
 	if err != nil {
 		return err

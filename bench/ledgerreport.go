@@ -5,8 +5,8 @@ import (
 	"io"
 )
 
-// A LedgerReport is the outcome of Ledger.
-type LedgerReport struct {
+// A ledgerReport is the outcome of Ledger.
+type ledgerReport struct {
 	Machine    string         `json:"machine"`
 	Runs       int            `json:"runs"`
 	Seconds    float64        `json:"seconds"`
@@ -37,8 +37,7 @@ type replayResult struct {
 	Heap            float64 `json:"heap_kib"`
 }
 
-// WriteTable writes the report for people.
-func (r *LedgerReport) WriteTable(w io.Writer) error {
+func (r *ledgerReport) writeTable(w io.Writer) error {
 	appends := [][]string{{"store", "appends", "tasks", "events/s", "× bare", "CPU µs/event"}}
 	for _, x := range r.Appends {
 		appends = append(appends, []string{x.Store, x.Path, fmt.Sprint(x.Tasks), cell(x.EventsPerSecond, 0), cell(x.RateOverBare, 2), cell(x.CPUPerEvent, 2)})

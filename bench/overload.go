@@ -34,7 +34,7 @@ func (t *trial) overload(result *relayResult) error {
 		return err
 	}
 	w.reportEvents(result)
-	result.Requests = append([]Outcome{carried}, w.offeredOutcomes()...)
+	result.Requests = append([]outcome{carried}, w.offeredOutcomes()...)
 	return nil
 }
 
@@ -53,7 +53,7 @@ func (t *trial) signAhead(rate float64, lasting time.Duration) (<-chan request, 
 }
 
 // findCapacity runs closed loops. The first two warm up, and show how many requests the next needs.
-func (t *trial) findCapacity() (carried Outcome, err error) {
+func (t *trial) findCapacity() (carried outcome, err error) {
 	clients := make([]*client, closedLoopClients)
 	for i := range clients {
 		clients[i] = t.partner.newClient(t.ctx, smallBuffer)
@@ -144,12 +144,12 @@ func (t *trial) attempt(c *client, r request, due time.Duration) {
 	}
 }
 
-func (w *window) outcome(name string, latency *histogram) Outcome {
-	return Outcome{name, w.perSecond(latency.count()), latency.quantile(0.5), latency.quantile(0.99)}
+func (w *window) outcome(name string, latency *histogram) outcome {
+	return outcome{name, w.perSecond(latency.count()), latency.quantile(0.5), latency.quantile(0.99)}
 }
 
-func (w *window) offeredOutcomes() []Outcome {
-	return []Outcome{
+func (w *window) offeredOutcomes() []outcome {
+	return []outcome{
 		w.outcome("offered", &w.offered), w.outcome("accepted", &w.accepted), w.outcome("shed", &w.shed), w.outcome("cut", &w.cut),
 		{Name: "unsent", PerSecond: w.perSecond(w.unsent.count())},
 	}

@@ -1,5 +1,3 @@
-// Package bench is behind "qifeng bench". docs/performance.md gives the method.
-// Its Go names serve that command only; scripts should read the JSON.
 package bench
 
 import (
@@ -14,16 +12,19 @@ import (
 
 // RelayOptions choose what Relay measures: every combination of the lists.
 type RelayOptions struct {
-	// Qifeng is the path of the qifeng binary.
-	Qifeng            string
+	// Qifeng is the path of a qifeng binary of this version.
+	Qifeng string
+	// Workloads and Relays take the names that "qifeng bench relay" does.
 	Workloads, Relays []string
 	Durations         []time.Duration
 	// Streams, if not empty, replace each workload's own number.
 	Streams    []int
 	EventBytes []int
-	Runs       int
-	TLS        bool
-	Progress   io.Writer
+	// Runs is how often to repeat. The report has the medians.
+	Runs int
+	TLS  bool
+	// Progress, if not nil, gets a line for each measurement.
+	Progress io.Writer
 }
 
 const minEventBytes, maxEventBytes = 100, 4 << 20
@@ -66,7 +67,7 @@ type pairing struct {
 }
 
 // plan returns each workload's pairings, and notes in the report what it leaves out.
-func (o *RelayOptions) plan(report *RelayReport) (groups [][]pairing, err error) {
+func (o *RelayOptions) plan(report *relayReport) (groups [][]pairing, err error) {
 	var relays []*peer
 	for _, name := range o.Relays {
 		if p, err := findPeer(name, o.Qifeng); err != nil {
@@ -97,11 +98,11 @@ func (o *RelayOptions) plan(report *RelayReport) (groups [][]pairing, err error)
 
 // Relay measures each relay on each workload, in a process of its own. A workload's
 // relays and sizes take turns within a run, so that the machine's drift hits all alike.
-func Relay(ctx context.Context, options RelayOptions) (*RelayReport, error) {
+func Relay(ctx context.Context, options RelayOptions) (*Report, error) {
 	if err := options.check(); err != nil {
 		return nil, err
 	}
-	report := &RelayReport{Machine: describeMachine(), Runs: options.Runs, Seconds: options.Durations[0].Seconds(), EventBytes: options.EventBytes[0], TLS: options.TLS}
+	report := &relayReport{Machine: describeMachine(), Runs: options.Runs, Seconds: options.Durations[0].Seconds(), EventBytes: options.EventBytes[0], TLS: options.TLS}
 	groups, err := options.plan(report)
 	if err != nil {
 		return nil, err
@@ -113,7 +114,7 @@ func Relay(ctx context.Context, options RelayOptions) (*RelayReport, error) {
 		for range options.Runs {
 			for i, p := range group {
 				done++
-				_, _ = fmt.Fprintf(options.Progress, "[%d/%d] %s through %s\n", done, total, p.workload, p.relay.name)
+				tell(options.Progress, "[%d/%d] %s through %s", done, total, p.workload, p.relay.name)
 				result, err := runTrial(ctx, p, options.TLS)
 				if err == nil && result.CPUPerCall > 0 {
 					var cost float64
@@ -134,5 +135,5 @@ func Relay(ctx context.Context, options RelayOptions) (*RelayReport, error) {
 		report.Verification = median(verifications)
 	}
 	report.compareWithNginx()
-	return report, nil
+	return render(report, report.writeSVG)
 }

@@ -2,7 +2,6 @@ package bench
 
 import (
 	_ "embed" // for the chart's template
-	"errors"
 	"fmt"
 	"html/template"
 	"io"
@@ -26,11 +25,11 @@ var relayChartText string
 
 var relayChart = template.Must(template.New("").Parse(relayChartText))
 
-// WriteSVG draws each relay's CPU time as a bar from nginx's, on a log scale.
-func (r *RelayReport) WriteSVG(w io.Writer) error {
+// writeSVG draws each relay's CPU time as a bar from nginx's, on a log scale. Without that, it writes nothing.
+func (r *relayReport) writeSVG(w io.Writer) error {
 	results := slices.DeleteFunc(slices.Clone(r.Results), func(x relayResult) bool { return x.CPUOverNginx == 0 })
 	if len(results) == 0 {
-		return errors.New("there is nothing to chart: no workload measured nginx's CPU time")
+		return nil
 	}
 	low, high := 0.0, 1.0 // powers of two
 	for _, x := range results {
@@ -62,7 +61,7 @@ func (r *RelayReport) WriteSVG(w io.Writer) error {
 	})
 }
 
-func (r *RelayReport) describeLoad(x relayResult) string {
+func (r *relayReport) describeLoad(x relayResult) string {
 	text := fmt.Sprintf("%s: %d streams, %d B, per event", x.Workload, x.Streams, x.EventBytes)
 	if x.CPUPerCall > 0 {
 		text = fmt.Sprintf("%s: %d clients, %d B, per call", x.Workload, x.Streams, x.EventBytes)

@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// A RelayReport is the outcome of Relay.
-type RelayReport struct {
+// A relayReport is the outcome of Relay.
+type relayReport struct {
 	Machine string `json:"machine"`
 	Runs    int    `json:"runs"`
 	// Seconds and EventBytes are the first that were asked for. Each result has its own.
@@ -49,20 +49,20 @@ type relayResult struct {
 	// Verified counts the events and answers whose signatures were checked, in all runs.
 	Verified int64 `json:"verified_events"`
 
-	Requests []Outcome `json:"requests,omitempty"`
+	Requests []outcome `json:"requests,omitempty"`
 	// FloodStreams is how many the flooding partner held at the end.
 	FloodStreams float64 `json:"flood_streams,omitempty"`
 }
 
-// An Outcome is the requests that fared alike, while a gateway was under pressure.
-type Outcome struct {
+// An outcome is the requests that fared alike, while a gateway was under pressure.
+type outcome struct {
 	Name      string  `json:"outcome"`
 	PerSecond float64 `json:"per_second"`
 	P50       float64 `json:"p50_ms,omitempty"`
 	P99       float64 `json:"p99_ms,omitempty"`
 }
 
-func (r *RelayReport) skip(reason error) {
+func (r *relayReport) skip(reason error) {
 	if !slices.Contains(r.Skipped, reason.Error()) {
 		r.Skipped = append(r.Skipped, reason.Error())
 	}
@@ -75,7 +75,7 @@ func (r *relayResult) sameLoad(other relayResult) bool {
 	return r.Workload == other.Workload && r.Streams == other.Streams && r.EventBytes == other.EventBytes && r.Seconds == other.Seconds
 }
 
-func (r *RelayReport) compareWithNginx() {
+func (r *relayReport) compareWithNginx() {
 	for i := range r.Results {
 		x := &r.Results[i]
 		at := slices.IndexFunc(r.Results, func(other relayResult) bool { return other.Relay == "nginx" && x.sameLoad(other) })
@@ -115,8 +115,8 @@ func medians(runs []relayResult) relayResult {
 	return result
 }
 
-// WriteTable writes the report for people: a table for each kind of workload that it has.
-func (r *RelayReport) WriteTable(w io.Writer) error {
+// writeTable writes a table for each kind of workload that it has.
+func (r *relayReport) writeTable(w io.Writer) error {
 	row := func(load []string, cells ...string) []string { return slices.Concat(load, cells) }
 	heading := []string{"workload", "relay", "streams", "bytes", "s"}
 	streams := [][]string{row(heading, "CPU µs/event", "× nginx", "events/s", "p50 ms", "p99 ms", "allocs", "KiB/stream", "verified")}
@@ -162,7 +162,7 @@ func (r *RelayReport) WriteTable(w io.Writer) error {
 	return err
 }
 
-func (r *RelayReport) method() string {
+func (r *relayReport) method() string {
 	channel := "Plain HTTP"
 	if r.TLS {
 		channel = "TLS 1.3"

@@ -12,17 +12,17 @@ func model(sessions, rate int) (hsmResult, error) {
 
 func TestSizingFindsTheFewestDevicesAndThenSessions(t *testing.T) {
 	for _, c := range []struct {
-		target            Target
+		target            target
 		devices, sessions int
 	}{
-		{Target{400, 20}, 1, 1},
-		{Target{3000, 20}, 1, 8},
-		{Target{16_000, 20}, 1, 32},
-		{Target{17_000, 20}, 2, 32},
-		{Target{200_000, 20}, 13, 32},
-		{Target{200_000, 100}, 7, 32},
-		{Target{200_000, 9}, 0, 0},
-		{Target{10, 9}, 0, 0},
+		{target{400, 20}, 1, 1},
+		{target{3000, 20}, 1, 8},
+		{target{16_000, 20}, 1, 32},
+		{target{17_000, 20}, 2, 32},
+		{target{200_000, 20}, 13, 32},
+		{target{200_000, 100}, 7, 32},
+		{target{200_000, 9}, 0, 0},
+		{target{10, 9}, 0, 0},
 	} {
 		s, err := size(c.target, []int{32, 1, 8}, model)
 		if err != nil || s.Devices != c.devices || s.SessionsPerDevice != c.sessions {

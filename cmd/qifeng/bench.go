@@ -1,14 +1,9 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"slices"
 	"time"
@@ -62,59 +57,19 @@ func (c *benchRelayCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := printReport(report, c.JSON); err != nil || c.SVG == "" {
-		return err
-	}
-	var chart bytes.Buffer
-	if err := report.WriteSVG(&chart); err != nil {
-		return err
-	}
-	return os.WriteFile(c.SVG, chart.Bytes(), 0o644)
+	return printReport(report, c.JSON, c.SVG)
 }
 
-func printReport(report interface{ WriteTable(io.Writer) error }, asJSON bool) error {
-	if !asJSON {
-		return report.WriteTable(os.Stdout)
+// printReport also saves the chart, if it is given a path.
+func printReport(report *bench.Report, asJSON bool, chartPath string) error {
+	text := report.Table
+	if asJSON {
+		text = report.JSON
 	}
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(report)
-}
-
-type benchBaselineCommand struct {
-	Listen, Upstream, Key string `required:""`
-	TLS                   string `help:"A file with a certificate and its key."`
-}
-
-func (c *benchBaselineCommand) Run(ctx context.Context) error {
-	handler, err := bench.Baseline(c.Upstream, c.Key)
-	if err != nil {
+	if _, err := os.Stdout.Write(text); err != nil || chartPath == "" {
 		return err
+	} else if report.Chart == nil {
+		return errors.New("there is nothing to chart: no workload measured nginx's CPU time")
 	}
-	listener, err := net.Listen("tcp", c.Listen)
-	if err != nil {
-		return err
-	}
-	if c.TLS != "" {
-		pair, err := tls.LoadX509KeyPair(c.TLS, c.TLS)
-		if err != nil {
-			return err
-		}
-		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{pair}})
-	}
-	return serveHTTP(ctx, listener, handler)
-}
-
-type benchServeCommand struct {
-	Serve   serveCommand `embed:""`
-	Counter string       `required:""`
-}
-
-func (c *benchServeCommand) Run(ctx context.Context) error {
-	listener, err := net.Listen("tcp", c.Counter)
-	if err != nil {
-		return err
-	}
-	go bench.TellAllocations(listener)
-	return errors.Join(c.Serve.Run(ctx), listener.Close())
+	return os.WriteFile(chartPath, report.Chart, 0o644)
 }

@@ -10,12 +10,49 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/bench"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
+// The reports' JSON is a promise, so its names are written out here.
+type relayReport struct {
+	TLS, Encrypted bool
+	Verification   float64 `json:"sm2_verification_us"`
+	Skipped        []string
+	Results        []struct {
+		Workload, Relay string
+		EventBytes      int     `json:"event_bytes"`
+		CPUPerEvent     float64 `json:"cpu_us_per_event"`
+		CPUPerCall      float64 `json:"cpu_us_per_call"`
+		EventsPerSecond float64 `json:"events_per_second"`
+		CallsPerSecond  float64 `json:"calls_per_second"`
+		P50             float64 `json:"p50_ms"`
+		P99             float64 `json:"p99_ms"`
+		PeakMemory      float64 `json:"peak_memory_mib"`
+		Verified        int     `json:"verified_events"`
+		Allocations     *float64
+		Requests        []outcome
+	}
+}
+
+type outcome struct {
+	Name      string  `json:"outcome"`
+	PerSecond float64 `json:"per_second"`
+}
+
+type ledgerReport struct {
+	EventBytes       int `json:"event_bytes"`
+	Skipped          []string
+	Appends, Replays []struct {
+		Path            string
+		EventsPerSecond float64 `json:"events_per_second"`
+		RateOverBare    float64 `json:"rate_over_bare"`
+		CPUPerEvent     float64 `json:"cpu_us_per_event"`
+		Heap            float64 `json:"heap_kib"`
+	}
+}
+
 // These check that the benchmark works. They say nothing about speed.
-func benchRelay(t *testing.T, results int, args ...string) (report bench.RelayReport) {
+func benchRelay(t *testing.T, results int, args ...string) (report relayReport) {
 	t.Helper()
 	p := launch(t, append([]string{"bench", "relay", "--json", "--streams=2", "--duration=20ms"}, args...)...).expectExit(t, 0, "[1/")
 	if err := json.Unmarshal([]byte(p.stdout.String()), &report); err != nil {
@@ -78,7 +115,7 @@ func TestBenchRelayUnderPressure(t *testing.T) {
 	report := benchRelay(t, 2, "--workloads=overload,flood", "--relays=qifeng,adapter")
 	for i, wanted := range [][]string{{"carried"}, {"calm", "flood_bad_signature"}} {
 		for _, name := range wanted {
-			if r := report.Results[i]; !slices.ContainsFunc(r.Requests, func(o bench.Outcome) bool { return o.Name == name && o.PerSecond > 0 }) {
+			if r := report.Results[i]; !slices.ContainsFunc(r.Requests, func(o outcome) bool { return o.Name == name && o.PerSecond > 0 }) {
 				t.Errorf("no %s requests in %+v", name, r)
 			}
 		}
@@ -96,7 +133,7 @@ func TestBenchRelayRefusesBadOptions(t *testing.T) {
 func TestBenchLedger(t *testing.T) {
 	dir := t.TempDir()
 	p := launch(t, "bench", "ledger", "--json", "--tasks=2", "--events=1000", "--duration=250ms", "--dir", dir).expectExit(t, 0, "pebble: ")
-	var report bench.LedgerReport
+	var report ledgerReport
 	if err := json.Unmarshal([]byte(p.stdout.String()), &report); err != nil {
 		t.Fatal(err)
 	}

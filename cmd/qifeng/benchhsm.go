@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -44,9 +43,9 @@ func (c *benchHSMCommand) Validate() error {
 }
 
 func (c *benchHSMCommand) Run(ctx context.Context, log *slog.Logger) error {
-	options := bench.HSMOptions{Sessions: c.Sessions, Batches: c.Batch, Duration: c.Duration, Rate: c.Rate, Progress: os.Stderr}
-	if c.TargetRate != 0 || c.TargetP99 != 0 {
-		options.Target = &bench.Target{Rate: c.TargetRate, P99: float64(c.TargetP99) / float64(time.Millisecond)}
+	options := bench.HSMOptions{
+		Sessions: c.Sessions, Batches: c.Batch, Duration: c.Duration, Rate: c.Rate,
+		TargetRate: c.TargetRate, TargetP99: c.TargetP99, Progress: os.Stderr,
 	}
 	key, release, err := c.chooseKey(&options)
 	if err != nil {
@@ -68,14 +67,7 @@ func (c *benchHSMCommand) Run(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	if err := printReport(report, c.JSON); err != nil || c.Report == "" {
-		return err
-	}
-	var page bytes.Buffer
-	if err := report.WriteHTML(&page); err != nil {
-		return err
-	}
-	return os.WriteFile(c.Report, page.Bytes(), 0o644)
+	return printReport(report, c.JSON, c.Report)
 }
 
 // chooseKey returns a key with at most one device, and describes it in options.

@@ -25,5 +25,5 @@ func (c *benchLedgerCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return printReport(report, c.JSON)
+	return printReport(report, c.JSON, "")
 }

@@ -16,7 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/bench"
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
 	"github.com/qifeng-gateway/qifeng/internal/keyfile"
@@ -235,7 +234,17 @@ func TestBenchHSM(t *testing.T) {
 	for _, flags := range [][]string{{"--simulate=pkcs11"}, {"--simulate=sdf", "--rate=100", "--target-rate=100", "--target-p99=1ms"}} {
 		page := filepath.Join(t.TempDir(), "report.html")
 		p := launch(t, append([]string{"bench", "hsm", "--latency=5ms", "--tps=200", "--sessions=1,2", "--batch=1,8", "--duration=500ms", "--json", "--report", page}, flags...)...)
-		var report bench.HSMReport
+		var report struct {
+			Sizing  *struct{ Devices int }
+			Results []struct {
+				SignaturesPerSecond float64 `json:"signatures_per_second"`
+				P50                 float64 `json:"p50_ms"`
+				P99                 float64 `json:"p99_ms"`
+				P999                float64 `json:"p999_ms"`
+				Errors              int
+				Simulated           bool
+			}
+		}
 		if err := json.Unmarshal([]byte(p.expectExit(t, 0, "[4/4] SIMULATED").stdout.String()), &report); err != nil || len(report.Results) != 4 {
 			t.Fatalf("%v in %s", err, &p.stdout)
 		}

@@ -1,4 +1,6 @@
-package bench
+// Package baseline is the obvious way to prove events, which the benchmark measures
+// beside the gateway: Go's reverse proxy, with a JCS record and an SM2 signature for each.
+package baseline
 
 import (
 	"bytes"
@@ -16,13 +18,14 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
-	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/keyfile"
 )
 
-// Baseline returns the obvious way to prove events: Go's reverse proxy, with a
-// JCS record and an SM2 signature for each. It checks no request.
-func Baseline(upstream, keyPath string) (http.Handler, error) {
+// maxEvent is above any that the benchmark sends.
+const maxEvent = 8 << 20
+
+// Handler relays streams from the upstream. It checks no request.
+func Handler(upstream, keyPath string) (http.Handler, error) {
 	target, urlErr := url.Parse(upstream)
 	key, keyErr := keyfile.Private(keyPath)
 	if err := errors.Join(urlErr, keyErr); err != nil {
@@ -30,7 +33,7 @@ func Baseline(upstream, keyPath string) (http.Handler, error) {
 	}
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.ModifyResponse = func(response *http.Response) error {
-		response.Body = &signingBody{Closer: response.Body, events: sse.NewReader(response.Body, maxFrameBytes), key: key}
+		response.Body = &signingBody{Closer: response.Body, events: sse.NewReader(response.Body, maxEvent), key: key}
 		return nil
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -55,7 +58,7 @@ func (b *signingBody) Read(p []byte) (int, error) {
 			return 0, err
 		}
 		b.seq++
-		record, err := baselineRecord(b.seq, event.Data)
+		record, err := recordOf(b.seq, event.Data)
 		if err != nil {
 			return 0, err
 		}
@@ -69,7 +72,7 @@ func (b *signingBody) Read(p []byte) (int, error) {
 	return b.out.Read(p)
 }
 
-func baselineRecord(seq int, payload []byte) ([]byte, error) {
+func recordOf(seq int, payload []byte) ([]byte, error) {
 	record, err := json.Marshal(map[string]any{"seq": seq, "digest": envelope.Digest(sm3.Sum(payload)).String()})
 	if err != nil {
 		return nil, err
@@ -77,8 +80,9 @@ func baselineRecord(seq int, payload []byte) ([]byte, error) {
 	return jcs.Transform(record)
 }
 
-func verifyBaseline(stream io.Reader, partner *config.Adapter, _ *envelope.SignedRequest) payloads {
-	events, seq := sse.NewReader(stream, maxFrameBytes), 0
+// Verify returns a function that yields each payload of a stream, once its signature is checked.
+func Verify(stream io.Reader, key *envelope.PublicKey) func() ([]byte, error) {
+	events, seq := sse.NewReader(stream, maxEvent), 0
 	return func() ([]byte, error) {
 		event, err := events.Next()
 		if err != nil {
@@ -86,9 +90,9 @@ func verifyBaseline(stream io.Reader, partner *config.Adapter, _ *envelope.Signe
 		}
 		seq++
 		if lines := bytes.Split(event.Data, []byte("\n")); len(lines) == 3 {
-			record, _ := baselineRecord(seq, lines[1])
+			record, _ := recordOf(seq, lines[1])
 			signature, _ := hex.AppendDecode(nil, lines[2])
-			if len(signature) == len(envelope.Signature{}) && partner.BankKeys[0].Key.Verify(record, envelope.Signature(signature)) {
+			if len(signature) == len(envelope.Signature{}) && key.Verify(record, envelope.Signature(signature)) {
 				return lines[1], nil
 			}
 		}
