@@ -16,9 +16,9 @@ type peer struct {
 
 	streamsOnly bool
 	// gateway is set for Qifeng, and the rest vary it.
-	gateway, encrypt, simulatedHSM bool
-	guard                          string // of the MCP route
-	adapter                        bool   // one stands in front, and is what is measured
+	gateway, encrypt, simulatedHSM, traced bool
+	guard                                  string // of the MCP route
+	adapter                                bool   // one stands in front, and is what is measured
 }
 
 // One worker each, default buffer sizes, nothing held back or logged, connections
@@ -65,6 +65,7 @@ func findPeer(name, qifeng string) (*peer, error) {
 		"qifeng":               {gateway: true, verify: verifySeals},
 		"qifeng-encrypted":     {gateway: true, verify: verifySeals, encrypt: true},
 		"qifeng-simulated-hsm": {gateway: true, verify: verifySeals, simulatedHSM: true},
+		"qifeng-traced":        {gateway: true, verify: verifySeals, traced: true},
 		"qifeng-guarded":       {gateway: true, verify: verifySeals, guard: "{rules: [{detect: [card, id_number, mobile], action: mask}]}"},
 		"adapter":              {gateway: true, adapter: true},
 		"baseline": {program: qifeng, verify: verifyBaseline, streamsOnly: true, command: []string{

@@ -52,6 +52,9 @@ func (s *setup) write(p *peer, secure bool) error {
 	if err == nil && p.guard != "" {
 		err = s.edit(devsetup.GatewayFile, "kind: mcp\n", "kind: mcp\n    guard: "+p.guard+"\n")
 	}
+	if err == nil && p.traced {
+		err = s.edit(devsetup.GatewayFile, "\nlisten: ", "\ntracing: {endpoint: \"http://"+s.Upstream+tracesTarget+"\", sample: 1}\nlisten: ")
+	}
 	if err == nil && p.simulatedHSM {
 		const inDevice = `{public_key: bank/sign.pub.pem, devices: [{pin_file: pin, pkcs11: {module: %s, token: %s, key: %s, preset: sansec}}]}`
 		err = s.edit(devsetup.GatewayFile, "private_key: bank/sign.key.pem", fmt.Sprintf(inDevice, simulator.LibraryName, simulator.TokenLabel, simulator.KeyLabel))

@@ -17,6 +17,8 @@ const (
 
 	shortEvents = 5 // of which the last is the call's result
 	shortPause  = 10 * time.Millisecond
+
+	tracesTarget = "/v1/traces" // the source takes them, and drops them
 )
 
 // A source is the upstream. Each endless stream gets one event at once, and
@@ -73,6 +75,7 @@ func (s *source) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == taskTarget && json.Unmarshal(body, &send) == nil:
 		first, rest := taskEvents(send.Message.MessageID, s.workload.eventBytes)
 		s.serveEndless(w, first, rest)
+	case r.URL.Path == tracesTarget:
 	default:
 		http.NotFound(w, r)
 	}

@@ -85,9 +85,9 @@ func TestBenchRelayBehindASimulatedHSM(t *testing.T) {
 	benchRelay(t, 1, "--relays=qifeng-simulated-hsm", "--workloads=paced")
 }
 
-func TestBenchRelayWithDetectors(t *testing.T) {
-	p := launch(t, "bench", "relay", "--relays=qifeng-guarded", "--workloads=paced", "--streams=2", "--duration=20ms")
-	p.expectExit(t, 0, "").stdout.Await(t, "paced  qifeng-guarded")
+func TestBenchRelayWithDetectorsAndTraces(t *testing.T) {
+	p := launch(t, "bench", "relay", "--relays=qifeng-guarded,qifeng-traced", "--workloads=paced", "--streams=2", "--duration=20ms")
+	matches(t, p.expectExit(t, 0, "").stdout.String(), `(?s)paced +qifeng-guarded .*paced +qifeng-traced `)
 }
 
 func TestBenchRelayTasksAndCallsOverTLS(t *testing.T) {
