@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"time"
 
@@ -64,7 +63,7 @@ func (s *site) cpu() (time.Duration, error) {
 func startPebble(_ context.Context, dir string) (*site, error) {
 	s := new(site)
 	s.openLedger = func() (ledger.Store, error) {
-		return pebblestore.Open(dir, pebblestore.Options{FirstStart: true, Logger: slog.Default()})
+		return pebblestore.Open(dir, pebblestore.Options{})
 	}
 	s.openBare = func() (writerOf, error) {
 		// As much memory as pebblestore has.
@@ -102,7 +101,7 @@ func startRedis(ctx context.Context, dir string) (*site, error) {
 		return nil, err
 	}
 	s.openLedger = func() (ledger.Store, error) {
-		return redisstore.Open(redisstore.Options{Addresses: []string{address}, FirstStart: true})
+		return redisstore.Open(redisstore.Options{Addresses: []string{address}})
 	}
 	s.openBare = func() (writerOf, error) {
 		// As many connections as redisstore has.

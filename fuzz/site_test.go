@@ -101,7 +101,7 @@ func openBook(t *testing.T, path string) *history.Book {
 		t.Cleanup(func() { _ = store.Close() })
 		return cfg.Ledger.Book(guest{client: store})
 	}
-	cfg.Redis.Window, cfg.Redis.Guest, cfg.Redis.Logger = cfg.Limits.ClockWindow.Duration, true, slog.New(slog.DiscardHandler)
+	cfg.Redis.Logger = slog.New(slog.DiscardHandler)
 	store := testkit.Must(redisstore.Open(*cfg.Redis))
 	t.Cleanup(func() { _ = store.Close() })
 	return cfg.Ledger.Book(store)

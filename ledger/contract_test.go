@@ -20,6 +20,7 @@ type rules = map[string]func(*testing.T, backend)
 // A backend is where a store's data lives.
 type backend struct {
 	open   func(firstStart bool) (ledger.Store, error)
+	visit  func() (ledger.Store, error) // without a window, as the ledger commands do
 	wipe   func()
 	shared bool // by several processes at a time
 }
@@ -30,7 +31,8 @@ func pebbleBackend(t *testing.T) backend {
 		open: func(firstStart bool) (ledger.Store, error) {
 			return pebblestore.Open(dir, pebblestore.Options{Window: window, FirstStart: firstStart, Logger: new(testkit.Log).Logger()})
 		},
-		wipe: func() { _ = os.RemoveAll(dir) },
+		visit: func() (ledger.Store, error) { return pebblestore.Open(dir, pebblestore.Options{}) },
+		wipe:  func() { _ = os.RemoveAll(dir) },
 	}
 }
 
@@ -41,6 +43,11 @@ func redisBackend(options redisstore.Options, servers ...*testkit.Redis) backend
 		shared: true,
 		open: func(firstStart bool) (ledger.Store, error) {
 			options.FirstStart = firstStart
+			return redisstore.Open(options)
+		},
+		visit: func() (ledger.Store, error) {
+			options := options
+			options.Window, options.FirstStart = 0, false
 			return redisstore.Open(options)
 		},
 		wipe: func() {

@@ -87,8 +87,8 @@ type Logs interface {
 	// that could still be lost. The zero Cursor is the start of any log, even
 	// a missing one.
 	Read(ctx context.Context, name string, after envelope.Cursor, limit int) (Log, []Entry, error)
-	// Watch names the logs that other processes change after this one has read
-	// them, until ctx ends. It may miss some. changed must not block.
+	// Watch names the logs that other processes change, of those that this one has
+	// read since it began to watch, until ctx ends. It may miss some. changed must not block.
 	Watch(ctx context.Context, changed func(name string))
 	// Orphans returns the logs that are due a new writer.
 	Orphans(ctx context.Context) ([]string, error)

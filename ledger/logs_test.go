@@ -308,11 +308,13 @@ func changesAreAnnounced(t *testing.T, b backend) {
 	}
 	other := b.mustOpen(t, false)
 	first, changed, deleted := acquire(t, other, "first"), acquire(t, other, "changed"), acquire(t, other, "deleted")
-	for _, w := range []*writer{first, changed, deleted} {
-		_, _, err := s.Read(ctx, w.name, start, 0)
-		is(t, err, nil)
-	}
-	testkit.Eventually(t, "the subscription stands", func() bool { return first.add(1) != nil && heard.String() != "" })
+	testkit.Eventually(t, "the subscription stands", func() bool {
+		for _, w := range []*writer{first, changed, deleted} {
+			_, _, err := s.Read(ctx, w.name, start, 0)
+			is(t, err, nil)
+		}
+		return first.add(1) != nil && heard.String() != ""
+	})
 	changed.release(0, ledger.Finished, 0)
 	is(t, other.DeleteLog(ctx, deleted.name), nil)
 	heard.Await(t, "<changed>")

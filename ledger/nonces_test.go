@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
@@ -14,6 +15,7 @@ var nonceRules = rules{
 	"a nonce is used once for each app":       usedOnce,
 	"one of many concurrent copies passes":    oneCopyPasses,
 	"a lost store refuses what it might hold": lossIsAssumed,
+	"without a window, nonces are left alone": visitorTakesNoNonces,
 }
 
 func expect(t *testing.T, s ledger.Store, app string, nonce byte, at time.Time, want error) {
@@ -59,4 +61,13 @@ func lossIsAssumed(t *testing.T, b backend) {
 		expect(t, s, "a", nonce, now.Add(window), ledger.ErrForgotten)
 		expect(t, s, "a", nonce, time.Now().Add(window+time.Minute), nil)
 	}
+}
+
+func visitorTakesNoNonces(t *testing.T, b backend) {
+	visitor, ahead := testkit.Must(b.visit()), time.Now().Add(window)
+	if err := visitor.UseNonce(t.Context(), "a", [16]byte{1}, ahead.Unix()); err == nil {
+		t.Error("it took one")
+	}
+	is(t, visitor.Close(), nil)
+	expect(t, b.mustOpen(t, false), "a", 2, ahead, ledger.ErrForgotten) // the loss counts from here
 }

@@ -8,6 +8,9 @@ import (
 	"log/slog"
 	"os"
 
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/control"
@@ -65,17 +68,24 @@ type guestStore interface {
 	io.Closer
 }
 
+// openAsGuest gives no clock window, which leaves the nonces to the gateways.
 func openAsGuest(cfg *config.Gateway, create bool, log *slog.Logger) (guestStore, error) {
-	window := cfg.Limits.ClockWindow.Duration
 	if cfg.Redis != nil {
 		options := *cfg.Redis
-		options.Window, options.Guest, options.Logger = window, true, log
+		options.Logger = log
 		return redisstore.Open(options)
 	}
 	if gateway, err := control.Dial(cfg.StateDir); !errors.Is(err, control.ErrNoGateway) {
 		return gateway, err
 	}
-	return pebblestore.Open(cfg.StateDir, pebblestore.Options{Window: window, Guest: true, MustExist: !create, Reserve: int64(cfg.Ledger.DiskReserve), Logger: log})
+	if !create {
+		if found, err := pebble.Peek(cfg.StateDir, vfs.Default); err != nil {
+			return nil, fmt.Errorf("there is no store in %s: %w", cfg.StateDir, err)
+		} else if !found.Exists {
+			return nil, fmt.Errorf("there is no store in %s", cfg.StateDir)
+		}
+	}
+	return pebblestore.Open(cfg.StateDir, pebblestore.Options{Reserve: int64(cfg.Ledger.DiskReserve), Logger: log})
 }
 
 // An appID is never empty, which would mean all apps or none.

@@ -36,7 +36,7 @@ func start(t *testing.T, store ledger.Quotas, lease time.Duration) (l *Limiter, 
 	return l, stop
 }
 
-func connect(t *testing.T, server *testkit.Redis) *redisstore.Store {
+func connect(t *testing.T, server *testkit.Redis) ledger.Store {
 	s := testkit.Must(redisstore.Open(redisstore.Options{
 		Addresses: []string{server.Address}, Window: time.Minute, FirstStart: true, AllowUnsafe: true, Logger: new(testkit.Log).Logger(),
 	}))

@@ -19,7 +19,7 @@ func TestGatewaysThatRaceUseEachTicketOnce(t *testing.T) {
 	redis := testkit.StartRedis(t, testkit.Durable)
 	var gateways [2]rounds.Table
 	for i := range gateways {
-		store := testkit.Must(redisstore.Open(redisstore.Options{Addresses: []string{redis.Address}, Guest: true}))
+		store := testkit.Must(redisstore.Open(redisstore.Options{Addresses: []string{redis.Address}}))
 		t.Cleanup(func() { _ = store.Close() })
 		gateways[i].Rows.Records, gateways[i].Rows.Vault = store, vault.New(vault.Key{1})
 	}

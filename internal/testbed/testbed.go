@@ -50,7 +50,7 @@ type Gateway struct {
 	Forwarded atomic.Int64
 	Partner   *config.Adapter
 	Config    *config.Gateway
-	Store     *pebblestore.Store
+	Store     ledger.Store
 	Log       testkit.Log
 	// Stop shuts the gateway down, and waits for it.
 	Stop func()
@@ -89,7 +89,7 @@ func Start(t testing.TB, upstream http.HandlerFunc, options Options) *Gateway {
 	run := func() {
 		batcher := testkit.Must(hsmpool.NewBatcher(options.Batcher, hsmpool.ScheduledSigner{Signer: signer, Validity: cfg.Signing.Keys[0].Validity}))
 		g.Store = testkit.Must(pebblestore.Open(cfg.StateDir, pebblestore.Options{Window: cfg.Limits.ClockWindow.Duration, Logger: g.Log.Logger()}))
-		var store ledger.Store = g.Store
+		store := g.Store
 		if options.Store != nil {
 			store = options.Store(store)
 		}

@@ -72,7 +72,7 @@ func onEachStore(t *testing.T, test func(t *testing.T, fresh func() *bed)) {
 		redis, beds := testkit.StartRedis(t, testkit.Durable), 0
 		test(t, func() *bed {
 			beds++
-			return newBed(t, testkit.Must(redisstore.Open(redisstore.Options{Addresses: []string{redis.Address}, Prefix: fmt.Sprint(beds), Guest: true})))
+			return newBed(t, testkit.Must(redisstore.Open(redisstore.Options{Addresses: []string{redis.Address}, Prefix: fmt.Sprint(beds)})))
 		})
 	})
 }

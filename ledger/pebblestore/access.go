@@ -10,7 +10,7 @@ import (
 )
 
 // enter keeps the store open until s.open.RUnlock, since Pebble panics once closed.
-func (s *Store) enter() error {
+func (s *store) enter() error {
 	if s.open.RLock(); s.closed {
 		s.open.RUnlock()
 		return pebble.ErrClosed
@@ -19,7 +19,7 @@ func (s *Store) enter() error {
 }
 
 // locked runs use with the store open, and the key to itself.
-func (s *Store) locked(key string, use func(*keyLock) error) error {
+func (s *store) locked(key string, use func(*keyLock) error) error {
 	if err := s.enter(); err != nil {
 		return err
 	}
@@ -30,7 +30,7 @@ func (s *Store) locked(key string, use func(*keyLock) error) error {
 }
 
 // get returns nil for a missing key.
-func (s *Store) get(key string) ([]byte, error) {
+func (s *store) get(key string) ([]byte, error) {
 	value, closer, err := s.db.Get([]byte(key))
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, nil
@@ -40,7 +40,7 @@ func (s *Store) get(key string) ([]byte, error) {
 	return bytes.Clone(value), closer.Close()
 }
 
-func (s *Store) getNumber(key string) (n int64, found bool, err error) {
+func (s *store) getNumber(key string) (n int64, found bool, err error) {
 	value, err := s.get(key)
 	if value == nil {
 		return 0, false, err
@@ -49,12 +49,12 @@ func (s *Store) getNumber(key string) (n int64, found bool, err error) {
 	return n, true, err
 }
 
-func (s *Store) put(key string, value []byte) error {
+func (s *store) put(key string, value []byte) error {
 	return s.commit(func(b *pebble.Batch) error { return b.Set([]byte(key), value, nil) })
 }
 
 // commit returns once the batch is on disk.
-func (s *Store) commit(fill func(*pebble.Batch) error) error {
+func (s *store) commit(fill func(*pebble.Batch) error) error {
 	if err := s.space.check(); err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (s *Store) commit(fill func(*pebble.Batch) error) error {
 
 // syncPause follows each sync. Under load it lets more commits share the next, which
 // saves a quarter of an event's CPU. A lone writer never waits.
-func (s *Store) syncPause() time.Duration {
+func (s *store) syncPause() time.Duration {
 	const busy, pause = 3, 1500 * time.Microsecond
 	if s.commits.Swap(0) < busy {
 		return 0
@@ -74,9 +74,9 @@ func (s *Store) syncPause() time.Duration {
 
 // forget deletes what is out of date anyway, so it needs no sync. It is let
 // into the reserve, as it is what frees space.
-func (s *Store) forget(fill func(*pebble.Batch) error) error { return s.apply(pebble.NoSync, fill) }
+func (s *store) forget(fill func(*pebble.Batch) error) error { return s.apply(pebble.NoSync, fill) }
 
-func (s *Store) apply(options *pebble.WriteOptions, fill func(*pebble.Batch) error) error {
+func (s *store) apply(options *pebble.WriteOptions, fill func(*pebble.Batch) error) error {
 	b := s.db.NewBatch()
 	err := fill(b)
 	if err == nil {
@@ -87,7 +87,7 @@ func (s *Store) apply(options *pebble.WriteOptions, fill func(*pebble.Batch) err
 
 // scan visits the keys of a table that have a prefix, until visit fails. Its
 // arguments hold only during the call.
-func (s *Store) scan(table, prefix string, visit func(name, value []byte) error) error {
+func (s *store) scan(table, prefix string, visit func(name, value []byte) error) error {
 	end := []byte(table + prefix)
 	end[len(end)-1]++ // prefixes are ASCII
 	keys, err := s.db.NewIter(&pebble.IterOptions{LowerBound: []byte(table + prefix), UpperBound: end})
@@ -100,7 +100,7 @@ func (s *Store) scan(table, prefix string, visit func(name, value []byte) error)
 	return errors.Join(err, keys.Close())
 }
 
-func (s *Store) names(table, prefix string) (names []string, err error) {
+func (s *store) names(table, prefix string) (names []string, err error) {
 	if err := s.enter(); err != nil {
 		return nil, err
 	}

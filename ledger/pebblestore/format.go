@@ -22,17 +22,15 @@ const (
 	duePrefix    = "d/"              // name: from when, in ms, it needs a writer if it has no lease
 )
 
-// neverServed is the horizon until a gateway first opens the store.
+// neverServed is the horizon until the store is first opened for nonces.
 const neverServed = math.MaxInt64
-
-var errDamaged = ledger.ErrDamaged
 
 func number(n int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(n)) }
 
 // cutNumber splits a value after its leading number.
 func cutNumber(value []byte) (int64, []byte, error) {
 	if len(value) < 8 {
-		return 0, nil, errDamaged
+		return 0, nil, ledger.ErrDamaged
 	}
 	return int64(binary.BigEndian.Uint64(value)), value[8:], nil
 }
@@ -63,7 +61,7 @@ func (h *storedHead) append(dst []byte) []byte {
 
 func parseHead(b []byte) (storedHead, error) {
 	if len(b) != headSize {
-		return storedHead{}, errDamaged
+		return storedHead{}, ledger.ErrDamaged
 	}
 	at := func(i int) int64 { return int64(binary.BigEndian.Uint64(b[i:])) }
 	last := envelope.Cursor{Seq: uint64(at(16)), Epoch: ledger.Epoch(b[24:])}

@@ -28,7 +28,7 @@ type lease struct {
 }
 
 // head deletes a log that has expired.
-func (s *Store) head(l *keyLock, name string) (head storedHead, err error) {
+func (s *store) head(l *keyLock, name string) (head storedHead, err error) {
 	if l.lease != nil {
 		head = l.lease.head
 	} else if stored, err := s.get(l.key); stored == nil {
@@ -46,7 +46,7 @@ func (s *Store) head(l *keyLock, name string) (head storedHead, err error) {
 }
 
 // catchUp moves a stored head on to the last entry.
-func (s *Store) catchUp(head *storedHead, name string) error {
+func (s *store) catchUp(head *storedHead, name string) error {
 	if head.State != ledger.Recording {
 		return nil
 	}
@@ -56,7 +56,7 @@ func (s *Store) catchUp(head *storedHead, name string) error {
 	}
 	if view.Last() {
 		if key, value := view.Key(), view.Value(); len(value) < entrySize {
-			err = errDamaged
+			err = ledger.ErrDamaged
 		} else {
 			head.Last = envelope.Cursor{Epoch: ledger.Epoch(value), Seq: binary.BigEndian.Uint64(key[len(key)-8:])}
 			head.Bytes = int64(binary.BigEndian.Uint64(value[len(head.Last.Epoch):]))
@@ -65,12 +65,12 @@ func (s *Store) catchUp(head *storedHead, name string) error {
 	return errors.Join(err, view.Close())
 }
 
-func (s *Store) entriesFrom(name string, seq uint64) (*pebble.Iterator, error) {
+func (s *store) entriesFrom(name string, seq uint64) (*pebble.Iterator, error) {
 	return s.db.NewIter(&pebble.IterOptions{LowerBound: appendEntryKey(nil, name, seq), UpperBound: appendEntryKey(nil, name, math.MaxUint64)})
 }
 
 // withHead runs use under the log's lock.
-func (s *Store) withHead(name string, use func(*keyLock, storedHead) error) error {
+func (s *store) withHead(name string, use func(*keyLock, storedHead) error) error {
 	return s.locked(headPrefix+name, func(l *keyLock) error {
 		head, err := s.head(l, name)
 		if err != nil {
@@ -81,7 +81,7 @@ func (s *Store) withHead(name string, use func(*keyLock, storedHead) error) erro
 }
 
 // Acquire implements ledger.Logs.
-func (s *Store) Acquire(_ context.Context, name string, writer ledger.Epoch, term time.Duration, expires time.Time) (log ledger.Log, err error) {
+func (s *store) Acquire(_ context.Context, name string, writer ledger.Epoch, term time.Duration, expires time.Time) (log ledger.Log, err error) {
 	if strings.Contains(name, "\x00") { // its entries could fall among another log's
 		return log, errors.New("a log's name may not hold a zero byte")
 	}
@@ -104,7 +104,7 @@ func (s *Store) Acquire(_ context.Context, name string, writer ledger.Epoch, ter
 }
 
 // Renew implements ledger.Logs.
-func (s *Store) Renew(_ context.Context, name string, writer ledger.Epoch, term time.Duration) error {
+func (s *store) Renew(_ context.Context, name string, writer ledger.Epoch, term time.Duration) error {
 	return s.withHead(name, func(l *keyLock, head storedHead) error {
 		if l.lease == nil || head.writer != writer {
 			return ledger.ErrFenced
@@ -115,7 +115,7 @@ func (s *Store) Renew(_ context.Context, name string, writer ledger.Epoch, term 
 }
 
 // Append implements ledger.Logs. Pebble lets concurrent calls share a sync.
-func (s *Store) Append(_ context.Context, c *ledger.Change) error {
+func (s *store) Append(_ context.Context, c *ledger.Change) error {
 	return s.withHead(c.Name, func(l *keyLock, head storedHead) error {
 		held := l.lease != nil
 		follows, repeats := held && head.Last == c.After, head.Last == c.Log.Last && (held || c.Release)
@@ -167,7 +167,7 @@ func writeHead(b *pebble.Batch, c *ledger.Change, head *storedHead) error {
 }
 
 // Read implements ledger.Logs.
-func (s *Store) Read(_ context.Context, name string, after envelope.Cursor, limit int) (log ledger.Log, entries []ledger.Entry, err error) {
+func (s *store) Read(_ context.Context, name string, after envelope.Cursor, limit int) (log ledger.Log, entries []ledger.Entry, err error) {
 	var view *pebble.Iterator
 	if err := s.enter(); err != nil {
 		return log, nil, err
@@ -193,7 +193,7 @@ func readEntries(view *pebble.Iterator, after envelope.Cursor, last uint64, limi
 	view.First()
 	for seq, size := max(after.Seq, 1), 0; seq <= last && (seq == after.Seq || len(entries) < limit && size < readBytes); seq++ {
 		if !view.Valid() || !bytes.HasSuffix(view.Key(), number(int64(seq))) || len(view.Value()) < entrySize {
-			return nil, errDamaged
+			return nil, ledger.ErrDamaged
 		}
 		value := view.Value()
 		if cursor := (envelope.Cursor{Epoch: ledger.Epoch(value), Seq: seq}); seq > after.Seq {
@@ -207,10 +207,10 @@ func readEntries(view *pebble.Iterator, after envelope.Cursor, last uint64, limi
 }
 
 // Watch implements ledger.Logs. No other process can open the store.
-func (s *Store) Watch(ctx context.Context, _ func(string)) { <-ctx.Done() }
+func (s *store) Watch(ctx context.Context, _ func(string)) { <-ctx.Done() }
 
 // Orphans implements ledger.Logs.
-func (s *Store) Orphans(context.Context) ([]string, error) {
+func (s *store) Orphans(context.Context) ([]string, error) {
 	names, err := s.names(duePrefix, "")
 	names = slices.DeleteFunc(names, func(name string) bool {
 		var orphaned bool
@@ -229,7 +229,7 @@ func (s *Store) Orphans(context.Context) ([]string, error) {
 }
 
 // DeleteLog implements ledger.Logs. It reads nothing, so it also removes a damaged log.
-func (s *Store) DeleteLog(ctx context.Context, name string) error {
+func (s *store) DeleteLog(ctx context.Context, name string) error {
 	return s.locked(headPrefix+name, func(l *keyLock) error {
 		l.lease = nil
 		if err := s.apply(pebble.Sync, func(b *pebble.Batch) error { return deleteLog(b, name, math.MaxUint64) }); err != nil {
@@ -253,4 +253,4 @@ func deleteLog(b *pebble.Batch, name string, length uint64) error {
 }
 
 // LogNames implements ledger.Logs.
-func (s *Store) LogNames(context.Context) ([]string, error) { return s.names(headPrefix, "") }
+func (s *store) LogNames(context.Context) ([]string, error) { return s.names(headPrefix, "") }

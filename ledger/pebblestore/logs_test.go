@@ -20,7 +20,7 @@ func is(t *testing.T, err, want error) {
 }
 
 // next acquires a log, and returns a change that adds n entries of a size.
-func next(t *testing.T, s *Store, name string, n, size int) *ledger.Change {
+func next(t *testing.T, s *store, name string, n, size int) *ledger.Change {
 	c := &ledger.Change{Name: name, Writer: ledger.Epoch{1}}
 	c.Log = testkit.Must(s.Acquire(t.Context(), name, c.Writer, time.Hour, time.Now().Add(time.Hour)))
 	c.After = c.Log.Last
@@ -31,7 +31,7 @@ func next(t *testing.T, s *Store, name string, n, size int) *ledger.Change {
 	return c
 }
 
-func expectLength(t *testing.T, s *Store, name string, want int) {
+func expectLength(t *testing.T, s *store, name string, want int) {
 	t.Helper()
 	if head, entries, err := s.Read(t.Context(), name, envelope.Cursor{}, ledger.MaxEntries); err != nil || len(entries) != want || head.Last.Seq != uint64(want) {
 		t.Errorf("got %+v, %d entries and %v, want %d", head, len(entries), err, want)
@@ -39,7 +39,7 @@ func expectLength(t *testing.T, s *Store, name string, want int) {
 }
 
 func TestReserveOfTheRealDiskIsKept(t *testing.T) {
-	s := testkit.Must(Open(t.TempDir(), Options{FirstStart: true, Reserve: 1 << 60}))
+	s := testkit.Must(Open(t.TempDir(), Options{Window: window, FirstStart: true, Reserve: 1 << 60})).(*store)
 	expect(t, s, 1, time.Now(), ledger.ErrNoSpace)
 	is(t, s.Close(), nil)
 }
@@ -134,7 +134,7 @@ func TestHoleInALogIsDamage(t *testing.T) {
 	s := open(t, t.TempDir(), true)
 	is(t, errors.Join(s.Append(t.Context(), next(t, s, "a", 3, 1)), s.db.Delete(appendEntryKey(nil, "a", 2), nil)), nil)
 	_, _, err := s.Read(t.Context(), "a", envelope.Cursor{}, 10)
-	is(t, err, errDamaged)
+	is(t, err, ledger.ErrDamaged)
 }
 
 func TestNameCannotReachIntoAnotherLog(t *testing.T) {

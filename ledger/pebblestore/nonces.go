@@ -2,12 +2,16 @@ package pebblestore
 
 import (
 	"context"
+	"errors"
 
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
 // UseNonce implements ledger.Nonces.
-func (s *Store) UseNonce(_ context.Context, app string, nonce [16]byte, timestamp int64) error {
+func (s *store) UseNonce(_ context.Context, app string, nonce [16]byte, timestamp int64) error {
+	if s.window == 0 {
+		return errors.New("the store was opened without a Window, so it takes no nonces")
+	}
 	return s.locked(noncePrefix+string(nonce[:])+app, func(l *keyLock) error {
 		switch _, used, err := s.getNumber(l.key); {
 		case err != nil:

@@ -7,22 +7,23 @@ import (
 	"testing"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
 const window = 5 * time.Minute
 
-func open(t *testing.T, dir string, firstStart bool) *Store {
+func open(t *testing.T, dir string, firstStart bool) *store {
 	t.Helper()
 	s, err := Open(dir, Options{Window: window, FirstStart: firstStart, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = s.Close() })
-	return s
+	return s.(*store)
 }
 
-func expect(t *testing.T, s *Store, nonce byte, at time.Time, want error) {
+func expect(t *testing.T, s *store, nonce byte, at time.Time, want error) {
 	t.Helper()
 	if err := s.UseNonce(t.Context(), "a", [16]byte{nonce}, at.Unix()); !errors.Is(err, want) {
 		t.Errorf("nonce %d: got %v, want %v", nonce, err, want)
@@ -51,4 +52,16 @@ func TestLaterFormatIsRefused(t *testing.T) {
 	if _, err := Open(dir, Options{}); err == nil || !strings.Contains(err.Error(), "format 2") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestNoncesOutlastAStoreWithoutAWindow(t *testing.T) {
+	dir, now := t.TempDir(), time.Now()
+	s := open(t, dir, true)
+	expect(t, s, 1, now, nil)
+	is(t, s.Close(), nil)
+	s = testkit.Must(Open(dir, Options{})).(*store)
+	is(t, errors.Join(s.sweepNonces(t.Context(), now.Add(window)), s.Close()), nil)
+	s = open(t, dir, false)
+	expect(t, s, 1, now, ledger.ErrReplayed)
+	expect(t, s, 2, now, nil)
 }

@@ -29,7 +29,7 @@ type holding struct {
 }
 
 // Draw implements ledger.Quotas.
-func (s *Store) Draw(_ context.Context, name string, bucket ledger.Bucket, want int) (got int, wait time.Duration, err error) {
+func (s *store) Draw(_ context.Context, name string, bucket ledger.Bucket, want int) (got int, wait time.Duration, err error) {
 	q := &s.quotas
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -50,7 +50,7 @@ func (s *Store) Draw(_ context.Context, name string, bucket ledger.Bucket, want 
 }
 
 // Occupy implements ledger.Quotas.
-func (s *Store) Occupy(_ context.Context, name string, claim ledger.Claim) (int, error) {
+func (s *store) Occupy(_ context.Context, name string, claim ledger.Claim) (int, error) {
 	q := &s.quotas
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -11,7 +11,7 @@ import (
 )
 
 // Record implements ledger.Records.
-func (s *Store) Record(_ context.Context, name string) (record ledger.Record, err error) {
+func (s *store) Record(_ context.Context, name string) (record ledger.Record, err error) {
 	err = s.locked(recordPrefix+name, func(l *keyLock) error {
 		record, err = s.record(l.key)
 		return err
@@ -20,7 +20,7 @@ func (s *Store) Record(_ context.Context, name string) (record ledger.Record, er
 }
 
 // record deletes one that has expired.
-func (s *Store) record(key string) (ledger.Record, error) {
+func (s *store) record(key string) (ledger.Record, error) {
 	stored, err := s.get(key)
 	if stored == nil {
 		return ledger.Record{}, err
@@ -33,7 +33,7 @@ func (s *Store) record(key string) (ledger.Record, error) {
 }
 
 // Swap implements ledger.Records.
-func (s *Store) Swap(_ context.Context, name string, old []byte, next ledger.Record) (standing []byte, err error) {
+func (s *store) Swap(_ context.Context, name string, old []byte, next ledger.Record) (standing []byte, err error) {
 	err = s.locked(recordPrefix+name, func(l *keyLock) error {
 		current, err := s.record(l.key)
 		if standing = current.Value; err != nil || !bytes.Equal(standing, old) {
@@ -48,6 +48,6 @@ func (s *Store) Swap(_ context.Context, name string, old []byte, next ledger.Rec
 }
 
 // RecordNames implements ledger.Records.
-func (s *Store) RecordNames(_ context.Context, prefix string) ([]string, error) {
+func (s *store) RecordNames(_ context.Context, prefix string) ([]string, error) {
 	return s.names(recordPrefix, prefix)
 }

@@ -72,7 +72,7 @@ func checkRoomToOpen(dir string) error {
 
 // reclaim frees the space of deleted logs, for as long as it is short. Only
 // compactions do that, and while writes are refused, none comes by itself.
-func (s *Store) reclaim(ctx context.Context, deleted ...string) error {
+func (s *store) reclaim(ctx context.Context, deleted ...string) error {
 	for _, name := range deleted {
 		if !errors.Is(s.space.check(), ledger.ErrNoSpace) {
 			break

@@ -1,4 +1,6 @@
-// Package pebblestore keeps the ledger in a folder, for a single gateway.
+// Package pebblestore keeps the ledger in a folder, for a single process.
+//
+// If Pebble cannot tell whether a write reached the disk, it ends the process.
 package pebblestore
 
 import (
@@ -15,29 +17,26 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
-	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
-// Options configure a Store.
+// Options configure a store.
 type Options struct {
-	// Window is how far a request's timestamp may be from the clock.
+	// Window is how far a request's timestamp may be from the clock. A store
+	// that is opened without one takes no nonces, and leaves those that it has alone.
 	Window time.Duration
 	// FirstStart vouches that no request was ever accepted. Without it, a
-	// missing store counts as lost, and refuses what the lost one might have seen.
+	// new store counts as lost, and refuses what the lost one might have seen, from
+	// when it is first opened with a Window.
 	FirstStart bool
-	// Guest is for a tool, which serves no requests. A store that it creates
-	// counts as lost from when a gateway first opens it.
-	Guest bool
-	// MustExist refuses to create a store.
-	MustExist bool
-	// Reserve is how much of the disk is left free, 128 MiB by default.
+	// Reserve is how many bytes of the disk are left free, 128 MiB by default.
 	Reserve int64
 	// Logger defaults to slog's.
 	Logger *slog.Logger
 }
 
-// A Store implements ledger.Store.
-type Store struct {
+type store struct {
 	db      *pebble.DB
 	window  time.Duration
 	log     *slog.Logger
@@ -54,19 +53,14 @@ type Store struct {
 }
 
 // Open opens or creates the store in dir.
-func Open(dir string, options Options) (*Store, error) {
-	if options.MustExist {
-		// Pebble's own ErrorIfNotExists leaves a folder and a lock behind.
-		if found, err := pebble.Peek(dir, vfs.Default); err != nil {
-			return nil, fmt.Errorf("there is no store in %s: %w", dir, err)
-		} else if !found.Exists {
-			return nil, fmt.Errorf("there is no store in %s", dir)
-		}
+func Open(dir string, options Options) (ledger.Store, error) {
+	if options.Window < 0 || options.Reserve < 0 {
+		return nil, errors.New("neither Window nor Reserve may be negative")
 	}
 	if err := checkRoomToOpen(dir); err != nil {
 		return nil, fmt.Errorf("opening the store in %s: %w", dir, err)
 	}
-	s := &Store{window: options.Window, log: cmp.Or(options.Logger, slog.Default()).With("store", dir)}
+	s := &store{window: options.Window, log: cmp.Or(options.Logger, slog.Default()).With("store", dir)}
 	s.locks.locks = map[string]*keyLock{}
 	s.quotas.buckets, s.quotas.places = map[string]level{}, map[string]map[string]holding{}
 	s.space.free = func() (uint64, error) { return freeSpace(dir) }
@@ -93,7 +87,7 @@ func Open(dir string, options Options) (*Store, error) {
 	return s, nil
 }
 
-func (s *Store) load(options Options) error {
+func (s *store) load(options Options) error {
 	version, found, err := s.getNumber(keyVersion)
 	if err == nil && !found {
 		version, err = formatVersion, s.create()
@@ -106,29 +100,29 @@ func (s *Store) load(options Options) error {
 	}
 	horizon, found, err := s.getNumber(keyHorizon)
 	if !found {
-		return cmp.Or(err, errDamaged)
+		return cmp.Or(err, ledger.ErrDamaged)
 	}
-	if horizon == neverServed && !options.Guest {
+	if horizon == neverServed && (options.FirstStart || s.window > 0) {
 		if horizon = 0; !options.FirstStart {
 			horizon = time.Now().Add(s.window).Unix() + 1
 		}
 		err = s.db.Set([]byte(keyHorizon), number(horizon), pebble.Sync)
 	}
 	s.horizon.Store(horizon)
-	if until := time.Unix(horizon, 0); !options.Guest && until.After(time.Now()) {
+	if until := time.Unix(horizon, 0); s.window > 0 && until.After(time.Now()) {
 		s.log.Warn("the nonce store was lost or the clock went back, so requests are refused for now", "until", until)
 	}
 	return err
 }
 
-func (s *Store) create() error {
+func (s *store) create() error {
 	return s.apply(pebble.Sync, func(b *pebble.Batch) error {
 		return errors.Join(b.Set([]byte(keyHorizon), number(neverServed), nil), b.Set([]byte(keyVersion), number(formatVersion), nil))
 	})
 }
 
 // Close waits for calls in progress. Later ones fail.
-func (s *Store) Close() error {
+func (s *store) Close() error {
 	s.stop()
 	s.sweeper.Wait()
 	s.open.Lock()

@@ -14,7 +14,7 @@ const (
 	expiryInterval = 15 * time.Minute
 )
 
-func (s *Store) sweepRegularly(ctx context.Context) {
+func (s *store) sweepRegularly(ctx context.Context) {
 	nonces, expiry := time.NewTicker(s.window+sweepMargin), time.NewTicker(expiryInterval)
 	defer nonces.Stop()
 	defer expiry.Stop()
@@ -34,7 +34,10 @@ func (s *Store) sweepRegularly(ctx context.Context) {
 }
 
 // sweepNonces forgets the nonces whose time has left the window.
-func (s *Store) sweepNonces(ctx context.Context, now time.Time) error {
+func (s *store) sweepNonces(ctx context.Context, now time.Time) error {
+	if s.window == 0 {
+		return nil
+	}
 	horizon := max(s.horizon.Load(), now.Add(-s.window-sweepMargin).Unix())
 	if err := s.db.Set([]byte(keyHorizon), number(horizon), pebble.Sync); err != nil {
 		return err
@@ -44,7 +47,7 @@ func (s *Store) sweepNonces(ctx context.Context, now time.Time) error {
 }
 
 // sweepExpired looks at each expired log and record, which deletes it.
-func (s *Store) sweepExpired(ctx context.Context) error {
+func (s *store) sweepExpired(ctx context.Context) error {
 	now := time.Now().UnixMilli()
 	var expired []string
 	logsErr := s.scanBefore(ctx, headPrefix, now, func(name string) error {
@@ -59,7 +62,7 @@ func (s *Store) sweepExpired(ctx context.Context) error {
 }
 
 // scanBefore visits the names whose value starts with an earlier time.
-func (s *Store) scanBefore(ctx context.Context, table string, cut int64, visit func(name string) error) error {
+func (s *store) scanBefore(ctx context.Context, table string, cut int64, visit func(name string) error) error {
 	return s.scan(table, "", func(name, value []byte) error {
 		at, _, err := cutNumber(value)
 		if err == nil && at < cut {

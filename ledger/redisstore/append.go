@@ -37,7 +37,7 @@ type batch struct {
 }
 
 // Append implements ledger.Logs.
-func (s *Store) Append(ctx context.Context, c *ledger.Change) error {
+func (s *store) Append(ctx context.Context, c *ledger.Change) error {
 	b, position := s.enqueue(c)
 	select {
 	case <-ctx.Done():
@@ -50,7 +50,7 @@ func (s *Store) Append(ctx context.Context, c *ledger.Change) error {
 	return b.err
 }
 
-func (s *Store) enqueue(c *ledger.Change) (b *batch, position int) {
+func (s *store) enqueue(c *ledger.Change) (b *batch, position int) {
 	shard := shardOf(c.Name)
 	l := &s.lanes[shard]
 	l.mu.Lock()
@@ -86,7 +86,7 @@ func (b *batch) add(key string, c *ledger.Change) {
 	}
 }
 
-func (s *Store) drain(l *lane) {
+func (s *store) drain(l *lane) {
 	for b := l.next(); b != nil; b = l.next() {
 		ctx, cancel := context.WithDeadline(context.Background(), b.deadline)
 		b.verdicts, b.err = s.write(ctx, appendScript, b.keys, b.args...)

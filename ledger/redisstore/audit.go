@@ -40,7 +40,7 @@ var unaudited = &finding{lossy, errors.New("no server has been checked")}
 
 // audit finds out whether Redis could lose a write. A node that is out of reach
 // is passed over, and if all are, the last finding stands.
-func (s *Store) audit(ctx context.Context) {
+func (s *store) audit(ctx context.Context) {
 	var risks []error
 	before := s.finding.Load()
 	if s.client.Mode() != rueidis.ClientModeStandalone && s.options.WaitForReplicas == 0 {
@@ -75,7 +75,7 @@ var (
 	logUnwritten = regexp.MustCompile(`(?s)(aof_rewrite_in_progress:1|aof_rewrite_scheduled:1|aof_last_bgrewrite_status:err).*role:master`)
 )
 
-func (s *Store) auditNode(ctx context.Context, node rueidis.Client, wasLossy bool) (risks []string, err error) {
+func (s *store) auditNode(ctx context.Context, node rueidis.Client, wasLossy bool) (risks []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
 	defer cancel()
 	for _, want := range safeSettings {
@@ -99,7 +99,7 @@ func (s *Store) auditNode(ctx context.Context, node rueidis.Client, wasLossy boo
 	return risks, err
 }
 
-func (s *Store) tolerate(found *finding) error {
+func (s *store) tolerate(found *finding) error {
 	if found.risk != nil && !s.options.AllowUnsafe {
 		return fmt.Errorf("it could lose writes: %w", found.risk)
 	}

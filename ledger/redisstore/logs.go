@@ -20,24 +20,22 @@ var leaseScript, appendScript, readScript, orphansScript = load("lease"), load("
 // logShards spread over a cluster. The number is part of the stored format.
 const logShards = 64
 
-var errDamaged = ledger.ErrDamaged
-
 func shardOf(name string) uint32 { return crc32.ChecksumIEEE([]byte(name)) % logShards }
 
-func (s *Store) shardKey(shard uint32, rest string) string {
+func (s *store) shardKey(shard uint32, rest string) string {
 	return s.options.Prefix + ":{" + strconv.Itoa(int(shard)) + "}:" + rest
 }
 
 // logKeys returns a log's hash and its shard's sorted set, which share a slot.
-func (s *Store) logKeys(name string) []string {
+func (s *store) logKeys(name string) []string {
 	shard := shardOf(name)
 	return []string{s.shardKey(shard, "log:"+name), s.shardKey(shard, "due")}
 }
 
-func (s *Store) channel() string { return s.options.Prefix + ":changes" }
+func (s *store) channel() string { return s.options.Prefix + ":changes" }
 
 // onLog runs a script whose answer starts with a verdict, and returns the rest.
-func (s *Store) onLog(ctx context.Context, script script, name string, refusal error, args ...string) ([]rueidis.RedisMessage, error) {
+func (s *store) onLog(ctx context.Context, script script, name string, refusal error, args ...string) ([]rueidis.RedisMessage, error) {
 	answer, err := s.write(ctx, script, s.logKeys(name), args...)
 	if err != nil {
 		return nil, err
@@ -49,7 +47,7 @@ func (s *Store) onLog(ctx context.Context, script script, name string, refusal e
 }
 
 // Acquire implements ledger.Logs.
-func (s *Store) Acquire(ctx context.Context, name string, writer ledger.Epoch, lease time.Duration, expires time.Time) (ledger.Log, error) {
+func (s *store) Acquire(ctx context.Context, name string, writer ledger.Epoch, lease time.Duration, expires time.Time) (ledger.Log, error) {
 	answer, err := s.onLog(ctx, leaseScript, name, ledger.ErrHeld, "acquire", name, string(writer[:]), span(lease),
 		packCursor(envelope.Cursor{}), packHead(ledger.Log{State: ledger.Recording}), millis(expires))
 	if err != nil {
@@ -59,21 +57,22 @@ func (s *Store) Acquire(ctx context.Context, name string, writer ledger.Epoch, l
 }
 
 // Renew implements ledger.Logs.
-func (s *Store) Renew(ctx context.Context, name string, writer ledger.Epoch, lease time.Duration) error {
+func (s *store) Renew(ctx context.Context, name string, writer ledger.Epoch, lease time.Duration) error {
 	_, err := s.onLog(ctx, leaseScript, name, ledger.ErrFenced, "renew", name, string(writer[:]), span(lease))
 	return err
 }
 
 // DeleteLog implements ledger.Logs.
-func (s *Store) DeleteLog(ctx context.Context, name string) error {
-	_, err := s.onLog(ctx, leaseScript, name, errDamaged, "delete", name, s.channel())
+func (s *store) DeleteLog(ctx context.Context, name string) error {
+	_, err := s.onLog(ctx, leaseScript, name, ledger.ErrDamaged, "delete", name, s.channel())
 	return err
 }
 
 // Read implements ledger.Logs.
-func (s *Store) Read(ctx context.Context, name string, after envelope.Cursor, limit int) (ledger.Log, []ledger.Entry, error) {
+func (s *store) Read(ctx context.Context, name string, after envelope.Cursor, limit int) (ledger.Log, []ledger.Entry, error) {
 	answer, err := s.onLog(ctx, readScript, name, ledger.ErrUnknownCursor,
-		string(after.Epoch[:]), strconv.FormatUint(after.Seq, 10), strconv.Itoa(min(limit, ledger.MaxEntries)), strconv.FormatBool(s.options.WaitForReplicas > 0), strconv.FormatBool(s.options.Guest))
+		string(after.Epoch[:]), strconv.FormatUint(after.Seq, 10), strconv.Itoa(min(limit, ledger.MaxEntries)),
+		strconv.FormatBool(s.options.WaitForReplicas > 0), strconv.FormatBool(s.watching.Load()))
 	if len(answer) == 0 {
 		return ledger.Log{}, nil, err
 	}
@@ -82,18 +81,19 @@ func (s *Store) Read(ctx context.Context, name string, after envelope.Cursor, li
 	for i, stored := range answer[3:] {
 		value := blob(stored)
 		if len(value) < len(after.Epoch) {
-			return log, nil, errDamaged
+			return log, nil, ledger.ErrDamaged
 		}
 		entries[i] = ledger.Entry{Cursor: envelope.Cursor{Epoch: ledger.Epoch(value), Seq: after.Seq + uint64(i) + 1}, Data: value[len(after.Epoch):]}
 	}
 	if len(entries) == 0 && limit > 0 && after.Seq < log.Last.Seq {
-		err = errDamaged
+		err = ledger.ErrDamaged
 	}
 	return log, entries, err
 }
 
 // Watch implements ledger.Logs, with one subscription for all logs.
-func (s *Store) Watch(ctx context.Context, changed func(string)) {
+func (s *store) Watch(ctx context.Context, changed func(string)) {
+	s.watching.Store(true)
 	for ctx.Err() == nil {
 		// An outage is logged by keepUp.
 		_ = s.client.Receive(ctx, s.client.B().Subscribe().Channel(s.channel()).Build(), func(m rueidis.PubSubMessage) { changed(m.Message) })
@@ -105,7 +105,7 @@ func (s *Store) Watch(ctx context.Context, changed func(string)) {
 }
 
 // Orphans implements ledger.Logs. With an error it returns those of the shards that answered.
-func (s *Store) Orphans(ctx context.Context) (names []string, err error) {
+func (s *store) Orphans(ctx context.Context) (names []string, err error) {
 	ctx, cancel := s.begin(ctx)
 	defer cancel()
 	commands := make(rueidis.Commands, logShards)
@@ -120,7 +120,7 @@ func (s *Store) Orphans(ctx context.Context) (names []string, err error) {
 }
 
 // LogNames implements ledger.Logs.
-func (s *Store) LogNames(ctx context.Context) ([]string, error) {
+func (s *store) LogNames(ctx context.Context) ([]string, error) {
 	shards := s.options.Prefix + ":{"
 	return s.names(ctx, literal(shards)+"*}:log:*", func(key string) string {
 		_, name, _ := strings.Cut(key[len(shards):], "}:log:")
@@ -142,7 +142,7 @@ func packHead(log ledger.Log) string {
 func unpackLog(fields []rueidis.RedisMessage) (ledger.Log, error) {
 	last, head := blob(fields[0]), blob(fields[1])
 	if len(last) != 16 || len(head) != 9 {
-		return ledger.Log{}, errDamaged
+		return ledger.Log{}, ledger.ErrDamaged
 	}
 	return ledger.Log{
 		State:   ledger.State(head[0]),

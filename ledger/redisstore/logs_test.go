@@ -26,14 +26,14 @@ func is(t *testing.T, err, want error) {
 
 type writer struct {
 	t     *testing.T
-	s     *Store
+	s     *store
 	name  string
 	epoch ledger.Epoch
 	head  ledger.Log
 	acked atomic.Uint64
 }
 
-func acquire(t *testing.T, s *Store, name string) *writer {
+func acquire(t *testing.T, s *store, name string) *writer {
 	w := &writer{t: t, s: s, name: name}
 	_, _ = rand.Read(w.epoch[:])
 	w.head = testkit.Must(s.Acquire(t.Context(), name, w.epoch, 0, time.Now().Add(time.Hour)))
@@ -86,12 +86,12 @@ func (w *writer) expectNoFork() {
 // The traffic keeps appending through a failure, and watches one of its logs.
 type traffic struct {
 	t       *testing.T
-	s       *Store
+	s       *store
 	writers []*writer
 	heard   atomic.Int64
 }
 
-func startWriting(t *testing.T, s *Store) *traffic {
+func startWriting(t *testing.T, s *store) *traffic {
 	l := &traffic{t: t, s: s}
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
@@ -109,6 +109,7 @@ func startWriting(t *testing.T, s *Store) *traffic {
 			}
 		})
 	}
+	testkit.Eventually(t, "the watch has begun", s.watching.Load)
 	is(t, l.writers[0].read(envelope.Cursor{}), nil)
 	l.awaitProgress()
 	return l

@@ -13,7 +13,7 @@ var globSyntax = regexp.MustCompile(`[][*?\\]`)
 func literal(text string) string { return globSyntax.ReplaceAllString(text, `\$0`) }
 
 // names returns, in order, the name of each key on any primary that matches.
-func (s *Store) names(ctx context.Context, pattern string, nameOf func(key string) string) (names []string, err error) {
+func (s *store) names(ctx context.Context, pattern string, nameOf func(key string) string) (names []string, err error) {
 	// A primary that has failed drops out of Nodes, and its names would be missed in silence.
 	if _, err := s.Orphans(ctx); err != nil {
 		return nil, err
@@ -31,7 +31,7 @@ func (s *Store) names(ctx context.Context, pattern string, nameOf func(key strin
 	return slices.Compact(names), nil
 }
 
-func (s *Store) scanNode(ctx context.Context, node rueidis.Client, pattern string) (keys []string, err error) {
+func (s *store) scanNode(ctx context.Context, node rueidis.Client, pattern string) (keys []string, err error) {
 	do := func(command rueidis.Completed) rueidis.RedisResult {
 		ctx, cancel := s.begin(ctx)
 		defer cancel()

@@ -3,6 +3,7 @@ package redisstore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -23,7 +24,10 @@ const (
 var verdicts = []error{nil, ledger.ErrReplayed, ledger.ErrForgotten}
 
 // UseNonce implements ledger.Nonces.
-func (s *Store) UseNonce(ctx context.Context, app string, nonce [16]byte, timestamp int64) error {
+func (s *store) UseNonce(ctx context.Context, app string, nonce [16]byte, timestamp int64) error {
+	if s.options.Window == 0 {
+		return errors.New("the store was opened without a Window, so it takes no nonces")
+	}
 	found := s.finding.Load()
 	if err := s.tolerate(found); err != nil {
 		return err
@@ -33,7 +37,7 @@ func (s *Store) UseNonce(ctx context.Context, app string, nonce [16]byte, timest
 
 // sweep forgets the nonces whose time has left the window. It visits every
 // shard, so that all learn of a loss at about the same time.
-func (s *Store) sweep(ctx context.Context, now time.Time, firstStart bool) error {
+func (s *store) sweep(ctx context.Context, now time.Time, firstStart bool) error {
 	var errs [nonceShards]error
 	var shards sync.WaitGroup
 	for shard := range errs {
@@ -43,7 +47,7 @@ func (s *Store) sweep(ctx context.Context, now time.Time, firstStart bool) error
 	return cmp.Or(errs[:]...)
 }
 
-func (s *Store) onShard(ctx context.Context, trust trust, shard int, nonce string, timestamp int64, firstStart bool) error {
+func (s *store) onShard(ctx context.Context, trust trust, shard int, nonce string, timestamp int64, firstStart bool) error {
 	now, retention := time.Now(), int64((s.options.Window+clockSkew)/time.Second)+1
 	ifLost := fmt.Sprint(now.Unix() + retention)
 	ifNew := ifLost

@@ -11,7 +11,7 @@ import (
 var drawScript, occupyScript = load("draw"), load("occupy")
 
 // Draw implements ledger.Quotas.
-func (s *Store) Draw(ctx context.Context, name string, bucket ledger.Bucket, want int) (int, time.Duration, error) {
+func (s *store) Draw(ctx context.Context, name string, bucket ledger.Bucket, want int) (int, time.Duration, error) {
 	answer, err := s.write(ctx, drawScript, []string{s.options.Prefix + ":bucket:" + name}, fmt.Sprint(bucket.Rate), fmt.Sprint(bucket.Size), fmt.Sprint(want))
 	if err != nil {
 		return 0, 0, err
@@ -20,7 +20,7 @@ func (s *Store) Draw(ctx context.Context, name string, bucket ledger.Bucket, wan
 }
 
 // Occupy implements ledger.Quotas.
-func (s *Store) Occupy(ctx context.Context, name string, c ledger.Claim) (int, error) {
+func (s *store) Occupy(ctx context.Context, name string, c ledger.Claim) (int, error) {
 	answer, err := s.write(ctx, occupyScript, []string{s.options.Prefix + ":places:" + name},
 		c.Holder, fmt.Sprint(c.Serial), fmt.Sprint(c.Keep), fmt.Sprint(c.More), fmt.Sprint(c.Limit), span(c.Lease))
 	if err != nil {

@@ -1,6 +1,6 @@
 -- lease.lua describes the key. Answers the head, and then the entries.
 local key, epoch, seq, limit, confirm = KEYS[1], ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4] == 'true'
-local guest = ARGV[5] == 'true'
+local watching = ARGV[5] == 'true'
 local OK, REFUSED, MAX_BYTES = 0, 1, 1048576
 
 local format, last, head, expires, watched = unpack(redis.call('HMGET', key, 'format', 'last', 'head', 'expires', 'watched'))
@@ -12,7 +12,7 @@ end
 -- WAIT covers only what comes before a write of its own connection, so here is
 -- one that changes nothing. Neither line stops a read when memory has run out.
 if confirm then redis.call('PEXPIREAT', key, expires) end
-if not watched and not guest then redis.pcall('HSET', key, 'watched', 1) end
+if not watched and watching then redis.pcall('HSET', key, 'watched', 1) end
 if seq > 0 and (redis.call('HGET', key, ARGV[2]) or ''):sub(1, 8) ~= epoch then return {REFUSED} end
 
 local answer, bytes = {OK, last, head, expires}, 0

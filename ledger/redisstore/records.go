@@ -13,10 +13,10 @@ import (
 
 var swapScript = load("swap")
 
-func (s *Store) recordKey(name string) string { return s.options.Prefix + ":record:" + name }
+func (s *store) recordKey(name string) string { return s.options.Prefix + ":record:" + name }
 
 // Record implements ledger.Records.
-func (s *Store) Record(ctx context.Context, name string) (ledger.Record, error) {
+func (s *store) Record(ctx context.Context, name string) (ledger.Record, error) {
 	ctx, cancel := s.begin(ctx)
 	defer cancel()
 	key := s.recordKey(name)
@@ -33,7 +33,7 @@ func (s *Store) Record(ctx context.Context, name string) (ledger.Record, error) 
 }
 
 // Swap implements ledger.Records.
-func (s *Store) Swap(ctx context.Context, name string, old []byte, next ledger.Record) ([]byte, error) {
+func (s *store) Swap(ctx context.Context, name string, old []byte, next ledger.Record) ([]byte, error) {
 	answer, err := s.write(ctx, swapScript, []string{s.recordKey(name)}, rueidis.BinaryString(old), rueidis.BinaryString(next.Value), millis(next.Expires))
 	if err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func (s *Store) Swap(ctx context.Context, name string, old []byte, next ledger.R
 }
 
 // RecordNames implements ledger.Records.
-func (s *Store) RecordNames(ctx context.Context, prefix string) ([]string, error) {
+func (s *store) RecordNames(ctx context.Context, prefix string) ([]string, error) {
 	return s.names(ctx, literal(s.recordKey(prefix))+"*", func(key string) string { return strings.TrimPrefix(key, s.recordKey("")) })
 }
 

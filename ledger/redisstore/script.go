@@ -25,7 +25,7 @@ func load(name string) script {
 }
 
 // begin bounds one call.
-func (s *Store) begin(ctx context.Context) (context.Context, context.CancelFunc) {
+func (s *store) begin(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
 	if s.open.Err() != nil { // a cluster client closes in the background
 		cancel()
@@ -34,7 +34,7 @@ func (s *Store) begin(ctx context.Context) (context.Context, context.CancelFunc)
 }
 
 // write is run, unless Redis could lose the outcome.
-func (s *Store) write(ctx context.Context, script script, keys []string, args ...string) ([]rueidis.RedisMessage, error) {
+func (s *store) write(ctx context.Context, script script, keys []string, args ...string) ([]rueidis.RedisMessage, error) {
 	if err := s.tolerate(s.finding.Load()); err != nil {
 		return nil, err
 	}
@@ -42,7 +42,7 @@ func (s *Store) write(ctx context.Context, script script, keys []string, args ..
 }
 
 // run runs a script, and then waits for the replicas.
-func (s *Store) run(ctx context.Context, script script, keys []string, args ...string) ([]rueidis.RedisMessage, error) {
+func (s *store) run(ctx context.Context, script script, keys []string, args ...string) ([]rueidis.RedisMessage, error) {
 	ctx, cancel := s.begin(ctx)
 	defer cancel()
 	answer, err := s.confirmed(ctx, s.client.B().Evalsha().Sha1(script.digest).Numkeys(int64(len(keys))).Key(keys...).Arg(args...).Build())
@@ -52,7 +52,7 @@ func (s *Store) run(ctx context.Context, script script, keys []string, args ...s
 	return answer, err
 }
 
-func (s *Store) confirmed(ctx context.Context, command rueidis.Completed) ([]rueidis.RedisMessage, error) {
+func (s *store) confirmed(ctx context.Context, command rueidis.Completed) ([]rueidis.RedisMessage, error) {
 	wanted := int64(s.options.WaitForReplicas)
 	if wanted == 0 {
 		return s.client.Do(ctx, command).ToArray()

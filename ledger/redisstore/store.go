@@ -16,9 +16,11 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
-// Options configure a Store. Addresses and Window are required.
+// Options configure a store. Only Addresses is required.
 type Options struct {
 	// Addresses are the server, some nodes of the cluster, or the sentinels.
 	Addresses []string
@@ -38,14 +40,13 @@ type Options struct {
 	// write. Every restart and failover then counts as a loss.
 	AllowUnsafe bool
 
-	// Window is how far a request's timestamp may be from the clock.
+	// Window is how far a request's timestamp may be from the clock, and is the same
+	// for all who share the keys. A store that is opened without one takes no nonces,
+	// leaves them to the others, and ignores FirstStart.
 	Window time.Duration
 	// FirstStart vouches that no gateway has ever accepted a request. Without
 	// it, missing data counts as lost.
 	FirstStart bool
-	// Guest is for a tool, which serves no requests. It leaves the nonces to the
-	// gateways, and its reads do not make Watch tell of a log.
-	Guest bool
 	// Logger defaults to slog's.
 	Logger *slog.Logger
 }
@@ -61,22 +62,26 @@ const upkeepInterval = 2 * time.Second
 // Each write that waits for replicas holds one of these.
 const dedicatedConns = 128
 
-// A Store implements ledger.Store.
-type Store struct {
+type store struct {
 	options  Options
 	client   rueidis.Client
 	turns    chan struct{} // for dedicated connections
 	lanes    [logShards]lane
 	finding  atomic.Pointer[finding]
 	reported atomic.Int64 // the latest horizon that was logged as a loss
+	watching atomic.Bool  // so the logs that it reads are to announce their changes
 
 	open   context.Context // until Close
 	stop   context.CancelFunc
 	keeper sync.WaitGroup
 }
 
-// Open connects, and checks the servers' settings.
-func Open(options Options) (*Store, error) {
+// Open connects, and refuses servers that could lose a write. docs/ledger.md lists
+// the settings that they need, and the account's rights.
+func Open(options Options) (ledger.Store, error) {
+	if options.Window < 0 || options.Timeout < 0 || options.WaitForReplicas < 0 {
+		return nil, errors.New("none of Window, Timeout and WaitForReplicas may be negative")
+	}
 	options.Prefix, options.Timeout = cmp.Or(options.Prefix, "qifeng"), cmp.Or(options.Timeout, 2*time.Second)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	dialer := net.Dialer{Timeout: options.Timeout}
@@ -104,7 +109,7 @@ func Open(options Options) (*Store, error) {
 		return nil, fmt.Errorf("connecting to Redis: %w", err)
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Store{options: options, client: client, turns: make(chan struct{}, dedicatedConns), open: ctx, stop: stop}
+	s := &store{options: options, client: client, turns: make(chan struct{}, dedicatedConns), open: ctx, stop: stop}
 	s.finding.Store(unaudited)
 	if err := s.upkeep(ctx, options.FirstStart); err != nil {
 		return nil, errors.Join(fmt.Errorf("checking Redis: %w", err), s.Close())
@@ -114,14 +119,14 @@ func Open(options Options) (*Store, error) {
 }
 
 // Close makes later calls fail.
-func (s *Store) Close() error {
+func (s *store) Close() error {
 	s.stop()
 	s.keeper.Wait()
 	s.client.Close()
 	return nil
 }
 
-func (s *Store) keepUp(ctx context.Context) {
+func (s *store) keepUp(ctx context.Context) {
 	for failing := false; ; {
 		select {
 		case <-ctx.Done():
@@ -136,10 +141,10 @@ func (s *Store) keepUp(ctx context.Context) {
 	}
 }
 
-func (s *Store) upkeep(ctx context.Context, firstStart bool) error {
+func (s *store) upkeep(ctx context.Context, firstStart bool) error {
 	s.audit(ctx)
 	found := s.finding.Load()
-	if s.options.Guest {
+	if s.options.Window == 0 {
 		return s.tolerate(found)
 	}
 	err := s.sweep(ctx, time.Now(), firstStart) // also while unsafe, to mark the shards so

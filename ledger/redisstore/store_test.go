@@ -17,16 +17,17 @@ const window = 5 * time.Minute
 
 var restricted = Account{"gateway", "the-password"}
 
-func tryOpen(t *testing.T, server *testkit.Redis, options Options) (*Store, error) {
+func tryOpen(t *testing.T, server *testkit.Redis, options Options) (*store, error) {
 	options.Addresses, options.Window, options.FirstStart, options.Logger = []string{server.Address}, window, true, new(testkit.Log).Logger()
 	s, err := Open(options)
-	if err == nil {
-		t.Cleanup(func() { _ = s.Close() })
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	t.Cleanup(func() { _ = s.Close() })
+	return s.(*store), nil
 }
 
-func open(t *testing.T, server *testkit.Redis, options Options) *Store {
+func open(t *testing.T, server *testkit.Redis, options Options) *store {
 	return testkit.Must(tryOpen(t, server, options))
 }
 
@@ -48,7 +49,7 @@ func fresh() (requests []request) {
 }
 
 // settle retries each request while Redis is out of reach, and requires one of the verdicts.
-func settle(t *testing.T, s *Store, requests []request, want ...error) {
+func settle(t *testing.T, s *store, requests []request, want ...error) {
 	t.Helper()
 	for _, r := range requests {
 		var err error
@@ -63,7 +64,7 @@ func settle(t *testing.T, s *Store, requests []request, want ...error) {
 }
 
 // accepted waits until every shard takes new requests, and returns some that were taken.
-func accepted(t *testing.T, s *Store) (requests []request) {
+func accepted(t *testing.T, s *store) (requests []request) {
 	t.Helper()
 	testkit.Eventually(t, "every shard takes new requests", func() bool {
 		requests = fresh()

@@ -4,14 +4,16 @@ package teststore
 
 import (
 	"testing"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
 )
 
 // Open returns an empty Pebble store, which is open until the test ends.
-func Open(t testing.TB) *pebblestore.Store {
-	s := testkit.Must(pebblestore.Open(t.TempDir(), pebblestore.Options{FirstStart: true, Logger: new(testkit.Log).Logger()}))
+func Open(t testing.TB) ledger.Store {
+	s := testkit.Must(pebblestore.Open(t.TempDir(), pebblestore.Options{Window: 5 * time.Minute, FirstStart: true, Logger: new(testkit.Log).Logger()}))
 	t.Cleanup(func() { _ = s.Close() })
 	return s
 }
