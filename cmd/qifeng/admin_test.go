@@ -221,7 +221,7 @@ func TestMetricsCountWhatHappensAndAreAllDocumented(t *testing.T) {
 		{metrics, `# TYPE (qifeng_\w+)`, manual, "| `%s`"},
 		{manual, "\\| `(qifeng_\\w+)`", metrics, "# TYPE %s "},
 		{rules, `(qifeng_\w+)`, metrics, "\n%s"},
-		{rules, `alert: (\w+)`, manual, "| `%s`"},
+		{rules, `alert: (\w+)`, readPage("docs/operations.md").prose, "| `%s`"},
 	} {
 		found := regexp.MustCompile(check.pattern).FindAllStringSubmatch(check.from, -1)
 		for _, name := range found {
