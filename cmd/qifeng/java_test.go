@@ -25,11 +25,17 @@ const javaLibrary = "../../vectors/java/"
 // A jvm is the command that runs a class of the Java library's programs.
 type jvm []string
 
-func TestJavaLibrary(t *testing.T) {
+// needJava returns the path of BouncyCastle.
+func needJava(t *testing.T) string {
 	bcprov := cmp.Or(os.Getenv("BCPROV"), "/usr/share/java/bcprov.jar")
 	_, noJDK := exec.LookPath("javac")
 	_, noJAR := os.Stat(bcprov)
 	testkit.Need(t, "a JDK with BouncyCastle", cmp.Or(noJDK, noJAR))
+	return bcprov
+}
+
+func TestJavaLibrary(t *testing.T) {
+	bcprov := needJava(t)
 	if output, err := exec.Command("make", "-C", javaLibrary, "all").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}

@@ -26,13 +26,14 @@ type page struct {
 // A block is fenced code.
 type block struct{ language, text string }
 
-var fence = regexp.MustCompile("(?ms)^ *```(\\w*)\n(.*?)^ *```$")
+var fence = regexp.MustCompile("(?ms)^( *)```(\\w*)\n(.*?)^ *```$")
 
 func readPage(name string) page {
 	text := string(testkit.Must(os.ReadFile(filepath.Join(repository, name))))
 	p := page{name: name, prose: fence.ReplaceAllString(text, "")}
 	for _, match := range fence.FindAllStringSubmatch(text, -1) {
-		p.blocks = append(p.blocks, block{match[1], match[2]})
+		indent := regexp.MustCompile("(?m)^" + match[1])
+		p.blocks = append(p.blocks, block{match[2], indent.ReplaceAllString(match[3], "")})
 	}
 	return p
 }
@@ -46,16 +47,28 @@ func manual() (pages []page) {
 	return pages
 }
 
-var trailingComment = regexp.MustCompile(`\s+# .*`)
+// A typed command is one that a page tells its reader to enter.
+type typed struct {
+	text  string
+	shown string // the output that a console block shows
+}
 
-// lines returns whole commands, without their comments.
-func (b block) lines() (lines []string) {
-	for line := range strings.Lines(strings.ReplaceAll(b.text, "\\\n", " ")) {
-		if line = strings.TrimSpace(trailingComment.ReplaceAllString(line, "")); line != "" {
-			lines = append(lines, line)
+var (
+	trailingComment = regexp.MustCompile(`(?m) +# .*`)
+	// A command goes on over indented lines, and a function up to its brace.
+	inScript     = regexp.MustCompile(`(?m)^([^\s#].*(?:\n[ }].*)*)()`)
+	inTranscript = regexp.MustCompile(`(?m)^\$ (.*)((?:\n[^$\n].*|\n$)*)`)
+)
+
+func (p page) commands() (commands []typed) {
+	for _, b := range p.blocks {
+		if pattern := map[string]*regexp.Regexp{"sh": inScript, "console": inTranscript}[b.language]; pattern != nil {
+			for _, match := range pattern.FindAllStringSubmatch(b.text, -1) {
+				commands = append(commands, typed{trailingComment.ReplaceAllString(match[1], ""), strings.TrimSpace(match[2])})
+			}
 		}
 	}
-	return lines
+	return commands
 }
 
 var shellWord = regexp.MustCompile(`'[^']*'|"[^"]*"|\S+`)
@@ -71,24 +84,12 @@ func arguments(command string) (args []string) {
 	return args
 }
 
-func TestManualsCommandsParse(t *testing.T) {
+func TestManualsSentencesNameRealCommands(t *testing.T) {
 	t.Parallel()
-	var (
-		inBlock = regexp.MustCompile(`(?m)(?:^|^[$#] |-- |[|&;] |[$<]\(|^(?:\w+=\S+ )+|go run \./cmd/)(qifeng [^)\n]*)`)
-		inProse = regexp.MustCompile("`(qifeng\\s[^`]*)`")
-		tracer  = newParser(t.Context())
-		parsed  int
-	)
+	inProse, tracer, parsed := regexp.MustCompile("`(qifeng\\s[^`]*)`"), newParser(t.Context()), 0
 	for _, p := range manual() {
-		for _, b := range p.blocks {
-			for _, match := range inBlock.FindAllStringSubmatch(strings.Join(b.lines(), "\n"), -1) {
-				parsed++
-				if _, err := newParser(t.Context()).Parse(arguments(match[1])); err != nil {
-					t.Errorf("%s: %s: %v", p.name, match[1], err)
-				}
-			}
-		}
 		for _, match := range inProse.FindAllStringSubmatch(p.prose, -1) {
+			parsed++
 			// A sentence may name a command or a flag without what must follow it.
 			args := slices.DeleteFunc(arguments(match[1]), func(arg string) bool { return arg == "COMMAND" })
 			if err := testkit.Must(kong.Trace(tracer, args)).Error; err != nil && !strings.Contains(err.Error(), `"EOL"`) {

@@ -24,6 +24,16 @@ func (s *setup) supplyDevice(config, stem string) {
 	s.edit(config, example, devices)
 }
 
+// supplyFiles writes the keys and certificates that a production set-up lacks.
+func (s *setup) supplyFiles() {
+	ca := devca.New("bank")
+	succeed(s.t, errors.Join(keyfile.Generate(s.path("bank/sign")), keyfile.Generate(s.path("partner/sign")), keyfile.Generate(s.path("partner/enc")),
+		ca.Server("127.0.0.1").Write(s.path("bank/tls")), ca.Client("partner").Write(s.path("partner/tls"))))
+	s.write("bank/tls-ca.pem", string(ca.PEM()))
+	s.write("bank/clients-ca.pem", string(ca.PEM()))
+	s.write("bank/clients.crl", string(ca.CRL(time.Now().Add(time.Hour))))
+}
+
 func TestProductionSetUpRunsOnceItIsSupplied(t *testing.T) {
 	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
@@ -39,12 +49,8 @@ func TestProductionSetUpRunsOnceItIsSupplied(t *testing.T) {
 	absent(t, s.path("*/*.pem"))
 	launch(t, "serve", "-c", s.path("gateway.yaml")).expectExit(t, 1, "bank/tls.pem")
 
-	ca, token := devca.New("bank"), strings.Repeat("ab", 32)
-	succeed(t, errors.Join(keyfile.Generate(s.path("bank/sign")), keyfile.Generate(s.path("partner/sign")), keyfile.Generate(s.path("partner/enc")),
-		ca.Server("127.0.0.1").Write(s.path("bank/tls")), ca.Client("partner").Write(s.path("partner/tls"))))
-	s.write("bank/tls-ca.pem", string(ca.PEM()))
-	s.write("bank/clients-ca.pem", string(ca.PEM()))
-	s.write("bank/clients.crl", string(ca.CRL(time.Now().Add(time.Hour))))
+	token := strings.Repeat("ab", 32)
+	s.supplyFiles()
 	s.write("partner/first-agent.token", token+"\n")
 	s.supplyDevice("gateway.yaml", "bank/sign")
 	s.supplyDevice("adapter.yaml", "partner/sign")

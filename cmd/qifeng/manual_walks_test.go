@@ -1,0 +1,69 @@
+package main
+
+import (
+	"regexp"
+	"testing"
+)
+
+// A walk prepares what its page takes for granted, and then enters the page's
+// commands in their order. A page with nothing but exceptions needs none.
+var walks = map[string]func(*reader){
+	"README.md":                walkReadme,
+	"README.zh-CN.md":          func(r *reader) { walkDemo(r); walkQuickStart(r) },
+	"docs/a2a.md":              walkCard,
+	"docs/access.md":           walkRevoking,
+	"docs/adapter.md":          walkSocket,
+	"docs/admission.md":        walkAdmission,
+	"docs/audit.md":            walkAudit,
+	"docs/catalogue.md":        walkCatalogue,
+	"docs/evidence.md":         walkEvidence,
+	"docs/hsm.md":              walkHSM,
+	"docs/ledger-upkeep.md":    walkLedgerUpkeep,
+	"docs/monitoring.md":       walkProfiling,
+	"docs/operations.md":       walkDeployment,
+	"docs/partners.md":         func(r *reader) { walkQuickStart(r); walkExplain(r) },
+	"docs/performance.md":      walkBenchmarks,
+	"docs/policy.md":           walkPolicy,
+	"docs/reload.md":           walkReload,
+	"docs/tokens.md":           walkTokenDigest,
+	"docs/upstream-context.md": walkContextExample,
+	"docs/vectors.md":          walkVectors,
+	"vectors/java/README.md":   walkJava,
+	"vectors/js/README.md":     walkJavaScript,
+}
+
+func TestManualsCommandsRun(t *testing.T) {
+	t.Parallel()
+	for _, p := range manual() {
+		if p.commands() == nil && walks[p.name] == nil {
+			continue
+		}
+		t.Run(p.name, func(t *testing.T) {
+			t.Parallel()
+			r := newReader(t, p)
+			if walk := walks[p.name]; walk != nil {
+				walk(r)
+			}
+			for _, command := range r.ahead {
+				t.Errorf("neither the page's walk nor an exception covers: %s", command.text)
+			}
+		})
+	}
+}
+
+func TestManualsCommandsAreInBlocksThatRun(t *testing.T) {
+	command := regexp.MustCompile(`(?m)^(\$|qifeng|curl|make|go|openssl) .*`)
+	for _, p := range manual() {
+		for _, b := range p.blocks {
+			switch b.language {
+			case "sh", "console", "yaml", "json", "http", "cedar", "go", "java", "js":
+			case "":
+				if found := command.FindString(b.text); found != "" {
+					t.Errorf("%s: mark this block sh or console: %s", p.name, found)
+				}
+			default:
+				t.Errorf("%s: a %s block is not run; commands go in sh or console", p.name, b.language)
+			}
+		}
+	}
+}
