@@ -83,7 +83,7 @@ const opFault = "fault"
 
 // InjectAt makes a fault happen in the device that another process serves in dir.
 func InjectAt(dir string, fault Fault) error {
-	socket, err := Socket(dir)
+	socket, err := socketOf(dir)
 	if err != nil {
 		return err
 	}

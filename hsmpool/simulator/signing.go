@@ -29,15 +29,25 @@ var sansecMechanisms = []Mechanism{
 	{0x80008104, "digest", "der"}, {0x80008105, "digest", "raw"},
 }
 
-// UnmarshalText reads ID:TAKES:RETURNS.
-func (m *Mechanism) UnmarshalText(text []byte) error {
-	takes, returns := []string{"digest", "message", "message-no-z", "ecdsa"}, []string{"raw", "der", "padded-der"}
-	if parts := strings.Split(string(text), ":"); len(parts) == 3 && slices.Contains(takes, parts[1]) && slices.Contains(returns, parts[2]) {
-		id, err := strconv.ParseUint(parts[0], 0, 32)
-		*m = Mechanism{uint(id), parts[1], parts[2]}
-		return err
+var takes, returns = []string{"digest", "message", "message-no-z", "ecdsa"}, []string{"raw", "der", "padded-der"}
+
+func (m Mechanism) check() error {
+	if !slices.Contains(takes, m.Takes) || !slices.Contains(returns, m.Returns) {
+		return fmt.Errorf("mechanism %#x must take one of %q, and return one of %q", m.ID, takes, returns)
 	}
-	return fmt.Errorf("%q is not NUMBER:%s:%s", text, strings.Join(takes, "|"), strings.Join(returns, "|"))
+	return nil
+}
+
+// UnmarshalText reads NUMBER:TAKES:RETURNS.
+func (m *Mechanism) UnmarshalText(text []byte) error {
+	number, rest, _ := strings.Cut(string(text), ":")
+	id, err := strconv.ParseUint(number, 0, 32)
+	if err != nil {
+		return fmt.Errorf("%q is not NUMBER:TAKES:RETURNS", text)
+	}
+	m.ID = uint(id)
+	m.Takes, m.Returns, _ = strings.Cut(rest, ":")
+	return m.check()
 }
 
 // sign takes as long as the settings say, without the lock. It returns nil for

@@ -3,9 +3,7 @@
 //
 // Like a network HSM it has two parts. A shared library offers PKCS#11 and SDF
 // to any program, and forwards each call to a server, which makes real SM2
-// signatures at a set speed and fails on request.
-//
-// Its Go names serve "qifeng hsm", benchmarks and tests, and may change.
+// signatures at a set speed and fails on request. It needs Linux and a C compiler.
 package simulator
 
 import (
@@ -51,6 +49,7 @@ type Settings struct {
 
 // Stats are what a device has seen.
 type Stats struct {
+	// These count from the start.
 	Signatures, Logins, WrongPINs int
 	// Sessions and Calls are those open and in progress now.
 	Sessions, Calls int
@@ -64,6 +63,7 @@ type Device struct {
 	dir      string
 	listener net.Listener
 	closing  chan struct{}
+	closed   sync.Once
 	serving  sync.WaitGroup
 
 	mu        sync.Mutex
@@ -80,9 +80,9 @@ type Device struct {
 // LibraryName is the library's file in a device's folder.
 const LibraryName = "libqifeng-simulated.so"
 
-// Socket returns the Unix address of the device in dir. It is an abstract one,
+// socketOf returns the Unix address of the device in dir. It is an abstract one,
 // which no long path overflows and no killed server leaves behind.
-func Socket(dir string) (string, error) {
+func socketOf(dir string) (string, error) {
 	if runtime.GOOS != "linux" {
 		return "", errors.New("the simulated device needs Linux")
 	}
@@ -105,13 +105,18 @@ func Start(dir string, settings Settings) (*Device, error) {
 		min(settings.PINTries, settings.TPS, settings.MaxSessions) < 0 || settings.Latency < 0 {
 		return nil, errors.New("a simulated device needs a key, a PIN, a field width of 32 or 64, and no negative setting")
 	}
+	for _, m := range settings.Mechanisms {
+		if err := m.check(); err != nil {
+			return nil, err
+		}
+	}
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
 	d := &Device{settings: settings, dir: dir, closing: make(chan struct{}), clients: map[uint64]*client{}, faults: map[Fault]bool{}}
 	d.thawed.L, d.lastID = &d.mu, uint64(time.Now().UnixNano()) // no ID of an earlier server comes again
-	socket, err := Socket(dir)
+	socket, err := socketOf(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -137,9 +142,9 @@ func (d *Device) Stats() Stats {
 	return stats
 }
 
-// Close cuts every client off, as a power cut would.
+// Close cuts every client off, as a power cut would. It may be called again.
 func (d *Device) Close() {
-	close(d.closing)
+	d.closed.Do(func() { close(d.closing) })
 	_ = d.listener.Close()
 	d.mu.Lock()
 	d.thawed.Broadcast()
