@@ -17,11 +17,8 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/vouch"
 )
 
-// A Context is what the gateway says of a request. The specification lists its fields.
-type Context = vouch.Context
-
 // A Key is the 32 bytes that a server shares with the gateway.
-type Key = vouch.Key
+type Key [32]byte
 
 // ReadKey reads the file that the gateway has as upstream_context.key.
 func ReadKey(path string) (Key, error) {
@@ -29,7 +26,7 @@ func ReadKey(path string) (Key, error) {
 	if err != nil {
 		return Key{}, err
 	}
-	return *key, nil
+	return Key(*key), nil
 }
 
 // Options configure Require. Keys and Audience are required.
@@ -69,18 +66,10 @@ func Require(o Options) (func(http.Handler) http.Handler, error) {
 		if key == (Key{}) {
 			return nil, errors.New("behind: a key is all zeros")
 		}
-		g.signers = append(g.signers, vouch.NewSigner(key))
+		g.signers = append(g.signers, vouch.NewSigner(vouch.Key(key)))
 	}
 	if g.firstUse == nil {
 		g.firstUse, g.started = newMemory().firstUse, time.Now().UnixMilli()
 	}
 	return g.wrap, nil
-}
-
-type contextKey struct{}
-
-// From returns the Context of a request that the middleware let in, or else nil.
-func From(ctx context.Context) *Context {
-	c, _ := ctx.Value(contextKey{}).(*Context)
-	return c
 }

@@ -47,7 +47,7 @@ func start(o behind.Options) *server {
 const subject = "张伟\r\nBank-App-Id: \"other\""
 
 func sign(key behind.Key, audience string) string {
-	return vouch.NewSigner(key).Sign(vouch.Request{
+	return vouch.NewSigner(vouch.Key(key)).Sign(vouch.Request{
 		Audience: audience, Method: "POST", Target: target, Header: map[string]string{"idempotency-key": "k1", "x-empty": ""},
 		BodyDigest: sm3.Sum([]byte(body)), Caller: &identity.Caller{Principal: identity.Principal{Subject: subject}},
 	})

@@ -37,7 +37,7 @@ func ExampleRequire() {
 // fromGateway does the gateway's part.
 func fromGateway(shared behind.Key) *http.Request {
 	r := httptest.NewRequest("GET", "/balance", nil)
-	r.Header.Set(vouch.Header, vouch.NewSigner(shared).Sign(vouch.Request{
+	r.Header.Set(vouch.Header, vouch.NewSigner(vouch.Key(shared)).Sign(vouch.Request{
 		Audience: "core.bank.example", Method: r.Method, Target: r.RequestURI, BodyDigest: sm3.Sum(nil),
 		Caller: &identity.Caller{Principal: identity.Principal{Subject: "u-1001"}},
 	}))

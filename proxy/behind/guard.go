@@ -36,7 +36,7 @@ func (g *guard) wrap(next http.Handler) http.Handler {
 			refuse(w, err)
 			return
 		}
-		r = r.Clone(context.WithValue(r.Context(), contextKey{}, c))
+		r = r.Clone(context.WithValue(r.Context(), contextKey{}, (*Context)(c)))
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		r.Header.Del(vouch.Header) // or a handler that forwards headers would pass it on
 		next.ServeHTTP(w, r)
@@ -44,7 +44,7 @@ func (g *guard) wrap(next http.Handler) http.Handler {
 }
 
 // check reads no body for a stranger, and uses a context up only if all else is right.
-func (g *guard) check(w http.ResponseWriter, r *http.Request) (*Context, []byte, error) {
+func (g *guard) check(w http.ResponseWriter, r *http.Request) (*vouch.Context, []byte, error) {
 	c, err := vouch.Open(r.Method, r.RequestURI, r.Header, g.signers)
 	if err != nil {
 		return nil, nil, err
@@ -71,7 +71,7 @@ func (g *guard) check(w http.ResponseWriter, r *http.Request) (*Context, []byte,
 	return c, body, g.checkTime(c)
 }
 
-func (g *guard) checkTime(c *Context) error {
+func (g *guard) checkTime(c *vouch.Context) error {
 	switch now := g.now(); {
 	case now.UnixMilli() >= c.Expires:
 		return errors.New("the context has expired, or this server's clock is ahead of the gateway's")
