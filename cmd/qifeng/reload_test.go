@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -57,6 +58,17 @@ func TestReloadsDropNoStream(t *testing.T) {
 			t.Errorf("%s: the old config is not in force", c.bad)
 		}
 		s.write("gateway.yaml", good)
+	}
+	pinFile := filepath.Join(old.dir, "pin")
+	pin := testkit.Must(os.ReadFile(pinFile))
+	for range 4 { // more tries than would lock the token
+		succeed(t, os.WriteFile(pinFile, []byte("mistyped"), 0o600))
+		gateway.reload(t, "it takes a restart to change the PIN")
+	}
+	succeed(t, os.WriteFile(pinFile, pin, 0o600))
+	launch(t, "hsm", "fault", old.dir, "log-out").expectExit(t, 0, "")
+	if s.status() != 200 {
+		t.Error("the old PIN does not log in again")
 	}
 	opened := strings.Count(gateway.stderr.String(), "is simulated")
 	if gateway.reload(t, reloaded); added() != 200 || strings.Count(gateway.stderr.String(), "is simulated") != opened {

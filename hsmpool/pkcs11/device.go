@@ -137,6 +137,6 @@ func (s *session) login() error {
 		case info.Flags&p11.CKF_USER_PIN_FINAL_TRY != 0:
 			return errors.New("the token has one try left for its PIN; log in with the vendor's tool to reset the count")
 		}
-		return classifyLogin(s.module.Login(s.handle, p11.CKU_USER, s.config.PIN))
+		return s.module.login(s.handle, s.config.Token, s.config.PIN)
 	})
 }

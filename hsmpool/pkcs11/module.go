@@ -23,6 +23,7 @@ type module struct {
 	// A module may give a dropped session's handle to a new one, which the old
 	// one must then neither use nor close.
 	owners sync.Map // of *session, by handle
+	pins   sync.Map // the one that last logged in, by token label
 
 	users driver.Users
 	ours  bool // we initialised it, rather than other code in this process
@@ -74,7 +75,22 @@ func (m *module) detach(user any) {
 			_ = m.Finalize()
 		}
 		m.ours = false
+		m.pins.Clear()
 	})
+}
+
+var errPINUntested = errors.New("the token is logged in with another PIN, so this one cannot be tested: it takes a restart to change the PIN")
+
+// login refuses a PIN that the token has not judged. One that is logged in
+// takes any, and logging it out to ask would fail the sessions in use.
+func (m *module) login(session p11.SessionHandle, token, pin string) error {
+	err := m.Login(session, p11.CKU_USER, pin)
+	if err == nil {
+		m.pins.Store(token, pin)
+	} else if last, known := m.pins.Load(token); known && last != pin && is(err, p11.CKR_USER_ALREADY_LOGGED_IN) {
+		return errPINUntested
+	}
+	return classifyLogin(err)
 }
 
 func (m *module) tokens() (tokens []Token, err error) {

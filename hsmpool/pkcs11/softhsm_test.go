@@ -158,6 +158,25 @@ func TestSoftHSMTokensShareAModule(t *testing.T) {
 	}
 }
 
+func TestSoftHSMDoesNotJudgeAPINWhileLoggedIn(t *testing.T) {
+	configs, keys := softTokens(t, "a")
+	running := testkit.Must(connect(t, configs[0]).openSession())
+	check(t, signs(running, keys[0]))
+	check(t, signs(testkit.Must(connect(t, configs[0]).openSession()), keys[0]))
+
+	configs[0].PIN = rand.Text()
+	changed := testkit.Must(connect(t, configs[0]).openSession())
+	if err := signs(changed, keys[0]); !errors.Is(err, errPINUntested) {
+		t.Errorf("another PIN gave %v", err)
+	}
+	check(t, signs(running, keys[0]))
+
+	check(t, running.module.Logout(running.handle))
+	if err := signs(changed, keys[0]); !errors.Is(err, hsmpool.ErrPIN) {
+		t.Errorf("after a logout, it gave %v", err)
+	}
+}
+
 func TestPointsComeInThreeLengths(t *testing.T) {
 	key := testkit.Must(sm2.GenerateKey(rand.Reader))
 	point := testkit.Must(sm2.PublicKeyToECDH(&key.PublicKey)).Bytes()
