@@ -33,7 +33,7 @@ type Credentials struct {
 	// Service is nil for a caller with a token.
 	Service *Service
 
-	issuer    *oauth.Issuer
+	issuer    string
 	token     *oauth.Token
 	clientIDs []string // the token is of one of these
 }
@@ -97,7 +97,7 @@ func (i *Identifier) user(ctx context.Context, c *call.Call, partner *Partner, p
 	case slices.Contains(token.Accounts, AllAccounts):
 		return nil, i.invalid(c, "a token must name its accounts one by one")
 	}
-	return &Credentials{issuer: partner.Issuer, token: token, clientIDs: partner.ClientIDs, Caller: identity.Caller{
+	return &Credentials{issuer: partner.Issuer.URL(), token: token, clientIDs: partner.ClientIDs, Caller: identity.Caller{
 		Principal: identity.Principal{Tenant: tenant, Subject: token.Subject}, Kind: identity.User, Actor: token.Actor,
 		Channel: cmp.Or(partner.Channel, token.Channel), UserType: token.UserType, Branch: token.Branch, DataScope: token.DataScope,
 		Customer: token.Customer, AuthStrength: token.AuthStrength, Roles: token.Roles, Scopes: token.Scopes, Accounts: token.Accounts,
@@ -121,16 +121,4 @@ func (i *Identifier) Challenge(c *call.Call, refusal *oauth.Error) *call.Fault {
 	}
 	fault.Headers = map[string]string{"www-authenticate": oauth.Challenge(refusal, metadata)}
 	return fault
-}
-
-// Recheck asks the issuer whether a token is still good. A JWT is until it expires.
-func (c *Credentials) Recheck(ctx context.Context) error {
-	if c.token == nil {
-		return nil
-	}
-	err := c.issuer.Recheck(ctx, c.token)
-	if _, refused := errors.AsType[*oauth.Error](err); refused {
-		return Withdrawn(err)
-	}
-	return err
 }

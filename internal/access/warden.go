@@ -35,6 +35,8 @@ type Watch struct {
 	// Tools and Recipient, an encryption key, may be revoked too.
 	Tools     []string
 	Recipient string
+	// Review, if set, returns how a new config ends it, or nil. It must not wait.
+	Review func() *relay.End
 	// Recheck, if set, fails with a *relay.End for credentials that are no longer good.
 	Recheck func(context.Context) error
 	// Patient is for a task. Nothing but a denial ends it, as it delivers nothing.
@@ -104,6 +106,17 @@ func (wd *Warden) end(w *Watch, end *relay.End) {
 	}
 	if _, watched := wd.watches.LoadAndDelete(w); watched {
 		w.End(end)
+	}
+}
+
+// Review holds what is watched to a new config.
+func (wd *Warden) Review() {
+	for key := range wd.watches.Range {
+		if w := key.(*Watch); w.Review != nil {
+			if end := w.Review(); end != nil {
+				wd.end(w, end)
+			}
+		}
 	}
 }
 

@@ -61,6 +61,19 @@ func (v *Verifier) Header(r envelope.Request) (*Claim, error) {
 	if err != nil {
 		return nil, err
 	}
+	return v.claim(request)
+}
+
+// Readmit takes over a request that another Verifier admitted.
+func (v *Verifier) Readmit(a *Admitted) error {
+	claim, err := v.claim(a.SignedRequest)
+	if err == nil {
+		a.App = claim.app
+	}
+	return err
+}
+
+func (v *Verifier) claim(request *envelope.SignedRequest) (*Claim, error) {
 	if !slices.Contains(v.Authorities, request.Authority) {
 		return nil, fmt.Errorf("%w: this gateway is not %.100q", envelope.WrongAuthority, request.Authority)
 	}

@@ -35,6 +35,11 @@ var (
 	faultChanged  = call.Faultf(http.StatusForbidden, "tool_changed", "this tool has changed, and is refused until the bank approves it again").Alerting()
 )
 
+// WithoutPins returns a View of the classes alone, which needs no word from the upstream.
+func (s Settings) WithoutPins() *View {
+	return &View{Settings: &Settings{Classes: s.Classes, Closed: s.Closed}}
+}
+
 // Find returns what is known of a tool, whether or not it may be called.
 func (v *View) Find(name string) Tool {
 	if entry := v.Classes.Entry(name); entry != nil {

@@ -26,8 +26,8 @@ func (x *exchange) authorise() *call.Fault {
 		}
 	}
 	named, fault := x.lookUp()
-	if fault == nil {
-		fault = x.classifyTasks(named)
+	if x.named = named; fault == nil {
+		fault = x.classifyTasks()
 	}
 	if fault != nil {
 		return fault

@@ -51,9 +51,11 @@ func (x *exchange) skirtsProtocol() bool {
 
 func (x *exchange) classifyMCP() *call.Fault {
 	c := x.call
-	var err error
-	if x.catalogue, err = x.catalogues[c.Route.Path].Current(x.ctx); err != nil {
-		return call.Unavailable("the catalogue", err)
+	if x.catalogue == nil { // a review brings its own
+		var err error
+		if x.catalogue, err = x.catalogues[c.Route.Path].Current(x.ctx); err != nil {
+			return call.Unavailable("the catalogue", err)
+		}
 	}
 	c.Listing.Catalogue = x.catalogue.Version
 	switch c.Operation.Name {
@@ -90,9 +92,9 @@ func (x *exchange) listAs(name string) catalogue.Tool {
 
 // classifyTasks gives MCP tasks the class of the tools that made them. One can
 // always be cancelled, but is otherwise reached only while its tool could be called.
-func (x *exchange) classifyTasks(named access.Named) *call.Fault {
+func (x *exchange) classifyTasks() *call.Fault {
 	c := x.call
-	for id, task := range named.Tasks {
+	for id, task := range x.named.Tasks {
 		if c.Operation.Resource == id {
 			c.Listing.Tool = task.Tool
 		}
@@ -107,7 +109,6 @@ func (x *exchange) classifyTasks(named access.Named) *call.Fault {
 			return fault
 		}
 	}
-	x.named = named
 	return nil
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/vault"
 )
 
-// An edition is the gateway under one config. A reload replaces it, and a request keeps the one that admitted it.
+// An edition is the gateway under one config. A reload replaces it, and a request keeps the one that admitted it, subject to review.
 type edition struct {
 	*gateway
 	config *config.Gateway
@@ -89,6 +89,7 @@ func (e *edition) publish() {
 		}
 	}
 	if old := e.current.Swap(e); old != nil {
+		e.warden.Review()
 		old.retire()
 	}
 }

@@ -40,6 +40,8 @@ type exchange struct {
 	cutDown   bool                // the caller may not have artifacts
 	guard     *guard.Guard        // nil if no rule applies
 	recipient *envelope.PublicKey // nil for plaintext
+	trusted   bool                // the recipient may have what the guard would mask
+	settled   atomic.Bool         // from then on, other goroutines may read the call, its guard and its recipient
 	withdrawn atomic.Pointer[relay.End]
 
 	ending  a2a.State // of a task that had ended before the call

@@ -19,11 +19,10 @@ func (x *exchange) postGuard() (fault *call.Fault) {
 	if policy == nil {
 		return nil
 	}
-	trusted := false
 	if policy.Encrypts(x.call) {
-		trusted, fault = x.askForPlaintext()
+		x.trusted, fault = x.askForPlaintext()
 	}
-	x.guard = policy.For(x.call, trusted)
+	x.guard = policy.For(x.call, x.trusted)
 	return fault
 }
 

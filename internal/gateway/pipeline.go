@@ -20,6 +20,9 @@ import (
 func (e *edition) handle(r *front.Request) {
 	arrived := time.Now()
 	request, err := e.admit(r)
+	if now := e.current.Load(); err == nil && now != e { // a slow body must not keep an old config alive
+		e, err = now, now.verifier.Readmit(request)
+	}
 	if err != nil {
 		if !e.serveUnsigned(r) {
 			e.refuse(r, rand.Text(), err)
@@ -58,10 +61,11 @@ func (e *edition) handle(r *front.Request) {
 // serve gets the answer to a well-formed call. The upstream hears of none that a check refuses.
 func (x *exchange) serve() (*relay.Answer, *call.Fault) {
 	x.trace.Stage("authorise")
-	for _, check := range [...]func() *call.Fault{x.identify, x.spend, x.checkOrigin, x.classify, x.checkAgentRules, x.authorise, x.checkArguments, x.postGuard, x.reserveStream, x.intend} {
-		if fault := check(); fault != nil {
-			return nil, fault
-		}
+	if fault := firstFault(
+		x.identify, x.spend, x.checkOrigin, x.classify, x.checkAgentRules, x.authorise, x.checkArguments,
+		x.postGuard, x.settleTerms, x.reserveStream, x.intend,
+	); fault != nil {
+		return nil, fault
 	}
 	x.trace.Stage("upstream")
 	answer, fault := x.deduplicate()
@@ -69,6 +73,15 @@ func (x *exchange) serve() (*relay.Answer, *call.Fault) {
 		answer, fault = x.dispatch()
 	}
 	return x.screen(answer, fault)
+}
+
+func firstFault(checks ...func() *call.Fault) *call.Fault {
+	for _, check := range checks {
+		if fault := check(); fault != nil {
+			return fault
+		}
+	}
+	return nil
 }
 
 // dispatch gets the answer: through the task ledger, or straight from the upstream.

@@ -22,7 +22,7 @@ const denialGrace = 500 * time.Millisecond
 
 // watch ends the exchange once it is no longer authorised.
 func (x *exchange) watch(needs []access.Need) *call.Fault {
-	w := &access.Watch{Asker: x.asker(), Needs: needs, Tools: x.tools, Recheck: x.recheck, End: x.withdraw}
+	w := &access.Watch{Asker: x.asker(), Needs: needs, Tools: x.tools, Review: x.review, Recheck: x.recheck, End: x.withdraw}
 	if x.recipient != nil {
 		w.Recipient = x.recipient.ID().String()
 	}
@@ -41,12 +41,12 @@ func (x *exchange) recheck(ctx context.Context) error {
 	} else if err != nil {
 		return access.Withdrawn(err)
 	}
-	if now != x.edition {
-		if err := x.shown.StillRegistered(now.config.Apps, now.config.Partners, x.call, x.client, x.recipient); err != nil {
-			return err
+	if x.settled.Load() {
+		if end := x.stillRegistered(now); end != nil { // a key's period may have run out
+			return end
 		}
 	}
-	return x.shown.Recheck(ctx)
+	return x.shown.Recheck(ctx, now.config.Partners)
 }
 
 func (x *exchange) withdraw(end *relay.End) {
@@ -85,7 +85,7 @@ func withdrawnFault(end *relay.End) *call.Fault {
 	case envelope.ReasonDenied:
 		return denied(end.Cause)
 	case envelope.ReasonExpired:
-		return call.Faultf(http.StatusForbidden, call.CodeExpired, "the caller's credentials expired before the answer came")
+		return call.Faultf(http.StatusForbidden, call.CodeExpired, "the caller's credentials, or the terms of the call, expired before the answer came")
 	}
 	return call.Unavailable("the check of the caller's authority", end.Cause)
 }

@@ -3,6 +3,7 @@ package guard
 import (
 	"bytes"
 	"net/http"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
@@ -13,6 +14,24 @@ import (
 type Guard struct {
 	inspector
 	progressOnly bool
+}
+
+// Covers reports whether g keeps back all that another would. A nil Guard keeps nothing back.
+func (g *Guard) Covers(other *Guard) bool {
+	if g == nil || other == nil {
+		return other == nil
+	}
+	for kind, v := range other.detector.verdicts {
+		if v.action > g.detector.verdicts[kind].action {
+			return false
+		}
+	}
+	for _, rule := range other.paths {
+		if !slices.ContainsFunc(g.paths, func(own pathRule) bool { return own.action >= rule.action && slices.Equal(own.path, rule.path) }) {
+			return false
+		}
+	}
+	return (g.progressOnly || !other.progressOnly) && (g.binary.action >= other.binary.action || !other.inspects())
 }
 
 // Screen changes an answer to what the receiver may have, or refuses it. The

@@ -6,9 +6,12 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -42,6 +45,14 @@ type Options struct {
 	Store func(ledger.Store) ledger.Store
 }
 
+func (o Options) vary(cfg *config.Gateway) *config.Gateway {
+	cfg.Admin = nil // its checks would write to the store and ask the PDP, where tests count both
+	if o.Config != nil {
+		o.Config(cfg)
+	}
+	return cfg
+}
+
 // A Gateway is running, in front of an upstream.
 type Gateway struct {
 	Address  string
@@ -56,6 +67,9 @@ type Gateway struct {
 	Stop func()
 	// Restart stops it, and starts another on the same address and store.
 	Restart func()
+	// Reload has it take up its files again, which must be in order.
+	Reload func()
+	Folder Folder
 }
 
 // Start runs a gateway until the test ends.
@@ -73,14 +87,21 @@ func Start(t testing.TB, upstream http.HandlerFunc, options Options) *Gateway {
 	if err := devsetup.Write(dir, devsetup.Options{Upstream: g.Upstream.URL, Listen: g.Address, AdapterListen: "127.0.0.1:0", Encrypt: options.Encrypt}); err != nil {
 		t.Fatal(err)
 	}
-	if options.Files != nil {
-		options.Files(Folder{t, dir})
+	if g.Folder = (Folder{t, dir}); options.Files != nil {
+		options.Files(g.Folder)
 	}
 	g.Partner = testkit.Must(config.LoadAdapter(filepath.Join(dir, devsetup.AdapterFile)))
-	cfg := testkit.Must(config.LoadGateway(filepath.Join(dir, devsetup.GatewayFile)))
-	cfg.Admin = nil // its checks would write to the store and ask the PDP, where tests count both
-	if g.Config = cfg; options.Config != nil {
-		options.Config(cfg)
+	cfg := options.vary(testkit.Must(config.LoadGateway(filepath.Join(dir, devsetup.GatewayFile))))
+	g.Config = cfg
+	reloads := make(chan os.Signal)
+	reload := func(running *config.Gateway) (*config.Gateway, error) {
+		return options.vary(testkit.Must(running.Reload())), nil
+	}
+	g.Reload = func() {
+		done := func() int { return strings.Count(g.Log.String(), "the config was reloaded") }
+		before := done()
+		reloads <- syscall.SIGHUP
+		testkit.Eventually(t, "the config is reloaded", func() bool { return done() > before })
 	}
 	signer := testkit.Must(hsmpool.Software(cfg.Signing.Keys[0].Software))
 	if options.Signer != nil {
@@ -96,7 +117,7 @@ func Start(t testing.TB, upstream http.HandlerFunc, options Options) *Gateway {
 		ctx, cancel := context.WithCancel(context.Background())
 		served := make(chan error)
 		go func() {
-			served <- gateway.Serve(ctx, listener, gateway.Parts{Config: cfg, Batcher: batcher, Store: store, Log: g.Log.Logger()})
+			served <- gateway.Serve(ctx, listener, gateway.Parts{Config: cfg, Batcher: batcher, Store: store, Log: g.Log.Logger(), Reloads: reloads, Reload: reload})
 		}()
 		g.Stop = sync.OnceFunc(func() {
 			cancel()

@@ -1,0 +1,73 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/access"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/relay"
+)
+
+// endOfTerms lets the caller come again, and be served under the new ones.
+var endOfTerms = &relay.End{Reason: envelope.ReasonExpired, Cause: errors.New("a reload changed the call's route, class or bindings, or protects its answer more")}
+
+// settleTerms makes the call subject to review. A reload that came during its checks has passed it by.
+func (x *exchange) settleTerms() *call.Fault {
+	x.settled.Store(true)
+	if end := x.review(); end != nil {
+		return withdrawnFault(end)
+	}
+	return nil
+}
+
+// review returns nil unless a reload has overtaken the call, and would refuse it or serve it on stricter terms.
+// It waits for nothing: the policy and the issuer are left to the recheck.
+func (x *exchange) review() *relay.End {
+	now := x.current.Load()
+	if now == x.edition || !x.settled.Load() {
+		return nil
+	}
+	if !slices.Contains(now.verifier.Authorities, x.call.Authority) {
+		return access.Withdrawn(errors.New("the gateway no longer answers to the call's authority"))
+	}
+	if end := x.stillRegistered(now); end != nil {
+		return end
+	}
+	again, fault := x.classifyUnder(now)
+	if fault != nil {
+		return access.Withdrawn(fmt.Errorf("a reload refuses the call: %s", fault.Message))
+	}
+	policy := now.guards[again.Route.Path]
+	if !decidedAlike(x.call, again) || again.Route.Encrypt && x.recipient == nil || policy != nil && !x.guard.Covers(policy.For(again, x.trusted)) {
+		return endOfTerms
+	}
+	return nil
+}
+
+func (x *exchange) stillRegistered(now *edition) *relay.End {
+	return x.shown.StillRegistered(now.config.Apps, now.config.Partners, x.call, x.client, x.recipient)
+}
+
+// classifyUnder takes the request through those checks of another edition that rest on its config alone.
+func (x *exchange) classifyUnder(e *edition) (*call.Call, *call.Fault) {
+	c, fault := call.Decode(x.call.Admitted, e.routes)
+	if fault != nil {
+		return nil, fault
+	}
+	c.Caller = x.call.Caller
+	again := &exchange{edition: e, call: c, named: x.named}
+	if keeper := e.catalogues[c.Route.Path]; keeper != nil {
+		again.catalogue = keeper.WithoutPins()
+	}
+	return c, firstFault(again.checkOrigin, again.classify, again.checkAgentRules, again.classifyTasks)
+}
+
+// decidedAlike reports whether two readings of a request put the same questions to the policy.
+func decidedAlike(a, b *call.Call) bool {
+	p, q := &a.Operation, &b.Operation
+	return a.Route.Path == b.Route.Path && p.Name == q.Name && a.Listing.Class == b.Listing.Class &&
+		slices.Equal(p.Customers, q.Customers) && slices.Equal(p.Accounts, q.Accounts) && slices.Equal(p.Amounts, q.Amounts)
+}
