@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -57,6 +58,9 @@ func (e *edition) checkHeader(h *fasthttp.RequestHeader) (*admission.Claim, erro
 	}
 	header := http.Header{}
 	for name, value := range h.AllInOrder() { // as sent, where fasthttp's own view merges repeats
+		if bytes.IndexByte(name, ' ') >= 0 { // which fasthttp lets pass
+			return nil, fmt.Errorf("%w: a header's name has a space in it", envelope.MalformedRequest)
+		}
 		header[string(name)] = append(header[string(name)], string(value))
 	}
 	switch {
