@@ -49,6 +49,9 @@ func (s *store) sweep(ctx context.Context, now time.Time, firstStart bool) error
 
 func (s *store) onShard(ctx context.Context, trust trust, shard int, nonce string, timestamp int64, firstStart bool) error {
 	now, retention := time.Now(), int64((s.options.Window+clockSkew)/time.Second)+1
+	if s.options.Window == 0 {
+		retention = 0
+	}
 	ifLost := fmt.Sprint(now.Unix() + retention)
 	ifNew := ifLost
 	if firstStart {

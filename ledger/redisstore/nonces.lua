@@ -1,6 +1,6 @@
 -- One shard of the nonces is one sorted set, so that it is lost whole or not at
 -- all. Each nonce is scored by its request's time. Three more members describe it:
---   !format   minus the format's version
+--   !format   minus the format's version, which stands for the layout of all keys
 --   !horizon  requests before this time may be forgotten
 --   !safe:ID or !lossy:ID, scored +inf: the server that last wrote, and whether it could lose that
 local key, trust = KEYS[1], ARGV[1] -- safe, lossy, or recovered from lossy
@@ -9,10 +9,16 @@ local nonce, time = ARGV[5], tonumber(ARGV[6])
 local sweeping = nonce == ''
 local NEW, REPLAYED, FORGOTTEN = 0, 1, 2
 
+local format = redis.call('ZSCORE', key, '!format')
+if format and tonumber(format) ~= -1 then
+  return redis.error_reply('the keys have format ' .. -tonumber(format) .. ', and this version reads only 1')
+end
+if retention == 0 then return {NEW, 0} end -- a store without a window asks only that
+
 -- An empty removal. After it, a server that is out of memory lets the sweep free some.
 if sweeping then redis.call('ZREMRANGEBYSCORE', key, 1, 0) end
 
-local format, horizon = redis.call('ZSCORE', key, '!format'), tonumber(redis.call('ZSCORE', key, '!horizon') or 0)
+local horizon = tonumber(redis.call('ZSCORE', key, '!horizon') or 0)
 local function raise_horizon(to)
   horizon = math.max(horizon, to)
   redis.call('ZADD', key, horizon, '!horizon')
@@ -21,8 +27,6 @@ end
 if not format then
   raise_horizon(horizon_if_new)
   redis.call('ZADD', key, -1, '!format')
-elseif tonumber(format) ~= -1 then
-  return redis.error_reply('the nonces have format ' .. -tonumber(format) .. ', and this version reads only 1')
 end
 
 -- A restart changes run_id, and a promotion the replication ID. The gateway's

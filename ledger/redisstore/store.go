@@ -144,9 +144,6 @@ func (s *store) keepUp(ctx context.Context) {
 func (s *store) upkeep(ctx context.Context, firstStart bool) error {
 	s.audit(ctx)
 	found := s.finding.Load()
-	if s.options.Window == 0 {
-		return s.tolerate(found)
-	}
 	err := s.sweep(ctx, time.Now(), firstStart) // also while unsafe, to mark the shards so
 	if err == nil && found.trust == recovered {
 		s.finding.CompareAndSwap(found, &finding{trust: safe})

@@ -258,7 +258,12 @@ func TestSweepFreesAFullServerAndSweptNoncesStayRefused(t *testing.T) {
 func TestLaterFormatIsRefused(t *testing.T) {
 	server := testkit.StartRedis(t, testkit.Durable)
 	server.CLI("zadd", "qifeng:nonces:3", "-2", "!format")
-	if _, err := tryOpen(t, server, Options{}); err == nil || !strings.Contains(err.Error(), "format 2") {
-		t.Errorf("got %v", err)
+	for _, window := range []time.Duration{window, 0} {
+		if s, err := Open(Options{Addresses: []string{server.Address}, Window: window, Logger: new(testkit.Log).Logger()}); err == nil {
+			t.Errorf("it opens with a window of %v", window)
+			_ = s.Close()
+		} else if !strings.Contains(err.Error(), "format 2") {
+			t.Errorf("got %v", err)
+		}
 	}
 }
