@@ -136,7 +136,12 @@ func (t *Table) Mark(ctx context.Context, name Name, from, to Standing) (Entry, 
 		entry := row.Value
 		entry.Standing = to
 		next := t.Rows.Seal(string(name), entry, time.Now().Add(t.Retention))
-		if row, err = t.Rows.Swap(ctx, string(name), row, next); err == nil && row.Is(next) {
+		old := row
+		// The very same row is tried again, by which a write that was applied is known for ours.
+		if err = retry.Persist(ctx, patience, func() (err error) {
+			row, err = t.Rows.Swap(ctx, string(name), old, next)
+			return err
+		}, vault.ErrDamaged); err == nil && row.Is(next) {
 			return entry, true, nil
 		}
 	}

@@ -137,3 +137,15 @@ func TestSecuringOutlastsAFaultButNotAnotherOwner(t *testing.T) {
 	is(t, check(t, table, task, alice), nil)
 	is(t, table.Secure(t.Context(), task, owners.Entry{Owner: identity.Principal{App: "rival"}}), owners.ErrNotOwner)
 }
+
+// Only the call that marks a task has it cancelled, so that call must come to know.
+func TestMarkThatWasReportedAsFailedIsStillOurs(t *testing.T) {
+	table := newTable(t)
+	is(t, table.Claim(t.Context(), task, owners.Entry{Owner: alice}), nil)
+	table.Rows.Records = &stumbling{Records: table.Rows.Records}
+	for _, want := range []bool{true, false} {
+		if _, marked, err := table.Mark(t.Context(), task, owners.Running, owners.Reconciling); marked != want || err != nil {
+			t.Errorf("got %v and %v, want %v", marked, err, want)
+		}
+	}
+}
