@@ -38,7 +38,7 @@ func (l *Ledger) Check(ctx context.Context) (*Census, error) {
 			census.add(Counts{Records: 1}, r.Value, err)
 		}
 		if err == nil && strings.HasPrefix(name, owners.Prefix) {
-			_, err = r.owner()
+			_, err = r.asOwner()
 		}
 		return err
 	})

@@ -132,9 +132,9 @@ func (e *exporter) task(ctx context.Context, name string) error {
 
 // beginTask writes the owner, and says whether a log is to follow.
 func (e *exporter) beginTask(ctx context.Context, name string) (head ledger.Log, follows bool, err error) {
-	owner, _, err := e.owner(ctx, ownerName(name))
+	owner, err := e.owner(ctx, ownerName(name))
 	if err == nil {
-		err = e.write(owner)
+		err = e.write(owner.record)
 	}
 	if err == nil {
 		head, err = e.head(ctx, name)

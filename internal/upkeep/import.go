@@ -76,13 +76,13 @@ func (i *importer) addRecord(ctx context.Context, r record) error {
 
 // addLog returns where the log is to be counted.
 func (i *importer) addLog(ctx context.Context, log *archivedLog) (*Counts, error) {
-	_, standingOwner, err := i.owner(ctx, log.owner.name)
+	standing, err := i.owner(ctx, log.owner.name)
 	if expired(log.head.Expires) || expired(log.owner.Expires) {
 		return &i.done.Expired, nil
 	} else if err != nil {
 		return nil, err
 	}
-	if owner, err := log.owner.owner(); err != nil || owner != standingOwner {
+	if owner, err := log.owner.asOwner(); err != nil || owner.entry.Owner != standing.entry.Owner {
 		return i.conflict(log, "another owner"), err
 	}
 

@@ -44,8 +44,8 @@ func (l *Ledger) Purge(ctx context.Context, purge Purge) (Purged, error) {
 
 // task removes the owner last, since a second run finds the log by it.
 func (p *purger) task(ctx context.Context, name string) error {
-	r, owner, err := p.owner(ctx, name)
-	if err != nil || owner.App != p.App {
+	r, err := p.owner(ctx, name)
+	if err != nil || r.entry.Owner.App != p.App {
 		return err
 	}
 	log := strings.TrimPrefix(name, owners.TaskPrefix)
@@ -74,8 +74,8 @@ func (p *purger) key(ctx context.Context, name string) error {
 }
 
 func (p *purger) context(ctx context.Context, name string) error {
-	r, owner, err := p.owner(ctx, name)
-	if err != nil || owner.App != p.App {
+	r, err := p.owner(ctx, name)
+	if err != nil || r.entry.Owner.App != p.App {
 		return err
 	}
 	expires := time.Now().Add(max(p.Tombstones, time.Until(r.Expires)))

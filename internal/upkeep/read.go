@@ -9,7 +9,6 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/history"
-	"github.com/qifeng-gateway/qifeng/internal/identity"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
@@ -54,19 +53,26 @@ func (l *Ledger) record(ctx context.Context, name string) (record, error) {
 	return openRecord(l.Vault, name, stored)
 }
 
-// owner reads a record of the owner table. A missing one has the zero Principal.
-func (r record) owner() (identity.Principal, error) {
-	var entry owners.Entry
-	if r.Value != nil && json.Unmarshal(r.plain, &entry) != nil {
-		return entry.Owner, damagef("record %q: %w", r.name, vault.ErrDamaged)
-	}
-	return entry.Owner, nil
+// An ownerRecord is one of the owner table. A missing one has the zero entry.
+type ownerRecord struct {
+	record
+	entry owners.Entry
 }
 
-func (l *Ledger) owner(ctx context.Context, name string) (record, identity.Principal, error) {
+func (r record) asOwner() (ownerRecord, error) {
+	o := ownerRecord{record: r}
+	if r.Value != nil && json.Unmarshal(r.plain, &o.entry) != nil {
+		return o, damagef("record %q: %w", r.name, vault.ErrDamaged)
+	}
+	return o, nil
+}
+
+func (l *Ledger) owner(ctx context.Context, name string) (ownerRecord, error) {
 	r, err := l.record(ctx, name)
-	owner, ownerErr := r.owner()
-	return r, owner, cmp.Or(err, ownerErr)
+	if err != nil {
+		return ownerRecord{}, err
+	}
+	return r.asOwner()
 }
 
 func openEvent(v *vault.Vault, name string, entry ledger.Entry) (history.Event, error) {

@@ -2,7 +2,6 @@ package upkeep
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -28,14 +27,12 @@ func (l *Ledger) owners(retention time.Duration) *owners.Table {
 // Reconciling visits the tasks that an operator has to look into.
 func (l *Ledger) Reconciling(ctx context.Context, visit func(Unsettled) error) error {
 	return l.eachRecord(ctx, owners.TaskPrefix, func(name string) error {
-		entry, err := l.owners(0).Look(ctx, owners.Name(name))
-		if err != nil && !errors.Is(err, owners.ErrNotOwner) {
-			return about("record", name, err)
-		} else if entry.Standing != owners.Reconciling {
-			return nil
+		r, err := l.owner(ctx, name)
+		if err != nil || r.entry.Standing != owners.Reconciling {
+			return err
 		}
 		task := history.Named(strings.TrimPrefix(name, owners.TaskPrefix))
-		return visit(Unsettled{task.Route, task.ID, entry.Owner, entry.Tool})
+		return visit(Unsettled{task.Route, task.ID, r.entry.Owner, r.entry.Tool})
 	})
 }
 

@@ -24,13 +24,13 @@ type Summary struct {
 // List visits one app's tasks, or all, by route and ID.
 func (l *Ledger) List(ctx context.Context, app string, visit func(Summary) error) error {
 	return l.eachLog(ctx, func(name string) error {
-		_, owner, err := l.owner(ctx, ownerName(name))
+		r, err := l.owner(ctx, ownerName(name))
 		if IsDamage(err) {
 			l.Report(err)
 		} else if err != nil {
 			return err
 		}
-		if app != "" && owner.App != app {
+		if app != "" && r.entry.Owner.App != app {
 			return nil
 		}
 		head, err := l.head(ctx, name)
@@ -38,7 +38,7 @@ func (l *Ledger) List(ctx context.Context, app string, visit func(Summary) error
 			return err
 		}
 		task := history.Named(name)
-		return visit(Summary{task.Route, task.ID, owner.App, stateNames[head.State], head.Last.Seq, head.Bytes, head.Expires.UTC()})
+		return visit(Summary{task.Route, task.ID, r.entry.Owner.App, stateNames[head.State], head.Last.Seq, head.Bytes, head.Expires.UTC()})
 	})
 }
 

@@ -332,3 +332,14 @@ func TestPurgeGoesOnAfterAnInterruptionAtEachWrite(t *testing.T) {
 		}
 	})
 }
+
+func TestDamagedOwnerHidesNoTaskThatIsReconciling(t *testing.T) {
+	b, ctx := pebbleBed(t), t.Context()
+	testkit.Must(b.store.Swap(ctx, string(owners.Task("/a2a/", "a")), nil, ledger.Record{Value: []byte("noise"), Expires: time.Now().Add(time.Hour)}))
+	succeed(t, b.owners(time.Hour).Claim(ctx, owners.Task("/a2a/", "b"), owners.Entry{Owner: identity.Principal{App: "acme"}, Standing: owners.Reconciling}))
+	var ids []string
+	succeed(t, b.Reconciling(ctx, func(task Unsettled) error { ids = append(ids, task.ID); return nil }))
+	if b.reported(`"owner task /a2a/ a"`); fmt.Sprint(ids) != "[b]" {
+		t.Errorf("listed %v", ids)
+	}
+}
