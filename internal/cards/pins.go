@@ -4,9 +4,7 @@ package cards
 import (
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
 
 	"github.com/emmansun/gmsm/sm3"
 
@@ -33,37 +31,35 @@ func ExtendedPath(route, tenant string) string { return a2a.Below(route, tenant)
 // publicPath is where the public card is, likewise.
 func publicPath(route string) string { return route + call.CardPath[1:] }
 
+const pinFormat = 1
+
+type pinFile[Card any] struct {
+	Format int             `json:"qifeng_card_pins"`
+	Cards  map[string]Card `json:"cards"`
+}
+
 // Read reads a file of pins.
 func Read(path string) (Pins, error) {
-	text, err := textfile.Read(path)
-	if err != nil {
+	var file pinFile[json.RawMessage]
+	err := textfile.ReadJSON(path, &file)
+	switch {
+	case file.Format > pinFormat: // whatever its other members have become
+		return nil, fmt.Errorf("%s has format %d, and this version reads only %d", path, file.Format, pinFormat)
+	case err != nil:
 		return nil, err
-	}
-	var raw map[string]json.RawMessage
-	if err := json.Unmarshal([]byte(text), &raw); err != nil {
-		return nil, fmt.Errorf("%s is not a JSON object of pinned cards: %w", path, err)
+	case file.Format != pinFormat:
+		return nil, fmt.Errorf(`%s is not a file of pinned cards, as "qifeng card pin" writes them`, path)
 	}
 	pins := Pins{}
-	for name, card := range raw {
+	for name, card := range file.Cards {
 		if pins[name], err = a2a.ReadCard(card); err != nil {
-			return nil, fmt.Errorf("%s is not a file of pinned cards: under %q, %w", path, name, err)
+			return nil, fmt.Errorf("%s: under %q, %w", path, name, err)
 		}
 	}
 	return pins, nil
 }
 
-// Write replaces the file in one step, since running gateways read it.
+// Write replaces the file in one step.
 func (p Pins) Write(path string) error {
-	text, err := json.MarshalIndent(p, "", "  ")
-	if err != nil {
-		return err
-	}
-	draft := fmt.Sprint(path, ".", os.Getpid())
-	if err = textfile.Create(draft, append(text, '\n'), 0o644); err == nil {
-		err = os.Rename(draft, path)
-	}
-	if err != nil {
-		return errors.Join(err, os.RemoveAll(draft))
-	}
-	return nil
+	return textfile.ReplaceJSON(path, pinFile[a2a.Card]{pinFormat, p})
 }

@@ -80,7 +80,9 @@ func TestPinsSurviveAnEditorButNoEdit(t *testing.T) {
 	for saved, want := range map[string]string{
 		"\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"): definition,
 		strings.Replace(text, "<b>", "<i>", 1):            "was edited",
-		strings.Replace(text, `pins": 1`, `pins": 2`, 1):  "in format 1",
+		strings.Replace(text, `pins": 1`, `pins": 2`, 1):  "has format 2",
+		`{"qifeng_tool_pins": 2, "tools": {}}`:            "has format 2",
+		`{}`:                                              "not a file of tool pins",
 		text[:len(text)/2]:                                "unexpected end",
 	} {
 		_ = os.WriteFile(path, []byte(saved), 0o600)
@@ -88,6 +90,14 @@ func TestPinsSurviveAnEditorButNoEdit(t *testing.T) {
 		if err == nil && string(pins["查询"].Definition) != want || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+// The file is as format 1 wrote it, and is never made again.
+func TestPinsOfFormat1StayReadable(t *testing.T) {
+	pin := testkit.Must(catalogue.ReadPins("testdata/pins-1.json"))["查询"]
+	if pin == nil || pin.PinnedAt.Year() != 2026 || !pin.Matches([]byte(`{"inputSchema":{"type":"object"},"description":"<b>","name":"查询"}`)) {
+		t.Errorf("got %+v", pin)
 	}
 }
 

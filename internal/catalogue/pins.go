@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -84,10 +83,12 @@ func ReadPins(path string) (Pins, error) {
 	var file pinFile
 	if err := textfile.ReadJSON(path, &file); errors.Is(err, fs.ErrNotExist) {
 		return Pins{}, nil
+	} else if file.Format > pinFormat { // whatever its other members have become
+		return nil, fmt.Errorf("%s has format %d, and this version reads only %d", path, file.Format, pinFormat)
 	} else if err != nil {
 		return nil, err
 	} else if file.Format != pinFormat {
-		return nil, fmt.Errorf("%s is not a file of tool pins in format %d", path, pinFormat)
+		return nil, fmt.Errorf("%s is not a file of tool pins", path)
 	}
 	pins := Pins{}
 	for i, stated := range file.Tools {
@@ -111,19 +112,9 @@ func (pins Pins) sorted() []*Pin {
 	return all
 }
 
-// Write replaces the file in one step, since running gateways read it.
+// Write replaces the file in one step.
 func (pins Pins) Write(path string) error {
-	file, err := os.Create(path + ".new")
-	if err != nil {
-		return err
-	}
-	encoder := json.NewEncoder(file)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	if err := errors.Join(encoder.Encode(pinFile{pinFormat, pins.sorted()}), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return textfile.ReplaceJSON(path, pinFile{pinFormat, pins.sorted()})
 }
 
 // version covers the classes and the pinned definitions, and not when they were pinned.

@@ -59,6 +59,24 @@ func ReadJSON(path string, into any) error {
 	return nil
 }
 
+// ReplaceJSON writes indented JSON in one step, for a file that running gateways read.
+func ReplaceJSON(path string, value any) error {
+	draft, err := os.Create(fmt.Sprint(path, ".", os.Getpid()))
+	if err != nil {
+		return err
+	}
+	encoder := json.NewEncoder(draft)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	if err = errors.Join(encoder.Encode(value), draft.Sync(), draft.Close()); err == nil {
+		err = os.Rename(draft.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(draft.Name()))
+	}
+	return nil
+}
+
 // ReadPEM is Read without the spaces that pasting leaves around lines, or the
 // byte-order marks of files that were joined.
 func ReadPEM(path string) (trimmed []byte, err error) {
