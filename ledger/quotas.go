@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A Bucket gains Rate tokens a second, up to Size. It starts full.
+// A Bucket gains Rate tokens a second, up to Size. Both are above zero. It starts full.
 type Bucket struct {
 	Rate float64
 	Size int

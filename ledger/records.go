@@ -12,7 +12,7 @@ type Record struct {
 }
 
 // Records holds small named facts: who owns a task, and what became of an
-// idempotency key. A value is never empty.
+// idempotency key. A name is UTF-8, and a value is never empty.
 type Records interface {
 	// Record returns the record of that name.
 	Record(ctx context.Context, name string) (Record, error)
