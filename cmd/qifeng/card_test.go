@@ -37,7 +37,7 @@ func TestChangedCardIsRefusedUntilItIsPinned(t *testing.T) {
 		return fmt.Sprint(response.StatusCode, " ", string(testkit.Must(io.ReadAll(response.Body))))
 	}
 	card(1, "has a card key", "pin")
-	s.edit("gateway.yaml", "kind: a2a", "kind: a2a\n    tenants: true\n    card: card.json")
+	s.edit("gateway.yaml", "kind: a2a", "kind: a2a\n    multi_tenant: true\n    card: card.json")
 	s.edit("gateway.yaml", "id: demo-partner", "id: demo-partner\n    tenants: [acme]")
 	matches(t, card(1, "not as pinned", "diff"), `(?s)^/.well-known/agent-card.json new \w{64}\n.*`+extended+` new`)
 	card(0, "", "pin")

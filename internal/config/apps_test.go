@@ -23,7 +23,7 @@ func TestRegistryErrorsNameFileLineAndKey(t *testing.T) {
 		{operations, `operations: ["/mpc tools/call"]`, service + ".operations[0]: no route has the path /mpc"},
 		{`accounts: ["*"]`, `accounts: [""]`, service + ".accounts: has an empty account"},
 		{"kind: mcp", "kind: mcp\n    bind: {accounts: [params..account]}", `routes[0].bind.accounts`},
-		{"kind: mcp", "kind: mcp\n    tenants: true", "routes[0].tenants: is only for a2a routes"},
+		{"kind: mcp", "kind: mcp\n    multi_tenant: true", "routes[0].multi_tenant: is only for a2a routes"},
 		{"kind: a2a", "kind: a2a\n    max_turns: 0", "routes[1].max_turns: must be at least 1"},
 		{"kind: a2a", "kind: a2a\n    part_urls: [files.example]", "routes[1].part_urls[0]: must be a URL"},
 		{"kind: a2a", "kind: a2a\n    card: absent.json", "routes[1].card: "},

@@ -21,7 +21,7 @@ func agentRoute(keys ...string) testbed.Options {
 
 // startTenanted has the partner in the tenant acme, and its rival in none.
 func startTenanted(t *testing.T) agent {
-	options := agentRoute("tenants: true")
+	options := agentRoute("multi_tenant: true")
 	options.Config = func(c *config.Gateway) { grantOf(c, devsetup.AppID).Caller.Tenant = "acme" }
 	return startAgent(t, options)
 }

@@ -27,7 +27,7 @@ func TestOfficialClientFindsItsTenantAndResumesThere(t *testing.T) {
 		}
 		bank.ServeHTTP(w, r)
 	}, testbed.Options{Files: func(f testbed.Folder) {
-		f.Edit(devsetup.GatewayFile, "kind: a2a", "kind: a2a\n    tenants: true")
+		f.Edit(devsetup.GatewayFile, "kind: a2a", "kind: a2a\n    multi_tenant: true")
 		f.Edit(devsetup.GatewayFile, "id: demo-partner", "id: demo-partner\n    tenants: [华东]")
 	}}, holding)
 
