@@ -15,9 +15,9 @@ import (
 const minCallerToken = 24
 
 type callerEntry struct {
-	Name       label    `yaml:"name"`
+	Name       string   `yaml:"name"`
 	UID        *uint32  `yaml:"uid"`
-	User       label    `yaml:"user"`
+	User       string   `yaml:"user"`
 	TokenFile  string   `yaml:"token_file"`
 	Operations []string `yaml:"operations"`
 }
@@ -25,7 +25,7 @@ type callerEntry struct {
 func (d *document) localCallers(entries []callerEntry, a *Adapter) (list callers.List) {
 	for i, entry := range entries {
 		key := fmt.Sprintf("callers[%d]", i)
-		c := &callers.Caller{Name: string(entry.Name), UID: entry.UID, Permits: d.callerPermits(key+".operations", entry.Operations, a.Routes)}
+		c := &callers.Caller{Name: entry.Name, UID: entry.UID, Permits: d.callerPermits(key+".operations", entry.Operations, a.Routes)}
 		d.require(c.Name != "", key+".name", "is missing")
 		switch byUID, byUser, byToken := entry.UID != nil, entry.User != "", entry.TokenFile != ""; {
 		case byUID && byUser || byToken == (byUID || byUser):
@@ -39,7 +39,7 @@ func (d *document) localCallers(entries []callerEntry, a *Adapter) (list callers
 		case a.Socket == "":
 			d.failf(key, "a uid or user is known only with listen: unix:PATH")
 		case byUser:
-			c.UID = d.uid(key+".user", string(entry.User))
+			c.UID = d.uid(key+".user", entry.User)
 		}
 		for _, other := range list {
 			d.require(c.Name != other.Name, key+".name", "%q is taken", c.Name)

@@ -14,7 +14,7 @@ import (
 
 type tokenClientEntry struct {
 	TokenEndpoint string    `yaml:"token_endpoint"`
-	ClientID      label     `yaml:"client_id"`
+	ClientID      string    `yaml:"client_id"`
 	SecretFile    string    `yaml:"client_secret_file"`
 	SecretEnv     string    `yaml:"client_secret_env"`
 	TLS           *tlsEntry `yaml:"tls"`
@@ -28,7 +28,7 @@ type tokenClientEntry struct {
 
 func (d *document) tokenClient(entry *tokenClientEntry, a *Adapter, dev bool) *tokenclient.Config {
 	c := &tokenclient.Config{
-		TokenEndpoint: entry.TokenEndpoint, ClientID: string(entry.ClientID), CertificateBound: entry.Binding == "certificate",
+		TokenEndpoint: entry.TokenEndpoint, ClientID: entry.ClientID, CertificateBound: entry.Binding == "certificate",
 		Scope: entry.Scope, Resource: entry.Resource, Audience: entry.Audience,
 	}
 	if endpoint, err := ParseServer(c.TokenEndpoint); d.check("oauth.token_endpoint", err) && endpoint.Scheme != "https" {

@@ -56,8 +56,8 @@ type deviceEntry struct {
 
 type pkcs11Entry struct {
 	Module    string         `yaml:"module"`
-	Token     label          `yaml:"token"`
-	Key       label          `yaml:"key"`
+	Token     string         `yaml:"token"`
+	Key       string         `yaml:"key"`
 	Preset    string         `yaml:"preset"`
 	Mechanism *number        `yaml:"mechanism"`
 	KeyType   *number        `yaml:"key_type"`
@@ -65,24 +65,16 @@ type pkcs11Entry struct {
 	Output    hsmpool.Output `yaml:"output"`
 }
 
-// A label is taken as written, even if it looks like a number, such as 007.
-type label string
-
-func (l *label) UnmarshalYAML(node ast.Node) error {
-	return scalar(node, "a label", func(text string) bool {
-		if *l = label(text); node.Type() != ast.StringType {
-			*l = label(node.GetToken().Value)
-		}
-		return true
-	})
-}
-
 // A number is decimal, or hex as in a vendor's header.
 type number uint32
 
 func (n *number) UnmarshalYAML(node ast.Node) error {
 	return scalar(node, "a 32-bit number, such as 1 or 0x80008105", func(text string) bool {
-		parsed, err := strconv.ParseUint(text, 0, 32)
+		base := 10
+		if digits, isHex := strings.CutPrefix(strings.ToLower(text), "0x"); isHex {
+			text, base = digits, 16
+		}
+		parsed, err := strconv.ParseUint(text, base, 32)
 		*n = number(parsed)
 		return err == nil
 	})
@@ -101,7 +93,7 @@ func (d *document) device(key string, entry deviceEntry, defaultName string) Dev
 		d.failf(key, "needs either pkcs11 or sdf")
 	case p != nil:
 		d.require(p.Module != "" && p.Token != "" && p.Key != "", key+".pkcs11", "needs module, token and key")
-		device.PKCS11 = &pkcs11.Config{Module: d.resolve(p.Module), Token: string(p.Token), Key: string(p.Key), PIN: pin, Dialect: d.dialect(key+".pkcs11", p)}
+		device.PKCS11 = &pkcs11.Config{Module: d.resolve(p.Module), Token: p.Token, Key: p.Key, PIN: pin, Dialect: d.dialect(key+".pkcs11", p)}
 		// A token's login is shared, so a wrong PIN here would show only after a logout.
 		token := [2]string{device.PKCS11.Module, device.PKCS11.Token}
 		earlier, seen := d.tokenPINs[token]

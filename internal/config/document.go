@@ -13,7 +13,9 @@ import (
 	"github.com/emmansun/gmsm/sm3"
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
 
 	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/textfile"
@@ -45,7 +47,7 @@ func load(path string, into any) (*document, error) {
 	}
 	d := &document{path: path, expiries: expiries{}, tokenPINs: map[[2]string]string{}, pinned: map[channel.Pin]string{}}
 	d.version = fmt.Sprintf("%.6x", sm3.Sum([]byte(text)))
-	file, err := parser.ParseBytes([]byte(text), 0, parser.AllowDuplicateMapKey()) // index names the key
+	file, err := parser.Parse(asTyped(lexer.Tokenize(text)), 0, parser.AllowDuplicateMapKey()) // index names the key
 	if err != nil {
 		return nil, d.explain(err)
 	}
@@ -62,16 +64,23 @@ func load(path string, into any) (*document, error) {
 	return d, nil
 }
 
+// asTyped leaves numbers as text, which the library converts where a number is
+// wanted. Otherwise the account 0010 would become 8, and 1002.10 would become 1002.1.
+func asTyped(tokens token.Tokens) token.Tokens {
+	for _, t := range tokens {
+		if slices.Contains([]token.Type{token.IntegerType, token.BinaryIntegerType, token.OctetIntegerType, token.HexIntegerType, token.FloatType}, t.Type) {
+			t.Type = token.StringType
+		}
+	}
+	return tokens
+}
+
 // index notes each key's line. It refuses a key without a value, which the
 // library would take for false, 0 or never.
 func (d *document) index(key string, node ast.Node) {
 	switch node := node.(type) {
 	case *ast.NullNode:
 		d.failf(key, "has no value; give it one, or leave it out")
-	case *ast.IntegerNode:
-		if text := node.Token.Value; len(text) > 1 && text[0] == '0' && strings.Trim(text, "0123456789") == "" {
-			node.Value = text // or the account 0010 would be read as octal, and become 8
-		}
 	case *ast.AnchorNode:
 		d.index(key, node.Value)
 	case *ast.MappingNode:

@@ -36,18 +36,18 @@ type caseEntry struct {
 	Rule     string          `yaml:"rule"`
 }
 
-// A fact is a string or a []string, as typed: branch 0571 is not an octal number.
+// A fact is a string or a []string.
 type fact struct{ value any }
 
 func (f *fact) UnmarshalYAML(node ast.Node) (err error) {
 	list, ok := node.(*ast.SequenceNode)
 	if !ok {
-		f.value, err = asTyped(node)
+		f.value, err = factText(node)
 		return err
 	}
 	texts := make([]string, len(list.Values))
 	for i, item := range list.Values {
-		if texts[i], err = asTyped(item); err != nil {
+		if texts[i], err = factText(item); err != nil {
 			return err
 		}
 	}
@@ -55,9 +55,9 @@ func (f *fact) UnmarshalYAML(node ast.Node) (err error) {
 	return nil
 }
 
-func asTyped(node ast.Node) (string, error) {
+func factText(node ast.Node) (string, error) {
 	switch node.(type) {
-	case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode:
+	case *ast.StringNode, *ast.BoolNode:
 		return node.GetToken().Value, nil
 	}
 	return "", &badValue{node.GetToken().Position.Line, "must be text, or a list of texts"}

@@ -11,24 +11,24 @@ type redisEntry struct {
 	Addresses []string     `yaml:"addresses"`
 	Account   accountEntry `yaml:",inline"`
 	Sentinel  *struct {
-		Master  label        `yaml:"master"`
+		Master  string       `yaml:"master"`
 		Account accountEntry `yaml:",inline"`
 	} `yaml:"sentinel"`
 	TLS             *tlsEntry `yaml:"tls"`
-	Prefix          label     `yaml:"prefix"`
+	Prefix          string    `yaml:"prefix"`
 	Timeout         Duration  `yaml:"timeout"`
 	WaitForReplicas int       `yaml:"wait_for_replicas"`
 }
 
 type accountEntry struct {
-	Username     label  `yaml:"username"`
+	Username     string `yaml:"username"`
 	PasswordFile string `yaml:"password_file"`
 	PasswordEnv  string `yaml:"password_env"`
 }
 
 func (d *document) redis(entry *redisEntry) *redisstore.Options {
 	options := &redisstore.Options{
-		Addresses: entry.Addresses, Account: d.account("redis", entry.Account), Prefix: string(entry.Prefix),
+		Addresses: entry.Addresses, Account: d.account("redis", entry.Account), Prefix: entry.Prefix,
 		Timeout: entry.Timeout.Duration, WaitForReplicas: entry.WaitForReplicas,
 	}
 	d.require(len(entry.Addresses) > 0, "redis.addresses", "needs at least one host and port")
@@ -40,7 +40,7 @@ func (d *document) redis(entry *redisEntry) *redisstore.Options {
 	d.require(entry.WaitForReplicas >= 0, "redis.wait_for_replicas", "may not be negative")
 	if sentinel := entry.Sentinel; sentinel != nil {
 		d.require(sentinel.Master != "", "redis.sentinel.master", "is missing")
-		options.SentinelMaster, options.Sentinels = string(sentinel.Master), d.account("redis.sentinel", sentinel.Account)
+		options.SentinelMaster, options.Sentinels = sentinel.Master, d.account("redis.sentinel", sentinel.Account)
 	}
 	if entry.TLS != nil {
 		options.TLS = d.clientTLS("redis.tls", entry.TLS)
@@ -52,5 +52,5 @@ func (d *document) account(key string, entry accountEntry) redisstore.Account {
 	if entry == (accountEntry{}) {
 		return redisstore.Account{}
 	}
-	return redisstore.Account{Username: string(entry.Username), Password: d.secret(key+".password", "password", entry.PasswordFile, entry.PasswordEnv)}
+	return redisstore.Account{Username: entry.Username, Password: d.secret(key+".password", "password", entry.PasswordFile, entry.PasswordEnv)}
 }

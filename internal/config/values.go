@@ -67,7 +67,7 @@ func (i *instant) UnmarshalYAML(node ast.Node) error {
 		if len(text) == len(time.DateOnly) {
 			text += "T00:00:00Z"
 		}
-		return i.at.UnmarshalText([]byte(text)) == nil
+		return i.at.UnmarshalText([]byte(strings.Replace(text, " ", "T", 1))) == nil
 	})
 }
 
