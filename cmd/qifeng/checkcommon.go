@@ -67,19 +67,13 @@ func nearestExisting(path string) string {
 // coverage says for how long some period covers every moment from now on.
 func coverage(periods ...envelope.Validity) (string, error) {
 	now := time.Now()
-	end := now
-	for {
-		i := slices.IndexFunc(periods, func(p envelope.Validity) bool { return p.Covers(end) && !p.NotAfter.Equal(end) })
-		if i < 0 {
-			break
-		} else if end = periods[i].NotAfter; end.IsZero() {
-			return "valid, with no end", nil
-		}
-	}
+	end := config.CoveredUntil(periods, now)
 	until := "valid until " + end.UTC().Format(time.RFC3339)
 	switch {
-	case end.Equal(now):
+	case !slices.ContainsFunc(periods, func(p envelope.Validity) bool { return p.Covers(now) }):
 		return "", errors.New("not valid at this time")
+	case end.IsZero():
+		return "valid, with no end", nil
 	case end.Sub(now) < expiryNotice:
 		return "", warnf("%s, and nothing follows", until)
 	}

@@ -149,8 +149,9 @@ func (d *document) pin(key string, entry pinEntry) (pin channel.Pin) {
 		d.require(subjectForm.MatchString(entry.Subject), key+".subject", "must be in the form CN=agent,O=Partner,C=CN; or use subject_of")
 		pin.Subject = entry.Subject
 	case pinEntry{SubjectOf: entry.SubjectOf}:
-		if leaf := d.leaf(key+".subject_of", entry.SubjectOf); leaf != nil {
-			pin.Subject = channel.Subject(leaf)
+		// The pin outlasts this certificate, so its expiry is not noted.
+		if chain, err := channel.ReadCertificates(d.resolve(entry.SubjectOf)); d.check(key+".subject_of", err) {
+			pin.Subject = channel.Subject(chain[0])
 			d.require(pin.Subject != "", key+".subject_of", "the certificate has no subject")
 		}
 	default:

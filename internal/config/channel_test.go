@@ -5,14 +5,17 @@ import (
 	"encoding/pem"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devca"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/monitor"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
@@ -145,4 +148,32 @@ func TestReloadDoesNotUndoARevocation(t *testing.T) {
 	if _, err := running.Reload(); err == nil || !strings.Contains(err.Error(), "older than the one in use") {
 		t.Errorf("with the list from before the revocation: got %v", err)
 	}
+}
+
+func TestExpiriesAreThoseThatStopCalls(t *testing.T) {
+	path, _ := edited(t, devsetup.GatewayFile, func(text string) string {
+		text = strings.Replace(text, "id: demo-partner", "id: demo-partner\n    certificates: [{file: agent.pem}, {subject_of: agent.pem}]", 1)
+		return "channel: {" + listenerTLS + ", clients: {ca: ca.pem, crls: [ca.crl]}}\n" + text
+	})
+	f, _ := certified(t, path)
+	var names []string
+	for what := range testkit.Must(config.LoadGateway(path)).Expiries() {
+		names = append(names, what.Kind+" "+what.Name)
+	}
+	slices.Sort(names)
+	want := []string{"certificate apps[0].certificates[0].file CN=agent", "certificate channel.clients.ca CN=ca", "certificate channel.tls", "crl CN=ca"}
+	if !slices.Equal(names, want) {
+		t.Errorf("got %q", names)
+	}
+
+	synctest.Test(t, func(t *testing.T) { // whose clock starts in 2000
+		f.Edit(devsetup.GatewayFile, "- public_key: partner/enc.pub.pem",
+			"- {public_key: partner/enc.pub.pem, not_after: 2000-01-02}\n      - {public_key: bank/sign.pub.pem, not_before: 2000-01-03}")
+		cfg, keys := testkit.Must(config.LoadGateway(path)), monitor.Expiring{Kind: "encryption_key", Name: devsetup.AppID}
+		before := cfg.Expiries()[keys]
+		time.Sleep(72 * time.Hour)
+		if after := cfg.Expiries()[keys]; before.Day() != 2 || !after.IsZero() {
+			t.Errorf("before a gap the keys end at %s, and after it at %s", before, after)
+		}
+	})
 }

@@ -21,6 +21,7 @@ func (e expiries) note(kind, name string, end time.Time) {
 // Expiries says when each key, certificate, CRL and grant that has an end runs out.
 func (g *Gateway) Expiries() map[monitor.Expiring]time.Time {
 	all := maps.Clone(g.expiries)
+	all.noteKeys(g, time.Now())
 	for ca, due := range g.Channel.CRLsDue() {
 		all.note("crl", ca, due)
 	}
@@ -51,16 +52,15 @@ func (e expiries) noteKeys(g *Gateway, now time.Time) {
 		}
 	}
 	for what, of := range periods {
-		e.note(what.Kind, what.Name, firstGap(of, now))
+		e.note(what.Kind, what.Name, CoveredUntil(of, now))
 	}
 }
 
-// firstGap returns when the periods next leave a time uncovered, or last did if all are over, or zero for never.
-func firstGap(periods []envelope.Validity, now time.Time) (end time.Time) {
-	slices.SortFunc(periods, func(a, b envelope.Validity) int { return a.NotBefore.Compare(b.NotBefore) })
-	for _, p := range periods {
+// CoveredUntil returns when the periods next leave a time uncovered, or in a gap when it began, or zero for never.
+func CoveredUntil(periods []envelope.Validity, now time.Time) (end time.Time) {
+	for i, p := range slices.SortedFunc(slices.Values(periods), func(a, b envelope.Validity) int { return a.NotBefore.Compare(b.NotBefore) }) {
 		switch {
-		case end.After(now) && p.NotBefore.After(end):
+		case i > 0 && p.NotBefore.After(end) && p.NotBefore.After(now):
 			return end
 		case p.NotAfter.IsZero():
 			return time.Time{}

@@ -141,9 +141,6 @@ func LoadGateway(path string) (*Gateway, error) {
 		g.Redis = d.redis(file.Redis)
 		g.Redis.AllowUnsafe = file.Dev
 	}
-	if d.problems == nil {
-		g.expiries.noteKeys(g, time.Now())
-	}
 	return g, d.err()
 }
 
