@@ -71,6 +71,7 @@ func TestGatewayErrorsNameFileLineAndKey(t *testing.T) {
 		{`listen: "127.0.0.1:8443"`, "listen: 0.0.0.0:8443", `listen: "0.0.0.0:8443" is not on loopback`},
 		{`listen: "127.0.0.1:8443"`, "listen: 8443", `listen: "8443" is not a host and port`},
 		{"batch_size: 1024", "batch_size: 0", "signing.batch_size: must be from 1"},
+		{"batch_size: 1024", "batch_size: -1", "signing.batch_size: is negative"},
 		{"batch_size: 1024", "batch_size: many", "signing.batch_size: must be a whole number"},
 		{"request_body: 4MiB", "request_body: 4MB", `limits.request_body: "4MB" is not a size`},
 		{"request_timeout: 30s", "request_timeout: 30", `limits.request_timeout: "30" is not a duration`},

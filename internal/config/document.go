@@ -115,6 +115,8 @@ func (d *document) explain(err error) error {
 	}
 	if mismatch, ok := errors.AsType[*yaml.TypeError](err); ok {
 		message = "must be " + describe(mismatch.DstType)
+	} else if errors.As(err, new(*yaml.OverflowError)) {
+		message = "is negative, or too large"
 	}
 	message = strings.Replace(message, "unknown field", "unknown key", 1)
 	for _, p := range slices.Backward(d.places) {

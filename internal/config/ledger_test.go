@@ -33,7 +33,7 @@ func TestLedgerErrorsNameFileLineAndKey(t *testing.T) {
 		{retention, "task_events: many", "ledger.task_events: must be a whole number"},
 		{retention, "task_bytes: 1GB", `ledger.task_bytes: "1GB" is not a size`},
 		{retention, "stored_result: 65MiB", "ledger.stored_result: must be at most"},
-		{retention, "recorders: -1", "ledger.recorders: must be at least 1"},
+		{retention, "recorders: 0", "ledger.recorders: must be at least 1"},
 		{retention, "lease: 99ms", "ledger.lease: must be at least"},
 		{key, key + "\n    - missing.key", "ledger.keys[1]: open "},
 		{key, "bank/sign.key.pem", "ledger.keys[0]: "},
