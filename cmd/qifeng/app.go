@@ -59,9 +59,9 @@ func (c *appAddCommand) Run() (err error) {
 		err = config.AddApp(c.Config, entry)
 	}
 	if err != nil {
-		return errors.Join(fmt.Errorf("nothing was changed: %w", err), os.RemoveAll(folder))
+		return errors.Join(fmt.Errorf("%s was not registered: %w", c.ID, err), os.RemoveAll(folder))
 	}
-	fmt.Printf("Registered %s. Confirm the key IDs with the partner by another channel, and restart the gateway.\n", c.ID)
+	fmt.Printf("Registered %s. Confirm the key IDs with the partner by another channel, and reload the gateway.\n", c.ID)
 	return nil
 }
 

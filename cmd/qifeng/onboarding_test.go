@@ -40,7 +40,11 @@ func TestPartnerGoesFromKeysToAVerifiedStream(t *testing.T) {
 	if absent(t, s.path("apps/*")); s.read("gateway.yaml") != before {
 		t.Error("a failure changed the config")
 	}
-	s.run(0, "", append(add, "*", "--signing-key", inHex)...)
+	file := testkit.Must(os.Stat(s.path("gateway.yaml")))
+	matches(t, s.run(0, "", append(add, "*", "--signing-key", inHex)...), "reload the gateway")
+	if absent(t, s.path("*.new")); !os.SameFile(file, testkit.Must(os.Stat(s.path("gateway.yaml")))) {
+		t.Error("the config is a new file, and so has lost its owner and group")
+	}
 	s.run(1, "registered already", append(add, "*", "--signing-key", inHex)...)
 	if added := regexp.MustCompile(`(?s)  - id: "0010".*?(  - id: demo)`); added.ReplaceAllString(s.read("gateway.yaml"), "$1") != before {
 		t.Errorf("more than the app was changed:\n%s", s.read("gateway.yaml"))

@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/goccy/go-yaml"
+
+	"github.com/qifeng-gateway/qifeng/internal/textfile"
 )
 
 // The line "apps:", its end, and the indentation of its first item.
@@ -18,14 +19,9 @@ var appsSection = regexp.MustCompile(`(?m)^(?:\x{feff})?apps:[ \t]*(?:#[^\r\n]*)
 
 // AddApp puts an entry first under apps, and keeps every other byte of the file. It changes nothing unless the result loads.
 func AddApp(path string, entry yaml.MapSlice) error {
-	path, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return err
-	}
 	text, readErr := os.ReadFile(path)
-	info, statErr := os.Stat(path)
 	item, encodeErr := yaml.MarshalWithOptions([]yaml.MapSlice{entry}, yaml.CustomMarshaler(quoted))
-	if err := errors.Join(readErr, statErr, encodeErr); err != nil {
+	if err := errors.Join(readErr, encodeErr); err != nil {
 		return err
 	}
 	at := appsSection.FindSubmatchIndex(text)
@@ -36,21 +32,25 @@ func AddApp(path string, entry yaml.MapSlice) error {
 	for line := range bytes.Lines(item) {
 		lines = slices.Concat(lines, text[at[4]:at[5]], bytes.TrimSuffix(line, []byte("\n")), text[at[2]:at[3]])
 	}
+	text = slices.Concat(text[:at[3]], lines, text[at[3]:])
 
-	// Its name also keeps two of these from running at once.
-	draft, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm())
+	draft := path + ".new" // which also keeps two of these from running at once
+	if err := textfile.Create(draft, text, 0o600); err != nil {
+		return err
+	}
+	if _, err := LoadGateway(draft); err != nil {
+		return errors.Join(err, os.Remove(draft))
+	}
+	// In place, since a new file would have our owner and group, and the gateway might not be able to read it.
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
-		return err
+		return errors.Join(err, os.Remove(draft))
 	}
-	defer func() { _ = os.Remove(draft.Name()) }()
-	_, err = draft.Write(slices.Concat(text[:at[3]], lines, text[at[3]:]))
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
+	_, err = file.Write(text)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return fmt.Errorf("%w; it may be half written, and %s has the whole text", err, draft)
 	}
-	if _, err := LoadGateway(draft.Name()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), path)
+	return os.Remove(draft)
 }
 
 var plainWord = regexp.MustCompile(`^[a-z]+(_[a-z]+)*$`)
