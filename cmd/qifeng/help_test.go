@@ -59,3 +59,10 @@ func TestCompletionInEachShell(t *testing.T) {
 		})
 	}
 }
+
+func TestSlipsLeadToTheRightHelp(t *testing.T) {
+	matches(t, launch(t, "help", "ledger", "list").expectExit(t, 0, "").stdout.String(), "^Usage: qifeng ledger list")
+	matches(t, launch(t, "--version").expectExit(t, 0, "").stdout.String(), "HSM drivers")
+	launch(t, "ledger", "list").expectExit(t, 2, `Run "qifeng ledger list --help"`)
+	launch(t, "init", t.TempDir(), "--authority", "bank.example").expectExit(t, 2, "needs --production")
+}

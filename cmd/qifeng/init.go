@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"path/filepath"
 
@@ -15,7 +17,14 @@ type initCommand struct {
 	Encrypt       bool   `help:"Encrypt the answers on every route."`
 
 	Production bool   `help:"Take no shortcuts. Certificates and SM2 keys are left for you to supply."`
-	Authority  string `default:"agents.bank.example" placeholder:"HOST" help:"With --production, the host or host:port that partners call (${default})."`
+	Authority  string `placeholder:"HOST" help:"With --production, the host or host:port that partners call (agents.bank.example)."`
+}
+
+func (c *initCommand) Validate() error {
+	if c.Authority != "" && !c.Production {
+		return errors.New("--authority needs --production: in development, partners call --listen")
+	}
+	return nil
 }
 
 func (c *initCommand) Run() error {
@@ -37,7 +46,7 @@ Then point an MCP client at http://%[3]s/mcp, or an A2A client at http://%[3]s.
 }
 
 func (c *initCommand) production(options devsetup.Options) error {
-	if err := devsetup.WriteProduction(c.Dir, options, c.Authority); err != nil {
+	if err := devsetup.WriteProduction(c.Dir, options, cmp.Or(c.Authority, "agents.bank.example")); err != nil {
 		return err
 	}
 	fmt.Printf(`Wrote a production set-up, with a new ledger key and context key.

@@ -18,7 +18,7 @@ import (
 
 type commandLine struct {
 	Demo    demoCommand    `cmd:"" help:"Run the whole story on loopback, in a temporary folder."`
-	Init    initCommand    `cmd:"" help:"Write a working development set-up."`
+	Init    initCommand    `cmd:"" help:"Write a working development set-up, or the start of one for production."`
 	Serve   serveCommand   `cmd:"" help:"Run the bank's gateway."`
 	Adapter adapterCommand `cmd:"" help:"Run the partner's local endpoint."`
 	Check   checkCommand   `cmd:"" help:"Check a config, and try all that it depends on, also beside a running gateway. Exits 1 if anything fails."`
@@ -74,12 +74,19 @@ func run(args []string) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
 
-	if len(args) == 0 {
+	switch {
+	case len(args) == 0:
 		args = []string{"--help"}
+	case args[0] == "help":
+		args = append(args[1:], "--help")
+	case args[0] == "--version":
+		args[0] = "version"
 	}
-	command, err := newParser(ctx).Parse(args)
+	parser := newParser(ctx)
+	command, err := parser.Parse(args)
 	if err != nil {
-		err = exitError{exitUsage, fmt.Errorf("%w\nRun \"qifeng --help\" for usage", err)}
+		meant, _ := commandOf(parser.Model.Node, args)
+		err = exitError{exitUsage, fmt.Errorf("%w\nRun \"%s --help\" for usage", err, meant.FullPath())}
 	} else if err = command.Run(); err == nil {
 		return 0
 	}

@@ -47,7 +47,7 @@ func TestProductionSetUpRunsOnceItIsSupplied(t *testing.T) {
 	s := &setup{t: t, dir: t.TempDir(), gateway: testkit.FreeAddress(), adapter: testkit.FreeAddress()}
 	launch(t, "init", s.dir, "--production", "--authority", s.gateway, "--listen", s.gateway, "--adapter-listen", s.adapter, "--upstream", upstream.URL).expectExit(t, 0, "")
 	absent(t, s.path("*/*.pem"))
-	launch(t, "serve", "-c", s.path("gateway.yaml")).expectExit(t, 1, "bank/tls.pem")
+	launch(t, "serve", "-c", s.path("gateway.yaml")).expectExit(t, 1, "bank/tls.pem").expectExit(t, 1, "bank/tls.key.pem")
 
 	token := strings.Repeat("ab", 32)
 	s.supplyFiles()

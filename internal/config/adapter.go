@@ -71,7 +71,7 @@ func LoadAdapter(path string) (*Adapter, error) {
 	var file adapterFile
 	d, err := load(path, &file)
 	if err != nil {
-		return nil, err
+		return nil, noteKind(err, path, true)
 	}
 	a := &Adapter{AdapterSettings: file.Settings, BankKeys: d.trustedKeys("bank_keys", file.BankKeys)}
 	a.Socket = d.localEndpoint(a.Listen)

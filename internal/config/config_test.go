@@ -153,3 +153,12 @@ func TestDeviceAsPeopleWriteIt(t *testing.T) {
 		t.Errorf("got %+v", key.Devices[0].PKCS11)
 	}
 }
+
+func TestTheOtherEndsConfigIsNamedAsSuch(t *testing.T) {
+	path, _ := edited(t, devsetup.GatewayFile, windows)
+	_, asAdapter := config.LoadAdapter(path)
+	_, asGateway := config.LoadGateway(filepath.Join(filepath.Dir(path), devsetup.AdapterFile))
+	if !strings.Contains(fmt.Sprint(asAdapter), "like a gateway's") || !strings.Contains(fmt.Sprint(asGateway), "like an adapter's") {
+		t.Errorf("got %v\nand %v", asAdapter, asGateway)
+	}
+}

@@ -108,7 +108,7 @@ func LoadGateway(path string) (*Gateway, error) {
 	file := gatewayFile{Instances: 1, Ledger: ledgerEntry{Settings: DefaultLedger}, Signing: defaultSigning, Limits: defaultLimits}
 	d, err := load(path, &file)
 	if err != nil {
-		return nil, err
+		return nil, noteKind(err, path, false)
 	}
 	d.checkMode(&file)
 	d.checkInstances(&file)

@@ -58,7 +58,8 @@ func (d *document) keyPair(key string, entry keyPairEntry) *tls.Certificate {
 	}
 	certificate, certificateErr := textfile.ReadPEM(d.resolve(entry.Certificate))
 	private, privateErr := textfile.ReadPEM(d.resolve(entry.PrivateKey))
-	if !d.check(key+".certificate", certificateErr) || !d.checkKeyFile(key+".private_key", entry.PrivateKey, privateErr) {
+	d.check(key+".certificate", certificateErr)
+	if !d.checkKeyFile(key+".private_key", entry.PrivateKey, privateErr) || certificateErr != nil {
 		return &pair
 	}
 	pair, err := tls.X509KeyPair(certificate, private)
