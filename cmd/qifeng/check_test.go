@@ -11,7 +11,9 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -103,6 +105,67 @@ issuers:
 	if keys := strings.TrimSpace(redis.CLI("dbsize")); keys != "0" {
 		t.Errorf("the check wrote %s keys", keys)
 	}
+}
+
+func TestCheckComparesToolsAndCardsWithTheirPins(t *testing.T) {
+	t.Parallel()
+	var version atomic.Int64
+	s := initialise(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if w.Header().Set("Content-Type", "application/json"); r.Method == http.MethodGet {
+			_, _ = io.WriteString(w, testbed.Card(fmt.Sprint("officer ", version.Load())))
+			return
+		}
+		_, _ = fmt.Fprintf(w, `{"jsonrpc":"2.0","id":1,"result":{"tools":[{"name":"balance","description":"%d","inputSchema":{"type":"object"}}]}}`, version.Load())
+	}))
+	s.edit("gateway.yaml", "kind: mcp", "kind: mcp\n    catalogue: {tools: tools.yaml, pins: pins.json}")
+	s.edit("gateway.yaml", "kind: a2a", "kind: a2a\n    card: card.json")
+	s.write("tools.yaml", "catalogue: [{tools: [balance], class: {level: A2, impact: L1}}]")
+	s.run(0, "", "card", "pin", "-c", s.path("gateway.yaml"))
+	s.check("gateway.yaml", 0, "warn +route /mcp: .*refused: 1; ", "ok +route /a2a/: .*cards are as pinned")
+	s.run(0, "", "tools", "pin", "-c", s.path("gateway.yaml"))
+	s.check("gateway.yaml", 0, "ok +route /mcp: .*tools are as pinned")
+	version.Add(1)
+	s.check("gateway.yaml", 0, "warn +route /mcp: .*refused: 1; .*tools diff", "warn +route /a2a/: .*card diff")
+}
+
+func TestCheckAndMetricsSeeWhenACRLIsDue(t *testing.T) {
+	t.Parallel()
+	s, ca := initialise(t, http.NotFoundHandler()), devca.New("partners")
+	succeed(t, ca.Server("127.0.0.1").Write(s.path("server")))
+	s.write("ca.pem", string(ca.PEM()))
+	s.edit("gateway.yaml", "dev: true", `dev: true
+channel:
+  tls: {certificate: server.pem, private_key: server.key.pem}
+  clients: {ca: ca.pem, crls: [ca.crl], crl_reload: 50ms, optional: true}`)
+	publish := func(in time.Duration) (metric string) {
+		due := time.Now().Add(in)
+		s.write("ca.crl", string(ca.CRL(due)))
+		return regexp.QuoteMeta(fmt.Sprintf(`expiry_timestamp_seconds{kind="crl",name="CN=partners"} %g`, float64(due.Unix())))
+	}
+	stale := publish(-time.Minute)
+	s.check("gateway.yaml", 1, `FAIL +channel.clients.crls: .*"CN=partners" was due.*\n +hint: Fetch a new CRL`)
+	o := s.operate()
+	o.awaitMetrics(stale)
+	o.awaitMetrics(publish(time.Hour))
+	s.check("gateway.yaml", 0, "ok +channel.clients.crls: up to date")
+}
+
+func TestCheckAsksTheAdaptersIssuerForAToken(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewUnstartedServer(nil)
+	issuer := sampleissuer.New("http://"+server.Listener.Addr().String(), "bank")
+	issuer.AddClient(sampleissuer.Client{ID: "acme", Secret: "right"})
+	server.Config.Handler = issuer
+	server.Start()
+	defer server.Close()
+	s := initialise(t, http.NotFoundHandler()) // no gateway runs, so each check exits 1
+	s.edit("adapter.yaml", "dev: true", "dev: true\noauth: {token_endpoint: "+server.URL+"/token, client_id: acme, client_secret_file: secret, grants: [client_credentials]}")
+	s.write("secret", "mistyped")
+	if report := s.check("adapter.yaml", 1, "FAIL +oauth: .*invalid_client.*\n +hint: Compare client_id"); strings.Contains(report, "mistyped") {
+		t.Error("the secret is in the report")
+	}
+	s.write("secret", "right")
+	s.check("adapter.yaml", 1, "ok +oauth: the issuer gives a token")
 }
 
 func TestCheckTellsTLSMistakesApart(t *testing.T) {
