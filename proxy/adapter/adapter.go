@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -125,8 +126,6 @@ func New(config Config) (*Adapter, error) {
 		return nil, errors.New("adapter: Gateway must be an http or https URL without a path")
 	case !envelope.ValidAppID(config.AppID):
 		return nil, fmt.Errorf("adapter: %q is not a valid AppID", config.AppID)
-	case config.Signer == nil || len(config.BankKeys) == 0:
-		return nil, errors.New("adapter: Signer and BankKeys are required")
 	case config.MaxRequestBody < 0 || config.MaxSilence < 0 || config.MaxHeld < 0:
 		return nil, errors.New("adapter: a limit is negative")
 	case config.TLS != nil && (gateway.Scheme != "https" || config.Tunnel != ""):
@@ -134,8 +133,8 @@ func New(config Config) (*Adapter, error) {
 	case config.Transport != nil && (config.TLS != nil || config.Tunnel != ""):
 		return nil, errors.New("adapter: Transport excludes TLS and Tunnel")
 	}
-	if _, err := envelope.NewPublicKey(config.Signer.Public()); err != nil {
-		return nil, fmt.Errorf("adapter: Signer: %w", err)
+	if err := config.checkKeys(); err != nil {
+		return nil, fmt.Errorf("adapter: %w", err)
 	}
 	config.MaxRequestBody = cmp.Or(config.MaxRequestBody, 4<<20)
 	config.MaxHeld = cmp.Or(config.MaxHeld, 16<<20)
@@ -156,10 +155,15 @@ func New(config Config) (*Adapter, error) {
 	for _, route := range config.Routes {
 		if protocols[route.Kind] == nil {
 			return nil, fmt.Errorf("adapter: route %s has the unknown kind %q", route.Path, route.Kind)
+		} else if !strings.HasPrefix(route.Path, "/") {
+			return nil, fmt.Errorf("adapter: the route %q must start with a slash", route.Path)
 		}
 		a.routes = append(a.routes, &call.Route{Path: route.Path, Protocol: protocols[route.Kind], RootCard: route.RootCard})
 	}
 	for _, name := range config.SignHeaders {
+		if !envelope.Listable(strings.ToLower(name)) {
+			return nil, fmt.Errorf("adapter: SignHeaders may not list %q", name)
+		}
 		a.signHeaders = append(a.signHeaders, strings.ToLower(name))
 	}
 	if config.Evidence != nil {
@@ -168,6 +172,29 @@ func New(config Config) (*Adapter, error) {
 		}
 	}
 	return a, nil
+}
+
+func (c *Config) checkKeys() error {
+	if c.Signer == nil || len(c.BankKeys) == 0 || slices.ContainsFunc(c.BankKeys, func(k envelope.TrustedKey) bool { return k.Key == nil }) {
+		return errors.New("a Signer is required, and BankKeys that each have a Key")
+	}
+	if _, err := envelope.NewPublicKey(c.Signer.Public()); err != nil {
+		return fmt.Errorf("the Signer: %w", err)
+	}
+	if c.Decrypter != nil {
+		if _, err := envelope.NewPublicKey(c.Decrypter.Public()); err != nil {
+			return fmt.Errorf("the Decrypter: %w", err)
+		}
+	}
+	return nil
+}
+
+// Close closes idle connections and finishes the evidence. If any is kept, requests then fail.
+func (a *Adapter) Close() error {
+	if a.CloseIdleConnections(); a.keeper == nil {
+		return nil
+	}
+	return a.keeper.Close()
 }
 
 // CloseIdleConnections closes the idle connections to the gateway and the token endpoint.

@@ -3,7 +3,9 @@ package adapter_test
 import (
 	"cmp"
 	"context"
+	"crypto/rsa"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -16,6 +18,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
@@ -301,5 +304,38 @@ func TestCardNamesOnlyTheAdapter(t *testing.T) {
 	p = start(t, answering("application/json", strings.ReplaceAll(card, "HTTP+JSON", "GRPC")), testbed.Options{})
 	if response, got, _ := p.fetch("GET", "/a2a/extendedAgentCard", ""); response.StatusCode != 502 || strings.Contains(got, "inside") {
 		t.Errorf("without a REST interface: got %s %s", response.Status, got)
+	}
+}
+
+// An errgroup cancels with its first error, which may well be io.EOF.
+func TestCancelledStreamDoesNotEndCleanly(t *testing.T) {
+	p := start(t, func(w http.ResponseWriter, r *http.Request) {
+		answering("text/event-stream", "data: a\n\n")(w, r)
+		<-r.Context().Done()
+	}, testbed.Options{})
+	for _, cause := range []error{io.EOF, fmt.Errorf("another stream: %w", io.EOF)} {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		response := testkit.Must(p.RoundTrip(httptest.NewRequestWithContext(ctx, "GET", "/http/x", nil)))
+		cancel(cause)
+		if _, err := io.Copy(io.Discard, response.Body); !errors.Is(err, context.Canceled) {
+			t.Errorf("cancelled with %q, it ended with %v", cause, err)
+		}
+		_ = response.Body.Close()
+	}
+}
+
+func TestNewRefusesWhatWouldFailEachRequest(t *testing.T) {
+	keys := testbed.Start(t, nil, testbed.Options{}).Partner
+	for says, spoil := range map[string]func(*adapter.Config){
+		"BankKeys":              func(c *adapter.Config) { c.BankKeys = []envelope.TrustedKey{{}} },
+		`"Host"`:                func(c *adapter.Config) { c.SignHeaders = []string{"X-Fine", "Host"} },
+		"Decrypter: the key is": func(c *adapter.Config) { c.Decrypter = &rsa.PrivateKey{} },
+		"start with a slash":    func(c *adapter.Config) { c.Routes = []adapter.Route{{Path: "a2a/", Kind: adapter.A2A}} },
+	} {
+		config := adapter.Config{Gateway: keys.Gateway, AppID: keys.AppID, Signer: keys.SigningKey.Software, BankKeys: keys.BankKeys}
+		spoil(&config)
+		if _, err := adapter.New(config); !strings.Contains(fmt.Sprint(err), says) {
+			t.Errorf("got %v, which lacks %s", err, says)
+		}
 	}
 }

@@ -77,11 +77,3 @@ func (x *exchange) outcome(err error) string {
 	class, _ := errors.AsType[envelope.Class](err)
 	return cmp.Or(string(class), "failed")
 }
-
-// Close finishes the evidence, if any is kept. Requests then fail.
-func (a *Adapter) Close() error {
-	if a.CloseIdleConnections(); a.keeper == nil {
-		return nil
-	}
-	return a.keeper.Close()
-}

@@ -25,7 +25,7 @@ const (
 )
 
 // errCancelled is the cause when an agent gives a request up. Its stream then just ends.
-var errCancelled = io.EOF
+var errCancelled = errors.New("the agent cancelled the request")
 
 // A translation is one message of an older MCP client. It goes through the
 // adapter as a modern client's would, so every check applies to it.

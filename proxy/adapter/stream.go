@@ -106,12 +106,12 @@ func (s *nativeStream) goOn() error {
 	}
 	_ = s.sealed.Close()
 	if s.ctx.Err() != nil {
-		return context.Cause(s.ctx)
+		return s.cancelled()
 	}
 	next, err := s.resume(s.stopped)
 	switch {
 	case s.ctx.Err() != nil:
-		return context.Cause(s.ctx)
+		return s.cancelled()
 	case err != nil:
 		return s.fail(err)
 	case next.events == nil:
@@ -119,6 +119,18 @@ func (s *nativeStream) goOn() error {
 	}
 	s.answer, s.stopped = next, nil
 	return nil
+}
+
+// cancelled returns Read's last error, once the context has ended.
+func (s *nativeStream) cancelled() error {
+	switch cause := context.Cause(s.ctx); {
+	case errors.Is(cause, errCancelled):
+		return io.EOF
+	case errors.Is(cause, io.EOF): // the caller's own cause, which would pass for a clean end
+		return s.ctx.Err()
+	default:
+		return cause
+	}
 }
 
 // fail tells the agent of any end but a complete one.
