@@ -46,7 +46,7 @@ func (c *callCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	}
 	defer closeSettings()
 	// As plain HTTP, an answer stays as it was sealed, and a stream that fails is an error and not an event.
-	settings.Routes, settings.Logger = nil, slog.New(slog.DiscardHandler)
+	settings.Routes = nil
 	for name := range request.Header {
 		if envelope.Listable(strings.ToLower(name)) {
 			settings.SignHeaders = append(settings.SignHeaders, name)
@@ -55,6 +55,7 @@ func (c *callCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	printer := new(requestPrinter)
 	if c.DryRun {
 		settings.Transport, settings.TLS, settings.Tunnel, settings.Evidence = printer, nil, "", nil
+		settings.Logger = slog.New(slog.DiscardHandler) // or it would report that no answer came
 	}
 	client, err := adapter.New(settings)
 	if err != nil {

@@ -76,6 +76,11 @@ func TestCallSaysWhenAStreamEndedEarly(t *testing.T) {
 	matches(t, s.call(3, "upstream_error", "/http/x", "-H", "X-Order: 1,2"), "^data: 1,2\n\n$")
 }
 
+func TestCallSaysWhyTheGatewayIsOutOfReach(t *testing.T) {
+	s := initialise(t, http.NotFoundHandler())
+	matches(t, s.call(1, "connection refused", "/http/x"), "gateway_unreachable")
+}
+
 func TestKeyConvertsToEachFormAndBack(t *testing.T) {
 	s := &setup{t: t, dir: t.TempDir()}
 	id := regexp.MustCompile(`\w{32}`).FindString(s.run(0, "", "key", "generate", s.path("k")))
