@@ -14,7 +14,7 @@ func (d *document) upstreamContext(key string, entry *contextEntry) *vouch.Signe
 	if entry == nil {
 		return nil
 	}
-	secret := readKey(d, key+".key", entry.Key, keyfile.Context)
+	secret := readKey(d, key+".key", entry.Key, keyfile.Secret[vouch.Key])
 	if secret == nil {
 		return nil
 	}

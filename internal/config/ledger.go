@@ -64,7 +64,7 @@ func (d *document) ledger(entry ledgerEntry) Ledger {
 	d.require(len(entry.Keys) > 0, "ledger.keys", "needs at least one key file, as from \"openssl rand -hex 16\"")
 	var keys []vault.Key
 	for i, path := range entry.Keys {
-		if key := readKey(d, fmt.Sprintf("ledger.keys[%d]", i), path, keyfile.Ledger); key != nil {
+		if key := readKey(d, fmt.Sprintf("ledger.keys[%d]", i), path, keyfile.Secret[vault.Key]); key != nil {
 			keys = append(keys, *key)
 		}
 	}

@@ -65,12 +65,12 @@ func TestOneLedgerSettingLeavesTheOthers(t *testing.T) {
 func TestFirstLedgerKeySealsAndAllOpen(t *testing.T) {
 	path := replaced(t, "- bank/ledger.key", "- new.key\n    - bank/ledger.key")
 	current, old := filepath.Join(filepath.Dir(path), "new.key"), filepath.Join(filepath.Dir(path), "bank/ledger.key")
-	if err := keyfile.GenerateLedger(current); err != nil {
+	if err := keyfile.GenerateSecret[vault.Key](current); err != nil {
 		t.Fatal(err)
 	}
 	v := testkit.Must(config.LoadGateway(path)).Ledger.Vault
-	_, err := v.Open(vault.New(*testkit.Must(keyfile.Ledger(old))).Seal(nil, nil, nil), nil)
-	if id := vault.KeyOf(v.Seal(nil, nil, nil)); err != nil || id != testkit.Must(keyfile.Ledger(current)).ID() {
+	_, err := v.Open(vault.New(*testkit.Must(keyfile.Secret[vault.Key](old))).Seal(nil, nil, nil), nil)
+	if id := vault.KeyOf(v.Seal(nil, nil, nil)); err != nil || id != testkit.Must(keyfile.Secret[vault.Key](current)).ID() {
 		t.Errorf("it seals under %s, and opening gave %v", id, err)
 	}
 }

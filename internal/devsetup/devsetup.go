@@ -19,6 +19,8 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/keyfile"
 	"github.com/qifeng-gateway/qifeng/internal/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/vault"
+	"github.com/qifeng-gateway/qifeng/internal/vouch"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
 )
 
@@ -88,7 +90,7 @@ func fill(dir, folder string, v values) error {
 	if err := os.MkdirAll(filepath.Join(dir, "bank"), 0o755); err != nil {
 		return err
 	}
-	if err := errors.Join(keyfile.GenerateLedger(filepath.Join(dir, "bank/ledger.key")), keyfile.GenerateContext(filepath.Join(dir, ContextKeyFile))); err != nil {
+	if err := errors.Join(keyfile.GenerateSecret[vault.Key](filepath.Join(dir, "bank/ledger.key")), keyfile.GenerateSecret[vouch.Key](filepath.Join(dir, ContextKeyFile))); err != nil {
 		return err
 	}
 	if err := textfile.Create(filepath.Join(dir, AdminTokenFile), []byte(rand.Text()+"\n"), 0o600); err != nil {

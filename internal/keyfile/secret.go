@@ -9,21 +9,24 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/textfile"
 )
 
-// readSecret reads a symmetric key of size bytes, in hex.
-func readSecret(path string, size int) ([]byte, error) {
+type symmetric interface{ ~[16]byte | ~[32]byte }
+
+// Secret reads a symmetric key, in hex.
+func Secret[K symmetric](path string) (*K, error) {
 	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
 	key, err := hex.DecodeString(strings.Join(strings.Fields(text), ""))
-	if err != nil || len(key) != size { // hex's error quotes the key
+	if size := len(*new(K)); err != nil || len(key) != size { // hex's error quotes the key
 		return nil, fmt.Errorf("%s must hold %d hex digits and nothing else, as from \"openssl rand -hex %d\"", path, 2*size, size)
 	}
-	return key, nil
+	return new(K(key)), nil
 }
 
-func generateSecret(path string, size int) error {
-	key := make([]byte, size)
+// GenerateSecret writes a fresh one, for its owner alone. It overwrites nothing.
+func GenerateSecret[K symmetric](path string) error {
+	key := make([]byte, len(*new(K)))
 	_, _ = rand.Read(key)
 	return textfile.Create(path, fmt.Appendf(nil, "%x\n", key), 0o600)
 }

@@ -22,11 +22,11 @@ type Key [32]byte
 
 // ReadKey reads the file that the gateway has as upstream_context.key.
 func ReadKey(path string) (Key, error) {
-	key, err := keyfile.Context(path)
+	key, err := keyfile.Secret[Key](path)
 	if err != nil {
 		return Key{}, err
 	}
-	return Key(*key), nil
+	return *key, nil
 }
 
 // Options configure Require. Keys and Audience are required.
