@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"os"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/goccy/go-yaml"
 
+	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/keyfile"
 	"github.com/qifeng-gateway/qifeng/internal/textfile"
@@ -89,8 +91,10 @@ func (c *appAddCommand) entry(folder string, files map[string][]byte) (yaml.MapS
 		set(&app, "encryption_keys", keys("enc.pub.pem", c.EncryptionKey), true)
 	}
 	if c.Certificate != "" {
-		var err error
-		files["tls.pem"], err = textfile.ReadBytes(c.Certificate)
+		certificates, err := channel.ReadCertificates(c.Certificate)
+		for _, certificate := range certificates { // and not a private key that came in the same file
+			files["tls.pem"] = append(files["tls.pem"], pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})...)
+		}
 		failures = errors.Join(failures, err)
 		set(&app, "certificates", []map[string]string{{"file": path.Join(folder, "tls.pem")}}, true)
 	}

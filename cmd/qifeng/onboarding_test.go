@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/base64"
+	"errors"
 	"io"
 	"net/http"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/qifeng-gateway/qifeng/internal/devca"
 	"github.com/qifeng-gateway/qifeng/internal/samplebank"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
@@ -64,6 +66,18 @@ func TestPartnerGoesFromKeysToAVerifiedStream(t *testing.T) {
 	s.edit("adapter.yaml", "bank/sign.pub.pem", "acme/sign.pub.pem")
 	if got := s.call(1, "status 502", "/http/rates"); !strings.Contains(got, "untrusted_key") || strings.Contains(got, "USD") {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestAppAddKeepsNoPrivateKeyFromBesideACertificate(t *testing.T) {
+	s, ca := initialise(t, http.NotFoundHandler()), devca.New("ca")
+	succeed(t, errors.Join(ca.Write(s.path("ca")), ca.Server("127.0.0.1").Write(s.path("server")), ca.Client("acme").Write(s.path("acme"))))
+	s.edit("gateway.yaml", "routes:\n", "channel: {tls: {certificate: server.pem, private_key: server.key.pem}, clients: {ca: ca.pem, without_crl: true, optional: true}}\nroutes:\n")
+	s.run(0, "", "key", "generate", s.path("sign"))
+	s.run(0, "", "app", "add", "-c", s.path("gateway.yaml"), "acme", "--signing-key", s.path("sign.pub.pem"), "--operation", "*",
+		"--certificate", s.write("both.pem", s.read("acme.key.pem")+s.read("acme.pem")))
+	if got := s.read("apps/app-acme/tls.pem"); got != s.read("acme.pem") {
+		t.Errorf("it kept\n%s", got)
 	}
 }
 
