@@ -84,6 +84,20 @@ func TestReloadsDropNoStream(t *testing.T) {
 	wait()
 }
 
+func TestReloadTakesANewPINOnceTheOldIsRefused(t *testing.T) {
+	s := initialise(t, newTicker())
+	device := s.simulate(t.TempDir(), "bank/sign.key.pem")
+	s.sealWith(device)
+	gateway := s.serve()
+	device.kill()
+	succeed(t, os.WriteFile(filepath.Join(device.dir, "pin"), []byte("a new one"), 0o600))
+	s.simulate(device.dir, "bank/sign.key.pem")
+	gateway.stderr.Await(t, "the PIN is refused")
+	if gateway.reload(t, reloaded); s.status() != 200 {
+		t.Errorf("the device stays out:\n%s", &gateway.stderr)
+	}
+}
+
 func TestReloadHoldsOpenStreamsToTheNewConfig(t *testing.T) {
 	s := initialise(t, newTicker())
 	succeed(t, keyfile.Generate(s.path("partner/next")))
