@@ -2,7 +2,10 @@
 package mcp
 
 import (
+	"errors"
 	"net/http"
+	"regexp"
+	"slices"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
@@ -72,6 +75,9 @@ func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
 	if err := m.describe(&op); err != nil {
 		return op, badParams(err)
 	}
+	if m.method == "resources/read" && climbs(op.Resource) || climbs(op.Completes.URI) || slices.ContainsFunc(op.Subscribes, climbs) {
+		return op, badParams(errors.New("a URI may have no . or .. segment, and no control character"))
+	}
 	if fault := checkHeaders(r.Header, op); fault != nil {
 		return op, fault
 	}
@@ -80,6 +86,9 @@ func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
 	}
 	return op, nil
 }
+
+// climbs reports whether a server might resolve a URI to another than the policy saw. URL parsers drop tabs and line ends.
+var climbs = regexp.MustCompile(`(?i)(/|\\|%2f|%5c)(\.|%2e){1,2}([/\\?#]|%2f|%5c| *$)|[\x00-\x1f]`).MatchString
 
 // describe says what the parameters ask for.
 func (m message) describe(op *call.Operation) (err error) {
