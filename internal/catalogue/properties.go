@@ -32,9 +32,26 @@ func (p parts) property(name string) parts {
 	return p.below(func(s *jsonschema.Schema) *jsonschema.Schema { return s.Properties[name] })
 }
 
-func (p parts) items() parts {
+// undeclared returns what speaks of a member that is no property.
+func (p parts) undeclared(name string) parts {
+	var picked parts
+	for _, s := range p {
+		additional, _ := s.AdditionalProperties.(*jsonschema.Schema)
+		picked = append(picked, additional)
+		for pattern, rules := range s.PatternProperties {
+			if pattern.MatchString(name) {
+				picked = append(picked, rules)
+			}
+		}
+	}
+	return madeOf(picked...)
+}
+
+func (p parts) item(index int) parts {
 	return p.below(func(s *jsonschema.Schema) *jsonschema.Schema {
-		if older, ok := s.Items.(*jsonschema.Schema); ok {
+		if index < len(s.PrefixItems) {
+			return s.PrefixItems[index]
+		} else if older, ok := s.Items.(*jsonschema.Schema); ok {
 			return older
 		}
 		return s.Items2020
@@ -60,15 +77,15 @@ func misspelt(value any, schema parts) (property string) {
 	}
 	switch value := value.(type) {
 	case []any:
-		for i, items := 0, schema.items(); i < len(value) && property == ""; i++ {
-			property = misspelt(value[i], items)
+		for i := 0; i < len(value) && property == ""; i++ {
+			property = misspelt(value[i], schema.item(i))
 		}
 	case map[string]any:
 		for name, member := range value {
 			if rules := schema.property(name); len(rules) > 0 {
 				property = misspelt(member, rules)
-			} else {
-				property = schema.inOtherCase(name)
+			} else if property = schema.inOtherCase(name); property == "" {
+				property = misspelt(member, schema.undeclared(name))
 			}
 			if property != "" {
 				break
