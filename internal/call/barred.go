@@ -18,12 +18,34 @@ func (routes Routes) Bar(c *Call) bool {
 
 // Reaches reports whether the call goes to a route's server, at what that might take for the route's path or one below it.
 func (c *Call) Reaches(r *Route) bool {
-	if !strings.EqualFold(r.Upstream.Hostname(), c.Route.Upstream.Hostname()) || portOf(r.Upstream) != portOf(c.Route.Upstream) {
+	if !sameServer(r.Upstream, c.Route.Upstream) {
 		return false
 	}
-	target, _, _ := strings.Cut(c.UpstreamTarget(), "?")
-	rest, below := strings.CutPrefix(loosely(target), strings.TrimSuffix(loosely(r.Upstream.EscapedPath()), "/"))
+	rest, below := cutLoosely(c.UpstreamTarget(), r.Upstream.EscapedPath())
 	return below && (rest == "" || rest[0] == '/' || rest[0] == '.')
+}
+
+// Misses reports whether only its spelling keeps the call off a narrower route to the same server.
+func (c *Call) Misses(r *Route) bool {
+	if len(r.Path) <= len(c.Route.Path) || !strings.HasSuffix(c.Route.Path, "/") || !sameServer(r.Upstream, c.Route.Upstream) {
+		return false
+	}
+	rest, below := cutLoosely(c.Target, r.Path)
+	extension, deeper, _ := strings.Cut(rest, "/")
+	if extension != "" {
+		return below && extension[0] == '.' && deeper == ""
+	}
+	return below && (deeper == "" || strings.HasSuffix(r.Path, "/"))
+}
+
+// cutLoosely returns what follows a path, without its last slash, in a target's.
+func cutLoosely(target, path string) (rest string, found bool) {
+	target, _, _ = strings.Cut(target, "?")
+	return strings.CutPrefix(loosely(target), strings.TrimSuffix(loosely(path), "/"))
+}
+
+func sameServer(a, b *url.URL) bool {
+	return strings.EqualFold(a.Hostname(), b.Hostname()) && portOf(a) == portOf(b)
 }
 
 func portOf(server *url.URL) string {

@@ -407,3 +407,22 @@ func TestAWiderPlainRouteIsNoWayAroundAProtocolsChecks(t *testing.T) {
 		}
 	}
 }
+
+func TestAnotherSpellingIsNoWayAroundANarrowerRoute(t *testing.T) {
+	t.Parallel()
+	a := agent{gateway: start(t, echo, testbed.Options{Files: func(f testbed.Folder) {
+		text := string(testkit.Must(os.ReadFile(f.Path(devsetup.GatewayFile))))
+		_, server, _ := strings.Cut(text[:strings.Index(text, `/mcp"`)], `upstream: "`)
+		for path, upstream := range map[string]string{"/http/cards/": server, "/http/limit": server, "/http/far/": "http://127.0.0.1:1"} {
+			f.Edit(devsetup.GatewayFile, "\nroutes:", "\nroutes:\n  - {path: "+path+", kind: http, methods: [GET], upstream: '"+upstream+"'}")
+		}
+	}})}
+	for _, target := range of("/http/Cards/1", "/http/cards", "/http/cards.json", "/http/LIMIT?x", "/http/limit/", "/http/limit%20") {
+		a.refuses("403 unlisted", "POST "+target, "x")
+	}
+	for _, target := range of("/http/cardsx", "/http/cards.v2/1", "/http/limit/1", "/http/FAR/1") {
+		if got := a.whole("POST "+target, "x"); got != "200 x" {
+			t.Errorf("%s: got %s", target, got)
+		}
+	}
+}

@@ -15,7 +15,7 @@ import (
 
 var (
 	faultUnlisted   = call.Faultf(http.StatusForbidden, "unlisted", "this route serves no prompts or resources")
-	faultSkirting   = call.Faultf(http.StatusForbidden, "unlisted", "this path is served only on its own MCP or A2A route").Alerting()
+	faultSkirting   = call.Faultf(http.StatusForbidden, "unlisted", "this path is served only on its own route, as that spells it").Alerting()
 	faultBeyondSelf = call.Faultf(http.StatusForbidden, "beyond_scope", "this caller may name only their own customer ID and accounts").Alerting()
 )
 
@@ -26,7 +26,7 @@ func (x *exchange) classify() *call.Fault {
 		c.Listing.Impact = call.Binding
 		return call.FaultBinding
 	}
-	if x.skirtsProtocol() {
+	if x.skirtsRoute() {
 		return faultSkirting
 	}
 	if c.Listing.Tool = c.Operation.Tool; x.catalogues[c.Route.Path] != nil {
@@ -40,12 +40,12 @@ func (x *exchange) classify() *call.Fault {
 	return nil
 }
 
-// skirtsProtocol reports whether a wider plain route would carry the call to an MCP or
-// A2A server, which it would reach past the catalogue, the owners and that route's guard.
-func (x *exchange) skirtsProtocol() bool {
+// skirtsRoute reports whether a wider plain route would carry the call past another's class
+// and guard: to an MCP or A2A server, or to another spelling of a narrower route's path.
+func (x *exchange) skirtsRoute() bool {
 	c := x.call
 	return isPlain(c.Route) && slices.ContainsFunc(x.routes, func(r *call.Route) bool {
-		return !isPlain(r) && len(r.Upstream.Path) > len(c.Route.Upstream.Path) && c.Reaches(r)
+		return c.Misses(r) || !isPlain(r) && len(r.Upstream.Path) > len(c.Route.Upstream.Path) && c.Reaches(r)
 	})
 }
 
