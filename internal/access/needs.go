@@ -187,29 +187,30 @@ func needsOfMCP(c *call.Call, named Named) (needs []Need) {
 	switch op.Name {
 	case mcp.CallTool:
 		return []Need{{action: callTool, kind: "tool", id: op.Resource}}
-	case "prompts/get":
+	case mcp.GetPrompt:
 		return []Need{{action: getPrompt, kind: "prompt", id: op.Resource}}
-	case "resources/read":
+	case mcp.ReadResource:
 		return []Need{{action: readResource, kind: "resource", id: op.Resource}}
-	case "completion/complete": // its values say what the prompt or the resource is about
+	case mcp.Complete: // its values say what the prompt or the resource is about
 		use := Need{action: readResource, kind: "resource", id: op.Completes.URI}
 		if op.Completes.Prompt != "" {
 			use = Need{action: getPrompt, kind: "prompt", id: op.Completes.Prompt}
 		}
 		return []Need{{action: list, kind: "route", id: c.Route.Path}, use}
-	case "tasks/get": // the result is in it
+	case mcp.GetTask: // the result is in it
 		return onEachTask(read, fetchArtifacts)
 	case mcp.UpdateTask:
 		return onEachTask(addInput)
-	case "tasks/cancel":
+	case mcp.CancelTask:
 		return onEachTask(cancel)
-	case "subscriptions/listen":
+	case mcp.Listen:
 		needs = []Need{{action: listen, kind: "route", id: c.Route.Path}}
 		for _, uri := range op.Subscribes {
 			needs = append(needs, Need{action: readResource, kind: "resource", id: uri})
 		}
 		return onEachTask(subscribe, fetchArtifacts)
-	case "tools/list", "prompts/list", "resources/list", "resources/templates/list":
+	}
+	if _, lists := mcp.Lists[op.Name]; lists {
 		return []Need{{action: list, kind: "route", id: c.Route.Path}}
 	}
 	return []Need{{action: discover, kind: "route", id: c.Route.Path}}

@@ -2,7 +2,6 @@ package call
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -90,9 +89,7 @@ func appendFromJSON(values []string, value []byte, path Place, number *regexp.Re
 	switch {
 	case value == nil || value[0] == 'n':
 	case value[0] == '[':
-		var items []json.RawMessage
-		_ = json.Unmarshal(value, &items) // it is valid
-		for _, item := range items {
+		for item := range jsonscan.Elements(value) {
 			if item[0] == '[' { // each level would be parsed again
 				return nil, errors.New("a list may not hold a list")
 			}

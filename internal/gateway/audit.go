@@ -11,6 +11,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/plain"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 )
@@ -149,7 +150,7 @@ func (x *exchange) resources() (named []string) {
 	case c.Route == nil || isPlain(c.Route):
 		add("path", audit.Locator(c.Target))
 	case op.Resource == op.Tool, slices.Contains(op.Tasks, op.Resource):
-	case op.Name == "prompts/get":
+	case op.Name == mcp.GetPrompt:
 		add("prompt", op.Resource)
 	default:
 		add("uri", audit.Locator(op.Resource))

@@ -65,7 +65,7 @@ func (x *exchange) classifyMCP() *call.Fault {
 			return fault
 		}
 		return c.Bind(tool.Bind)
-	case "prompts/get", "resources/read", "completion/complete":
+	case mcp.GetPrompt, mcp.ReadResource, mcp.Complete:
 	default:
 		if len(c.Operation.Subscribes) == 0 {
 			return nil

@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"crypto/tls"
-	"slices"
 	"sync"
 
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
@@ -54,7 +53,6 @@ func (g *gateway) newEdition(ctx context.Context, cfg *config.Gateway) *edition 
 	for _, issuer := range cfg.Issuers {
 		e.issuers = append(e.issuers, issuer.URL())
 	}
-	slices.Sort(e.issuers)
 	for _, route := range e.routes {
 		e.upstreams[route.Path] = upstream.NewClient(route, cfg.Voucher)
 		if earlier := g.recaller.Upstreams.Get(route.Path); earlier != nil {

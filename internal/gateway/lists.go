@@ -66,7 +66,7 @@ func (x *exchange) pageOfCatalogue() (items []mcp.Item, result []byte, _ *call.F
 	if cursor := jsonscan.Get(x.call.Body, "params", "cursor"); cursor != nil && string(cursor) != "null" {
 		position, current := strings.CutPrefix(string(jsonscan.Text(cursor)), x.catalogue.Version+"-")
 		if from, _ = strconv.Atoi(position); !current || from < 1 || from >= len(names) {
-			return nil, nil, call.Faultf(http.StatusBadRequest, "bad_arguments", "the cursor is not from this list as it now stands; start again without one")
+			return nil, nil, call.Faultf(http.StatusBadRequest, mcp.CodeBadArguments, "the cursor is not from this list as it now stands; start again without one")
 		}
 	}
 	page, to := lastPage(), min(from+toolsInPage, len(names))

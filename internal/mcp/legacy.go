@@ -141,7 +141,7 @@ func (l *Legacy) handshake(discovered []byte) call.Object {
 // withObjectOutputsOnly drops the output schemas for which an older client would reject the whole list.
 func withObjectOutputsOnly(list []byte) []byte {
 	var tools [][]byte
-	for _, tool := range itemsOf(list) {
+	for tool := range jsonscan.Elements(list) {
 		if jsonscan.Get(tool, "outputSchema") != nil && textAt(tool, "outputSchema", "type") != "object" {
 			tool = jsonscan.Without(tool, "outputSchema")
 		}
@@ -152,7 +152,7 @@ func withObjectOutputsOnly(list []byte) []byte {
 
 // FindMirrors looks for a tool in the response to ListTools. If it is not there, next is any further page's cursor.
 func FindMirrors(response []byte, name string) (_ Mirrors, next []byte) {
-	for _, tool := range itemsOf(jsonscan.Get(response, "result", "tools")) {
+	for tool := range jsonscan.Elements(jsonscan.Get(response, "result", "tools")) {
 		if textAt(tool, "name") == name {
 			mirrors, _ := ReadMirrors(jsonscan.Get(tool, "inputSchema")) // with none, the server's refusal stands
 			return mirrors, nil
@@ -162,11 +162,6 @@ func FindMirrors(response []byte, name string) (_ Mirrors, next []byte) {
 		return nil, nil
 	}
 	return nil, next
-}
-
-func itemsOf(list []byte) (items []json.RawMessage) {
-	_ = json.Unmarshal(list, &items) // what is no list has none
-	return items
 }
 
 // with returns a copy of an object in which a member has that raw value, or for nil, is left out.

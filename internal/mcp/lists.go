@@ -8,9 +8,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
 
-// ListTools is the method that lists them.
-const ListTools = "tools/list"
-
 // A List describes the result of a method that lists things.
 type List struct {
 	member, key string
@@ -21,9 +18,9 @@ type List struct {
 // Lists has them by method.
 var Lists = map[string]List{
 	ListTools:                  {"tools", "name", CallTool},
-	"prompts/list":             {"prompts", "name", "prompts/get"},
-	"resources/list":           {"resources", "uri", "resources/read"},
-	"resources/templates/list": {"resourceTemplates", "uriTemplate", "resources/read"},
+	"prompts/list":             {"prompts", "name", GetPrompt},
+	"resources/list":           {"resources", "uri", ReadResource},
+	"resources/templates/list": {"resourceTemplates", "uriTemplate", ReadResource},
 }
 
 // An Item is one thing in a list.
@@ -59,14 +56,5 @@ func (l List) Private(id []byte, items []Item, result []byte) []byte {
 		definitions[i] = item.Definition
 	}
 	members[l.member], members["cacheScope"] = definitions, "private"
-	return call.Object{"jsonrpc": "2.0", "id": json.RawMessage(id), "result": members}.JSON()
-}
-
-// ListToolsRequest returns a request of the gateway's own for a page of tools.
-func ListToolsRequest(cursor *string) (header map[string]string, body []byte) {
-	params := call.Object{}
-	if cursor != nil {
-		params["cursor"] = *cursor
-	}
-	return ownRequest(ListTools, params)
+	return respond(id, members)
 }

@@ -12,12 +12,23 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
 
+const (
+	revision       = "2026-07-28"
+	tasksExtension = "io.modelcontextprotocol/tasks"
+)
+
 // The methods that the gateway acts on. Only CallTool may create a task.
 const (
-	CallTool   = "tools/call"
-	UpdateTask = "tasks/update"
-	Discover   = "server/discover"
-	Listen     = "subscriptions/listen"
+	CallTool     = "tools/call"
+	ListTools    = "tools/list"
+	GetPrompt    = "prompts/get"
+	ReadResource = "resources/read"
+	Complete     = "completion/complete"
+	GetTask      = "tasks/get"
+	UpdateTask   = "tasks/update"
+	CancelTask   = "tasks/cancel"
+	Discover     = "server/discover"
+	Listen       = "subscriptions/listen"
 
 	cancelled = "notifications/cancelled" // the only notification
 )
@@ -28,15 +39,15 @@ var methods = map[string]string{
 	ListTools:                  "",
 	CallTool:                   "name",
 	"prompts/list":             "",
-	"prompts/get":              "name",
+	GetPrompt:                  "name",
 	"resources/list":           "",
 	"resources/templates/list": "",
-	"resources/read":           "uri",
-	"completion/complete":      "",
+	ReadResource:               "uri",
+	Complete:                   "",
 	Listen:                     "",
-	"tasks/get":                "taskId",
+	GetTask:                    "taskId",
 	UpdateTask:                 "taskId",
-	"tasks/cancel":             "taskId",
+	CancelTask:                 "taskId",
 	cancelled:                  "",
 }
 
@@ -75,7 +86,7 @@ func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
 	if err := m.describe(&op); err != nil {
 		return op, badParams(err)
 	}
-	if m.method == "resources/read" && climbs(op.Resource) || climbs(op.Completes.URI) || slices.ContainsFunc(op.Subscribes, climbs) {
+	if m.method == ReadResource && climbs(op.Resource) || climbs(op.Completes.URI) || slices.ContainsFunc(op.Subscribes, climbs) {
 		return op, badParams(errors.New("a URI may have no . or .. segment, and no control character"))
 	}
 	if fault := checkHeaders(r.Header, op); fault != nil {
@@ -93,7 +104,7 @@ var climbs = regexp.MustCompile(`(?i)(/|\\|%2f|%5c)(\.|%2e){1,2}([/\\?#]|%2f|%5c
 // describe says what the parameters ask for.
 func (m message) describe(op *call.Operation) (err error) {
 	op.TakesTasks = jsonscan.Get(m.meta(capabilitiesKey), "extensions", tasksExtension) != nil
-	op.Acts = m.method == CallTool || m.method == UpdateTask || m.method == "tasks/cancel"
+	op.Acts = m.method == CallTool || m.method == UpdateTask || m.method == CancelTask
 	if op.Acts {
 		op.Content = content(m.params)
 	}
@@ -103,7 +114,7 @@ func (m message) describe(op *call.Operation) (err error) {
 		}
 		return err
 	}
-	if m.method == "completion/complete" {
+	if m.method == Complete {
 		op.Completes, err = m.reference()
 		return err
 	}
@@ -112,7 +123,7 @@ func (m message) describe(op *call.Operation) (err error) {
 		return nil
 	}
 	if op.Resource, err = m.requiredText(named); named == "taskId" {
-		op.Tasks, op.Cancels = []string{op.Resource}, m.method == "tasks/cancel"
+		op.Tasks, op.Cancels = []string{op.Resource}, m.method == CancelTask
 		return err
 	}
 	if m.method == CallTool {

@@ -11,7 +11,18 @@ import (
 // CreatedTask returns the task that a response announces, if it does.
 func CreatedTask(response []byte) (id string, created bool) {
 	result := jsonscan.Get(response, "result")
-	return string(jsonscan.Text(jsonscan.Get(result, "taskId"))), string(jsonscan.Text(jsonscan.Get(result, "resultType"))) == "task"
+	return textAt(result, "taskId"), textAt(result, "resultType") == "task"
+}
+
+// TaskUnknown is the TaskStatus of one that the server does not know.
+const TaskUnknown = "unknown"
+
+// TaskStatus reads the response to tasks/get.
+func TaskStatus(response []byte) string {
+	if string(jsonscan.Get(response, "error", "code")) == "-32602" {
+		return TaskUnknown
+	}
+	return textAt(response, "result", "status")
 }
 
 const inputRequired = "input_required"

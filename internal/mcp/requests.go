@@ -7,15 +7,16 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
 
-const (
-	revision       = "2026-07-28"
-	tasksExtension = "io.modelcontextprotocol/tasks"
-)
-
 var takesTasks = call.Object{"extensions": call.Object{tasksExtension: call.Object{}}}
 
-// TaskUnknown is the TaskStatus of one that the server does not know.
-const TaskUnknown = "unknown"
+// ListToolsRequest returns a request of the gateway's own for a page of tools.
+func ListToolsRequest(cursor *string) (header map[string]string, body []byte) {
+	params := call.Object{}
+	if cursor != nil {
+		params["cursor"] = *cursor
+	}
+	return ownRequest(ListTools, params)
+}
 
 // TaskRequest returns a request of the gateway's own about a task.
 func TaskRequest(method, id string) (header map[string]string, body []byte) {
@@ -44,12 +45,4 @@ func ownRequest(method string, params call.Object) (header map[string]string, bo
 	}
 	params["_meta"] = call.Object{versionKey: revision, capabilitiesKey: takesTasks}
 	return header, call.Object{"jsonrpc": "2.0", "id": 1, "method": method, "params": params}.JSON()
-}
-
-// TaskStatus reads the response to tasks/get.
-func TaskStatus(response []byte) string {
-	if string(jsonscan.Get(response, "error", "code")) == "-32602" {
-		return TaskUnknown
-	}
-	return string(jsonscan.Text(jsonscan.Get(response, "result", "status")))
 }
