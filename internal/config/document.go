@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/emmansun/gmsm/sm3"
 	"github.com/goccy/go-yaml"
@@ -45,11 +46,16 @@ func load(path string, into any) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
+	for i, line := range strings.Split(text, "\n") {
+		if !utf8.ValidString(line) { // a name in GBK would match nothing, and so a rule would guard nothing
+			return nil, fmt.Errorf("%s:%d: this line is not UTF-8; save the file as UTF-8", path, i+1)
+		}
+	}
 	d := &document{path: path, expiries: expiries{}, tokenPINs: map[[2]string]string{}, pinned: map[channel.Pin]string{}}
 	d.version = fmt.Sprintf("%.6x", sm3.Sum([]byte(text)))
 	file, err := parser.Parse(asTyped(lexer.Tokenize(text)), 0, parser.AllowDuplicateMapKey()) // index names the key
 	if err != nil {
-		return nil, d.explain(err)
+		return nil, fmt.Errorf("%w; this is not YAML: look here and just above for a tab, a full-width colon, a no-break space or a * without quotes", d.explain(err))
 	}
 	file.Docs = slices.DeleteFunc(file.Docs, func(doc *ast.DocumentNode) bool { return doc.Body == nil })
 	if len(file.Docs) != 1 {

@@ -55,3 +55,15 @@ func TestTimesNeedTheirZoneAndMayHaveASpace(t *testing.T) {
 		t.Errorf("without a zone: got %v", err)
 	}
 }
+
+func TestWhatAnEditorLeavesIsNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		"a: b\npaths: [\xbf\xa8\xba\xc5]": ":2: this line is not UTF-8",
+		"a：b\nc: d":                       "full-width colon",
+		"a:\n\tb: c":                      "a tab",
+	} {
+		if err := loadText(t, text, new(map[string]any)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
