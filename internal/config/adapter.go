@@ -126,7 +126,7 @@ func (d *document) wayToGateway(file *adapterFile) *tls.Config {
 	}
 	if gateway, err := ParseServer(file.Settings.Gateway); d.check("gateway", err) {
 		d.require(strings.Trim(gateway.Path, "/") == "", "gateway", "may have no path: requests keep their own")
-		d.require(gateway.Scheme == "https" || tunnel != "" || file.Dev, "gateway", "must be https, unless there is a tunnel or dev is true")
+		d.require(gateway.Scheme == "https" || tunnel != "" || file.Dev && Protected(gateway), "gateway", "must be https, unless there is a tunnel, or it is on loopback and dev is true")
 		d.require(file.TLS == nil || gateway.Scheme == "https" && tunnel == "", "tls", "needs an https gateway and no tunnel")
 	}
 	if file.TLS == nil {

@@ -107,6 +107,7 @@ func TestAdapterMistakesInCallersTokensAndTLS(t *testing.T) {
 		caller("token_file: long}, {name: b, token_file: long", `[1].token_file: holds the token of "a"`),
 		caller("uid: 1000", "[0]: a uid or user is known only with listen: unix:PATH"),
 		adding("tunnel: 192.0.2.7:9443", `tunnel: "192.0.2.7:9443" is not on loopback`),
+		{gateway, "gateway: http://bank.example", "gateway: must be https"},
 		adding("tls: {ca: ca.pem}", "tls: needs an https gateway"),
 		{gateway, "gateway: https://bank.example\ntls: {ca: sm2.pem}", "tls.ca: is an SM2 certificate"},
 		adding("oauth: {token_endpoint: 'http://issuer.example'}", "oauth.token_endpoint: must be https"),
