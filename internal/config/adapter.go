@@ -4,10 +4,7 @@ import (
 	"crypto"
 	"crypto/tls"
 	"fmt"
-	"net"
-	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -110,7 +107,7 @@ func (d *document) localEndpoint(listen string) string {
 	const maxPath = 103 // bytes, on the least generous system
 	path, isSocket := strings.CutPrefix(listen, "unix:")
 	if !isSocket {
-		d.checkLocalAddress("listen", listen)
+		d.check("listen", CheckLoopback(listen))
 		return ""
 	}
 	d.require(path != "" && path[0] != '@', "listen", "unix: must be followed by a file's path")
@@ -122,7 +119,7 @@ func (d *document) localEndpoint(listen string) string {
 func (d *document) wayToGateway(file *adapterFile) *tls.Config {
 	tunnel := file.Settings.Tunnel
 	if tunnel != "" {
-		d.checkLocalAddress("tunnel", tunnel)
+		d.check("tunnel", CheckLoopback(tunnel))
 	}
 	if gateway, err := ParseServer(file.Settings.Gateway); d.check("gateway", err) {
 		d.require(strings.Trim(gateway.Path, "/") == "", "gateway", "may have no path: requests keep their own")
@@ -133,17 +130,4 @@ func (d *document) wayToGateway(file *adapterFile) *tls.Config {
 		return nil
 	}
 	return d.clientTLS("tls", file.TLS)
-}
-
-// checkLocalAddress is for a hop in plain HTTP.
-func (d *document) checkLocalAddress(key, address string) {
-	host, port, err := net.SplitHostPort(address)
-	if _, portErr := strconv.ParseUint(port, 10, 16); d.require(err == nil && portErr == nil, key, "%q is not a host and port, such as 127.0.0.1:8444", address) {
-		d.require(isLoopbackHost(host), key, "%q is not on loopback, and this hop has no TLS", address)
-	}
-}
-
-func isLoopbackHost(host string) bool {
-	ip, _ := netip.ParseAddr(host)
-	return ip.IsLoopback() || host == "localhost"
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
@@ -80,13 +81,18 @@ func CheckAddress(address string) error {
 	return nil
 }
 
-// CheckLoopback refuses a listening address that another machine could reach.
+// CheckLoopback refuses an address that another machine could reach.
 func CheckLoopback(address string) error {
 	err := CheckAddress(address)
 	if host, _, _ := net.SplitHostPort(address); err == nil && !isLoopbackHost(host) {
-		err = fmt.Errorf("%q is not on loopback, which development mode requires", address)
+		err = fmt.Errorf("%q is not on loopback, which development mode and the adapter require", address)
 	}
 	return err
+}
+
+func isLoopbackHost(host string) bool {
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || host == "localhost"
 }
 
 // ParseServer reads the URL of an HTTP server.

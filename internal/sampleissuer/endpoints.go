@@ -45,7 +45,7 @@ func (i *Issuer) grant(w http.ResponseWriter, r *http.Request, client Client) {
 	if scope := r.PostForm.Get("scope"); scope != "" && claims["scope"] == nil {
 		claims["scope"] = scope
 	}
-	granted := Claims{"token_type": "Bearer", "expires_in": int(i.lifetime.Seconds())}
+	granted := Claims{"token_type": "Bearer", "expires_in": int(lifetime.Seconds())}
 	switch r.PostForm.Get("grant_type") {
 	case "client_credentials":
 	case "urn:ietf:params:oauth:grant-type:token-exchange":

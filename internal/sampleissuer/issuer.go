@@ -25,6 +25,8 @@ const (
 	IntrospectionPath = "/introspect"
 )
 
+const lifetime = 5 * time.Minute
+
 // Claims go into a token over the usual ones. A nil value leaves a claim out.
 type Claims map[string]any
 
@@ -41,22 +43,21 @@ type Client struct {
 type Issuer struct {
 	url, audience string
 
-	mu       sync.Mutex
-	keys     []jose.JSONWebKey // the first signs
-	lifetime time.Duration
-	nonce    string
-	clients  map[string]Client
-	users    map[string]Claims // by the token that AddUser gave
-	active   map[string]Claims // by access token
-	proofs   map[string]bool   // by jti
-	granted  int
+	mu      sync.Mutex
+	keys    []jose.JSONWebKey // the first signs
+	nonce   string
+	clients map[string]Client
+	users   map[string]Claims // by the token that AddUser gave
+	active  map[string]Claims // by access token
+	proofs  map[string]bool   // by jti
+	granted int
 }
 
 // New returns an Issuer with a fresh key. It is to be served at url, which has
 // no path and is its tokens' iss.
 func New(url, audience string) *Issuer {
 	return &Issuer{
-		url: url, audience: audience, lifetime: 5 * time.Minute, keys: []jose.JSONWebKey{newKey()},
+		url: url, audience: audience, keys: []jose.JSONWebKey{newKey()},
 		clients: map[string]Client{}, users: map[string]Claims{}, active: map[string]Claims{}, proofs: map[string]bool{},
 	}
 }
@@ -89,13 +90,6 @@ func (i *Issuer) AddUser(subject string, claims Claims) string {
 	return token
 }
 
-// SetLifetime sets how long new tokens last, in whole seconds. It starts at 5 minutes.
-func (i *Issuer) SetLifetime(lifetime time.Duration) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	i.lifetime = lifetime
-}
-
 // RequireNonce challenges each DPoP proof that lacks this nonce. "" turns that off.
 func (i *Issuer) RequireNonce(nonce string) {
 	i.mu.Lock()
@@ -112,7 +106,7 @@ func (i *Issuer) Mint(claims Claims) string {
 
 func (i *Issuer) mint(claims Claims) string {
 	now := time.Now()
-	claims = merge(Claims{"iss": i.url, "aud": i.audience, "iat": now.Unix(), "exp": now.Add(i.lifetime).Unix(), "jti": rand.Text()}, claims)
+	claims = merge(Claims{"iss": i.url, "aud": i.audience, "iat": now.Unix(), "exp": now.Add(lifetime).Unix(), "jti": rand.Text()}, claims)
 	token := sign(i.keys[0], new(jose.SignerOptions).WithType("at+jwt"), claims)
 	i.active[token] = claims
 	return token

@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -46,6 +47,17 @@ func (c call) with(name, value string) call {
 func (c call) via(t *trial, gateway int) call {
 	c.gateway = t.gateway(gateway).Address
 	return c
+}
+
+func (c call) request(ctx context.Context, base string) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, c.method, base+c.target, strings.NewReader(c.body))
+	if err != nil {
+		return nil, err
+	}
+	for name, value := range c.header {
+		request.Header.Set(name, value)
+	}
+	return request, nil
 }
 
 func onDesk(c call) call { return c.with("A2A-Version", "1.0") }
@@ -99,12 +111,9 @@ func (t *trial) open(c call) *answer {
 	}
 	signingKey, signingErr := keyfile.Private(t.Path(path.Join(t.app, signer+".key.pem")))
 	decrypter, decrypterErr := keyfile.Private(t.Path(path.Join(t.app, "enc.key.pem")))
-	request, requestErr := http.NewRequestWithContext(t.ctx, c.method, "http://"+t.Front+c.target, strings.NewReader(c.body))
+	request, requestErr := c.request(t.ctx, "http://"+t.Front)
 	if !t.ok(errors.Join(signingErr, decrypterErr, requestErr)) {
 		return noAnswer()
-	}
-	for name, value := range c.header {
-		request.Header.Set(name, value)
 	}
 	tap := &wiretap{call: c, transport: t.transport}
 	config := adapter.Config{
@@ -135,12 +144,9 @@ func (t *trial) send(transport http.RoundTripper, request *http.Request) *answer
 
 // plainly makes a call that nothing signs or verifies.
 func (t *trial) plainly(base string, c call) *answer {
-	request, err := http.NewRequestWithContext(t.ctx, c.method, base+c.target, strings.NewReader(c.body))
+	request, err := c.request(t.ctx, base)
 	if !t.ok(err) {
 		return noAnswer()
-	}
-	for name, value := range c.header {
-		request.Header.Set(name, value)
 	}
 	return t.send(t.transport, request)
 }
