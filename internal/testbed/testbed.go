@@ -95,7 +95,12 @@ func Start(t testing.TB, upstream http.HandlerFunc, options Options) *Gateway {
 	g.Config = cfg
 	reloads := make(chan os.Signal)
 	reload := func(running *config.Gateway) (*config.Gateway, error) {
-		return options.vary(testkit.Must(running.Reload())), nil
+		next, err := running.Reload()
+		if err != nil {
+			t.Errorf("the reload was refused: %v", err)
+			return nil, err
+		}
+		return options.vary(next), nil
 	}
 	g.Reload = func() {
 		done := func() int { return strings.Count(g.Log.String(), "the config was reloaded") }
