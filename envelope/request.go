@@ -84,7 +84,11 @@ func SignRequest(r Request, body []byte, appID string, key crypto.Signer, alsoSi
 
 // ParseRequest applies the profile's rules of form. Its errors wrap MalformedRequest.
 func ParseRequest(r Request) (*SignedRequest, error) {
-	s, err := parseUnsigned(r.Method, r.Target, foldHeader(r.Header))
+	header := foldHeader(r.Header)
+	if header[headerSignature] == nil {
+		return nil, fail(MalformedRequest, "the request is not signed: it has no %s header", headerSignature)
+	}
+	s, err := parseUnsigned(r.Method, r.Target, header)
 	if err != nil {
 		return nil, err
 	}

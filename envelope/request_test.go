@@ -35,6 +35,13 @@ func TestSignedRequestVerifies(t *testing.T) {
 	}
 }
 
+func TestUnsignedRequestIsCalledThat(t *testing.T) {
+	_, err := ParseRequest(Request{Method: "GET", Target: "/", Header: map[string][]string{"Host": {"bank.example"}, "Accept": {"*/*"}}})
+	if !errors.Is(err, MalformedRequest) || !strings.Contains(err.Error(), "is not signed") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestMalformedHeaders(t *testing.T) {
 	type header = map[string][]string
 	for name, changes := range map[string]header{
