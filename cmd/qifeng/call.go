@@ -139,6 +139,7 @@ func (c *callCommand) print(response *http.Response) error {
 	} else if err != nil {
 		return fmt.Errorf("the rest of the answer is not verified: %w", err)
 	} else if response.StatusCode >= http.StatusBadRequest {
+		fmt.Fprintln(os.Stderr) // an error's body does not end its line
 		return fmt.Errorf("the call failed with status %d; docs/partners.md says what to do for each error", response.StatusCode)
 	}
 	return nil
