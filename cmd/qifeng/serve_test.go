@@ -83,13 +83,15 @@ func TestDemo(t *testing.T) {
 	launch(t, "demo").expectExit(t, 0, "").stdout.Await(t, "Bank-Error: replayed")
 
 	kept := launch(t, "demo", "--keep")
-	kept.stdout.Await(t, "qifeng verify")
+	kept.stdout.Await(t, " DIR=")
 	_, suggestions, _ := strings.Cut(kept.stdout.String(), "  curl ")
 	url, _, _ := strings.Cut(suggestions, "\n")
 	if response := testkit.Must(http.Get(url)); response.StatusCode != 200 {
 		t.Errorf("%s: %s", url, response.Status)
 	}
 	_, verify, _ := strings.Cut(suggestions, "  qifeng ")
+	verify, variables, _ := strings.Cut(verify, "\n")
+	matches(t, variables, `\n  GATEWAY=http://127\.0\.0\.1:\d+ DIR=/`)
 	launch(t, strings.Fields(verify)...).expectExit(t, 0, "authentic and complete: 2 events")
 	_ = kept.Process.Signal(os.Interrupt)
 	kept.expectExit(t, 0, "")

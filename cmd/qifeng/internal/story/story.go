@@ -64,7 +64,11 @@ The bank refuses what did not come through the gateway:
 Check the saved stream of scene 4:
 
   qifeng verify --key %[3]s --decrypt-key %[4]s %[5]s
-`, s.Adapter, s.Partner.Gateway, s.path("bank/sign.pub.pem"), s.path("partner/enc.key.pem"), s.path(savedStream), s.Bank)
+
+For the examples of the Java and JavaScript libraries:
+
+  GATEWAY=%[2]s DIR=%[7]s
+`, s.Adapter, s.Partner.Gateway, s.path("bank/sign.pub.pem"), s.path("partner/enc.key.pem"), s.path(savedStream), s.Bank, s.Dir)
 }
 
 const savedStream = "statement.sse"
