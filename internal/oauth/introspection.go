@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-jose/go-jose/v4/json" // which refuses a repeated name
@@ -24,16 +25,25 @@ type Introspection struct {
 
 type introspector struct {
 	Introspection
-	issuer string
-	server *server
+	options Options
+	servers sync.Map // from an app to its *server
+}
+
+// serverFor gives each app connections of its own, so that its bad tokens, which no rate counts, hold up only itself.
+func (i *introspector) serverFor(app string) *server {
+	s, known := i.servers.Load(app)
+	if !known {
+		s, _ = i.servers.LoadOrStore(app, newServer(i.options))
+	}
+	return s.(*server)
 }
 
 // accessTokenTypes leave out refresh and ID tokens, which an issuer also calls active.
 var accessTokenTypes = []any{nil, "bearer", "dpop", "access_token"}
 
-func (i *introspector) vouch(ctx context.Context, token string) (map[string]any, time.Time, error) {
+func (i *introspector) vouch(ctx context.Context, app, token string) (map[string]any, time.Time, error) {
 	until := time.Now().Add(i.Cache)
-	claims, err := i.ask(ctx, token)
+	claims, err := i.ask(ctx, app, token)
 	if err != nil {
 		return nil, until, fmt.Errorf("introspection: %w", err)
 	}
@@ -47,12 +57,12 @@ func (i *introspector) vouch(ctx context.Context, token string) (map[string]any,
 	case !slices.Contains(accessTokenTypes, kind):
 		return nil, until, invalidToken("the token is not an access token")
 	case claims["iss"] == nil: // optional here, since we know whom we asked
-		claims["iss"] = i.issuer
+		claims["iss"] = i.options.Issuer
 	}
 	return claims, until, nil
 }
 
-func (i *introspector) ask(ctx context.Context, token string) (map[string]any, error) {
+func (i *introspector) ask(ctx context.Context, app, token string) (map[string]any, error) {
 	form := url.Values{"token": {token}, "token_type_hint": {"access_token"}}
 	if i.ClientSecret == "" {
 		form.Set("client_id", i.ClientID)
@@ -67,7 +77,7 @@ func (i *introspector) ask(ctx context.Context, token string) (map[string]any, e
 	if i.ClientSecret != "" {
 		request.SetBasicAuth(url.QueryEscape(i.ClientID), url.QueryEscape(i.ClientSecret)) // RFC 6749, section 2.3.1
 	}
-	text, err := i.server.do(ctx, request)
+	text, err := i.serverFor(app).do(ctx, request)
 	if err != nil {
 		return nil, err
 	}

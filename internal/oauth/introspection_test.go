@@ -4,10 +4,12 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -157,4 +159,31 @@ func TestIntrospectionOverMutualTLS(t *testing.T) {
 	w.accepts(over(&tls.Config{RootCAs: roots, Certificates: server.TLS.Certificates}))
 	w.cannotTell(over(&tls.Config{RootCAs: roots}), "status 401")
 	w.cannotTell(over(nil), "certificate")
+}
+
+func TestOneAppsBadTokensDoNotHoldUpAnother(t *testing.T) {
+	w := newWorld(t, byIntrospection, uncached, func(o *oauth.Options, _ string) { o.Timeout = time.Minute })
+	const connections = 64
+	stuck, release := make(chan struct{}, 2*connections), make(chan struct{})
+	w.serve(func(rw http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.PostFormValue("token"), "bad") {
+			stuck <- struct{}{}
+			<-release
+		}
+		w.sample.ServeHTTP(rw, r)
+	})
+	var flood sync.WaitGroup
+	defer flood.Wait()
+	defer close(release)
+	for n := range 2 * connections {
+		request := w.request(fmt.Sprint("bad", n))
+		request.App = "flooder"
+		flood.Go(func() { w.refuses(request, badToken, "not active") })
+	}
+	for range connections {
+		<-stuck
+	}
+	if err := w.issuer.Recheck(t.Context(), w.accepts(w.request(w.mint(nil)))); err != nil || len(stuck) > 0 {
+		t.Errorf("the recheck gave %v, and the flood got %d connections too many", err, len(stuck))
+	}
 }

@@ -73,7 +73,7 @@ type jwtVerifier struct {
 	keys  *keyring
 }
 
-func (v *jwtVerifier) vouch(ctx context.Context, text string) (map[string]any, time.Time, error) {
+func (v *jwtVerifier) vouch(ctx context.Context, _, text string) (map[string]any, time.Time, error) {
 	token, err := parseJWT(text, v.types)
 	if err != nil {
 		return nil, time.Time{}, invalidToken("the token %v", err)

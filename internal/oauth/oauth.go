@@ -53,9 +53,12 @@ var Defaults = Options{
 
 const cachedTokens = 16384
 
+// theGateway stands in for an app where none asks.
+const theGateway = ""
+
 // A source vouches for a token's claims, up to the time when it must be asked again.
 type source interface {
-	vouch(ctx context.Context, token string) (claims map[string]any, until time.Time, err error)
+	vouch(ctx context.Context, app, token string) (claims map[string]any, until time.Time, err error)
 	probe(ctx context.Context) (found string, err error)
 }
 
@@ -72,7 +75,7 @@ func NewIssuer(options Options) *Issuer {
 	i := &Issuer{options: options}
 	i.cache, _ = lru.New[[sha256.Size]byte, *Token](cachedTokens) // fails only for a size below 1
 	if options.Introspection.URL != "" {
-		i.source = &introspector{Introspection: options.Introspection, issuer: options.Issuer, server: newServer(options)}
+		i.source = &introspector{Introspection: options.Introspection, options: options}
 	} else {
 		i.source = &jwtVerifier{types: options.Types, keys: newKeyring(options)}
 	}
@@ -102,7 +105,7 @@ func (i *Issuer) Verify(ctx context.Context, r Request, nonces ledger.Nonces) (*
 	if err != nil {
 		return nil, err
 	}
-	token, err := i.lookUp(ctx, text, sha256.Sum256([]byte(text)))
+	token, err := i.lookUp(ctx, r.App, text, sha256.Sum256([]byte(text)))
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +133,7 @@ func (i *Issuer) Recheck(ctx context.Context, token *Token) error {
 	if token.checkExpiry() != nil {
 		return nil
 	}
-	current, err := i.lookUp(ctx, token.text, token.hash)
+	current, err := i.lookUp(ctx, theGateway, token.text, token.hash)
 	switch {
 	case token.checkExpiry() != nil:
 		return nil
@@ -143,12 +146,12 @@ func (i *Issuer) Recheck(ctx context.Context, token *Token) error {
 }
 
 // lookUp asks the source once for all who show a token at the same time.
-func (i *Issuer) lookUp(ctx context.Context, text string, hash [sha256.Size]byte) (*Token, error) {
+func (i *Issuer) lookUp(ctx context.Context, app, text string, hash [sha256.Size]byte) (*Token, error) {
 	if token, cached := i.cache.Get(hash); cached && time.Now().Before(token.vouchedUntil) {
 		return token, nil
 	}
 	return await[*Token](ctx, i.lookups.DoChan(string(hash[:]), func() (any, error) {
-		claims, until, err := i.source.vouch(context.WithoutCancel(ctx), text)
+		claims, until, err := i.source.vouch(context.WithoutCancel(ctx), app, text)
 		if err != nil {
 			return nil, fmt.Errorf("issuer %s: %w", i.options.Issuer, err)
 		}

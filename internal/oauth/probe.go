@@ -18,7 +18,7 @@ func (v *jwtVerifier) probe(ctx context.Context) (string, error) {
 }
 
 func (i *introspector) probe(ctx context.Context) (string, error) {
-	claims, err := i.ask(ctx, rand.Text())
+	claims, err := i.ask(ctx, theGateway, rand.Text())
 	if err == nil && claims["active"] == true {
 		return "", fmt.Errorf("%s calls a made-up token active", i.URL)
 	}
