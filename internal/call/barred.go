@@ -38,6 +38,12 @@ func (c *Call) Misses(r *Route) bool {
 	return below && (deeper == "" || strings.HasSuffix(r.Path, "/"))
 }
 
+// SharesEndpoint reports whether a server might take two routes' upstream paths for one.
+func (r *Route) SharesEndpoint(other *Route) bool {
+	rest, below := cutLoosely(r.Upstream.EscapedPath(), other.Upstream.EscapedPath())
+	return sameServer(r.Upstream, other.Upstream) && below && (rest == "" || rest == "/")
+}
+
 // cutLoosely returns what follows a path, without its last slash, in a target's.
 func cutLoosely(target, path string) (rest string, found bool) {
 	target, _, _ = strings.Cut(target, "?")

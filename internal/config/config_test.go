@@ -55,6 +55,8 @@ func TestGatewayErrorsNameFileLineAndKey(t *testing.T) {
 	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := config.LoadGateway(path); return err }, []mistake{
 		{"dev: true", "dev: true\ndebug: true", `debug: unknown key "debug"`},
 		{"kind: a2a", "kind: a2a\n    encrypted: true", `routes[1].encrypted: unknown key`},
+		{`:9000/http/"`, `:9000/MCP/"`, "routes[2].upstream: is also that of /mcp"},
+		{`:9000/http/"`, `:9000/a2a/"`, "routes[2].upstream: is also that of /a2a/"},
 		{"state_dir: state", "instances: 2", "instances: several gateways need redis"},
 		{"state_dir: state", "instances: 0", "instances: must be at least 1"},
 		{"listen: 127.0.0.1:0", "listen: 0.0.0.0:9100", `admin.listen: "0.0.0.0:9100" is not on loopback`},

@@ -68,7 +68,6 @@ func (d *document) checkShape(key string, r RouteShape, earlier []RouteShape) {
 func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 	d.require(len(entries) > 0, "routes", "needs at least one route")
 	var shapes []RouteShape
-	agents := map[string]bool{}
 	for i, entry := range entries {
 		key := fmt.Sprintf("routes[%d]", i)
 		d.checkShape(key, entry.RouteShape, shapes)
@@ -105,13 +104,24 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 			}
 			d.require(!strings.HasSuffix(entry.Path, "/") || strings.HasSuffix(route.Upstream.Path, "/"),
 				key+".upstream", "its path must end in /, as the route's does")
-			// Each route has its own table of owners, so a context could be claimed on both.
-			d.require(entry.Kind != "a2a" || !agents[route.Upstream.String()], key+".upstream", "is behind another a2a route already")
-			agents[route.Upstream.String()] = entry.Kind == "a2a" || agents[route.Upstream.String()]
+			d.checkEndpoint(key+".upstream", route, entries, routes)
 		}
 		routes = append(routes, route)
 	}
 	return routes
+}
+
+func (d *document) checkEndpoint(key string, route *call.Route, entries []routeEntry, earlier call.Routes) {
+	kind := entries[len(earlier)].Kind
+	for i, other := range earlier {
+		if other.Upstream == nil || !route.SharesEndpoint(other) {
+			continue
+		}
+		// Each route has its own table of owners, so a context could be claimed on both.
+		d.require(kind != "a2a" || entries[i].Kind != "a2a", key, "is behind another a2a route already")
+		d.require((kind == "http") == (entries[i].Kind == "http"), key,
+			"is also that of %s, and the http route would carry calls past the other's checks", other.Path)
+	}
 }
 
 func (d *document) requestHeaders(key string, given []string, dev bool) []string {
