@@ -121,6 +121,17 @@ func TestSweepLeavesNothingOfWhatHasExpired(t *testing.T) {
 	}
 }
 
+func TestSweepGoesOnPastADamagedHead(t *testing.T) {
+	s := open(t, t.TempDir(), true)
+	c := next(t, s, "later", 1, 1)
+	c.Log.Expires = time.Now().Add(-time.Second)
+	is(t, errors.Join(s.Append(t.Context(), c), s.db.Set([]byte(headPrefix+"damaged"), nil, nil)), nil)
+	is(t, s.sweepExpired(t.Context()), ledger.ErrDamaged)
+	if left := testkit.Must(s.names(entryPrefix, "")); left != nil {
+		t.Errorf("%q did not expire", left)
+	}
+}
+
 func TestRestartEndsLeases(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir, true)

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
 const (
@@ -61,13 +63,19 @@ func (s *store) sweepExpired(ctx context.Context) error {
 	return errors.Join(logsErr, recordsErr, s.reclaim(ctx, expired...)) // last, as a scan holds on to the files
 }
 
-// scanBefore visits the names whose value starts with an earlier time.
+// scanBefore visits the names whose value starts with an earlier time. It goes on
+// past damage, which would otherwise keep all later names from ever expiring.
 func (s *store) scanBefore(ctx context.Context, table string, cut int64, visit func(name string) error) error {
-	return s.scan(table, "", func(name, value []byte) error {
+	var damage error
+	err := s.scan(table, "", func(name, value []byte) error {
 		at, _, err := cutNumber(value)
 		if err == nil && at < cut {
 			err = visit(string(name))
 		}
+		if errors.Is(err, ledger.ErrDamaged) {
+			damage, err = err, nil
+		}
 		return errors.Join(err, ctx.Err())
 	})
+	return errors.Join(damage, err)
 }
