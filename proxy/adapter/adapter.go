@@ -33,7 +33,7 @@ import (
 // Config sets up an Adapter. The first four fields are required.
 type Config struct {
 	// Gateway is the bank's scheme and host. Every request goes there, whatever
-	// host its URL names.
+	// host its URL names. Plain http needs loopback, a Tunnel or a Transport.
 	Gateway string
 	AppID   string
 	// Signer is the partner's signing key. It behaves as gmsm's *sm2.PrivateKey.
@@ -124,6 +124,8 @@ func New(config Config) (*Adapter, error) {
 	switch {
 	case err != nil || gateway.Scheme != "http" && gateway.Scheme != "https" || gateway.Host == "" || strings.Trim(gateway.Path, "/") != "":
 		return nil, errors.New("adapter: Gateway must be an http or https URL without a path")
+	case gateway.Scheme == "http" && config.Tunnel == "" && config.Transport == nil && !isLoopback(config.Gateway):
+		return nil, errors.New("adapter: Gateway must be https, unless it is on loopback, or reached by a Tunnel or Transport")
 	case !envelope.ValidAppID(config.AppID):
 		return nil, fmt.Errorf("adapter: %q is not a valid AppID", config.AppID)
 	case config.MaxRequestBody < 0 || config.MaxSilence < 0 || config.MaxHeld < 0:

@@ -330,6 +330,7 @@ func TestNewRefusesWhatWouldFailEachRequest(t *testing.T) {
 		"BankKeys":              func(c *adapter.Config) { c.BankKeys = []envelope.TrustedKey{{}} },
 		`"Host"`:                func(c *adapter.Config) { c.SignHeaders = []string{"X-Fine", "Host"} },
 		"Decrypter: the key is": func(c *adapter.Config) { c.Decrypter = &rsa.PrivateKey{} },
+		"must be https":         func(c *adapter.Config) { c.Gateway = "http://bank.example" },
 		"start with a slash":    func(c *adapter.Config) { c.Routes = []adapter.Route{{Path: "a2a/", Kind: adapter.A2A}} },
 	} {
 		config := adapter.Config{Gateway: keys.Gateway, AppID: keys.AppID, Signer: keys.SigningKey.Software, BankKeys: keys.BankKeys}
