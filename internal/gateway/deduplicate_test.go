@@ -1,12 +1,16 @@
 package gateway_test
 
 import (
+	"maps"
 	"net/url"
 	"strings"
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/vault"
 )
 
 var keyed = []string{"Idempotency-Key", "k"}
@@ -95,4 +99,26 @@ func TestAnswerThatWasNotKeptIsNotRepeated(t *testing.T) {
 	_ = s().conn.Close()
 	<-v.Context().Done()
 	a.refuses("409 result_not_kept", "POST /http/x", "", "Idempotency-Key", "stream")
+}
+
+// If a release derived these otherwise, a retry across the upgrade would act twice, or be refused.
+func TestKeysAreStoredAsEveryReleaseStoredThem(t *testing.T) {
+	a := startAgent(t, testbed.Options{})
+	a.answered("POST /http/x?q=1", "body", 201, "done", keyed...)
+	a.answered("POST /mcp", rpc(1, "tools/call", `{"name":"x","arguments":{"b":1,"a":2}}`), 200, `{"id":1,"result":{}}`, keyed...)
+	s, _ := a.send(newTask, of(completed), keyed...)
+	s.sees(t, "1 "+completed, "complete")
+
+	rows := vault.Table[struct{ Content string }]{Records: a.Store, Vault: a.Config.Ledger.Vault}
+	stored := map[string]string{}
+	for _, name := range testkit.Must(a.Store.RecordNames(t.Context(), idempotency.Prefix)) {
+		stored[name] = testkit.Must(rows.Get(t.Context(), name)).Value.Content
+	}
+	if !maps.Equal(stored, map[string]string{
+		"key demo-partner 2aff16736f424969145dc9c4ef0166c546448d25edd5055a6324d03d5fdb8df9": "ea807b9d6350ebe046de6cd42f9b2c82a2b3b13331bdfd78a882606ad0821094",
+		"key demo-partner c47de15e55def7989d87c40a444b0da0c8ef34dfc85538b8379d70407a6afe50": "4e61b5c0ee7da2576183ca10841add422ca9a0075e69816cac8181927cbb3516",
+		"key demo-partner ff55f677c8f302e47bf5aad2721a2922fff10efcf610a48011cf3e1c112a20df": "183930cbecb06f6fa160c4c385cf92899a664c6cfba05620fe077c01b5842b84",
+	}) {
+		t.Errorf("got %#v", stored)
+	}
 }
