@@ -16,7 +16,7 @@ const minCallerToken = 24
 
 type callerEntry struct {
 	Name       string   `yaml:"name"`
-	UID        *uint32  `yaml:"uid"`
+	UID        *number  `yaml:"uid"`
 	User       string   `yaml:"user"`
 	TokenFile  string   `yaml:"token_file"`
 	Operations []string `yaml:"operations"`
@@ -25,7 +25,7 @@ type callerEntry struct {
 func (d *document) localCallers(entries []callerEntry, a *Adapter) (list callers.List) {
 	for i, entry := range entries {
 		key := fmt.Sprintf("callers[%d]", i)
-		c := &callers.Caller{Name: entry.Name, UID: entry.UID, Permits: d.callerPermits(key+".operations", entry.Operations, a.Routes)}
+		c := &callers.Caller{Name: entry.Name, UID: (*uint32)(entry.UID), Permits: d.callerPermits(key+".operations", entry.Operations, a.Routes)}
 		d.require(c.Name != "", key+".name", "is missing")
 		switch byUID, byUser, byToken := entry.UID != nil, entry.User != "", entry.TokenFile != ""; {
 		case byUID && byUser || byToken == (byUID || byUser):

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,7 +14,7 @@ import (
 type agentEntry struct {
 	MultiTenant bool     `yaml:"multi_tenant"`
 	PartURLs    []string `yaml:"part_urls"`
-	MaxTurns    *int     `yaml:"max_turns"`
+	MaxTurns    *Count   `yaml:"max_turns"`
 	RequireTask bool     `yaml:"require_task"`
 	Card        string   `yaml:"card"`
 }
@@ -30,7 +29,7 @@ func (d *document) agentRules(key, kind string, entry agentEntry) a2a.Rules {
 	onlyForA2A("require_task", entry.RequireTask)
 	onlyForA2A("card", entry.Card != "")
 
-	rules := a2a.Rules{Tenants: entry.MultiTenant, MaxTurns: *cmp.Or(entry.MaxTurns, new(defaultMaxTurns)), RequireTask: entry.RequireTask}
+	rules := a2a.Rules{Tenants: entry.MultiTenant, MaxTurns: entry.MaxTurns.or(defaultMaxTurns), RequireTask: entry.RequireTask}
 	d.require(rules.MaxTurns > 0, key+".max_turns", "must be at least 1")
 	if entry.Card != "" {
 		rules.CardFile = d.resolve(entry.Card)

@@ -44,7 +44,7 @@ func (s PINSource) Read() (string, error) { return readSecret("PIN", s.File, s.E
 
 type deviceEntry struct {
 	Name     string       `yaml:"name"`
-	Sessions *int         `yaml:"sessions"`
+	Sessions *Count       `yaml:"sessions"`
 	Timeout  Duration     `yaml:"timeout"`
 	PIN      PINSource    `yaml:",inline"`
 	PKCS11   *pkcs11Entry `yaml:"pkcs11"`
@@ -81,7 +81,7 @@ func (n *number) UnmarshalYAML(node ast.Node) error {
 }
 
 func (d *document) device(key string, entry deviceEntry, defaultName string) Device {
-	device := Device{Name: cmp.Or(entry.Name, defaultName), Sessions: *cmp.Or(entry.Sessions, new(DefaultSessions)), Timeout: entry.Timeout.Duration, PIN: entry.PIN}
+	device := Device{Name: cmp.Or(entry.Name, defaultName), Sessions: entry.Sessions.or(DefaultSessions), Timeout: entry.Timeout.Duration, PIN: entry.PIN}
 	d.require(device.Sessions >= 1 && device.Sessions <= MaxSessions, key+".sessions", "must be from 1 to %d", MaxSessions)
 	if entry.PIN.File != "" {
 		device.PIN.File = d.resolve(entry.PIN.File)

@@ -121,8 +121,6 @@ func (d *document) explain(err error) error {
 	}
 	if mismatch, ok := errors.AsType[*yaml.TypeError](err); ok {
 		message = "must be " + describe(mismatch.DstType)
-	} else if errors.As(err, new(*yaml.OverflowError)) {
-		message = "is negative, or too large"
 	}
 	message = strings.Replace(message, "unknown field", "unknown key", 1)
 	for _, p := range slices.Backward(d.places) {
@@ -139,8 +137,6 @@ func describe(t reflect.Type) string {
 		return "true or false"
 	case reflect.String:
 		return "text; put it in quotes"
-	case reflect.Int, reflect.Uint32, reflect.Uint64:
-		return "a whole number"
 	case reflect.Float64:
 		return "a number"
 	}

@@ -57,7 +57,7 @@ type Limits struct {
 	RequestTimeout Duration `yaml:"request_timeout"`
 	// ClockWindow is how far a timestamp may be from our clock, either way.
 	ClockWindow Duration `yaml:"clock_window"`
-	Connections int      `yaml:"connections"`
+	Connections Count    `yaml:"connections"`
 
 	ResponseBody Size `yaml:"response_body"`
 	Event        Size `yaml:"event"`
@@ -87,7 +87,7 @@ type gatewayFile struct {
 	Listen      string        `yaml:"listen"`
 	Authorities []string      `yaml:"authorities"`
 	Channel     channelEntry  `yaml:"channel"`
-	Instances   int           `yaml:"instances"`
+	Instances   Count         `yaml:"instances"`
 	StateDir    string        `yaml:"state_dir"`
 	Redis       *redisEntry   `yaml:"redis"`
 	Ledger      ledgerEntry   `yaml:"ledger"`

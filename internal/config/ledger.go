@@ -25,11 +25,11 @@ type LedgerSettings struct {
 	// IdempotencyRetention runs from a key's first answer.
 	IdempotencyRetention Duration `yaml:"idempotency_retention"`
 
-	TaskEvents   int  `yaml:"task_events"`
-	TaskBytes    Size `yaml:"task_bytes"`
-	StoredResult Size `yaml:"stored_result"`
+	TaskEvents   Count `yaml:"task_events"`
+	TaskBytes    Size  `yaml:"task_bytes"`
+	StoredResult Size  `yaml:"stored_result"`
 	// Recorders is how many tasks one gateway follows at a time.
-	Recorders int `yaml:"recorders"`
+	Recorders Count `yaml:"recorders"`
 	// Lease is how long a silent gateway keeps its tasks from the others.
 	Lease       Duration `yaml:"lease"`
 	DiskReserve Size     `yaml:"disk_reserve"`

@@ -30,7 +30,7 @@ func TestLedgerErrorsNameFileLineAndKey(t *testing.T) {
 		{retention, "retain: 7d", "ledger.retain: unknown key"},
 		{retention, "owner_retention: 6d", "ledger.owner_retention: may not be shorter"},
 		{retention, "task_events: 0", "ledger.task_events: must be at least 1"},
-		{retention, "task_events: many", "ledger.task_events: must be a whole number"},
+		{retention, "task_events: many", `ledger.task_events: "many" is not a whole number`},
 		{retention, "task_bytes: 1GB", `ledger.task_bytes: "1GB" is not a size`},
 		{retention, "stored_result: 65MiB", "ledger.stored_result: must be at most"},
 		{retention, "recorders: 0", "ledger.recorders: must be at least 1"},

@@ -11,7 +11,7 @@ import (
 // mcpEntry is the keys of a route that only MCP has.
 type mcpEntry struct {
 	Origins        []string `yaml:"origins"`
-	MaxRounds      *int     `yaml:"max_rounds"`
+	MaxRounds      *Count   `yaml:"max_rounds"`
 	InputTimeout   Duration `yaml:"input_timeout"`
 	ListenIdle     Duration `yaml:"listen_idle"`
 	ListenLifetime Duration `yaml:"listen_lifetime"`
@@ -28,7 +28,7 @@ func (d *document) mcpProtocol(key, kind string, entry mcpEntry) mcp.Protocol {
 		d.require(!k.given || kind == "mcp", key+"."+k.name, "is only for mcp routes")
 	}
 	p := mcp.Protocol{
-		MaxRounds:      *cmp.Or(entry.MaxRounds, new(10)),
+		MaxRounds:      entry.MaxRounds.or(10),
 		InputTimeout:   cmp.Or(entry.InputTimeout.Duration, time.Hour),
 		ListenIdle:     cmp.Or(entry.ListenIdle.Duration, time.Hour),
 		ListenLifetime: cmp.Or(entry.ListenLifetime.Duration, day),

@@ -35,9 +35,9 @@ type authzenEntry struct {
 	TokenEnv        string    `yaml:"token_env"`
 	TLS             *tlsEntry `yaml:"tls"`
 	Timeout         Duration  `yaml:"timeout"`
-	BatchSize       *int      `yaml:"batch_size"`
-	Parallel        *int      `yaml:"parallel"`
-	BreakerFailures *int      `yaml:"breaker_failures"`
+	BatchSize       *Count    `yaml:"batch_size"`
+	Parallel        *Count    `yaml:"parallel"`
+	BreakerFailures *Count    `yaml:"breaker_failures"`
 	BreakerPause    Duration  `yaml:"breaker_pause"`
 	EscapeIDs       bool      `yaml:"escape_ids"`
 	IgnoreRequestID bool      `yaml:"ignore_request_id"`
@@ -78,8 +78,8 @@ func (d *document) authzen(key string, entry *authzenEntry, dev bool) pdp.PDP {
 		d.require(given == "" || err == nil && given[0] == '/', key+name, "must be a path below the URL, such as %s", standard)
 		return cmp.Or(given, standard)
 	}
-	count := func(name string, given *int, usual, most int) int {
-		n := *cmp.Or(given, &usual)
+	count := func(name string, given *Count, usual, most int) int {
+		n := given.or(usual)
 		d.require(1 <= n && n <= most, key+name, "must be from 1 to %d", most)
 		return n
 	}

@@ -9,9 +9,9 @@ import (
 // A quotaEntry is the limits of an app or a subject. Its zero value takes every default.
 type quotaEntry struct {
 	Rate    *float64 `yaml:"rate"`
-	Burst   *int     `yaml:"burst"`
-	Streams *int     `yaml:"streams"`
-	Tasks   *int     `yaml:"tasks"`
+	Burst   *Count   `yaml:"burst"`
+	Streams *Count   `yaml:"streams"`
+	Tasks   *Count   `yaml:"tasks"`
 }
 
 var (
@@ -27,9 +27,9 @@ func (d *document) quota(key string, entry quotaEntry, defaults limits.Limits) l
 	if rate := entry.Rate; rate != nil && d.require(*rate >= minRate && *rate <= maxRate, key+".rate", "must be from %v to %d requests a second", minRate, maxRate) {
 		l.Rate, l.Burst = *rate, int(math.Ceil(2**rate))
 	}
-	count := func(name string, given, into *int) {
+	count := func(name string, given *Count, into *int) {
 		if given != nil && d.require(*given >= 1 && *given <= maxQuota, key+"."+name, "must be from 1 to %d", maxQuota) {
-			*into = *given
+			*into = int(*given)
 		}
 	}
 	count("burst", entry.Burst, &l.Burst)

@@ -17,7 +17,7 @@ type redisEntry struct {
 	TLS             *tlsEntry `yaml:"tls"`
 	Prefix          string    `yaml:"prefix"`
 	Timeout         Duration  `yaml:"timeout"`
-	WaitForReplicas int       `yaml:"wait_for_replicas"`
+	WaitForReplicas Count     `yaml:"wait_for_replicas"`
 }
 
 type accountEntry struct {
@@ -29,7 +29,7 @@ type accountEntry struct {
 func (d *document) redis(entry *redisEntry) *redisstore.Options {
 	options := &redisstore.Options{
 		Addresses: entry.Addresses, Account: d.account("redis", entry.Account), Prefix: entry.Prefix,
-		Timeout: entry.Timeout.Duration, WaitForReplicas: entry.WaitForReplicas,
+		Timeout: entry.Timeout.Duration, WaitForReplicas: int(entry.WaitForReplicas),
 	}
 	d.require(len(entry.Addresses) > 0, "redis.addresses", "needs at least one host and port")
 	for _, address := range entry.Addresses {

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -31,7 +30,7 @@ type routeEntry struct {
 	ResponseHeaders   []string        `yaml:"response_headers"`
 	RequestHeaders    []string        `yaml:"request_headers"`
 	KnownContextsOnly bool            `yaml:"known_contexts_only"`
-	Concurrency       *int            `yaml:"concurrency"`
+	Concurrency       *Count          `yaml:"concurrency"`
 	Class             *classEntry     `yaml:"class"`
 	Catalogue         *catalogueEntry `yaml:"catalogue"`
 	Bind              bindEntry       `yaml:"bind"`
@@ -80,7 +79,7 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 			KnownContextsOnly: entry.KnownContextsOnly,
 			Class:             d.routeClass(key+".class", entry, dev),
 			Bind:              d.bindings(key+".bind", entry.Bind, nil),
-			Concurrency:       *cmp.Or(entry.Concurrency, new(defaultConcurrency)),
+			Concurrency:       entry.Concurrency.or(defaultConcurrency),
 			Encrypt:           entry.Encrypt,
 			ResponseHeaders:   slices.Clone(defaultResponseHeaders),
 			RequestHeaders:    d.requestHeaders(key+".request_headers", entry.RequestHeaders, dev),

@@ -37,8 +37,8 @@ type SigningKey struct {
 }
 
 type signingEntry struct {
-	BatchSize     int      `yaml:"batch_size"`
-	MaxRate       int      `yaml:"max_signatures_per_second"`
+	BatchSize     Count    `yaml:"batch_size"`
+	MaxRate       Count    `yaml:"max_signatures_per_second"`
 	OutageTimeout Duration `yaml:"outage_timeout"`
 	Keys          []struct {
 		Key    signingKeyEntry `yaml:",inline"`
@@ -57,7 +57,7 @@ type signingKeyEntry struct {
 }
 
 func (d *document) signing(entry signingEntry) Signing {
-	s := Signing{BatchSize: entry.BatchSize, MaxRate: entry.MaxRate, OutageTimeout: entry.OutageTimeout.Duration}
+	s := Signing{BatchSize: int(entry.BatchSize), MaxRate: int(entry.MaxRate), OutageTimeout: entry.OutageTimeout.Duration}
 	d.require(s.BatchSize >= 1 && s.BatchSize <= envelope.MaxLeaves, "signing.batch_size", "must be from 1 to %d", envelope.MaxLeaves)
 	d.require(s.MaxRate >= 0, "signing.max_signatures_per_second", "may not be negative")
 	d.require(len(entry.Keys) > 0, "signing.keys", "needs at least one key")

@@ -30,6 +30,26 @@ func scalar(node ast.Node, expected string, parse func(text string) bool) error 
 	return nil
 }
 
+// A Count is a whole number. Into a plain int the library would cut 0.5 to 0, which can mean no limit.
+type Count int
+
+// UnmarshalYAML reads decimal digits.
+func (c *Count) UnmarshalYAML(node ast.Node) error {
+	return scalar(node, "a whole number", func(text string) bool {
+		n, err := strconv.Atoi(text)
+		*c = Count(n)
+		return err == nil
+	})
+}
+
+// or returns the count, or usual if its key was left out.
+func (c *Count) or(usual int) int {
+	if c == nil {
+		return usual
+	}
+	return int(*c)
+}
+
 // A Size is a positive number of bytes.
 type Size int
 

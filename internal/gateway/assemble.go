@@ -48,7 +48,7 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 	g.rounds.Rows.Records, g.rounds.Rows.Vault = store, l.Vault
 	g.keys = idempotency.New(store, l.Vault, keys)
 	g.tasks = tasks.New(tasks.Options{
-		Book: l.Book(store), Owners: g.owners, Agents: new(upstream.Directory), Recorders: l.Recorders, Oversee: g.oversee, Log: log,
+		Book: l.Book(store), Owners: g.owners, Agents: new(upstream.Directory), Recorders: int(l.Recorders), Oversee: g.oversee, Log: log,
 		MaxEvent: int(g.limits.Event), MaxBody: int(g.limits.ResponseBody), Timeout: g.limits.UpstreamTimeout.Duration,
 	})
 

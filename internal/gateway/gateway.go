@@ -95,7 +95,7 @@ func Serve(ctx context.Context, listener net.Listener, parts Parts) error {
 
 	server := front.New(listener, front.Options{
 		Handler: func(r *front.Request) { g.current.Load().handle(r) },
-		TLS:     g.currentTLS(), Connections: g.limits.Connections, MaxHeader: int(g.limits.RequestHeaders),
+		TLS:     g.currentTLS(), Connections: int(g.limits.Connections), MaxHeader: int(g.limits.RequestHeaders),
 		RequestTimeout: g.limits.RequestTimeout.Duration, WriteTimeout: g.limits.WriteTimeout.Duration, Log: g.log,
 	})
 	served := make(chan error, 1)
