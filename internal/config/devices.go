@@ -5,11 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-
-	"github.com/goccy/go-yaml/ast"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/hsmpool/pkcs11"
@@ -63,21 +60,6 @@ type pkcs11Entry struct {
 	KeyType   *number        `yaml:"key_type"`
 	Input     hsmpool.Input  `yaml:"input"`
 	Output    hsmpool.Output `yaml:"output"`
-}
-
-// A number is decimal, or hex as in a vendor's header.
-type number uint32
-
-func (n *number) UnmarshalYAML(node ast.Node) error {
-	return scalar(node, "a 32-bit number, such as 1 or 0x80008105", func(text string) bool {
-		base := 10
-		if digits, isHex := strings.CutPrefix(strings.ToLower(text), "0x"); isHex {
-			text, base = digits, 16
-		}
-		parsed, err := strconv.ParseUint(text, base, 32)
-		*n = number(parsed)
-		return err == nil
-	})
 }
 
 func (d *document) device(key string, entry deviceEntry, defaultName string) Device {

@@ -29,14 +29,18 @@ func TestTextThatLooksLikeANumberIsKeptAsTyped(t *testing.T) {
 func TestLeadingZerosAreNotOctal(t *testing.T) {
 	var got struct {
 		Count       Count
+		Caller      callerEntry
 		Rate        float64
 		Index, Mask number
 	}
-	err := loadText(t, "{count: 010, rate: 0.50, index: 010, mask: 0X1f}", &got)
-	if err != nil || got.Count != 10 || got.Rate != 0.5 || got.Index != 10 || got.Mask != 31 {
+	err := loadText(t, "{count: 010, caller: {uid: 010}, rate: 0.50, index: 010, mask: 0X1f}", &got)
+	if err != nil || got.Count != 10 || *got.Caller.UID != 10 || got.Rate != 0.5 || got.Index != 10 || got.Mask != 31 {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	for _, text := range []string{"count: 99999999999999999999", "count: 0.5", "index: -1", "index: 4294967296", "index: 1.5"} {
+	for _, text := range []string{
+		"caller: {uid: -1}", "caller: {uid: 4294967296}", "caller: {uid: 0.5}",
+		"count: 99999999999999999999", "count: 0.5", "index: -1", "index: 4294967296", "index: 1.5",
+	} {
 		if err := loadText(t, text, &got); err == nil {
 			t.Errorf("%s gave %+v", text, got)
 		}

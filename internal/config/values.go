@@ -50,6 +50,21 @@ func (c *Count) or(usual int) int {
 	return int(*c)
 }
 
+// A number is decimal, or hex as in a vendor's header.
+type number uint32
+
+func (n *number) UnmarshalYAML(node ast.Node) error {
+	return scalar(node, "a 32-bit number, such as 1 or 0x80008105", func(text string) bool {
+		base := 10
+		if digits, isHex := strings.CutPrefix(strings.ToLower(text), "0x"); isHex {
+			text, base = digits, 16
+		}
+		parsed, err := strconv.ParseUint(text, base, 32)
+		*n = number(parsed)
+		return err == nil
+	})
+}
+
 // A Size is a positive number of bytes.
 type Size int
 
