@@ -13,7 +13,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/cards"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/upstream"
+	"github.com/qifeng-gateway/qifeng/internal/gateway"
 )
 
 type cardCommand struct {
@@ -47,7 +47,7 @@ func (f *cardFlags) review(ctx context.Context) (reviews []cardReview, _ error) 
 		if r.pinned, err = cards.Read(r.file); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-		client := upstream.NewClient(route, cfg.Voucher)
+		client := gateway.Connect(route, cfg.Voucher)
 		r.offered, err = cards.Fetch(ctx, client, cfg.Tenants)
 		if client.Close(); err != nil {
 			return nil, err

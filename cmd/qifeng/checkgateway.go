@@ -19,6 +19,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/control"
+	"github.com/qifeng-gateway/qifeng/internal/gateway"
 	"github.com/qifeng-gateway/qifeng/internal/identity"
 	"github.com/qifeng-gateway/qifeng/internal/pdp"
 	"github.com/qifeng-gateway/qifeng/internal/revocation"
@@ -146,7 +147,7 @@ func tryUpstream(ctx context.Context, cfg *config.Gateway, route *call.Route) (s
 	if err != nil {
 		return "", err
 	}
-	client := upstream.NewClient(route, cfg.Voucher)
+	client := gateway.Connect(route, cfg.Voucher)
 	defer client.Close()
 	if tools := cfg.Catalogues[route.Path]; tools.PinFile != "" {
 		return found + ", and its tools are as pinned", compareTools(ctx, client, tools)

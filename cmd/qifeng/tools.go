@@ -11,7 +11,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/upstream"
+	"github.com/qifeng-gateway/qifeng/internal/gateway"
 )
 
 type toolsCommand struct {
@@ -47,7 +47,7 @@ func (f *toolsFlags) review(ctx context.Context) (reviews []toolReview, _ error)
 		if r.pins, err = catalogue.ReadPins(r.file); err != nil {
 			return nil, err
 		}
-		client := upstream.NewClient(route, cfg.Voucher)
+		client := gateway.Connect(route, cfg.Voucher)
 		r.findings, err = catalogue.Review(ctx, client, settings.Classes, r.pins)
 		if client.Close(); err != nil {
 			return nil, err

@@ -10,19 +10,16 @@ import (
 	"unicode/utf8"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/guard"
-	"github.com/qifeng-gateway/qifeng/internal/mcp"
-	"github.com/qifeng-gateway/qifeng/internal/plain"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/testkit/masks"
 )
 
-func guardOf(protocol call.Protocol, action guard.Action) *guard.Guard {
+func guardOf(dialect *guard.Dialect, action guard.Action) *guard.Guard {
 	rule := guard.Rule{Detectors: []guard.Detector{guard.Card, guard.IDNumber, guard.Mobile}, Paths: []guard.Path{{"a", "b"}}, Action: action}
 	policy := guard.Policy{Rules: []guard.Rule{rule}, Binary: guard.Block}
-	return policy.For(&call.Call{Route: &call.Route{Protocol: protocol}}, false)
+	return policy.For(new(call.Call), dialect, false)
 }
 
 // A recording is a task's events, read from a cursor.
@@ -45,7 +42,7 @@ func (*recording) Close() {}
 
 func (r *recording) screened(action guard.Action) (events []string) {
 	answer := &relay.Answer{Source: r}
-	_ = guardOf(a2a.Protocol{}, action).Screen(answer, func(before *envelope.Event, visit func([]byte)) error {
+	_ = guardOf(guard.A2A, action).Screen(answer, func(before *envelope.Event, visit func([]byte)) error {
 		for _, data := range r.events[:before.Cursor.Seq-1] {
 			visit([]byte(data))
 		}
@@ -123,14 +120,14 @@ func FuzzGuardAnswer(f *testing.F) {
 			}
 		}
 		for _, action := range []guard.Action{guard.Mask, guard.Remove} {
-			for _, protocol := range []call.Protocol{plain.Protocol{}, a2a.Protocol{}, mcp.Protocol{}} {
+			for _, dialect := range []*guard.Dialect{guard.Plain, guard.A2A, guard.MCP} {
 				answer := &relay.Answer{Status: 200, Body: []byte(given)}
-				if guardOf(protocol, action).Screen(answer, nil) != nil {
+				if guardOf(dialect, action).Screen(answer, nil) != nil {
 					continue
 				}
 				staysValid(string(answer.Body))
 				// The other protocols spare their IDs, and removing may join digits that were apart.
-				if _, isPlain := protocol.(plain.Protocol); isPlain && isJSON && action == guard.Mask {
+				if dialect == guard.Plain && isJSON && action == guard.Mask {
 					if leak := leakIn(decode(answer.Body), ""); leak != "" {
 						t.Fatalf("%s shows %s", answer.Body, leak)
 					}

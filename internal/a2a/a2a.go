@@ -43,7 +43,7 @@ type Protocol struct{ Rules }
 
 // Decode implements call.Protocol.
 func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
-	op := call.Operation{Method: r.Method}
+	op := call.Operation{Method: r.Method, Header: statesVersion}
 	fault := readPath(&op, r.Path)
 	op.Cancels = op.Name == CancelTask
 	op.Acts = op.Cancels || IsSend(op)

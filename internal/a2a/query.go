@@ -16,6 +16,9 @@ const (
 	versionParameter = "A2A-Version"
 )
 
+// statesVersion goes with every request, since not every server reads the version from the query.
+var statesVersion = map[string]string{VersionHeader: Version}
+
 const codeBadVersion = "unsupported_version"
 
 func readQuery(op *call.Operation, text string, header map[string]string) *call.Fault {

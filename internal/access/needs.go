@@ -117,23 +117,21 @@ func ToReadPlaintext(route string, tools, accounts []string) []Need {
 	return needs
 }
 
-// NeedsOf returns what a call takes. Whatever it is, that includes the accounts that it names.
-func NeedsOf(c *call.Call, named Named) (needs Needs) {
-	switch c.Route.Protocol.(type) {
-	case a2a.Protocol:
-		needs = needsOfA2A(c, named)
-	case mcp.Protocol:
-		needs.Required = needsOfMCP(c, named)
-	default:
-		needs.Required = []Need{{action: request, kind: "route", id: c.Route.Path}}
-	}
+// WithBound adds the accounts, customers and amounts that a call names, under its first action.
+func (needs Needs) WithBound(op *call.Operation) Needs {
 	first := &needs.Required[0]
-	first.accounts = slices.Concat(first.accounts, owners.Besides(c.Operation.Accounts, first.accounts))
-	needs.Required = append(needs.Required, onBound(first.action, &c.Operation)...)
+	first.accounts = slices.Concat(first.accounts, owners.Besides(op.Accounts, first.accounts))
+	needs.Required = append(needs.Required, onBound(first.action, op)...)
 	return needs
 }
 
-func needsOfA2A(c *call.Call, named Named) Needs {
+// NeedsOfHTTP returns what a call on a plain route takes.
+func NeedsOfHTTP(c *call.Call) Needs {
+	return Needs{Required: []Need{{action: request, kind: "route", id: c.Route.Path}}}
+}
+
+// NeedsOfA2A returns what an A2A call takes, or nothing for an operation that it does not know.
+func NeedsOfA2A(c *call.Call, named Named) Needs {
 	id := c.Operation.Resource
 	on := func(actions ...string) (needs []Need) {
 		for _, action := range actions {
@@ -155,8 +153,10 @@ func needsOfA2A(c *call.Call, named Named) Needs {
 		return Needs{Required: []Need{{action: list, kind: "route", id: c.Route.Path}}}
 	case a2a.SendMessage, a2a.SendStreamingMessage:
 		return needsOfSend(c, named)
+	case a2a.GetAgentCard, a2a.GetExtendedAgentCard:
+		return Needs{Required: []Need{{action: discover, kind: "route", id: c.Route.Path}}}
 	}
-	return Needs{Required: []Need{{action: discover, kind: "route", id: c.Route.Path}}}
+	return Needs{}
 }
 
 func needsOfSend(c *call.Call, named Named) Needs {
@@ -173,6 +173,9 @@ func needsOfSend(c *call.Call, named Named) Needs {
 	}
 	return needs
 }
+
+// NeedsOfMCP returns what an MCP call takes, or nothing for a method that it does not know.
+func NeedsOfMCP(c *call.Call, named Named) Needs { return Needs{Required: needsOfMCP(c, named)} }
 
 func needsOfMCP(c *call.Call, named Named) (needs []Need) {
 	op := &c.Operation
@@ -209,9 +212,11 @@ func needsOfMCP(c *call.Call, named Named) (needs []Need) {
 			needs = append(needs, Need{action: readResource, kind: "resource", id: uri})
 		}
 		return onEachTask(subscribe, fetchArtifacts)
+	case mcp.Discover, mcp.Cancelled:
+		return []Need{{action: discover, kind: "route", id: c.Route.Path}}
 	}
 	if _, lists := mcp.Lists[op.Name]; lists {
 		return []Need{{action: list, kind: "route", id: c.Route.Path}}
 	}
-	return []Need{{action: discover, kind: "route", id: c.Route.Path}}
+	return nil
 }

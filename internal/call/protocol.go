@@ -23,6 +23,8 @@ type Operation struct {
 	Name string
 	// Method is the HTTP method to send upstream.
 	Method string
+	// Header is sent upstream besides the request's own. It may be shared.
+	Header map[string]string
 	// Resource is the tool, prompt, URI or task that is named, if any.
 	Resource string
 	// Tool is the Resource of a tool call.

@@ -53,7 +53,7 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 	})
 
 	revocations := revocation.NewTable(store, l.Vault)
-	g.recaller = &recall.Recaller{Owners: g.owners, Tasks: g.tasks, Revocations: revocations, Log: log}
+	g.recaller = &recall.Recaller{Owners: g.owners, Tasks: g.tasks, Revocations: revocations, Log: log, Cancel: cancelTask}
 	g.warden = &access.Warden{
 		Policy: currentPolicy{g}, Interval: cfg.Policy.Recheck,
 		Revocations: &revocation.Mirror{Table: revocations}, OnRevocations: g.recaller.Notice,

@@ -11,8 +11,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/mcp"
-	"github.com/qifeng-gateway/qifeng/internal/plain"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 )
 
@@ -146,20 +144,7 @@ func (x *exchange) resources() (named []string) {
 	for _, uri := range op.Subscribes {
 		add("uri", audit.Locator(uri))
 	}
-	switch {
-	case c.Route == nil || isPlain(c.Route):
-		add("path", audit.Locator(c.Target))
-	case op.Resource == op.Tool, slices.Contains(op.Tasks, op.Resource):
-	case op.Name == mcp.GetPrompt:
-		add("prompt", op.Resource)
-	default:
-		add("uri", audit.Locator(op.Resource))
-	}
+	add(x.binding.resource(c))
 	slices.Sort(named)
 	return slices.Compact(named)
-}
-
-func isPlain(route *call.Route) bool {
-	_, is := route.Protocol.(plain.Protocol)
-	return is
 }

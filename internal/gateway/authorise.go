@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
@@ -33,7 +32,11 @@ func (x *exchange) authorise() *call.Fault {
 		return fault
 	}
 	x.tools = access.Tools(c, named)
-	fault = x.decide(access.NeedsOf(c, named))
+	needs := x.binding.needs(c, named)
+	if len(needs.Required) == 0 {
+		return faultUnbound
+	}
+	fault = x.decide(needs.WithBound(&c.Operation))
 	task, aboutTask := named.Tasks[c.Operation.Resource]
 	switch {
 	case fault != nil && fault.Code == call.CodeDenied && aboutTask && task.Owner != c.Caller.Principal:
@@ -44,7 +47,7 @@ func (x *exchange) authorise() *call.Fault {
 		return faultReconciling
 	}
 	if aboutTask && task.Owner != c.Caller.Principal { // a colleague's, whatever the policy lets them read
-		_, x.cutDown = c.Route.Protocol.(a2a.Protocol)
+		x.cutDown = x.binding.recordsTasks()
 	}
 	x.accounts = access.Accounts(c, named)
 	return x.ownerFault(x.claim(named))
@@ -141,14 +144,11 @@ func denied(cause error) *call.Fault {
 }
 
 func (x *exchange) ownerFault(err error) *call.Fault {
-	_, isMCP := x.call.Route.Protocol.(mcp.Protocol)
 	switch {
 	case err == nil:
 		return nil
 	case !errors.Is(err, owners.ErrNotOwner):
 		return call.LedgerFault(err)
-	case isMCP: // whose clients take a 404 for a lost session
-		return call.UnknownTask(http.StatusBadRequest)
 	}
-	return call.UnknownTask(http.StatusNotFound)
+	return x.binding.unknownTask()
 }

@@ -13,8 +13,8 @@ import (
 )
 
 // serveCard gives the upstream's card if it is the pinned one, narrowed to what this caller is served.
-func (x *exchange) serveCard() (*relay.Answer, *call.Fault) {
-	answer, fault := x.forward()
+func (x *exchange) serveCard(rules a2a.Rules) (*relay.Answer, *call.Fault) {
+	answer, fault := x.forward(x.upstreamCtx)
 	switch {
 	case fault != nil, answer.Status >= http.StatusBadRequest, answer.Status == http.StatusNotModified:
 		return answer, fault
@@ -24,7 +24,6 @@ func (x *exchange) serveCard() (*relay.Answer, *call.Fault) {
 		return nil, upstream.Fault(upstream.ErrTooLarge)
 	}
 	c := x.call
-	rules, _ := a2a.RulesOf(c.Route)
 	card, err := a2a.ReadCard(answer.Body)
 	if fault := x.checkPin(rules.CardFile, card); fault != nil {
 		return nil, fault

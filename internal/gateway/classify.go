@@ -3,7 +3,6 @@ package gateway
 import (
 	"cmp"
 	"net/http"
-	"slices"
 
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
@@ -15,7 +14,6 @@ import (
 
 var (
 	faultUnlisted   = call.Faultf(http.StatusForbidden, "unlisted", "this route serves no prompts or resources")
-	faultSkirting   = call.Faultf(http.StatusForbidden, "unlisted", "this path is served only on its own route, as that spells it").Alerting()
 	faultBeyondSelf = call.Faultf(http.StatusForbidden, "beyond_scope", "this caller may name only their own customer ID and accounts").Alerting()
 )
 
@@ -26,13 +24,8 @@ func (x *exchange) classify() *call.Fault {
 		c.Listing.Impact = call.Binding
 		return call.FaultBinding
 	}
-	if x.skirtsRoute() {
-		return faultSkirting
-	}
-	if c.Listing.Tool = c.Operation.Tool; x.catalogues[c.Route.Path] != nil {
-		if fault := x.classifyMCP(); fault != nil {
-			return fault
-		}
+	if fault := x.binding.classify(x); fault != nil {
+		return fault
 	}
 	if access.BeyondSelf(c) {
 		return faultBeyondSelf
@@ -40,16 +33,7 @@ func (x *exchange) classify() *call.Fault {
 	return nil
 }
 
-// skirtsRoute reports whether a wider plain route would carry the call past another's class
-// and guard: to an MCP or A2A server, or to another spelling of a narrower route's path.
-func (x *exchange) skirtsRoute() bool {
-	c := x.call
-	return isPlain(c.Route) && slices.ContainsFunc(x.routes, func(r *call.Route) bool {
-		return c.Misses(r) || !isPlain(r) && len(r.Upstream.Path) > len(c.Route.Upstream.Path) && c.Reaches(r)
-	})
-}
-
-func (x *exchange) classifyMCP() *call.Fault {
+func (x *exchange) consultCatalogue() *call.Fault {
 	c := x.call
 	if x.catalogue == nil { // a review brings its own
 		var err error

@@ -8,11 +8,9 @@ import (
 	"github.com/emmansun/gmsm/sm3"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
-	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 )
@@ -53,7 +51,7 @@ func content(c *call.Call) envelope.Digest {
 }
 
 // repeat gives a retry the first request's result.
-func (x *exchange) repeat(first *idempotency.Result) (answer *relay.Answer, fault *call.Fault) {
+func (x *exchange) repeat(first *idempotency.Result) (*relay.Answer, *call.Fault) {
 	if first.NotKept {
 		return nil, call.Faultf(http.StatusConflict, "result_not_kept", "the first request with this key was answered with status %d, and that answer was not kept", first.Status)
 	}
@@ -66,20 +64,7 @@ func (x *exchange) repeat(first *idempotency.Result) (answer *relay.Answer, faul
 			return nil, fault
 		}
 	}
-	_, isMCP := x.call.Route.Protocol.(mcp.Protocol)
-	if isMCP {
-		first.Body = mcp.Readdress(first.Body, x.call.Operation.RPCID)
-	}
-	answer = &relay.Answer{Status: first.Status, Headers: first.Headers}
-	switch {
-	case first.Event == nil && (first.Task == "" || first.Body != nil):
-		answer.Body = first.Body
-	case isMCP:
-		answer.Source = relay.Lone(sse.Event{Type: []byte(*first.Event), Data: first.Body}, relay.Complete)
-	default:
-		answer.Source, fault = x.tasks.Reattach(x.upstreamCtx, x.call, first)
-	}
-	return answer, fault
+	return x.binding.replay(x, first)
 }
 
 // authoriseReplay decides on the task that the first request made, which a retry does not name.
@@ -89,7 +74,7 @@ func (x *exchange) authoriseReplay(id string) *call.Fault {
 		return x.ownerFault(err)
 	}
 	needs := access.ToReplay(id, task)
-	if x.call.Operation.Name == mcp.CallTool { // its answer is never cut down
+	if !x.binding.recordsTasks() { // so its answer cannot be cut down
 		needs = access.Needs{Required: append(needs.Required, needs.Full...)}
 	}
 	if fault := x.decide(needs); fault != nil || task.Standing != owners.Reconciling {

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"sync"
 
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/admission"
 	"github.com/qifeng-gateway/qifeng/internal/call"
@@ -54,7 +53,7 @@ func (g *gateway) newEdition(ctx context.Context, cfg *config.Gateway) *edition 
 		e.issuers = append(e.issuers, issuer.URL())
 	}
 	for _, route := range e.routes {
-		e.upstreams[route.Path] = upstream.NewClient(route, cfg.Voucher)
+		e.upstreams[route.Path] = Connect(route, cfg.Voucher)
 		if earlier := g.recaller.Upstreams.Get(route.Path); earlier != nil {
 			e.upstreams[route.Path].Succeed(earlier)
 		}
@@ -82,7 +81,7 @@ func (g *gateway) newEdition(ctx context.Context, cfg *config.Gateway) *edition 
 func (e *edition) publish() {
 	for _, client := range e.upstreams {
 		e.recaller.Upstreams.Put(client)
-		if _, isA2A := client.Route.Protocol.(a2a.Protocol); isA2A {
+		if bindingOf(client.Route).recordsTasks() {
 			e.tasks.Agents.Put(client)
 		}
 	}

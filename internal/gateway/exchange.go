@@ -25,8 +25,9 @@ var errClientLeft = errors.New("the client left")
 // An exchange is one authenticated request and its answer.
 type exchange struct {
 	*edition
-	http *front.Request // nil once the handler has returned
-	call *call.Call
+	http    *front.Request // nil once the handler has returned
+	call    *call.Call
+	binding binding
 
 	client channel.Peer
 	shown  *access.Credentials
@@ -60,7 +61,7 @@ type exchange struct {
 
 // begin starts an exchange, which must be finished.
 func (e *edition) begin(r *front.Request, c *call.Call) *exchange {
-	x := &exchange{edition: e, http: r, call: c}
+	x := &exchange{edition: e, http: r, call: c, binding: bindingOf(c.Route)}
 	x.ctx, x.cancel = context.WithCancelCause(context.Background())
 	x.upstreamCtx, x.cancelUpstream = context.WithCancelCause(x.ctx)
 	x.held = append(x.held, r.Conn.Watch(func() { x.cancel(errClientLeft) }))

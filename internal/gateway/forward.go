@@ -3,16 +3,11 @@ package gateway
 import (
 	"context"
 	"errors"
-	"net/http"
+	"maps"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
-	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
-	"github.com/qifeng-gateway/qifeng/internal/mcp"
-	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/tracing"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
@@ -25,9 +20,7 @@ func (x *exchange) upstreamRequest() *upstream.Request {
 		Caller: &c.Caller, ID: x.call.Digest.String(), BodyDigest: c.BodyDigest, Unsigned: map[string]string{},
 		Withdrawn: func() bool { return x.withdrawn.Load() != nil },
 	}
-	if _, isA2A := a2a.RulesOf(c.Route); isA2A { // not every server reads the version from the query
-		request.Header[a2a.VersionHeader] = a2a.Version
-	}
+	maps.Copy(request.Header, c.Operation.Header)
 	for _, name := range []string{"traceparent", "tracestate"} { // the profile's only unsigned ones
 		if value := x.http.Header.Peek(name); len(value) > 0 && request.Header[name] == "" {
 			request.Unsigned[name] = string(value)
@@ -41,15 +34,17 @@ func (x *exchange) upstreamRequest() *upstream.Request {
 	return request
 }
 
-// forward calls the upstream for an answer that is not recorded.
-func (x *exchange) forward() (*relay.Answer, *call.Fault) {
-	route := x.call.Route
-	_, isMCP := route.Protocol.(mcp.Protocol)
-	// A caller with a key will come back for the result. In MCP, though, leaving cancels.
-	ctx := x.upstreamCtx
-	if x.intent != nil && !isMCP {
-		ctx = context.WithoutCancel(ctx)
+// lastingIfKeyed lets a call outlast a caller with a key, who will come back for the result.
+func (x *exchange) lastingIfKeyed() context.Context {
+	if x.intent != nil {
+		return context.WithoutCancel(x.upstreamCtx)
 	}
+	return x.upstreamCtx
+}
+
+// forward calls the upstream, while ctx lasts, for an answer that is not recorded.
+func (x *exchange) forward(ctx context.Context) (*relay.Answer, *call.Fault) {
+	route := x.call.Route
 	response, err := x.upstreams[route.Path].Do(ctx, x.upstreamRequest(), time.Now().Add(x.limits.UpstreamTimeout.Duration))
 	if err != nil {
 		x.intent.Fail(errors.Is(err, upstream.ErrNotSent))
@@ -66,76 +61,19 @@ func (x *exchange) forward() (*relay.Answer, *call.Fault) {
 		result.Body = answer.Body
 		return answer, x.conclude(result)
 	}
-	var last relay.Last
-	switch route.Protocol.(type) {
-	case a2a.Protocol: // its events would pass the ledger by
+	last, fault := x.binding.stream(x, response, result)
+	if fault != nil {
 		response.Close()
-		return nil, upstream.Fault(errors.New("the upstream streamed an answer that A2A gives whole"))
-	case mcp.Protocol:
-		last = x.lastOfMCP(result)
-	default:
-		if x.intent != nil {
-			context.AfterFunc(x.upstreamCtx, response.Cut)
-			_ = x.conclude(idempotency.Result{Status: result.Status, NotKept: true})
-		}
+		return nil, fault
 	}
 	answer.Source = relay.NewUpstream(x.upstreamCtx, response, int(x.limits.Event), last)
 	return answer, nil
 }
 
-func (x *exchange) lastOfMCP(result idempotency.Result) relay.Last {
-	return func(data []byte) (bool, *relay.End) {
-		if !mcp.Answers(data, x.call.Operation.RPCID) {
-			if mcp.IsResult(data) { // it would pass by all that conclude checks
-				return false, relay.EndOf(upstream.Fault(errors.New("the stream has a result under another id than the request's")))
-			}
-			if len(x.named.Tasks) > 0 {
-				if fault := x.checkResult(data); fault != nil {
-					return false, relay.EndOf(fault)
-				}
-			}
-			return false, nil
-		}
-		result.Event, result.Body = new(""), data
-		if fault := x.conclude(result); fault != nil {
-			return false, relay.EndOf(fault)
-		}
-		return true, nil
-	}
-}
-
-// conclude makes durable what a result creates, before the caller sees it.
+// conclude checks a result and keeps it for retries, before the caller sees it.
 func (x *exchange) conclude(result idempotency.Result) *call.Fault {
-	if fault := x.checkTaskShown(result); fault != nil {
+	if fault := x.binding.conclude(x, &result); fault != nil {
 		return fault
-	}
-	if result.Status < http.StatusMultipleChoices {
-		if fault := x.checkResult(result.Body); fault != nil {
-			return fault
-		}
-	}
-	if fault := x.settleRound(result.Body); fault != nil {
-		return fault
-	}
-	if c := x.call; c.Operation.Name == mcp.CallTool {
-		if id, created := mcp.CreatedTask(result.Body); created {
-			if !call.ValidID(id) {
-				return upstream.Fault(errors.New("the result names no task by an ID that can be kept"))
-			}
-			entry := owners.Entry{Owner: c.Caller.Principal, Caller: c.Caller, Accounts: x.accounts, Tool: c.Operation.Tool}
-			err := x.owners.Secure(context.WithoutCancel(x.ctx), owners.Task(c.Route.Path, id), entry)
-			if errors.Is(err, owners.ErrNotOwner) {
-				return upstream.Fault(errors.New("the result is about another caller's task"))
-			} else if err != nil {
-				return call.LedgerFault(err)
-			}
-			if errors.As(x.warden.Check(&c.Caller, c.Operation.Tool), new(access.Revoked)) { // the sweep may have passed
-				x.recaller.Recall(history.Task{Route: c.Route.Path, ID: id})
-			}
-			if result.Task = id; !c.Operation.TakesTasks { // some clients would take it for an empty success
-				return upstream.Fault(errors.New("the result is a task, for a client that did not opt in to one"))
-			}
-		}
 	}
 	// The answer passes even so: the key then says "unknown", which is safe.
 	if err := x.intent.Complete(result); err != nil {

@@ -19,10 +19,14 @@ func (x *exchange) postGuard() (fault *call.Fault) {
 	if policy == nil {
 		return nil
 	}
+	dialect := x.binding.dialect()
+	if dialect == nil {
+		return faultUnbound
+	}
 	if policy.Encrypts(x.call) {
 		x.trusted, fault = x.askForPlaintext()
 	}
-	x.guard = policy.For(x.call, x.trusted)
+	x.guard = policy.For(x.call, dialect, x.trusted)
 	return fault
 }
 

@@ -83,7 +83,7 @@ func (x *exchange) pageOfCatalogue() (items []mcp.Item, result []byte, _ *call.F
 
 // forwardWhole takes the response out of a stream, and leaves the notifications.
 func (x *exchange) forwardWhole() (*relay.Answer, *call.Fault) {
-	answer, fault := x.forward()
+	answer, fault := x.forward(x.upstreamCtx)
 	if fault != nil || answer.Source == nil {
 		return answer, fault
 	}

@@ -8,12 +8,9 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/front"
-	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
-	"github.com/qifeng-gateway/qifeng/internal/tasks"
 )
 
 // handle is the pipeline: verify → decode → identify → classify → authorise → audit → deduplicate → forward → screen → seal.
@@ -62,7 +59,7 @@ func (e *edition) handle(r *front.Request) {
 func (x *exchange) serve() (*relay.Answer, *call.Fault) {
 	x.trace.Stage("authorise")
 	if fault := firstFault(
-		x.identify, x.spend, x.checkOrigin, x.classify, x.checkAgentRules, x.authorise, x.checkArguments,
+		x.identify, x.spend, x.classify, x.authorise, x.checkArguments,
 		x.postGuard, x.settleTerms, x.reserveStream, x.intend,
 	); fault != nil {
 		return nil, fault
@@ -70,7 +67,7 @@ func (x *exchange) serve() (*relay.Answer, *call.Fault) {
 	x.trace.Stage("upstream")
 	answer, fault := x.deduplicate()
 	if fault == nil && answer == nil {
-		answer, fault = x.dispatch()
+		answer, fault = x.binding.answer(x)
 	}
 	return x.screen(answer, fault)
 }
@@ -82,35 +79,4 @@ func firstFault(checks ...func() *call.Fault) *call.Fault {
 		}
 	}
 	return nil
-}
-
-// dispatch gets the answer: through the task ledger, or straight from the upstream.
-func (x *exchange) dispatch() (*relay.Answer, *call.Fault) {
-	c := x.call
-	if list, lists := mcp.Lists[c.Operation.Name]; lists {
-		return x.list(list)
-	}
-	switch c.Operation.Name {
-	case a2a.SendMessage, a2a.SendStreamingMessage:
-		intent := x.intent
-		x.intent = nil // the turn outlives the exchange
-		release, err := x.limiter.Task(x.ctx, x.scopes)
-		if err != nil {
-			intent.Withdraw()
-			return nil, limitFault(err)
-		}
-		return x.tasks.Send(x.upstreamCtx, tasks.Send{Call: c, Request: x.upstreamRequest(), Intent: intent, Accounts: x.accounts, Done: release})
-	case a2a.SubscribeToTask:
-		return x.tasks.Subscribe(x.upstreamCtx, c)
-	case a2a.ListTasks:
-		return x.tasks.List(x.upstreamCtx, c, x.upstreamRequest(), x.sieve)
-	case a2a.GetTask, a2a.CancelTask:
-		return x.askAboutTask()
-	case a2a.GetAgentCard, a2a.GetExtendedAgentCard:
-		return x.serveCard()
-	}
-	if rules, isMCP := c.Route.Protocol.(mcp.Protocol); isMCP {
-		return x.forwardMCP(rules)
-	}
-	return x.forward()
 }

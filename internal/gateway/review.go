@@ -41,7 +41,7 @@ func (x *exchange) review() *relay.End {
 		return access.Withdrawn(fmt.Errorf("a reload refuses the call: %s", fault.Message))
 	}
 	policy := now.guards[again.Route.Path]
-	if !decidedAlike(x.call, again) || again.Route.Encrypt && x.recipient == nil || policy != nil && !x.guard.Covers(policy.For(again, x.trusted)) {
+	if !decidedAlike(x.call, again) || again.Route.Encrypt && x.recipient == nil || policy != nil && !x.guard.Covers(policy.For(again, bindingOf(again.Route).dialect(), x.trusted)) {
 		return endOfTerms
 	}
 	return nil
@@ -58,11 +58,11 @@ func (x *exchange) classifyUnder(e *edition) (*call.Call, *call.Fault) {
 		return nil, fault
 	}
 	c.Caller = x.call.Caller
-	again := &exchange{edition: e, call: c, named: x.named}
+	again := &exchange{edition: e, call: c, binding: bindingOf(c.Route), named: x.named}
 	if keeper := e.catalogues[c.Route.Path]; keeper != nil {
 		again.catalogue = keeper.WithoutPins()
 	}
-	return c, firstFault(again.checkOrigin, again.classify, again.checkAgentRules, again.classifyTasks)
+	return c, firstFault(again.classify, again.classifyTasks)
 }
 
 // decidedAlike reports whether two readings of a request put the same questions to the policy.

@@ -13,6 +13,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/oauth"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
+	"github.com/qifeng-gateway/qifeng/internal/recall"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/revocation"
 )
@@ -105,6 +106,10 @@ func (g *gateway) oversee(task history.Task, entry owners.Entry, adopted bool) (
 	}
 	release := g.limiter.Adopt(g.current.Load().identifier.Partners.Scopes(&entry.Caller))
 	return func() { unwatch(); release() }
+}
+
+func cancelTask(ctx context.Context, order recall.Order) error {
+	return bindingOf(order.Client.Route).cancel(ctx, order)
 }
 
 func (g *gateway) classOf(route string) call.Class {

@@ -2,15 +2,11 @@ package guard
 
 import (
 	"regexp"
-
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/mcp"
 )
 
-// A dialect is what the guard knows of a protocol. Its patterns match the names
+// A Dialect is what the guard knows of a protocol. Its patterns match the names
 // on the way to a value, joined by dots.
-type dialect struct {
+type Dialect struct {
 	// handles are values that a client must get as they are. Some would pass for a number by chance.
 	handles *regexp.Regexp
 	// binary values are base64.
@@ -21,14 +17,15 @@ type dialect struct {
 
 const a2aWrappers = `^((task|tasks|statusUpdate|artifactUpdate|artifact|artifacts|status|message|history)\.)*`
 
+// The dialects.
 var (
-	plainDialect = &dialect{}
-	a2aDialect   = &dialect{
+	Plain = &Dialect{}
+	A2A   = &Dialect{
 		handles:  regexp.MustCompile(a2aWrappers + `(id|taskId|contextId|messageId|artifactId|referenceTaskIds|nextPageToken)$`),
 		binary:   regexp.MustCompile(a2aWrappers + `parts\.raw$`),
 		progress: progressOfA2A,
 	}
-	mcpDialect = &dialect{
+	MCP = &Dialect{
 		handles: regexp.MustCompile(`^(id|params\.(progressToken|requestId|notifications\.taskIds)|result\.(nextCursor|requestState)|` +
 			`result\.tools\.(name|(input|output)Schema(\..*)?)|` + // a schema names the very members that rules do
 			`(params|result)\.(taskId|_meta\.` + regexp.QuoteMeta(subscriptionID) + `))$`),
@@ -36,16 +33,6 @@ var (
 		progress: progressOfMCP,
 	}
 )
-
-func dialectOf(protocol call.Protocol) *dialect {
-	switch protocol.(type) {
-	case a2a.Protocol:
-		return a2aDialect
-	case mcp.Protocol:
-		return mcpDialect
-	}
-	return plainDialect
-}
 
 // mayBeBinary spares most values the pattern.
 func mayBeBinary(name []byte) bool {

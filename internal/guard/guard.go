@@ -49,7 +49,7 @@ func (g *Guard) Screen(answer *relay.Answer, past Past) *call.Fault {
 	if answer.Status == http.StatusPartialContent || !utf8.Valid(body) || bytes.IndexByte(body, 0) >= 0 {
 		g.found = found
 		g.refuseWhole(body)
-	} else if g.inspect(body, found); g.dialect == a2aDialect && g.detector.active() {
+	} else if g.inspect(body, found); g.dialect == A2A && g.detector.active() {
 		hideOpenEnds(&g.detector, body, found)
 	}
 	if found.action >= Withhold {

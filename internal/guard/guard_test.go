@@ -12,20 +12,20 @@ import (
 
 const unchanged = "unchanged"
 
-func expectWhole(t *testing.T, p *guard.Policy, c *call.Call, cases map[string]string) {
+func expectWhole(t *testing.T, p *guard.Policy, dialect *guard.Dialect, cases map[string]string) {
 	t.Helper()
 	for given, want := range cases {
 		if want == unchanged {
 			want = given
 		}
-		if got := whole(p, c, spell(given)); got != spell(want) {
+		if got := whole(p, dialect, spell(given)); got != spell(want) {
 			t.Errorf("given %.200s\ngot   %.200s\nwant  %.200s", spell(given), got, spell(want))
 		}
 	}
 }
 
 func TestDetectors(t *testing.T) {
-	expectWhole(t, masking, overHTTP, map[string]string{
+	expectWhole(t, masking, guard.Plain, map[string]string{
 		"卡号CARD。":                    "卡号MASKED。",
 		"6222 0212 3456 7894 12/28":  "622* **** **** 7894 12/28",
 		"3782-822463-10005":          "378*-******-*0005",
@@ -48,11 +48,11 @@ func TestDetectors(t *testing.T) {
 		"138123456.78, 13,812,345,6": unchanged,
 	})
 	only := policy(guard.Rule{Detectors: []guard.Detector{guard.Mobile}, Action: guard.Mask})
-	expectWhole(t, only, overHTTP, map[string]string{"CARD 13812345678": "CARD 138****5678"})
+	expectWhole(t, only, guard.Plain, map[string]string{"CARD 13812345678": "CARD 138****5678"})
 }
 
 func TestNumbersInJSON(t *testing.T) {
-	expectWhole(t, masking, overHTTP, map[string]string{
+	expectWhole(t, masking, guard.Plain, map[string]string{
 		`{ "n" : CARD , "big":12345678901234567890123 }`: `{ "n" : "MASKED" , "big":12345678901234567890123 }`,
 		`[CARD.0,-CARD]`:                        `["MASKED.0","-MASKED"]`,
 		`CARD`:                                  `MASKED`, // alone, it may as well be text
@@ -66,7 +66,7 @@ func TestNumbersInJSON(t *testing.T) {
 		`[{"text":"62220212"},{"data":1},{"text":"34567894"}]`: `[{"text":"622*****"},{"data":1},{"text":"****7894"}]`,
 		`{"cut":CARD,"short":"CARD`:                            `{"cut":MASKED,"short":"MASKED`,
 	})
-	expectWhole(t, policy(detecting(guard.Remove)), overHTTP, map[string]string{
+	expectWhole(t, policy(detecting(guard.Remove)), guard.Plain, map[string]string{
 		`{"n":CARD,"t":"a 6222 0212 3456 7894 b"}`: `{"n":null,"t":"a  b"}`,
 	})
 }
@@ -79,7 +79,7 @@ func TestAPayloadBeyondALimitIsRefusedWhateverTheBinaryRule(t *testing.T) {
 		}
 		return text
 	}
-	expectWhole(t, &guard.Policy{Rules: masking.Rules, Binary: guard.Pass}, overHTTP, map[string]string{
+	expectWhole(t, &guard.Policy{Rules: masking.Rules, Binary: guard.Pass}, guard.Plain, map[string]string{
 		layered(4): unchanged, layered(5): "refused",
 		strings.Repeat("[", 256) + strings.Repeat("]", 256): unchanged,
 		strings.Repeat("[", 257) + strings.Repeat("]", 257): "refused",
@@ -88,7 +88,7 @@ func TestAPayloadBeyondALimitIsRefusedWhateverTheBinaryRule(t *testing.T) {
 }
 
 func TestPaths(t *testing.T) {
-	expectWhole(t, policy(at("owner.income", guard.Mask), at("pin", guard.Remove), at("notes.*", guard.Encrypt)), overHTTP, map[string]string{
+	expectWhole(t, policy(at("owner.income", guard.Mask), at("pin", guard.Remove), at("notes.*", guard.Encrypt)), guard.Plain, map[string]string{
 		`{"a":[{"owner":[{"income":{"x":1}}]}],"income":2}`:    `{"a":[{"owner":[{"income":"****"}]}],"income":2}`,
 		`{"owner":{"\u0069ncome":1,"income":2,"income":null}}`: `{"owner":{"\u0069ncome":"****","income":"****","income":null}}`,
 		`{"notes":{"a":1,"b":[2]}}`:                            `{"notes":{"a":"****","b":"****"}}`,
@@ -109,7 +109,7 @@ func TestPaths(t *testing.T) {
 }
 
 func TestAPathIsNotLostBehindABreakInJSONWithinAText(t *testing.T) {
-	expectWhole(t, policy(at("owner.income", guard.Mask), at("notes.*", guard.Mask)), overHTTP, map[string]string{
+	expectWhole(t, policy(at("owner.income", guard.Mask), at("notes.*", guard.Mask)), guard.Plain, map[string]string{
 		`{"t":"{\"owner\":{\"name\":\"a\", // yearly\n\"income\":7}}"}`: "refused",
 		`{"t":"{\"owner\":{\"name\":'a',\"income\":7}}"}`:               "refused",
 		`{"t":"{\"notes\":{\"a\":1 \"b\":2}}"}`:                         "refused",
@@ -121,35 +121,35 @@ func TestAPathIsNotLostBehindABreakInJSONWithinAText(t *testing.T) {
 }
 
 func TestTheStrongestActionWins(t *testing.T) {
-	expectWhole(t, policy(at("a", guard.Mask), at("a", guard.Remove), at("b", guard.Mask), at("c", guard.Withhold), detecting(guard.Block)), overHTTP, map[string]string{
+	expectWhole(t, policy(at("a", guard.Mask), at("a", guard.Remove), at("b", guard.Mask), at("c", guard.Withhold), detecting(guard.Block)), guard.Plain, map[string]string{
 		`{"a":1}`: `{}`, `{"b":"CARD"}`: "refused", `{"c":1}`: "refused", `{"c":null}`: unchanged,
 	})
 }
 
 func TestHandlesAreSparedOnlyWhereTheProtocolHasThem(t *testing.T) {
 	p := policy(detecting(guard.Mask), at("id", guard.Mask))
-	expectWhole(t, p, overMCP, map[string]string{
+	expectWhole(t, p, guard.MCP, map[string]string{
 		`{"id":13812345678,"result":{"nextCursor":"CARD","structuredContent":{"id":1,"taskId":"CARD"}}}`:      `{"id":13812345678,"result":{"nextCursor":"CARD","structuredContent":{"id":"****","taskId":"MASKED"}}}`,
 		`{"result":{"tools":[{"outputSchema":{"properties":{"id":{"maximum":CARD}}},"description":"CARD"}]}}`: `{"result":{"tools":[{"outputSchema":{"properties":{"id":{"maximum":CARD}}},"description":"MASKED"}]}}`,
 		`{"id":1,"error":{"message":"no card CARD"}}`:                                                         `{"id":1,"error":{"message":"no card MASKED"}}`,
 	})
-	expectWhole(t, p, overA2A, map[string]string{
+	expectWhole(t, p, guard.A2A, map[string]string{
 		`{"tasks":[{"id":"a13812345678","history":[{"messageId":"CARD","parts":[{"text":"CARD"},{"data":{"id":1}}]}]}]}`: `{"tasks":[{"id":"a13812345678","history":[{"messageId":"CARD","parts":[{"text":"MASKED"},{"data":{"id":"****"}}]}]}]}`,
 	})
-	expectWhole(t, p, overHTTP, map[string]string{`{"id":1}`: `{"id":"****"}`})
+	expectWhole(t, p, guard.Plain, map[string]string{`{"id":1}`: `{"id":"****"}`})
 }
 
 func TestWhatCannotBeInspectedFollowsTheBinaryRule(t *testing.T) {
-	for c, bodies := range map[*call.Call][]string{
-		overA2A: {`{"message":{"parts":[{"raw":"BYTES"}]}}`},
-		overMCP: {
+	for c, bodies := range map[*guard.Dialect][]string{
+		guard.A2A: {`{"message":{"parts":[{"raw":"BYTES"}]}}`},
+		guard.MCP: {
 			`{"result":{"content":[{"data":"BYTES"}]}}`, `{"result":{"contents":[{"blob":"BYTES"}]}}`,
 			`{"result":{"messages":[{"content":{"resource":{"blob":"BYTES"}}}]}}`, `{"params":{"result":{"content":[{"data":"BYTES"}]}}}`,
 		},
-		overHTTP: {"BYTES"},
+		guard.Plain: {"BYTES"},
 	} {
 		fillings := []string{"QUJDCARD"}
-		if c == overHTTP {
+		if c == guard.Plain {
 			fillings = []string{"\xbf\xa8 CARD", "6\x002\x002\x00"} // GBK, UTF-16
 		}
 		for _, body := range bodies {
@@ -160,8 +160,8 @@ func TestWhatCannotBeInspectedFollowsTheBinaryRule(t *testing.T) {
 			}
 		}
 	}
-	expectWhole(t, masking, overMCP, map[string]string{`{"result":{"structuredContent":{"content":{"data":"text"}}}}`: unchanged})
-	if masking.For(overHTTP, false).Screen(&relay.Answer{Status: 206, Body: []byte("62220212")}, nil) == nil {
+	expectWhole(t, masking, guard.MCP, map[string]string{`{"result":{"structuredContent":{"content":{"data":"text"}}}}`: unchanged})
+	if masking.For(new(call.Call), guard.Plain, false).Screen(&relay.Answer{Status: 206, Body: []byte("62220212")}, nil) == nil {
 		t.Error("a range passed")
 	}
 }
@@ -171,7 +171,7 @@ func TestAnUnfinishedTaskShowsNoMoreOfANumberThanAMask(t *testing.T) {
 	for _, wrap := range []string{`TASK`, `{"task":TASK}`, `{"tasks":[{},TASK]}`} {
 		cases[strings.Replace(wrap, "TASK", taskWith("WORKING", "6222 0212 3"), 1)] = strings.Replace(wrap, "TASK", taskWith("WORKING", "622* **** *"), 1)
 	}
-	expectWhole(t, masking, overA2A, cases)
+	expectWhole(t, masking, guard.A2A, cases)
 }
 
 func TestRulesNarrowedToTools(t *testing.T) {
@@ -184,8 +184,8 @@ func TestRulesNarrowedToTools(t *testing.T) {
 		{"report", nil, true}, {"rates", nil, false}, {"", nil, false},
 		{"report", []string{"t"}, true}, {"rates", []string{"t"}, false}, {"", []string{"t"}, true}, {"rates", []string{"t", "u"}, true},
 	} {
-		asked := &call.Call{Route: overMCP.Route, Listing: call.Listing{Tool: c.tool}, Operation: call.Operation{Tasks: c.tasks}}
-		if p.Encrypts(asked) != c.applies || (p.For(asked, false) != nil) != c.applies || p.For(asked, true) != nil {
+		asked := &call.Call{Listing: call.Listing{Tool: c.tool}, Operation: call.Operation{Tasks: c.tasks}}
+		if p.Encrypts(asked) != c.applies || (p.For(asked, guard.MCP, false) != nil) != c.applies || p.For(asked, guard.MCP, true) != nil {
 			t.Errorf("%+v", c)
 		}
 	}

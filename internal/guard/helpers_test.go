@@ -6,19 +6,13 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/guard"
-	"github.com/qifeng-gateway/qifeng/internal/mcp"
-	"github.com/qifeng-gateway/qifeng/internal/plain"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 var (
-	overA2A  = &call.Call{Route: &call.Route{Protocol: a2a.Protocol{}}}
-	overMCP  = &call.Call{Route: &call.Route{Protocol: mcp.Protocol{}}}
-	overHTTP = &call.Call{Route: &call.Route{Protocol: plain.Protocol{}}}
 
 	// The numbers in these tests are made up, or are standards' own examples.
 	spell = strings.NewReplacer("CARD", "6222021234567894", "MASKED", "622*********7894").Replace
@@ -39,9 +33,9 @@ func policy(rules ...guard.Rule) *guard.Policy {
 var masking = policy(detecting(guard.Mask))
 
 // whole returns the body that the receiver gets, or "refused".
-func whole(p *guard.Policy, c *call.Call, body string) string {
+func whole(p *guard.Policy, dialect *guard.Dialect, body string) string {
 	answer := &relay.Answer{Status: 200, Body: []byte(body)}
-	if p.For(c, false).Screen(answer, nil) != nil {
+	if p.For(new(call.Call), dialect, false).Screen(answer, nil) != nil {
 		return "refused"
 	}
 	return string(answer.Body)
@@ -81,14 +75,14 @@ func (s *script) past(before *envelope.Event, visit func([]byte)) error {
 
 var errLedger = &relay.End{Reason: envelope.ReasonUpstreamError, Cause: errors.New("the history cannot be read")}
 
-func (s *script) through(p *guard.Policy, c *call.Call) relay.Source {
+func (s *script) through(p *guard.Policy, dialect *guard.Dialect) relay.Source {
 	answer := &relay.Answer{Source: s}
-	_ = p.For(c, false).Screen(answer, s.past)
+	_ = p.For(new(call.Call), dialect, false).Screen(answer, s.past)
 	return answer.Source
 }
 
 // play returns each event's data or "withheld", and then the stream's reason.
-func (s *script) play(p *guard.Policy, c *call.Call) (got []string) {
+func (s *script) play(p *guard.Policy, dialect *guard.Dialect) (got []string) {
 	for due, source := s.next+1, s.through(p, c); ; due++ {
 		switch event, end := source.Next(true); {
 		case end != nil:

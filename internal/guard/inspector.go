@@ -10,7 +10,7 @@ import (
 // lenient than a parser, since some receiver's parser may be too. Once its
 // buffers have grown, it allocates only for what it finds.
 type inspector struct {
-	dialect  *dialect
+	dialect  *Dialect
 	paths    []pathRule
 	detector detector
 	binary   verdict

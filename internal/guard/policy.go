@@ -55,9 +55,9 @@ func (p *Policy) Encrypts(c *call.Call) bool {
 
 // For returns the guard of one answer, or nil if it would do nothing. A trusted
 // receiver has the right to plaintext, and gets the whole answer encrypted.
-func (p *Policy) For(c *call.Call, trusted bool) *Guard {
+func (p *Policy) For(c *call.Call, dialect *Dialect, trusted bool) *Guard {
 	g := &Guard{progressOnly: p.ProgressOnly && c.Listing.Sensitive()}
-	g.dialect, g.binary = dialectOf(c.Route.Protocol), verdict{p.Binary, "the rule for binary content"}
+	g.dialect, g.binary = dialect, verdict{p.Binary, "the rule for binary content"}
 	for _, r := range p.Rules {
 		if !r.covers(c) || r.Action == Encrypt && trusted {
 			continue

@@ -29,7 +29,7 @@ func TestAnyEscapingIsMaskedAsTheReferenceSaysAndNoOtherByteChanges(t *testing.T
 			before, after = `{"t":"`+w.escape(before), w.escape(after)+`"}`
 		}
 		given, want := before+strings.Join(spelt, "")+after, before+starred(spelt, hidden)+after
-		if got := whole(masking, overHTTP, given); got != want {
+		if got := whole(masking, guard.Plain, given); got != want {
 			t.Fatalf("seed %d: %q\ngot  %s\nwant %s", seed, string(text), got, want)
 		} else if got != given {
 			changed++
@@ -70,10 +70,10 @@ func TestAnySplitIsMaskedAsTheReferenceSaysFromAnyCursor(t *testing.T) {
 		for _, cursor := range []int{0, w.IntN(len(given)), w.IntN(len(given))} {
 			s := recording(given...)
 			s.next = cursor
-			expect(t, s.play(masking, overA2A), want[cursor:]...)
+			expect(t, s.play(masking, guard.A2A), want[cursor:]...)
 		}
 		task := func(parts []string) string { return taskWith("COMPLETED", strings.Join(parts, `"},{"text":"`)) }
-		if expect(t, []string{whole(masking, overA2A, task(givenParts))}, task(wantedParts)); t.Failed() {
+		if expect(t, []string{whole(masking, guard.A2A, task(givenParts))}, task(wantedParts)); t.Failed() {
 			t.Fatalf("seed %d: %q", seed, string(text))
 		}
 	}
@@ -98,7 +98,7 @@ func TestNoInterruptionShowsADigitThatAMaskHides(t *testing.T) {
 			if to < len(inner) && (!between[to] || w.IntN(3) > 0) {
 				continue
 			}
-			got := s.play(masking, overA2A) // a turn ends, and the next has a stream of its own
+			got := s.play(masking, guard.A2A) // a turn ends, and the next has a stream of its own
 			for _, event := range got[:len(got)-1] {
 				for part := range jsonscan.Elements(jsonscan.Get([]byte(event), "artifactUpdate", "artifact", "parts")) {
 					seen += string(jsonscan.Text(jsonscan.Get(part, "text")))
@@ -198,7 +198,7 @@ func TestPathsActAsTheyWouldOnTheDecodedValue(t *testing.T) {
 	for seed := range seeds {
 		w := newWriter(seed)
 		given := w.encode(map[string]any{"a": w.value(4)})
-		got, want := whole(p, overHTTP, given), decode(t, given, true)
+		got, want := whole(p, guard.Plain, given), decode(t, given, true)
 		if untouched := reflect.DeepEqual(decode(t, given, false), want); !reflect.DeepEqual(decode(t, got, false), want) || untouched && got != given {
 			t.Fatalf("seed %d: %s\nbecame %s", seed, given, got)
 		}

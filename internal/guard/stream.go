@@ -147,7 +147,7 @@ func (s *stream) release(e *inspected) (*envelope.Event, *relay.End) {
 
 // ending does not call a stream complete whose own ending was withheld.
 func (s *stream) ending() *relay.End {
-	if s.end == relay.Complete && s.withheld.action == Withhold && !s.rests && s.dialect != plainDialect {
+	if s.end == relay.Complete && s.withheld.action == Withhold && !s.rests && s.dialect != Plain {
 		return &relay.End{Reason: envelope.ReasonDenied, Cause: s.withheld.refusal()}
 	}
 	return s.end

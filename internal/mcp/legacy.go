@@ -41,7 +41,7 @@ func (l *Legacy) Initialises() bool { return l.method == initialize }
 
 // Cancels returns the id of the request that a notification gives up, if it does.
 func (l *Legacy) Cancels() []byte {
-	if l.method != cancelled {
+	if l.method != Cancelled {
 		return nil
 	}
 	return l.param("requestId")

@@ -30,7 +30,7 @@ const (
 	Discover     = "server/discover"
 	Listen       = "subscriptions/listen"
 
-	cancelled = "notifications/cancelled" // the only notification
+	Cancelled = "notifications/cancelled" // the only notification
 )
 
 // methods lists what may pass, with the parameter that names its resource.
@@ -48,7 +48,7 @@ var methods = map[string]string{
 	GetTask:                    "taskId",
 	UpdateTask:                 "taskId",
 	CancelTask:                 "taskId",
-	cancelled:                  "",
+	Cancelled:                  "",
 }
 
 // Protocol implements call.Protocol. Its fields are the gateway's alone.
@@ -77,7 +77,7 @@ func (Protocol) Decode(r call.Request) (call.Operation, *call.Fault) {
 	if _, listed := methods[m.method]; !listed {
 		return op, faultUnknownMethod
 	}
-	if op.Name = m.method; (m.id == nil) != (m.method == cancelled) {
+	if op.Name = m.method; (m.id == nil) != (m.method == Cancelled) {
 		return op, call.BadRequest("a request needs an id, and a notification may have none")
 	}
 	if m.id != nil && !echoes(m.id) {

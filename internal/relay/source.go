@@ -35,11 +35,9 @@ var Complete = &End{Reason: envelope.ReasonComplete}
 type Body interface {
 	io.Reader
 	SetDeadline(time.Time)
+	Drain()
 	Close()
 }
-
-// closeGrace is how long a finished stream may take to close, so that its connection can be reused.
-const closeGrace = 50 * time.Millisecond
 
 // A Last reports whether an event is the protocol's own ending. It may also keep
 // the event from the caller, by ending the stream. It must not keep data.
@@ -108,8 +106,7 @@ func (u *Upstream) end(err error) *End {
 // Close implements Source.
 func (u *Upstream) Close() {
 	if u.finished {
-		u.body.SetDeadline(time.Now().Add(closeGrace))
-		_, _ = io.CopyN(io.Discard, u.body, 512)
+		u.body.Drain()
 	}
 	u.body.Close()
 }

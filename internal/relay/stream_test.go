@@ -22,6 +22,7 @@ import (
 type body struct{ io.Reader }
 
 func (body) SetDeadline(time.Time) {}
+func (body) Drain()                {}
 func (body) Close()                {}
 
 type discard struct{}

@@ -3,24 +3,50 @@ package upstream
 import (
 	"bytes"
 	"context"
+	"fmt"
+	"io"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
 
-// Ask returns a whole answer, or a stream's last event, within ctx's deadline.
+// Ask returns the answer to a request, within ctx's deadline.
 func (c *Client) Ask(ctx context.Context, request *Request) (status int, body []byte, err error) {
 	deadline, _ := ctx.Deadline()
 	response, err := c.Do(ctx, request, deadline)
 	if err != nil {
 		return 0, nil, err
 	}
-	defer response.Close()
-	if body, err = response.ReadAll(envelope.MaxBody); err == nil && response.IsStream() {
-		events := sse.NewReader(bytes.NewReader(body), envelope.MaxBody)
-		for event, err := events.Next(); err == nil; event, err = events.Next() {
-			body = bytes.Clone(event.Data)
+	body, err = response.Answer()
+	return response.Status, body, err
+}
+
+// Answer reads a whole body, or a stream as far as its JSON-RPC response, since a
+// server may keep that open. It closes the response.
+func (r *Response) Answer() ([]byte, error) {
+	defer r.Close()
+	if !r.IsStream() {
+		return r.ReadAll(envelope.MaxBody)
+	}
+	for events := sse.NewReader(r, envelope.MaxBody); ; {
+		event, err := events.Next()
+		if err != nil {
+			return nil, fmt.Errorf("waiting for the response in a stream: %w", err)
+		}
+		if jsonscan.Get(event.Data, "result") != nil || jsonscan.Get(event.Data, "error") != nil {
+			r.Drain()
+			return bytes.Clone(event.Data), nil
 		}
 	}
-	return response.Status, body, err
+}
+
+// closeGrace is how long a finished stream may take to close.
+const closeGrace = 50 * time.Millisecond
+
+// Drain waits briefly for the end of a stream that has said all, so that its connection can be reused.
+func (r *Response) Drain() {
+	r.SetDeadline(time.Now().Add(closeGrace))
+	_, _ = io.CopyN(io.Discard, r, 512)
 }

@@ -37,8 +37,8 @@ type Request struct {
 	Header, Unsigned map[string]string
 	Body             []byte
 
-	// Caller is for whom it is sent. ID and BodyDigest are those of the caller's
-	// request, and a request of the gateway's own has neither.
+	// Caller is for whom it is sent. ID is that of the caller's request, and a
+	// request of the gateway's own has none. BodyDigest is given where it is known already.
 	Caller     *identity.Caller
 	ID         string
 	BodyDigest envelope.Digest
@@ -51,6 +51,8 @@ func (r *Request) own() bool { return r.ID == "" }
 // A Client calls one route's server.
 type Client struct {
 	Route *call.Route
+	// Codec, if any, must be set before the first call.
+	Codec Codec
 
 	voucher *vouch.Signer // or nil
 	pool    *pool
@@ -62,15 +64,33 @@ func NewClient(route *call.Route, voucher *vouch.Signer) *Client {
 	return &Client{Route: route, voucher: voucher, pool: newPool(route.Upstream, route.TLS), calls: new(atomic.Int64)}
 }
 
-// Succeed has the calls of an earlier Client count towards this one's concurrency. It must precede Do.
-func (c *Client) Succeed(earlier *Client) { c.calls = earlier.calls }
+// Succeed has the calls of an earlier Client count towards this one's concurrency,
+// and keeps its sessions if the server is the same. It must precede Do.
+func (c *Client) Succeed(earlier *Client) {
+	if c.calls = earlier.calls; c.Codec != nil && c.Route.Upstream.String() == earlier.Route.Upstream.String() {
+		c.Codec.Succeed(earlier.Codec)
+	}
+}
 
 // Close closes the idle connections, and those in use as they come back.
-func (c *Client) Close() { c.pool.close() }
+func (c *Client) Close() {
+	if c.Codec != nil {
+		c.Codec.Close()
+	}
+	c.pool.close()
+}
 
 // Do sends a request and reads the response's header. The deadline covers the
 // body too, unless the caller moves it. Cancelling ctx cuts the connection.
 func (c *Client) Do(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
+	if c.Codec != nil {
+		return c.Codec.Do(ctx, request, deadline)
+	}
+	return c.Send(ctx, request, deadline)
+}
+
+// Send is Do without the Codec.
+func (c *Client) Send(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
 	leave := sync.OnceFunc(func() { c.calls.Add(-1) })
 	// The gateway's own calls follow or cancel what is running already, so they always go.
 	if c.calls.Add(1) > int64(c.Route.Concurrency) && !request.own() {
@@ -83,23 +103,29 @@ func (c *Client) Do(ctx context.Context, request *Request, deadline time.Time) (
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
 	if request.Withdrawn != nil && request.Withdrawn() {
-		c.pool.put(conn)
+		conn.discard()
 		leave()
 		return nil, fmt.Errorf("%w: its caller's authority was withdrawn", ErrNotSent)
 	}
-	r := &Response{conn: conn, pool: c.pool, leave: leave, toHEAD: request.Method == http.MethodHead}
-	r.disarm = context.AfterFunc(ctx, func() { conn.discard(); leave() })
+	body := &wireBody{conn: conn, pool: c.pool, leave: leave}
+	body.disarm = context.AfterFunc(ctx, func() { conn.discard(); leave() })
 	_ = conn.SetDeadline(deadline) // on a closed connection the write fails too
 
 	// A server may answer early and stop reading, so a failed write is not final.
 	_, writeErr := (&net.Buffers{c.header(request), request.Body}).WriteTo(conn.Conn.Conn)
-	err = r.open()
-	r.reusable = r.reusable && writeErr == nil
+	response, err := body.open(request.Method == http.MethodHead)
+	if writeErr != nil {
+		body.keepFor = 0
+	}
+	if err == nil && c.Codec != nil && response.Status/100 == 3 && response.Status != http.StatusNotModified {
+		err = redirected(response)
+	}
 	if err != nil {
-		r.Close()
+		body.Cut()
+		body.Close()
 		return nil, err
 	}
-	return r, nil
+	return response, nil
 }
 
 func (c *Client) header(request *Request) []byte {
@@ -126,7 +152,7 @@ func (c *Client) header(request *Request) []byte {
 
 func (c *Client) vouchFor(r *Request) string {
 	digest := r.BodyDigest
-	if r.own() {
+	if digest == (envelope.Digest{}) {
 		digest = sm3.Sum(r.Body)
 	}
 	return c.voucher.Sign(vouch.Request{

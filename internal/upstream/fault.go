@@ -14,7 +14,9 @@ import (
 // Fault tells the partner what kind of trouble it was, and only the log where.
 func Fault(err error) *call.Fault {
 	fault := call.Faultf(http.StatusBadGateway, "upstream_error", "the upstream gave no usable answer")
-	switch {
+	switch unservable, explained := errors.AsType[*Unservable](err); {
+	case explained:
+		fault = call.Faultf(http.StatusBadGateway, "upstream_unsupported", "%s", unservable.Reason)
 	case errors.Is(err, errBusy):
 		fault = call.Faultf(http.StatusServiceUnavailable, "upstream_busy", "the upstream has as many calls as it may").RetryAfter(time.Second)
 	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded):

@@ -33,23 +33,29 @@ type parser struct {
 var parsers = sync.Pool{New: func() any { return &parser{reader: bufio.NewReaderSize(nil, maxHeader)} }}
 
 // open reads the header, and prepares to read the body.
-func (r *Response) open() error {
+func (b *wireBody) open(toHEAD bool) (*Response, error) {
 	p := parsers.Get().(*parser)
 	defer parsers.Put(p)
-	p.reader.Reset(r.conn)
-	defer r.conn.Reclaim(p.reader)
+	p.reader.Reset(b.conn)
+	defer b.conn.Reclaim(p.reader)
 	if err := p.read(); err != nil {
-		return err
+		return nil, err
 	}
 	h := &p.header
 	h.SetNoDefaultContentType(true)
+	r := &Response{Status: h.StatusCode(), Body: b, length: h.ContentLength()}
 	for name, value := range h.All() {
 		r.header = append(r.header, field{strings.ToLower(string(name)), string(value)})
 	}
+	if !h.ConnectionClose() {
+		b.keepFor = idleFor(h.Peek("Keep-Alive"))
+	}
+	if toHEAD || r.Status == http.StatusNoContent || r.Status == http.StatusNotModified {
+		r.length = 0
+	}
 	mediaType, _, _ := mime.ParseMediaType(string(h.ContentType()))
-	r.Status, r.reusable = h.StatusCode(), !h.ConnectionClose()
-	r.isStream = r.Status == http.StatusOK && mediaType == sse.MediaType && !r.toHEAD
-	return r.frame(h.ContentLength(), strings.ToLower(string(h.ContentEncoding())))
+	r.isStream = r.Status == http.StatusOK && mediaType == sse.MediaType && !toHEAD
+	return r, b.frame(r.length, strings.ToLower(string(h.ContentEncoding())))
 }
 
 func (p *parser) read() error {
@@ -72,20 +78,20 @@ func (p *parser) read() error {
 	return errBadHeader
 }
 
-func (r *Response) frame(length int, coding string) error {
-	r.framing.src, r.body = r.conn, &r.framing
+func (b *wireBody) frame(length int, coding string) error {
+	b.framing.src, b.content = b.conn, &b.framing
 	switch {
-	case length == 0, r.toHEAD, r.Status == http.StatusNoContent, r.Status == http.StatusNotModified:
+	case length == 0:
 		return nil
 	case length > 0:
-		r.framing.left = length
+		b.framing.left = length
 	case length == -1:
-		r.framing.expect = chunkSize
+		b.framing.expect = chunkSize
 	default: // it ends with the connection
-		r.body, r.reusable = r.conn, false
+		b.content, b.keepFor = b.conn, 0
 	}
 	var known bool
-	if r.decode, known = decoders[coding]; !known {
+	if b.decode, known = decoders[coding]; !known {
 		return fmt.Errorf("content coding %.40q cannot be undone", coding)
 	}
 	return nil

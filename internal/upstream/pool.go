@@ -6,6 +6,8 @@ import (
 	"crypto/tls"
 	"net"
 	"net/url"
+	"regexp"
+	"strconv"
 	"sync"
 	"time"
 
@@ -20,6 +22,19 @@ const (
 	// fail a request, since none is retried.
 	idleTimeout = 4 * time.Second
 )
+
+var keepAliveTimeout = regexp.MustCompile(`(?i)\btimeout\s*=\s*"?(\d{1,6})`)
+
+// idleFor stays well within the time that a Keep-Alive header allows.
+func idleFor(keepAlive []byte) time.Duration {
+	stated := keepAliveTimeout.FindSubmatch(keepAlive)
+	if stated == nil {
+		return idleTimeout
+	}
+	seconds, _ := strconv.Atoi(string(stated[1]))
+	allowed := time.Duration(seconds) * time.Second
+	return min(idleTimeout, max(allowed-time.Second, allowed/2))
+}
 
 type conn struct{ watch.Conn }
 
@@ -72,14 +87,14 @@ func (p *pool) pop() (c *conn) {
 }
 
 // put takes back a connection whose response was read to its end.
-func (p *pool) put(c *conn) {
+func (p *pool) put(c *conn, keepFor time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed || len(p.idle) == maxIdle {
 		c.discard()
 		return
 	}
-	c.Watch(time.Now().Add(idleTimeout), c.discard)
+	c.Watch(time.Now().Add(keepFor), c.discard)
 	p.idle = append(p.idle, c)
 }
 

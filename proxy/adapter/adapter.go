@@ -22,11 +22,9 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/evidence"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
-	"github.com/qifeng-gateway/qifeng/internal/plain"
 	"github.com/qifeng-gateway/qifeng/internal/tokenclient"
 )
 
@@ -96,12 +94,6 @@ const (
 	HTTP Kind = "http"
 )
 
-var protocols = map[Kind]call.Protocol{
-	MCP:  mcp.Protocol{},
-	A2A:  a2a.Protocol{},
-	HTTP: plain.Protocol{Methods: []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}},
-}
-
 // An Adapter is safe for concurrent use.
 type Adapter struct {
 	config      Config
@@ -111,6 +103,7 @@ type Adapter struct {
 	keeper      *evidence.Keeper    // or nil
 	keys        *envelope.Keyring
 	routes      call.Routes
+	bindings    map[*call.Route]binding
 	signHeaders []string
 
 	// For older MCP clients.
@@ -148,6 +141,7 @@ func New(config Config) (*Adapter, error) {
 	}
 
 	a := &Adapter{config: config, gateway: gateway, origin: gateway.Scheme + "://" + gateway.Host, keys: envelope.NewKeyring(config.BankKeys...)}
+	a.bindings = map[*call.Route]binding{}
 	a.mirrors, _ = lru.New[toolName, mcp.Mirrors](maxMarkedTools) // fails only for a size below 1
 	if config.OAuth != nil {
 		if a.tokens, err = tokenclient.New(tokenclient.Config(*config.OAuth)); err != nil {
@@ -155,12 +149,13 @@ func New(config Config) (*Adapter, error) {
 		}
 	}
 	for _, route := range config.Routes {
-		if protocols[route.Kind] == nil {
+		if bindings[route.Kind].protocol == nil {
 			return nil, fmt.Errorf("adapter: route %s has the unknown kind %q", route.Path, route.Kind)
 		} else if !strings.HasPrefix(route.Path, "/") {
 			return nil, fmt.Errorf("adapter: the route %q must start with a slash", route.Path)
 		}
-		a.routes = append(a.routes, &call.Route{Path: route.Path, Protocol: protocols[route.Kind], RootCard: route.RootCard})
+		a.routes = append(a.routes, &call.Route{Path: route.Path, Protocol: bindings[route.Kind].protocol, RootCard: route.RootCard})
+		a.bindings[a.routes[len(a.routes)-1]] = bindings[route.Kind]
 	}
 	for _, name := range config.SignHeaders {
 		if !envelope.Listable(strings.ToLower(name)) {

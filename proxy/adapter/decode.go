@@ -30,8 +30,10 @@ func (x *exchange) serve(path string) (*http.Response, error) {
 	for name, values := range x.request.Header {
 		request.Header[strings.ToLower(name)] = strings.Join(values, ", ")
 	}
-	if older := x.legacy(request); older != nil {
-		return older.answer()
+	if x.binding.translate != nil {
+		if response, err := x.binding.translate(x, request); response != nil || err != nil {
+			return response, err
+		}
 	}
 	var fault *call.Fault
 	x.operation, fault = x.route.Protocol.Decode(request)

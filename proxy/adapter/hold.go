@@ -10,8 +10,7 @@ import (
 
 // holds reports whether this exchange's artifacts wait for their task to complete.
 func (x *exchange) holds() bool {
-	_, isA2A := a2a.RulesOf(x.route)
-	return x.config.HoldArtifacts && isA2A && !a2a.AsksForCard(x.operation)
+	return x.config.HoldArtifacts && x.binding.hasTasks && !a2a.AsksForCard(x.operation)
 }
 
 // holdWhole leaves an answer only the artifacts of completed tasks.

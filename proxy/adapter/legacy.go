@@ -43,15 +43,11 @@ type legacyCall struct {
 // A toolName is a tool on a route.
 type toolName struct{ route, tool string }
 
-// legacy returns the request as a translation, if it needs one.
-func (x *exchange) legacy(r call.Request) *translation {
-	if _, isMCP := x.route.Protocol.(mcp.Protocol); !isMCP {
-		return nil
-	}
+func (x *exchange) translateMCP(r call.Request) (*http.Response, error) {
 	if message := mcp.ReadLegacy(r); message != nil {
-		return &translation{x, message}
+		return (&translation{x, message}).answer()
 	}
-	return nil
+	return nil, nil
 }
 
 func (t *translation) answer() (*http.Response, error) {

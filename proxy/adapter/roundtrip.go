@@ -26,6 +26,7 @@ type exchange struct {
 	request   *http.Request
 	caller    *callers.Caller // nil if all are served
 	route     *call.Route
+	binding   binding
 	operation call.Operation
 
 	ctx    context.Context // ends with the request's, or once the answer is done with
@@ -54,7 +55,7 @@ func (a *Adapter) RoundTrip(request *http.Request) (*http.Response, error) {
 	if route == nil {
 		route = noRoute
 	}
-	x := &exchange{Adapter: a, request: request, caller: callers.From(request.Context()), route: route}
+	x := &exchange{Adapter: a, request: request, caller: callers.From(request.Context()), route: route, binding: a.bindings[route]}
 	x.ctx, x.cancel = context.WithCancelCause(request.Context())
 
 	response, err := x.serve(path)

@@ -37,7 +37,7 @@ func (x *exchange) prepare(body []byte) outgoing {
 	}
 	out.header.Set("Host", x.gateway.Host)
 	out.header.Del("Connection") // of the agent's own hop
-	if _, isA2A := x.route.Protocol.(a2a.Protocol); isA2A {
+	if x.binding.hasTasks {
 		out.task = x.operation.Resource
 	}
 	if id := x.operation.MessageID; id != "" && out.header.Get(headerIdempotencyKey) == "" {

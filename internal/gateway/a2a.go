@@ -1,0 +1,97 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/access"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/guard"
+	"github.com/qifeng-gateway/qifeng/internal/history"
+	"github.com/qifeng-gateway/qifeng/internal/idempotency"
+	"github.com/qifeng-gateway/qifeng/internal/recall"
+	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/tasks"
+)
+
+// a2aBinding serves A2A. Its streams all pass through the ledger, so it forwards none.
+type a2aBinding struct {
+	refusing
+	rules a2a.Rules
+}
+
+func (b a2aBinding) classify(x *exchange) *call.Fault {
+	return b.rules.Check(x.call.Operation, x.call.Caller.Tenant)
+}
+
+func (a2aBinding) needs(c *call.Call, named access.Named) access.Needs {
+	return access.NeedsOfA2A(c, named)
+}
+
+func (b a2aBinding) answer(x *exchange) (*relay.Answer, *call.Fault) {
+	switch c := x.call; c.Operation.Name {
+	case a2a.SendMessage, a2a.SendStreamingMessage:
+		return x.sendMessage()
+	case a2a.SubscribeToTask:
+		return x.tasks.Subscribe(x.upstreamCtx, c)
+	case a2a.ListTasks:
+		return x.tasks.List(x.upstreamCtx, c, x.upstreamRequest(), x.sieve)
+	case a2a.GetTask, a2a.CancelTask:
+		return x.askAboutTask()
+	case a2a.GetAgentCard, a2a.GetExtendedAgentCard:
+		return x.serveCard(b.rules)
+	}
+	return b.refusing.answer(x)
+}
+
+func (x *exchange) sendMessage() (*relay.Answer, *call.Fault) {
+	intent := x.intent
+	x.intent = nil // the turn outlives the exchange
+	release, err := x.limiter.Task(x.ctx, x.scopes)
+	if err != nil {
+		intent.Withdraw()
+		return nil, limitFault(err)
+	}
+	return x.tasks.Send(x.upstreamCtx, tasks.Send{Call: x.call, Request: x.upstreamRequest(), Intent: intent, Accounts: x.accounts, Done: release})
+}
+
+// askAboutTask forwards a get or a cancel, whose answer is the whole task.
+func (x *exchange) askAboutTask() (answer *relay.Answer, fault *call.Fault) {
+	task := history.Task{Route: x.call.Route.Path, ID: x.call.Operation.Resource}
+	if x.ending, fault = x.tasks.Ending(x.upstreamCtx, task); fault != nil {
+		x.intent.Withdraw()
+		return nil, fault
+	}
+	answer, fault = x.forward(x.lastingIfKeyed())
+	if fault == nil && x.call.Operation.Cancels && answer.Status == http.StatusOK {
+		// A resting task has no recorder to see this. A later subscriber would try again.
+		_, _ = x.tasks.Refresh(x.upstreamCtx, task, envelope.Cursor{})
+	}
+	return answer, fault
+}
+
+// conclude holds the answer to askAboutTask to the task's recorded end.
+func (a2aBinding) conclude(x *exchange, result *idempotency.Result) *call.Fault {
+	if a2a.AsksForCard(x.call.Operation) || result.Status/100 != 2 {
+		return nil
+	}
+	return tasks.CheckEnding(x.ending, result.Body)
+}
+
+func (a2aBinding) replay(x *exchange, first *idempotency.Result) (answer *relay.Answer, fault *call.Fault) {
+	answer = &relay.Answer{Status: first.Status, Headers: first.Headers}
+	if first.Event == nil && (first.Task == "" || first.Body != nil) {
+		answer.Body = first.Body
+	} else {
+		answer.Source, fault = x.tasks.Reattach(x.upstreamCtx, x.call, first)
+	}
+	return answer, fault
+}
+
+func (a2aBinding) dialect() *guard.Dialect { return guard.A2A }
+
+func (a2aBinding) recordsTasks() bool { return true }
+
+func (a2aBinding) cancel(ctx context.Context, order recall.Order) error { return order.CancelA2A(ctx) }

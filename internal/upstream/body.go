@@ -1,0 +1,59 @@
+package upstream
+
+import (
+	"errors"
+	"io"
+	"sync/atomic"
+	"time"
+)
+
+// A wireBody is the Body on a connection.
+type wireBody struct {
+	framing framedBody
+	decode  decoder // nil once it has been started
+	content io.Reader
+
+	conn    *conn
+	pool    *pool
+	disarm  func() bool   // stops the cancellation, and reports if it was in time
+	leave   func()        // gives up its place in the route's concurrency, once
+	keepFor time.Duration // how long the connection may then be idle
+	done    atomic.Bool   // the connection is no longer ours
+}
+
+// Read starts the decoder late, since that waits for input.
+func (b *wireBody) Read(p []byte) (int, error) {
+	if b.decode != nil {
+		decoded, err := b.decode(b.content)
+		if err != nil {
+			return 0, err
+		}
+		b.content, b.decode = decoded, nil
+	}
+	n, err := b.content.Read(p)
+	if errors.Is(err, io.EOF) && b.framing.err != nil { // a decoder may take a cut for its end
+		err = b.framing.err
+	}
+	return n, err
+}
+
+func (b *wireBody) SetDeadline(t time.Time) { _ = b.conn.SetDeadline(t) }
+
+func (b *wireBody) Cut() {
+	b.leave()
+	if b.done.CompareAndSwap(false, true) {
+		b.conn.discard()
+	}
+}
+
+// Close gives the connection back only if the body was read to its end.
+func (b *wireBody) Close() {
+	b.leave()
+	if b.done.Swap(true) { // the connection may be another call's by now
+		b.disarm()
+	} else if b.disarm() && b.keepFor > 0 && b.framing.drained() {
+		b.pool.put(b.conn, b.keepFor)
+	} else {
+		b.conn.discard()
+	}
+}

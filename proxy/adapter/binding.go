@@ -1,0 +1,26 @@
+package adapter
+
+import (
+	"net/http"
+
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/plain"
+)
+
+// A binding is what the adapter knows of a kind of route.
+type binding struct {
+	protocol call.Protocol
+	// translate answers a client of another revision or wire form, by making requests in the
+	// one that is signed. It returns nothing for a request that is in that form already.
+	translate func(*exchange, call.Request) (*http.Response, error)
+	// hasTasks says that streams are of tasks, whose seals name them and whose artifacts can be held.
+	hasTasks bool
+}
+
+var bindings = map[Kind]binding{
+	MCP:  {protocol: mcp.Protocol{}, translate: (*exchange).translateMCP},
+	A2A:  {protocol: a2a.Protocol{}, hasTasks: true},
+	HTTP: {protocol: plain.Protocol{Methods: []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}}},
+}
