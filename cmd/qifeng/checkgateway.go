@@ -13,17 +13,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/cards"
-	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/control"
-	"github.com/qifeng-gateway/qifeng/internal/gateway"
 	"github.com/qifeng-gateway/qifeng/internal/identity"
 	"github.com/qifeng-gateway/qifeng/internal/pdp"
 	"github.com/qifeng-gateway/qifeng/internal/revocation"
-	"github.com/qifeng-gateway/qifeng/internal/upstream"
 )
 
 func gatewayTrials(cfg *config.Gateway, log *slog.Logger) []trial {
@@ -139,50 +133,6 @@ func policyTrial(cfg *config.Gateway) trial {
 		_, err := cfg.Policy.PDP.Decide(ctx, []pdp.Question{question})
 		return cfg.Policy.PDP.Version() + " decides", err
 	}, `Check the server's url, paths and token. "qifeng policy test" puts fuller questions to it.`}
-}
-
-// tryUpstream only warns of a changed pin, as the gateway starts and serves the rest.
-func tryUpstream(ctx context.Context, cfg *config.Gateway, route *call.Route) (string, error) {
-	found, err := reach(ctx, route.Upstream, route.TLS)
-	if err != nil {
-		return "", err
-	}
-	client := gateway.Connect(route, cfg.Voucher)
-	defer client.Close()
-	if tools := cfg.Catalogues[route.Path]; tools.PinFile != "" {
-		return found + ", and its tools are as pinned", compareTools(ctx, client, tools)
-	}
-	if rules, _ := a2a.RulesOf(route); rules.CardFile != "" {
-		return found + ", and its cards are as pinned", compareCards(ctx, client, rules.CardFile, cfg)
-	}
-	return found, nil
-}
-
-func compareTools(ctx context.Context, client *upstream.Client, tools catalogue.Settings) error {
-	pins, err := catalogue.ReadPins(tools.PinFile)
-	if err != nil {
-		return err
-	}
-	findings, err := catalogue.Review(ctx, client, tools.Classes, pins)
-	if refused := slices.DeleteFunc(findings, usable); len(refused) > 0 {
-		return warnf(`tools that are not as pinned, and so are refused: %d; see "qifeng tools diff"`, len(refused))
-	}
-	return err
-}
-
-func compareCards(ctx context.Context, client *upstream.Client, file string, cfg *config.Gateway) (err error) {
-	var tenants []string
-	for _, partner := range cfg.Partners {
-		tenants = append(tenants, partner.Tenants...)
-	}
-	var r cardReview
-	if r.pinned, err = cards.Read(file); err != nil {
-		return err
-	}
-	if r.offered, err = cards.Fetch(ctx, client, tenants); err == nil && slices.ContainsFunc(r.paths(), r.differs) {
-		return warnf(`its cards are not as pinned; see "qifeng card diff"`)
-	}
-	return err
 }
 
 // tryApp only warns, so that one partner's lapse does not hold up a deployment.

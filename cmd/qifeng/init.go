@@ -11,7 +11,7 @@ import (
 
 type initCommand struct {
 	Dir           string `arg:"" help:"The folder to fill. Nothing in it is overwritten."`
-	Upstream      string `default:"http://127.0.0.1:9000" placeholder:"URL" help:"The server behind /mcp, /a2a/ and /http/ (${default})."`
+	Upstream      string `default:"http://127.0.0.1:9000" placeholder:"URL" help:"The server behind /mcp, /a2a/ and /http/, by its base URL or one that ends in /mcp (${default})."`
 	Listen        string `default:"127.0.0.1:8443" placeholder:"ADDR" help:"The gateway's address (${default})."`
 	AdapterListen string `default:"127.0.0.1:8444" placeholder:"ADDR" help:"The adapter's address (${default})."`
 	Encrypt       bool   `help:"Encrypt the answers on every route."`

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strconv"
+	"time"
 	"unicode/utf8"
 )
 
@@ -46,8 +48,9 @@ type Reader struct {
 
 	pastBOM  bool
 	afterCR  bool // a LF that comes next belongs to the previous line
-	lastSize int  // of the latest event, which predicts the next
-	peak     int  // the buffer size that bursts have reached
+	retry    time.Duration
+	lastSize int // of the latest event, which predicts the next
+	peak     int // the buffer size that bursts have reached
 	srcErr   error
 	err      error
 }
@@ -97,6 +100,9 @@ func (r *Reader) Buffered() (Event, bool) {
 func (r *Reader) InsideEvent() bool {
 	return r.hasData || r.pos < len(r.buf) || len(r.eventType)+len(r.id) > 0
 }
+
+// Retry returns how long the stream has asked a client to wait before it reconnects, or zero.
+func (r *Reader) Retry() time.Duration { return r.retry }
 
 // line consumes one whole line and returns its bounds in buf.
 func (r *Reader) line() (start, end int, ok bool) {
@@ -163,6 +169,10 @@ func (r *Reader) field(start, end int) error {
 	case "id":
 		if bytes.IndexByte(value, 0) < 0 {
 			r.id = append(r.id[:0], value...)
+		}
+	case "retry":
+		if milliseconds, err := strconv.ParseUint(string(value), 10, 32); err == nil {
+			r.retry = time.Duration(milliseconds) * time.Millisecond
 		}
 	}
 	return nil

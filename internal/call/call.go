@@ -3,6 +3,7 @@
 package call
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/qifeng-gateway/qifeng/internal/admission"
@@ -33,7 +34,7 @@ func Decode(request *admission.Admitted, routes Routes) (*Call, *Fault) {
 		fault = BadRequest("a request may name at most %d tasks", MaxTasks)
 	}
 	if fault == nil {
-		fault = c.Bind(route.Bind)
+		fault = cmp.Or(route.checkQuery(c.Target), c.Bind(route.Bind))
 	}
 	return c, fault
 }

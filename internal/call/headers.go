@@ -9,14 +9,15 @@ import (
 func (c *Call) UpstreamHeader() map[string]string {
 	header, listed := make(map[string]string, len(c.Header)), c.Route.RequestHeaders
 	for name, value := range c.Header {
-		if ofProtocol(name) || listed == nil && !StaysHere(name) || slices.Contains(listed, name) {
+		if OfProtocol(name) || listed == nil && !StaysHere(name) || slices.Contains(listed, name) {
 			header[name] = value
 		}
 	}
 	return header
 }
 
-func ofProtocol(name string) bool {
+// OfProtocol names the headers that pass on every route.
+func OfProtocol(name string) bool {
 	switch name {
 	case "accept", "content-type", "content-encoding", "idempotency-key", "last-event-id", "origin",
 		"a2a-version", "a2a-extensions", "mcp-protocol-version", "mcp-method", "mcp-name", "traceparent", "tracestate":

@@ -19,7 +19,7 @@ type Route struct {
 
 	// The rest is the gateway's alone.
 
-	// Upstream's path takes the place of Path.
+	// Upstream's path takes the place of Path, and its query goes with every request.
 	Upstream        *url.URL
 	TLS             *tls.Config // nil for the system's roots
 	Encrypt         bool
@@ -68,4 +68,20 @@ func (r *Route) upstreamTarget(target string) string {
 		return target
 	}
 	return r.Upstream.EscapedPath() + target[len(r.Path):]
+}
+
+// checkQuery keeps a caller from overriding a parameter that the upstream's URL fixes.
+func (r *Route) checkQuery(target string) *Fault {
+	if r.Upstream == nil || r.Upstream.RawQuery == "" {
+		return nil
+	}
+	for name := range r.Upstream.Query() {
+		name, _, _ = strings.Cut(name, "[")
+		if given, err := appendFromQuery(nil, target, name); err != nil {
+			return BadRequest("%v", err)
+		} else if len(given) > 0 {
+			return BadRequest("the query may not have %s, which the bank sets on this route", name)
+		}
+	}
+	return nil
 }

@@ -22,6 +22,7 @@ import (
 
 // Gateway is a checked gateway.yaml, with its keys loaded.
 type Gateway struct {
+	Dev bool
 	// Version is a short SM3 of the file's text.
 	Version     string
 	Listen      string
@@ -114,7 +115,7 @@ func LoadGateway(path string) (*Gateway, error) {
 	d.checkInstances(&file)
 	d.checkLimits(file.Limits)
 	g := &Gateway{
-		Version: d.version, path: path, file: file,
+		Version: d.version, Dev: file.Dev, path: path, file: file,
 		Listen:      file.Listen,
 		Authorities: d.authorities(file.Authorities, file.Listen),
 		Channel:     d.channel(file.Channel, file.Dev, file.Listen),

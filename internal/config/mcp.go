@@ -15,6 +15,8 @@ type mcpEntry struct {
 	InputTimeout   Duration `yaml:"input_timeout"`
 	ListenIdle     Duration `yaml:"listen_idle"`
 	ListenLifetime Duration `yaml:"listen_lifetime"`
+	Sessions       *Count   `yaml:"sessions"`
+	SessionIdle    Duration `yaml:"session_idle"`
 }
 
 func (d *document) mcpProtocol(key, kind string, entry mcpEntry) mcp.Protocol {
@@ -24,6 +26,7 @@ func (d *document) mcpProtocol(key, kind string, entry mcpEntry) mcp.Protocol {
 	}{
 		{"origins", entry.Origins != nil}, {"max_rounds", entry.MaxRounds != nil}, {"input_timeout", entry.InputTimeout.Duration > 0},
 		{"listen_idle", entry.ListenIdle.Duration > 0}, {"listen_lifetime", entry.ListenLifetime.Duration > 0},
+		{"sessions", entry.Sessions != nil}, {"session_idle", entry.SessionIdle.Duration > 0},
 	} {
 		d.require(!k.given || kind == "mcp", key+"."+k.name, "is only for mcp routes")
 	}
@@ -32,8 +35,11 @@ func (d *document) mcpProtocol(key, kind string, entry mcpEntry) mcp.Protocol {
 		InputTimeout:   cmp.Or(entry.InputTimeout.Duration, time.Hour),
 		ListenIdle:     cmp.Or(entry.ListenIdle.Duration, time.Hour),
 		ListenLifetime: cmp.Or(entry.ListenLifetime.Duration, day),
+		Sessions:       entry.Sessions.or(20000),
+		SessionIdle:    cmp.Or(entry.SessionIdle.Duration, 30*time.Minute),
 	}
 	d.require(p.MaxRounds > 0, key+".max_rounds", "must be at least 1")
+	d.require(p.Sessions > 0, key+".sessions", "must be at least 1")
 	for i, text := range entry.Origins {
 		if origin, err := mcp.ParseOrigin(text); d.check(fmt.Sprintf("%s.origins[%d]", key, i), err) {
 			p.Origins = append(p.Origins, origin)

@@ -93,7 +93,7 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 		d.require(!entry.KnownContextsOnly || entry.Kind == "a2a", key+".known_contexts_only", "is only for a2a routes")
 		d.require(route.Concurrency > 0, key+".concurrency", "must be at least 1")
 		var err error
-		if route.Upstream, err = ParseServer(entry.Upstream); d.check(key+".upstream", err) {
+		if route.Upstream, err = ParseEndpoint(entry.Upstream); d.check(key+".upstream", err) {
 			if entry.TLS != nil && d.require(route.Upstream.Scheme == "https", key+".tls", "is not used with an http:// upstream") {
 				route.TLS = d.clientTLS(key+".tls", entry.TLS)
 			}

@@ -132,14 +132,25 @@ func isLoopbackHost(host string) bool {
 
 // ParseServer reads the URL of an HTTP server.
 func ParseServer(text string) (*url.URL, error) {
+	u, err := ParseEndpoint(text)
+	if err == nil && u.RawQuery != "" {
+		return nil, errors.New("the URL may not have a query")
+	}
+	return u, err
+}
+
+// ParseEndpoint is ParseServer for a URL that may have a query.
+func ParseEndpoint(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
 	switch {
 	case err == nil && u.User != nil: // not quoted, for the password's sake
 		return nil, errors.New("the URL may not hold a user or password")
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
 		return nil, errors.New("an http:// or https:// URL is expected, such as http://127.0.0.1:9000")
-	case u.RawQuery != "" || u.Fragment != "":
-		return nil, errors.New("the URL may not have a query or fragment")
+	case u.Fragment != "":
+		return nil, errors.New("the URL may not have a fragment")
+	case strings.ContainsFunc(u.RawQuery, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return nil, errors.New("the URL's query must have its spaces and other letters than ASCII percent-encoded")
 	}
 	return u, nil
 }

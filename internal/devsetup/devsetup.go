@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"path"
 	"path/filepath"
@@ -52,6 +53,7 @@ type Options struct {
 // values go into the templates.
 type values struct {
 	Options
+	MCPUpstream     string
 	AppID, GrantEnd string
 	Authorities     []string
 }
@@ -80,13 +82,14 @@ func Write(dir string, options Options) error {
 
 // fill writes what every set-up has, with the configs from the templates in a folder.
 func fill(dir, folder string, v values) error {
-	if _, err := config.ParseServer(v.Upstream); err != nil {
+	server, err := config.ParseEndpoint(v.Upstream)
+	if err != nil {
 		return fmt.Errorf("--upstream: %w", err)
 	}
 	if err := config.CheckLoopback(v.AdapterListen); err != nil {
 		return fmt.Errorf("--adapter-listen: %w", err)
 	}
-	v.Upstream = strings.TrimRight(v.Upstream, "/")
+	v.Upstream, v.MCPUpstream = splitUpstream(*server)
 	if err := os.MkdirAll(filepath.Join(dir, "bank"), 0o755); err != nil {
 		return err
 	}
@@ -107,6 +110,18 @@ func fill(dir, folder string, v values) error {
 		}
 	}
 	return copyFiles(dir, policyFiles...)
+}
+
+// splitUpstream takes a server's base URL or, as MCP servers print theirs, its endpoint.
+func splitUpstream(server url.URL) (base, endpoint string) {
+	endpoint, query := server.String(), server.RawQuery
+	server.RawQuery = ""
+	base, named := strings.CutSuffix(strings.TrimRight(server.String(), "/"), "/mcp")
+	if named && strings.Contains(server.Path, "/mcp") { // and not a host of that name
+		return base, endpoint
+	}
+	base = strings.TrimRight(server.String(), "/")
+	return base, strings.TrimSuffix(base+"/mcp?"+query, "?")
 }
 
 func copyFiles(dir string, names ...string) error {

@@ -34,7 +34,7 @@ func (o Options) checkProduction(authority string) error {
 	if err := config.CheckAddress(o.Listen); err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	if server, err := config.ParseServer(o.Upstream); err == nil && !config.Protected(server) {
+	if server, err := config.ParseEndpoint(o.Upstream); err == nil && !config.Protected(server) {
 		return errors.New("--upstream: must be https, unless it is on loopback")
 	}
 	return nil

@@ -56,8 +56,12 @@ func (x *exchange) sealFault(fault *call.Fault) {
 	}
 	headers := map[string]string{"content-type": "application/json"}
 	maps.Copy(headers, fault.Headers)
-	_ = x.sealWhole(x.head(fault.Status, headers), body, nil) // only encryption makes a fault
-	for name, value := range fault.Headers {                  // for what reads HTTP and no seals, such as a load balancer
+	var recipient *envelope.PublicKey
+	if fault.Status < http.StatusBadRequest { // an adapter that requires encryption takes only errors without
+		recipient = x.recipient
+	}
+	_ = x.sealWhole(x.head(fault.Status, headers), body, recipient) // only a vast body makes a fault
+	for name, value := range fault.Headers {                        // for what reads HTTP and no seals, such as a load balancer
 		x.http.Response.Header.Set(name, value)
 	}
 }

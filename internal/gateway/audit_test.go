@@ -168,7 +168,7 @@ func TestAuditListsAuthenticatedRefusalsAndCountsTheRest(t *testing.T) {
 func TestAuditSaysWhoReceivedResultsFromAVersionOfATool(t *testing.T) {
 	c := startCatalogued(t, true)
 	c.gives("200 1.00", calling("balance", `{"customer":"C","account":"A","amount":"7654.32"}`))
-	c.gives("400 bad_arguments", calling("balance", `{}`))
+	c.gives("200 bad_arguments", calling("balance", `{}`))
 	c.gives("200 1.00", calling("rates", `{}`))
 	c.set(func() { c.result = `{"content":[],"structuredContent":{}}` })
 	c.gives("502 upstream_error", calling("balance", `{"customer":"D"}`))

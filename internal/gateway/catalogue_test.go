@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -66,6 +67,9 @@ func (s *shop) set(change func()) {
 }
 
 func (s *shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if testbed.AnswerProbe(w, r) {
+		return
+	}
 	s.Lock()
 	defer s.Unlock()
 	body, result := testkit.Must(io.ReadAll(r.Body)), s.result
@@ -304,11 +308,11 @@ func TestArgumentsAreHeldToThePinnedSchema(t *testing.T) {
 	c := startCatalogued(t, true)
 	c.gives("200 cny", calling("balance", `{"customer":"C1","days":90,"region":"east"}`), "Mcp-Param-Region", "east")
 	for arguments, want := range map[string]string{
-		`{}`: `400 #/required [\"customer\"]`,
-		`{"customer":"C1","days":90.000000000000000001}`: "400 #/properties/days/maximum",
-		`{"customer":"C1","days":1e999999999}`:           "400 exponent",
-		`{"customer":"C1","Days":91}`:                    "400 letter case",
-		`{"customer":"C1","secret":1}`:                   "400 #/additionalProperties",
+		`{}`: `200 #/required [\"customer\"]`,
+		`{"customer":"C1","days":90.000000000000000001}`: "200 #/properties/days/maximum",
+		`{"customer":"C1","days":1e999999999}`:           "200 exponent",
+		`{"customer":"C1","Days":91}`:                    "200 letter case",
+		`{"customer":"C1","secret":1}`:                   "200 #/additionalProperties",
 		`{"customer":"C1","region":"east"}`:              "400 -32020",
 	} {
 		if got := c.gives(want, calling("balance", arguments)); strings.Contains(got+c.Log.String(), "secret") {
@@ -424,5 +428,14 @@ func TestAnotherSpellingIsNoWayAroundANarrowerRoute(t *testing.T) {
 		if got := a.whole("POST "+target, "x"); got != "200 x" {
 			t.Errorf("%s: got %s", target, got)
 		}
+	}
+}
+
+func TestBrokenArgumentsAreAToolsErrorUnderEncryptionToo(t *testing.T) {
+	c := startCatalogued(t, true, func(c catalogued) { c.folder.Edit(devsetup.GatewayFile, "path: /shop,", "path: /shop, encrypt: true,") })
+	c.gives(`200 "isError":true`, calling("balance", `{}`))
+	request := c.sign("POST", "/shop", calling("balance", `{}`))
+	if sealed := testkit.Must(io.ReadAll(c.dial().Send(request.Wire()).Body)); len(sealed) == 0 || bytes.Contains(sealed, []byte("isError")) {
+		t.Errorf("an adapter that requires encryption would refuse %q", sealed)
 	}
 }

@@ -105,7 +105,7 @@ func (x *exchange) checkArguments() *call.Fault {
 	case tool.LongRunning && !x.call.Operation.TakesTasks:
 		return mcp.NeedsTasks
 	case tool.Pin != nil:
-		return tool.Pin.CheckArguments(x.call)
+		return mcp.ForModel(tool.Pin.CheckArguments(x.call))
 	}
 	return nil
 }

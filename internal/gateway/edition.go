@@ -53,10 +53,12 @@ func (g *gateway) newEdition(ctx context.Context, cfg *config.Gateway) *edition 
 		e.issuers = append(e.issuers, issuer.URL())
 	}
 	for _, route := range e.routes {
-		e.upstreams[route.Path] = Connect(route, cfg.Voucher)
+		client := Connect(route, cfg.Voucher)
+		client.MaxEvent, client.MaxBody = int(g.limits.Event), int(g.limits.ResponseBody)
 		if earlier := g.recaller.Upstreams.Get(route.Path); earlier != nil {
-			e.upstreams[route.Path].Succeed(earlier)
+			client.Succeed(earlier)
 		}
+		e.upstreams[route.Path] = client
 	}
 
 	ctx, endLoops := context.WithCancel(ctx)

@@ -59,8 +59,8 @@ func (e *edition) handle(r *front.Request) {
 func (x *exchange) serve() (*relay.Answer, *call.Fault) {
 	x.trace.Stage("authorise")
 	if fault := firstFault(
-		x.identify, x.spend, x.classify, x.authorise, x.checkArguments,
-		x.postGuard, x.settleTerms, x.reserveStream, x.intend,
+		x.identify, x.spend, x.classify, x.authorise, x.postGuard,
+		x.checkArguments, x.settleTerms, x.reserveStream, x.intend,
 	); fault != nil {
 		return nil, fault
 	}

@@ -83,7 +83,7 @@ func (s *script) through(p *guard.Policy, dialect *guard.Dialect) relay.Source {
 
 // play returns each event's data or "withheld", and then the stream's reason.
 func (s *script) play(p *guard.Policy, dialect *guard.Dialect) (got []string) {
-	for due, source := s.next+1, s.through(p, c); ; due++ {
+	for due, source := s.next+1, s.through(p, dialect); ; due++ {
 		switch event, end := source.Next(true); {
 		case end != nil:
 			return append(got, string(end.Reason))

@@ -45,11 +45,30 @@ var NeedsTasks = &call.Fault{
 	Data: call.Object{"requiredCapabilities": takesTasks},
 }
 
+// refusalKey holds, in the _meta of a tool's error, what the data of a JSON-RPC error would.
+const refusalKey = "qifeng/refusal"
+
+// ForModel has a fault in a tool's arguments sent as that tool's error. Clients show
+// those to the model, which can then correct itself. Any other stays as it is.
+func ForModel(f *call.Fault) *call.Fault {
+	if f == nil || f.Code != CodeBadArguments {
+		return f
+	}
+	asResult := *f
+	asResult.Status = http.StatusOK
+	return &asResult
+}
+
 // ErrorBody implements call.Protocol.
 func (Protocol) ErrorBody(op call.Operation, f *call.Fault) []byte {
 	data := call.Object{"code": f.Code}
 	if maps.Copy(data, f.Data); f.RequestID != "" {
 		data["requestId"] = f.RequestID
+	}
+	if f.Status == http.StatusOK {
+		return respond(op.RPCID, call.Object{
+			"resultType": "complete", "isError": true, "content": []call.Object{{"type": "text", "text": f.Message}}, "_meta": call.Object{refusalKey: data},
+		})
 	}
 	return call.Object{
 		"jsonrpc": "2.0",

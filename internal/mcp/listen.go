@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
@@ -29,7 +30,7 @@ func (s Subscription) Covers(event []byte) bool {
 	switch textAt(event, "method") {
 	case "notifications/tasks":
 		return s.tasks[textAt(event, "params", "taskId")]
-	case "notifications/resources/updated":
+	case ResourceUpdated:
 		uri := textAt(event, "params", "uri")
 		for !s.resources[uri] && !s.resources[uri+"/"] {
 			slash := strings.LastIndexByte(uri, '/')
@@ -44,13 +45,48 @@ func (s Subscription) Covers(event []byte) bool {
 
 // EndOfListen returns the response with which a server ends a subscription gracefully.
 func EndOfListen(id []byte) []byte {
-	return respond(id, call.Object{"resultType": "complete", "_meta": call.Object{metaPrefix + "subscriptionId": json.RawMessage(id)}})
+	return respond(id, call.Object{"resultType": "complete", "_meta": call.Object{subscriptionKey: json.RawMessage(id)}})
 }
 
-func respond(id []byte, result any) []byte {
-	return call.Object{"jsonrpc": "2.0", "id": json.RawMessage(id), "result": result}.JSON()
+// An Interest is the lists and resources whose changes a subscription brings.
+type Interest struct{ Lists, Resources []string }
+
+func (i Interest) filter() call.Object {
+	filter := call.Object{}
+	for _, list := range i.Lists {
+		filter[list+"ListChanged"] = true
+	}
+	if len(i.Resources) > 0 {
+		filter["resourceSubscriptions"] = i.Resources
+	}
+	return filter
 }
 
-func textAt(object []byte, path ...string) string {
-	return string(jsonscan.Text(jsonscan.Get(object, path...)))
+// Acknowledge returns the first event of the subscription with that id.
+func (i Interest) Acknowledge(id []byte) []byte {
+	return request(nil, acknowledged, call.Object{"notifications": i.filter(), "_meta": call.Object{subscriptionKey: json.RawMessage(id)}}.JSON())
+}
+
+// Matches returns a test of whether news is of interest.
+func (i Interest) Matches() func(Inbound) bool {
+	resources := Subscription{resources: setOf(i.Resources)}
+	return func(news Inbound) bool {
+		return slices.Contains(i.Lists, listOf(news.Method)) || news.Method == ResourceUpdated && resources.Covers(news.Data)
+	}
+}
+
+// ForSubscription returns news as an event of the subscription with that id, or for nil, as an older revision has it.
+func (m Inbound) ForSubscription(id []byte) []byte {
+	meta := with(jsonscan.Get(m.params, "_meta"), subscriptionKey, id)
+	if string(meta) == "{}" {
+		meta = nil
+	}
+	return request(nil, m.Method, with(m.params, "_meta", meta))
+}
+
+// Acknowledges reports whether it begins a subscription, and one that covers a resource unless that is empty.
+func (m Inbound) Acknowledges(resource string) bool {
+	var resources []string
+	_ = json.Unmarshal(jsonscan.Get(m.params, "notifications", "resourceSubscriptions"), &resources) // none for any other value
+	return m.Method == acknowledged && (resource == "" || slices.Contains(resources, resource))
 }

@@ -12,10 +12,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
 
-const (
-	revision       = "2026-07-28"
-	tasksExtension = "io.modelcontextprotocol/tasks"
-)
+const tasksExtension = "io.modelcontextprotocol/tasks"
 
 // The methods that the gateway acts on. Only CallTool may create a task.
 const (
@@ -60,6 +57,9 @@ type Protocol struct {
 	InputTimeout time.Duration
 	// A subscription is ended after ListenIdle without an event, or after ListenLifetime.
 	ListenIdle, ListenLifetime time.Duration
+	// Sessions is the most that are kept at a server of an older revision, each for SessionIdle after its last use.
+	Sessions    int
+	SessionIdle time.Duration
 }
 
 var faultUnknownMethod = call.Faultf(http.StatusNotFound, call.CodeUnknownOperation, "this method is not served")

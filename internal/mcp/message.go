@@ -18,6 +18,10 @@ const (
 	metaPrefix      = "io.modelcontextprotocol/"
 	versionKey      = metaPrefix + "protocolVersion"
 	capabilitiesKey = metaPrefix + "clientCapabilities"
+	clientKey       = metaPrefix + "clientInfo"
+	serverKey       = metaPrefix + "serverInfo"
+	logLevelKey     = metaPrefix + "logLevel"
+	subscriptionKey = metaPrefix + "subscriptionId"
 )
 
 // A shape is the members that the protocol defines for an object. Each may be spelt only that way.
@@ -49,7 +53,7 @@ var paramsShape = objectOf(members{
 		"toolsListChanged": nil, "promptsListChanged": nil, "resourcesListChanged": nil, "resourceSubscriptions": nil, "taskIds": nil,
 	}),
 	"_meta": objectOf(members{
-		versionKey: aString, metaPrefix + "clientInfo": nil, metaPrefix + "logLevel": nil, "progressToken": nil,
+		versionKey: aString, clientKey: nil, logLevelKey: nil, "progressToken": nil,
 		capabilitiesKey: objectOf(members{
 			"elicitation": nil, "sampling": nil, "roots": nil, "experimental": nil, "extensions": objectOf(members{tasksExtension: objectOf(nil)}),
 		}),
@@ -150,9 +154,9 @@ func (m message) checkVersion(header map[string]string) *call.Fault {
 	switch {
 	case inBody != "" && inHeader != inBody:
 		return mismatch("%s is missing, or is not the version in _meta", versionHeader)
-	case requested != "" && requested != revision:
-		fault := call.Faultf(http.StatusBadRequest, codeBadVersion, "only MCP %s is served", revision)
-		fault.Data = call.Object{"supported": []string{revision}, "requested": fmt.Sprintf("%.64s", requested)}
+	case requested != "" && requested != Revision:
+		fault := call.Faultf(http.StatusBadRequest, codeBadVersion, "only MCP %s is served", Revision)
+		fault.Data = call.Object{"supported": []string{Revision}, "requested": fmt.Sprintf("%.64s", requested)}
 		return fault
 	case m.id != nil && (inBody == "" || m.meta(capabilitiesKey) == nil):
 		return badParams(fmt.Errorf("_meta needs %s and %s", versionKey, capabilitiesKey))

@@ -18,6 +18,15 @@ func ListToolsRequest(cursor *string) (header map[string]string, body []byte) {
 	return ownRequest(ListTools, params)
 }
 
+// DiscoverRequest returns the request with which the gateway finds out whether a server speaks Revision.
+func DiscoverRequest() (header map[string]string, body []byte) {
+	header, body = ownRequest(Discover, call.Object{})
+	return header, Readdress(body, []byte(ProbeID))
+}
+
+// ProbeID is the raw id of that request, by which a server's log tells it from a client's.
+const ProbeID = `"qifeng-probe"`
+
 // TaskRequest returns a request of the gateway's own about a task.
 func TaskRequest(method, id string) (header map[string]string, body []byte) {
 	header, body = ownRequest(method, call.Object{"taskId": id})
@@ -41,8 +50,8 @@ func Request(method string, given map[string]json.RawMessage) (header map[string
 func ownRequest(method string, params call.Object) (header map[string]string, body []byte) {
 	header = map[string]string{
 		"content-type": "application/json", "accept": "application/json, text/event-stream",
-		versionHeader: revision, methodHeader: method,
+		versionHeader: Revision, methodHeader: method,
 	}
-	params["_meta"] = call.Object{versionKey: revision, capabilitiesKey: takesTasks}
+	params["_meta"] = call.Object{versionKey: Revision, capabilitiesKey: takesTasks}
 	return header, call.Object{"jsonrpc": "2.0", "id": 1, "method": method, "params": params}.JSON()
 }

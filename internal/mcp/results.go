@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"bytes"
 	"slices"
 	"strconv"
 
@@ -44,13 +43,22 @@ func RefusesHeaders(response []byte) bool {
 	return string(jsonscan.Get(response, "error", "code")) == strconv.Itoa(numbers[codeHeaderMismatch])
 }
 
+// Offered returns the revisions that a response to Discover lists, or one that refuses a revision.
+func Offered(response []byte) (revisions []string) {
+	for _, list := range [][]byte{jsonscan.Get(response, "result", "supportedVersions"), jsonscan.Get(response, "error", "data", "supported")} {
+		for revision := range jsonscan.Elements(list) {
+			revisions = append(revisions, string(jsonscan.Text(revision)))
+		}
+	}
+	return revisions
+}
+
 // PinVersion makes the response to Discover offer only the revision that is served.
 func PinVersion(response []byte) []byte {
-	offered := jsonscan.Get(response, "result", "supportedVersions")
-	if !bytes.Contains(offered, []byte(`"`+revision+`"`)) {
+	if !slices.Contains(Offered(response), Revision) {
 		return response
 	}
-	return splice(response, offered, []byte(`["`+revision+`"]`))
+	return splice(response, jsonscan.Get(response, "result", "supportedVersions"), []byte(`["`+Revision+`"]`))
 }
 
 // Readdress makes a stored response answer the request with that id.
@@ -60,12 +68,6 @@ func Readdress(response, id []byte) []byte {
 		return response
 	}
 	return splice(response, old, id)
-}
-
-// splice returns a copy of a text in which a slice of it is replaced.
-func splice(text, part, replacement []byte) []byte {
-	at := cap(text) - cap(part)
-	return slices.Concat(text[:at], replacement, text[at+len(part):])
 }
 
 // content is the parameters without _meta, which like the id differs in a retry.

@@ -1,11 +1,16 @@
 package testbed
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 // MCPMeta is what every MCP request holds in params. It opts in to tasks.
@@ -39,4 +44,17 @@ func MCPHeaders(body string) (headers []string) {
 		headers = append(headers, "Mcp-Name", name)
 	}
 	return headers
+}
+
+// AnswerProbe says, for a scripted upstream, that it speaks 2026-07-28. It leaves any other request as it was.
+func AnswerProbe(w http.ResponseWriter, r *http.Request) (answered bool) {
+	if r.Header.Get("Mcp-Method") != mcp.Discover {
+		return false
+	}
+	body := testkit.Must(io.ReadAll(r.Body))
+	if r.Body = io.NopCloser(bytes.NewReader(body)); !bytes.Contains(body, []byte(mcp.ProbeID)) {
+		return false
+	}
+	_, _ = w.Write(mcp.Respond([]byte(mcp.ProbeID), []byte(`{"supportedVersions":["2026-07-28"]}`)))
+	return true
 }

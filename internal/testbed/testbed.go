@@ -35,6 +35,8 @@ var ProcessWide = []goleak.Option{
 // Options vary a Gateway from the set-up that init writes.
 type Options struct {
 	Encrypt bool
+	// Probed lets the upstream see the gateway's probe of its revision, which is otherwise answered for it.
+	Probed bool
 	// Files may change the set-up before it is read, and Config what was read.
 	Files  func(Folder)
 	Config func(*config.Gateway)
@@ -78,6 +80,9 @@ func Start(t testing.TB, upstream http.HandlerFunc, options Options) *Gateway {
 	listener := testkit.Must(net.Listen("tcp", testkit.FreeAddress()))
 	g := &Gateway{Address: listener.Addr().String()}
 	g.Upstream = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !options.Probed && AnswerProbe(w, r) {
+			return
+		}
 		g.Forwarded.Add(1)
 		upstream(w, r)
 	}))

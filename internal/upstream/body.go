@@ -16,7 +16,6 @@ type wireBody struct {
 	conn    *conn
 	pool    *pool
 	disarm  func() bool   // stops the cancellation, and reports if it was in time
-	leave   func()        // gives up its place in the route's concurrency, once
 	keepFor time.Duration // how long the connection may then be idle
 	done    atomic.Bool   // the connection is no longer ours
 }
@@ -40,7 +39,6 @@ func (b *wireBody) Read(p []byte) (int, error) {
 func (b *wireBody) SetDeadline(t time.Time) { _ = b.conn.SetDeadline(t) }
 
 func (b *wireBody) Cut() {
-	b.leave()
 	if b.done.CompareAndSwap(false, true) {
 		b.conn.discard()
 	}
@@ -48,7 +46,6 @@ func (b *wireBody) Cut() {
 
 // Close gives the connection back only if the body was read to its end.
 func (b *wireBody) Close() {
-	b.leave()
 	if b.done.Swap(true) { // the connection may be another call's by now
 		b.disarm()
 	} else if b.disarm() && b.keepFor > 0 && b.framing.drained() {

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,7 +29,8 @@ import (
 // ErrNotSent says that the server cannot have seen the request.
 var ErrNotSent = errors.New("the request was not sent")
 
-var errBusy = fmt.Errorf("%w: the route's concurrency is used up", ErrNotSent)
+// ErrBusy says that the route has no room for another call.
+var ErrBusy = fmt.Errorf("%w: the route's concurrency is used up", ErrNotSent)
 
 // A Request is forwarded byte for byte.
 type Request struct {
@@ -53,6 +55,8 @@ type Client struct {
 	Route *call.Route
 	// Codec, if any, must be set before the first call.
 	Codec Codec
+	// MaxEvent and MaxBody bound what a Codec reads to translate it.
+	MaxEvent, MaxBody int
 
 	voucher *vouch.Signer // or nil
 	pool    *pool
@@ -61,7 +65,7 @@ type Client struct {
 
 // NewClient returns a Client. With a voucher, it tells the server who is calling.
 func NewClient(route *call.Route, voucher *vouch.Signer) *Client {
-	return &Client{Route: route, voucher: voucher, pool: newPool(route.Upstream, route.TLS), calls: new(atomic.Int64)}
+	return &Client{Route: route, MaxEvent: envelope.MaxBody, MaxBody: envelope.MaxBody, voucher: voucher, pool: newPool(route.Upstream, route.TLS), calls: new(atomic.Int64)}
 }
 
 // Succeed has the calls of an earlier Client count towards this one's concurrency,
@@ -83,32 +87,55 @@ func (c *Client) Close() {
 // Do sends a request and reads the response's header. The deadline covers the
 // body too, unless the caller moves it. Cancelling ctx cuts the connection.
 func (c *Client) Do(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
-	if c.Codec != nil {
-		return c.Codec.Do(ctx, request, deadline)
-	}
-	return c.Send(ctx, request, deadline)
-}
-
-// Send is Do without the Codec.
-func (c *Client) Send(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
 	leave := sync.OnceFunc(func() { c.calls.Add(-1) })
 	// The gateway's own calls follow or cancel what is running already, so they always go.
 	if c.calls.Add(1) > int64(c.Route.Concurrency) && !request.own() {
 		leave()
-		return nil, errBusy
+		return nil, ErrBusy
 	}
-	conn, err := c.pool.get(ctx, deadline)
+	send := c.Send
+	if c.Codec != nil {
+		send = c.Codec.Do
+	}
+	response, err := send(ctx, request, deadline)
 	if err != nil {
 		leave()
+		return nil, err
+	}
+	response.Body = &countedBody{response.Body, leave, context.AfterFunc(ctx, leave)}
+	return response, nil
+}
+
+// A countedBody has a place in the route's concurrency.
+type countedBody struct {
+	Body
+	leave  func()
+	disarm func() bool
+}
+
+func (b *countedBody) Cut() {
+	b.leave()
+	b.Body.Cut()
+}
+
+func (b *countedBody) Close() {
+	b.disarm()
+	b.leave()
+	b.Body.Close()
+}
+
+// Send is Do for a Codec: it translates nothing, and takes no place in the route's concurrency.
+func (c *Client) Send(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
+	conn, err := c.pool.get(ctx, deadline)
+	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
 	if request.Withdrawn != nil && request.Withdrawn() {
 		conn.discard()
-		leave()
 		return nil, fmt.Errorf("%w: its caller's authority was withdrawn", ErrNotSent)
 	}
-	body := &wireBody{conn: conn, pool: c.pool, leave: leave}
-	body.disarm = context.AfterFunc(ctx, func() { conn.discard(); leave() })
+	body := &wireBody{conn: conn, pool: c.pool}
+	body.disarm = context.AfterFunc(ctx, conn.discard)
 	_ = conn.SetDeadline(deadline) // on a closed connection the write fails too
 
 	// A server may answer early and stop reading, so a failed write is not final.
@@ -132,7 +159,8 @@ func (c *Client) header(request *Request) []byte {
 	var h fasthttp.RequestHeader
 	h.DisableSpecialHeader() // add, reorder and default nothing
 	h.SetMethod(request.Method)
-	h.SetRequestURI(request.Target)
+	target := withQuery(request.Target, c.Route.Upstream.RawQuery)
+	h.SetRequestURI(target)
 	h.Set("Host", c.Route.Upstream.Host)
 	h.Set("Accept-Encoding", "identity")
 	if len(request.Body) > 0 || request.Method != http.MethodGet && request.Method != http.MethodHead {
@@ -145,18 +173,28 @@ func (c *Client) header(request *Request) []byte {
 		h.Set(name, value)
 	}
 	if c.voucher != nil {
-		h.Set(vouch.Header, c.vouchFor(request))
+		h.Set(vouch.Header, c.vouchFor(request, target))
 	}
 	return h.Header()
 }
 
-func (c *Client) vouchFor(r *Request) string {
+func withQuery(target, query string) string {
+	switch {
+	case query == "":
+		return target
+	case strings.Contains(target, "?"):
+		return target + "&" + query
+	}
+	return target + "?" + query
+}
+
+func (c *Client) vouchFor(r *Request, target string) string {
 	digest := r.BodyDigest
 	if digest == (envelope.Digest{}) {
 		digest = sm3.Sum(r.Body)
 	}
 	return c.voucher.Sign(vouch.Request{
-		Audience: c.Route.Upstream.Host, Method: r.Method, Target: r.Target, Header: r.Header, BodyDigest: digest,
+		Audience: c.Route.Upstream.Host, Method: r.Method, Target: target, Header: r.Header, BodyDigest: digest,
 		Caller: r.Caller, RequestID: r.ID, ByGateway: r.own(),
 	})
 }

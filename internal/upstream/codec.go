@@ -20,12 +20,31 @@ import (
 type Codec interface {
 	// Do is Client.Do, with the request and the response in the gateway's form.
 	Do(ctx context.Context, request *Request, deadline time.Time) (*Response, error)
-	// Discover asks the server afresh, and names the revision or binding that calls will use.
+	// Discover asks the server afresh, and names the revision or binding that calls will use. ctx has a deadline.
 	Discover(ctx context.Context) (string, error)
 	// Succeed takes over what the Codec of an earlier config holds for the same URL. That may be closed, or of another type.
 	Succeed(earlier Codec)
 	// Close gives up what it holds at the server, and lets calls under way go on.
 	Close()
+}
+
+// discoveryTimeout is how long a server has to say what it speaks.
+const discoveryTimeout = 10 * time.Second
+
+// Discover makes a harmless call, and names what the server speaks. It fails if no call could work.
+func (c *Client) Discover(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
+	defer cancel()
+	if c.Codec != nil {
+		return c.Codec.Discover(ctx)
+	}
+	deadline, _ := ctx.Deadline()
+	response, err := c.Send(ctx, &Request{Method: http.MethodOptions, Target: c.Route.Upstream.EscapedPath()}, deadline)
+	if err != nil {
+		return "", err
+	}
+	response.Close()
+	return fmt.Sprintf("HTTP, and answers OPTIONS with status %d", response.Status), nil
 }
 
 // An Unservable says what a server speaks, and what would work. Partners read it too, so it names no host.

@@ -17,7 +17,7 @@ func Fault(err error) *call.Fault {
 	switch unservable, explained := errors.AsType[*Unservable](err); {
 	case explained:
 		fault = call.Faultf(http.StatusBadGateway, "upstream_unsupported", "%s", unservable.Reason)
-	case errors.Is(err, errBusy):
+	case errors.Is(err, ErrBusy):
 		fault = call.Faultf(http.StatusServiceUnavailable, "upstream_busy", "the upstream has as many calls as it may").RetryAfter(time.Second)
 	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded):
 		fault = call.Faultf(http.StatusGatewayTimeout, "upstream_timeout", "the upstream did not answer in time")

@@ -16,15 +16,11 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"time"
-
-	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/evidence"
-	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/tokenclient"
 )
 
@@ -105,10 +101,7 @@ type Adapter struct {
 	routes      call.Routes
 	bindings    map[*call.Route]binding
 	signHeaders []string
-
-	// For older MCP clients.
-	mirrors     *lru.Cache[toolName, mcp.Mirrors]
-	legacyCalls sync.Map // from a legacyCall to its *exchange
+	older       *olderClients
 }
 
 // New checks a Config and returns its Adapter.
@@ -141,8 +134,7 @@ func New(config Config) (*Adapter, error) {
 	}
 
 	a := &Adapter{config: config, gateway: gateway, origin: gateway.Scheme + "://" + gateway.Host, keys: envelope.NewKeyring(config.BankKeys...)}
-	a.bindings = map[*call.Route]binding{}
-	a.mirrors, _ = lru.New[toolName, mcp.Mirrors](maxMarkedTools) // fails only for a size below 1
+	a.bindings, a.older = map[*call.Route]binding{}, newOlderClients()
 	if config.OAuth != nil {
 		if a.tokens, err = tokenclient.New(tokenclient.Config(*config.OAuth)); err != nil {
 			return nil, fmt.Errorf("adapter: OAuth: %w", err)

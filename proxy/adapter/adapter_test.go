@@ -183,7 +183,10 @@ func TestStreamsThatFailEndInEachProtocolsError(t *testing.T) {
 			"/a2a/message:stream": "event: error\n" + `data: {"error":{"code":502,`,
 		} {
 			_, body, err := p.fetch("POST", target, testbed.MCP(7, "server/discover", `{}`))
-			if body = regexp.MustCompile(`id: .*\n`).ReplaceAllString(body, ""); err != nil || !strings.HasPrefix(body, c.released+want) || target == "/mcp" && !strings.Contains(body, `"id":7`) {
+			if target == "/mcp" && strings.Count(body, "event: message\ndata: ") != 2 {
+				t.Errorf("%s: not every event states its type in %q", name, body)
+			}
+			if body = regexp.MustCompile(`id: .*\n|event: message\n`).ReplaceAllString(body, ""); err != nil || !strings.HasPrefix(body, c.released+want) || target == "/mcp" && !strings.Contains(body, `"id":7`) {
 				t.Errorf("%s, %s: got %q, %v", name, target, strings.TrimPrefix(body, first), err)
 			}
 			if _, id, named := strings.Cut(body, `"requestId":"`); target == "/mcp" && c.code == "upstream_error" {

@@ -17,10 +17,15 @@ type binding struct {
 	translate func(*exchange, call.Request) (*http.Response, error)
 	// hasTasks says that streams are of tasks, whose seals name them and whose artifacts can be held.
 	hasTasks bool
+	// eventType is written out on events that have none.
+	eventType []byte
 }
 
+// messageEvent is the type that an event has by default. Some MCP clients act only on those that state it.
+var messageEvent = []byte("message")
+
 var bindings = map[Kind]binding{
-	MCP:  {protocol: mcp.Protocol{}, translate: (*exchange).translateMCP},
+	MCP:  {protocol: mcp.Protocol{}, translate: (*exchange).translateMCP, eventType: messageEvent},
 	A2A:  {protocol: a2a.Protocol{}, hasTasks: true},
 	HTTP: {protocol: plain.Protocol{Methods: []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}}},
 }

@@ -28,30 +28,34 @@ type nativeStream struct {
 	*exchange
 	*answer // the latest
 
-	hold           *hold                    // or nil
-	translate      func(data []byte) []byte // for an older MCP client, or nil
+	hold           *hold // or nil
 	buffer, unread []byte
 	stopped, err   error // how the latest answer ended, and the stream
 }
 
-func (s *nativeStream) Read(p []byte) (int, error) {
-	if err := s.fill(); err != nil {
+func (s *nativeStream) Read(p []byte) (int, error) { return readEvents(p, &s.unread, s.fill) }
+
+func (s *nativeStream) WriteTo(w io.Writer) (int64, error) { return writeEvents(w, &s.unread, s.fill) }
+
+// readEvents reads from a buffer that fill keeps from being empty.
+func readEvents(p []byte, unread *[]byte, fill func() error) (int, error) {
+	if err := fill(); err != nil {
 		return 0, err
 	}
-	n := copy(p, s.unread)
-	s.unread = s.unread[n:]
+	n := copy(p, *unread)
+	*unread = (*unread)[n:]
 	return n, nil
 }
 
-// WriteTo writes whole events, so that w may put a comment between writes.
-func (s *nativeStream) WriteTo(w io.Writer) (written int64, err error) {
+// writeEvents writes whole events, so that w may put a comment between writes.
+func writeEvents(w io.Writer, unread *[]byte, fill func() error) (written int64, err error) {
 	for err == nil {
-		if err = s.fill(); errors.Is(err, io.EOF) {
+		if err = fill(); errors.Is(err, io.EOF) {
 			return written, nil
 		} else if err == nil {
 			var n int
-			n, err = w.Write(s.unread)
-			written, s.unread = written+int64(n), s.unread[n:]
+			n, err = w.Write(*unread)
+			written, *unread = written+int64(n), (*unread)[n:]
 		}
 	}
 	return written, err
@@ -86,8 +90,8 @@ func (s *nativeStream) fill() error {
 }
 
 func (s *nativeStream) restore(event *envelope.Event) (err error) {
-	if s.translate != nil {
-		event.Data = s.translate(event.Data)
+	if len(event.Type) == 0 {
+		event.Type = s.binding.eventType
 	}
 	if s.hold == nil {
 		s.buffer = event.AppendNative(s.buffer)
@@ -141,6 +145,9 @@ func (s *nativeStream) fail(err error) error {
 		return class // without the detail, which may quote what was not sealed
 	} else if !ok {
 		return err
+	}
+	if len(event.Type) == 0 {
+		event.Type = s.binding.eventType
 	}
 	s.buffer = event.Append(s.buffer)
 	return io.EOF

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/cards"
+	"github.com/qifeng-gateway/qifeng/internal/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/gateway"
+	"github.com/qifeng-gateway/qifeng/internal/upstream"
+)
+
+// tryUpstream only warns of a changed pin, as the gateway starts and serves the rest.
+func tryUpstream(ctx context.Context, cfg *config.Gateway, route *call.Route) (string, error) {
+	found, err := reach(ctx, route.Upstream, route.TLS)
+	if err != nil || route.Class.Impact == call.Binding { // which is never called
+		return found, err
+	}
+	client := gateway.Connect(route, cfg.Voucher)
+	defer client.Close()
+	speaks, err := client.Discover(ctx)
+	if err != nil {
+		return "", excuseAbsence(ctx, cfg, route, err)
+	}
+	found = route.Upstream.Host + " speaks " + speaks
+	if tools := cfg.Catalogues[route.Path]; tools.PinFile != "" {
+		return found + ", and its tools are as pinned", compareTools(ctx, client, tools)
+	}
+	if rules, _ := a2a.RulesOf(route); rules.CardFile != "" {
+		return found + ", and its cards are as pinned", compareCards(ctx, client, rules.CardFile, cfg)
+	}
+	return found, nil
+}
+
+// excuseAbsence only warns of a protocol that a server lacks, if that serves another in development, where init writes a route for each.
+func excuseAbsence(ctx context.Context, cfg *config.Gateway, route *call.Route, err error) error {
+	if unservable, ok := errors.AsType[*upstream.Unservable](err); !ok || !unservable.Absent || !cfg.Dev {
+		return err
+	}
+	for _, other := range cfg.Routes {
+		client := gateway.Connect(other, cfg.Voucher)
+		defer client.Close()
+		if other == route || client.Codec == nil || other.Upstream.Host != route.Upstream.Host {
+			continue
+		}
+		if speaks, err := client.Discover(ctx); err == nil {
+			return warnf("%s speaks %s on %s, and nothing on this route, which can be removed", route.Upstream.Host, speaks, other.Path)
+		}
+	}
+	return err
+}
+
+func compareTools(ctx context.Context, client *upstream.Client, tools catalogue.Settings) error {
+	pins, err := catalogue.ReadPins(tools.PinFile)
+	if err != nil {
+		return err
+	}
+	findings, err := catalogue.Review(ctx, client, tools.Classes, pins)
+	if refused := slices.DeleteFunc(findings, usable); len(refused) > 0 {
+		return warnf(`tools that are not as pinned, and so are refused: %d; see "qifeng tools diff"`, len(refused))
+	}
+	return err
+}
+
+func compareCards(ctx context.Context, client *upstream.Client, file string, cfg *config.Gateway) (err error) {
+	var tenants []string
+	for _, partner := range cfg.Partners {
+		tenants = append(tenants, partner.Tenants...)
+	}
+	var r cardReview
+	if r.pinned, err = cards.Read(file); err != nil {
+		return err
+	}
+	if r.offered, err = cards.Fetch(ctx, client, tenants); err == nil && slices.ContainsFunc(r.paths(), r.differs) {
+		return warnf(`its cards are not as pinned; see "qifeng card diff"`)
+	}
+	return err
+}
