@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -71,6 +72,36 @@ func (r *Redis) CLI(args ...string) string {
 func (r *Redis) Await(text string, command ...string) {
 	r.t.Helper()
 	Eventually(r.t, fmt.Sprint(command, " says ", text), func() bool { return strings.Contains(r.CLI(command...), text) })
+}
+
+// Backup returns the snapshot that "redis-cli --rdb" fetches.
+func (r *Redis) Backup() []byte {
+	r.t.Helper()
+	path := filepath.Join(r.t.TempDir(), "backup.rdb")
+	if output := r.CLI("--rdb", path); !strings.Contains(output, "Transfer finished with success") {
+		r.t.Fatal(output)
+	}
+	return Must(os.ReadFile(path))
+}
+
+// Restore restarts the server with a backup in place of its data.
+func (r *Redis) Restore(backup []byte) {
+	r.t.Helper()
+	r.Kill()
+	dir := filepath.Dir(r.args[0])
+	// A server with appendonly reads a snapshot only under the second name.
+	if err := errors.Join(os.RemoveAll(filepath.Join(dir, "appendonlydir")),
+		os.WriteFile(filepath.Join(dir, "dump.rdb"), backup, 0o600), os.WriteFile(filepath.Join(dir, "appendonly.aof"), backup, 0o600)); err != nil {
+		r.t.Fatal(err)
+	}
+	r.Start()
+}
+
+// FreeBacklog makes the replication backlog expire, as it does an hour after the last replica has left.
+func (r *Redis) FreeBacklog() {
+	r.t.Helper()
+	r.CLI("config", "set", "repl-backlog-ttl", "1")
+	r.Await("repl_backlog_active:0", "info")
 }
 
 // StartReplica runs a server that follows r, and waits until it has caught up.

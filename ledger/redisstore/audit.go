@@ -7,7 +7,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/redis/rueidis"
 )
@@ -46,16 +45,19 @@ func (s *store) audit(ctx context.Context) {
 	if s.client.Mode() != rueidis.ClientModeStandalone && s.options.WaitForReplicas == 0 {
 		risks = append(risks, errors.New("a failover loses writes unless replicas are waited for"))
 	}
-	nodes, reached := s.client.Nodes(), false
+	nodes, reached, missed, replicas := s.client.Nodes(), false, false, 0
 	for _, address := range slices.Sorted(maps.Keys(nodes)) {
-		found, err := s.auditNode(ctx, nodes[address], before.trust == lossy)
+		found, attached, err := s.auditNode(ctx, nodes[address], before.trust == lossy)
 		if _, refused := rueidis.IsRedisErr(err); refused {
 			found = append(found, fmt.Sprint("its settings cannot be read: ", err))
 		}
 		for _, risk := range found {
 			risks = append(risks, fmt.Errorf("%s: %s", address, risk))
 		}
-		reached = reached || err == nil || found != nil
+		reached, missed, replicas = reached || err == nil || found != nil, missed || err != nil, max(replicas, attached)
+	}
+	if replicas > s.options.WaitForReplicas || !missed {
+		s.noteReplicas(replicas)
 	}
 	switch risk := errors.Join(risks...); {
 	case !reached:
@@ -70,18 +72,15 @@ func (s *store) audit(ctx context.Context) {
 	}
 }
 
-var (
-	replicaCount = regexp.MustCompile(`connected_slaves:(\d+)`)
-	logUnwritten = regexp.MustCompile(`(?s)(aof_rewrite_in_progress:1|aof_rewrite_scheduled:1|aof_last_bgrewrite_status:err).*role:master`)
-)
+var logUnwritten = regexp.MustCompile(`(?s)(aof_rewrite_in_progress:1|aof_rewrite_scheduled:1|aof_last_bgrewrite_status:err).*role:master`)
 
-func (s *store) auditNode(ctx context.Context, node rueidis.Client, wasLossy bool) (risks []string, err error) {
+func (s *store) auditNode(ctx context.Context, node rueidis.Client, wasLossy bool) (risks []string, replicas int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
 	defer cancel()
 	for _, want := range safeSettings {
 		setting, err := node.Do(ctx, node.B().ConfigGet().Parameter(want.name).Build()).AsStrMap()
 		if err != nil {
-			return risks, err
+			return risks, 0, err
 		}
 		if got := setting[want.name]; got != want.value {
 			risks = append(risks, fmt.Sprintf("%s is %q, and must be %q", want.name, got, want.value))
@@ -91,12 +90,7 @@ func (s *store) auditNode(ctx context.Context, node rueidis.Client, wasLossy boo
 	if wasLossy && logUnwritten.MatchString(info) { // appendonly protects nothing until its first rewrite ends
 		risks = append(risks, "its append-only file is still being written")
 	}
-	if match := replicaCount.FindStringSubmatch(info); match != nil {
-		if replicas, _ := strconv.Atoi(match[1]); replicas > s.options.WaitForReplicas {
-			risks = append(risks, fmt.Sprintf("it has %d replicas, and only %d are waited for", replicas, s.options.WaitForReplicas))
-		}
-	}
-	return risks, err
+	return risks, len(replicaLine.FindAllString(info, -1)), err
 }
 
 func (s *store) tolerate(found *finding) error {

@@ -58,7 +58,8 @@ func (s *store) onShard(ctx context.Context, trust trust, shard int, nonce strin
 		ifNew = "0"
 	}
 	key := fmt.Sprintf("%s:nonces:%d", s.options.Prefix, shard)
-	answer, err := s.run(ctx, nonceScript, []string{key}, string(trust), ifLost, ifNew, fmt.Sprint(retention), nonce, fmt.Sprint(timestamp))
+	answer, err := s.run(ctx, nonceScript, []string{key}, string(trust), ifLost, ifNew, fmt.Sprint(retention),
+		nonce, fmt.Sprint(timestamp), fmt.Sprint(s.options.WaitForReplicas))
 	if err != nil {
 		return err
 	}

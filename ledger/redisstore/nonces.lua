@@ -2,10 +2,11 @@
 -- all. Each nonce is scored by its request's time. Three more members describe it:
 --   !format   minus the format's version, which stands for the layout of all keys
 --   !horizon  requests before this time may be forgotten
---   !safe:ID or !lossy:ID, scored +inf: the server that last wrote, and whether it could lose that
+--   !safe:ID:LOADS or !lossy:ID:LOADS, scored +inf: the server that last wrote, and whether that
+--             could be lost. ID is its run_id and replication ID. LOADS may be absent.
 local key, trust = KEYS[1], ARGV[1] -- safe, lossy, or recovered from lossy
 local horizon_if_lost, horizon_if_new, retention = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
-local nonce, time = ARGV[5], tonumber(ARGV[6])
+local nonce, time, replicas_required = ARGV[5], tonumber(ARGV[6]), tonumber(ARGV[7])
 local sweeping = nonce == ''
 local NEW, REPLAYED, FORGOTTEN = 0, 1, 2
 
@@ -29,17 +30,36 @@ if not format then
   redis.call('ZADD', key, -1, '!format')
 end
 
--- A restart changes run_id, and a promotion the replication ID. The gateway's
--- audit may be from before either.
-local server = redis.call('INFO', 'server'):match('run_id:(%x+)') .. redis.call('INFO', 'replication'):match('master_replid:(%x+)')
-local lossy = trust == 'lossy' or not redis.call('INFO', 'persistence'):find('aof_enabled:1')
-local before, now = redis.call('ZRANGEBYSCORE', key, '+inf', '+inf')[1], (lossy and '!lossy:' or '!safe:') .. server
-if before and before ~= now then
-  local was, on = before:match('!(%a+):(%x+)')
-  if on ~= server and (was == 'lossy' or lossy or trust == 'recovered') then raise_horizon(horizon_if_lost) end
-  redis.call('ZREM', key, before)
+-- The gateway's audit may be from before a restart or a promotion.
+local replication, persistence = redis.call('INFO', 'replication'), redis.call('INFO', 'persistence')
+local run_id = redis.call('INFO', 'server'):match('run_id:(%x+)')
+local server = run_id .. replication:match('master_replid:(%x+)')
+local lossy = trust == 'lossy' or not persistence:find('aof_enabled:1')
+-- A backup, or a replica that writes can do without, may come back in this server's place.
+local copied = tonumber(replication:match('connected_slaves:(%d+)')) > replicas_required
+
+-- These change when the server takes data from another.
+local function loads()
+  local received = redis.call('INFO', 'stats'):match('total_net_repl_input_bytes:(%d+)')
+  return received and received .. '/' .. (persistence:match('rdb_last_load_keys_loaded:(%d+)') or '')
 end
-redis.call('ZADD', key, '+inf', now)
+
+-- A promotion changes the replication ID, and keeps the old one as the second. Creating
+-- or freeing the backlog changes it too, and clears the second. That loses nothing, but
+-- could hide an earlier promotion, which the loads then give away.
+local function only_backlog_changed(on, loaded)
+  return on:sub(1, #run_id) == run_id and not replication:find('master_replid2:0*[1-9a-f]') and loaded == loads()
+end
+
+local before, now = redis.call('ZRANGEBYSCORE', key, '+inf', '+inf')[1], (lossy or copied) and 'lossy' or 'safe'
+local was, on, loaded = (before or ''):match('!(%a+):(%x+):?(.*)')
+if before and on ~= server and (was == 'lossy' or lossy or trust == 'recovered') and not only_backlog_changed(on, loaded) then
+  raise_horizon(horizon_if_lost)
+end
+local mark = before
+if sweeping or was ~= now or on ~= server then mark = '!' .. now .. ':' .. server .. ':' .. (loads() or '') end
+if before and before ~= mark then redis.call('ZREM', key, before) end
+redis.call('ZADD', key, '+inf', mark)
 
 if sweeping then -- by the slower of two clocks, or one wrong gateway would stop all
   local cut = math.min(time, tonumber(redis.call('TIME')[1])) - retention

@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha1"
 	"embed"
@@ -53,8 +52,7 @@ func (s *store) run(ctx context.Context, script script, keys []string, args ...s
 }
 
 func (s *store) confirmed(ctx context.Context, command rueidis.Completed) ([]rueidis.RedisMessage, error) {
-	wanted := int64(s.options.WaitForReplicas)
-	if wanted == 0 {
+	if s.options.WaitForReplicas == 0 && !s.surplus.Load() {
 		return s.client.Do(ctx, command).ToArray()
 	}
 	select { // rueidis's own queue for connections ignores the deadline
@@ -66,16 +64,7 @@ func (s *store) confirmed(ctx context.Context, command rueidis.Completed) ([]rue
 	// WAIT covers only its own connection, so the script may not be redirected to another.
 	conn, release := s.client.Dedicate()
 	defer release()
-	results := conn.DoMulti(ctx, command, conn.B().Wait().Numreplicas(wanted).Timeout(max(1, s.options.Timeout.Milliseconds()*3/4)).Build())
-	answer, scriptErr := results[0].ToArray()
-	confirmed, waitErr := results[1].AsInt64()
-	if err := cmp.Or(scriptErr, waitErr); err != nil {
-		return nil, err
-	}
-	if confirmed < wanted {
-		return nil, fmt.Errorf("%d of %d replicas confirmed the write", confirmed, wanted)
-	}
-	return answer, nil
+	return s.replicated(ctx, conn, command)
 }
 
 // Our scripts answer in a fixed shape, so these need no error. Nil reads as zero.

@@ -33,8 +33,9 @@ type Options struct {
 	// Timeout bounds each call. It is 2 s by default.
 	Timeout time.Duration
 
-	// WaitForReplicas is how many replicas must confirm each write. For a
-	// failover to lose nothing, that is all of a primary's.
+	// WaitForReplicas is how many replicas must confirm each write. Any more are
+	// waited for while they are connected. For a failover to lose nothing, count
+	// all of a primary's.
 	WaitForReplicas int
 	// AllowUnsafe tolerates settings under which Redis can lose a confirmed
 	// write. Every restart and failover then counts as a loss.
@@ -69,6 +70,7 @@ type store struct {
 	lanes    [logShards]lane
 	finding  atomic.Pointer[finding]
 	reported atomic.Int64 // the latest horizon that was logged as a loss
+	surplus  atomic.Bool  // some server has more replicas than WaitForReplicas
 	watching atomic.Bool  // so the logs that it reads are to announce their changes
 
 	open   context.Context // until Close

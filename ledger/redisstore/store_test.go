@@ -89,10 +89,6 @@ func TestUnsafeSettingsAreRefusedAtStartAndLater(t *testing.T) {
 		s.audit(t.Context())
 		accepted(t, s)
 	}
-	server.StartReplica()
-	if _, err := tryOpen(t, server, Options{}); err == nil || !strings.Contains(err.Error(), "1 replicas, and only 0") {
-		t.Errorf("got %v", err)
-	}
 }
 
 func TestCrashOfADurableServerCostsNothing(t *testing.T) {
@@ -109,6 +105,16 @@ func TestCrashOfADurableServerCostsNothing(t *testing.T) {
 	written.expectWhole()
 }
 
+func prepareRollback(server *testkit.Redis) (rollBack func()) {
+	replica := server.StartReplica()
+	replica.CLI("replicaof", "no", "one")
+	return func() {
+		server.CLI("replicaof", "127.0.0.1", replica.Port)
+		server.Await("master_link_status:up", "info")
+		server.CLI("replicaof", "no", "one")
+	}
+}
+
 func TestLossesLetNoOldRequestThrough(t *testing.T) {
 	// Each case returns what loses all that comes after it, but not all that came before.
 	for name, prepare := range map[string]func(*testkit.Redis) (lose func()){
@@ -117,20 +123,26 @@ func TestLossesLetNoOldRequestThrough(t *testing.T) {
 			server.CLI("save")
 			return func() { server.Kill(); server.Start() }
 		},
-		"rollback by a stale replica": func(server *testkit.Redis) func() {
-			replica := server.StartReplica()
-			replica.CLI("replicaof", "no", "one")
+		"restore from a backup": func(server *testkit.Redis) func() {
+			backup := server.Backup()
+			return func() { server.Restore(backup) }
+		},
+		"rollback by a stale replica": prepareRollback,
+		"rollback whose traces are cleared": func(server *testkit.Redis) func() {
+			rollBack := prepareRollback(server)
 			return func() {
-				server.CLI("replicaof", "127.0.0.1", replica.Port)
-				server.Await("master_link_status:up", "info")
-				server.CLI("replicaof", "no", "one")
+				server.CLI("acl", "setuser", "gateway", "-evalsha") // so that no sweep sees them first
+				rollBack()
+				server.FreeBacklog()
+				server.CLI("config", "resetstat")
+				server.CLI("acl", "setuser", "gateway", "+evalsha")
 			}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			server := testkit.StartRedis(t)
-			server.StartReplica() // a first replica changes the replication ID
-			s := open(t, server, Options{AllowUnsafe: true})
+			t.Parallel()
+			server := testkit.StartRedis(t, testkit.GatewayUser)
+			s := open(t, server, Options{AllowUnsafe: true, Account: restricted})
 			w := acquire(t, s, "task")
 			is(t, w.add(), nil)
 			lose := prepare(server)
