@@ -7,7 +7,10 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -31,6 +34,13 @@ func (s *setup) selfSigned() (certificate, key string) {
 		s.write("tls.key", encode("PRIVATE KEY", testkit.Must(x509.MarshalPKCS8PrivateKey(private))))
 }
 
+func expectStatus(t *testing.T, address string, request *testbed.Request, status int) {
+	t.Helper()
+	if got := testbed.Dial(t, address).Send(request.Wire()); got.StatusCode != status {
+		t.Errorf("got %s %s", got.Status, got.Header.Get("Bank-Error"))
+	}
+}
+
 func TestTwoGatewaysShareRedisOverTLSUnderAnACL(t *testing.T) {
 	upstream := newTicker()
 	s := initialise(t, upstream)
@@ -50,24 +60,58 @@ func TestTwoGatewaysShareRedisOverTLSUnderAnACL(t *testing.T) {
 	s.edit("gateway.yaml", `listen: "`+s.gateway, `listen: "`+second)
 	s.serve()
 
-	expect := func(address string, request *testbed.Request, status int) {
-		t.Helper()
-		if got := testbed.Dial(t, address).Send(request.Wire()); got.StatusCode != status {
-			t.Errorf("got %s %s", got.Status, got.Header.Get("Bank-Error"))
-		}
-	}
 	a, b := testbed.Sign(s.partner, "GET", "/http/whole", ""), testbed.Sign(s.partner, "GET", "/http/whole", "")
-	expect(s.gateway, a, 200)
-	expect(second, a, 401)
-	expect(second, b, 200)
-	expect(s.gateway, b, 401)
+	expectStatus(t, s.gateway, a, 200)
+	expectStatus(t, second, a, 401)
+	expectStatus(t, second, b, 200)
+	expectStatus(t, s.gateway, b, 401)
 
 	redis.CLI("flushall")
-	expect(second, a, 503)
+	expectStatus(t, second, a, 503)
 	first.stderr.Await(t, "the nonce store was lost")
 	redis.Kill()
-	expect(s.gateway, testbed.Sign(s.partner, "GET", "/http/whole", ""), 503)
+	expectStatus(t, s.gateway, testbed.Sign(s.partner, "GET", "/http/whole", ""), 503)
 	if calls := upstream.calls.Load(); calls != 2 {
 		t.Errorf("the upstream had %d calls", calls)
+	}
+}
+
+func TestBackupOfRedisCostsNoCall(t *testing.T) {
+	s, redis := initialise(t, newTicker()), testkit.StartRedis(t)
+	s.edit("gateway.yaml", "state_dir: state", "redis: {addresses: ['"+redis.Address+"']}")
+	gateway := s.serve("--first-start")
+	before, after := testbed.Sign(s.partner, "GET", "/http/whole", ""), testbed.Sign(s.partner, "GET", "/http/whole", "")
+	expectStatus(t, s.gateway, before, 200)
+	backup := redis.Backup()
+	expectStatus(t, s.gateway, after, 200)
+	expectStatus(t, s.gateway, before, 401)
+
+	redis.Restore(backup)
+	gateway.stderr.Await(t, "the nonce store was lost")
+	expectStatus(t, s.gateway, after, 503)
+}
+
+func TestProductionSaysWhatRedisWithoutConfigNeeds(t *testing.T) {
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, map[string]string{"GET": testbed.Card("officer"), "POST": `{"jsonrpc":"2.0","id":1,"result":{"tools":[]}}`}[r.Method])
+	}))
+	defer upstream.Close()
+	for name, withoutConfig := range map[string]string{"renamed": "\nrename-command config \"\"", "denied": " -config"} {
+		t.Run(name, func(t *testing.T) {
+			s, redis := &setup{t: t, dir: t.TempDir(), gateway: testkit.FreeAddress()}, testkit.StartRedis(t, testkit.Durable, testkit.GatewayUser+withoutConfig)
+			launch(t, "init", s.dir, "--production", "--authority", s.gateway, "--listen", s.gateway, "--upstream", upstream.URL).expectExit(t, 0, "")
+			s.supplyFiles()
+			s.supplyDevice("gateway.yaml", "bank/sign")
+			launch(t, "card", "pin", "-c", s.path("gateway.yaml")).expectExit(t, 0, "")
+			s.write("password", "the-password")
+			s.edit("gateway.yaml", "state_dir: state", "redis: {addresses: ['"+redis.Address+"'], username: gateway, password_file: password}")
+			s.check("gateway.yaml", 1, `FAIL +redis: .*appendfsync is "always".*set redis.vouch_for_fsync: true`)
+			launch(t, "serve", "-c", s.path("gateway.yaml")).expectExit(t, 1, "set redis.vouch_for_fsync: true")
+
+			s.edit("gateway.yaml", "username: gateway", "vouch_for_fsync: true, username: gateway")
+			s.check("gateway.yaml", 0, "ok +redis")
+			s.serve("--first-start")
+		})
 	}
 }

@@ -18,6 +18,7 @@ type redisEntry struct {
 	Prefix          string    `yaml:"prefix"`
 	Timeout         Duration  `yaml:"timeout"`
 	WaitForReplicas Count     `yaml:"wait_for_replicas"`
+	VouchForFsync   bool      `yaml:"vouch_for_fsync"`
 }
 
 type accountEntry struct {
@@ -29,7 +30,7 @@ type accountEntry struct {
 func (d *document) redis(entry *redisEntry) *redisstore.Options {
 	options := &redisstore.Options{
 		Addresses: entry.Addresses, Account: d.account("redis", entry.Account), Prefix: entry.Prefix,
-		Timeout: entry.Timeout.Duration, WaitForReplicas: int(entry.WaitForReplicas),
+		Timeout: entry.Timeout.Duration, WaitForReplicas: int(entry.WaitForReplicas), VouchForFsync: entry.VouchForFsync,
 	}
 	d.require(len(entry.Addresses) > 0, "redis.addresses", "needs at least one host and port")
 	for _, address := range entry.Addresses {

@@ -11,14 +11,6 @@ import (
 	"github.com/redis/rueidis"
 )
 
-// Under these, a server loses no write that it has confirmed.
-var safeSettings = []struct{ name, value string }{
-	{"appendonly", "yes"},
-	{"appendfsync", "always"},
-	{"no-appendfsync-on-rewrite", "no"},
-	{"maxmemory-policy", "noeviction"},
-}
-
 // A finding is the outcome of an audit.
 type finding struct {
 	trust trust
@@ -47,13 +39,8 @@ func (s *store) audit(ctx context.Context) {
 	}
 	nodes, reached, missed, replicas := s.client.Nodes(), false, false, 0
 	for _, address := range slices.Sorted(maps.Keys(nodes)) {
-		found, attached, err := s.auditNode(ctx, nodes[address], before.trust == lossy)
-		if _, refused := rueidis.IsRedisErr(err); refused {
-			found = append(found, fmt.Sprint("its settings cannot be read: ", err))
-		}
-		for _, risk := range found {
-			risks = append(risks, fmt.Errorf("%s: %s", address, risk))
-		}
+		found, attached, err := s.auditNode(ctx, address, nodes[address], before.trust == lossy)
+		risks = append(risks, found...)
 		reached, missed, replicas = reached || err == nil || found != nil, missed || err != nil, max(replicas, attached)
 	}
 	if replicas > s.options.WaitForReplicas || !missed {
@@ -74,21 +61,21 @@ func (s *store) audit(ctx context.Context) {
 
 var logUnwritten = regexp.MustCompile(`(?s)(aof_rewrite_in_progress:1|aof_rewrite_scheduled:1|aof_last_bgrewrite_status:err).*role:master`)
 
-func (s *store) auditNode(ctx context.Context, node rueidis.Client, wasLossy bool) (risks []string, replicas int, err error) {
+func (s *store) auditNode(ctx context.Context, address string, node rueidis.Client, wasLossy bool) (risks []error, replicas int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
 	defer cancel()
-	for _, want := range safeSettings {
-		setting, err := node.Do(ctx, node.B().ConfigGet().Parameter(want.name).Build()).AsStrMap()
-		if err != nil {
-			return risks, 0, err
-		}
-		if got := setting[want.name]; got != want.value {
-			risks = append(risks, fmt.Sprintf("%s is %q, and must be %q", want.name, got, want.value))
-		}
-	}
+	var found []string
 	info, err := node.Do(ctx, node.B().Info().Build()).ToString()
+	if _, refused := rueidis.IsRedisErr(err); refused {
+		found = append(found, fmt.Sprint("its settings cannot be read: ", err))
+	} else if err == nil {
+		found, err = s.auditSettings(ctx, node, info)
+	}
 	if wasLossy && logUnwritten.MatchString(info) { // appendonly protects nothing until its first rewrite ends
-		risks = append(risks, "its append-only file is still being written")
+		found = append(found, "its append-only file is still being written")
+	}
+	for _, risk := range found {
+		risks = append(risks, fmt.Errorf("%s: %s", address, risk))
 	}
 	return risks, len(replicaLine.FindAllString(info, -1)), err
 }

@@ -37,6 +37,9 @@ type Options struct {
 	// waited for while they are connected. For a failover to lose nothing, count
 	// all of a primary's.
 	WaitForReplicas int
+	// VouchForFsync says that appendfsync is "always" and no-appendfsync-on-rewrite is
+	// "no", on servers that refuse CONFIG GET. What a server does show always counts.
+	VouchForFsync bool
 	// AllowUnsafe tolerates settings under which Redis can lose a confirmed
 	// write. Every restart and failover then counts as a loss.
 	AllowUnsafe bool
@@ -86,8 +89,23 @@ func Open(options Options) (ledger.Store, error) {
 	}
 	options.Prefix, options.Timeout = cmp.Or(options.Prefix, "qifeng"), cmp.Or(options.Timeout, 2*time.Second)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
+	client, err := rueidis.NewClient(clientOption(options))
+	if err != nil {
+		return nil, fmt.Errorf("connecting to Redis: %w", err)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s := &store{options: options, client: client, turns: make(chan struct{}, dedicatedConns), open: ctx, stop: stop}
+	s.finding.Store(unaudited)
+	if err := s.upkeep(ctx, options.FirstStart); err != nil {
+		return nil, errors.Join(fmt.Errorf("checking Redis: %w", err), s.Close())
+	}
+	s.keeper.Go(func() { s.keepUp(ctx) })
+	return s, nil
+}
+
+func clientOption(options Options) rueidis.ClientOption {
 	dialer := net.Dialer{Timeout: options.Timeout}
-	client, err := rueidis.NewClient(rueidis.ClientOption{
+	return rueidis.ClientOption{
 		InitAddress: slices.Clone(options.Addresses),
 		Username:    options.Account.Username,
 		Password:    options.Account.Password,
@@ -106,18 +124,7 @@ func Open(options Options) (ledger.Store, error) {
 		RingScaleEachConn:   8,
 		ReadBufferEachConn:  16 << 10,
 		WriteBufferEachConn: 16 << 10,
-	})
-	if err != nil {
-		return nil, fmt.Errorf("connecting to Redis: %w", err)
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	s := &store{options: options, client: client, turns: make(chan struct{}, dedicatedConns), open: ctx, stop: stop}
-	s.finding.Store(unaudited)
-	if err := s.upkeep(ctx, options.FirstStart); err != nil {
-		return nil, errors.Join(fmt.Errorf("checking Redis: %w", err), s.Close())
-	}
-	s.keeper.Go(func() { s.keepUp(ctx) })
-	return s, nil
 }
 
 // Close makes later calls fail.
