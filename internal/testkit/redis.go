@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -24,7 +25,7 @@ const Durable = "appendonly yes\nappendfsync always"
 
 // GatewayUser is "gateway", with the password "the-password" and the rights that docs/ledger.md lists.
 const GatewayUser = "user gateway on >the-password ~qifeng:* &qifeng:* +eval +evalsha +zadd +zscore +zrem +zrangebyscore +zremrangebyscore " +
-	"+get +set +del +unlink +hget +hmget +hset +pexpireat +pexpiretime +scan +publish +subscribe +time +wait +info +config|get +role +ping +cluster|slots +cluster|shards"
+	"+get +set +del +unlink +hget +hmget +hset +pexpireat +pexpiretime +scan +publish +subscribe +time +wait +info +config|get +role +ping +cluster|slots +cluster|shards +asking"
 
 // StartRedis runs a server with these lines of config.
 func StartRedis(t testing.TB, config ...string) *Redis {
@@ -126,12 +127,41 @@ func (r *Redis) awaitReplicas(write string) {
 	})
 }
 
+func startNode(t testing.TB) *Redis {
+	t.Helper()
+	return StartRedis(t, Durable, GatewayUser, "cluster-enabled yes", "cluster-node-timeout 2000", "cluster-port "+FreePort())
+}
+
+// ID is a node's name in its cluster.
+func (r *Redis) ID() string { return strings.TrimSpace(r.CLI("cluster", "myid")) }
+
+// Grow adds a primary without slots to a cluster, and a replica for it.
+func Grow(nodes []*Redis) (primary, replica *Redis) {
+	t := nodes[0].t
+	t.Helper()
+	primary, replica = startNode(t), startNode(t)
+	for _, newcomer := range []*Redis{primary, replica} {
+		bus := strings.Fields(newcomer.CLI("config", "get", "cluster-port"))[1]
+		for _, node := range nodes {
+			node.CLI("cluster", "meet", "127.0.0.1", newcomer.Port, bus)
+		}
+		nodes = append(slices.Clone(nodes), newcomer)
+	}
+	replica.Await("OK", "cluster", "replicate", primary.ID())
+	primary.Await("cluster_state:ok", "cluster", "info")
+	primary.awaitReplicas("flushall")
+	for _, node := range nodes {
+		node.Await("slave "+primary.ID(), "cluster", "nodes")
+	}
+	return primary, replica
+}
+
 // StartCluster runs three primaries, which come first, and a replica for each.
 func StartCluster(t testing.TB) (nodes []*Redis) {
 	t.Helper()
 	create := []string{"--cluster", "create"}
 	for range 6 {
-		nodes = append(nodes, StartRedis(t, Durable, GatewayUser, "cluster-enabled yes", "cluster-node-timeout 2000", "cluster-port "+FreePort()))
+		nodes = append(nodes, startNode(t))
 		create = append(create, nodes[len(nodes)-1].Address)
 	}
 	if output := nodes[0].CLI(append(create, "--cluster-replicas", "1", "--cluster-yes")...); !strings.Contains(output, "All 16384 slots covered") {

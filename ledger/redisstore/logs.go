@@ -35,8 +35,8 @@ func (s *store) logKeys(name string) []string {
 func (s *store) channel() string { return s.options.Prefix + ":changes" }
 
 // onLog runs a script whose answer starts with a verdict, and returns the rest.
-func (s *store) onLog(ctx context.Context, script script, name string, refusal error, args ...string) ([]rueidis.RedisMessage, error) {
-	answer, err := s.write(ctx, script, s.logKeys(name), args...)
+func (s *store) onLog(ctx context.Context, script script, keys []string, refusal error, args ...string) ([]rueidis.RedisMessage, error) {
+	answer, err := s.write(ctx, script, keys, args...)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func (s *store) onLog(ctx context.Context, script script, name string, refusal e
 
 // Acquire implements ledger.Logs.
 func (s *store) Acquire(ctx context.Context, name string, writer ledger.Epoch, lease time.Duration, expires time.Time) (ledger.Log, error) {
-	answer, err := s.onLog(ctx, leaseScript, name, ledger.ErrHeld, "acquire", name, string(writer[:]), span(lease),
+	answer, err := s.onLog(ctx, leaseScript, s.logKeys(name), ledger.ErrHeld, "acquire", name, string(writer[:]), span(lease),
 		packCursor(envelope.Cursor{}), packHead(ledger.Log{State: ledger.Recording}), millis(expires))
 	if err != nil {
 		return ledger.Log{}, err
@@ -58,19 +58,20 @@ func (s *store) Acquire(ctx context.Context, name string, writer ledger.Epoch, l
 
 // Renew implements ledger.Logs.
 func (s *store) Renew(ctx context.Context, name string, writer ledger.Epoch, lease time.Duration) error {
-	_, err := s.onLog(ctx, leaseScript, name, ledger.ErrFenced, "renew", name, string(writer[:]), span(lease))
+	_, err := s.onLog(ctx, leaseScript, s.logKeys(name), ledger.ErrFenced, "renew", name, string(writer[:]), span(lease))
 	return err
 }
 
 // DeleteLog implements ledger.Logs.
 func (s *store) DeleteLog(ctx context.Context, name string) error {
-	_, err := s.onLog(ctx, leaseScript, name, ledger.ErrDamaged, "delete", name, s.channel())
+	_, err := s.onLog(ctx, leaseScript, s.logKeys(name), ledger.ErrDamaged, "delete", name, s.channel())
 	return err
 }
 
 // Read implements ledger.Logs.
 func (s *store) Read(ctx context.Context, name string, after envelope.Cursor, limit int) (ledger.Log, []ledger.Entry, error) {
-	answer, err := s.onLog(ctx, readScript, name, ledger.ErrUnknownCursor,
+	hash := s.logKeys(name)[:1] // with one key, it need not wait while the slot moves
+	answer, err := s.onLog(ctx, readScript, hash, ledger.ErrUnknownCursor,
 		string(after.Epoch[:]), strconv.FormatUint(after.Seq, 10), strconv.Itoa(min(limit, ledger.MaxEntries)),
 		strconv.FormatBool(s.options.WaitForReplicas > 0), strconv.FormatBool(s.watching.Load()))
 	if len(answer) == 0 {
@@ -108,13 +109,22 @@ func (s *store) Watch(ctx context.Context, changed func(string)) {
 func (s *store) Orphans(ctx context.Context) (names []string, err error) {
 	ctx, cancel := s.begin(ctx)
 	defer cancel()
-	commands := make(rueidis.Commands, logShards)
-	for shard := range uint32(logShards) {
-		commands[shard] = s.client.B().Eval().Script(orphansScript.text).Numkeys(1).Key(s.shardKey(shard, "due")).Arg(s.shardKey(shard, "log:")).Build()
+	query := func(shard int) rueidis.Completed {
+		return s.client.B().Eval().Script(orphansScript.text).Numkeys(2).Key(s.shardKey(uint32(shard), "due"), s.shardKey(uint32(shard), "log:")).Build()
 	}
-	for _, result := range s.client.DoMulti(ctx, commands...) {
-		due, shardErr := result.AsStrSlice()
-		names, err = append(names, due...), cmp.Or(err, shardErr)
+	commands := make(rueidis.Commands, logShards)
+	for shard := range commands {
+		commands[shard] = query(shard)
+	}
+	for shard, result := range s.client.DoMulti(ctx, commands...) {
+		due, shardErr := result.ToArray()
+		if _, moving := redirectOf(shardErr); moving {
+			due, shardErr = follow(ctx, func(redirect) ([]rueidis.RedisMessage, error) { return s.client.Do(ctx, query(shard)).ToArray() })
+		}
+		for _, name := range due {
+			names = append(names, string(blob(name)))
+		}
+		err = cmp.Or(err, shardErr)
 	}
 	return names, err
 }

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"maps"
 	"regexp"
 	"slices"
 
@@ -18,7 +19,11 @@ func (s *store) names(ctx context.Context, pattern string, nameOf func(key strin
 	if _, err := s.Orphans(ctx); err != nil {
 		return nil, err
 	}
-	for _, node := range s.client.Nodes() {
+	nodes := slices.Collect(maps.Values(s.client.Nodes()))
+	if s.client.Mode() == rueidis.ClientModeCluster {
+		nodes = slices.Repeat(nodes, 2) // a key that moves during one pass is at rest during the other
+	}
+	for _, node := range nodes {
 		keys, err := s.scanNode(ctx, node, pattern)
 		if err != nil {
 			return nil, err

@@ -44,16 +44,18 @@ func (s *store) write(ctx context.Context, script script, keys []string, args ..
 func (s *store) run(ctx context.Context, script script, keys []string, args ...string) ([]rueidis.RedisMessage, error) {
 	ctx, cancel := s.begin(ctx)
 	defer cancel()
-	answer, err := s.confirmed(ctx, s.client.B().Evalsha().Sha1(script.digest).Numkeys(int64(len(keys))).Key(keys...).Arg(args...).Build())
-	if refusal, ok := rueidis.IsRedisErr(err); ok && refusal.IsNoScript() {
-		return s.confirmed(ctx, s.client.B().Eval().Script(script.text).Numkeys(int64(len(keys))).Key(keys...).Arg(args...).Build())
-	}
-	return answer, err
+	return follow(ctx, func(to redirect) ([]rueidis.RedisMessage, error) {
+		answer, err := s.confirmed(ctx, to, s.client.B().Evalsha().Sha1(script.digest).Numkeys(int64(len(keys))).Key(keys...).Arg(args...).Build())
+		if refusal, ok := rueidis.IsRedisErr(err); ok && refusal.IsNoScript() {
+			return s.confirmed(ctx, to, s.client.B().Eval().Script(script.text).Numkeys(int64(len(keys))).Key(keys...).Arg(args...).Build())
+		}
+		return answer, err
+	})
 }
 
-func (s *store) confirmed(ctx context.Context, command rueidis.Completed) ([]rueidis.RedisMessage, error) {
+func (s *store) confirmed(ctx context.Context, to redirect, command rueidis.Completed) ([]rueidis.RedisMessage, error) {
 	if s.options.WaitForReplicas == 0 && !s.surplus.Load() {
-		return s.client.Do(ctx, command).ToArray()
+		return s.client.Do(ctx, command).ToArray() // which follows MOVED and ASK by itself
 	}
 	select { // rueidis's own queue for connections ignores the deadline
 	case s.turns <- struct{}{}:
@@ -61,9 +63,14 @@ func (s *store) confirmed(ctx context.Context, command rueidis.Completed) ([]rue
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	// WAIT covers only its own connection, so the script may not be redirected to another.
-	conn, release := s.client.Dedicate()
+	conn, release, err := s.dedicate(ctx, to.address)
+	if err != nil {
+		return nil, err
+	}
 	defer release()
+	if to.asking { // an account that may not ask is sent back, until the slot has moved
+		return s.replicated(ctx, conn, conn.B().Asking().Build(), command)
+	}
 	return s.replicated(ctx, conn, command)
 }
 
