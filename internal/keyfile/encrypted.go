@@ -22,26 +22,35 @@ var (
 	errUnknownEncryption = errors.New("is encrypted in a way that cannot be read; write it again with openssl pkcs8 -topk8 -v2 aes256")
 
 	scryptID = asn1.ObjectIdentifier{1, 3, 6, 1, 4, 1, 11591, 4, 11}
+	// HMAC-SM3 has two identifiers, and gmsm knows only the first.
+	hmacSM3ID        = asn1.ObjectIdentifier{1, 2, 156, 10197, 1, 401, 2}
+	opensslHMACSM3ID = asn1.ObjectIdentifier{1, 2, 156, 10197, 1, 401, 3, 1}
 )
 
 // pkcs12Ciphers starts the identifiers of what older Java encrypts keys with.
 const pkcs12Ciphers = "060a2a864886f70d010c01"
 
-// encryptionOf returns the scheme of encrypted PKCS#8.
-func encryptionOf(der []byte) (_ pkix.AlgorithmIdentifier, encrypted bool) {
-	var info struct {
-		Scheme pkix.AlgorithmIdentifier
-		Data   []byte
-	}
-	_, err := asn1.Unmarshal(der, &info)
-	return info.Scheme, err == nil
+// An encryptedKey is encrypted PKCS#8.
+type encryptedKey struct {
+	Scheme pkix.AlgorithmIdentifier
+	Data   []byte
 }
 
-func decrypt(der []byte, scheme pkix.AlgorithmIdentifier, password string) (_ Key, err error) {
+func parseEncrypted(der []byte) (key encryptedKey, encrypted bool) {
+	_, err := asn1.Unmarshal(der, &key)
+	return key, err == nil
+}
+
+func (k encryptedKey) decrypt(password string) (_ Key, err error) {
 	if password == "" {
 		return Key{}, errNeedsPassword
-	} else if err := checkCost(scheme); err != nil {
+	} else if err := checkCost(k.Scheme); err != nil {
 		return Key{}, err
+	}
+	k.Scheme.Parameters = renameHMACSM3(k.Scheme.Parameters)
+	der, err := asn1.Marshal(k)
+	if err != nil {
+		return Key{}, errDamagedEncryption
 	}
 	defer func() {
 		if recover() != nil { // as gmsm does at an IV or a ciphertext of the wrong length
@@ -55,6 +64,29 @@ func decrypt(der []byte, scheme pkix.AlgorithmIdentifier, password string) (_ Ke
 		return Key{}, errWrongPassword
 	}
 	return newKey("encrypted PKCS#8", key, nil)
+}
+
+// renameHMACSM3 returns a scheme's parameters with the identifier that gmsm knows.
+func renameHMACSM3(parameters asn1.RawValue) asn1.RawValue {
+	var pbes2 struct {
+		Derivation struct {
+			Algorithm asn1.ObjectIdentifier
+			PBKDF2    struct {
+				Salt      []byte
+				Rounds    int
+				KeyLength int `asn1:"optional"`
+				PRF       pkix.AlgorithmIdentifier
+			}
+		}
+		Cipher asn1.RawValue
+	}
+	prf := &pbes2.Derivation.PBKDF2.PRF
+	if _, err := asn1.Unmarshal(parameters.FullBytes, &pbes2); err != nil || !prf.Algorithm.Equal(opensslHMACSM3ID) {
+		return parameters
+	}
+	prf.Algorithm = hmacSM3ID
+	renamed, _ := asn1.Marshal(pbes2) // what was just read can be written
+	return asn1.RawValue{FullBytes: renamed}
 }
 
 func checkCost(scheme pkix.AlgorithmIdentifier) error {

@@ -1,11 +1,14 @@
 package keyfile_test
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/asn1"
+	"encoding/base64"
+	"encoding/hex"
 	"encoding/pem"
 	"os"
 	"path/filepath"
@@ -13,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/emmansun/gmsm/pkcs"
+	"github.com/emmansun/gmsm/sm2"
 	"github.com/emmansun/gmsm/smx509"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -52,6 +56,29 @@ func TestKeysAsPeopleSaveThem(t *testing.T) {
 	}
 	if testkit.Must(keyfile.Public(save(t, messy(public)))).ID() != testkit.Must(envelope.NewPublicKey(key.Public())).ID() {
 		t.Error("the halves do not match")
+	}
+}
+
+func TestNumbersMayHaveLostTheirLeadingZeros(t *testing.T) {
+	for digits := 59; digits <= 64; digits++ {
+		text := strings.Repeat("9", digits)
+		number := testkit.Must(hex.DecodeString(strings.Repeat("0", 64-digits) + text))
+		want := testkit.Must(sm2.NewPrivateKey(number))
+		for _, form := range []string{text, "0x" + text + "\r\n", base64.StdEncoding.EncodeToString(bytes.TrimLeft(number, "\x00"))} {
+			if got, err := keyfile.ParsePrivate([]byte(form), ""); err != nil || !got.Equal(want) {
+				t.Errorf("%d digits: got %v", digits, err)
+			}
+		}
+	}
+}
+
+func TestACompressedPointKeepsItsSign(t *testing.T) {
+	const x = "32c4ae2c1f1981195f9904466a39c9948fe30bbff2660be1715a4589334c74c7" // of the generator, whose y is even
+	generator := testkit.Must(keyfile.Parse([]byte(strings.Repeat("0", 63)+"1"), "")).Public.ID()
+	for prefix, same := range map[string]bool{"02": true, "2": true, "03": false} {
+		if got := testkit.Must(keyfile.ParsePublic([]byte(prefix + x))); (got.ID() == generator) != same {
+			t.Errorf("the prefix %s gave the other point", prefix)
+		}
 	}
 }
 
@@ -96,6 +123,8 @@ func TestWrongKeysAreNamedAsSuch(t *testing.T) {
 	for text, want := range map[string]string{
 		public:                           "holds a public key",
 		"abcd":                           "holds 4 hex digits",
+		strings.Repeat("7", 58):          "holds 58 hex digits",
+		"02" + strings.Repeat("f", 64):   "not a compressed point on the SM2 curve",
 		private + private:                "holds 2 keys",
 		private[:100]:                    "no whole PEM block",
 		strings.Repeat("f", 64):          "outside the range",

@@ -98,8 +98,9 @@ func unarmour(text, password string) (encoding string, data []byte, err error) {
 	}
 	text = strings.Join(strings.Fields(text), "")
 	if digits := hexText.FindStringSubmatch(strings.ReplaceAll(text, ":", "")); digits != nil {
-		if data, err = hex.DecodeString(digits[1]); err != nil || !isDER(data) && !slices.Contains([]int{32, 33, 64, 65}, len(data)) {
-			err = fmt.Errorf("holds %d hex digits; a private key has 64, with any leading zeros, and a public key 128 or 130", len(digits[1]))
+		data, err = hex.DecodeString(strings.Repeat("0", len(digits[1])%2) + digits[1])
+		if err != nil || !isDER(data) && !isBare(data) {
+			err = fmt.Errorf("holds %d hex digits; a private key has 64, or from 59 without its leading zeros, and a public key 66, 128 or 130", len(digits[1]))
 		}
 		return "hex", data, err
 	}
@@ -144,11 +145,21 @@ func unarmourPEM(blocks [][]string, password string) ([]byte, error) {
 	return nil, errNoKey
 }
 
+// shortestNumber allows for leading zeros that were dropped. Only one key in 16 million has more, so less is a cut file.
+const shortestNumber = 30
+
+func isBare(data []byte) bool {
+	return shortestNumber <= len(data) && len(data) <= 33 || len(data) == 64 || len(data) == 65
+}
+
 // parseBare reads a private number or a public point.
 func parseBare(data []byte) (Key, error) {
-	if len(data) == 33 && data[0] == 0 { // the sign byte of Java's BigInteger
+	switch {
+	case shortestNumber <= len(data) && len(data) < 32:
+		data = append(make([]byte, 32-len(data)), data...)
+	case len(data) == 33 && data[0] == 0: // the sign byte of Java's BigInteger
 		data = data[1:]
-	} else if len(data) == 64 {
+	case len(data) == 64:
 		data = append([]byte{4}, data...)
 	}
 	switch len(data) {
@@ -159,7 +170,7 @@ func parseBare(data []byte) (Key, error) {
 		}
 		return newKey("a bare number", private, nil)
 	case 33:
-		return Key{}, errors.New("holds what may be a compressed point; give the whole one, of 128 or 130 hex digits")
+		return decompress("a compressed point", data)
 	case 65:
 		point, err := sm2.NewPublicKey(data)
 		if err != nil {
@@ -181,8 +192,10 @@ func parseDER(der []byte, password string) (Key, error) {
 		key, err := newKey("a certificate", certificate.PublicKey, certificate.RawSubjectPublicKeyInfo)
 		key.Certificate = certificate
 		return key, err
-	} else if scheme, encrypted := encryptionOf(der); encrypted {
-		return decrypt(der, scheme, password)
+	} else if form, point := compressedIn(der); point != nil {
+		return decompress(form, point)
+	} else if key, encrypted := parseEncrypted(der); encrypted {
+		return key.decrypt(password)
 	}
 	return Key{}, notSM2(der)
 }
