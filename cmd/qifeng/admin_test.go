@@ -142,7 +142,7 @@ func TestReadinessFollowsSignerStoreAndPolicy(t *testing.T) {
 	var policyUp atomic.Bool
 	policy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if !policyUp.Load() {
-			w.WriteHeader(http.StatusBadGateway)
+			w.WriteHeader(http.StatusBadRequest)
 		}
 		_, _ = io.WriteString(w, `{"decision":false}`)
 	}))

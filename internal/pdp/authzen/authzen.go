@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/qifeng-gateway/qifeng/internal/identity"
 	"github.com/qifeng-gateway/qifeng/internal/pdp"
 )
 
@@ -106,15 +107,15 @@ func (c *Client) Decide(ctx context.Context, questions []pdp.Question) ([]pdp.De
 	return nil, fmt.Errorf("the PDP at %s: %w", c.options.URL, err)
 }
 
-// Ping asks a question about nobody. Any decision will do, and so will a complaint
-// about the question. It passes the breaker by, and neither opens nor closes it.
+// Ping asks a question about nobody, in the form of a call's. Any decision will do, but not a complaint
+// about the question, which calls would get too. It passes the breaker by, and neither opens nor closes it.
 func (c *Client) Ping(ctx context.Context) error {
-	nobody := &pdp.Entity{Type: "service", ID: "qifeng-readiness", Properties: pdp.SubjectProperties}
-	_, err := c.askAll(ctx, []pdp.Question{{Subject: nobody, Action: "discover", Resource: pdp.Entity{Type: "route", ID: "/"}, Context: pdp.ContextProperties}})
-	if err == nil || errors.Is(err, errBadQuestion) {
-		return nil
+	nobody := &pdp.Entity{Type: identity.Service, ID: identity.ServicePrefix + "qifeng-readiness", Properties: pdp.SubjectProperties}
+	question := pdp.Question{Subject: nobody, Action: "discover", Resource: pdp.Entity{Type: "route", ID: "/"}, Context: pdp.ContextProperties}
+	if _, err := c.askAll(ctx, []pdp.Question{question}); err != nil {
+		return fmt.Errorf("the PDP at %s: %w", c.options.URL, err)
 	}
-	return fmt.Errorf("the PDP at %s: %w", c.options.URL, err)
+	return nil
 }
 
 func (c *Client) askAll(ctx context.Context, questions []pdp.Question) ([]pdp.Decision, error) {

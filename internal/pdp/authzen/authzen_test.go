@@ -358,3 +358,24 @@ func TestDiscovery(t *testing.T) {
 		t.Error("another server was asked")
 	}
 }
+
+func TestOnlyADecisionShowsHealth(t *testing.T) {
+	for status, healthy := range map[int]bool{200: true, 400: false, 401: false, 404: false, 413: false, 422: false, 500: false} {
+		if err := start(t, reply(status, `{"decision":false}`)).Ping(t.Context()); (err == nil) != healthy {
+			t.Errorf("status %d: got %v", status, err)
+		}
+	}
+
+	reservesColons := func(w http.ResponseWriter, r *http.Request) {
+		var question struct{ Subject struct{ ID string } }
+		if json.NewDecoder(r.Body).Decode(&question) != nil || strings.Contains(question.Subject.ID, ":") {
+			w.WriteHeader(http.StatusBadRequest)
+		}
+		_, _ = io.WriteString(w, allow)
+	}
+	for _, escaped := range []bool{false, true} {
+		if err := start(t, reservesColons, func(o *authzen.Options) { o.EscapeIDs = escaped }).Ping(t.Context()); (err == nil) != escaped {
+			t.Errorf("with escape_ids %v: got %v", escaped, err)
+		}
+	}
+}
