@@ -1,6 +1,9 @@
 package hsmpool
 
-import "errors"
+import (
+	"errors"
+	"time"
+)
 
 // A driver wraps one of these to say what a failure calls for. Any other error
 // costs only the session.
@@ -11,7 +14,13 @@ var (
 	ErrSessionLimit = errors.New("the device has no room for a session")
 	// ErrPIN takes the device out for good, since another try could lock it.
 	ErrPIN = errors.New("the PIN is refused, and is not tried again")
+	// ErrPINInDoubt goes with ErrDeviceLost, for a failed login that may have counted as a
+	// wrong PIN. The driver tries once more, after DoubtPause, and then returns ErrPIN.
+	ErrPINInDoubt = errors.New("the PIN may have been judged")
 )
+
+// DoubtPause keeps one short fault from using up both tries of a PIN in doubt.
+const DoubtPause = 5 * time.Second
 
 // A Device is a driver's handle on one key in one HSM. Any call may block for
 // ever: the pool frees the caller, and may go on to make other calls.

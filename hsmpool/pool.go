@@ -55,6 +55,15 @@ type Pool struct {
 // device that fails stops the start, unless it is merely out of reach and
 // another is healthy.
 func OpenPool(key *envelope.PublicKey, options PoolOptions, members ...Member) (*Pool, error) {
+	p, err := openPool(key, options, members)
+	if errors.Is(err, ErrPINInDoubt) { // settled now, or a process that is restarted would try it without end
+		time.Sleep(DoubtPause)
+		return openPool(key, options, members)
+	}
+	return p, err
+}
+
+func openPool(key *envelope.PublicKey, options PoolOptions, members []Member) (*Pool, error) {
 	options.Patience, options.Logger = cmp.Or(options.Patience, 10*time.Second), cmp.Or(options.Logger, slog.Default())
 	ctx, stop := context.WithCancel(context.Background())
 	p := &Pool{key: key, options: options, stop: stop}

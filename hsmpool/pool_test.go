@@ -222,6 +222,63 @@ func TestWrongPINIsTriedOnce(t *testing.T) {
 	})
 }
 
+// spoilLogins opens a pool, and returns once a simulated device with these faults has been taken out of it.
+func spoilLogins(t *testing.T, d *device, faults ...simulator.Fault) (*hsmpool.Pool, *testkit.Log) {
+	log := new(testkit.Log)
+	pool := testkit.Must(open(t, hsmpool.PoolOptions{Patience: 200 * time.Millisecond, Logger: log.Logger()}, d))
+	for _, fault := range append(faults, simulator.LogOut) {
+		d.Inject(fault)
+	}
+	log.Await(t, "the device is out")
+	return pool, log
+}
+
+func TestAFailedLoginIsNotAWrongPIN(t *testing.T) {
+	for _, fault := range []simulator.Fault{simulator.FailLogins, simulator.NoMemory} {
+		t.Run(string(fault), func(t *testing.T) {
+			t.Parallel()
+			bothDrivers(t, func(t *testing.T, driver driver) {
+				d := simulate(t, driver, simulator.Settings{})
+				pool, log := spoilLogins(t, d, fault)
+				time.Sleep(time.Second) // in which the pool tries three times
+				d.Inject(simulator.Recover)
+				testkit.Eventually(t, "it signs again", func() bool { return sign(pool) == nil })
+				if d.Stats().WrongPINs != 0 || strings.Contains(log.String(), "PIN is refused") {
+					t.Errorf("got %+v, and the log\n%s", d.Stats(), log)
+				}
+			})
+		})
+	}
+}
+
+func TestAVagueRefusalDoesNotLockTheDevice(t *testing.T) {
+	t.Parallel()
+	for tries, driver := range map[int]driver{1: pkcs11Driver(pkcs11.Presets()["sansec"]), 2: sdfDriver} { // SDF has no flags to go by
+		d := simulate(t, driver, simulator.Settings{})
+		pool, log := spoilLogins(t, d, simulator.VagueRefusals, simulator.ChangePIN)
+		log.Await(t, "the PIN is refused")
+		if int(d.Stats().WrongPINs) != tries || pool.Ready() == nil {
+			t.Errorf("got %+v, want %d wrong PINs", d.Stats(), tries)
+		}
+	}
+}
+
+func TestAStartSettlesAPINInDoubt(t *testing.T) {
+	t.Parallel()
+	bothDrivers(t, func(t *testing.T, driver driver) {
+		brief, lasting := simulate(t, driver, simulator.Settings{}), simulate(t, driver, simulator.Settings{})
+		brief.Inject(simulator.FailLogins)
+		time.AfterFunc(hsmpool.DoubtPause/2, func() { brief.Inject(simulator.Recover) })
+		if _, err := open(t, hsmpool.PoolOptions{}, brief); err != nil {
+			t.Errorf("after a brief fault: %v", err)
+		}
+		lasting.Inject(simulator.FailLogins)
+		if _, err := open(t, hsmpool.PoolOptions{}, lasting); !errors.Is(err, hsmpool.ErrPIN) {
+			t.Errorf("under a lasting one: %v", err)
+		}
+	})
+}
+
 func TestTokensLastTryIsLeftAlone(t *testing.T) {
 	driver := pkcs11Driver(pkcs11.Presets()["sansec"])
 	d := simulate(t, driver, simulator.Settings{})

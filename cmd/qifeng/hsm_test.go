@@ -155,6 +155,24 @@ func TestWithNoDeviceRequestsAreRefusedAndStreamsAborted(t *testing.T) {
 	launch(t, "hsm", "fault", device.dir, "melt").expectExit(t, 1, "is not one of")
 }
 
+func TestAGatewayOutlastsASimulatedDevicesFailedLogins(t *testing.T) {
+	t.Parallel()
+	s := initialise(t, newTicker())
+	device := s.simulate(t.TempDir(), "bank/sign.key.pem")
+	s.sealWith(device)
+	o := s.operate()
+	for _, fault := range []string{"fail-logins", "log-out"} {
+		launch(t, "hsm", "fault", device.dir, fault).expectExit(t, 0, "")
+	}
+	o.stderr.Await(t, "CKR_FUNCTION_FAILED")
+	o.awaitReadiness(503, "signer failing")
+	launch(t, "hsm", "fault", device.dir, "recover").expectExit(t, 0, "")
+	o.awaitReadiness(200, "signer ok")
+	if status := s.status(); status != 200 {
+		t.Errorf("got %d", status)
+	}
+}
+
 func TestKeyRotatesUnderAnOpenStream(t *testing.T) {
 	upstream := newTicker()
 	s := initialise(t, upstream)

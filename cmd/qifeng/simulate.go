@@ -135,7 +135,7 @@ func (c *simulateCommand) dialect() pkcs11.Dialect {
 
 type faultCommand struct {
 	Dir   string `arg:"" help:"The simulated device's folder."`
-	Fault string `arg:"" help:"One of drop-sessions, log-out, vanish, hang, hang-one, wrong-signatures, change-pin and recover."`
+	Fault string `arg:"" help:"One of drop-sessions, log-out, vanish, hang, hang-one, wrong-signatures, change-pin, fail-logins, no-memory, vague-refusals and recover."`
 }
 
 func (c *faultCommand) Run() error { return simulator.InjectAt(c.Dir, simulator.Fault(c.Fault)) }

@@ -128,7 +128,9 @@ func (s *session) findKey(stale *p11.ObjectHandle) (*p11.ObjectHandle, error) {
 
 func (s *session) login() error {
 	return driver.PIN{Library: s.module.path, Target: s.config.Token, Secret: s.config.PIN}.Present(func() error {
-		switch info, err := s.module.GetTokenInfo(uint(s.slot.Load())); {
+		slot := uint(s.slot.Load())
+		info, err := s.module.GetTokenInfo(slot)
+		switch {
 		case err != nil:
 			return classify("reading the token", err)
 		case info.Label != s.config.Token:
@@ -137,6 +139,13 @@ func (s *session) login() error {
 		case info.Flags&p11.CKF_USER_PIN_FINAL_TRY != 0:
 			return errors.New("the token has one try left for its PIN; log in with the vendor's tool to reset the count")
 		}
-		return s.module.login(s.handle, s.config.Token, s.config.PIN)
+		if err = s.module.login(s.handle, s.config.Token, s.config.PIN); !is(err, loginFailures...) {
+			return err
+		}
+		after, unread := s.module.GetTokenInfo(slot)
+		if unread != nil {
+			after = info // a try that was counted shows before the next one
+		}
+		return weighLogin(err, info.Flags, after.Flags)
 	})
 }

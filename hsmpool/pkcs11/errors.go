@@ -40,16 +40,35 @@ func classify(doing string, err error) error {
 }
 
 // classifyLogin takes every answer for a refusal, unless it shows that the PIN
-// was not judged: not all modules say CKR_PIN_INCORRECT.
+// was not judged, or names a failure: not all modules say CKR_PIN_INCORRECT.
 func classifyLogin(err error) error {
 	switch {
 	case err == nil, is(err, p11.CKR_USER_ALREADY_LOGGED_IN):
 		return nil
-	case is(err, p11.CKR_SESSION_HANDLE_INVALID, p11.CKR_SESSION_CLOSED, p11.CKR_OPERATION_ACTIVE, p11.CKR_DEVICE_MEMORY,
-		p11.CKR_DEVICE_REMOVED, p11.CKR_TOKEN_NOT_PRESENT, p11.CKR_CRYPTOKI_NOT_INITIALIZED):
+	case is(err, p11.CKR_SESSION_HANDLE_INVALID, p11.CKR_SESSION_CLOSED, p11.CKR_OPERATION_ACTIVE, p11.CKR_DEVICE_MEMORY, p11.CKR_SESSION_COUNT,
+		p11.CKR_DEVICE_REMOVED, p11.CKR_TOKEN_NOT_PRESENT, p11.CKR_SLOT_ID_INVALID, p11.CKR_CRYPTOKI_NOT_INITIALIZED):
 		return classify("logging in", err)
-	case is(err, p11.CKR_DEVICE_ERROR, p11.CKR_GENERAL_ERROR):
-		return fmt.Errorf("%w (%w)", classify("logging in", err), driver.ErrUnclear)
+	case is(err, loginFailures...):
+		return fmt.Errorf("%w: logging in: %w", hsmpool.ErrDeviceLost, err)
 	}
 	return fmt.Errorf("%w: logging in: %w", hsmpool.ErrPIN, err)
+}
+
+// loginFailures are the device's own. All but the first could also be a module's word for a wrong PIN.
+var loginFailures = []p11.Error{p11.CKR_HOST_MEMORY, p11.CKR_FUNCTION_FAILED, p11.CKR_FUNCTION_CANCELED, p11.CKR_DEVICE_ERROR, p11.CKR_GENERAL_ERROR}
+
+// wrongTries are the flags by which a token shows that it has counted wrong PINs.
+const wrongTries = p11.CKF_USER_PIN_COUNT_LOW | p11.CKF_USER_PIN_FINAL_TRY | p11.CKF_USER_PIN_LOCKED
+
+// weighLogin judges one of loginFailures by the token's flags before and after it.
+func weighLogin(err error, before, after uint) error {
+	switch code, _ := errors.AsType[p11.Error](err); {
+	case after&^before&wrongTries != 0, after&p11.CKF_USER_PIN_LOCKED != 0:
+		return fmt.Errorf("%w: logging in: %w, and the token counts it as a wrong try", hsmpool.ErrPIN, code)
+	case code == p11.CKR_HOST_MEMORY:
+		return err
+	case before&wrongTries != 0: // one more would not show
+		return fmt.Errorf("%w (%w)", err, hsmpool.ErrPINInDoubt)
+	}
+	return fmt.Errorf("%w (%w)", err, driver.ErrUncounted)
 }

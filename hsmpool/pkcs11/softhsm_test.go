@@ -18,6 +18,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/hsmpool/internal/driver"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
@@ -187,5 +188,26 @@ func TestPointsComeInThreeLengths(t *testing.T) {
 	}
 	if parsePoint(point[2:]) != nil || parsePoint(make([]byte, 64)) != nil {
 		t.Error("read what is not a point")
+	}
+}
+
+func TestAFailedLoginIsWeighedByTheTokensFlags(t *testing.T) {
+	const low, final, locked = p11.CKF_USER_PIN_COUNT_LOW, p11.CKF_USER_PIN_FINAL_TRY, p11.CKF_USER_PIN_LOCKED
+	for i, c := range []struct {
+		code          p11.Error
+		before, after uint
+		want          error
+	}{
+		{p11.CKR_FUNCTION_FAILED, 0, 0, driver.ErrUncounted},
+		{p11.CKR_DEVICE_ERROR, low, low, hsmpool.ErrPINInDoubt},
+		{p11.CKR_FUNCTION_FAILED, 0, low, hsmpool.ErrPIN},
+		{p11.CKR_GENERAL_ERROR, low, low | final, hsmpool.ErrPIN},
+		{p11.CKR_FUNCTION_FAILED, locked, locked, hsmpool.ErrPIN},
+		{p11.CKR_HOST_MEMORY, low, low, hsmpool.ErrDeviceLost},
+		{p11.CKR_HOST_MEMORY, 0, low, hsmpool.ErrPIN},
+	} {
+		if err := weighLogin(classifyLogin(c.code), c.before, c.after); !errors.Is(err, c.want) || errors.Is(err, hsmpool.ErrPIN) == errors.Is(err, hsmpool.ErrDeviceLost) {
+			t.Errorf("%d: got %v, want %v", i, err, c.want)
+		}
 	}
 }

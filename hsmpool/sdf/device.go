@@ -99,14 +99,19 @@ func (s *session) narrow(fields []byte) []byte {
 	return slices.Concat(fields[s.width-32:s.width], fields[2*s.width-32:2*s.width])
 }
 
-// getRight takes any answer but a broken link for a refusal, since vendors have
-// their own codes for a wrong password.
+// getRight takes any answer but a device's failure for a refusal, since vendors have
+// their own codes for a wrong password. SDF has no count of wrong tries to consult.
 func (s *session) getRight() error {
 	index := s.config.KeyIndex
 	return driver.PIN{Library: s.library.path, Target: strconv.Itoa(int(index)), Secret: s.config.Password}.Present(func() error {
 		result := s.library.getRight(s.handle, index, s.config.Password)
-		if result == success || result == cannotOpenSession || result.deviceLost() {
+		switch {
+		case result == success, result == cannotOpenSession, result.deviceLost():
 			return result.classify("presenting the password")
+		case result == noBuffer:
+			return fmt.Errorf("%w: presenting the password: %w", hsmpool.ErrDeviceLost, result)
+		case result == unknownError:
+			return fmt.Errorf("%w: presenting the password: %w (%w)", hsmpool.ErrDeviceLost, result, hsmpool.ErrPINInDoubt)
 		}
 		return fmt.Errorf("%w: %w", hsmpool.ErrPIN, result)
 	})

@@ -15,13 +15,17 @@ type status uint32
 const (
 	success           status = 0
 	base              status = 0x01000000
+	unknownError             = base + 0x01
 	noCommunication          = base + 0x03
 	hardwareFailure          = base + 0x04
 	cannotOpenDevice         = base + 0x05
 	cannotOpenSession        = base + 0x06
+	noBuffer                 = base + 0x1C
 )
 
 var statusNames = map[status]string{
+	unknownError:      "unknown error",
+	noBuffer:          "no room in a buffer",
 	noCommunication:   "communication failed",
 	hardwareFailure:   "hardware failure",
 	cannotOpenDevice:  "cannot open the device",

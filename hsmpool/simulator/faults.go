@@ -25,13 +25,18 @@ const (
 	WrongSignatures Fault = "wrong-signatures"
 	// ChangePIN makes the right PIN wrong.
 	ChangePIN Fault = "change-pin"
+	// FailLogins and NoMemory fail each login before its PIN is judged.
+	FailLogins Fault = "fail-logins"
+	NoMemory   Fault = "no-memory"
+	// VagueRefusals answers a wrong PIN as FailLogins would, and counts it.
+	VagueRefusals Fault = "vague-refusals"
 	// Recover ends all faults, and a PIN lock-out.
 	Recover Fault = "recover"
 
 	oneIsHung Fault = "one is hung"
 )
 
-var faults = []Fault{DropSessions, LogOut, Vanish, Hang, HangOne, WrongSignatures, ChangePIN, Recover}
+var faults = []Fault{DropSessions, LogOut, Vanish, Hang, HangOne, WrongSignatures, ChangePIN, FailLogins, NoMemory, VagueRefusals, Recover}
 
 // Inject makes a fault happen.
 func (d *Device) Inject(fault Fault) {

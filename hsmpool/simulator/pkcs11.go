@@ -7,7 +7,9 @@ import (
 
 // PKCS#11's results.
 const (
+	ckrHostMemory           = 0x002
 	ckrSlotInvalid          = 0x003
+	ckrFunctionFailed       = 0x006
 	ckrAttributeInvalid     = 0x012
 	ckrDataLength           = 0x021
 	ckrDeviceRemoved        = 0x032
@@ -83,8 +85,11 @@ func (d *Device) onSlot(op string, c *client, m *message) uint64 {
 }
 
 func (d *Device) tokenFlags() uint64 {
-	const loginRequired, hasPIN, initialised, finalTry, locked = 0x4, 0x8, 0x400, 0x20000, 0x40000
+	const loginRequired, hasPIN, initialised, countLow, finalTry, locked = 0x4, 0x8, 0x400, 0x10000, 0x20000, 0x40000
 	flags := uint64(loginRequired | hasPIN | initialised)
+	if d.wrongPINs > 0 {
+		flags |= countLow
+	}
 	if d.locked() {
 		flags |= locked
 	} else if d.wrongPINs > 0 && d.wrongPINs == d.settings.PINTries-1 {
@@ -117,7 +122,14 @@ func (d *Device) onSession(op string, c *client, m *message) uint64 {
 		return ckrAlreadyLoggedIn
 	case d.locked():
 		return ckrPINLocked
+	case d.faults[NoMemory]:
+		return ckrHostMemory
+	case d.faults[FailLogins]:
+		return ckrFunctionFailed
 	case !d.checkPIN(m.input()):
+		if d.faults[VagueRefusals] {
+			return ckrFunctionFailed
+		}
 		return ckrPINIncorrect
 	default:
 		c.privateKey = d.newID()%(1<<31) + publicKeyHandle + 1

@@ -6,12 +6,14 @@ import (
 )
 
 const (
+	sdrUnknown     = 0x01000001
 	sdrCommFail    = 0x01000003
 	sdrOpenDevice  = 0x01000005
 	sdrOpenSession = 0x01000006
 	sdrNoKey       = 0x01000008
 	sdrSign        = 0x0100000D
 	sdrNoRight     = 0x01000018
+	sdrNoBuffer    = 0x0100001C
 	sdrBadArgument = 0x0100001D
 	// Vendors have codes of their own for this.
 	sdrWrongPassword = 0x01010001
@@ -36,8 +38,14 @@ func (d *Device) sdf(op string, c *client, m *message) uint64 {
 		m.reply(append(binary.NativeEndian.AppendUint32(nil, 256), d.widen(d.point())...))
 	case op == "drop-right":
 		s.hasRight = false
+	case op == "get-right" && d.faults[NoMemory]:
+		return sdrNoBuffer
+	case op == "get-right" && d.faults[FailLogins]:
+		return sdrUnknown
 	case op == "get-right":
-		if s.hasRight = d.checkPIN(m.input()); !s.hasRight {
+		if s.hasRight = d.checkPIN(m.input()); !s.hasRight && d.faults[VagueRefusals] {
+			return sdrUnknown
+		} else if !s.hasRight {
 			return sdrWrongPassword
 		}
 	case !s.hasRight:

@@ -11,15 +11,26 @@ import (
 )
 
 func TestUnclearLoginsAreGivenUpAfterTwoInARow(t *testing.T) {
-	pin, tries := PIN{Library: t.TempDir()}, 0
-	for i, outcome := range []error{ErrUnclear, nil, ErrUnclear, io.EOF, ErrUnclear, nil} {
-		err := pin.Present(func() error { tries++; return outcome })
-		if errors.Is(err, hsmpool.ErrPIN) != (i >= 4) {
-			t.Errorf("login %d gave %v", i, err)
-		}
-	}
-	if tries != 5 {
-		t.Errorf("the PIN was presented %d times", tries)
+	for what, c := range map[string]struct {
+		outcomes []error
+		tries    int // after which the PIN counts as refused
+	}{
+		"unclear":                  {[]error{hsmpool.ErrPINInDoubt, nil, hsmpool.ErrPINInDoubt, io.EOF, hsmpool.ErrPINInDoubt, nil}, 5},
+		"uncounted, and unproven":  {[]error{ErrUncounted, ErrUncounted, nil}, 2},
+		"uncounted, once accepted": {[]error{nil, ErrUncounted, ErrUncounted, ErrUncounted, nil, hsmpool.ErrPIN, nil}, 6},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			pin, tries := PIN{Library: t.TempDir()}, 0
+			for i, outcome := range c.outcomes {
+				if err := pin.Present(func() error { tries++; return outcome }); errors.Is(err, hsmpool.ErrPIN) != (i+1 >= c.tries) {
+					t.Errorf("%s: login %d gave %v", what, i, err)
+				}
+				time.Sleep(hsmpool.DoubtPause)
+			}
+			if tries != c.tries {
+				t.Errorf("%s: the PIN was presented %d times", what, tries)
+			}
+		})
 	}
 }
 
