@@ -42,8 +42,8 @@ func channelTrials(cfg *config.Gateway) (trials []trial) {
 		trials = certificateTrials("channel.tls", *own)
 	}
 	if clients := cfg.Channel.Clients; clients != nil && clients.CRLs != nil {
-		trials = append(trials, trial{"channel.clients.crls", func(context.Context) (string, error) { return "up to date", clients.CRLs.Fresh() },
-			"Fetch a new CRL, and have a job do so before each nextUpdate. Until then, that CA's clients get 503."})
+		trials = append(trials, trial{"channel.clients.crls", clients.CRLs.Probe,
+			"Fetch a new CRL before each nextUpdate, by a job or by fetch_crls. Until then, that CA's clients get 503."})
 	}
 	return trials
 }

@@ -51,7 +51,7 @@ func trusting(t *testing.T, cas ...*devca.CA) (s channel.Settings, crlPath strin
 	}
 	crlPath = write(t, filepath.Join(t.TempDir(), "crl.pem"), lists...)
 	s.Clients = testkit.Must(channel.NewTrust(authorities))
-	s.Clients.CRLs = testkit.Must(channel.LoadCRLs([]string{crlPath}, authorities, reload))
+	s.Clients.CRLs = testkit.Must(channel.LoadCRLs(channel.Sources{Files: []string{crlPath}, Reload: reload}, authorities))
 	return s, crlPath
 }
 
@@ -202,7 +202,7 @@ func TestAPartialCRLIsRefused(t *testing.T) {
 	delta := pkix.Extension{Id: asn1.ObjectIdentifier{2, 5, 29, 27}, Critical: true, Value: testkit.Must(asn1.Marshal(1))}
 	list := &smx509.RevocationList{Number: big.NewInt(2), NextUpdate: inAnHour(), ExtraExtensions: []pkix.Extension{delta}}
 	path := write(t, filepath.Join(t.TempDir(), "delta.crl"), testkit.Must(smx509.CreateRevocationList(rand.Reader, list, ca.Certificate, ca.Key)))
-	if _, err := channel.LoadCRLs([]string{path}, []*smx509.Certificate{ca.Certificate}, reload); err == nil || !strings.Contains(err.Error(), "complete list") {
+	if _, err := channel.LoadCRLs(channel.Sources{Files: []string{path}, Reload: reload}, []*smx509.Certificate{ca.Certificate}); err == nil || !strings.Contains(err.Error(), "complete list") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -11,8 +11,11 @@ import (
 	"github.com/emmansun/gmsm/smx509"
 )
 
-// A crl is one CA's verified list.
+// A crl is a verified list.
 type crl struct {
+	signer                 issuer
+	subject                string // the signer's, for people
+	scope                  scope
 	thisUpdate, nextUpdate time.Time
 	number                 *big.Int        // nil if it has none
 	revoked                map[string]bool // by serial number
@@ -25,33 +28,52 @@ func issuerOf(ca *smx509.Certificate) issuer {
 	return issuer{string(ca.RawSubject), string(ca.RawSubjectPublicKeyInfo)}
 }
 
-func parseCRL(der []byte, authorities []*smx509.Certificate) (issuer, *crl, error) {
+func parseCRL(der []byte, authorities []*smx509.Certificate) (*crl, error) {
 	list, err := smx509.ParseRevocationList(der)
 	if err != nil {
-		return issuer{}, nil, fmt.Errorf("a version 2 CRL is expected: %w", err)
+		return nil, fmt.Errorf("a version 2 CRL is expected: %w", err)
 	}
 	signer := slices.IndexFunc(authorities, func(ca *smx509.Certificate) bool {
 		return bytes.Equal(ca.RawSubject, list.RawIssuer) && list.CheckSignatureFrom(ca) == nil
 	})
 	if signer < 0 {
-		return issuer{}, nil, fmt.Errorf("the CRL of %q is not signed by any of the CAs", list.Issuer)
+		return nil, fmt.Errorf("the CRL of %q is not signed by any of the CAs", list.Issuer)
 	}
 	if list.NextUpdate.IsZero() {
-		return issuer{}, nil, errors.New("the CRL has no next update, so it could never be found stale")
+		return nil, errors.New("the CRL has no next update, so it could never be found stale")
 	}
-	parsed := &crl{list.ThisUpdate, list.NextUpdate, list.Number, map[string]bool{}}
-	extensions := slices.Clone(list.Extensions)
-	for _, entry := range list.RevokedCertificateEntries {
-		parsed.revoked[entry.SerialNumber.Text(16)] = true
-		extensions = append(extensions, entry.Extensions...)
+	parsed := &crl{
+		signer: issuerOf(authorities[signer]), subject: Subject(authorities[signer]),
+		thisUpdate: list.ThisUpdate, nextUpdate: list.NextUpdate, number: list.Number, revoked: map[string]bool{},
 	}
-	// Delta, partitioned and indirect lists are marked so. Absence from one proves nothing.
-	for _, extension := range extensions {
-		if extension.Critical {
-			return issuer{}, nil, fmt.Errorf("the CRL has the critical extension %s; a CA's complete list is needed", extension.Id)
+	// What narrows a list counts even if it is not marked critical, which EJBCA leaves to its operator.
+	for _, extension := range list.Extensions {
+		switch {
+		case extension.Id.Equal(oidIssuingDistributionPoint):
+			parsed.scope, err = parseScope(extension.Value)
+		case extension.Id.Equal(oidDeltaCRLIndicator):
+			err = errors.New("the CRL is a delta; a CA's complete list is needed")
+		case extension.Critical:
+			err = fmt.Errorf("the CRL has the unknown critical extension %s", extension.Id)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
-	return issuerOf(authorities[signer]), parsed, nil
+	for _, entry := range list.RevokedCertificateEntries {
+		parsed.revoked[entry.SerialNumber.Text(16)] = true
+		for _, extension := range entry.Extensions {
+			if extension.Critical {
+				return nil, fmt.Errorf("an entry of the CRL has the unknown critical extension %s", extension.Id)
+			}
+		}
+	}
+	return parsed, nil
+}
+
+// sameSeries reports whether one of two lists is a later issue of the other.
+func (c *crl) sameSeries(other *crl) bool {
+	return c.signer == other.signer && c.scope.equal(other.scope)
 }
 
 func (c *crl) olderThan(other *crl) bool {
@@ -59,4 +81,11 @@ func (c *crl) olderThan(other *crl) bool {
 		return c.number.Cmp(other.number) < 0
 	}
 	return c.thisUpdate.Before(other.thisUpdate)
+}
+
+func (c *crl) checkFresh(now time.Time) error {
+	if now.After(c.nextUpdate) {
+		return fmt.Errorf("%w: that of %q was due at %s", ErrStaleCRL, c.subject, stamp(c.nextUpdate))
+	}
+	return nil
 }

@@ -2,174 +2,174 @@ package channel
 
 import (
 	"bytes"
-	"cmp"
-	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/emmansun/gmsm/smx509"
 )
 
-// CRLs holds the newest revocation list that each CA's file has held.
-type CRLs struct {
-	paths       []string
-	authorities []*smx509.Certificate
-	interval    time.Duration
+const crlBlock = "X509 CRL"
 
-	mu    sync.RWMutex
-	lists map[issuer]*crl
-	taken map[string][sha256.Size]byte // by path, so that a file is parsed only when it changes
+// Sources say where revocation lists come from.
+type Sources struct {
+	Files []string
+	// Reload is how often the files are read again.
+	Reload time.Duration
+	// Fetching is nil if no list is fetched.
+	Fetching *Fetching
 }
 
-// LoadCRLs requires a list from each CA. Watch reads the files again at the interval.
-func LoadCRLs(paths []string, authorities []*smx509.Certificate, interval time.Duration) (*CRLs, error) {
-	c := &CRLs{paths: paths, authorities: authorities, interval: interval, lists: map[issuer]*crl{}, taken: map[string][sha256.Size]byte{}}
-	if err := c.reload(); err != nil {
+// CRLs holds the newest revocation list of each series that each source has given.
+type CRLs struct {
+	Sources
+	authorities []*smx509.Certificate
+	successors  map[issuer][]*smx509.Certificate
+	configured  []*source
+	fetcher     *fetcher // nil without Fetching
+
+	mu    sync.RWMutex
+	lists map[string][]*held // by the CA's name
+	urls  map[string]*source
+}
+
+// A source is a file or a URL.
+type source struct {
+	name string
+	// discovered says that a certificate named it, and the config did not.
+	discovered bool
+	// tried is closed after a URL's first fetch, and is nil for a file.
+	tried chan struct{}
+
+	// CRLs.mu guards these.
+	taken     [sha256.Size]byte // so that it is parsed only when it changes
+	delivered bool
+	problem   error
+}
+
+// A held list is replaced only by a later issue from the same source, so that
+// one partition never hides another.
+type held struct {
+	*crl
+	from *source
+	// offered says that the source had it at the last reading.
+	offered bool
+}
+
+// LoadCRLs reads the files, and does not connect. Unless lists are fetched, the files must have one for each CA.
+func LoadCRLs(sources Sources, authorities []*smx509.Certificate) (*CRLs, error) {
+	c := &CRLs{Sources: sources, authorities: authorities, successors: successorsAmong(authorities), lists: map[string][]*held{}, urls: map[string]*source{}}
+	for _, path := range sources.Files {
+		c.configured = append(c.configured, &source{name: path})
+	}
+	if err := c.readFiles(); err != nil {
 		return nil, err
 	}
-	for _, ca := range authorities {
-		if c.lists[issuerOf(ca)] == nil {
-			return nil, fmt.Errorf("no file holds a CRL of %q", Subject(ca))
+	if sources.Fetching == nil {
+		return c, c.checkEachCAIsListed("file")
+	}
+	c.fetcher = newFetcher(sources.Fetching)
+	for _, url := range sources.Fetching.URLs {
+		added, err := c.addURL(url, false)
+		if err != nil {
+			return nil, err
 		}
+		c.configured = append(c.configured, added)
 	}
 	return c, nil
 }
 
-// Watch keeps the revocation lists, if there are any, up to date until ctx ends.
-func (s Settings) Watch(ctx context.Context, log *slog.Logger) {
-	if s.Clients == nil || s.Clients.CRLs == nil {
-		return
-	}
-	c, reported := s.Clients.CRLs, error(nil)
-	for ticks := time.Tick(c.interval); ; {
-		err := errors.Join(c.reload(), c.stale(time.Now()))
-		switch {
-		case err == nil && reported != nil:
-			log.Info("the certificate revocation lists are in order again")
-		case err != nil && (reported == nil || err.Error() != reported.Error()):
-			log.Error("a certificate revocation list needs attention", "error", err)
-		}
-		reported = err
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
-	}
-}
-
-// CRLsDue says by when each CA, named by its subject, must have a newer list.
-func (s Settings) CRLsDue() map[string]time.Time {
-	if s.Clients == nil || s.Clients.CRLs == nil {
-		return nil
-	}
-	c, due := s.Clients.CRLs, map[string]time.Time{}
+func (c *CRLs) checkEachCAIsListed(where string) error {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for _, ca := range c.authorities {
-		next := c.lists[issuerOf(ca)].nextUpdate
-		if other, seen := due[Subject(ca)]; !seen || next.Before(other) {
-			due[Subject(ca)] = next
+		key := issuerOf(ca)
+		if !slices.ContainsFunc(c.lists[key.name], func(list *held) bool { return list.signer == key || c.successor(key, list) != nil }) {
+			return fmt.Errorf("no %s holds a CRL of %q", where, Subject(ca))
 		}
 	}
-	return due
+	return nil
 }
 
-// reload keeps what it had of a file that is missing, half written or rolled back.
-func (c *CRLs) reload() (problems error) {
-	for _, path := range c.paths {
-		problems = errors.Join(problems, c.take(path))
+// readFiles keeps what it had of a file that is missing, half written or rolled back.
+func (c *CRLs) readFiles() (problems error) {
+	for _, file := range c.configured[:len(c.Files)] {
+		blocks, err := readDER(file.name, crlBlock)
+		if err == nil {
+			err = c.take(file, blocks)
+		}
+		problems = errors.Join(problems, err)
 	}
 	return problems
 }
 
-func (c *CRLs) take(path string) error {
-	blocks, err := readDER(path, "X509 CRL")
-	if err != nil {
-		return err
-	}
+// take keeps each good list, even if one beside it is bad.
+func (c *CRLs) take(from *source, blocks [][]byte) (problems error) {
 	digest := sha256.Sum256(bytes.Join(blocks, nil))
-	if digest == c.taken[path] {
+	c.mu.RLock()
+	unchanged := digest == from.taken
+	c.mu.RUnlock()
+	if unchanged {
 		return nil
 	}
+	var lists []*crl
 	for _, der := range blocks {
-		err = errors.Join(err, c.add(der))
+		list, err := parseCRL(der, c.authorities)
+		if problems = errors.Join(problems, err); err == nil {
+			lists = append(lists, list)
+		}
 	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	c.taken[path] = digest
-	return nil
-}
 
-func (c *CRLs) add(der []byte) error {
-	ca, list, err := parseCRL(der, c.authorities)
-	if err != nil {
-		return err
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if held := c.lists[ca]; held != nil && list.olderThan(held) {
-		return fmt.Errorf("the CRL of %s is older than the one in use", stamp(list.thisUpdate))
+	for _, list := range lists {
+		problems = errors.Join(problems, c.add(&held{list, from, true}))
 	}
-	c.lists[ca] = list
+	if problems != nil {
+		from.taken = [sha256.Size]byte{}
+		return fmt.Errorf("%s: %w", from.name, problems)
+	}
+	for list := range c.all {
+		if list.from == from {
+			list.offered = slices.Contains(lists, list.crl)
+		}
+	}
+	from.taken, from.delivered = digest, true
 	return nil
 }
 
-// CheckRollback fails if s has an older list from some CA than the running settings, and so might undo a revocation.
-func (s Settings) CheckRollback(running Settings) (problems error) {
-	if s.Clients == nil || s.Clients.CRLs == nil || running.Clients == nil || running.Clients.CRLs == nil {
+// add needs the lock.
+func (c *CRLs) add(list *held) error {
+	lists := c.lists[list.signer.name]
+	i := slices.IndexFunc(lists, func(other *held) bool { return other.from.name == list.from.name && other.sameSeries(list.crl) })
+	switch {
+	case i < 0:
+		c.lists[list.signer.name] = append(lists, list)
+	case list.olderThan(lists[i].crl):
+		return fmt.Errorf("the CRL of %s is older than the one in use", stamp(list.thisUpdate))
+	default:
+		lists[i] = list
+	}
+	return nil
+}
+
+// all yields every list. It needs the lock.
+func (c *CRLs) all(yield func(*held) bool) {
+	for _, lists := range c.lists {
+		for _, list := range lists {
+			if !yield(list) {
+				return
+			}
+		}
+	}
+}
+
+func (s Settings) crls() *CRLs {
+	if s.Clients == nil {
 		return nil
 	}
-	next, held := s.Clients.CRLs, running.Clients.CRLs
-	for _, ca := range next.authorities {
-		if list, inUse := next.listOf(ca), held.listOf(ca); inUse != nil && list.olderThan(inUse) {
-			problems = errors.Join(problems, fmt.Errorf("the CRL of %q, of %s, is older than the one in use", Subject(ca), stamp(list.thisUpdate)))
-		}
-	}
-	return problems
-}
-
-func (c *CRLs) listOf(ca *smx509.Certificate) *crl {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.lists[issuerOf(ca)]
-}
-
-// Fresh fails if a list is past its next update.
-func (c *CRLs) Fresh() error { return c.stale(time.Now()) }
-
-func (c *CRLs) stale(now time.Time) (problems error) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	for _, ca := range c.authorities {
-		problems = errors.Join(problems, c.checkFresh(ca, now))
-	}
-	return problems
-}
-
-func (c *CRLs) checkFresh(ca *smx509.Certificate, now time.Time) error {
-	if due := c.lists[issuerOf(ca)].nextUpdate; now.After(due) {
-		return fmt.Errorf("%w: that of %q was due at %s", ErrStaleCRL, Subject(ca), stamp(due))
-	}
-	return nil
-}
-
-// check passes a certificate only if no link in any of its chains is in doubt.
-func (c *CRLs) check(chains [][]*smx509.Certificate, now time.Time) (stale error) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	for _, chain := range chains {
-		for i, ca := range chain[1:] {
-			if c.lists[issuerOf(ca)].revoked[chain[i].SerialNumber.Text(16)] {
-				return fmt.Errorf("%w: %q is revoked", ErrBadCertificate, Subject(chain[i]))
-			}
-			stale = cmp.Or(stale, c.checkFresh(ca, now))
-		}
-	}
-	return stale
+	return s.Clients.CRLs
 }

@@ -13,7 +13,7 @@ var (
 	ErrBadReport      = errors.New("the terminator's report of the client is unusable")
 	ErrNoCertificate  = errors.New("a client certificate is required")
 	ErrBadCertificate = errors.New("the client certificate is not accepted")
-	ErrStaleCRL       = errors.New("the certificate revocation list is out of date")
+	ErrStaleCRL       = errors.New("the certificate revocation list is missing or out of date")
 )
 
 // Fault tells the partner the kind of refusal, and the log its details.

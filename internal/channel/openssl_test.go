@@ -43,7 +43,7 @@ func TestSM2CertificatesAndCRLsMadeByOpenSSL(t *testing.T) {
 	authorities := testkit.Must(channel.ReadCertificates("ca.pem"))
 	check := func(crl string, client *smx509.Certificate) (channel.Peer, error) {
 		trust := testkit.Must(channel.NewTrust(authorities))
-		trust.CRLs = testkit.Must(channel.LoadCRLs([]string{crl}, authorities, reload))
+		trust.CRLs = testkit.Must(channel.LoadCRLs(channel.Sources{Files: []string{crl}, Reload: reload}, authorities))
 		return channel.Settings{Clients: trust}.Peer(channel.Arrival{From: from, Certificate: client.Raw})
 	}
 	agent := testkit.Must(channel.ReadCertificates("agent.der"))[0]

@@ -27,8 +27,8 @@ type Trust struct {
 
 // verified is what stays true of a certificate until it expires.
 type verified struct {
-	peer   Peer
-	chains [][]*smx509.Certificate
+	peer  Peer
+	links []link // of all its chains
 }
 
 // NewTrust takes every CA in the clients' chains. One whose issuer is among
@@ -63,7 +63,7 @@ func (t *Trust) verify(der []byte, now time.Time) (Peer, error) {
 		t.remember(v)
 	}
 	if t.CRLs != nil {
-		if err := t.CRLs.check(v.chains, now); err != nil {
+		if err := t.CRLs.check(v.links, now); err != nil {
 			return Peer{}, err
 		}
 	}
@@ -87,12 +87,12 @@ func (t *Trust) verifyChains(der []byte, now time.Time) (*verified, error) {
 		return nil, fmt.Errorf("%q: %w", Subject(leaf), err)
 	}
 	peer := Peer{Certificate: leaf.Raw, Thumbprint: Thumbprint(der), Subject: Subject(leaf), NotAfter: leaf.NotAfter}
-	for _, link := range slices.Concat(chains...) {
-		if link.NotAfter.Before(peer.NotAfter) {
-			peer.NotAfter = link.NotAfter
+	for _, certificate := range slices.Concat(chains...) {
+		if certificate.NotAfter.Before(peer.NotAfter) {
+			peer.NotAfter = certificate.NotAfter
 		}
 	}
-	return &verified{peer, chains}, nil
+	return &verified{peer, linksOf(chains)}, nil
 }
 
 func (t *Trust) remember(v *verified) {

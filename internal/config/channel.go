@@ -18,6 +18,8 @@ import (
 
 const (
 	defaultCRLReload     = 10 * time.Second
+	defaultCRLRefresh    = 5 * time.Minute
+	defaultCRLTimeout    = 5 * time.Second
 	minTerminatorSecret  = 32
 	defaultAddressHeader = "X-Real-IP"
 	defaultClientHeader  = "X-Client-Certificate"
@@ -30,11 +32,21 @@ type channelEntry struct {
 }
 
 type clientsEntry struct {
-	CA         string   `yaml:"ca"`
-	CRLs       []string `yaml:"crls"`
-	CRLReload  Duration `yaml:"crl_reload"`
-	WithoutCRL bool     `yaml:"without_crl"`
-	Optional   bool     `yaml:"optional"`
+	CA         string      `yaml:"ca"`
+	CRLs       []string    `yaml:"crls"`
+	CRLReload  Duration    `yaml:"crl_reload"`
+	FetchCRLs  *fetchEntry `yaml:"fetch_crls"`
+	WithoutCRL bool        `yaml:"without_crl"`
+	Optional   bool        `yaml:"optional"`
+}
+
+// channel.Fetching explains these.
+type fetchEntry struct {
+	URLs               []string  `yaml:"urls"`
+	DistributionPoints bool      `yaml:"distribution_points"`
+	Refresh            Duration  `yaml:"refresh"`
+	Timeout            Duration  `yaml:"timeout"`
+	TLS                *tlsEntry `yaml:"tls"`
 }
 
 type terminatorEntry struct {
@@ -74,21 +86,44 @@ func (d *document) channel(entry channelEntry, dev bool, listen string) (s chann
 
 // clients never returns nil, so that one problem does not set off others.
 func (d *document) clients(key string, entry *clientsEntry) *channel.Trust {
-	d.require(entry.WithoutCRL == (len(entry.CRLs) == 0), key+".crls", "needs a file from each CA, or else without_crl: true, and not both")
+	checked := len(entry.CRLs) > 0 || entry.FetchCRLs != nil
+	d.require(entry.WithoutCRL != checked, key+".crls", "needs a file from each CA or fetch_crls, or else without_crl: true, and not both")
 	authorities := d.certificates(key+".ca", entry.CA)
 	trust, err := channel.NewTrust(authorities)
 	if !d.check(key+".ca", err) {
 		return &channel.Trust{}
 	}
-	if authorities != nil && len(entry.CRLs) > 0 {
-		var paths []string
+	if authorities != nil && checked {
+		sources := channel.Sources{Reload: cmp.Or(entry.CRLReload.Duration, defaultCRLReload)}
 		for _, path := range entry.CRLs {
-			paths = append(paths, d.resolve(path))
+			sources.Files = append(sources.Files, d.resolve(path))
 		}
-		trust.CRLs, err = channel.LoadCRLs(paths, authorities, cmp.Or(entry.CRLReload.Duration, defaultCRLReload))
+		if entry.FetchCRLs != nil {
+			sources.Fetching = d.fetching(key+".fetch_crls", entry.FetchCRLs)
+		}
+		trust.CRLs, err = channel.LoadCRLs(sources, authorities)
 		d.check(key+".crls", err)
 	}
 	return trust
+}
+
+// fetching allows plain HTTP, since a list is signed.
+func (d *document) fetching(key string, entry *fetchEntry) *channel.Fetching {
+	d.require(len(entry.URLs) > 0 || entry.DistributionPoints, key, "needs urls, or distribution_points: true")
+	d.require(len(entry.URLs) <= channel.MaxURLs, key+".urls", "may have at most %d entries", channel.MaxURLs)
+	for i, text := range entry.URLs {
+		_, err := parseEndpoint(text)
+		d.check(fmt.Sprintf("%s.urls[%d]", key, i), err)
+	}
+	f := &channel.Fetching{
+		URLs: entry.URLs, DistributionPoints: entry.DistributionPoints,
+		Refresh: d.atMost(key+".refresh", entry.Refresh, defaultCRLRefresh, day),
+		Timeout: d.atMost(key+".timeout", entry.Timeout, defaultCRLTimeout, time.Minute),
+	}
+	if entry.TLS != nil {
+		f.TLS = d.clientTLS(key+".tls", entry.TLS)
+	}
+	return f
 }
 
 func (d *document) terminator(key string, entry *terminatorEntry) *channel.Terminator {

@@ -31,7 +31,7 @@ func (g *Gateway) Reload() (*Gateway, error) {
 	if len(fixed) > 0 {
 		return nil, fmt.Errorf("%s: it takes a restart to change %s", g.path, strings.Join(fixed, ", "))
 	}
-	if err := next.Channel.CheckRollback(g.Channel); err != nil {
+	if err := next.Channel.TakeOver(g.Channel); err != nil {
 		return nil, fmt.Errorf("%s: channel.clients.crls: %w", g.path, err)
 	}
 	for _, settings := range next.Catalogues { // a gateway starts without them, but should not be made to refuse

@@ -139,7 +139,7 @@ func ParseServer(text string) (*url.URL, error) {
 	return u, err
 }
 
-// ParseEndpoint is ParseServer for a URL that may have a query.
+// ParseEndpoint reads a URL to which no path is added, so it may have a query.
 func ParseEndpoint(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
 	switch {
