@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +22,7 @@ type issuerEntry struct {
 	Timeout         Duration            `yaml:"timeout"`
 	Claims          claimsEntry         `yaml:"claims"`
 	ConsentOptional bool                `yaml:"consent_optional"`
+	ClientsLackSub  bool                `yaml:"clients_lack_sub"`
 	ProofWindow     Duration            `yaml:"proof_window"`
 }
 
@@ -79,8 +81,8 @@ func (d *document) issuers(entries []issuerEntry, dev bool) map[string]*oauth.Is
 
 func (d *document) issuer(key string, entry issuerEntry, dev bool) oauth.Options {
 	options := oauth.Defaults
-	options.Issuer, options.Audience = d.issuerURL(key+".issuer", entry.Issuer, dev), entry.Audience
-	options.Claims, options.ConsentOptional = entry.Claims.over(options.Claims), entry.ConsentOptional
+	options.Issuer, options.Audience = d.issuerURL(key+".issuer", entry.Issuer, ParseServer, dev), entry.Audience
+	options.Claims, options.ConsentOptional, options.ClientsLackSub = entry.Claims.over(options.Claims), entry.ConsentOptional, entry.ClientsLackSub
 	options.Timeout = d.atMost(key+".timeout", entry.Timeout, options.Timeout, time.Minute)
 	options.ProofWindow = d.atMost(key+".proof_window", entry.ProofWindow, options.ProofWindow, 5*time.Minute)
 	d.require(options.ProofWindow >= 2*time.Second, key+".proof_window", "must be at least 2s, since a proof's time is in whole seconds")
@@ -109,7 +111,7 @@ func (d *document) jwks(key string, entry *jwksEntry, dev bool, options *oauth.O
 	if (entry.URL == "") == (entry.File == "") {
 		d.failf(key, "needs either url or file")
 	} else if entry.URL != "" {
-		options.KeysURL = d.issuerURL(key+".url", entry.URL, dev)
+		options.KeysURL = d.issuerURL(key+".url", entry.URL, parseEndpoint, dev)
 	} else {
 		options.KeysFile = d.resolve(entry.File)
 		d.check(key+".file", oauth.CheckKeysFile(options.KeysFile))
@@ -118,7 +120,7 @@ func (d *document) jwks(key string, entry *jwksEntry, dev bool, options *oauth.O
 
 func (d *document) introspection(key string, issuer issuerEntry, dev bool, options *oauth.Introspection) {
 	entry := issuer.Introspection
-	options.URL, options.ClientID = d.issuerURL(key+".url", entry.URL, dev), entry.ClientID
+	options.URL, options.ClientID = d.issuerURL(key+".url", entry.URL, parseEndpoint, dev), entry.ClientID
 	options.Cache = d.atMost(key+".cache", entry.Cache, options.Cache, 5*time.Minute)
 	d.require(entry.ClientID != "", key+".client_id", "is needed: it is the gateway's own, at the issuer")
 	if entry.ClientSecretFile+entry.ClientSecretEnv != "" {
@@ -129,8 +131,8 @@ func (d *document) introspection(key string, issuer issuerEntry, dev bool, optio
 }
 
 // issuerURL returns the text as it is, since an iss is compared byte for byte.
-func (d *document) issuerURL(key, text string, dev bool) string {
-	if server, err := ParseServer(text); d.check(key, err) {
+func (d *document) issuerURL(key, text string, parse func(string) (*url.URL, error), dev bool) string {
+	if server, err := parse(text); d.check(key, err) {
 		d.require(dev || server.Scheme == "https", key, "must be https outside development")
 	}
 	return text

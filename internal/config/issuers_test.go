@@ -36,6 +36,9 @@ func loadIssuers(t *testing.T, list string) (*document, []issuerEntry) {
 func TestAnIssuersKeysBecomeItsOptions(t *testing.T) {
 	for keys, change := range map[string]func(*oauth.Options, *document){
 		"jwks: {url: https://login.example/jwks}": func(o *oauth.Options, _ *document) { o.KeysURL = "https://login.example/jwks" },
+		`jwks: {url: "https://login.example/keys?appid=1"}, clients_lack_sub: true`: func(o *oauth.Options, _ *document) {
+			o.KeysURL, o.ClientsLackSub = "https://login.example/keys?appid=1", true
+		},
 		"jwks: {file: jwks.json, refresh: 1d, types: [JWT]}, timeout: 7s, proof_window: 9s, consent_optional: true": func(o *oauth.Options, d *document) {
 			o.KeysFile, o.KeysRefresh, o.Types = d.resolve("jwks.json"), 24*time.Hour, []string{"JWT"}
 			o.Timeout, o.ProofWindow, o.ConsentOptional = 7*time.Second, 9*time.Second, true
@@ -81,6 +84,8 @@ func TestAnIssuersMistakesAreNamed(t *testing.T) {
 		with("jwks: {url: https://a.example, file: b}"):       "jwks: needs either url or file",
 		with("jwks: {url: http://login.example/jwks}"):        "jwks.url: must be https outside development",
 		with("jwks: {url: https://a.example}, tls: {ca: b}"):  "tls.ca: open ",
+		`{issuer: "https://a.example?b", ` + keys + "}":       "issuers[0].issuer: the URL may not have a query",
+		with(`jwks: {url: "https://a.example?b#c"}`):          "jwks.url: the URL may not have a fragment",
 		with("jwks: {file: missing.json}"):                    "jwks.file: open ",
 		with("jwks: {file: secret}"):                          "jwks.file: a JWKS is expected",
 		with("jwks: {file: empty.json}"):                      "jwks.file: the JWKS holds no signing key",

@@ -37,6 +37,8 @@ type Options struct {
 	Claims ClaimNames
 	// ConsentOptional admits a user's token that does not say when consent ends.
 	ConsentOptional bool
+	// ClientsLackSub says that every user's token has a sub, and no client's own has.
+	ClientsLackSub bool
 	// ProofWindow is how far a DPoP proof's iat may be from our clock, either way.
 	ProofWindow time.Duration
 }
@@ -114,6 +116,9 @@ func (i *Issuer) Verify(ctx context.Context, r Request, nonces ledger.Nonces) (*
 	}
 	if !slices.Contains(r.ClientIDs, token.client) {
 		return nil, invalidToken("the token was not issued to a client of app %s", r.App)
+	}
+	if !token.clientsOwn && slices.Contains(r.ClientIDs, token.Subject) { // the user would own that client's tasks
+		return nil, invalidToken("the token is for a user, but its sub is a client's ID")
 	}
 	if err := token.checkBinding(scheme, r.Certificate); err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package oauth
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 )
 
@@ -20,7 +21,7 @@ func (v *jwtVerifier) probe(ctx context.Context) (string, error) {
 func (i *introspector) probe(ctx context.Context) (string, error) {
 	claims, err := i.ask(ctx, theGateway, rand.Text())
 	if err == nil && claims["active"] == true {
-		return "", fmt.Errorf("%s calls a made-up token active", i.URL)
+		return "", errors.New("its introspection endpoint calls a made-up token active")
 	}
 	return "it answers introspection", err
 }

@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
@@ -26,6 +27,7 @@ type Token struct {
 
 	client                 string
 	keyPrint, certPrint    string
+	clientsOwn             bool
 	consentEndsBeforeToken bool
 
 	text         string
@@ -70,6 +72,9 @@ func readToken(values map[string]any, options *Options) (*Token, error) {
 	}
 	issuer, audiences, consent := c.text("iss"), c.list("aud"), c.time(names.ConsentExpiry)
 	notBefore, issued, soon := c.time("nbf"), c.time("iat"), time.Now().Add(clockSkew)
+	if t.clientsOwn = isClientsOwn(&c, t, options); t.clientsOwn {
+		t.Subject = cmp.Or(t.Subject, t.client)
+	}
 	switch {
 	case c.problem != "":
 		return nil, invalidToken("the token's %s", c.problem)
@@ -82,14 +87,14 @@ func readToken(values map[string]any, options *Options) (*Token, error) {
 	case notBefore.After(soon) || issued.After(soon):
 		return nil, invalidToken("the token is not valid yet")
 	case t.Subject == "":
-		return nil, invalidToken("the token has no sub")
+		return nil, invalidToken("the token has no sub, and is not shown to be a client's own")
 	case t.client == "":
 		return nil, invalidToken("the token has no %s", names.Client)
 	case c.find("act.act") != nil:
 		return nil, invalidToken("the token is delegated more than one hop deep")
 	case c.find("act") != nil && t.Actor == "":
 		return nil, invalidToken("the token's act has no sub")
-	case consent.IsZero() && t.Subject != t.client && !options.ConsentOptional:
+	case consent.IsZero() && !t.clientsOwn && !options.ConsentOptional:
 		return nil, invalidToken("the token is for a user, and has no %s", names.ConsentExpiry)
 	case t.keyPrint != "":
 		t.Proof = DPoP
