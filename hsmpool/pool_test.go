@@ -257,7 +257,7 @@ func TestAVagueRefusalDoesNotLockTheDevice(t *testing.T) {
 		d := simulate(t, driver, simulator.Settings{})
 		pool, log := spoilLogins(t, d, simulator.VagueRefusals, simulator.ChangePIN)
 		log.Await(t, "the PIN is refused")
-		if int(d.Stats().WrongPINs) != tries || pool.Ready() == nil {
+		if d.Stats().WrongPINs != tries || pool.Ready() == nil {
 			t.Errorf("got %+v, want %d wrong PINs", d.Stats(), tries)
 		}
 	}
