@@ -112,7 +112,7 @@ func (d *document) fetching(key string, entry *fetchEntry) *channel.Fetching {
 	d.require(len(entry.URLs) > 0 || entry.DistributionPoints, key, "needs urls, or distribution_points: true")
 	d.require(len(entry.URLs) <= channel.MaxURLs, key+".urls", "may have at most %d entries", channel.MaxURLs)
 	for i, text := range entry.URLs {
-		_, err := parseEndpoint(text)
+		_, err := ParseEndpoint(text)
 		d.check(fmt.Sprintf("%s.urls[%d]", key, i), err)
 	}
 	f := &channel.Fetching{

@@ -111,7 +111,7 @@ func (d *document) jwks(key string, entry *jwksEntry, dev bool, options *oauth.O
 	if (entry.URL == "") == (entry.File == "") {
 		d.failf(key, "needs either url or file")
 	} else if entry.URL != "" {
-		options.KeysURL = d.issuerURL(key+".url", entry.URL, parseEndpoint, dev)
+		options.KeysURL = d.issuerURL(key+".url", entry.URL, ParseEndpoint, dev)
 	} else {
 		options.KeysFile = d.resolve(entry.File)
 		d.check(key+".file", oauth.CheckKeysFile(options.KeysFile))
@@ -120,7 +120,7 @@ func (d *document) jwks(key string, entry *jwksEntry, dev bool, options *oauth.O
 
 func (d *document) introspection(key string, issuer issuerEntry, dev bool, options *oauth.Introspection) {
 	entry := issuer.Introspection
-	options.URL, options.ClientID = d.issuerURL(key+".url", entry.URL, parseEndpoint, dev), entry.ClientID
+	options.URL, options.ClientID = d.issuerURL(key+".url", entry.URL, ParseEndpoint, dev), entry.ClientID
 	options.Cache = d.atMost(key+".cache", entry.Cache, options.Cache, 5*time.Minute)
 	d.require(entry.ClientID != "", key+".client_id", "is needed: it is the gateway's own, at the issuer")
 	if entry.ClientSecretFile+entry.ClientSecretEnv != "" {

@@ -160,7 +160,7 @@ func (c catalogued) gives(want, body string, headers ...string) string {
 	before := c.calls.Load()
 	status, text, _ := strings.Cut(want, " ")
 	got := c.ask(body, headers...)
-	if called := c.calls.Load() > before; !strings.HasPrefix(got, status) || !strings.Contains(got, text) || called != (status == "200" || status == "502") {
+	if called := c.calls.Load() > before; !strings.HasPrefix(got, status) || !strings.Contains(got, text) || called != (status == "200" && !strings.Contains(got, "qifeng/refusal") || status == "502") {
 		c.t.Errorf("%.200s: got %s, called: %v; want %s", body, got, called, want)
 	}
 	return got

@@ -41,12 +41,13 @@ type server struct {
 	idPrefix string
 	requests atomic.Uint64
 
-	mu       sync.Mutex // also guards each session's state
-	sessions map[owner]*session
-	idle     list.List // the least recently used first
-	sweeper  *time.Timer
-	parked   map[string][]*flight // by app, the oldest first
-	closed   bool
+	mu        sync.Mutex // also guards each session's state
+	sessions  map[owner]*session
+	idle      list.List // the least recently used first
+	lingering list.List // the sessions whose side stream is open and unused, likewise
+	sweeper   *time.Timer
+	parked    map[string][]*flight // by app, the oldest first
+	closed    bool
 }
 
 // New returns the Codec of a route's client.

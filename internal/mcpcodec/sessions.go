@@ -142,9 +142,7 @@ func (s *session) forgetLocked() {
 			f.expireLocked()
 		}
 	}
-	if s.side != nil {
-		s.side.stop()
-	}
+	s.closeSideLocked()
 	for l := range s.listeners {
 		s.dismissLocked(l)
 	}

@@ -2,6 +2,7 @@ package mcpcodec
 
 import (
 	"bytes"
+	"container/list"
 	"context"
 	"net/http"
 	"slices"
@@ -17,8 +18,9 @@ import (
 const (
 	// sideWait is how long a call waits for the side stream's head, which some servers send only with an event.
 	sideWait = time.Second
-	// sideLinger keeps the stream open between a caller's calls.
-	sideLinger = 30 * time.Second
+	// sideLinger keeps the stream open between a caller's calls, for the latest maxLingering callers.
+	sideLinger   = 30 * time.Second
+	maxLingering = 256
 	// maxAside bounds the messages that wait for one flight, and the questions that wait for theirs to be found.
 	maxAside = 64
 )
@@ -26,9 +28,11 @@ const (
 // A side is a session's GET stream, on which a server sends what it ties to no request.
 // That is news, but the TypeScript SDK also sends a tool's questions and progress there unless it is told otherwise.
 type side struct {
-	stop   context.CancelFunc
-	open   chan struct{} // closed once there is no more to wait for
-	users  int
+	stop  context.CancelFunc
+	open  chan struct{} // closed once there is no more to wait for
+	users int
+
+	place  *list.Element // among the lingering, while it has no users
 	linger *time.Timer
 }
 
@@ -44,28 +48,20 @@ func (s *session) watch(ctx context.Context) (unwatch func()) {
 	}
 	stream := s.side
 	stream.users++
+	s.stopLingeringLocked()
 	s.mu.Unlock()
 
 	_, _ = receive(ctx, stream.open) // a caller that has left is noticed next
 	return func() {
-		if stream.users--; stream.users == 0 && !s.ended {
-			stream.linger.Reset(sideLinger)
+		if stream.users--; stream.users == 0 && s.side == stream {
+			s.lingerLocked()
 		}
 	}
 }
 
 func (s *session) openSide() *side {
 	ctx, stop := context.WithCancel(context.Background())
-	stream := &side{open: make(chan struct{})}
-	stream.stop = func() { stop(); stream.linger.Stop() }
-	stream.linger = time.AfterFunc(sideLinger, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if stream.users == 0 && s.side == stream {
-			stream.stop()
-			s.side = nil
-		}
-	})
+	stream := &side{stop: stop, open: make(chan struct{})}
 	opened := sync.OnceFunc(func() { close(stream.open) })
 	go func() {
 		defer time.AfterFunc(sideWait, opened).Stop()
@@ -73,6 +69,36 @@ func (s *session) openSide() *side {
 		s.followSide(ctx, opened)
 	}()
 	return stream
+}
+
+func (s *session) lingerLocked() {
+	if s.lingering.Len() == maxLingering {
+		s.lingering.Front().Value.(*session).closeSideLocked()
+	}
+	place := s.lingering.PushBack(s)
+	s.side.place, s.side.linger = place, time.AfterFunc(sideLinger, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.side != nil && s.side.place == place {
+			s.closeSideLocked()
+		}
+	})
+}
+
+func (s *session) stopLingeringLocked() {
+	if stream := s.side; stream.place != nil {
+		stream.linger.Stop()
+		s.lingering.Remove(stream.place)
+		stream.place = nil
+	}
+}
+
+func (s *session) closeSideLocked() {
+	if s.side != nil {
+		s.stopLingeringLocked()
+		s.side.stop()
+		s.side = nil
+	}
 }
 
 // followSide opens the stream again whenever it breaks, until ctx ends or the server shows that it has none.
