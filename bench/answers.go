@@ -52,7 +52,7 @@ func (t *trial) checkWhole(r request, response *http.Response, body []byte) (err
 	} else if t.relay.encrypt {
 		return nil
 	}
-	_, err = t.source.result.read(body, 0)
+	_, err = t.expected.result.read(body, 0)
 	return err
 }
 
@@ -64,7 +64,7 @@ func unverified(stream io.Reader) payloads {
 		if string(event.Type) == "bank.stream-started" {
 			event, err = events.Next()
 		}
-		if err != nil || len(event.Type) == 0 {
+		if err != nil || len(event.Type) == 0 { // or "message", which a reader takes for none
 			return event.Data, err
 		}
 		_, rest, _ := bytes.Cut(event.Data, []byte("\n"))

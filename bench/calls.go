@@ -23,7 +23,7 @@ func (t *trial) measureCalls(result *relayResult, tool string, call func(*client
 		c, due := t.partner.newClient(t.ctx, smallBuffer), clock()+t.interval*time.Duration(i)/time.Duration(t.streams)
 		t.spawn(func() error {
 			for ; ; due += t.interval {
-				r, err := t.partner.prepare(toolCall(tool), t.verifies(int(calls.Add(1)-1)))
+				r, err := t.partner.prepare(t.partner.toolCall(tool), t.verifies(int(calls.Add(1)-1)))
 				if err != nil {
 					return err
 				}
@@ -75,7 +75,7 @@ func (t *trial) callShort(c *client, r request) (latency time.Duration, err erro
 			latency = clock() - start
 		}
 		if err == nil && payload != nil {
-			_, err = t.source.shortShape(number).read(payload, number)
+			_, err = t.expected.shortShape(number).read(payload, number)
 		}
 		if err != nil {
 			return 0, err

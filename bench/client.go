@@ -20,6 +20,7 @@ type partner struct {
 	address string
 	tls     *tls.Config // or nil
 	native  bool        // an adapter signs for it
+	older   bool        // it speaks MCP 2025-11-25
 	from    net.Addr    // or nil
 }
 
@@ -36,10 +37,18 @@ const (
 	wholeTool   = "whole"
 )
 
-func toolCall(tool string) question {
+const mcpTarget = "/mcp"
+
+func (p *partner) toolCall(tool string) question {
+	if p.older {
+		const body = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"_meta":{"progressToken":1}}}`
+		return question{mcpTarget, fmt.Sprintf(body, tool), http.Header{
+			"Accept": {"application/json, text/event-stream"}, "Mcp-Protocol-Version": {"2025-11-25"}, "Mcp-Session-Id": {"bench"},
+		}}
+	}
 	const body = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"_meta":{"progressToken":1,` +
 		`"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}`
-	return question{"/mcp", fmt.Sprintf(body, tool), http.Header{
+	return question{mcpTarget, fmt.Sprintf(body, tool), http.Header{
 		"Accept": {"application/json, text/event-stream"}, "Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {"tools/call"}, "Mcp-Name": {tool},
 	}}
 }

@@ -14,9 +14,10 @@ import (
 type deployment struct {
 	processes []*child.Process
 	measured  *child.Process
-	counter   string   // where that tells its allocations, if it does
-	first     *partner // the one that init registers
-	second    *partner // or nil
+	counter   string     // where that tells its allocations, if it does
+	first     *partner   // the one that init registers
+	second    *partner   // or nil
+	callers   []*partner // of the first, each with a key of its own
 }
 
 // start runs the peer in dir, on the set-up that init writes.
@@ -26,7 +27,7 @@ func (p *peer) start(ctx context.Context, dir, upstream string, w workload, secu
 		return nil, err
 	}
 	d := new(deployment)
-	if d.first, err = s.firstPartner(p.adapter); err != nil {
+	if d.first, err = s.firstPartner(p); err != nil {
 		return nil, err
 	}
 	if w.flooded {
@@ -35,6 +36,11 @@ func (p *peer) start(ctx context.Context, dir, upstream string, w workload, secu
 		}
 		// Two partners do not share an address.
 		d.first.from = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}
+	}
+	if w.sessions {
+		if d.callers, err = s.addCallers(d.first, w.streams); err != nil {
+			return nil, err
+		}
 	}
 	// Under pressure, waiting for the count would delay the measurement.
 	if p.gateway && !p.adapter && !w.pressure {

@@ -31,9 +31,12 @@ func padded(beforeNumber, beforeTime, end string, size int) shape {
 	return shape{beforeNumber, beforeTime, strings.Repeat("x", max(0, size-bare.size())) + end}
 }
 
+// These differ in an older revision of MCP.
+const progressToken, resultType = `"progressToken":1,`, `"resultType":"complete",`
+
 // notification is MCP's progress notification, or a shorter one where that does not fit.
 func notification(size int) shape {
-	progress := padded(`{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":1,"progress":`, `,"message":"`, `"}}`, size)
+	progress := padded(`{"jsonrpc":"2.0","method":"notifications/progress","params":{`+progressToken+`"progress":`, `,"message":"`, `"}}`, size)
 	if progress.size() == size {
 		return progress
 	}
@@ -46,7 +49,13 @@ func (s shape) withSpaces(size int) shape {
 }
 
 func toolResult(size int) shape {
-	return padded(`{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"`, ``, `"}]}}`, size)
+	return padded(`{"jsonrpc":"2.0","id":1,"result":{`+resultType+`"content":[{"type":"text","text":"`, ``, `"}]}}`, size)
+}
+
+// older returns an MCP message as 2025-11-25 has it, for the request whose id and progress token are that.
+func (s shape) older(id string) shape {
+	s.beforeNumber = strings.Replace(strings.Replace(s.beforeNumber, resultType, "", 1), ":1,", ":"+id+",", 1)
+	return s
 }
 
 // taskEvents are the event that opens an A2A task, and those that follow it.

@@ -53,7 +53,7 @@ func (t *trial) signAsNeeded() <-chan request {
 	t.spawn(func() error {
 		defer close(requests)
 		for i := 0; ; i++ {
-			r, err := t.partner.prepare(toolCall(wholeTool), t.verifies(i))
+			r, err := t.partner.prepare(t.partner.toolCall(wholeTool), t.verifies(i))
 			if err != nil {
 				return err
 			}
@@ -74,7 +74,7 @@ func (t *trial) floodWithStreams(held *atomic.Int64) error {
 	flooder := t.deployment.first
 	c := flooder.newClient(t.ctx, smallBuffer)
 	for {
-		r, err := flooder.prepare(toolCall(endlessTool), false)
+		r, err := flooder.prepare(flooder.toolCall(endlessTool), false)
 		if err != nil {
 			return err
 		}
@@ -99,7 +99,7 @@ func (t *trial) floodWithStreams(held *atomic.Int64) error {
 
 // floodWithBadSignatures repeats a request that was changed after signing, which only a verification can tell.
 func (t *trial) floodWithBadSignatures() error {
-	r, err := t.deployment.first.prepare(toolCall(wholeTool), false)
+	r, err := t.deployment.first.prepare(t.deployment.first.toolCall(wholeTool), false)
 	if err != nil {
 		return err
 	}

@@ -43,7 +43,7 @@ func (t *trial) signAhead(rate float64, lasting time.Duration) (<-chan request, 
 	requests := make(chan request, max(closedLoopClients, int(rate*lasting.Seconds())))
 	defer close(requests)
 	for i := 0; i < cap(requests) && t.ctx.Err() == nil; i++ {
-		r, err := t.partner.prepare(toolCall(wholeTool), t.verifies(i))
+		r, err := t.partner.prepare(t.partner.toolCall(wholeTool), t.verifies(i))
 		if err != nil {
 			return nil, err
 		}

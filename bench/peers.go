@@ -19,6 +19,7 @@ type peer struct {
 	gateway, encrypt, simulatedHSM, traced bool
 	guard                                  string // of the MCP route
 	adapter                                bool   // one stands in front, and is what is measured
+	translated                             bool   // what is measured has an older revision at its edge: the upstream's, or an adapter's clients'
 }
 
 // One worker each, default buffer sizes, nothing held back or logged, connections
@@ -57,6 +58,9 @@ listen relay
 `
 )
 
+func (p *peer) hasOlderUpstream() bool { return p.translated && !p.adapter }
+func (p *peer) hasOlderClients() bool  { return p.translated && p.adapter }
+
 func findPeer(name, qifeng string) (*peer, error) {
 	serve := []string{"bench", "serve", "--config={{.Dir}}/gateway.yaml", "--counter={{.Counter}}"}
 	p, known := map[string]*peer{
@@ -67,6 +71,8 @@ func findPeer(name, qifeng string) (*peer, error) {
 		"qifeng-simulated-hsm": {gateway: true, verify: verifySeals, simulatedHSM: true},
 		"qifeng-traced":        {gateway: true, verify: verifySeals, traced: true},
 		"qifeng-guarded":       {gateway: true, verify: verifySeals, guard: "{rules: [{detect: [card, id_number, mobile], action: mask}]}"},
+		"qifeng-translated":    {gateway: true, verify: verifySeals, translated: true},
+		"adapter-translated":   {gateway: true, adapter: true, translated: true},
 		"adapter":              {gateway: true, adapter: true},
 		"baseline": {program: qifeng, verify: verifyBaseline, streamsOnly: true, command: []string{
 			"bench", "baseline", "--listen={{.Listen}}", "--upstream=http://{{.Upstream}}", "--key={{.Dir}}/bank/sign.key.pem", "--tls={{.TLS}}",

@@ -86,13 +86,13 @@ func (s *setup) addTLS() error {
 		s.edit(devsetup.AdapterFile, "\ngateway: \"http:", "\ntls: {ca: ca.pem, server_name: 127.0.0.1}\ngateway: \"https:"))
 }
 
-func (s *setup) firstPartner(throughAdapter bool) (*partner, error) {
+func (s *setup) firstPartner(p *peer) (*partner, error) {
 	settings, err := config.LoadAdapter(s.path(devsetup.AdapterFile))
 	if err != nil {
 		return nil, err
 	}
-	if throughAdapter {
-		return &partner{Adapter: settings, address: s.adapterListen, native: true}, nil
+	if p.adapter {
+		return &partner{Adapter: settings, address: s.adapterListen, native: true, older: p.hasOlderClients()}, nil
 	}
 	return &partner{Adapter: settings, address: s.Listen, tls: settings.TLS}, nil
 }

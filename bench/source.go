@@ -3,12 +3,16 @@ package bench
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strconv"
 	"sync/atomic"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
 )
 
 const (
@@ -24,24 +28,33 @@ const (
 // A source is the upstream. Each endless stream gets one event at once, and
 // the rest of its workload after release.
 type source struct {
-	workload             workload
-	notification, result shape
-	burst                int
+	workload workload
+	answers
+	older bool
+	burst int
 
 	server   *http.Server
 	listener net.Listener
+	sessions atomic.Int64
 	opened   atomic.Int64
 	released chan struct{}
 	ctx      context.Context
 	stop     context.CancelFunc
 }
 
-func startSource(w workload) (*source, error) {
+// answers are the messages with which MCP tools answer.
+type answers struct{ notification, result shape }
+
+func (a answers) older(id string) answers {
+	return answers{a.notification.older(id), a.result.older(id)}
+}
+
+func startSource(w workload, older bool) (*source, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	s := &source{workload: w, notification: notification(w.eventBytes), result: toolResult(w.eventBytes), burst: 1, listener: listener, released: make(chan struct{})}
+	s := &source{workload: w, answers: answers{notification(w.eventBytes), toolResult(w.eventBytes)}, older: older, burst: 1, listener: listener, released: make(chan struct{})}
 	if w.interval == flatOut {
 		s.burst = max(1, min(burstEvents, burstBytes/w.eventBytes))
 	}
@@ -63,36 +76,65 @@ func (s *source) close() {
 func (s *source) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	var send struct{ Message struct{ MessageID string } }
-	switch tool := r.Header.Get("Mcp-Name"); {
-	case tool == wholeTool:
-		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("Content-Length", strconv.Itoa(s.result.size()))
-		_, _ = w.Write(s.result.append(body[:0], 0, clock()))
-	case tool == shortTool:
-		s.serveShort(w)
-	case tool == endlessTool:
-		s.serveEndless(w, s.notification, s.notification)
+	switch {
+	case r.URL.Path == mcpTarget && s.older:
+		s.serveOlderMCP(w, r, body)
+	case r.URL.Path == mcpTarget && r.Header.Get("Mcp-Method") == mcp.Discover:
+		_, _ = w.Write(mcp.Respond(jsonscan.Get(body, "id"), []byte(`{"supportedVersions":["2026-07-28"]}`)))
+	case r.URL.Path == mcpTarget:
+		s.serveTool(w, r.Header.Get("Mcp-Name"), s.answers)
 	case r.URL.Path == taskTarget && json.Unmarshal(body, &send) == nil:
 		first, rest := taskEvents(send.Message.MessageID, s.workload.eventBytes)
 		s.serveEndless(w, first, rest)
-	case r.URL.Path == tracesTarget:
-	default:
+	case r.URL.Path != tracesTarget:
 		http.NotFound(w, r)
 	}
 }
 
-func (s *source) shortShape(number int64) shape {
-	if number == shortEvents-1 {
-		return s.result
+// serveOlderMCP speaks 2025-11-25, with sessions that each have a stream of their own.
+func (s *source) serveOlderMCP(w http.ResponseWriter, r *http.Request, body []byte) {
+	switch m := mcp.ReadInbound(body); {
+	case m.Method == "initialize":
+		w.Header().Set(mcp.SessionHeader, fmt.Sprintf("%036d", s.sessions.Add(1)))
+		_, _ = w.Write(mcp.Respond(m.ID, []byte(`{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"source","version":"1"}}`)))
+	case r.Header.Get(mcp.SessionHeader) == "":
+		w.WriteHeader(http.StatusBadRequest)
+	case r.Method == http.MethodGet:
+		w.Header().Set("Content-Type", "text/event-stream")
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	case m.Method == mcp.CallTool:
+		s.serveTool(w, string(jsonscan.Text(jsonscan.Get(body, "params", "name"))), s.answers.older(string(m.ID)))
+	default:
+		w.WriteHeader(http.StatusAccepted)
 	}
-	return s.notification
+}
+
+func (s *source) serveTool(w http.ResponseWriter, tool string, with answers) {
+	switch tool {
+	case wholeTool:
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Content-Length", strconv.Itoa(with.result.size()))
+		_, _ = w.Write(with.result.append(make([]byte, 0, with.result.size()), 0, clock()))
+	case shortTool:
+		with.serveShort(w)
+	case endlessTool:
+		s.serveEndless(w, with.notification, with.notification)
+	}
+}
+
+func (a answers) shortShape(number int64) shape {
+	if number == shortEvents-1 {
+		return a.result
+	}
+	return a.notification
 }
 
 // serveShort pauses after the first event, so that a relay gains nothing by waiting for the rest.
-func (s *source) serveShort(w http.ResponseWriter) {
+func (a answers) serveShort(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	for number := range int64(shortEvents) {
-		_, _ = w.Write(s.shortShape(number).appendEvent(nil, number, clock()))
+		_, _ = w.Write(a.shortShape(number).appendEvent(nil, number, clock()))
 		if number == 0 {
 			_ = http.NewResponseController(w).Flush()
 			time.Sleep(shortPause)

@@ -64,7 +64,7 @@ func (t *trial) eventsReceived() (total int64) {
 
 // consume reads one stream until it fails or is closed.
 func (t *trial) consume(stream int, opened func()) error {
-	q, due, rest := toolCall(endlessTool), t.source.notification, t.source.notification
+	q, due, rest := t.partner.toolCall(endlessTool), t.expected.notification, t.expected.notification
 	if t.a2a {
 		q = taskMessage(taskID(stream))
 		due, rest = taskEvents(taskID(stream), t.eventBytes)

@@ -22,6 +22,7 @@ type trial struct {
 	relay      *peer
 	deployment *deployment
 	source     *source
+	expected   answers // as the clients get them
 	// partner is whose streams and calls are measured.
 	partner *partner
 
@@ -42,7 +43,7 @@ type tallies struct {
 }
 
 func runTrial(ctx context.Context, p pairing, secure bool) (result relayResult, err error) {
-	if err := reserveDescriptors(2*p.workload.connections() + 200); err != nil {
+	if err := reserveDescriptors(2*p.workload.connections() + 500); err != nil {
 		return result, err
 	}
 	dir, err := os.MkdirTemp("", "qifeng-bench-")
@@ -52,10 +53,13 @@ func runTrial(ctx context.Context, p pairing, secure bool) (result relayResult, 
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	t := &trial{workload: p.workload, relay: p.relay}
 	t.tallies.Store(new(tallies))
-	if t.source, err = startSource(t.workload); err != nil {
+	if t.source, err = startSource(t.workload, t.relay.hasOlderUpstream()); err != nil {
 		return result, err
 	}
 	defer t.source.close()
+	if t.expected = t.source.answers; t.relay.hasOlderClients() {
+		t.expected = t.expected.older("1")
+	}
 	if t.deployment, err = t.relay.start(ctx, dir, t.source.address(), t.workload, secure); err != nil {
 		return result, err
 	}
@@ -74,10 +78,14 @@ func runTrial(ctx context.Context, p pairing, secure bool) (result relayResult, 
 		return result, t.deployment.measured.Explain(err)
 	}
 	loaded, err := t.deployment.usage()
-	result.MemoryPerStream = float64(loaded.resident-empty.resident) / float64(t.streams) / 1024
+	if !t.sessions {
+		result.MemoryPerStream = t.kibEach(loaded.resident - empty.resident)
+	}
 	result.PeakMemory, result.Verified = float64(loaded.peak)/(1<<20), t.verified.Load()
 	return result, err
 }
+
+func (t *trial) kibEach(bytes int) float64 { return float64(bytes) / float64(t.streams) / 1024 }
 
 // spawn runs a client, whose error fails the trial.
 func (t *trial) spawn(client func() error) {

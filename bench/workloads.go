@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -18,6 +19,7 @@ type workload struct {
 
 	a2a      bool // the streams are tasks
 	whole    bool // it has answers that are not streams
+	sessions bool // each of its callers makes one call
 	pressure bool // it pushes a gateway past what it can carry
 	flooded  bool // by the first of two partners
 }
@@ -40,6 +42,7 @@ var workloads = map[string]workload{
 	"idle":      {drive: (*trial).streaming, streams: 5000, interval: never},
 	"whole":     {drive: (*trial).wholeCalls, streams: 64, interval: flatOut, whole: true},
 	"short":     {drive: (*trial).shortStreams, streams: 64, interval: pace},
+	"sessions":  {drive: (*trial).idleSessions, streams: 10000, interval: never, whole: true, sessions: true},
 	"overload":  {drive: (*trial).overload, streams: 1000, interval: pace, whole: true, pressure: true},
 	"flood":     {drive: (*trial).flood, streams: 1000, interval: pace, whole: true, pressure: true, flooded: true},
 }
@@ -52,6 +55,8 @@ func (w workload) String() string {
 func (w workload) connections() int {
 	if w.pressure {
 		return w.streams + maxOffered
+	} else if w.sessions {
+		return openAtOnce
 	}
 	return w.streams
 }
@@ -60,10 +65,12 @@ func (w workload) connections() int {
 func (w workload) obstacle(relay *peer) error {
 	_, update := taskEvents(taskID(0), 0)
 	switch {
-	case w.pressure && (!relay.gateway || relay.adapter):
+	case (w.pressure || w.sessions) && (!relay.gateway || relay.adapter):
 		return fmt.Errorf("%s is for the gateway alone", w.name)
 	case w.whole && relay.streamsOnly:
 		return fmt.Errorf("%s signs no whole answers", relay.name)
+	case relay.translated && !strings.Contains(notification(w.eventBytes).beforeNumber, progressToken):
+		return fmt.Errorf("%s needs events that are large enough to be progress", relay.name)
 	case w.a2a && w.eventBytes < update.size():
 		return fmt.Errorf("%s needs events of at least %d bytes", w.name, update.size())
 	case w.whole && w.eventBytes < toolResult(0).size():

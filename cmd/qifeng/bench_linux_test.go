@@ -68,9 +68,10 @@ func benchRelay(t *testing.T, results int, args ...string) (report relayReport) 
 	}
 	for _, r := range report.Results {
 		gateway := strings.HasPrefix(r.Relay, "qifeng")
-		costed := r.Workload != "idle" && r.Requests == nil
+		idle := r.Workload == "idle" || r.Workload == "sessions"
+		costed := !idle && r.Requests == nil
 		flowed := r.EventsPerSecond+r.CallsPerSecond > 0 && r.P50 > 0 && r.P99 >= r.P50
-		if (r.Verified > 0) != (gateway || r.Relay == "baseline") || flowed != (r.Workload != "idle") || r.PeakMemory <= 0 ||
+		if (r.Verified > 0) != (gateway || r.Relay == "baseline") || flowed == idle || r.PeakMemory <= 0 ||
 			(r.CPUPerEvent+r.CPUPerCall > 0) != costed || (r.Allocations != nil) != (gateway && costed) {
 			t.Errorf("got %+v", r)
 		}
@@ -102,6 +103,10 @@ func TestBenchRelayTasksAndCallsOverTLS(t *testing.T) {
 	if err := xml.Unmarshal(testkit.Must(os.ReadFile(chart)), &picture); err != nil || len(picture.Rectangles) != 1+len(report.Results) {
 		t.Errorf("the chart has %d rectangles, with its background: %v", len(picture.Rectangles), err)
 	}
+}
+
+func TestBenchRelayTranslated(t *testing.T) {
+	benchRelay(t, 3*2+1, "--workloads=paced,whole,short,sessions", "--relays=qifeng-translated,adapter-translated")
 }
 
 func TestBenchRelayEventSizes(t *testing.T) {

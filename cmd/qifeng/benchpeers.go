@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"runtime"
+	"runtime/debug"
 
 	"github.com/qifeng-gateway/qifeng/internal/baseline"
 )
@@ -50,12 +51,17 @@ func (c *benchServeCommand) Run(ctx context.Context) error {
 }
 
 // tellAllocations tells each connection how many objects this process has allocated, until the listener closes.
+// One that says "true" has the garbage collected first.
 func tellAllocations(listener net.Listener) {
 	var stats runtime.MemStats
 	for {
 		conn, err := listener.Accept()
 		if err != nil {
 			return
+		}
+		var collect bool
+		if _, _ = fmt.Fscanln(conn, &collect); collect {
+			debug.FreeOSMemory()
 		}
 		runtime.ReadMemStats(&stats)
 		_, _ = fmt.Fprintln(conn, stats.Mallocs) // the reader reports it
