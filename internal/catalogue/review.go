@@ -97,7 +97,7 @@ func pinFor(entry *Entry, definitions [][]byte) (*Pin, error) {
 	}
 	// A misspelt binding would find nothing, and so check nothing.
 	for _, place := range slices.Concat(entry.Bind.Customers, entry.Bind.Accounts, entry.Bind.Amounts) {
-		if argument := place[len(ArgumentsAt)]; len(madeOf(s.input).property(argument)) == 0 {
+		if argument := place[len(ArgumentsAt)]; !s.input.Declares(argument) {
 			return nil, fmt.Errorf("the catalogue binds the argument %q, which its inputSchema does not have", argument)
 		}
 	}

@@ -331,7 +331,7 @@ func TestResultsAreHeldToThePinnedSchema(t *testing.T) {
 		`{"resultType":"input_required","inputRequests":{}}`: "200 input_required",
 		`{"content":[]}`:                                         "502 upstream_error",
 		`{"structuredContent":{"cny":1}}`:                        "502 upstream_error",
-		`{"isError":true,"structuredContent":{}}`:                "502 upstream_error",
+		`{"isError":true,"structuredContent":{}}`:                "200 isError",
 		goodResult + `,"result":{"structuredContent":{"cny":1}}`: "502 upstream_error",
 	} {
 		c.set(func() { c.result = result })

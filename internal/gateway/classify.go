@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 
 	"github.com/qifeng-gateway/qifeng/internal/access"
@@ -105,7 +106,7 @@ func (x *exchange) checkArguments() *call.Fault {
 	case tool.LongRunning && !x.call.Operation.TakesTasks:
 		return mcp.NeedsTasks
 	case tool.Pin != nil:
-		return mcp.ForModel(tool.Pin.CheckArguments(x.call))
+		return mcp.ForModel(tool.Pin.CheckArguments(x.ctx, x.call))
 	}
 	return nil
 }
@@ -127,7 +128,10 @@ func (x *exchange) checkResult(message []byte) *call.Fault {
 		tool, result = x.named.Tasks[id].Tool, jsonscan.Get(task, "result")
 	}
 	if pin := x.catalogue.Find(tool).Pin; pin != nil && string(result) != "null" {
-		if err := pin.CheckResult(result); err != nil {
+		if err := pin.CheckResult(x.ctx, result); err != nil {
+			if errors.Is(err, x.ctx.Err()) { // the client left, which is no fault of the tool's
+				return upstream.Fault(err)
+			}
 			x.logger().Error("ALERT: a tool's result breaks its pinned schema", "alert", true, "tool", tool, "error", err)
 			return upstream.Fault(err).Alerting()
 		}

@@ -1,0 +1,27 @@
+package catalogue
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/admission"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
+)
+
+func TestChecksEndWithoutAVerdictWhenTheCallerHasLeft(t *testing.T) {
+	pin := testkit.Must(NewPin([]byte(`{"name":"a","inputSchema":{"items":true},"outputSchema":{"items":true}}`)))
+	long := "[" + strings.Repeat("1,", 100_000) + "1]"
+	left, leave := context.WithCancel(t.Context())
+	leave()
+	c := &call.Call{Admitted: &admission.Admitted{SignedRequest: new(envelope.SignedRequest)}, Operation: call.Operation{Arguments: []byte(long)}}
+	if fault := pin.CheckArguments(left, c); fault == nil || fault.Code != call.CodeUnavailable || !errors.Is(fault.Cause, context.Canceled) {
+		t.Errorf("arguments: got %+v", fault)
+	}
+	if err := pin.CheckResult(left, []byte(`{"structuredContent":`+long+`}`)); !errors.Is(err, context.Canceled) {
+		t.Errorf("result: got %v", err)
+	}
+}
