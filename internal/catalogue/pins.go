@@ -16,6 +16,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
+	"github.com/qifeng-gateway/qifeng/internal/schema"
 	"github.com/qifeng-gateway/qifeng/internal/textfile"
 )
 
@@ -49,25 +50,39 @@ func NewPin(definition []byte) (*Pin, error) {
 	return &Pin{Name: name, SM3: envelope.Digest(sm3.Sum(canonical)).String(), PinnedAt: time.Now().UTC(), Definition: compact.Bytes()}, err
 }
 
-// Matches reports whether a definition is the pinned one, however it is laid out.
+// Matches reports whether a definition is the pinned one, however it is laid out and its schemas' sets are ordered.
 func (p *Pin) Matches(definition []byte) bool {
 	if bytes.Equal(definition, p.Definition) {
 		return true
 	}
 	other, err := NewPin(definition)
-	return err == nil && other.SM3 == p.SM3
+	return err == nil && (other.SM3 == p.SM3 || len(p.Differences(other)) == 0)
 }
 
 // Differences names the members in which another definition departs from this one.
 func (p *Pin) Differences(other *Pin) (members []string) {
-	var ours, theirs map[string]json.RawMessage
-	for pin, into := range map[*Pin]any{p: &ours, other: &theirs} {
-		canonical, _ := jcs.Transform(pin.Definition) // it was made once already
-		_ = json.Unmarshal(canonical, into)
-	}
+	ours, theirs := p.members(), other.members()
 	all := maps.Clone(ours)
 	maps.Copy(all, theirs)
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return bytes.Equal(ours[name], theirs[name]) })
+}
+
+// members returns the definition's in the form in which they are compared.
+// The digest is not taken of this form, since stored pins and audit logs have it as it is.
+func (p *Pin) members() (members map[string]json.RawMessage) {
+	canonical, _ := jcs.Transform(p.Definition) // it was made once already
+	_ = json.Unmarshal(canonical, &members)
+	for _, name := range []string{"inputSchema", "outputSchema"} {
+		if sorted, err := schema.SortSets(members[name]); err == nil {
+			members[name] = sorted
+		}
+	}
+	return members
+}
+
+// renewed returns the same pin as of now.
+func (p *Pin) renewed() *Pin {
+	return &Pin{Name: p.Name, SM3: p.SM3, PinnedAt: time.Now().UTC(), Definition: p.Definition}
 }
 
 // Pins holds them by name.

@@ -78,7 +78,11 @@ func compare(entry *Entry, pinned *Pin, definitions [][]byte) (f Finding) {
 	if f.State, f.Offered, f.Pin = Same, offered.SM3, offered; pinned == nil {
 		f.State = Unpinned
 	} else if pinned.SM3 != offered.SM3 {
-		f.State, f.Members = Changed, pinned.Differences(offered)
+		if f.Members = pinned.Differences(offered); len(f.Members) > 0 {
+			f.State = Changed
+		} else { // only the order of a set differs, so pinning it again keeps its digest
+			f.Offered, f.Pin = pinned.SM3, pinned.renewed()
+		}
 	}
 	return f
 }
