@@ -29,6 +29,7 @@ import (
 // ProcessWide excuses from leak checks the goroutines that a process has one of.
 var ProcessWide = []goleak.Option{
 	goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.updateServerDate.func1"),
+	goleak.IgnoreAnyFunction("github.com/dlclark/regexp2/v2.runClock"),
 	goleak.IgnoreAnyFunction("github.com/qifeng-gateway/qifeng/internal/watch.(*hangups).run"),
 }
 
