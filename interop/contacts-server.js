@@ -10,6 +10,9 @@ function newServer() {
   const server = new McpServer({ name: "contacts", version: "1" });
   const said = (text) => ({ content: [{ type: "text", text }] });
   server.registerTool("invite", { inputSchema: { email: z.email() } }, ({ email }) => said(`invited ${email}`));
+  // Zod's earlier pattern for an address looked ahead, as many in use do.
+  const handle = z.string().regex(/^(?!\.)[\w.]+$/);
+  server.registerTool("mention", { inputSchema: { handle } }, ({ handle }) => said(`@${handle}`));
   // The SDK sends this question on the session's own stream, since nothing ties it to the call.
   server.registerTool("confirm", {}, async () => {
     const requestedSchema = { type: "object", properties: { sure: { type: "boolean" } } };

@@ -18,5 +18,9 @@ test("a pinned schema from zod is enforced, and a question reaches the client", 
   assert.equal(refused.isError, true);
   assert.equal(refused._meta["qifeng/refusal"].code, "bad_arguments");
 
+  const mention = (handle) => client.callTool({ name: "mention", arguments: { handle } });
+  assert.equal((await mention("ann.li")).content[0].text, "@ann.li");
+  assert.equal((await mention(".ann"))._meta["qifeng/refusal"].code, "bad_arguments");
+
   assert.equal((await client.callTool({ name: "confirm" })).content[0].text, "sure: true");
 });

@@ -127,7 +127,7 @@ func TestPinnedServerOnTheOlderTypeScriptSDK(t *testing.T) {
 	_, port, _ := net.SplitHostPort(address)
 	server := startServer(t, nodeCommand(t, "contacts-server.js", port), address)
 	s := initialise(t, nil, "--upstream", "http://"+address, "--encrypt")
-	s.write("tools.yaml", "catalogue:\n  - tools: [invite, confirm]\n    class: {level: A1, impact: L1}\n")
+	s.write("tools.yaml", "catalogue:\n  - tools: [invite, mention, confirm]\n    class: {level: A1, impact: L1}\n")
 	s.edit("gateway.yaml", "    kind: mcp\n", "    kind: mcp\n    catalogue: {tools: tools.yaml, pins: pins.json, closed: true}\n")
 	launch(t, "tools", "pin", "-c", s.path("gateway.yaml")).expectExit(t, 0, "")
 	s.expectCheck("speaks MCP 2025-11-25, and its tools are as pinned")
