@@ -49,15 +49,17 @@ async function* restoreA2A(events) {
  */
 async function* restoreMCP(events, id) {
   let response = "";
+  /** Some clients act only on events that state their type. @param {{event?: string, data: string}} event */
+  const message = (event) => formatEvent({ ...event, event: event.event || "message" });
   try {
     for await (const event of events) {
-      const message = parseJSON(event.data);
-      if (message?.result === undefined && message?.error === undefined) yield formatEvent(event);
-      else response = formatEvent(event);
+      const said = parseJSON(event.data);
+      if (said?.result === undefined && said?.error === undefined) yield message(event);
+      else response = message(event);
     }
   } catch (error) {
     if (!(error instanceof BankError)) throw error;
-    response = formatEvent({ data: JSON.stringify({ jsonrpc: "2.0", id, error: { code: MCP_ERROR, message: error.message, data: { code: error.code } } }) });
+    response = message({ data: JSON.stringify({ jsonrpc: "2.0", id, error: { code: MCP_ERROR, message: error.message, data: { code: error.code } } }) });
   }
   yield response;
 }
