@@ -35,6 +35,7 @@ const (
 	endlessTool = "endless"
 	shortTool   = "short"
 	wholeTool   = "whole"
+	gushTool    = "gush"
 )
 
 const mcpTarget = "/mcp"

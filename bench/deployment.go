@@ -37,6 +37,11 @@ func (p *peer) start(ctx context.Context, dir, upstream string, w workload, secu
 		// Two partners do not share an address.
 		d.first.from = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}
 	}
+	if w.hoarded {
+		if err := s.edit(devsetup.GatewayFile, "\nlimits:\n", "\nlimits:\n  memory: "+hoardMemory+"\n"); err != nil {
+			return nil, err
+		}
+	}
 	if w.sessions {
 		if d.callers, err = s.addCallers(d.first, w.streams); err != nil {
 			return nil, err

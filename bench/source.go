@@ -118,6 +118,8 @@ func (s *source) serveTool(w http.ResponseWriter, tool string, with answers) {
 		_, _ = w.Write(with.result.append(make([]byte, 0, with.result.size()), 0, clock()))
 	case shortTool:
 		with.serveShort(w)
+	case gushTool:
+		with.serveGush(w)
 	case endlessTool:
 		s.serveEndless(w, with.notification, with.notification)
 	}

@@ -22,6 +22,7 @@ type workload struct {
 	sessions bool // each of its callers makes one call
 	pressure bool // it pushes a gateway past what it can carry
 	flooded  bool // by the first of two partners
+	hoarded  bool // and that is after its memory
 }
 
 const (
@@ -45,6 +46,7 @@ var workloads = map[string]workload{
 	"sessions":  {drive: (*trial).idleSessions, streams: 10000, interval: never, whole: true, sessions: true},
 	"overload":  {drive: (*trial).overload, streams: 1000, interval: pace, whole: true, pressure: true},
 	"flood":     {drive: (*trial).flood, streams: 1000, interval: pace, whole: true, pressure: true, flooded: true},
+	"hoard":     {drive: (*trial).hoard, streams: 100, interval: pace, whole: true, pressure: true, flooded: true, hoarded: true},
 }
 
 func (w workload) String() string {
@@ -53,9 +55,12 @@ func (w workload) String() string {
 
 // connections is the most that the clients have open.
 func (w workload) connections() int {
-	if w.pressure {
+	switch {
+	case w.hoarded:
+		return (1+2*hoarders)*w.streams + maxOffered
+	case w.pressure:
 		return w.streams + maxOffered
-	} else if w.sessions {
+	case w.sessions:
 		return openAtOnce
 	}
 	return w.streams

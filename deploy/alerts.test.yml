@@ -19,6 +19,9 @@ tests:
       - {series: 'qifeng_ledger_lag_seconds{instance="sick"}', values: 0.3x20}
       - {series: 'qifeng_recorders{instance="sick"}', values: 90x20}
       - {series: 'qifeng_recorders_limit{instance="sick"}', values: 100x20}
+      - {series: 'qifeng_memory_held_bytes{app="erp",instance="sick"}', values: 35x20}
+      - {series: 'qifeng_memory_held_bytes{app="crm",instance="sick"}', values: 30x20}
+      - {series: 'qifeng_memory_limit_bytes{instance="sick"}', values: 100x20}
       - {series: 'qifeng_calls_total{route="/mcp",status="5xx",instance="sick"}', values: 0+10x20}
       - {series: 'qifeng_calls_total{route="/mcp",status="2xx",instance="sick"}', values: 0+100x20}
       - {series: 'qifeng_streams_ended_total{reason="aborted",instance="sick"}', values: 0+10x20}
@@ -41,6 +44,9 @@ tests:
       - {series: 'qifeng_ledger_lag_seconds{instance="well"}', values: 0.01x20}
       - {series: 'qifeng_recorders{instance="well"}', values: 70x20}
       - {series: 'qifeng_recorders_limit{instance="well"}', values: 100x20}
+      - {series: 'qifeng_memory_held_bytes{app="erp",instance="well"}', values: 25x20}
+      - {series: 'qifeng_memory_held_bytes{app="crm",instance="well"}', values: 30x20}
+      - {series: 'qifeng_memory_limit_bytes{instance="well"}', values: 100x20}
       - {series: 'qifeng_calls_total{route="/mcp",status="5xx",instance="well"}', values: 0+1x20}
       - {series: 'qifeng_calls_total{route="/mcp",status="2xx",instance="well"}', values: 0+100x20}
       - {series: 'qifeng_streams_ended_total{reason="aborted",instance="well"}', values: 0+1x20}
@@ -63,6 +69,7 @@ tests:
           - {labels: '{alertname="QifengSealQueueFilling",instance="sick"}', value: 1}
           - {labels: '{alertname="QifengLedgerSlow",instance="sick"}', value: 1}
           - {labels: '{alertname="QifengRecordersRunningOut",instance="sick"}', value: 1}
+          - {labels: '{alertname="QifengMemoryRunningOut",instance="sick"}', value: 1}
           - {labels: '{alertname="QifengCallsFailing",instance="sick"}', value: 1}
           - {labels: '{alertname="QifengStreamsFailing",instance="sick"}', value: 1}
           - {labels: '{alertname="QifengExpiresSoon",instance="sick"}', value: 1}

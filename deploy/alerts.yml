@@ -56,6 +56,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "Over 80% of the recorders are taken"}
+      - alert: QifengMemoryRunningOut
+        expr: sum without (app) (qifeng_memory_held_bytes) / qifeng_memory_limit_bytes > 0.6
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Open calls hold over 60% of limits.memory"}
       - alert: QifengCallsFailing
         expr: >-
           sum without (status) (rate(qifeng_calls_total{status="5xx"}[5m]))

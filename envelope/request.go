@@ -1,7 +1,6 @@
 package envelope
 
 import (
-	"bytes"
 	"crypto"
 	"crypto/rand"
 	"encoding/hex"
@@ -186,16 +185,16 @@ func (s *SignedRequest) Verify(key *PublicKey) error {
 // ReadBody hashes the body as it arrives, and returns it if it is within the
 // limit and is the one that was signed. Errors of src are passed on.
 func (s *SignedRequest) ReadBody(src io.Reader, limit int) ([]byte, error) {
-	var body bytes.Buffer
 	digest := sm3.New()
-	if _, err := body.ReadFrom(io.TeeReader(io.LimitReader(src, int64(limit)+1), digest)); err != nil {
+	body, err := io.ReadAll(io.TeeReader(io.LimitReader(src, int64(limit)+1), digest))
+	if err != nil {
 		return nil, err
 	}
-	if body.Len() > limit {
+	if len(body) > limit {
 		return nil, fail(RequestTooLarge, "the body is over %d bytes", limit)
 	}
 	if Digest(digest.Sum(nil)) != s.BodyDigest {
 		return nil, fail(BodyMismatch, "the body does not have the signed digest")
 	}
-	return bytes.Clone(body.Bytes()), nil // without the spare room, which an open stream would hold
+	return body, nil
 }

@@ -117,8 +117,8 @@ func TestBenchRelayEventSizes(t *testing.T) {
 }
 
 func TestBenchRelayUnderPressure(t *testing.T) {
-	report := benchRelay(t, 2, "--workloads=overload,flood", "--relays=qifeng,adapter")
-	for i, wanted := range [][]string{{"carried"}, {"calm", "flood_bad_signature"}} {
+	report := benchRelay(t, 3, "--workloads=overload,flood,hoard", "--relays=qifeng,adapter")
+	for i, wanted := range [][]string{{"carried"}, {"calm", "flood_bad_signature"}, {"accepted"}} {
 		for _, name := range wanted {
 			if r := report.Results[i]; !slices.ContainsFunc(r.Requests, func(o outcome) bool { return o.Name == name && o.PerSecond > 0 }) {
 				t.Errorf("no %s requests in %+v", name, r)

@@ -5,6 +5,8 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
 // Garbage may grow to a fixed amount, and a share of what is alive. Go's default,
@@ -14,7 +16,11 @@ const (
 	garbagePercent = 20
 )
 
+// cgroupShare of a cgroup's limit is where Go starts to collect harder. The rest is Pebble's cache and the kernel's.
+const cgroupShare = 0.7
+
 func boundGarbage() {
+	_, _ = memlimit.Set(memlimit.WithRatio(cgroupShare)) // outside a cgroup there is no limit to keep under
 	if os.Getenv("GOGC") == "" {
 		setGarbageBound(0)
 	}

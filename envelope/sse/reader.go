@@ -33,6 +33,9 @@ const (
 // Reader's memory and hold until its next call, after which that memory may be
 // another Reader's.
 type Reader struct {
+	// Resizing, if set, is told the size that the buffer is about to have. An error ends the reading.
+	Resizing func(size int) error
+
 	src   io.Reader
 	limit int
 
@@ -199,7 +202,9 @@ func (r *Reader) fill() error {
 		}
 		return r.srcErr
 	}
-	r.makeRoom()
+	if err := r.makeRoom(); err != nil {
+		return err
+	}
 	var n int
 	n, r.srcErr = r.src.Read(r.buf[len(r.buf):cap(r.buf)])
 	r.buf = r.buf[:len(r.buf)+n]
@@ -208,9 +213,14 @@ func (r *Reader) fill() error {
 
 // makeRoom keeps only the unfinished event and line, at the front of a buffer
 // of the right size.
-func (r *Reader) makeRoom() {
+func (r *Reader) makeRoom() error {
 	data, rest := r.buf[r.dataStart:r.dataEnd], r.buf[r.pos:]
 	if size := r.nextSize(len(data) + len(rest)); size != cap(r.buf) {
+		if r.Resizing != nil {
+			if err := r.Resizing(size); err != nil {
+				return err
+			}
+		}
 		defer giveBack(r.borrowed)
 		r.borrowed = borrowBuffer(size)
 	}
@@ -218,4 +228,5 @@ func (r *Reader) makeRoom() {
 	dropped := r.pos - len(data)
 	r.pos, r.cr, r.lf = len(data), r.cr-dropped, r.lf-dropped
 	r.dataStart, r.dataEnd = 0, len(data)
+	return nil
 }

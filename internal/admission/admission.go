@@ -105,6 +105,16 @@ func (v *Verifier) Body(ctx context.Context, s *Signed, src io.Reader) (*Admitte
 	if err != nil {
 		return nil, err
 	}
+	return v.admit(ctx, s, body)
+}
+
+// Decline uses up the nonce of a request whose body will not be read. Without that, its
+// sealed refusal could stand in for the answer to the same request, sent before or after.
+func (v *Verifier) Decline(ctx context.Context, s *Signed) (*Admitted, error) {
+	return v.admit(ctx, s, nil)
+}
+
+func (v *Verifier) admit(ctx context.Context, s *Signed, body []byte) (*Admitted, error) {
 	if err := s.request.CheckTime(v.now(), v.Window); err != nil {
 		return nil, err
 	}

@@ -59,6 +59,8 @@ type Limits struct {
 	// ClockWindow is how far a timestamp may be from our clock, either way.
 	ClockWindow Duration `yaml:"clock_window"`
 	Connections Count    `yaml:"connections"`
+	// Memory bounds all buffered requests, answers and queues together.
+	Memory LargeSize `yaml:"memory"`
 
 	ResponseBody Size `yaml:"response_body"`
 	Event        Size `yaml:"event"`
@@ -106,7 +108,7 @@ type gatewayFile struct {
 
 // LoadGateway reads a gateway's config, and reports all that is wrong with it.
 func LoadGateway(path string) (*Gateway, error) {
-	file := gatewayFile{Instances: 1, Ledger: ledgerEntry{Settings: DefaultLedger}, Signing: defaultSigning, Limits: defaultLimits}
+	file := gatewayFile{Instances: 1, Ledger: ledgerEntry{Settings: DefaultLedger}, Signing: defaultSigning, Limits: defaultLimits.fitTo(machineMemory())}
 	d, err := load(path, &file)
 	if err != nil {
 		return nil, noteKind(err, path, false)
@@ -168,6 +170,8 @@ func (d *document) checkInstances(file *gatewayFile) {
 func (d *document) checkLimits(l Limits) {
 	d.require(l.RequestHeaders >= 1<<10 && l.RequestHeaders <= 1<<20, "limits.request_headers", "must be from 1KiB to 1MiB")
 	d.require(l.Connections > 0, "limits.connections", "must be at least 1")
+	d.require(l.Memory >= minMemory, "limits.memory", "must be at least 32MiB")
+	d.require(int(l.Memory) >= 5*int(l.RequestBody), "limits.memory", "must be at least five times limits.request_body, or no such request could pass")
 	d.require(l.ResponseBody <= envelope.MaxBody, "limits.response_body", "the profile allows at most 64MiB")
 	d.require(l.Event <= envelope.MaxPayload, "limits.event", "the profile allows at most 16MiB")
 }

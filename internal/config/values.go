@@ -70,12 +70,24 @@ type Size int
 
 // UnmarshalYAML reads "4096", "32KiB" or "4 MiB".
 func (s *Size) UnmarshalYAML(node ast.Node) error {
-	return scalar(node, "a size from 1 byte to 1GiB, such as 4096, 32KiB or 4MiB", func(text string) bool {
+	return readSize(node, (*int)(s), 1<<30, "a size from 1 byte to 1GiB, such as 4096, 32KiB or 4MiB")
+}
+
+// A LargeSize is a Size of a machine's memory.
+type LargeSize int
+
+// UnmarshalYAML reads "512MiB" or "16 GiB".
+func (s *LargeSize) UnmarshalYAML(node ast.Node) error {
+	return readSize(node, (*int)(s), 1<<40, "a size of up to 1024GiB, such as 512MiB or 16GiB")
+}
+
+func readSize(node ast.Node, size *int, most uint64, expected string) error {
+	return scalar(node, expected, func(text string) bool {
 		unit := strings.TrimLeft(text, "0123456789")
-		n, err := strconv.ParseUint(text[:len(text)-len(unit)], 10, 31)
+		n, err := strconv.ParseUint(text[:len(text)-len(unit)], 10, 33)
 		n *= map[string]uint64{"": 1, "b": 1, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}[strings.ToLower(strings.TrimSpace(unit))]
-		*s = Size(n)
-		return err == nil && 0 < n && n <= 1<<30
+		*size = int(n)
+		return err == nil && 0 < n && n <= most
 	})
 }
 

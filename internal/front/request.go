@@ -26,6 +26,8 @@ type Request struct {
 	// Err says why there is no Header.
 	Err      error
 	Response fasthttp.Response
+	// Done, if set, is called once the Response, or a stream's header, has been written.
+	Done func()
 
 	reader *bufio.Reader // nil once the body has been read
 	body   io.Reader     // nil until it is begun
@@ -48,9 +50,12 @@ func (r *Request) recycle() {
 	if r.reader != nil {
 		r.releaseReader()
 	}
+	if r.Done != nil {
+		r.Done()
+	}
 	r.Header.Reset()
 	r.Response.Reset()
-	r.Conn, r.Err, r.body, r.sized.R, r.broken, r.stream = nil, nil, nil, nil, nil, nil
+	r.Conn, r.Err, r.body, r.sized.R, r.broken, r.stream, r.Done = nil, nil, nil, nil, nil, nil, nil
 	requests.Put(r)
 }
 

@@ -31,6 +31,9 @@ type socket struct {
 
 func newSocket(conn net.Conn, timeout time.Duration) *socket {
 	s := &socket{Conn: conn, timeout: timeout, raw: rawio.Of(conn)}
+	if s.raw != nil { // or the kernel would hold megabytes for each client that has stopped reading
+		rawio.LimitUnsent(s.raw, writePiece)
+	}
 	s.attempt = func(fd uintptr) bool { // bound once, so that a write allocates nothing
 		s.offered = s.offered[rawio.Write(fd, s.offered):]
 		return true

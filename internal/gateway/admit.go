@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -19,22 +18,22 @@ import (
 )
 
 // admit authenticates a request. No body is read, or invited, without a valid signature.
-func (e *edition) admit(r *front.Request) (*admission.Admitted, error) {
+func (e *edition) admit(r *front.Request) (intake, error) {
 	if r.Err != nil {
-		return nil, r.Err
+		return intake{}, r.Err
 	}
 	claim, err := e.checkHeader(&r.Header)
 	if err != nil {
-		return nil, err
+		return intake{}, err
 	}
 	signed, err := e.checkSignature(r, claim)
 	if err != nil {
-		return nil, err
+		return intake{}, err
 	}
 	if err := e.sealer.Batcher.Ready(); err != nil { // shed load before it costs a body and a nonce
-		return nil, fmt.Errorf("%w: %w", envelope.Unavailable, err)
+		return intake{}, fmt.Errorf("%w: %w", envelope.Unavailable, err)
 	}
-	return e.verifier.Body(context.Background(), signed, r)
+	return e.takeIn(r, claim.AppID(), signed)
 }
 
 // A sender has a line of its own at the turnstile. Its address keeps a forger out of the line of the app it names.

@@ -14,6 +14,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/front"
+	"github.com/qifeng-gateway/qifeng/internal/memory"
 	"github.com/qifeng-gateway/qifeng/internal/plain"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
@@ -24,6 +25,9 @@ func (x *exchange) seal(answer *relay.Answer) *call.Fault {
 	head := x.head(answer.Status, answer.Headers)
 	if head.ResumeAfter = answer.ResumeAfter; answer.Source != nil {
 		return x.sealStream(head, answer.Source)
+	}
+	if memory.Of(x.ctx).Cover(2*len(answer.Body)) != nil { // what came from an upstream has been paid for
+		return upstream.Fault(memory.ErrFull)
 	}
 	return x.sealWhole(head, answer.Body, x.recipient)
 }

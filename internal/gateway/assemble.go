@@ -11,6 +11,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
+	"github.com/qifeng-gateway/qifeng/internal/memory"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/recall"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
@@ -27,11 +28,12 @@ var cpus = runtime.GOMAXPROCS(0)
 
 // assemble makes a gateway's parts, and starts none of them.
 func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store, log *slog.Logger) *gateway {
-	l := cfg.Ledger
+	l, tails := cfg.Ledger, int(cfg.Limits.Memory/tailShare)
 	g := &gateway{
 		limits: cfg.Limits,
 		store:  store,
 		vault:  l.Vault,
+		memory: memory.NewBudget(int(cfg.Limits.Memory)-tails, cfg.Limits.UpstreamTimeout.Duration),
 		// A signature is under half of a call's work, so half of the CPUs keep all of them busy.
 		turnstile: turnstile.New[sender](max(1, cpus/2)),
 		owners:    &owners.Table{Rows: vault.Table[owners.Entry]{Records: store, Vault: l.Vault}, Retention: l.OwnerRetention.Duration},
@@ -49,7 +51,7 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 	g.keys = idempotency.New(store, l.Vault, keys)
 	g.tasks = tasks.New(tasks.Options{
 		Book: l.Book(store), Owners: g.owners, Agents: new(upstream.Directory), Recorders: int(l.Recorders), Oversee: g.oversee, Log: log,
-		MaxEvent: int(g.limits.Event), MaxBody: int(g.limits.ResponseBody), Timeout: g.limits.UpstreamTimeout.Duration,
+		MaxEvent: int(g.limits.Event), MaxBody: int(g.limits.ResponseBody), TailMemory: tails, Timeout: g.limits.UpstreamTimeout.Duration,
 	})
 
 	revocations := revocation.NewTable(store, l.Vault)

@@ -54,7 +54,7 @@ func (g *gateway) newEdition(ctx context.Context, cfg *config.Gateway) *edition 
 	}
 	for _, route := range e.routes {
 		client := Connect(route, cfg.Voucher)
-		client.MaxEvent, client.MaxBody = int(g.limits.Event), int(g.limits.ResponseBody)
+		client.MaxEvent, client.MaxBody, client.Memory = int(g.limits.Event), int(g.limits.ResponseBody), g.memory
 		if earlier := g.recaller.Upstreams.Get(route.Path); earlier != nil {
 			client.Succeed(earlier)
 		}

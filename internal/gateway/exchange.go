@@ -16,6 +16,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/guard"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
+	"github.com/qifeng-gateway/qifeng/internal/memory"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/tracing"
 )
@@ -60,11 +61,13 @@ type exchange struct {
 }
 
 // begin starts an exchange, which must be finished.
-func (e *edition) begin(r *front.Request, c *call.Call) *exchange {
+func (e *edition) begin(r *front.Request, c *call.Call, in intake) *exchange {
 	x := &exchange{edition: e, http: r, call: c, binding: bindingOf(c.Route)}
-	x.ctx, x.cancel = context.WithCancelCause(context.Background())
+	x.ctx, x.cancel = context.WithCancelCause(memory.With(context.Background(), in.hold))
 	x.upstreamCtx, x.cancelUpstream = context.WithCancelCause(x.ctx)
-	x.held = append(x.held, r.Conn.Watch(func() { x.cancel(errClientLeft) }))
+	if x.held = append(x.held, in.hold.Share().Release); !in.unread {
+		x.held = append(x.held, r.Conn.Watch(func() { x.cancel(errClientLeft) }))
+	}
 	return x
 }
 

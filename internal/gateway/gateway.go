@@ -19,6 +19,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
 	"github.com/qifeng-gateway/qifeng/internal/logcap"
+	"github.com/qifeng-gateway/qifeng/internal/memory"
 	"github.com/qifeng-gateway/qifeng/internal/monitor"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/recall"
@@ -47,6 +48,7 @@ type gateway struct {
 	tracer  *tracing.Tracer // nil while tracing is off
 
 	turnstile *turnstile.Turnstile[sender]
+	memory    *memory.Budget
 	limiter   *limits.Limiter
 	warden    *access.Warden
 	recaller  *recall.Recaller

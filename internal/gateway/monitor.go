@@ -56,6 +56,7 @@ func (g *gateway) state() monitor.State {
 		Stopping: g.draining.Err() != nil, ConfigVersion: e.config.Version, Expiries: e.config.Expiries(),
 		Signing: g.sealer.Batcher.Status(), Events: g.sealer.Events.Load(),
 		Recorders: g.tasks.Busy(), RecorderLimit: g.tasks.Recorders, ChangedTools: map[string][]string{},
+		Memory: g.memory.Held(), MemoryLimit: int(g.limits.Memory),
 	}
 	if last := g.lastReload.Load(); last != nil {
 		s.Reloaded, s.ReloadError = last.at, last.err

@@ -18,7 +18,7 @@ func (e *edition) handle(r *front.Request) {
 	arrived := time.Now()
 	request, err := e.admit(r)
 	if now := e.current.Load(); err == nil && now != e { // a slow body must not keep an old config alive
-		e, err = now, now.verifier.Readmit(request)
+		e, err = now, now.verifier.Readmit(request.Admitted)
 	}
 	if err != nil {
 		if !e.serveUnsigned(r) {
@@ -33,13 +33,16 @@ func (e *edition) handle(r *front.Request) {
 	}
 
 	// From here on every answer is sealed.
-	c, fault := call.Decode(request, e.routes)
-	x, decoded := e.begin(r, c), fault == nil
+	c, fault := call.Decode(request.Admitted, e.routes)
+	x, decoded := e.begin(r, c, request), fault == nil
 	x.beginTrace(arrived)
 	answer := e.metadata(c.Method, c.Authority, c.Target)
-	if answer != nil {
+	switch {
+	case request.noRoom:
+		fault = faultNoMemory
+	case answer != nil:
 		fault = nil
-	} else if fault == nil {
+	case fault == nil:
 		answer, fault = x.serve()
 	}
 	x.trace.Stage("seal")

@@ -41,8 +41,8 @@ type Event struct {
 // MaxType is the longest event type that can be kept.
 const MaxType = 255
 
-// pageBytes ends a page. The store's own limit counts compressed bytes.
-const pageBytes = 4 << 20
+// PageBytes ends a page. The store's own limit counts compressed bytes.
+const PageBytes = 4 << 20
 
 // AppendPlace appends what binds an event to its task and position.
 func AppendPlace(dst []byte, name string, at envelope.Cursor) []byte {
@@ -97,7 +97,7 @@ func (b *Book) Read(ctx context.Context, task Task, after envelope.Cursor) (ledg
 		if err != nil {
 			return log, nil, err
 		}
-		if events, size = append(events, event), size+len(event.Data); size >= pageBytes {
+		if events, size = append(events, event), size+len(event.Data); size >= PageBytes {
 			break
 		}
 	}

@@ -106,7 +106,7 @@ func (f *flight) deliver(a arrival) {
 // the stream before that, and is then asked for the rest, which runs nothing again.
 func (f *flight) follow(response *upstream.Response) error {
 	for {
-		events := sse.NewReader(response, f.client().MaxEvent)
+		events := response.Events(f.client().MaxEvent)
 		err := f.read(events)
 		if err == nil {
 			discard(response)

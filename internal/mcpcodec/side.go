@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
@@ -130,7 +129,7 @@ func (s *session) followSide(ctx context.Context, opened func()) {
 
 func (s *session) readSide(ctx context.Context, response *upstream.Response) {
 	defer response.Close()
-	for events := sse.NewReader(response, s.client().MaxEvent); ; {
+	for events := response.Events(s.client().MaxEvent); ; {
 		event, err := events.Next()
 		if err != nil {
 			return

@@ -20,6 +20,10 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	gauge("qifeng_ledger_lag_seconds", "How long a durable write takes now.", g.ledgerLag().Seconds(), nil)
 	gauge("qifeng_recorders", "Tasks being recorded, and sends that may become one.", float64(s.Recorders), nil)
 	gauge("qifeng_recorders_limit", "The most recorders.", float64(s.RecorderLimit), nil)
+	for app, bytes := range s.Memory {
+		gauge("qifeng_memory_held_bytes", "What an app's open calls hold of limits.memory.", float64(bytes), prometheus.Labels{"app": app})
+	}
+	gauge("qifeng_memory_limit_bytes", "limits.memory.", float64(s.MemoryLimit), nil)
 
 	gauge("qifeng_seal_queue", "Seals that wait for a batch.", float64(s.Signing.Queued), nil)
 	gauge("qifeng_seal_queue_limit", "The most seals that may wait. From half of this, new calls are refused.", float64(s.Signing.QueueLimit), nil)

@@ -27,6 +27,8 @@ type State struct {
 	Signing                  hsmpool.Status
 	Events                   uint64 // submitted for a seal, since the start
 	Recorders, RecorderLimit int
+	Memory                   map[string]int // by app
+	MemoryLimit              int
 	ChangedTools             map[string][]string // by route
 	Expiries                 map[Expiring]time.Time
 }

@@ -2,12 +2,14 @@ package relay
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/memory"
 )
 
 // A stream stops reading its source while this much is unsealed or unwritten.
@@ -15,6 +17,17 @@ const (
 	maxPendingRuns  = 16
 	maxPendingBytes = 1 << 20
 )
+
+// What a stream has in hand is paid for by its source. To read ahead, it pays for the
+// runs that wait, and to fall behind, for what the kernel then holds at both its sockets.
+const (
+	freeBytes   = 8 << 10
+	socketBytes = 512 << 10
+	// shortPatience takes the place of the write timeout for a receiver that cannot pay.
+	shortPatience = time.Second
+)
+
+var errStalled = fmt.Errorf("the client has stopped reading, and %w", memory.ErrFull)
 
 // A run is the frames that one seal covers.
 type run struct {
@@ -71,6 +84,8 @@ type outbox struct {
 	mu       sync.Mutex
 	pending  []*run
 	bytes    int
+	backlog  int // at most, what the receiver has yet to flush
+	paid     memory.Buffer
 	sent     Progress
 	flushing bool
 	room     chan struct{} // tells await to look again
@@ -82,7 +97,7 @@ type outbox struct {
 func (o *outbox) open(ctx context.Context, abort context.CancelCauseFunc, to Receiver, beat time.Duration) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.ctx, o.abort, o.to, o.beat = ctx, abort, to, beat
+	o.ctx, o.abort, o.to, o.beat, o.paid.Hold = ctx, abort, to, beat, memory.Of(ctx)
 	o.room, o.heart, o.silent = make(chan struct{}, 1), time.AfterFunc(beat, o.keepAlive), true
 }
 
@@ -110,7 +125,7 @@ func (o *outbox) await(allowed int) error {
 	for {
 		aborted := o.ctx.Err()
 		o.mu.Lock()
-		enough := len(o.pending) <= allowed && o.bytes < maxPendingBytes && (allowed > 0 || !o.flushing)
+		enough := len(o.pending) <= allowed && o.bytes < maxPendingBytes && (allowed > 0 || !o.flushing) && o.paid.TryResize(o.owed()) == nil
 		finished := enough && allowed == 0
 		o.closed = finished
 		o.mu.Unlock()
@@ -125,6 +140,8 @@ func (o *outbox) await(allowed int) error {
 		}
 	}
 }
+
+func (o *outbox) owed() int { return max(o.bytes+o.backlog-freeBytes, 0) }
 
 func (o *outbox) progress() Progress {
 	o.mu.Lock()
@@ -143,6 +160,7 @@ func (o *outbox) deliver() {
 		o.pending, o.bytes = slices.Delete(o.pending, 0, 1), o.bytes-r.size
 		r.recycle()
 	}
+	o.paid.Shrink(o.owed())
 	select {
 	case o.room <- struct{}{}:
 	default:
@@ -154,19 +172,25 @@ func (o *outbox) send(data []byte) (ok bool) {
 	if o.flushing = !taken || err != nil; err != nil {
 		o.abort(err)
 	} else if !taken {
+		o.backlog = len(data)
 		go o.flush()
 	}
 	return err == nil
 }
 
 func (o *outbox) flush() {
+	if o.paid.Hold.Try(socketBytes) == nil {
+		defer o.paid.Hold.Give(socketBytes)
+	} else {
+		defer time.AfterFunc(shortPatience, func() { o.abort(errStalled) }).Stop()
+	}
 	if err := o.to.Flush(); err != nil {
 		o.abort(err)
 		return
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.flushing = false
+	o.flushing, o.backlog = false, 0
 	o.deliver()
 }
 

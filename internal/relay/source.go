@@ -9,6 +9,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/memory"
 )
 
 // A Source yields the events of one stream.
@@ -33,7 +34,7 @@ var Complete = &End{Reason: envelope.ReasonComplete}
 
 // A Body is an upstream's response.
 type Body interface {
-	io.Reader
+	Events(limit int) *sse.Reader
 	SetDeadline(time.Time)
 	Drain()
 	Close()
@@ -58,7 +59,7 @@ type Upstream struct {
 // Without last it is a plain stream, which keeps its ids and is complete when it ends cleanly.
 func NewUpstream(ctx context.Context, body Body, maxEvent int, last Last) *Upstream {
 	body.SetDeadline(time.Time{})
-	return &Upstream{ctx: ctx, body: body, events: sse.NewReader(body, maxEvent), last: last}
+	return &Upstream{ctx: ctx, body: body, events: body.Events(maxEvent), last: last}
 }
 
 // Next implements Source.
@@ -92,6 +93,8 @@ func (u *Upstream) end(err error) *End {
 	switch clean := errors.Is(err, io.EOF); {
 	case errors.Is(err, sse.ErrTooLarge):
 		return &End{envelope.ReasonLimit, err}
+	case errors.Is(err, memory.ErrFull):
+		return &End{envelope.ReasonUnavailable, err}
 	case errors.Is(err, sse.ErrInvalidUTF8):
 	case clean && u.last == nil:
 		return Complete

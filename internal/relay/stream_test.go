@@ -13,6 +13,7 @@ import (
 	"github.com/emmansun/gmsm/sm2"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
@@ -20,6 +21,8 @@ import (
 )
 
 type body struct{ io.Reader }
+
+func (b body) Events(limit int) *sse.Reader { return sse.NewReader(b, limit) }
 
 func (body) SetDeadline(time.Time) {}
 func (body) Drain()                {}

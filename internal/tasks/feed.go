@@ -8,7 +8,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
-// A feed keeps its latest commit, and earlier events up to this many bytes.
+// A feed keeps its latest commit, and earlier events up to this many bytes, or its share of TailMemory.
 const tailBytes = 256 << 10
 
 // A feed tells a task's readers of changes. While this gateway records the task,
@@ -35,7 +35,7 @@ func (f *feed) publish(r *recorder, after envelope.Cursor, events []history.Even
 	if f.recorder != r || f.log.Last != after {
 		f.before, f.tail, f.bytes = after, nil, 0
 	}
-	for f.bytes > tailBytes {
+	for room := min(tailBytes, r.TailMemory/max(r.Busy(), 1)); f.bytes > room; {
 		f.before, f.bytes, f.tail = f.tail[0].Cursor, f.bytes-len(f.tail[0].Data), f.tail[1:]
 	}
 	for i := range events {

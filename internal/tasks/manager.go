@@ -32,6 +32,8 @@ type Options struct {
 	// Recorders is the most tasks that are followed at a time.
 	Recorders         int
 	MaxEvent, MaxBody int
+	// TailMemory is shared by the latest events of all tasks, which spare their readers a trip to the store.
+	TailMemory int
 	// Timeout covers an upstream's whole answer, or a stream's first event.
 	Timeout time.Duration
 	// Oversee is told of each task while it is followed. An adopted one was begun by no turn of ours.

@@ -7,6 +7,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/history"
+	"github.com/qifeng-gateway/qifeng/internal/memory"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
@@ -21,6 +22,9 @@ var endings = map[ledger.State]*relay.End{
 	ledger.Missing:  {Reason: envelope.ReasonUnavailable, Cause: errors.New("the task's history is gone")},
 }
 
+// freeBytes is how much of a page its call has paid for already.
+const freeBytes = 8 << 10
+
 // A reader is a relay.Source over a task's history. It holds one page at most,
 // and nothing at all until it is first read.
 type reader struct {
@@ -33,12 +37,14 @@ type reader struct {
 
 	feed  *feed
 	page  []history.Event
-	end   *relay.End // once the page is used up
+	paid  memory.Buffer // for the page
+	level bool          // the last page reached the history's end, so the next is likely to be short
+	end   *relay.End    // once the page is used up
 	event envelope.Event
 }
 
 func (m *Manager) reader(ctx context.Context, task history.Task, after envelope.Cursor) *reader {
-	return &reader{Manager: m, ctx: ctx, task: task, at: after, event: envelope.Event{TaskID: []byte(task.ID)}}
+	return &reader{Manager: m, ctx: ctx, task: task, at: after, paid: memory.Buffer{Hold: memory.Of(ctx)}, event: envelope.Event{TaskID: []byte(task.ID)}}
 }
 
 // Next implements relay.Source.
@@ -64,6 +70,9 @@ func (r *reader) await() {
 	for r.ctx.Err() == nil {
 		changed, outage := r.feed.next() // before reading, so that no change slips between
 		log, page, err := r.read()
+		if err == nil {
+			err = r.payFor(page)
+		}
 		if err == nil && len(page) == 0 && endings[log.State] == nil {
 			err = outage
 		}
@@ -73,7 +82,7 @@ func (r *reader) await() {
 		} else if err != nil {
 			break
 		}
-		if r.page = page; len(page) == 0 || page[len(page)-1].Cursor == log.Last {
+		if r.page, r.level = page, len(page) == 0 || page[len(page)-1].Cursor == log.Last; r.level {
 			r.end = endings[log.State]
 		}
 		if len(page) > 0 || r.end != nil {
@@ -88,17 +97,33 @@ func (r *reader) await() {
 }
 
 func (r *reader) read() (ledger.Log, []history.Event, error) {
-	if r.fold && r.at.Seq == 0 {
-		return r.whole(r.ctx, r.task)
-	}
-	if log, page, ok := r.feed.read(r.at); ok {
+	folds := r.fold && r.at.Seq == 0
+	if log, page, ok := r.feed.read(r.at); ok && !folds {
 		return log, page, nil
+	}
+	if !r.level { // or readers without number could each be fetching a full page
+		if err := r.paid.Resize(r.ctx, 2*history.PageBytes); err != nil {
+			return ledger.Log{}, nil, err
+		}
+	}
+	if folds {
+		return r.whole(r.ctx, r.task)
 	}
 	return r.Book.Read(r.ctx, r.task, r.at)
 }
 
+// payFor covers a page, and the copies of its largest event.
+func (r *reader) payFor(page []history.Event) error {
+	size, largest := 0, 0
+	for i := range page {
+		size, largest = size+len(page[i].Data), max(largest, len(page[i].Data))
+	}
+	return r.paid.Resize(r.ctx, max(size+memory.EventCopies*largest-freeBytes, 0))
+}
+
 // Close implements relay.Source.
 func (r *reader) Close() {
+	r.paid.Shrink(0)
 	if r.feed != nil {
 		r.feeds.leave(r.feed)
 	}

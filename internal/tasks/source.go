@@ -29,7 +29,7 @@ type source struct {
 
 // openStream waits for the first event, within the request's deadline.
 func (m *Manager) openStream(response *upstream.Response) (*source, error) {
-	s := &source{events: sse.NewReader(response, m.MaxEvent), stream: response}
+	s := &source{events: response.Events(m.MaxEvent), stream: response}
 	first, err := s.events.Next()
 	if err != nil {
 		response.Close()

@@ -11,6 +11,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
+	"github.com/qifeng-gateway/qifeng/internal/memory"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
@@ -62,8 +63,10 @@ func (m *Manager) Send(ctx context.Context, s Send) (*relay.Answer, *call.Fault)
 		Owner: s.Call.Caller.Principal, Caller: s.Call.Caller, Accounts: s.Accounts, Extensions: s.Call.Header["a2a-extensions"],
 	}}
 	t.rules, _ = a2a.RulesOf(s.Call.Route)
-	if !m.spawn(func() { defer s.Done(); t.run(s.Request) }) {
-		s.Done()
+	hold := memory.Of(ctx).Share() // the turn keeps the request
+	done := func() { hold.Release(); s.Done() }
+	if !m.spawn(func() { defer done(); t.run(s.Request) }) {
+		done()
 		s.Intent.Withdraw()
 		return nil, faultNoRoom
 	}
@@ -110,7 +113,7 @@ func (t *turn) run(request *upstream.Request) {
 
 // forward replies exactly once, and settles the intent before that.
 func (t *turn) forward(request *upstream.Request) {
-	response, err := t.Agents.Get(t.call.Route.Path).Do(t.alive, request, time.Now().Add(t.Timeout))
+	response, err := t.Agents.Get(t.call.Route.Path).Do(memory.With(t.alive, memory.Of(t.caller)), request, time.Now().Add(t.Timeout))
 	if err != nil {
 		if t.declined = errors.Is(err, upstream.ErrNotSent); t.declined {
 			t.giveTurnBack()

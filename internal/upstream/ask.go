@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
 
@@ -30,7 +29,7 @@ func (r *Response) Answer() ([]byte, error) {
 	if !r.IsStream() {
 		return r.ReadAll(envelope.MaxBody)
 	}
-	for events := sse.NewReader(r, envelope.MaxBody); ; {
+	for events := r.Events(envelope.MaxBody); ; {
 		event, err := events.Next()
 		if err != nil {
 			return nil, fmt.Errorf("waiting for the response in a stream: %w", err)

@@ -23,6 +23,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/internal/memory"
 	"github.com/qifeng-gateway/qifeng/internal/vouch"
 )
 
@@ -57,6 +58,8 @@ type Client struct {
 	Codec Codec
 	// MaxEvent and MaxBody bound what a Codec reads to translate it.
 	MaxEvent, MaxBody int
+	// Memory, if set, pays for the responses that no call under way does.
+	Memory *memory.Budget
 
 	voucher *vouch.Signer // or nil
 	pool    *pool
@@ -102,6 +105,7 @@ func (c *Client) Do(ctx context.Context, request *Request, deadline time.Time) (
 		leave()
 		return nil, err
 	}
+	c.meter(ctx, request, response)
 	response.Body = &countedBody{response.Body, leave, context.AfterFunc(ctx, leave)}
 	return response, nil
 }
@@ -152,6 +156,7 @@ func (c *Client) Send(ctx context.Context, request *Request, deadline time.Time)
 		body.Close()
 		return nil, err
 	}
+	c.meter(ctx, request, response)
 	return response, nil
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/memory"
 )
 
 // Fault tells the partner what kind of trouble it was, and only the log where.
@@ -23,6 +24,8 @@ func Fault(err error) *call.Fault {
 		fault = call.Faultf(http.StatusGatewayTimeout, "upstream_timeout", "the upstream did not answer in time")
 	case errors.Is(err, ErrTooLarge), errors.Is(err, envelope.ErrTooLarge):
 		fault = call.Faultf(http.StatusBadGateway, "upstream_too_large", "the upstream's answer is too large to seal")
+	case errors.Is(err, memory.ErrFull):
+		fault = call.Faultf(http.StatusBadGateway, "upstream_too_large", "the gateway has no memory left for this app to take in the upstream's answer")
 	}
 	fault.Cause = err
 	return fault

@@ -18,6 +18,7 @@ type Response struct {
 	header   []field
 	isStream bool
 	length   int // if it is known
+	payer    payer
 }
 
 // A Body is what follows a response's header.
@@ -29,18 +30,6 @@ type Body interface {
 	Cut()
 	// Close must follow the last read.
 	Close()
-}
-
-// ReadAll returns a whole body of at most limit bytes.
-func (r *Response) ReadAll(limit int) ([]byte, error) {
-	if r.length > limit {
-		return nil, ErrTooLarge
-	}
-	body, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
-	if len(body) > limit {
-		return nil, ErrTooLarge
-	}
-	return body, err
 }
 
 // IsStream reports whether this is a stream in the profile's sense.

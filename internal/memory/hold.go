@@ -1,0 +1,172 @@
+package memory
+
+import (
+	"context"
+	"io"
+	"slices"
+)
+
+// Each byte that is buffered counts for the copies that it leads to.
+const (
+	// BodyCopies is for a whole request or answer, which is also translated or guarded, and encrypted.
+	BodyCopies = 3
+	// EventCopies is for events, which are also framed in base64, and may wait at the socket.
+	EventCopies = 4
+)
+
+// A Hold is the memory of one piece of work. All of it is given back when its last user releases it.
+// A nil Hold has room for anything.
+type Hold struct {
+	budget  *Budget
+	account *account
+	size    int
+	users   int
+}
+
+type holdKey struct{}
+
+// With returns a context whose work is paid for by a Hold.
+func With(ctx context.Context, h *Hold) context.Context { return context.WithValue(ctx, holdKey{}, h) }
+
+// Of returns the Hold that pays for a context's work, or nil.
+func Of(ctx context.Context) *Hold {
+	h, _ := ctx.Value(holdKey{}).(*Hold)
+	return h
+}
+
+// Share returns the Hold for one more user, or nil if all have released it.
+func (h *Hold) Share() *Hold {
+	if !h.lock() {
+		return nil
+	}
+	defer h.budget.mu.Unlock()
+	h.users++
+	return h
+}
+
+// Release ends one user's share.
+func (h *Hold) Release() {
+	if !h.lock() {
+		return
+	}
+	defer h.budget.mu.Unlock()
+	if h.users--; h.users > 0 {
+		return
+	}
+	for _, w := range slices.Clone(h.account.queue) {
+		if w.hold == h && h.budget.dequeue(w) { // what it got later would never be given back
+			close(w.served)
+		}
+	}
+	h.budget.giveBack(h, h.size)
+	if h.account.holds--; h.account.holds == 0 {
+		delete(h.budget.accounts, h.account.app)
+	}
+}
+
+// lock reports whether the Hold is in use, and then leaves the budget locked.
+func (h *Hold) lock() bool {
+	if h == nil {
+		return false
+	}
+	if h.budget.mu.Lock(); h.users == 0 {
+		h.budget.mu.Unlock()
+		return false
+	}
+	return true
+}
+
+// Try takes room for new work, or for what one can do without. It never waits.
+func (h *Hold) Try(n int) error {
+	if n == 0 || !h.lock() {
+		return nil
+	}
+	defer h.budget.mu.Unlock()
+	if !h.budget.take(h, n, newWork) {
+		return ErrFull
+	}
+	return nil
+}
+
+// Cover makes the Hold at least n bytes, for what has been allocated already. It never waits.
+func (h *Hold) Cover(n int) error {
+	if !h.lock() {
+		return nil
+	}
+	defer h.budget.mu.Unlock()
+	if n > h.size && !h.budget.take(h, n-h.size, underWay) {
+		return ErrFull
+	}
+	return nil
+}
+
+// Take takes room for work under way, and waits for it while ctx and the budget's patience last.
+func (h *Hold) Take(ctx context.Context, n int) error {
+	if n == 0 || !h.lock() {
+		return nil
+	}
+	b := h.budget
+	if b.take(h, n, underWay) {
+		b.mu.Unlock()
+		return nil
+	}
+	w := b.enqueue(h, n)
+	if b.mu.Unlock(); w == nil {
+		return ErrFull
+	}
+	return b.await(ctx, w)
+}
+
+// Give returns room that was taken.
+func (h *Hold) Give(n int) {
+	if n > 0 && h.lock() {
+		defer h.budget.mu.Unlock()
+		h.budget.giveBack(h, n)
+	}
+}
+
+// A Buffer is a part of a Hold whose size comes and goes. It has one user at a time.
+type Buffer struct {
+	Hold *Hold
+	size int
+}
+
+// Resize waits as Take does.
+func (b *Buffer) Resize(ctx context.Context, size int) error {
+	return b.resized(size, b.Hold.Take(ctx, max(size-b.size, 0)))
+}
+
+// TryResize does not wait.
+func (b *Buffer) TryResize(size int) error { return b.resized(size, b.Hold.Try(max(size-b.size, 0))) }
+
+// Shrink makes the Buffer at most that size.
+func (b *Buffer) Shrink(size int) { _ = b.resized(min(size, b.size), nil) }
+
+func (b *Buffer) resized(size int, err error) error {
+	if err == nil {
+		b.Hold.Give(b.size - size)
+		b.size = size
+	}
+	return err
+}
+
+// Metered returns a whole body, of which each byte beyond those paid for is charged as it is read.
+func Metered(body io.Reader, paid int, charge func(n int) error) io.Reader {
+	return &meter{body, paid, charge}
+}
+
+type meter struct {
+	io.Reader
+	credit int
+	charge func(int) error
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.Reader.Read(p)
+	owed := max(n-m.credit, 0)
+	if refused := m.charge(BodyCopies * owed); refused != nil {
+		return 0, refused
+	}
+	m.credit += owed - n
+	return n, err
+}
