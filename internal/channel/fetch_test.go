@@ -172,3 +172,16 @@ func TestAFetchIsBounded(t *testing.T) {
 	_, err := arrive(testkit.Must(load(nil, &channel.Fetching{DistributionPoints: true, Timeout: time.Millisecond}, ca)), ca.Client("agent", listedAt(urls...)))
 	expectError(t, err, "since 256 URLs already are")
 }
+
+func TestANewerKeysListDoesNotStandInForACertificatesOwnPoint(t *testing.T) {
+	old, next, point := devca.New("partners"), devca.New("partners"), newRepository(t)
+	lost := old.Client("lost", listedAt(point.url))
+	point.publish(old.CRL(inAnHour(), lost))
+	s := following(t, testkit.Must(load(files(t, next.CRL(inAnHour())), often(), old, next)))
+	expect(t, "revoked at its point", s, lost, channel.ErrBadCertificate)
+	expect(t, "with a point that fails", s, old.Client("agent", listedAt(newRepository(t).url)), channel.ErrStaleCRL)
+
+	shared := newRepository(t)
+	shared.publish(next.CRL(inAnHour()))
+	expect(t, "with the newer key's list at its point", s, old.Client("agent", listedAt(newRepository(t).url, shared.url)), nil)
+}

@@ -90,7 +90,7 @@ func (c *CRLs) checkCovered(l link, now time.Time) (stale error) {
 		}
 	}
 	// A key that goes on signing lists, as in Microsoft's CA, is not in those of its successors.
-	if !ownSeries && c.allDelivered() {
+	if !ownSeries && c.allDelivered() && !c.awaitsOwnPoint(l) {
 		for _, list := range later {
 			if signer := c.successor(l.ca, list); signer != nil && c.inGoodStanding(signer, now) {
 				if stale = list.checkFresh(now); stale == nil {
@@ -124,4 +124,10 @@ func (c *CRLs) covers(list *held, l link, now time.Time) bool {
 // allDelivered reports whether it is known what lists the config's sources have.
 func (c *CRLs) allDelivered() bool {
 	return !slices.ContainsFunc(c.configured, func(s *source) bool { return !s.delivered })
+}
+
+// awaitsOwnPoint reports whether a certificate's points are to be fetched, and none of them has given a list.
+func (c *CRLs) awaitsOwnPoint(l link) bool {
+	return c.Fetching != nil && c.Fetching.DistributionPoints && len(l.urls) > 0 &&
+		!slices.ContainsFunc(l.urls, func(url string) bool { return c.urls[url] != nil && c.urls[url].delivered })
 }
