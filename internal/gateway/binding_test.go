@@ -36,7 +36,7 @@ func TestAnUpstreamsQueryGoesWithEveryRequest(t *testing.T) {
 		}
 	}, testbed.Options{Probed: true, Files: func(f testbed.Folder) { f.Edit(devsetup.GatewayFile, `/mcp"`, `/mcp?toolsets=rates"`) }})
 	for target, want := range map[string]string{
-		"/mcp": `"/mcp?toolsets=rates"`, "/mcp?a=1": `"/mcp?a=1&toolsets=rates"`,
+		"/mcp": `"/mcp?toolsets=rates"`, "/mcp?a=1": `"/mcp?toolsets=rates&a=1"`,
 		"/mcp?toolsets=all": "the bank sets", "/mcp?Tool%73ets[]=all": "the bank sets", "/mcp?a=1;toolsets=all": "malformed",
 	} {
 		if _, body := g.call("POST", target, calling("x", "{}")); !strings.Contains(body, want) {

@@ -183,12 +183,12 @@ func (c *Client) header(request *Request) []byte {
 	return h.Header()
 }
 
+// withQuery puts the route's query first, since some servers read only so many parameters: Node's, 1,000.
 func withQuery(target, query string) string {
-	switch {
-	case query == "":
+	if query == "" {
 		return target
-	case strings.Contains(target, "?"):
-		return target + "&" + query
+	} else if path, callers, has := strings.Cut(target, "?"); has {
+		return path + "?" + query + "&" + callers
 	}
 	return target + "?" + query
 }
