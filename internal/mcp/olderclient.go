@@ -59,6 +59,9 @@ type Legacy struct {
 // MaxBatch is the most messages in a batch.
 const MaxBatch = 100
 
+// maxSessionID is far above the length of those that Begin makes. The adapter keeps IDs in memory.
+const maxSessionID = 256
+
 // ReadLegacy returns nothing for a request of Revision, and for one that is malformed, since Decode explains those.
 func ReadLegacy(r call.Request) (*Legacy, *call.Fault) {
 	if r.Header[versionHeader] == Revision {
@@ -91,6 +94,8 @@ func ReadLegacy(r call.Request) (*Legacy, *call.Fault) {
 		if !slices.Contains(olderRevisions, l.Session.Revision) {
 			l.Session.Revision = olderRevisions[0]
 		}
+	} else if len(l.Session.ID) > maxSessionID {
+		fault = call.BadRequest("%s may have at most %d characters", SessionHeader, maxSessionID)
 	} else if !slices.Contains(olderRevisions, l.Session.Revision) {
 		fault = call.Faultf(http.StatusBadRequest, codeBadVersion, "the client speaks MCP %.64q, and what would work is %s", l.Session.Revision, Served)
 		fault.Data = call.Object{"supported": append([]string{Revision}, olderRevisions...), "requested": fmt.Sprintf("%.64s", l.Session.Revision)}

@@ -28,15 +28,14 @@ var errCancelled = errors.New("the agent cancelled the request")
 // olderClients is what the adapter holds for MCP clients of older revisions.
 type olderClients struct {
 	mirrors   *lru.Cache[toolName, mcp.Mirrors]
-	sessions  *lru.Cache[sessionName, *session]
+	sessions  sync.Map // from a *callers.Caller to its sessions, so that none crowds out another's
 	calls     sync.Map // from a messageName to its *exchange
 	questions sync.Map // from a messageName to the chan mcp.Inbound that takes the reply
 }
 
 func newOlderClients() *olderClients {
 	o := new(olderClients)
-	o.mirrors, _ = lru.New[toolName, mcp.Mirrors](maxMarkedTools) // these fail only for a size below 1
-	o.sessions, _ = lru.New[sessionName, *session](maxSessions)
+	o.mirrors, _ = lru.New[toolName, mcp.Mirrors](maxMarkedTools) // which fails only for a size below 1
 	return o
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -217,4 +218,39 @@ func TestAnOlderClientAnswersQuestionsAndHearsNews(t *testing.T) {
 	}
 	addEcho(server, "new", "City")
 	testkit.Eventually(t, "the client hears of the new tool", func() bool { return len(changed) > 0 })
+}
+
+func TestRoundsLaidOutWithCRLFReachAnOlderClientWhole(t *testing.T) {
+	var rounds atomic.Int64
+	p := start(t, func(w http.ResponseWriter, _ *http.Request) {
+		result := `{"resultType":"input_required","requestState":"s"}`
+		if rounds.Add(1) > 1 {
+			result = "{\"content\":[\r\n]}"
+		}
+		_, _ = fmt.Fprintf(w, "{\r\"id\":1,\r\"result\":%s}", result)
+	}, testbed.Options{})
+	if got := p.older(`"id":1,"method":"tools/call","params":{"name":"x"}`); got != "200 event: message\ndata: {\"id\":1,\"result\":{\"content\":[\ndata: ]}}\n\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestACallersSessionsCrowdOutOnlyItsOwn(t *testing.T) {
+	p := start(t, answering("application/json", `{}`), testbed.Options{})
+	served := callers.List{caller("clerk"), caller("busy")}.Identify(p)
+	status := func(name, session string) int {
+		request, response := httptest.NewRequest("DELETE", p.url+"/mcp", nil), httptest.NewRecorder()
+		request.Header = http.Header{callers.Header: {name + "-token"}, "Mcp-Session-Id": {session}}
+		served.ServeHTTP(response, request)
+		return response.Code
+	}
+	status("clerk", "ended")
+	for i := range 16384 {
+		status("busy", fmt.Sprint(i))
+	}
+	if got := status("clerk", "ended"); got != 404 {
+		t.Errorf("the clerk's session was forgotten: got %d", got)
+	}
+	if got := status("busy", strings.Repeat("a", 1000)); got != 400 {
+		t.Errorf("an ID that would be costly to keep got %d", got)
+	}
 }

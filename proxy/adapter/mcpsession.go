@@ -9,13 +9,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 const (
-	// maxSessions bounds those of which the adapter remembers a log level, subscriptions, or the end.
+	// maxSessions bounds those of one caller of which the adapter remembers a log level, subscriptions, or the end.
 	maxSessions = 16384
 	// maxSubscriptions is the most resources in one session.
 	maxSubscriptions = 1000
@@ -33,16 +35,27 @@ type session struct {
 	news      *newsStream // nil unless the client has its GET open
 }
 
+type sessions = lru.Cache[sessionName, *session]
+
+func (t *translation) sessions() *sessions {
+	own, found := t.older.sessions.Load(t.caller)
+	if !found {
+		fresh, _ := lru.New[sessionName, *session](maxSessions) // which fails only for a size below 1
+		own, _ = t.older.sessions.LoadOrStore(t.caller, fresh)
+	}
+	return own.(*sessions)
+}
+
 func (t *translation) session() *session {
 	fresh := new(session)
-	if known, found, _ := t.older.sessions.PeekOrAdd(t.sessionName(), fresh); found {
+	if known, found, _ := t.sessions().PeekOrAdd(t.sessionName(), fresh); found {
 		return known
 	}
 	return fresh
 }
 
 func (t *translation) logLevel() string {
-	if s, found := t.older.sessions.Get(t.sessionName()); found && s.logLevel.Load() != nil {
+	if s, found := t.sessions().Get(t.sessionName()); found && s.logLevel.Load() != nil {
 		return *s.logLevel.Load()
 	}
 	return ""
@@ -61,7 +74,7 @@ func (t *translation) setLogLevel() *call.Fault {
 }
 
 func (t *translation) sessionEnded() bool {
-	s, found := t.older.sessions.Peek(t.sessionName())
+	s, found := t.sessions().Peek(t.sessionName())
 	return found && s.ended.Load()
 }
 

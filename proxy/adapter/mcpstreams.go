@@ -38,7 +38,7 @@ func (r *reply) each(out *madeStream, visit func(mcp.Inbound) (send []byte, more
 			return nil
 		}
 		message, _ := visit(mcp.ReadInbound(r.whole))
-		return out.send(bytes.ReplaceAll(message, []byte("\r"), nil)) // which in JSON is only layout
+		return out.send(message)
 	}
 	for {
 		event, err := r.events.Next()
@@ -107,7 +107,10 @@ func (t *translation) makeStream(header http.Header, produce func(*madeStream) e
 	return response
 }
 
-func (s *madeStream) send(message []byte) error { return s.write(appendMessage(nil, message)) }
+// send takes a message that may have come whole, and so with a CR, which in JSON is only layout.
+func (s *madeStream) send(message []byte) error {
+	return s.write(appendMessage(nil, bytes.ReplaceAll(message, []byte("\r"), nil)))
+}
 
 func (s *madeStream) write(batch []byte) error {
 	if len(batch) == 0 {
