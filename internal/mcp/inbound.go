@@ -71,6 +71,14 @@ func (m Inbound) Dispatched() bool {
 	return m.result != nil || code != "" && code != "-32000" && code != "-32001" && code != "-32600" && code != "-32022"
 }
 
+// Complaint returns a response's error, or all of a body that has none.
+func (m Inbound) Complaint() []byte {
+	if m.failure == nil {
+		return m.Data
+	}
+	return m.failure
+}
+
 // Decline returns the response to a request of the server's that no client will see. A ping gets its pong.
 func (m Inbound) Decline() []byte {
 	if m.Method == Ping {

@@ -37,7 +37,7 @@ func ReadOutbound(body []byte) Outbound {
 	if methods[m.Method] != "" {
 		o.State = textAt(m.params, "requestState")
 	}
-	if token := jsonscan.Get(meta, "progressToken"); string(token) != "null" {
+	if token := jsonscan.Get(meta, "progressToken"); token != nil && strings.IndexByte(`"-0123456789`, token[0]) >= 0 { // a string or a number
 		o.progressToken = token
 	}
 	return o

@@ -106,7 +106,7 @@ func (c *Codec) pass(ctx context.Context, request *upstream.Request, deadline ti
 	response, err := c.client.Send(ctx, request, deadline)
 	switch {
 	case err != nil:
-	case known == nil && response.Status < http.StatusMultipleChoices:
+	case known == nil && response.Status < http.StatusMultipleChoices && !c.server.hasSessions(): // or it refuses just this caller
 		c.server.verdict.CompareAndSwap(nil, &verdict{at: time.Now()})
 	case known != nil && turnsAway(response.Status) && time.Since(known.at) > minVerdictAge:
 		c.server.verdict.CompareAndSwap(known, nil)

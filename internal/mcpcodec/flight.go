@@ -88,7 +88,7 @@ func (f *flight) run(request *upstream.Request) {
 		}
 	default:
 		body, err := response.ReadAll(f.client().MaxBody)
-		if response.Close(); err == nil && f.isLost(f.ctx, response.Status) && !mcp.ReadInbound(body).Dispatched() {
+		if response.Close(); err == nil && f.wasTurnedAway(f.ctx, response.Status, body) {
 			err = errTurnedAway
 		}
 		f.deliver(arrival{head: response, body: body, err: err})
@@ -175,6 +175,9 @@ func (s *session) takeOwn(ctx context.Context, m mcp.Inbound, takesInput bool) (
 func (f *flight) land(over bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if !over && f.takesInput {
+		f.abandoned = time.Now()
+	}
 	f.landLocked(over)
 	f.releaseLocked()
 }

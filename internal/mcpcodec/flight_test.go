@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/mcpcodec"
 )
 
 const (
@@ -168,4 +169,54 @@ func TestListChangesReachTheCallersOwnSubscriptions(t *testing.T) {
 
 	o.change(func() { o.sessions["2"] <- ""; clear(o.sessions) })
 	expect(t, bobs, `"result":{"_meta":{"io.modelcontextprotocol/subscriptionId":1}`)
+}
+
+func TestAQuestionDoesNotPassToAnotherCallWhenItsOwnIsGone(t *testing.T) {
+	for name, play := range map[string]func(r route, ask, leave, finish func()){
+		"its caller leaves":         func(_ route, ask, leave, _ func()) { ask(); leave() },
+		"its caller has just left":  func(_ route, ask, leave, _ func()) { leave(); ask() },
+		"its tool gives up waiting": func(r route, ask, _, finish func()) { ask(); r.Codec.(*mcpcodec.Codec).Pass(time.Minute); finish() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := newOlder()
+			r := connect(t, o, defaults)
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			asking, askingRequest := r.begin(ctx, user("ann"), "tools/call", eliciting), <-o.requests
+			other, otherRequest := r.call(user("ann"), eliciting), <-o.requests
+			ask := func() {
+				o.aside(askingRequest.session, question)
+				o.aside(askingRequest.session, progress(otherRequest.id)) // so the question has been read
+				expect(t, other, "progress")
+			}
+			leave := func() { cancel(); o.awaitTold(t, `"requestId":`+askingRequest.id) }
+			play(r, ask, leave, func() { askingRequest.succeed(); expect(t, asking, complete) })
+			o.awaitTold(t, "belong to one running call")
+
+			r.Codec.(*mcpcodec.Codec).Pass(time.Minute)
+			o.aside(otherRequest.session, question)
+			stateIn(t, other)
+		})
+	}
+}
+
+func TestACallGoesOnOnlyWithTheRightsThatBeganIt(t *testing.T) {
+	o := newOlder()
+	r := connect(t, o, defaults)
+	got := r.call(user("ann"), eliciting)
+	request := <-o.requests
+	request.Send(question)
+	state, narrowed := stateIn(t, got), user("ann")
+	narrowed.DataScope = "SELF"
+	request.Send(request.response("{}")).Close()
+	expect(t, r.call(narrowed, answering(state)), "unknown_state")
+	expect(t, r.call(user("ann"), answering(state)), complete)
+}
+
+func TestAProgressTokenCannotBreakAnEvent(t *testing.T) {
+	o := newOlder()
+	got := connect(t, o, defaults).call(user("ann"), "\"name\":\"x\",\"_meta\":{\"progressToken\":[\r\r]}")
+	request := <-o.requests
+	request.Send(progress(request.id), request.response("{}")).Close()
+	expect(t, got, complete)
 }

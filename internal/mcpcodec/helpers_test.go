@@ -132,7 +132,8 @@ var defaults = mcp.Protocol{Sessions: 100, SessionIdle: time.Hour, InputTimeout:
 
 type route struct {
 	*upstream.Client
-	t *testing.T
+	t   *testing.T
+	key string // that callers send along
 }
 
 func connect(t *testing.T, handler http.Handler, rules mcp.Protocol) route {
@@ -145,7 +146,7 @@ func connectTo(t *testing.T, r *call.Route, rules mcp.Protocol) route {
 	client := upstream.NewClient(r, nil)
 	client.Codec = mcpcodec.New(client, rules)
 	t.Cleanup(client.Close)
-	return route{client, t}
+	return route{Client: client, t: t}
 }
 
 func user(name string) *identity.Caller {
@@ -164,7 +165,7 @@ func (r route) begin(ctx context.Context, caller *identity.Caller, method, param
 	go func() {
 		defer close(got)
 		response, err := r.Do(ctx, &upstream.Request{
-			Method: "POST", Target: "/mcp", Header: map[string]string{"mcp-protocol-version": mcp.Revision, "mcp-method": method}, Caller: caller, ID: "id",
+			Method: "POST", Target: "/mcp", Header: map[string]string{"mcp-protocol-version": mcp.Revision, "mcp-method": method, "x-api-key": r.key}, Caller: caller, ID: "id",
 			Body: fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":%q,"params":{%s}}`, method, params),
 		}, time.Now().Add(time.Minute))
 		if err != nil {

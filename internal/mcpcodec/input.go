@@ -18,7 +18,7 @@ import (
 const maxParked = 1000
 
 var faultUnknownState = call.Faultf(http.StatusBadRequest, mcp.CodeUnknownState,
-	"no call waits for this input here: it has timed out, the upstream has lost its session, or it was made through another gateway")
+	"no call waits for this input here: it has timed out, the upstream has lost its session, or it was made with other rights or through another gateway")
 
 // park keeps a flight until the caller comes back with the state that it returns.
 func (f *flight) park(question mcp.Inbound) (state string) {
@@ -63,11 +63,11 @@ func (f *flight) unparkLocked() {
 }
 
 // claim returns the caller's flight that waits under a state, if there is one.
-func (s *server) claim(caller identity.Principal, state string) *flight {
+func (s *server) claim(caller *identity.Caller, state string) *flight {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, f := range s.parked[caller.App] {
-		if f.state == state && f.owner.Principal == caller {
+		if f.state == state && f.owner == ownerOf(caller, f.owner.abilities) {
 			f.unparkLocked()
 			f.useLocked()
 			return f
@@ -78,7 +78,7 @@ func (s *server) claim(caller identity.Principal, state string) *flight {
 
 // resume gives the server the caller's input, and the caller what follows. It never begins the call anew.
 func (s *server) resume(ctx context.Context, request *upstream.Request, out mcp.Outbound, deadline time.Time) (*upstream.Response, error) {
-	f := s.claim(request.Caller.Principal, out.State)
+	f := s.claim(request.Caller, out.State)
 	if f == nil {
 		return refuse(out, faultUnknownState), nil
 	}

@@ -79,6 +79,8 @@ func (s *server) probe(ctx context.Context, request *upstream.Request) (revision
 	offered := mcp.Offered(answer)
 	if slices.Contains(offered, mcp.Revision) {
 		return mcp.Revision, nil
+	} else if isBusy(response.Status) { // a server of both kinds would be taken for an older one, for good
+		return "", unclear{fmt.Errorf("the upstream answered %s with status %d", mcp.Discover, response.Status)}
 	}
 
 	own, err := s.acquire(ctx, request, mcp.ReadOutbound(request.Body).Abilities, deadline)
@@ -96,6 +98,10 @@ func (s *server) probe(ctx context.Context, request *upstream.Request) (revision
 		return "", s.explainAbsence(ctx, asking, refused.status)
 	}
 	return "", unclear{fmt.Errorf("the upstream answered %s with status %d, and %w", mcp.Discover, response.Status, refused)}
+}
+
+func isBusy(status int) bool {
+	return status == http.StatusTooManyRequests || status >= http.StatusBadGateway
 }
 
 func isAbsence(status int) bool {

@@ -102,3 +102,42 @@ func TestAServerMayBeReplacedByAnotherRevision(t *testing.T) {
 	go func() { (<-o.requests).succeed() }()
 	testkit.Eventually(t, "the older server is found again", func() bool { return <-r.call(user("ann"), plain) == complete })
 }
+
+func TestABusyServerIsNotTakenForAnOlderOne(t *testing.T) {
+	for _, status := range []int{429, 503} {
+		o := newOlder()
+		var busy atomic.Bool
+		busy.Store(true)
+		r := connect(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { // it speaks both
+			if r.Header.Get("Mcp-Protocol-Version") != mcp.Revision {
+				o.ServeHTTP(w, r)
+			} else if busy.Swap(false) {
+				w.WriteHeader(status)
+			} else if !testbed.AnswerProbe(w, r) {
+				_, _ = io.WriteString(w, "the task")
+			}
+		}), defaults)
+		expect(t, r.begin(t.Context(), user("ann"), mcp.GetTask, `"taskId":"a"`), "the task")
+	}
+}
+
+func TestACallerThatIsRefusedChangesNothingForOthers(t *testing.T) {
+	o := newOlder()
+	r := connect(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Api-Key") == "wrong" {
+			_, _ = io.WriteString(w, `{"id":null,"error":{"code":-32000,"message":"unknown key"}}`)
+			return
+		}
+		o.ServeHTTP(w, r)
+	}), defaults)
+	got := r.call(user("ann"), eliciting)
+	request := <-o.requests
+	request.Send(question)
+	state := stateIn(t, got)
+
+	refused := r
+	refused.key = "wrong"
+	expect(t, refused.call(user("bob"), plain), "unknown key")
+	request.Send(request.response("{}")).Close()
+	expect(t, r.call(user("ann"), answering(state)), complete)
+}

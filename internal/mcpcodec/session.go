@@ -1,6 +1,7 @@
 package mcpcodec
 
 import (
+	"bytes"
 	"container/list"
 	"context"
 	"errors"
@@ -24,8 +25,7 @@ const patience = 10 * time.Second
 type session struct {
 	*server
 	owner  owner
-	caller *identity.Caller  // nil for the gateway
-	header map[string]string // that the caller sends along
+	caller *identity.Caller // nil for the gateway
 
 	ready        chan struct{} // closed after the handshake, which sets the next four
 	err          error
@@ -36,12 +36,14 @@ type session struct {
 	subscribing sync.Mutex     // keeps subscribing and unsubscribing in order, and guards the next
 	subscribers map[string]int // by resource
 
-	users     int           // a session without any is idle
-	place     *list.Element // among the idle
+	header    map[string]string // that the caller last sent along, since a key in it may be rotated
+	users     int               // a session without any is idle
+	place     *list.Element     // among the idle
 	lastUsed  time.Time
 	ended     bool
 	flights   []*flight
 	strays    []stray
+	abandoned time.Time // when a running call that could ask was last given up
 	listeners map[*listener]bool
 	side      *side // nil while closed
 	noSide    bool
@@ -49,7 +51,7 @@ type session struct {
 
 // newSession copies what it keeps, so that it holds on to no request.
 func newSession(s *server, key owner, request *upstream.Request) *session {
-	own := &session{server: s, owner: key, header: callersHeader(request), ready: make(chan struct{})}
+	own := &session{server: s, owner: key, ready: make(chan struct{})}
 	if request.Caller != nil {
 		own.caller = new(*request.Caller)
 		own.caller.Roles, own.caller.Scopes, own.caller.Accounts = nil, nil, nil // of which servers are not told
@@ -126,7 +128,10 @@ func (s *session) handshake(ctx context.Context) error {
 
 // request returns one of the gateway's own, on the session.
 func (s *session) request(method string, body []byte) *upstream.Request {
-	request := s.ownRequest(s.caller, s.header, method, body)
+	s.mu.Lock()
+	header := s.header
+	s.mu.Unlock()
+	request := s.ownRequest(s.caller, header, method, body)
 	mcp.OlderHeader(request.Header, s.revision, s.id)
 	return request
 }
@@ -173,10 +178,9 @@ func (s *session) ask(ctx context.Context, method string, params call.Object) (o
 		return false, notSent(err)
 	}
 	answer, err := response.Answer()
-	switch {
-	case err != nil:
+	if err != nil {
 		return false, notSent(err)
-	case s.isLost(ctx, response.Status):
+	} else if lost, _ := s.isLost(ctx, response.Status); lost {
 		return false, errTurnedAway
 	}
 	return mcp.HasResult(answer), nil
@@ -184,21 +188,31 @@ func (s *session) ask(ctx context.Context, method string, params call.Object) (o
 
 // isLost reports whether a status means that the server has forgotten the session, and then forgets it too.
 // MCP says so with 404, and many servers with 400. Both have other causes, so a ping decides.
-func (s *session) isLost(ctx context.Context, status int) bool {
+func (s *session) isLost(ctx context.Context, status int) (lost bool, toPing []byte) {
 	if !turnsAway(status) {
-		return false
+		return false, nil
 	}
 	response, err := s.send(ctx, http.MethodPost, mcp.OlderRequest(s.nextID(), mcp.Ping, nil))
 	if err != nil {
-		return false
-	}
-	if discard(response); !turnsAway(response.Status) {
-		return false
+		return false, nil
+	} else if !turnsAway(response.Status) {
+		discard(response)
+		return false, nil
+	} else if toPing, err = response.Answer(); err != nil {
+		return false, nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.forgetLocked()
-	return true
+	return true, toPing
+}
+
+// wasTurnedAway reports whether an answer shows that a call did not run. The ping must have been
+// refused in the same words, since a server that lacks ping may give a tool's failure the same status.
+func (s *session) wasTurnedAway(ctx context.Context, status int, answer []byte) bool {
+	lost, toPing := s.isLost(ctx, status)
+	m := mcp.ReadInbound(answer)
+	return lost && !m.Dispatched() && bytes.Equal(m.Complaint(), mcp.ReadInbound(toPing).Complaint())
 }
 
 // turnLogsOn asks for every level once, since each call then filters for itself.

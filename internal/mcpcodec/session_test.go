@@ -1,11 +1,18 @@
 package mcpcodec_test
 
 import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
 func TestASessionIsOneCallersAlone(t *testing.T) {
@@ -104,4 +111,48 @@ func TestSessionsAndRoundsOutlastAReload(t *testing.T) {
 	o.awaitTold(t, answered)
 	request.Send(request.response("{}")).Close()
 	expect(t, got, complete)
+}
+
+func TestAToolsFailureIsNotTakenForALostSession(t *testing.T) {
+	const failure = `{"id":%s,"error":{"code":%d,"message":%q}}`
+	for _, stateless := range []bool{false, true} {
+		for _, codeOfPing := range []int{-32601, -32000} {
+			o := newOlder()
+			o.stateless = stateless
+			var runs atomic.Int64
+			r := connect(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				body := testkit.Must(io.ReadAll(r.Body))
+				switch m := mcp.ReadInbound(body); m.Method {
+				case mcp.Ping:
+					http.Error(w, fmt.Sprintf(failure, m.ID, codeOfPing, "unknown method"), 400)
+				case mcp.CallTool:
+					runs.Add(1)
+					http.Error(w, fmt.Sprintf(failure, m.ID, -32000, "the core system timed out"), 400)
+				default:
+					r.Body = io.NopCloser(bytes.NewReader(body))
+					o.ServeHTTP(w, r)
+				}
+			}), defaults)
+			if got := <-r.call(user("ann"), plain); !strings.Contains(got, "the core system timed out") || runs.Load() != 1 {
+				t.Errorf("with ping refused as %d, the tool ran %d times: %s", codeOfPing, runs.Load(), got)
+			}
+		}
+	}
+}
+
+func TestASessionFollowsItsCallersHeaders(t *testing.T) {
+	o := newOlder()
+	var key atomic.Value
+	r := connect(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Api-Key") != key.Load() {
+			w.WriteHeader(401)
+			return
+		}
+		o.ServeHTTP(w, r)
+	}), defaults)
+	for _, r.key = range []string{"first", "rotated"} {
+		key.Store(r.key)
+		o.change(func() { clear(o.sessions) })
+		roundTrip(r, o, user("ann"))
+	}
 }

@@ -58,11 +58,12 @@ func (s *server) acquire(ctx context.Context, request *upstream.Request, abiliti
 }
 
 func (s *server) find(request *upstream.Request, abilities mcp.Abilities, deadline time.Time) (*session, error) {
-	key := ownerOf(request.Caller, abilities)
+	key, header := ownerOf(request.Caller, abilities), callersHeader(request)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if own := s.sessions[key]; own != nil {
 		own.useLocked()
+		own.header = header
 		return own, nil
 	}
 	for len(s.sessions) >= s.rules().Sessions {
@@ -72,9 +73,16 @@ func (s *server) find(request *upstream.Request, abilities mcp.Abilities, deadli
 		s.idle.Front().Value.(*session).endLocked()
 	}
 	own := newSession(s, key, request)
+	own.header = header
 	s.sessions[key], own.users = own, 2 // the caller, and the handshake, which others may be waiting for
 	go own.begin(deadline)
 	return own, nil
+}
+
+func (s *server) hasSessions() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.sessions) > 0
 }
 
 func (s *session) useLocked() {

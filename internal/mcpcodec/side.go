@@ -22,6 +22,8 @@ const (
 	maxLingering = 256
 	// maxAside bounds the messages that wait for one flight, and the questions that wait for theirs to be found.
 	maxAside = 64
+	// askersLife is how long a call is taken to wait for its question, or to run on after it was given up.
+	askersLife = 30 * time.Second
 )
 
 // A side is a session's GET stream, on which a server sends what it ties to no request.
@@ -115,8 +117,8 @@ func (s *session) followSide(ctx context.Context, opened func()) {
 			s.readSide(ctx, response)
 		default:
 			discard(response)
-			if status := response.Status; status != http.StatusConflict && status != http.StatusTooManyRequests && status < http.StatusInternalServerError {
-				lost := s.isLost(ctx, status)
+			if status := response.Status; !mayPass(status) {
+				lost, _ := s.isLost(ctx, status)
 				s.mu.Lock()
 				defer s.mu.Unlock()
 				s.noSide = !lost && ctx.Err() == nil
@@ -125,6 +127,11 @@ func (s *session) followSide(ctx context.Context, opened func()) {
 		}
 		missed = true
 	}
+}
+
+// mayPass is true of the statuses after which a server may yet open the stream.
+func mayPass(status int) bool {
+	return isBusy(status) || status == http.StatusUnauthorized || status == http.StatusConflict || status >= http.StatusInternalServerError
 }
 
 func (s *session) readSide(ctx context.Context, response *upstream.Response) {
@@ -147,6 +154,7 @@ func (s *session) readSide(ctx context.Context, response *upstream.Response) {
 type stray struct {
 	question mcp.Inbound
 	suspects []*flight
+	came     time.Time
 }
 
 // route gives a message to its flight. Logs name none, and are dropped.
@@ -170,21 +178,22 @@ func (s *session) route(m mcp.Inbound) {
 		running = parked
 	}
 	if m.Asks() {
-		s.strays = append(s.strays, stray{m, running})
+		s.strays = append(s.strays, stray{m, running, time.Now()})
 		s.placeStraysLocked()
 	}
 }
 
 // placeStraysLocked puts a question only to the one call that is left of its suspects, since each
 // call has its own guard and its own reader. If all of them may be waiting, none will end, so it is declined.
+// It is declined too if the call that asked may be gone, which would leave another.
 func (s *session) placeStraysLocked() {
 	strays := s.strays
 	s.strays = nil
 	for _, q := range strays {
 		q.suspects = slices.DeleteFunc(q.suspects, func(f *flight) bool { return f.landed })
-		switch {
-		case len(q.suspects) == 1 && q.suspects[0].offer(q.question):
-		case len(q.suspects) > len(strays) && len(strays) < maxAside:
+		switch askerStays := time.Since(q.came) < askersLife && time.Since(s.abandoned) > askersLife; {
+		case askerStays && len(q.suspects) == 1 && q.suspects[0].offer(q.question):
+		case askerStays && len(q.suspects) > len(strays) && len(strays) < maxAside:
 			s.strays = append(s.strays, q)
 		default:
 			s.tellLater(q.question.Decline())
