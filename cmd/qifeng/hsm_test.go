@@ -61,7 +61,9 @@ type ticker struct {
 func newTicker() *ticker { return &ticker{stop: make(chan struct{})} }
 
 func (u *ticker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if u.calls.Add(1); r.URL.Path == "/http/whole" {
+	if testbed.AnswerProbe(w, r) {
+		return
+	} else if u.calls.Add(1); r.URL.Path == "/http/whole" {
 		return
 	}
 	w.Header().Set("Content-Type", "text/event-stream")

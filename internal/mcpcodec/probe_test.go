@@ -44,7 +44,7 @@ func TestAServerThatCannotBeServedIsExplained(t *testing.T) {
 			http.Error(w, `{"error":{"code":-32022,"data":{"supported":["2032-01-01"]}}}`, 400)
 		},
 		`the redirect 307 to "/mcp/", which is not followed: set the route's upstream`: func(w http.ResponseWriter, r *http.Request) {
-			http.Redirect(w, r, "http://inside.invalid/mcp/", 307)
+			http.Redirect(w, r, "http://inside.invalid/mcp/", http.StatusTemporaryRedirect)
 		},
 		"speaks MCP's old HTTP+SSE transport": func(w http.ResponseWriter, r *http.Request) {
 			if w.Header().Set("Content-Type", "text/event-stream"); r.Method != "GET" {
