@@ -1,19 +1,22 @@
 package main
 
 import (
+	"bytes"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 
 	"github.com/goccy/go-yaml"
+	"github.com/gofrs/flock"
 
 	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/durable"
 	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/textfile"
 )
 
 type appCommand struct {
@@ -44,27 +47,50 @@ func (c *appAddCommand) Validate() error {
 	return nil
 }
 
-func (c *appAddCommand) Run() (err error) {
+// Run changes the config last, in one step. Until then the app's files mean nothing, and a second run takes them over.
+func (c *appAddCommand) Run() error {
 	folder, files := path.Join("apps", "app-"+string(c.ID)), map[string][]byte{}
 	entry, err := c.entry(folder, files)
 	if err != nil {
 		return err
 	}
 	folder = filepath.Join(filepath.Dir(c.Config), folder)
-	if err := errors.Join(os.MkdirAll(filepath.Dir(folder), 0o755), os.Mkdir(folder, 0o755)); err != nil {
-		return fmt.Errorf("%s may be registered already: %w", c.ID, err)
+	if err := os.MkdirAll(filepath.Dir(folder), 0o755); err != nil {
+		return err
 	}
-	for name, content := range files {
-		err = errors.Join(err, textfile.Create(filepath.Join(folder, name), content, 0o644))
+	lock := flock.New(filepath.Join(filepath.Dir(folder), ".lock"), flock.SetPermissions(0o644))
+	if err := lock.Lock(); err != nil { // or one of two runs would undo the other
+		return err
 	}
-	if err == nil {
+	defer func() { _ = lock.Unlock() }()
+	leftOver := holdsFiles(folder, files)
+	if !leftOver {
+		if err := durable.CreateFolder(folder, files); errors.Is(err, fs.ErrExist) {
+			return fmt.Errorf("%s may be registered already, as %s holds other keys; if it is not, remove that folder", c.ID, folder)
+		} else if err != nil {
+			return err
+		}
+	}
+	if err = durable.SyncDir(filepath.Dir(c.Config)); err == nil { // which has apps/
 		err = config.AddApp(c.Config, entry)
 	}
 	if err != nil {
-		return errors.Join(fmt.Errorf("%s was not registered: %w", c.ID, err), os.RemoveAll(folder))
+		if !leftOver {
+			err = errors.Join(err, os.RemoveAll(folder))
+		}
+		return fmt.Errorf("%s was not registered: %w", c.ID, err)
 	}
 	fmt.Printf("Registered %s. Confirm the key IDs with the partner by another channel, and reload the gateway.\n", c.ID)
 	return nil
+}
+
+func holdsFiles(folder string, files map[string][]byte) bool {
+	for name, content := range files {
+		if found, err := os.ReadFile(filepath.Join(folder, name)); err != nil || !bytes.Equal(found, content) {
+			return false
+		}
+	}
+	return true
 }
 
 // entry returns the app's section of the config, and fills in the files that it names.

@@ -10,8 +10,8 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/durable"
 	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/upkeep"
 )
 
 type auditCommand struct {
@@ -110,7 +110,7 @@ func (c *auditExportCommand) Run() error {
 		write, done = source.Checkpoint, "the checkpoint covers:"
 	}
 	var report *audit.Report
-	if err := upkeep.CreateWhole(c.File, func(w io.Writer) (err error) {
+	if err := durable.Create(c.File, 0o600, func(w io.Writer) (err error) {
 		report, err = write(w)
 		return err
 	}); err != nil {

@@ -45,7 +45,7 @@ func (s *setup) awaitSealed(calls int) {
 func TestAuditBesideTwoGatewaysAndOnAnExport(t *testing.T) {
 	t.Parallel()
 	s := initialise(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
-	s.edit("gateway.yaml", "retention: 30d", "seal_interval: 20ms")
+	s.edit("gateway.yaml", "# retention: 1825d", "seal_interval: 20ms")
 	for _, address := range s.serveTwoOnRedis() {
 		testbed.Dial(t, address).Send(testbed.Sign(s.partner, "GET", "/http/whole", "").Wire())
 	}
@@ -119,7 +119,7 @@ func TestAuditGoesOnWhileTheSimulatedDeviceIsDown(t *testing.T) {
 	s := initialise(t, newTicker())
 	device := s.simulate(t.TempDir(), "bank/sign.key.pem")
 	s.sealWith(device)
-	s.edit("gateway.yaml", "retention: 30d", "seal_interval: 20ms")
+	s.edit("gateway.yaml", "# retention: 1825d", "seal_interval: 20ms")
 	gateway := s.serve()
 	launch(t, "hsm", "fault", device.dir, "vanish").expectExit(t, 0, "")
 	testkit.Eventually(t, "calls are refused", func() bool { return s.status() == 503 })

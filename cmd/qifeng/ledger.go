@@ -14,6 +14,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/control"
+	"github.com/qifeng-gateway/qifeng/internal/durable"
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/upkeep"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
@@ -164,7 +165,7 @@ type ledgerExportCommand struct {
 func (c *ledgerExportCommand) Run(ctx context.Context, log *slog.Logger) error {
 	return c.use(log, func(_ *config.Gateway, l *upkeep.Ledger) error {
 		var written upkeep.Counts
-		err := upkeep.CreateWhole(c.File, func(w io.Writer) (err error) {
+		err := durable.Create(c.File, 0o600, func(w io.Writer) (err error) {
 			written, err = l.Export(ctx, w, c.SkipDamaged)
 			return err
 		})

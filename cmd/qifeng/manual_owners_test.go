@@ -81,7 +81,7 @@ func walkContextExample(r *reader) {
 func walkAudit(r *reader) {
 	r.atTheBank()
 	r.useCatalogue(creditReportOnly)
-	r.edit("gateway.yaml", "retention: 30d", "seal_interval: 20ms")
+	r.edit("gateway.yaml", "# retention: 1825d", "seal_interval: 20ms")
 	r.run(0, "", "tools", "pin", "-c", r.path("gateway.yaml"))
 	r.serve()
 	r.call(0, "", "/mcp", "--mcp", "tools/call", "-d", `{"name":"credit_report","arguments":{"customer":"0571-001"}}`)

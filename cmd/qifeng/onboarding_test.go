@@ -39,13 +39,16 @@ func TestPartnerGoesFromKeysToAVerifiedStream(t *testing.T) {
 	add := []string{"app", "add", "-c", s.write("gateway.yaml", before), "0010", "--encryption-key", s.path("acme/enc.pub.pem"), "--account", "no: #1", "--operation"}
 	s.run(1, "holds a private key", append(add, "*", "--signing-key", s.path("acme/sign.key.pem"))...)
 	s.run(1, "no route has the path", append(add, "/nowhere", "--signing-key", inHex)...)
-	if absent(t, s.path("apps/*")); s.read("gateway.yaml") != before {
+	if absent(t, s.path("apps/[a-z]*")); s.read("gateway.yaml") != before {
 		t.Error("a failure changed the config")
 	}
-	file := testkit.Must(os.Stat(s.path("gateway.yaml")))
+	succeed(t, os.Chmod(s.path("gateway.yaml"), 0o660))
+	s.run(0, "", append(add, "*", "--signing-key", inHex)...)
+	s.write("gateway.yaml", before) // as a run leaves it that is killed before its last step
+	s.run(1, "holds other keys", append(add, "*", "--signing-key", s.path("acme/enc.pub.pem"))...)
 	matches(t, s.run(0, "", append(add, "*", "--signing-key", inHex)...), "reload the gateway")
-	if absent(t, s.path("*.new")); !os.SameFile(file, testkit.Must(os.Stat(s.path("gateway.yaml")))) {
-		t.Error("the config is a new file, and so has lost its owner and group")
+	if absent(t, s.path("write-set-*")); testkit.Must(os.Stat(s.path("gateway.yaml"))).Mode() != 0o660 {
+		t.Error("the config has lost its mode")
 	}
 	s.run(1, "registered already", append(add, "*", "--signing-key", inHex)...)
 	if added := regexp.MustCompile(`(?s)  - id: "0010".*?(  - id: demo)`); added.ReplaceAllString(s.read("gateway.yaml"), "$1") != before {

@@ -16,6 +16,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool/sdf"
 	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/durable"
 	"github.com/qifeng-gateway/qifeng/internal/keyfile"
 	"github.com/qifeng-gateway/qifeng/internal/textfile"
 )
@@ -69,7 +70,7 @@ func (c *simulateCommand) start() (device *simulator.Device, key config.SigningK
 	}
 	publicPath := filepath.Join(c.Dir, simulatedPublicKey)
 	public, err := keyfile.EncodePublic(&settings.Key.PublicKey)
-	if err = errors.Join(err, os.WriteFile(publicPath, public, 0o644)); err == nil {
+	if err = errors.Join(err, durable.Replace(publicPath, 0o644, durable.Bytes(public))); err == nil {
 		key.Public, err = keyfile.Public(publicPath)
 	}
 	if err != nil {

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 
 	"github.com/gofrs/flock"
+
+	"github.com/qifeng-gateway/qifeng/internal/durable"
 )
 
 var errDamaged = errors.New("the segment is damaged")
@@ -59,7 +61,7 @@ func (l *Log) beginChain() error {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	if err := errors.Join(syncPath(l.options.Dir), syncPath(filepath.Dir(l.options.Dir))); err != nil {
+	if err := errors.Join(durable.SyncDir(l.options.Dir), durable.SyncDir(filepath.Dir(l.options.Dir))); err != nil {
 		return err
 	}
 	l.segments.dir, l.lock = dir, flock.New(filepath.Join(dir, "lock"))
@@ -104,8 +106,8 @@ func (l *Log) resume() (bool, error) {
 	case size == 0:
 		err = damaged
 	default: // a killed gateway may have left lines unsynced, and the next write may go to a new segment
-		if err = syncPath(path); err == nil {
-			err = l.segments.open(path, size)
+		if err = l.segments.open(path, size); err == nil {
+			err = l.segments.file.Sync()
 		}
 	}
 	return err == nil, err

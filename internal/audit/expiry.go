@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/durable"
 )
 
 // announceExpiry finds the segments that are past retention, and says so in the
@@ -54,7 +56,7 @@ func (l *Log) expire() error {
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		if err := syncPath(l.segments.dir); err != nil {
+		if err := durable.SyncDir(l.segments.dir); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/durable"
 )
 
 const defaultSegmentSize = 64 << 20
@@ -100,19 +102,8 @@ func (s *segments) intact() (bool, error) {
 // begin starts a segment, which has its name only once it has its header. A missing
 // folder is not made again, as the volume may be gone.
 func (s *segments) begin(after position) error {
-	path, draft := filepath.Join(s.dir, fmt.Sprintf("%016d.jsonl", after.seq+1)), filepath.Join(s.dir, "draft")
-	header := mark{position: after}.line()
-	err := os.WriteFile(draft, header, 0o600)
-	if err == nil {
-		err = syncPath(draft)
-	}
-	if err == nil {
-		err = os.Rename(draft, path)
-	}
-	if err == nil {
-		err = syncPath(s.dir)
-	}
-	if err != nil {
+	path, header := filepath.Join(s.dir, fmt.Sprintf("%016d.jsonl", after.seq+1)), mark{position: after}.line()
+	if err := durable.Replace(path, 0o600, durable.Bytes(header)); err != nil {
 		return err
 	}
 	return s.open(path, int64(len(header)))
@@ -140,12 +131,4 @@ func (s *segments) close() {
 	if s.file != nil {
 		_ = s.file.Close() // all that counts has been synced
 	}
-}
-
-func syncPath(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/goccy/go-yaml"
 
+	"github.com/qifeng-gateway/qifeng/internal/durable"
 	"github.com/qifeng-gateway/qifeng/internal/textfile"
 )
 
@@ -34,23 +35,14 @@ func AddApp(path string, entry yaml.MapSlice) error {
 	}
 	text = slices.Concat(text[:at[3]], lines, text[at[3]:])
 
-	draft := path + ".new" // which also keeps two of these from running at once
-	if err := textfile.Create(draft, text, 0o600); err != nil {
+	decoded, err := textfile.Decode(text)
+	if err != nil {
 		return err
 	}
-	if _, err := LoadGateway(draft); err != nil {
-		return errors.Join(err, os.Remove(draft))
+	if _, err := parseGateway(path, decoded); err != nil {
+		return err
 	}
-	// In place, since a new file would have our owner and group, and the gateway might not be able to read it.
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if err != nil {
-		return errors.Join(err, os.Remove(draft))
-	}
-	_, err = file.Write(text)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return fmt.Errorf("%w; it may be half written, and %s has the whole text", err, draft)
-	}
-	return os.Remove(draft)
+	return durable.Replace(path, 0o644, durable.Bytes(text))
 }
 
 var plainWord = regexp.MustCompile(`^[a-z]+(_[a-z]+)*$`)

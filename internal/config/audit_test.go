@@ -13,15 +13,18 @@ import (
 
 func TestAuditMistakes(t *testing.T) {
 	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := config.LoadGateway(path); return err }, []mistake{
-		{"retention: 30d", "seal_interval: 1h", "audit.seal_interval: must be from 10ms to 1m"},
-		{"retention: 30d", "retention: 6m", "audit.retention: must be at least 1d"},
+		{"# retention: 1825d", "seal_interval: 1h", "audit.seal_interval: must be from 10ms to 1m"},
+		{"# retention: 1825d", "retention: 6m", "audit.retention: must be at least 1d"},
 	})
 }
 
 func TestAuditIsOnAndKeepsEverythingByDefault(t *testing.T) {
-	path, _ := edited(t, devsetup.GatewayFile, strings.NewReplacer("audit:\n", "", "  dir: audit\n", "", "  retention: 30d\n", "").Replace)
-	got := testkit.Must(config.LoadGateway(path)).Audit
-	if got.Dir != filepath.Join(filepath.Dir(path), "audit") || got.SealInterval != time.Second || got.Retention != 0 {
-		t.Errorf("got %+v", got)
+	path, _ := edited(t, devsetup.GatewayFile, strings.NewReplacer("audit:\n", "", "  dir: audit\n", "").Replace)
+	asInitWrites, _ := edited(t, devsetup.GatewayFile, func(text string) string { return text + "\n" })
+	for _, path := range []string{path, asInitWrites} {
+		got := testkit.Must(config.LoadGateway(path)).Audit
+		if got.Dir != filepath.Join(filepath.Dir(path), "audit") || got.SealInterval != time.Second || got.Retention != 0 {
+			t.Errorf("got %+v", got)
+		}
 	}
 }

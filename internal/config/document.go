@@ -46,6 +46,11 @@ func load(path string, into any) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parse(path, text, into)
+}
+
+// parse is load for a text that is at hand.
+func parse(path, text string, into any) (*document, error) {
 	for i, line := range strings.Split(text, "\n") {
 		if !utf8.ValidString(line) { // a name in GBK would match nothing, and so a rule would guard nothing
 			return nil, fmt.Errorf("%s:%d: this line is not UTF-8; save the file as UTF-8", path, i+1)

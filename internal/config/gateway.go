@@ -15,6 +15,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/guard"
 	"github.com/qifeng-gateway/qifeng/internal/identity"
 	"github.com/qifeng-gateway/qifeng/internal/oauth"
+	"github.com/qifeng-gateway/qifeng/internal/textfile"
 	"github.com/qifeng-gateway/qifeng/internal/tracing"
 	"github.com/qifeng-gateway/qifeng/internal/vouch"
 	"github.com/qifeng-gateway/qifeng/ledger/redisstore"
@@ -108,8 +109,16 @@ type gatewayFile struct {
 
 // LoadGateway reads a gateway's config, and reports all that is wrong with it.
 func LoadGateway(path string) (*Gateway, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return parseGateway(path, text)
+}
+
+func parseGateway(path, text string) (*Gateway, error) {
 	file := gatewayFile{Instances: 1, Ledger: ledgerEntry{Settings: DefaultLedger}, Signing: defaultSigning, Limits: defaultLimits.fitTo(machineMemory())}
-	d, err := load(path, &file)
+	d, err := parse(path, text, &file)
 	if err != nil {
 		return nil, noteKind(err, path, false)
 	}

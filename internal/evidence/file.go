@@ -5,10 +5,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/qifeng-gateway/qifeng/internal/durable"
 )
 
 // A file is one zstd frame in the making. Each append ends a block, so all of
@@ -33,7 +34,7 @@ func create(path string, begun time.Time) (*file, error) {
 		f.packer, err = zstd.NewWriter(created, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
 	}
 	if err == nil {
-		err = syncDir(filepath.Dir(path))
+		err = durable.SyncDir(filepath.Dir(path))
 	}
 	if err != nil {
 		f.abandon()
@@ -83,15 +84,4 @@ func (f *file) abandon() {
 	if !f.written {
 		_ = os.Remove(f.Name())
 	}
-}
-
-func syncDir(path string) error {
-	if runtime.GOOS == "windows" { // which cannot
-		return nil
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

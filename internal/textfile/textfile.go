@@ -3,7 +3,6 @@ package textfile
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,6 +10,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/qifeng-gateway/qifeng/internal/durable"
 )
 
 const maxSize = 16 << 20
@@ -61,20 +62,12 @@ func ReadJSON(path string, into any) error {
 
 // ReplaceJSON writes indented JSON in one step, for a file that running gateways read.
 func ReplaceJSON(path string, value any) error {
-	draft, err := os.Create(fmt.Sprint(path, ".", os.Getpid()))
-	if err != nil {
-		return err
-	}
-	encoder := json.NewEncoder(draft)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	if err = errors.Join(encoder.Encode(value), draft.Sync(), draft.Close()); err == nil {
-		err = os.Rename(draft.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(draft.Name()))
-	}
-	return nil
+	return durable.Replace(path, 0o666, func(w io.Writer) error {
+		encoder := json.NewEncoder(w)
+		encoder.SetEscapeHTML(false)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(value)
+	})
 }
 
 // ReadPEM is Read without the spaces that pasting leaves around lines, or the
@@ -89,10 +82,5 @@ func ReadPEM(path string) (trimmed []byte, err error) {
 
 // Create writes a file that must not exist yet.
 func Create(path string, content []byte, mode os.FileMode) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	return errors.Join(err, file.Close())
+	return durable.Create(path, mode, durable.Bytes(content))
 }
