@@ -19,6 +19,7 @@ import (
 	"github.com/emmansun/gmsm/smx509"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/evidence"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
@@ -123,4 +124,31 @@ func checkSeal(t *testing.T, key, chainHash, seal, says string) {
 	if !strings.Contains(string(out), says) || failed == (says == "Verified OK") || failed && exit.ExitCode() != 1 {
 		t.Errorf("%s: %v, want %q\n%s", seal, err, says, out)
 	}
+}
+
+func TestVerifyMissesEvidenceThatWasDeleted(t *testing.T) {
+	t.Parallel()
+	s := initialise(t, newTicker())
+	s.edit("adapter.yaml", "# evidence:", "evidence:")
+	s.serve()
+	succeed(t, os.CopyFS(s.path("evidence"), os.DirFS(frozenEvidence)))
+	for range 3 {
+		s.call(0, "", "/http/whole")
+	}
+	verify := func(code int, says string, args ...string) {
+		t.Helper()
+		s.run(code, says, append([]string{"verify", "--key", s.path("bank/sign.pub.pem"), "--key", frozenEvidence + "/bank.pub.pem"}, args...)...)
+	}
+	folder, checkpoint := s.path("evidence"), s.path("checkpoint")
+	files := testkit.Must(evidence.Files(folder))
+	files = files[len(files)-3:]
+	verify(0, "7 exchanges: 7 complete", folder, "--save-checkpoint", checkpoint)
+	verify(0, "that were not checked", files[0], files[2])
+
+	newest := testkit.Must(os.ReadFile(files[2]))
+	succeed(t, os.Remove(files[2]))
+	verify(1, "since the checkpoint", folder, "--checkpoint", checkpoint)
+	succeed(t, errors.Join(os.WriteFile(files[2], newest, 0o600), os.Truncate(files[1], 0)))
+	verify(1, filepath.Base(files[1])+" is missing or emptied", folder)
+	verify(2, "not a checkpoint", folder, "--checkpoint", s.write("other", "{}"))
 }

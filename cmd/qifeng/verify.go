@@ -26,9 +26,11 @@ type verifyCommand struct {
 	Explain     bool    `xor:"output" group:"About one answer" help:"Print the chain, and each seal's path, statement and DER signature, in place of the events."`
 	DiscloseKey bool    `xor:"output" group:"About one answer" help:"Print the content key in place of the events. Needs --decrypt-key."`
 
-	Restore    []string `group:"For evidence" sep:"none" placeholder:"NAME:VALUE" help:"Put back a line that was omitted from the request, such as '@query:?id=7'."`
-	PartnerKey []string `group:"For evidence" sep:"none" placeholder:"PUB.pem" help:"Require that one such key signed each request."`
-	AllowCut   bool     `group:"For evidence" help:"Exit 3, not 1, for an exchange that fails no check but lacks its start, answer or end."`
+	Restore        []string `group:"For evidence" sep:"none" placeholder:"NAME:VALUE" help:"Put back a line that was omitted from the request, such as '@query:?id=7'."`
+	PartnerKey     []string `group:"For evidence" sep:"none" placeholder:"PUB.pem" help:"Require that one such key signed each request."`
+	AllowCut       bool     `group:"For evidence" help:"Exit 3, not 1, for an exchange that fails no check but lacks its start, answer or end."`
+	Checkpoint     *string  `group:"For evidence" placeholder:"FILE" help:"Require all that the evidence had when this checkpoint was saved."`
+	SaveCheckpoint *string  `group:"For evidence" placeholder:"FILE" help:"Write how far each file has come to a new file, to be kept elsewhere."`
 
 	Files []string `arg:"" name:"file" help:"A stream as it came from the gateway, or files or folders of evidence, or - for standard input."`
 }
@@ -57,8 +59,8 @@ func (c *verifyCommand) Run() error {
 		switch {
 		case evidence.Is(file):
 			return c.checkEvidence(verifier, asked, paths, func(_ string, read func(*bufio.Reader) error) error { return read(file) })
-		case len(c.Restore)+len(c.PartnerKey) > 0 || c.AllowCut:
-			return usage("%s is not evidence, which --restore, --partner-key and --allow-cut are for", paths[0])
+		case len(c.Restore)+len(c.PartnerKey) > 0 || c.AllowCut || c.Checkpoint != nil || c.SaveCheckpoint != nil:
+			return usage("%s is not evidence, which --restore, --partner-key, --allow-cut and checkpoints are for", paths[0])
 		}
 		return c.conclude(evidence.CheckStream(verifier, file, asked.content()), asked)
 	})

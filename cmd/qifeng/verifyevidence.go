@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/evidence"
@@ -37,6 +38,8 @@ func (c *verifyCommand) checkEvidence(v *envelope.Verifier, asked *questions, pa
 	}
 	checker := &evidence.Checker{Verifier: *v, PartnerKeys: partnerKeys, Restore: c.Restore, Content: io.Discard}
 	switch {
+	case v.RequestDigest != nil && (c.Checkpoint != nil || c.SaveCheckpoint != nil):
+		return usage("a checkpoint is about all exchanges; leave out --request-digest")
 	case v.RequestDigest != nil:
 		checker.Content = asked.content()
 		return c.checkOne(checker, asked, paths, open)
@@ -50,7 +53,7 @@ func (c *verifyCommand) checkOne(checker *evidence.Checker, asked *questions, pa
 	var found *evidence.Result
 	copies := 0
 	checker.Report = func(r *evidence.Result) { found, copies = r, copies+1 }
-	damaged, err := readEvidence(checker, paths, open)
+	damaged, _, err := readEvidence(checker, paths, open)
 	switch {
 	case err != nil:
 		return err
@@ -72,14 +75,25 @@ func (c *verifyCommand) checkAll(checker *evidence.Checker, paths []string, open
 		total++
 		_, _ = fmt.Fprintln(out, r.Request.Digest, standingOf(r), printable(reason(r)+details(r))) // Flush reports it
 	}
-	damaged, err := readEvidence(checker, paths, open)
+	if err := c.expectCheckpoint(&checker.Links); err != nil {
+		return err
+	}
+	damaged, unlinked, err := readEvidence(checker, paths, open)
 	if err = errors.Join(err, out.Flush()); err != nil {
 		return err
 	}
+	missing := c.countMissing(&checker.Links, paths, unlinked)
 	summary := fmt.Errorf("%d exchanges: %d complete, %d ended early, %d cut, %d rejected; %d of %d files damaged",
 		total, counts[complete], counts[ended], counts[cut], counts[rejected], damaged, len(paths))
+	if missing > 0 {
+		return fmt.Errorf("%w; %d missing", summary, missing)
+	} else if total == 0 || damaged > 0 || counts[rejected] > 0 {
+		return summary
+	} else if err := c.saveCheckpoint(&checker.Links); err != nil {
+		return exitError{exitUsage, err}
+	}
 	switch {
-	case total == 0, damaged > 0, counts[rejected] > 0, counts[cut] > 0 && !c.AllowCut:
+	case counts[cut] > 0 && !c.AllowCut:
 		return summary
 	case counts[complete] < total:
 		return exitError{exitIncomplete, summary}
@@ -88,11 +102,15 @@ func (c *verifyCommand) checkAll(checker *evidence.Checker, paths []string, open
 	return nil
 }
 
-// readEvidence goes on past a damaged file, which it names.
-func readEvidence(checker *evidence.Checker, paths []string, open opener) (damaged int, err error) {
+// readEvidence goes on past a damaged file, which it names. It also returns the names of the files of format 1.
+func readEvidence(checker *evidence.Checker, paths []string, open opener) (damaged int, unlinked []string, err error) {
 	defer checker.Finish()
 	for _, path := range paths {
+		before := checker.Links.Unlinked
 		err := open(path, func(file *bufio.Reader) error { return checker.Read(file) })
+		if checker.Links.Unlinked > before {
+			unlinked = append(unlinked, filepath.Base(path))
+		}
 		switch {
 		case errors.Is(err, evidence.ErrDamaged):
 			damaged++
@@ -100,8 +118,8 @@ func readEvidence(checker *evidence.Checker, paths []string, open opener) (damag
 		case errors.Is(err, evidence.ErrUnfinished):
 			fmt.Fprintf(os.Stderr, "%s: %v\n", path, err)
 		case err != nil:
-			return damaged, usage("%s: %w", path, err)
+			return damaged, unlinked, usage("%s: %w", path, err)
 		}
 	}
-	return damaged, nil
+	return damaged, unlinked, nil
 }

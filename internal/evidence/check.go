@@ -30,6 +30,8 @@ type Checker struct {
 	Content io.Writer
 	// Report gets each exchange as it ends.
 	Report func(*Result)
+	// Links says afterwards which files are missing.
+	Links Links
 
 	open map[string]*opened
 }
@@ -47,7 +49,18 @@ func (c *Checker) Read(file io.Reader) error {
 	if c.open == nil {
 		c.open = map[string]*opened{}
 	}
-	return eachEntry(file, c.take)
+	c.Links.file = nil
+	err := eachEntry(file, func(e *entry, line []byte) error {
+		broken := c.Links.follow(e, line)
+		if e.Request == "" {
+			return broken
+		}
+		return cmp.Or(c.take(e), broken)
+	})
+	if err == nil && c.Links.file != nil {
+		return ErrUnfinished
+	}
+	return err
 }
 
 // Finish reports the exchanges that have no end.

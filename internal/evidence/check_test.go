@@ -72,8 +72,8 @@ func TestNoChangeShowsAnythingThatWasNotSealed(t *testing.T) {
 }
 
 func TestEntriesThatAreEdited(t *testing.T) {
-	text := unpack(sample(t, Options{}))
-	lines := slices.Collect(strings.Lines(text)) // sent, 3 of frames, end; sent, whole, end
+	text := unlinked(unpack(sample(t, Options{}))) // so that each exchange stands on its own
+	lines := slices.Collect(strings.Lines(text))   // sent, 3 of frames, end; sent, whole, end
 	pick := func(numbers ...int) (picked string) {
 		for _, n := range numbers {
 			picked += lines[n]
@@ -99,7 +99,7 @@ func TestEntriesThatAreEdited(t *testing.T) {
 		"another status":            {strings.Replace(pick(5, 6), `"status":200`, `"status":404`, 1), envelope.ErrBrokenChain},
 		"a body beside its digest":  {strings.Replace(pick(5, 6), `"body_digest"`, `"body":"QQ==","body_digest"`, 1), envelope.ErrMalformed},
 		"a repeated member":         {strings.Replace(text, `"end":`, `"end":"x","end":`, 1), ErrDamaged},
-		"a later format":            {strings.Replace(text, `"evidence":1`, `"evidence":2,"new":1`, 1), ErrVersion},
+		"a later format":            {strings.Replace(text, `"evidence":1`, `"evidence":3,"new":1`, 1), ErrVersion},
 	} {
 		results, _, err := check(Checker{}, []byte(c.text))
 		for _, r := range results {

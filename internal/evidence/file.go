@@ -2,9 +2,11 @@ package evidence
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
@@ -20,7 +22,12 @@ type file struct {
 	packer   *zstd.Encoder
 	begun    time.Time
 
-	written, unsynced bool
+	last string // the hash of the last line, or empty before the heading
+
+	appended atomic.Uint64 // lines
+	syncing  lock          // for the rest
+	synced   uint64
+	failure  error
 }
 
 // create does not make a missing folder again, as the volume may be gone.
@@ -29,7 +36,7 @@ func create(path string, begun time.Time) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &file{File: created, begun: begun}
+	f := &file{File: created, begun: begun, syncing: newLock()}
 	if f.identity, err = f.Stat(); err == nil {
 		f.packer, err = zstd.NewWriter(created, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
 	}
@@ -43,20 +50,32 @@ func create(path string, begun time.Time) (*file, error) {
 	return f, nil
 }
 
-// append hands a line to the kernel. The first is also synced, so that a disk
-// which takes writes and cannot keep them is found out by every new file.
-func (f *file) append(line []byte) error {
+// append hands a line to the kernel, and returns its number.
+func (f *file) append(line []byte) (uint64, error) {
 	_, err := f.packer.Write(line)
 	if err == nil {
 		err = f.packer.Flush()
 	}
-	if err == nil && !f.written {
-		err = f.Sync()
+	if err != nil {
+		return 0, err
 	}
-	if err == nil {
-		f.written, f.unsynced = true, true
-	}
-	return err
+	f.last = hashLine(line)
+	return f.appended.Add(1), nil
+}
+
+// syncThrough returns once so many lines are durable. Those who wait meanwhile share the next sync.
+func (f *file) syncThrough(lines uint64) error {
+	return f.syncing.hold(func() error {
+		if appended := f.appended.Load(); f.synced < lines && f.failure == nil {
+			if f.failure = f.Sync(); f.failure == nil {
+				f.synced = appended
+			}
+		}
+		if f.synced < lines {
+			return f.failure
+		}
+		return nil
+	})
 }
 
 // size fails if the name no longer leads to this file, where writing would keep nothing.
@@ -72,16 +91,32 @@ func (f *file) size() (int64, error) {
 }
 
 func (f *file) finish() error {
-	if !f.written {
+	if f.last == "" {
 		return errors.Join(f.Close(), os.Remove(f.Name()))
 	}
-	return errors.Join(f.packer.Close(), f.Sync(), f.Close())
+	_, err := f.packer.Write(link(fmt.Appendf(nil, `{"evidence":%d,"closed":true}`, version), f.last))
+	return errors.Join(err, f.packer.Close(), f.syncThrough(f.appended.Add(1)), f.Close())
 }
 
 // abandon leaves the file as a crash would, since nothing may follow a torn block.
 func (f *file) abandon() {
-	_, _ = f.Sync(), f.Close()
-	if !f.written {
+	_, _ = f.syncThrough(f.appended.Load()), f.Close()
+	if f.last == "" {
 		_ = os.Remove(f.Name())
+	}
+}
+
+// A lock is waited for within a bound.
+type lock chan struct{}
+
+func newLock() lock { return make(lock, 1) }
+
+func (l lock) hold(work func() error) error {
+	select {
+	case l <- struct{}{}:
+		defer func() { <-l }()
+		return work()
+	case <-time.After(maxWait):
+		return fmt.Errorf("the disk has not answered for %s", maxWait)
 	}
 }

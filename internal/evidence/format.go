@@ -13,19 +13,25 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 )
 
-const version = 1
+// Format 1 has neither headings nor links, and is only read.
+const unlinkedVersion, version = 1, 2
 
-// An entry is one line of a file. It has exactly one of the last four members.
+// An entry is one line of a file. It has exactly one of the members from File to Closed.
 type entry struct {
 	Version int `json:"evidence"`
 	// Request is the request digest, which names the exchange.
-	Request string `json:"request"`
+	Request string `json:"request,omitzero"`
 
-	Sent   *sent  `json:"sent,omitzero"`
-	Whole  *whole `json:"whole,omitzero"`
-	Frames string `json:"frames,omitzero"`
+	File   *heading `json:"file,omitzero"`
+	Sent   *sent    `json:"sent,omitzero"`
+	Whole  *whole   `json:"whole,omitzero"`
+	Frames string   `json:"frames,omitzero"`
 	// End is the adapter's own word on how the exchange ended.
-	End string `json:"end,omitzero"`
+	End    string `json:"end,omitzero"`
+	Closed bool   `json:"closed,omitzero"`
+
+	// Prev is the SM3 of the line before.
+	Prev string `json:"prev,omitzero"`
 }
 
 type sent struct {

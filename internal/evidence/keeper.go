@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -38,9 +37,9 @@ type Keeper struct {
 	id      [4]byte
 	stop    chan struct{}
 
-	turn   chan struct{} // a lock for the rest, with a bounded wait
-	file   *file         // or nil
-	latest time.Time     // in a file's name
+	turn   lock      // for the rest
+	file   *file     // or nil
+	latest time.Time // in a file's name
 	closed bool
 }
 
@@ -50,7 +49,7 @@ func Open(options Options, log *slog.Logger) (*Keeper, error) {
 	if options.Dir == "" || options.Retention < MinRetention || options.FileSize < 0 {
 		return nil, errors.New("a folder is needed, a retention of at least a day, and a positive file size")
 	}
-	k := &Keeper{options: options, log: log, stop: make(chan struct{}), turn: make(chan struct{}, 1)}
+	k := &Keeper{options: options, log: log, stop: make(chan struct{}), turn: newLock()}
 	_, _ = rand.Read(k.id[:]) // never fails
 	if err := os.MkdirAll(options.Dir, 0o700); err != nil {
 		return nil, err
@@ -64,7 +63,7 @@ func Open(options Options, log *slog.Logger) (*Keeper, error) {
 
 // Close finishes the open file. Nothing can be kept afterwards.
 func (k *Keeper) Close() error {
-	return k.inTurn(func() error {
+	return k.turn.hold(func() error {
 		if k.closed {
 			return nil
 		}
@@ -74,38 +73,62 @@ func (k *Keeper) Close() error {
 	})
 }
 
-func (k *Keeper) inTurn(work func() error) error {
-	select {
-	case k.turn <- struct{}{}:
-		defer func() { <-k.turn }()
-		return work()
-	case <-time.After(maxWait):
-		return fmt.Errorf("the disk has not answered for %s", maxWait)
-	}
-}
-
-// write returns once the entry would outlive this process.
+// write returns once the entry would outlive a power cut. An end, which proves nothing, does not wait for that.
 func (k *Keeper) write(e entry) error {
-	e.Version = version
-	line, err := json.Marshal(e)
+	object, err := encode(e)
 	if err != nil {
 		return err
 	}
-	return k.inTurn(func() (err error) {
-		if k.closed {
-			return os.ErrClosed
-		}
-		if err = k.finishIfDue(); err == nil && k.file == nil {
-			err = k.begin()
-		}
-		if err != nil {
+	var in *file
+	var number uint64
+	err = k.turn.hold(func() (err error) {
+		if err = k.prepare(); err != nil {
 			return err
 		}
-		if err = k.file.append(append(line, '\n')); err != nil {
+		in = k.file
+		if number, err = in.append(link(object, in.last)); err != nil {
 			k.abandon()
 		}
 		return err
 	})
+	if err != nil || e.End != "" {
+		return err
+	}
+	if err = in.syncThrough(number); err != nil { // out of turn, so that others can write meanwhile
+		_ = k.turn.hold(func() error {
+			if k.file == in {
+				k.abandon()
+			}
+			return nil
+		})
+	}
+	return err
+}
+
+func encode(e entry) ([]byte, error) {
+	e.Version = version
+	return json.Marshal(e)
+}
+
+// prepare leaves a file open that has its heading.
+func (k *Keeper) prepare() (err error) {
+	if k.closed {
+		return os.ErrClosed
+	}
+	if err = k.finishIfDue(); err == nil && k.file == nil {
+		err = k.begin()
+	}
+	if err != nil || k.file.last != "" {
+		return err
+	}
+	line, err := headingOf(k.file.Name(), k.options.Retention)
+	if err == nil {
+		_, err = k.file.append(append(line, '\n'))
+	}
+	if err != nil {
+		k.abandon()
+	}
+	return err
 }
 
 func (k *Keeper) begin() (err error) {

@@ -92,7 +92,7 @@ func TestAFailedWriteReleasesNothingAndSpoilsNothing(t *testing.T) {
 	k := open(t, Options{KeepPayloads: true})
 	failing, lucky := startLive(k, sign("/failing", nil)), startLive(k, sign("/lucky", nil))
 	succeed(t, errors.Join(failing.send("a"), lucky.send("b")))
-	succeed(t, k.inTurn(func() error { return k.file.Close() }))
+	succeed(t, k.turn.hold(func() error { return k.file.Close() }))
 	if err := failing.send("lost"); !errors.Is(err, os.ErrClosed) {
 		t.Fatalf("got %v", err)
 	}

@@ -22,7 +22,7 @@ var (
 	// ErrUnfinished is no fault: the entries before the end count.
 	ErrUnfinished = errors.New("the file is unfinished: its adapter is still writing or was killed, or it was cut")
 	ErrDamaged    = errors.New("the file is damaged")
-	ErrVersion    = errors.New("this program reads only format 1")
+	ErrVersion    = errors.New("this program reads only formats 1 and 2")
 )
 
 var zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
@@ -35,7 +35,7 @@ func Is(src *bufio.Reader) bool {
 }
 
 // eachEntry goes on past a damaged line, since each exchange stands on its own.
-func eachEntry(file io.Reader, take func(*entry) error) error {
+func eachEntry(file io.Reader, take func(e *entry, line []byte) error) error {
 	src := bufio.NewReader(file)
 	text := &endNoter{Reader: transform.NewReader(src, unicode.BOMOverride(transform.Nop))}
 	if start, _ := src.Peek(len(zstdMagic)); len(start) > 0 && bytes.HasPrefix(zstdMagic, start) {
@@ -59,7 +59,7 @@ func eachEntry(file io.Reader, take func(*entry) error) error {
 		}
 		e, err := parseEntry(lines.Bytes())
 		if err == nil {
-			err = take(e)
+			err = take(e, lines.Bytes())
 		}
 		if err != nil && !errors.Is(err, ErrDamaged) {
 			return fmt.Errorf("line %d: %w", number, err)
@@ -96,7 +96,7 @@ func (r *endNoter) Read(p []byte) (int, error) {
 func parseEntry(line []byte) (*entry, error) {
 	e := new(entry)
 	err := json.Unmarshal(line, e, json.RejectUnknownMembers(true))
-	if err == nil && e.Version == version && isDigest(e.Request) && e.parts() == 1 {
+	if err == nil && e.wellFormed() {
 		return e, nil
 	}
 	var other struct {
@@ -105,11 +105,18 @@ func parseEntry(line []byte) (*entry, error) {
 	if json.Unmarshal(line, &other) == nil && other.Version > version {
 		return nil, fmt.Errorf("the entry is in format %d, and %w", other.Version, ErrVersion)
 	}
-	return nil, fmt.Errorf("%w: this is not an entry of format %d", ErrDamaged, version)
+	return nil, fmt.Errorf("%w: this is not an entry", ErrDamaged)
+}
+
+func (e *entry) wellFormed() bool {
+	if e.File != nil || e.Closed {
+		return e.Version == version && e.Request == "" && e.parts() == 1
+	}
+	return (e.Version == version || e.Version == unlinkedVersion) && isDigest(e.Request) && e.parts() == 1
 }
 
 func (e *entry) parts() (n int) {
-	for _, has := range []bool{e.Sent != nil, e.Whole != nil, e.Frames != "", e.End != ""} {
+	for _, has := range []bool{e.Sent != nil, e.Whole != nil, e.Frames != "", e.End != "", e.File != nil, e.Closed} {
 		if has {
 			n++
 		}

@@ -9,12 +9,12 @@ import (
 )
 
 const (
-	syncEvery   = time.Second
+	lookEvery   = time.Second
 	expireEvery = time.Hour
 )
 
 func (k *Keeper) upkeep() {
-	syncs, expiries := time.Tick(syncEvery), time.Tick(expireEvery)
+	looks, expiries := time.Tick(lookEvery), time.Tick(expireEvery)
 	for err := k.expire(); ; {
 		if err != nil {
 			k.log.Error("ALERT: the upkeep of evidence failed", "alert", true, "error", err)
@@ -22,36 +22,12 @@ func (k *Keeper) upkeep() {
 		select {
 		case <-k.stop:
 			return
-		case <-syncs:
-			err = k.sync()
+		case <-looks:
+			err = k.turn.hold(k.finishIfDue)
 		case <-expiries:
 			err = k.expire()
 		}
 	}
-}
-
-// sync waits for the disk out of turn, so that writers do not.
-func (k *Keeper) sync() error {
-	var due *file
-	err := k.inTurn(func() error {
-		err := k.finishIfDue()
-		if k.file != nil && k.file.unsynced {
-			due, k.file.unsynced = k.file, false
-		}
-		return err
-	})
-	if due == nil {
-		return err
-	}
-	if err = due.Sync(); err == nil || errors.Is(err, os.ErrClosed) { // whoever closed it synced it
-		return nil
-	}
-	return errors.Join(err, k.inTurn(func() error {
-		if k.file == due {
-			k.abandon()
-		}
-		return nil
-	}))
 }
 
 // expire deletes the files that are past retention both by name and by their
