@@ -28,6 +28,7 @@ try {
   await shows("#streams tr", /^demo-partner3$/);
   await shows("#devices tr", /^hsm-2 simulated.*up$/);
   await shows("#expiries tr", /demo-agent.*signing key.*1[012] days/);
+  await shows("#revoked", "Nothing is revoked");
   await shows("#tools", "No pinned tool has changed");
   await shows("#chart-events", /Events [1-9]/);
   await shows("#chart-latency", /Median [\d.]+ m?s/);
@@ -36,6 +37,7 @@ try {
   assert.ok((await fetch(trouble)).ok);
   await shows("#verdict", "needs attention");
   await shows("#devices tr", /^hsm-2.*out /);
+  await shows("#revoked tr", /subject <img src=x>every app.*until liftedphished/);
   await shows("#tools tr", /^balance\/mcp$/);
   await shows("#alerts tr", /security.*a tool has changed.*tool=balance/);
   await shows("#alerts tr", /the device is out.*hsm-2/);

@@ -16,6 +16,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/durable"
+	"github.com/qifeng-gateway/qifeng/internal/inventory"
 	"github.com/qifeng-gateway/qifeng/internal/keyfile"
 )
 
@@ -47,7 +48,6 @@ func (c *appAddCommand) Validate() error {
 	return nil
 }
 
-// Run changes the config last, in one step. Until then the app's files mean nothing, and a second run takes them over.
 func (c *appAddCommand) Run() error {
 	folder, files := path.Join("apps", "app-"+string(c.ID)), map[string][]byte{}
 	entry, err := c.entry(folder, files)
@@ -63,6 +63,15 @@ func (c *appAddCommand) Run() error {
 		return err
 	}
 	defer func() { _ = lock.Unlock() }()
+	if err := inventory.Edit(c.Config, inventory.ReadConfig, func() error { return c.register(entry, folder, files) }); err != nil {
+		return err
+	}
+	fmt.Printf("Registered %s. Confirm the key IDs with the partner by another channel, and reload the gateway.\n", c.ID)
+	return nil
+}
+
+// register changes the config last, in one step. Until then the app's files mean nothing, and a second run takes them over.
+func (c *appAddCommand) register(entry yaml.MapSlice, folder string, files map[string][]byte) (err error) {
 	leftOver := holdsFiles(folder, files)
 	if !leftOver {
 		if err := durable.CreateFolder(folder, files); errors.Is(err, fs.ErrExist) {
@@ -74,14 +83,12 @@ func (c *appAddCommand) Run() error {
 	if err = durable.SyncDir(filepath.Dir(c.Config)); err == nil { // which has apps/
 		err = config.AddApp(c.Config, entry)
 	}
-	if err != nil {
-		if !leftOver {
-			err = errors.Join(err, os.RemoveAll(folder))
-		}
-		return fmt.Errorf("%s was not registered: %w", c.ID, err)
+	if err == nil {
+		return nil
+	} else if !leftOver {
+		err = errors.Join(err, os.RemoveAll(folder))
 	}
-	fmt.Printf("Registered %s. Confirm the key IDs with the partner by another channel, and reload the gateway.\n", c.ID)
-	return nil
+	return fmt.Errorf("%s was not registered: %w", c.ID, err)
 }
 
 func holdsFiles(folder string, files map[string][]byte) bool {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,14 +69,14 @@ func printRecords(source audit.Source, query audit.Query, asJSON bool) (*audit.R
 	if asJSON {
 		return source.Search(query, func(r *audit.Record) error { return printJSONLine(r) })
 	}
-	t, rows := newTable("TIME", "REQUEST", "APP", "SUBJECT", "CALL", "RESULT", "RESOURCES"), 0
+	t, rows := newTable("TIME", "REQUEST", "APP", "SUBJECT", "CALL", "RESULT", "RESOURCES", "ANSWER"), 0
 	report, err := source.Search(query, func(r *audit.Record) error {
 		result := words(string(r.Result), r.Code, r.End)
 		if r.Alert {
 			result += " ALERT"
 		}
 		t.row(r.Time.Format(time.RFC3339), fmt.Sprintf("%.16s", cmp.Or(r.Request, "(gateway)")), r.App, words(r.Subject),
-			words(r.Route, r.Operation, r.Tool), result, words(r.Resources...))
+			words(r.Route, r.Operation, r.Tool), result, words(r.Resources...), describeAnswer(r.Outcome))
 		if rows++; rows%tablePage == 0 {
 			return t.Flush()
 		}
@@ -84,6 +86,18 @@ func printRecords(source audit.Source, query audit.Query, asJSON bool) (*audit.R
 		return nil, err
 	}
 	return report, t.Flush()
+}
+
+// describeAnswer says what a list showed, and what the guard changed.
+func describeAnswer(o audit.Outcome) string {
+	var parts []string
+	if o.Listed != nil {
+		parts = append(parts, fmt.Sprintf("listed:%d:%.8s", o.Listed.Count, o.Listed.Digest))
+	}
+	for _, rule := range slices.Sorted(maps.Keys(o.Guard)) {
+		parts = append(parts, fmt.Sprintf("guard:%s×%d", rule, o.Guard[rule]))
+	}
+	return words(parts...)
 }
 
 func printRecipients(source audit.Source, query audit.Query, asJSON bool) (*audit.Report, error) {

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"regexp"
 	"time"
@@ -26,8 +28,8 @@ type auditSearchCommand struct {
 	JSON       bool           `help:"Print a line of JSON for each."`
 }
 
-func (c *auditSearchCommand) Run() error {
-	source, err := c.source()
+func (c *auditSearchCommand) Run(ctx context.Context, log *slog.Logger) error {
+	source, err := c.source(ctx, log)
 	if err == nil && !c.Until.at.IsZero() && !c.Since.at.Before(c.Until.at) {
 		err = errors.New("--until is not after --since; a date means the start of that day")
 	}
@@ -38,7 +40,7 @@ func (c *auditSearchCommand) Run() error {
 	if c.Recipients {
 		search = printRecipients
 	}
-	report, err := search(source, audit.Query{
+	report, err := search(source.Source, audit.Query{
 		App: string(c.App), Subject: string(c.Subject), Tool: string(c.Tool), Definition: string(c.Definition), Request: string(c.Request),
 		Resource: string(c.Resource), Since: c.Since.at, Until: c.Until.at, Results: c.Result, Alerts: c.Alerts,
 	}, c.JSON)

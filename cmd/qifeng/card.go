@@ -14,6 +14,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/cards"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/gateway"
+	"github.com/qifeng-gateway/qifeng/internal/inventory"
 )
 
 type cardCommand struct {
@@ -118,7 +119,7 @@ func (c *cardPinCommand) Run(ctx context.Context) error {
 		}
 	}
 	for _, r := range reviews {
-		if err := r.offered.Write(r.file); err != nil {
+		if err := inventory.Edit(r.file, inventory.ReadCards, func() error { return r.offered.Write(r.file) }); err != nil {
 			return err
 		}
 		fmt.Println("pinned in", r.file)

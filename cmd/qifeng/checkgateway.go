@@ -22,7 +22,7 @@ import (
 
 func gatewayTrials(cfg *config.Gateway, log *slog.Logger) []trial {
 	trials := slices.Concat([]trial{listenTrial("listen", cfg.Listen)}, channelTrials(cfg), monitoringTrials(cfg), signingTrials(cfg.Signing), ledgerTrials(cfg, log))
-	trials = append(trials, folderTrial("audit.dir", cfg.Audit.Dir), policyTrial(cfg))
+	trials = append(trials, revocationsTrial(cfg, log), folderTrial("audit.dir", cfg.Audit.Dir), policyTrial(cfg))
 	for _, name := range slices.Sorted(maps.Keys(cfg.Issuers)) {
 		trials = append(trials, trial{"issuer " + name, cfg.Issuers[name].Probe,
 			"Compare jwks or introspection with the issuer's metadata. Status 401 means the gateway's client ID or secret."})

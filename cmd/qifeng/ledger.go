@@ -7,11 +7,13 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"path/filepath"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/control"
 	"github.com/qifeng-gateway/qifeng/internal/durable"
@@ -198,7 +200,11 @@ func (c *ledgerImportCommand) Run(ctx context.Context, log *slog.Logger) error {
 		return fmt.Errorf("nothing was imported from %s: %w", c.File, err)
 	}
 	return visitLedger(cfg, true, log, func(l *upkeep.Ledger) error {
-		done, err := l.Import(ctx, archive)
+		var done upkeep.Imported
+		err := l.Audit().Do(ctx, audit.Change{Action: audit.Import, Target: "file:" + filepath.Base(c.File)}, func() (err error) {
+			done, err = l.Import(ctx, archive)
+			return err
+		})
 		fmt.Printf("imported: %s\nalready there: %s\nexpired: %s\n", describe(done.Added), describe(done.Present), describe(done.Expired))
 		if err != nil {
 			return fmt.Errorf("%w\nThe import is unfinished. Running it again is safe", err)
@@ -220,10 +226,17 @@ func (c *ledgerPurgeCommand) Run(ctx context.Context, log *slog.Logger) error {
 		if cfg.Apps[string(c.App)] != nil {
 			log.Warn("the app is still in the config, so it can add more, and after a purge its retries are forwarded anew", "app", c.App)
 		}
-		done, err := l.Purge(ctx, upkeep.Purge{App: string(c.App), Tombstones: cfg.Ledger.OwnerRetention.Duration, DryRun: c.DryRun})
+		var done upkeep.Purged
+		purge := func() (err error) {
+			done, err = l.Purge(ctx, upkeep.Purge{App: string(c.App), Tombstones: cfg.Ledger.OwnerRetention.Duration, DryRun: c.DryRun})
+			return err
+		}
+		var err error
 		removed, closed := "removed", "closed"
 		if c.DryRun {
-			removed, closed = "would remove", "would close"
+			removed, closed, err = "would remove", "would close", purge()
+		} else {
+			err = l.Audit().Do(ctx, audit.Change{Action: audit.Purge, Target: "app:" + string(c.App)}, purge)
 		}
 		fmt.Printf("%s: %d task logs, %d events, %d task owners, %d idempotency keys\n%s: %d contexts\n",
 			removed, done.Logs, done.Events, done.Owners, done.Keys, closed, done.Contexts)

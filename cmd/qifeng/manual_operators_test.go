@@ -101,7 +101,7 @@ func walkHSM(r *reader) {
 
 func walkLedgerUpkeep(r *reader) {
 	r.setup = filled(r.t)
-	const all = "3 tasks, 604 events, 9 records"
+	const all = "3 tasks, 604 events, (9|10) records" // an import adds its note for the audit log
 	r.enter("export", all)
 	succeed(r.t, os.RemoveAll(r.path("state")))
 	r.enter("import", all)

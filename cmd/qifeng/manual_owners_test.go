@@ -92,9 +92,15 @@ func walkAudit(r *reader) {
 	r.enter("audit verify", "intact")
 	r.enter("--subject", "tools/call credit_report")
 	r.enter("--recipients", "demo-partner.*service:demo-agent")
+	r.enter("changes", `pin route:/mcp by .*tool:credit_report`)
 	r.enter("export", `the checkpoint covers: \d+ sealed`)
 	r.enter("export", `exported: \d+ sealed`)
 	r.enter("verify --key", "intact")
+
+	r.need("openssl")
+	r.swap("5f1c9a", r.find(r.audit(0, "", "search", "--json"), `"request":"(\w{6})`))
+	r.enter("prove", "proved")
+	r.enter("openssl", "Verified OK")
 }
 
 // walkAdmission leaves the whole run to TestAdmit.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 
+	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/upkeep"
@@ -37,6 +38,8 @@ type reconciledCommand struct {
 
 func (c *reconciledCommand) Run(ctx context.Context, log *slog.Logger) error {
 	return c.use(log, func(cfg *config.Gateway, l *upkeep.Ledger) error {
-		return l.Reconciled(ctx, history.Task{Route: c.Route, ID: c.Task}, cfg.Ledger.OwnerRetention.Duration)
+		return l.Audit().Do(ctx, audit.Change{Action: audit.Reconcile, Target: "task:" + c.Task}, func() error {
+			return l.Reconciled(ctx, history.Task{Route: c.Route, ID: c.Task}, cfg.Ledger.OwnerRetention.Duration)
+		})
 	})
 }

@@ -9,9 +9,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/revocation"
 	"github.com/qifeng-gateway/qifeng/internal/upkeep"
+	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
 type revokeCommand struct {
@@ -23,7 +25,7 @@ type revokeCommand struct {
 	Tool    *string `xor:"target" placeholder:"NAME" help:"An MCP tool."`
 
 	For    time.Duration `xor:"how" placeholder:"DURATION" help:"Lift it after this long, such as 24h."`
-	Reason string        `placeholder:"TEXT" help:"A note for the list. Partners do not see it."`
+	Reason string        `placeholder:"TEXT" help:"A note for the list and the audit log. Partners do not see it."`
 	Lift   bool          `xor:"how" help:"End a revocation. Tasks that were cancelled stay so."`
 	List   bool          `xor:"how,target" help:"Print the revocations in force."`
 	JSON   bool          `help:"With --list, print a line of JSON for each."`
@@ -57,11 +59,13 @@ func (c *revokeCommand) Validate() error {
 func (c *revokeCommand) Run(ctx context.Context, log *slog.Logger) error {
 	return c.use(log, func(cfg *config.Gateway, l *upkeep.Ledger) error {
 		table, target := revocation.NewTable(l.Store, l.Vault), c.target()
+		change := audit.Change{Action: audit.Revoke, Target: target.Kind + ":" + target.ID, App: target.App, Reason: c.Reason}
 		switch {
 		case c.List:
 			return c.print(ctx, table)
 		case c.Lift:
-			if err := table.Lift(ctx, target); err != nil {
+			change.Action = audit.Lift
+			if err := l.Audit().Do(ctx, change, func() error { return table.Lift(ctx, target) }); err != nil {
 				return err
 			}
 			fmt.Println("lifted:", target)
@@ -70,11 +74,10 @@ func (c *revokeCommand) Run(ctx context.Context, log *slog.Logger) error {
 		if err := checkRegistered(cfg, target); err != nil {
 			return err
 		}
-		var until time.Time
 		if c.For > 0 {
-			until = time.Now().Add(c.For).UTC()
+			change.Until = time.Now().Add(c.For).UTC()
 		}
-		if err := table.Revoke(ctx, target, until, c.Reason); err != nil {
+		if err := l.Audit().Do(ctx, change, func() error { return table.Revoke(ctx, target, change.Until, c.Reason) }); err != nil {
 			return err
 		}
 		fmt.Println("revoked:", target)
@@ -113,8 +116,8 @@ func (c *revokeCommand) print(ctx context.Context, table revocation.Table) error
 	if err != nil {
 		return err
 	}
-	entries := slices.DeleteFunc(list.Entries(), func(e revocation.Entry) bool {
-		return !e.InForce() || c.App != "" && e.App != string(c.App) && e.Target != c.target()
+	entries := slices.DeleteFunc(list.InForce(), func(e revocation.Entry) bool {
+		return c.App != "" && e.App != string(c.App) && e.Target != c.target()
 	})
 	if !c.JSON {
 		return printRevocations(entries)
@@ -126,4 +129,28 @@ func (c *revokeCommand) print(ctx context.Context, table revocation.Table) error
 		}
 	}
 	return nil
+}
+
+// revocationsTrial warns of what is revoked, which would otherwise look like a fault of the partner's.
+func revocationsTrial(cfg *config.Gateway, log *slog.Logger) trial {
+	const most = 20
+	return trial{name: "revocations", try: func(ctx context.Context) (string, error) {
+		var list revocation.List
+		err := peekAtLedger(cfg, log, func(records ledger.Records) (err error) {
+			list, err = revocation.NewTable(records, cfg.Ledger.Vault).Read(ctx)
+			return err
+		})
+		if err != nil && !errors.Is(err, errNoStore) {
+			return "", warnf("they cannot be read: %w", err) // the ledger's own trial gives the verdict
+		}
+		entries := list.InForce()
+		if len(entries) == 0 {
+			return "nothing is revoked", nil
+		}
+		text := fmt.Sprintf(`%d in force; "qifeng revoke --list" says more`, len(entries))
+		for _, e := range entries[max(0, len(entries)-most):] {
+			text += fmt.Sprintf("\n%s, since %s", e.Target, e.At.Format(time.RFC3339))
+		}
+		return "", warnf("%s", text)
+	}}
 }

@@ -43,6 +43,7 @@ func TestStatusPageInChromium(t *testing.T) {
 	bank.HandleFunc("/trouble", func(http.ResponseWriter, *http.Request) {
 		offer("Changed.")
 		lost.kill()
+		s.revoke(0, "", "--subject", "<img src=x>", "--reason", "phished")
 		s.edit("gateway.yaml", "dev: true", "dev: true\n<img src=x>: 1")
 		o.reload("the config was not reloaded")
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/gateway"
+	"github.com/qifeng-gateway/qifeng/internal/inventory"
 )
 
 type toolsCommand struct {
@@ -167,7 +168,7 @@ func (c *toolsPinCommand) Run(ctx context.Context) error {
 		return err
 	}
 	for _, r := range reviews {
-		if err := r.pins.Write(r.file); err != nil {
+		if err := inventory.Edit(r.file, inventory.ReadTools, func() error { return r.pins.Write(r.file) }); err != nil {
 			return err
 		}
 	}

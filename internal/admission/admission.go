@@ -49,7 +49,7 @@ type Signed Claim
 // An Admitted is a request that has passed every check.
 type Admitted struct {
 	*envelope.SignedRequest
-	// Digest stands in for the Base, which an open stream need not hold.
+	// Digest stands in for the Base, which is dropped once the audit log has it.
 	Digest envelope.Digest
 	App    *identity.App
 	Body   []byte
@@ -124,7 +124,5 @@ func (v *Verifier) admit(ctx context.Context, s *Signed, body []byte) (*Admitted
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", envelope.Unavailable, err)
 	}
-	admitted := &Admitted{s.request, s.request.Digest(), s.app, body}
-	admitted.Base = nil
-	return admitted, nil
+	return &Admitted{s.request, s.request.Digest(), s.app, body}, nil
 }

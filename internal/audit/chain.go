@@ -22,6 +22,8 @@ type Chain struct {
 	// Unsealed counts the later entries, seals aside. They prove nothing yet.
 	Unsealed      int       `json:"unsealed"`
 	UnsealedSince time.Time `json:"unsealed_since,omitzero"`
+	// Noted is the entry at which the ledger confirms the chain.
+	Noted uint64 `json:"noted,omitempty"`
 	// Torn is the size of an unfinished last line.
 	Torn int `json:"torn,omitempty"`
 	// Notes say what a reader should know, and is no proof of tampering.

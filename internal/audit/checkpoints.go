@@ -58,6 +58,9 @@ func (v *verifier) meet(p position) {
 		v.problem("entry %d is not the one in the checkpoint: the chain was cut and continued, or rewritten", p.seq)
 	}
 	delete(v.checkpoints, at)
+	if hash, noted := v.heads[at]; noted && hash != p.hash.String() {
+		v.problem("entry %d is not the one that the ledger noted: the chain was cut and continued, or rewritten", p.seq)
+	}
 }
 
 func (v *verifier) checkUnmet() {

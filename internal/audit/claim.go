@@ -13,7 +13,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/durable"
 )
 
-var errDamaged = errors.New("the segment is damaged")
+var errDamaged = errors.New("damaged")
 
 // claim continues the first chain that no other gateway holds, or else begins
 // one. It returns the start entry, which declares what it found.
@@ -70,6 +70,9 @@ func (l *Log) beginChain() error {
 
 // resume checks the links of the last segment, if there is one, and opens it.
 func (l *Log) resume() (bool, error) {
+	if err := l.checkHead(l.segments.dir); err != nil {
+		return false, err
+	}
 	paths, err := listed(l.segments.dir, segmentName)
 	if err != nil || len(paths) == 0 {
 		return false, err
@@ -82,7 +85,7 @@ func (l *Log) resume() (bool, error) {
 	defer func() { _ = last.Close() }()
 
 	var size int64
-	damaged := fmt.Errorf("%s: %w", path, errDamaged)
+	damaged := fmt.Errorf("%s is %w", path, errDamaged)
 	_, err = eachLine(last, func(line []byte) error {
 		if size == 0 {
 			header, err := parseMark(line)

@@ -16,12 +16,14 @@ const (
 )
 
 // clip ends a long text in a digest of the whole, so that it can still be searched for.
-func clip(text string) string {
-	if len(text) <= maxText {
+func clip(text string) string { return clipTo(text, maxText) }
+
+func clipTo(text string, most int) string {
+	if len(text) <= most {
 		return text
 	}
 	digest := sm3.Sum([]byte(text))
-	return fmt.Sprintf("%s…%x", strings.ToValidUTF8(text[:maxText/2], ""), digest[:16])
+	return fmt.Sprintf("%s…%x", strings.ToValidUTF8(text[:most/2], ""), digest[:16])
 }
 
 func clipAll(texts []string, most int) []string {

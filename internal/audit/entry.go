@@ -4,8 +4,12 @@
 package audit
 
 import (
+	"encoding/hex"
 	"encoding/json"
+	"io"
 	"time"
+
+	"github.com/emmansun/gmsm/sm3"
 
 	"github.com/qifeng-gateway/qifeng/internal/identity"
 )
@@ -18,6 +22,8 @@ const (
 	KindIntent  Kind = "intent"
 	KindOutcome Kind = "outcome"
 	KindRefusal Kind = "refusal"
+	KindGiven   Kind = "given"
+	KindChange  Kind = "change"
 	KindCount   Kind = "count"
 	KindStart   Kind = "start"
 	KindStop    Kind = "stop"
@@ -32,10 +38,12 @@ type Entry struct {
 	Time time.Time `json:"time,omitzero"`
 
 	Kind Kind `json:"kind"`
-	// Intent is the entry that an outcome belongs to.
+	// Intent is the entry that an outcome, or what was given, belongs to.
 	Intent uint64 `json:"intent,omitempty"`
 	Call
 	Outcome
+
+	Change *Change `json:"change,omitempty"`
 
 	// Counts are of what has no entry of its own, since the last count.
 	Counts map[string]uint64 `json:"counts,omitempty"`
@@ -78,6 +86,7 @@ type Call struct {
 	Policy     string `json:"policy,omitempty"`
 
 	Decision Decision `json:"decision,omitempty"`
+	Signed   *Signed  `json:"signed,omitempty"`
 }
 
 // CallBy returns a Call that names its caller.
@@ -109,6 +118,26 @@ type Outcome struct {
 	Events uint64 `json:"events,omitempty"`
 	// ChainHash is that of the last seal that was handed to the connection.
 	ChainHash string `json:"chain_hash,omitempty"`
+
+	// Guard counts, by rule, what the guard changed.
+	Guard  map[string]int `json:"guard,omitempty"`
+	Listed *Listed        `json:"listed,omitempty"`
+}
+
+// Listed stands for what a list showed.
+type Listed struct {
+	Count int `json:"count"`
+	// Digest is the SM3 of the names in order, each followed by LF.
+	Digest string `json:"digest"`
+}
+
+// ListOf takes the names, URIs or task IDs of a list's items.
+func ListOf(names []string) *Listed {
+	digest := sm3.New()
+	for _, name := range names {
+		_, _ = io.WriteString(digest, name+"\n") // a hash never fails
+	}
+	return &Listed{len(names), hex.EncodeToString(digest.Sum(nil))}
 }
 
 // The ends that are not a stream's reason.

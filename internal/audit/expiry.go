@@ -75,7 +75,7 @@ func firstEntry(path string) (first *Entry, err error) {
 			return nil
 		}
 		if err := json.Unmarshal(line, &first); err != nil {
-			return fmt.Errorf("%s: %w", path, errDamaged)
+			return fmt.Errorf("%s is %w", path, errDamaged)
 		}
 		return io.EOF
 	})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -36,6 +37,8 @@ type Options struct {
 	SealInterval time.Duration
 	// Retention is how long entries are kept at least. With 0, none is deleted.
 	Retention time.Duration
+	// Ledger is told how far the chain has come, and has the commands' changes. It may be nil.
+	Ledger *Ledger
 
 	segmentSize int64
 	wrap        func(file) file
@@ -50,6 +53,7 @@ type Log struct {
 	segments segments
 	tally    tally
 	upkeep   upkeep
+	noted    uint64 // the last entry that the ledger was told of
 
 	urgent, pending chan struct{} // tell the writer of an intent, and of any other entry
 	stopWriter      func()
@@ -84,20 +88,28 @@ func Open(options Options, batcher *hsmpool.Batcher, log *slog.Logger) (*Log, er
 	if start.Torn > 0 {
 		log.Warn("the audit log ended in an unfinished line, which was dropped and declared", "chain", l.head.chain, "bytes", start.Torn)
 	}
-	l.stopWriter, l.stopUpkeep = background(l.keepWriting), background(l.keepUp)
+	l.stopWriter, l.stopUpkeep = background(l.keepWriting), background(l.keepUp, l.keepNoting, l.keepCollecting)
 	return l, nil
 }
 
-func background(run func(context.Context)) (stop func()) {
+// Chain returns the name of the chain.
+func (l *Log) Chain() string { return filepath.Base(l.segments.dir) }
+
+func background(loops ...func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { run(ctx) })
+	for _, run := range loops {
+		running.Go(func() { run(ctx) })
+	}
 	return func() { cancel(); running.Wait() }
 }
 
 // Close writes what is left, and seals it if the signer is there.
 func (l *Log) Close() error {
 	l.stopUpkeep()
+	last, cancel := context.WithTimeout(context.Background(), ledgerWait)
+	defer cancel()
+	l.collect(last)
 	l.stopWriter()
 	defer l.release()
 	l.noteCounts()
@@ -108,6 +120,9 @@ func (l *Log) Close() error {
 		defer cancel()
 		l.seal(ctx)
 		err = l.write()
+	}
+	if err := l.noteHead(context.Background()); err != nil {
+		l.log.Warn("the audit log's last head could not be noted in the ledger", "error", err)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -158,6 +173,13 @@ func (l *Log) Insist(c Call) Intent {
 	return Intent(seq)
 }
 
+// Give records the tasks or contexts that a call's answer names and its request did not, and
+// waits until that is durable. It may follow the outcome, since a send outlasts its caller.
+func (l *Log) Give(intent Intent, c Call) {
+	_, commit := l.note(&Entry{Kind: KindGiven, Intent: uint64(intent), Call: c.clipped(MaxResources)})
+	_ = l.await(commit) // the upstream has acted, and the entry stays queued
+}
+
 // Conclude records how a call ended, and its decision if that has changed. It does not wait.
 func (l *Log) Conclude(intent Intent, decision Decision, o Outcome) {
 	l.note(&Entry{Kind: KindOutcome, Intent: uint64(intent), Call: Call{Decision: decision}, Outcome: o.clipped()})
@@ -165,7 +187,9 @@ func (l *Log) Conclude(intent Intent, decision Decision, o Outcome) {
 
 // Refuse records an authenticated call that was not let through. It does not wait.
 func (l *Log) Refuse(c Call, o Outcome) {
-	c.Decision = Refuse
+	if c.Decision = Refuse; c.Signed != nil && len(c.Signed.Base) > maxRefusedBase {
+		c.Signed = nil
+	}
 	l.note(&Entry{Kind: KindRefusal, Call: c.clipped(maxListed), Outcome: o.clipped()})
 }
 

@@ -52,20 +52,22 @@ type Query struct {
 }
 
 func (q *Query) matchesCall(e *Entry) bool {
-	is := func(want, got string) bool { return want == "" || clip(want) == got }
 	begins := func(want, got string) bool { return strings.HasPrefix(got, strings.ToLower(want)) }
-	names := func(resource string) bool {
-		kind, _, _ := strings.Cut(resource, ":")
-		return is(q.Resource, resource) || is(kind+":"+q.Resource, resource)
-	}
 	return is(q.App, e.App) && is(q.Subject, e.Subject) && is(q.Tool, e.Tool) &&
-		begins(q.Request, e.Request) && begins(q.Definition, e.Definition) &&
-		(q.Resource == "" || slices.ContainsFunc(e.Resources, names)) &&
-		(q.Until.IsZero() || e.Time.Before(q.Until))
+		begins(q.Request, e.Request) && begins(q.Definition, e.Definition) && (q.Until.IsZero() || e.Time.Before(q.Until))
 }
 
+func is(want, got string) bool { return want == "" || clip(want) == got }
+
+func (q *Query) names(resource string) bool {
+	kind, _, _ := strings.Cut(resource, ":")
+	return is(q.Resource, resource) || is(kind+":"+q.Resource, resource)
+}
+
+// matchesEnd has the resources, to which a call's answer may add.
 func (q *Query) matchesEnd(r *Record) bool {
-	return (r.Ended.IsZero() || !r.Ended.Before(q.Since)) && (r.Alert || !q.Alerts) &&
+	return (q.Resource == "" || slices.ContainsFunc(r.Resources, q.names)) &&
+		(r.Ended.IsZero() || !r.Ended.Before(q.Since)) && (r.Alert || !q.Alerts) &&
 		(len(q.Results) == 0 || slices.Contains(q.Results, r.Result))
 }
 
@@ -100,6 +102,11 @@ func (s Source) Search(q Query, found func(*Record) error) (*Report, error) {
 				open[c] = map[uint64]*Record{}
 			}
 			open[c][e.Seq] = &Record{Chain: c.Name, Seq: e.Seq, Time: e.Time, Call: e.Call, Result: Unknown}
+		case e.Kind == KindGiven && open[c][e.Intent] != nil:
+			r := open[c][e.Intent]
+			r.Resources = slices.Compact(slices.Sorted(slices.Values(append(r.Resources, e.Resources...))))
+		case e.Kind == KindGiven && q.Resource != "" && q.matchesCall(e): // its caller had left, and its own record lacks the task
+			return emit(&Record{Chain: c.Name, Seq: e.Intent, Time: e.Time, Ended: e.Time, Call: e.Call, Result: Nothing})
 		case e.Kind == KindOutcome && open[c][e.Intent] != nil:
 			r := open[c][e.Intent]
 			delete(open[c], e.Intent)

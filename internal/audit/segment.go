@@ -19,6 +19,8 @@ const defaultSegmentSize = 64 << 20
 // A segment is named for its first entry.
 var segmentName = regexp.MustCompile(`^[0-9]{16}\.jsonl$`)
 
+func segmentFor(first uint64) string { return fmt.Sprintf("%016d.jsonl", first) }
+
 // listed returns the paths in a folder whose names match, in order.
 func listed(dir string, name *regexp.Regexp) (paths []string, err error) {
 	all, err := os.ReadDir(dir)
@@ -102,7 +104,7 @@ func (s *segments) intact() (bool, error) {
 // begin starts a segment, which has its name only once it has its header. A missing
 // folder is not made again, as the volume may be gone.
 func (s *segments) begin(after position) error {
-	path, header := filepath.Join(s.dir, fmt.Sprintf("%016d.jsonl", after.seq+1)), mark{position: after}.line()
+	path, header := filepath.Join(s.dir, segmentFor(after.seq+1)), mark{position: after}.line()
 	if err := durable.Replace(path, 0o600, durable.Bytes(header)); err != nil {
 		return err
 	}

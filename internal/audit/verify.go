@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -23,11 +25,15 @@ type Source struct {
 	Keys  *envelope.Keyring
 	// Checkpoints are files of positions that the log must contain.
 	Checkpoints []string
+	// Heads are the ledger's, from before the log is read. The log must contain them too.
+	Heads []Head
 }
 
 // A Report says what a log proves.
 type Report struct {
 	Chains []*Chain
+	// Elsewhere are the Heads of chains that belong in other folders.
+	Elsewhere []Head
 	// Problems are the first signs that it is not as it was written, and More counts the rest.
 	Problems []string
 	More     int
@@ -53,6 +59,7 @@ type verifier struct {
 	chains map[string]*Chain
 	// checkpoints are those that no entry has met yet.
 	checkpoints map[place][]envelope.Digest
+	heads       map[place]string
 
 	file  string
 	line  int
@@ -69,6 +76,10 @@ type place struct {
 // nil. An error means that the log could not be read, and says nothing about it.
 func (s Source) Verify(visit func(*Chain, *Entry) error) (*Report, error) {
 	v := &verifier{keys: s.Keys, visit: visit, chains: map[string]*Chain{}, checkpoints: map[place][]envelope.Digest{}}
+	v.heads = map[place]string{}
+	for _, head := range s.Heads {
+		v.heads[place{head.Chain, head.Seq}] = head.Hash
+	}
 	for _, path := range s.Checkpoints {
 		if err := v.readCheckpoints(path); err != nil {
 			return nil, fmt.Errorf("the checkpoint %s: %w", path, err)
@@ -88,6 +99,7 @@ func (s Source) Verify(visit func(*Chain, *Entry) error) (*Report, error) {
 		v.checkBeginning(chain)
 	}
 	v.checkUnmet()
+	v.checkHeads(s)
 	if len(v.Chains) == 0 && len(v.Problems) == 0 {
 		return nil, fmt.Errorf("there is no audit log in %s", strings.Join(s.Paths, ", "))
 	}
@@ -97,7 +109,9 @@ func (s Source) Verify(visit func(*Chain, *Entry) error) (*Report, error) {
 // files lists each chain's segments in order.
 func (s Source) files() (files []string, err error) {
 	for _, path := range s.Paths {
-		if info, err := os.Stat(path); err != nil {
+		if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && slices.ContainsFunc(s.Heads, func(h Head) bool { return h.belongsIn(path) }) {
+			continue // which is a problem, and no slip
+		} else if err != nil {
 			return nil, err
 		} else if !info.IsDir() {
 			files = append(files, path)

@@ -47,6 +47,7 @@ type Gateway struct {
 	Tracing     *tracing.Options // nil for no traces
 
 	path     string
+	text     string
 	file     gatewayFile
 	expiries expiries
 }
@@ -126,7 +127,7 @@ func parseGateway(path, text string) (*Gateway, error) {
 	d.checkInstances(&file)
 	d.checkLimits(file.Limits)
 	g := &Gateway{
-		Version: d.version, Dev: file.Dev, path: path, file: file,
+		Version: d.version, Dev: file.Dev, path: path, text: text, file: file,
 		Listen:      file.Listen,
 		Authorities: d.authorities(file.Authorities, file.Listen),
 		Channel:     d.channel(file.Channel, file.Dev, file.Listen),

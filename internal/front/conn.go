@@ -143,6 +143,7 @@ func (c *Conn) answer(r *Request) (again bool) {
 func (c *Conn) close() {
 	c.socket.setEager(true) // a closing alert is not worth waiting for
 	_ = c.wire.Close()
+	c.server.conns.Delete(c)
 	c.server.open.Add(-1)
 	c.server.busy.Done()
 }

@@ -50,6 +50,7 @@ type Server struct {
 	stop, close       context.CancelFunc
 	busy              sync.WaitGroup // the connections, and Serve
 	open              atomic.Int64
+	conns             sync.Map // those that are open
 }
 
 // New returns a Server, whose Serve must be called.
@@ -100,7 +101,9 @@ func (s *Server) take(accepted net.Conn) {
 	}
 	s.open.Add(1)
 	s.busy.Add(1)
-	go newConn(s, accepted).serve()
+	c := newConn(s, accepted)
+	s.conns.Store(c, nil)
+	go c.serve()
 }
 
 // Stop closes the listener and the idle connections, and waits for the others while ctx lasts.
@@ -119,4 +122,13 @@ func (s *Server) Stop(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// Cut follows a Stop that gave up. It ends every connection, and waits for
+// their handlers and streams, which the caller must have told to return.
+func (s *Server) Cut() {
+	for c := range s.conns.Range {
+		c.(*Conn).Cut()
+	}
+	s.busy.Wait()
 }

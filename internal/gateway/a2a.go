@@ -11,6 +11,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/guard"
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
+	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/recall"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/tasks"
@@ -37,7 +38,7 @@ func (b a2aBinding) answer(x *exchange) (*relay.Answer, *call.Fault) {
 	case a2a.SubscribeToTask:
 		return x.tasks.Subscribe(x.upstreamCtx, c)
 	case a2a.ListTasks:
-		return x.tasks.List(x.upstreamCtx, c, x.upstreamRequest(), x.sieve)
+		return x.listTasks()
 	case a2a.GetTask, a2a.CancelTask:
 		return x.askAboutTask()
 	case a2a.GetAgentCard, a2a.GetExtendedAgentCard:
@@ -54,7 +55,21 @@ func (x *exchange) sendMessage() (*relay.Answer, *call.Fault) {
 		intent.Withdraw()
 		return nil, limitFault(err)
 	}
-	return x.tasks.Send(x.upstreamCtx, tasks.Send{Call: x.call, Request: x.upstreamRequest(), Intent: intent, Accounts: x.accounts, Done: release})
+	return x.tasks.Send(x.upstreamCtx, tasks.Send{Call: x.call, Request: x.upstreamRequest(), Intent: intent, Accounts: x.accounts, Done: release, Named: x.give})
+}
+
+func (x *exchange) listTasks() (*relay.Answer, *call.Fault) {
+	answer, fault := x.tasks.List(x.upstreamCtx, x.call, x.upstreamRequest(), x.sieve)
+	if fault == nil && answer.Status == http.StatusOK {
+		page, _ := a2a.ReadPage(answer.Body) // it is our own
+		ids := make([]string, len(page.Tasks))
+		for i, task := range page.Tasks {
+			ids[i] = string(jsonscan.Text(jsonscan.Get(task, "id")))
+		}
+		x.trail.listed(ids)
+		x.give("", ids...)
+	}
+	return answer, fault
 }
 
 // askAboutTask forwards a get or a cancel, whose answer is the whole task.

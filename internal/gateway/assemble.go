@@ -10,6 +10,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
+	"github.com/qifeng-gateway/qifeng/internal/inventory"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
 	"github.com/qifeng-gateway/qifeng/internal/memory"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
@@ -69,11 +70,13 @@ func (g *gateway) start(ctx context.Context, parts Parts) (stop func(grace conte
 	g.draining = ctx
 	lastCall, endLoops := context.WithCancel(context.WithoutCancel(ctx)) // calls that are finishing are still watched
 	var loops sync.WaitGroup
+	g.inventory = inventory.Start(lastCall, g.audit, g.store, parts.Config)
 	g.newEdition(lastCall, parts.Config).publish()
 	awaitRecalls := g.recaller.Start(ctx)
 	g.tasks.Start(ctx)
 	loops.Go(func() { g.sealer.Watch(ctx) })
 	loops.Go(func() { g.keepReloading(ctx, parts) })
+	loops.Go(func() { g.inventory.Run(lastCall) })
 	loops.Go(func() { g.warden.Run(lastCall) })
 	loops.Go(func() { g.limiter.Run(lastCall) })
 	return func(grace context.Context) {

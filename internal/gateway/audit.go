@@ -27,7 +27,7 @@ func instanceName(address net.Addr) string {
 }
 
 func (g *gateway) openAudit(options audit.Options, address net.Addr) (err error) {
-	options.Gateway = instanceName(address)
+	options.Gateway, options.Ledger = instanceName(address), &audit.Ledger{Records: g.store, Vault: g.vault}
 	g.audit, err = audit.Open(options, g.sealer.Batcher, g.log)
 	g.recaller.Audit = g.audit
 	return err
@@ -43,11 +43,31 @@ func (x *exchange) intend() *call.Fault {
 		c.Decision = audit.Partial
 	}
 	var err error
-	if x.trail.intent, err = x.audit.Intend(c); err != nil {
+	if x.trail.intent, err = x.audit.Intend(x.withProof(c)); err != nil {
 		return call.Unavailable("the audit log", err)
 	}
+	x.call.Base = nil // which an open stream need not hold
 	return nil
 }
+
+func (x *exchange) withProof(c audit.Call) audit.Call {
+	c.Signed = audit.Keep(x.vault, c.Request, x.call.Base, x.call.Signature)
+	return c
+}
+
+// give records the tasks, or the context, that an answer is about to name and its request did not.
+// It may be called after the exchange has finished.
+func (x *exchange) give(context string, tasks ...string) {
+	c := x.audited()
+	given := slices.DeleteFunc(slices.Concat(resourcesOf("context", context), resourcesOf("task", tasks...)),
+		func(resource string) bool { return slices.Contains(c.Resources, resource) })
+	if c.Resources, c.Decision = given, audit.Allow; len(given) > 0 {
+		x.audit.Give(x.trail.intent, c)
+	}
+}
+
+// listed notes what a list is about to show.
+func (t *trail) listed(names []string) { t.outcome.Listed = audit.ListOf(names) }
 
 // account records how the exchange ended. A request for metadata has neither intent nor error.
 func (x *exchange) account() {
@@ -57,14 +77,14 @@ func (x *exchange) account() {
 	case t.intent != 0:
 		x.audit.Conclude(t.intent, "", t.outcome)
 	case t.metered:
-		x.audit.Refuse(x.audited(), t.outcome)
+		x.audit.Refuse(x.withProof(x.audited()), t.outcome)
 	case t.outcome.Code != "":
-		x.audit.RefuseUnmetered(x.audited(), t.outcome)
+		x.audit.RefuseUnmetered(x.withProof(x.audited()), t.outcome)
 	}
 }
 
 func (t *trail) failed(fault *call.Fault) {
-	t.outcome.Code, t.outcome.Detail, t.outcome.Alert = fault.Code, fault.Message, fault.Alert
+	t.outcome.Code, t.outcome.Detail, t.outcome.Alert, t.outcome.Listed = fault.Code, fault.Message, fault.Alert, nil
 	t.blame(fault.Cause)
 }
 
@@ -125,13 +145,7 @@ func (x *exchange) audited() audit.Call {
 // resources lists what the call names, and nothing that it says about them.
 func (x *exchange) resources() (named []string) {
 	c, op := x.call, &x.call.Operation
-	add := func(kind string, ids ...string) {
-		for _, id := range ids {
-			if id != "" {
-				named = append(named, kind+":"+id)
-			}
-		}
-	}
+	add := func(kind string, ids ...string) { named = append(named, resourcesOf(kind, ids...)...) }
 	add("customer", op.Customers...)
 	add("account", op.Accounts...)
 	add("task", op.Tasks...)
@@ -147,4 +161,13 @@ func (x *exchange) resources() (named []string) {
 	add(x.binding.resource(c))
 	slices.Sort(named)
 	return slices.Compact(named)
+}
+
+func resourcesOf(kind string, ids ...string) (resources []string) {
+	for _, id := range ids {
+		if id != "" {
+			resources = append(resources, kind+":"+id)
+		}
+	}
+	return resources
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -88,7 +89,7 @@ func TestAuditNamesResourcesAndNoPayloads(t *testing.T) {
 		got[r.Operation] = fmt.Sprint(r.Tool, r.Resources)
 	}
 	equal(t, got, map[string]string{
-		"SendStreamingMessage": "[account:B]", "GetTask": "[account:B task:t]",
+		"SendStreamingMessage": "[account:B context:c-t task:t]", "GetTask": "[account:B task:t]",
 		"tools/call": "pay[account:A]", "prompts/get": "[prompt:greet]", "resources/read": "[uri:https://bank/report]",
 	})
 	if text := a.auditText(); strings.Contains(text, "secret") {
@@ -217,8 +218,8 @@ func TestAuditHasTheGatewaysOwnCancellations(t *testing.T) {
 				t.Errorf("the log has %s", text)
 			}
 			v.Answer(200, testbed.BareTask("t", state))
-			r := a.Audited(t, audit.Query{Resource: "task:t", App: devsetup.AppID}, 1)[0]
-			equal(t, r.Outcome, want)
+			r := a.Audited(t, audit.Query{Resource: "task:t", App: devsetup.AppID}, 2)
+			equal(t, r[slices.IndexFunc(r, func(r audit.Record) bool { return r.Decision == audit.Recall })].Outcome, want)
 		})
 	}
 }

@@ -59,6 +59,7 @@ func (x *exchange) repeat(first *idempotency.Result) (*relay.Answer, *call.Fault
 		if fault := x.authoriseReplay(first.Task); fault != nil {
 			return nil, fault
 		}
+		x.give("", first.Task)
 	} else if lost := owners.Besides(first.Accounts, x.accounts); len(lost) > 0 {
 		if fault := x.decide(access.ToRepeat(lost)); fault != nil {
 			return nil, fault

@@ -65,7 +65,7 @@ func (e *edition) begin(r *front.Request, c *call.Call, in intake) *exchange {
 	x := &exchange{edition: e, http: r, call: c, binding: bindingOf(c.Route)}
 	x.ctx, x.cancel = context.WithCancelCause(memory.With(context.Background(), in.hold))
 	x.upstreamCtx, x.cancelUpstream = context.WithCancelCause(x.ctx)
-	if x.held = append(x.held, in.hold.Share().Release); !in.unread {
+	if x.held = append(x.held, in.hold.Share().Release, x.endWhenOverdue()); !in.unread {
 		x.held = append(x.held, r.Conn.Watch(func() { x.cancel(errClientLeft) }))
 	}
 	return x

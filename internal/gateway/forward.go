@@ -36,10 +36,13 @@ func (x *exchange) upstreamRequest() *upstream.Request {
 
 // lastingIfKeyed lets a call outlast a caller with a key, who will come back for the result.
 func (x *exchange) lastingIfKeyed() context.Context {
-	if x.intent != nil {
-		return context.WithoutCancel(x.upstreamCtx)
+	if x.intent == nil {
+		return x.upstreamCtx
 	}
-	return x.upstreamCtx
+	ctx, cancel := context.WithCancel(context.WithoutCancel(x.upstreamCtx))
+	stop := context.AfterFunc(x.overdue, cancel)
+	x.held = append(x.held, func() { stop(); cancel() })
+	return ctx
 }
 
 // forward calls the upstream, while ctx lasts, for an answer that is not recorded.

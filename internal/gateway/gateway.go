@@ -3,6 +3,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -17,6 +18,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/front"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
+	"github.com/qifeng-gateway/qifeng/internal/inventory"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
 	"github.com/qifeng-gateway/qifeng/internal/logcap"
 	"github.com/qifeng-gateway/qifeng/internal/memory"
@@ -31,8 +33,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
-
-const shutdownGrace = 10 * time.Second
 
 // A gateway is what outlasts a reload.
 type gateway struct {
@@ -53,6 +53,7 @@ type gateway struct {
 	warden    *access.Warden
 	recaller  *recall.Recaller
 	audit     *audit.Log
+	inventory *inventory.Keeper
 
 	owners *owners.Table
 	rounds rounds.Table
@@ -61,6 +62,7 @@ type gateway struct {
 	sealer relay.Sealer
 
 	draining context.Context // ends when streams should
+	overdue  context.Context // and when all other calls should
 }
 
 // Parts are what a gateway is made of.
@@ -72,10 +74,13 @@ type Parts struct {
 	// Each of Reloads has Reload called, which returns the next config, with its keys in the Batcher.
 	Reloads <-chan os.Signal
 	Reload  func(running *config.Gateway) (*config.Gateway, error)
+	// Grace is how long calls may take to finish at the end, ten seconds by default.
+	Grace time.Duration
 }
 
 // Serve runs a gateway on listener until ctx ends. It then ends open streams
-// with the reason "unavailable", hands its tasks over, and gives other calls ten seconds to finish.
+// with the reason "unavailable", hands its tasks over, and gives other calls their grace.
+// When it returns, no call is running, and each has its outcome in the audit log.
 func Serve(ctx context.Context, listener net.Listener, parts Parts) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -83,6 +88,9 @@ func Serve(ctx context.Context, listener net.Listener, parts Parts) error {
 	if err := g.openAudit(parts.Config.Audit, listener.Addr()); err != nil {
 		return errors.Join(err, listener.Close())
 	}
+	overdue, endCalls := context.WithCancel(context.Background())
+	defer endCalls()
+	g.overdue = overdue
 	stopParts := g.start(ctx, parts)
 	stopAdmin, err := g.serveAdmin()
 	if err != nil {
@@ -109,11 +117,9 @@ func Serve(ctx context.Context, listener net.Listener, parts Parts) error {
 		close(served)
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), cmp.Or(parts.Grace, shutdownGrace))
 	defer cancel()
-	if err := server.Stop(grace); err != nil {
-		g.log.Warn("stopping with calls unfinished", "error", err)
-	}
+	g.stopServing(grace, server, endCalls)
 	stopParts(grace)
 	stopAdmin() // only now, so that readiness has said "stopping"
 	return errors.Join(failure, <-served, g.audit.Close())

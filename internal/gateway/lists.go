@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
@@ -53,6 +54,7 @@ func (x *exchange) list(list mcp.List) (*relay.Answer, *call.Fault) {
 	if fault != nil {
 		return nil, fault
 	}
+	x.trail.listed(mcp.Names(items))
 	headers := map[string]string{"content-type": "application/json", "cache-control": "private, no-cache"}
 	return &relay.Answer{Status: http.StatusOK, Headers: headers, Body: list.Private(x.call.Operation.RPCID, items, result)}, nil
 }
@@ -83,17 +85,21 @@ func (x *exchange) pageOfCatalogue() (items []mcp.Item, result []byte, _ *call.F
 
 // forwardWhole takes the response out of a stream, and leaves the notifications.
 func (x *exchange) forwardWhole() (*relay.Answer, *call.Fault) {
+	deadline := time.Now().Add(x.limits.UpstreamTimeout.Duration)
 	answer, fault := x.forward(x.upstreamCtx)
 	if fault != nil || answer.Source == nil {
 		return answer, fault
 	}
 	defer answer.Source.Close()
-	defer time.AfterFunc(x.limits.UpstreamTimeout.Duration, func() { x.cancelUpstream(os.ErrDeadlineExceeded) }).Stop()
+	late := &relay.End{Reason: envelope.ReasonUpstreamError, Cause: os.ErrDeadlineExceeded}
+	defer time.AfterFunc(time.Until(deadline), func() { x.cancelUpstream(late) }).Stop()
 	whole := &relay.Answer{Status: answer.Status, Headers: map[string]string{"content-type": "application/json"}}
 	for {
 		switch event, end := answer.Source.Next(true); {
 		case end == relay.Complete:
 			return whole, nil
+		case end == late:
+			return nil, upstream.Fault(late.Cause)
 		case end != nil:
 			return nil, upstream.Fault(end)
 		default:

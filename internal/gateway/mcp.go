@@ -123,6 +123,7 @@ func (x *exchange) secureTask(id string) *call.Fault {
 	if !call.ValidID(id) {
 		return upstream.Fault(errors.New("the result names no task by an ID that can be kept"))
 	}
+	x.give("", id)
 	c := x.call
 	entry := owners.Entry{Owner: c.Caller.Principal, Caller: c.Caller, Accounts: x.accounts, Tool: c.Operation.Tool}
 	err := x.owners.Secure(context.WithoutCancel(x.ctx), owners.Task(c.Route.Path, id), entry)

@@ -58,6 +58,7 @@ func (g *gateway) state() monitor.State {
 		Recorders: g.tasks.Busy(), RecorderLimit: g.tasks.Recorders, ChangedTools: map[string][]string{},
 		Memory: g.memory.Held(), MemoryLimit: int(g.limits.Memory),
 	}
+	s.Revocations = g.warden.Revocations.Last()
 	if last := g.lastReload.Load(); last != nil {
 		s.Reloaded, s.ReloadError = last.at, last.err
 	}

@@ -32,10 +32,11 @@ func (g *gateway) reload(ctx context.Context, next func(*config.Gateway) (*confi
 	running := g.current.Load().config
 	cfg, err := next(running)
 	if err != nil {
-		g.audit.Count("reload_refused")
+		g.inventory.Refused(running, err)
 		g.log.Error("the config was not reloaded, and the old one stays in force", "version", running.Version, "error", err)
 		return err
 	}
+	g.inventory.Reloaded(cfg)
 	e := g.newEdition(context.WithoutCancel(ctx), cfg)
 	ctx, cancel := context.WithTimeout(ctx, cataloguePatience)
 	defer cancel()
@@ -43,7 +44,6 @@ func (g *gateway) reload(ctx context.Context, next func(*config.Gateway) (*confi
 		_, _ = keeper.Current(ctx) // one that cannot compare says so, and refuses
 	}
 	e.publish()
-	g.audit.Count("reload")
 	g.log.Info("the config was reloaded", "version", cfg.Version, "apps", len(cfg.Apps), "routes", len(cfg.Routes))
 	return nil
 }

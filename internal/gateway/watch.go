@@ -82,6 +82,9 @@ func (x *exchange) wardenFault(err error) *call.Fault {
 // withdrawnFault explains a call that lost its authority on the way. It is never
 // a challenge, since the upstream may have acted, and a client would send it again.
 func withdrawnFault(end *relay.End) *call.Fault {
+	if end == endOverdue {
+		return call.Faultf(http.StatusServiceUnavailable, call.CodeUnavailable, "%v, and the upstream may have acted", end.Cause).RetryAfter(time.Second)
+	}
 	switch end.Reason {
 	case envelope.ReasonDenied:
 		return denied(end.Cause)

@@ -58,3 +58,12 @@ func (l List) Private(id []byte, items []Item, result []byte) []byte {
 	members[l.member], members["cacheScope"] = definitions, "private"
 	return respond(id, members)
 }
+
+// Names returns those of the items, in order.
+func Names(items []Item) []string {
+	names := make([]string, len(items))
+	for i, item := range items {
+		names[i] = item.Name
+	}
+	return names
+}

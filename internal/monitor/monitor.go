@@ -14,6 +14,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/retry"
+	"github.com/qifeng-gateway/qifeng/internal/revocation"
 )
 
 // State is a gateway at one moment.
@@ -30,6 +31,7 @@ type State struct {
 	Memory                   map[string]int // by app
 	MemoryLimit              int
 	ChangedTools             map[string][]string // by route
+	Revocations              revocation.List
 	Expiries                 map[Expiring]time.Time
 }
 

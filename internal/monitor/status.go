@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/revocation"
 )
+
+const maxRevoked = 100
 
 // Status is what the status page shows. Its JSON is for that page alone.
 type Status struct {
@@ -23,7 +27,10 @@ type Status struct {
 	Streams       map[string]int      `json:"streams"`
 	ChangedTools  map[string][]string `json:"changed_tools"`
 	Expiries      []expiry            `json:"expiries"` // soonest first
-	Alerts        []Alert             `json:"alerts"`
+	// Revoked are the latest of the Revocations in force.
+	Revoked     []revocation.Entry `json:"revoked"`
+	Revocations int                `json:"revocations"`
+	Alerts      []Alert            `json:"alerts"`
 }
 
 type device struct {
@@ -52,6 +59,9 @@ func (m *Monitor) Status() Status {
 	for _, d := range s.Signing.Devices {
 		status.Devices = append(status.Devices, device{d.Name, d.Key.String(), d.Simulated, text(d.Fault), d.Idle, d.Busy, d.Hung})
 	}
+	revoked := s.Revocations.InForce()
+	slices.Reverse(revoked)
+	status.Revoked, status.Revocations = revoked[:min(len(revoked), maxRevoked)], len(revoked)
 	for what, at := range s.Expiries {
 		status.Expiries = append(status.Expiries, expiry{what, at})
 	}

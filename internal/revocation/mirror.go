@@ -45,6 +45,14 @@ func (m *Mirror) Current() (List, error) {
 	return list, err
 }
 
+// Last returns the list at hand, however old, and does not wait.
+func (m *Mirror) Last() List {
+	if v := m.view.Load(); v != nil {
+		return v.list
+	}
+	return nil
+}
+
 // Refresh asks the store. It fails only once the list at hand is too old to use.
 // It returns that list even so, as what was revoked may be taken to be so still.
 func (m *Mirror) Refresh() (_ List, version int, _ error) {

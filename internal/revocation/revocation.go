@@ -108,6 +108,11 @@ func (l List) Entries() []Entry {
 	return slices.SortedFunc(maps.Values(l), func(a, b Entry) int { return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.ID, b.ID)) })
 }
 
+// InForce returns the entries that revoke something now, oldest first.
+func (l List) InForce() []Entry {
+	return slices.DeleteFunc(l.Entries(), func(e Entry) bool { return !e.InForce() })
+}
+
 // add reports whether the entry was news.
 func (l List) add(e Entry) bool {
 	known, listed := l[e.Target]

@@ -90,8 +90,11 @@ func (t *turn) open(event sse.Event, result *idempotency.Result) (a2a.Event, *ca
 		return first, faultNoTask
 	}
 	t.declined = first.Kind == a2a.Message || first.Kind == a2a.Error
-	if fault := t.claim(first); fault != nil || t.declined {
+	if fault := t.claim(first); fault != nil {
 		return first, fault
+	}
+	if t.named(string(first.Context), string(first.Task)); t.declined {
+		return first, nil
 	}
 	t.task = history.Task{Route: t.call.Route.Path, ID: string(first.Task)}
 	if result.Task = t.task.ID; t.recorder != nil {

@@ -29,6 +29,8 @@ type Send struct {
 	Accounts []string
 	// Done is called once the task rests, or this gateway no longer follows it.
 	Done func()
+	// Named is told what the answer is about, before the caller can see it, and also if the caller has left.
+	Named func(context string, tasks ...string)
 }
 
 // A turn is one send, from forwarding until its recorder takes over. It does not
@@ -39,6 +41,7 @@ type turn struct {
 	rules  a2a.Rules
 	intent *idempotency.Intent
 	entry  owners.Entry
+	named  func(context string, tasks ...string)
 	// caller is for the sources that the caller is given.
 	caller context.Context
 	reply  chan reply
@@ -59,7 +62,7 @@ type reply struct {
 // Send forwards a send and records its task, whether or not ctx lasts. It
 // settles the intent.
 func (m *Manager) Send(ctx context.Context, s Send) (*relay.Answer, *call.Fault) {
-	t := &turn{Manager: m, call: s.Call, intent: s.Intent, caller: ctx, reply: make(chan reply, 1), entry: owners.Entry{
+	t := &turn{Manager: m, call: s.Call, intent: s.Intent, named: s.Named, caller: ctx, reply: make(chan reply, 1), entry: owners.Entry{
 		Owner: s.Call.Caller.Principal, Caller: s.Call.Caller, Accounts: s.Accounts, Extensions: s.Call.Header["a2a-extensions"],
 	}}
 	t.rules, _ = a2a.RulesOf(s.Call.Route)

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -46,6 +47,7 @@ type Options struct {
 	Batcher hsmpool.Options
 	// Store may wrap the store.
 	Store func(ledger.Store) ledger.Store
+	Grace time.Duration
 }
 
 func (o Options) vary(cfg *config.Gateway) *config.Gateway {
@@ -128,7 +130,7 @@ func Start(t testing.TB, upstream http.HandlerFunc, options Options) *Gateway {
 		ctx, cancel := context.WithCancel(context.Background())
 		served := make(chan error)
 		go func() {
-			served <- gateway.Serve(ctx, listener, gateway.Parts{Config: cfg, Batcher: batcher, Store: store, Log: g.Log.Logger(), Reloads: reloads, Reload: reload})
+			served <- gateway.Serve(ctx, listener, gateway.Parts{Config: cfg, Batcher: batcher, Store: store, Log: g.Log.Logger(), Reloads: reloads, Reload: reload, Grace: options.Grace})
 		}()
 		g.Stop = sync.OnceFunc(func() {
 			cancel()

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/revocation"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
@@ -68,6 +69,13 @@ func (i *importer) addRecord(ctx context.Context, r record) error {
 		}
 		i.done.Present.Records++
 		return revocation.NewTable(i.Store, i.Vault).Merge(ctx, entries)
+	case r.name == audit.InboxName: // likewise
+		var inbox audit.Inbox
+		if json.Unmarshal(r.plain, &inbox) != nil {
+			return damagef("record %q: %w", r.name, vault.ErrDamaged)
+		}
+		i.done.Present.Records++
+		return i.Audit().Merge(ctx, inbox.Changes...)
 	default:
 		i.done.Present.Records++
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
@@ -30,6 +31,9 @@ type Ledger struct {
 	// Report hears of each item that the work goes on without.
 	Report func(error)
 }
+
+// Audit returns the audit log's part of the ledger.
+func (l *Ledger) Audit() *audit.Ledger { return &audit.Ledger{Records: l.Store, Vault: l.Vault} }
 
 // A Damage is what is wrong with one item. Unlike a failing store, it leaves the others readable.
 type Damage struct{ error }

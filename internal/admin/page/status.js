@@ -18,6 +18,8 @@
  * @property {Record<string, number>} streams
  * @property {Record<string, string[]>} changed_tools
  * @property {{kind: string, name: string, time: string}[]} expiries
+ * @property {{kind: string, id: string, app?: string, at: string, until?: string, reason?: string}[]} revoked
+ * @property {number} revocations
  * @property {{time: string, message: string, about: Record<string, string>, request?: string, security: boolean, count: number}[]} alerts
  * @typedef {Node | string} Content
  * @typedef {(value: number) => string} Format
@@ -175,6 +177,15 @@ function showTables(status) {
 
   const tools = Object.keys(status.changed_tools).sort().flatMap((route) => status.changed_tools[route].map((tool) => [html("code", { class: "bad" }, tool), route]));
   table("tools", ["Tool", "Route"], tools, "No pinned tool has changed.");
+
+  byId("revocations").textContent = status.revocations > status.revoked.length ? `the latest ${status.revoked.length} of ${whole(status.revocations)}` : "latest first";
+  table("revoked", ["What", "For", "Since", "Until", "Reason"], status.revoked.map((r) => [
+    html("span", {}, `${r.kind} `, html("code", {}, r.id)),
+    r.kind === "app" ? "" : (r.app ?? "every app"),
+    html("time", {}, utc(r.at)),
+    r.until ? html("time", {}, utc(r.until)) : "until lifted",
+    html("span", {}, r.reason ?? ""),
+  ]), "Nothing is revoked.");
 
   table("alerts", ["Latest", "Kind", "What", "Times", "Request"], status.alerts.map((a) => [
     html("time", {}, utc(a.time)),

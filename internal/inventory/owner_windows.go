@@ -1,0 +1,5 @@
+package inventory
+
+import "io/fs"
+
+func ownerName(fs.FileInfo) string { return "unknown" }
