@@ -41,6 +41,9 @@ var timed = map[string]int{"Orphans": 1, "Renew": 2, "Record.revocations": 2, "D
 func faultsOf(calls map[string]int) (faults []fault) {
 	for _, lasting := range []bool{true, false} {
 		for kind, count := range calls {
+			if strings.Contains(kind, ".audit-") { // no task makes these calls, though they share each outage
+				continue
+			}
 			for i := range min(count, cmp.Or(timed[kind], count)) {
 				faults = append(faults, fault{kind: kind, nth: i + 1, lasting: lasting})
 				if writes := kind != "Read" && kind != "Orphans" && !strings.HasPrefix(kind, "Record."); writes {
