@@ -27,15 +27,13 @@ type Budget struct {
 
 	mu       sync.Mutex // also guards the accounts and holds
 	used     int
-	accounts map[string]*account // of the apps that hold any
+	accounts map[string]*account // by app
 	waiting  map[*account]bool   // those with a queue
 	stuck    int                 // what the waiters hold
 }
 
 type account struct {
-	app   string
 	held  int
-	holds int
 	queue []*waiter
 }
 
@@ -53,14 +51,13 @@ func (b *Budget) Open(app string) *Hold {
 	defer b.mu.Unlock()
 	a := b.accounts[app]
 	if a == nil {
-		a = &account{app: app}
+		a = new(account)
 		b.accounts[app] = a
 	}
-	a.holds++
 	return &Hold{budget: b, account: a, users: 1}
 }
 
-// Held returns the bytes of each app that has work open.
+// Held returns the bytes of each app that has called.
 func (b *Budget) Held() map[string]int {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -59,9 +59,6 @@ func (h *Hold) Release() {
 		}
 	}
 	h.budget.giveBack(h, h.size)
-	if h.account.holds--; h.account.holds == 0 {
-		delete(h.budget.accounts, h.account.app)
-	}
 }
 
 // lock reports whether the Hold is in use, and then leaves the budget locked.

@@ -113,7 +113,7 @@ func TestTheLimitHoldsAndAllComesBack(t *testing.T) {
 		}
 		workers.Wait()
 		time.Sleep(time.Second)
-		if held, room := b.Held(), fill(b.Open("new")); len(held) > 0 || room != limit*3/4 {
+		if held, room := b.Held(), fill(b.Open("new")); held["a"]|held["b"]|held["c"] != 0 || room != limit*3/4 {
 			t.Errorf("at the end they hold %v, and there is room for %d", held, room)
 		}
 	})
