@@ -37,7 +37,7 @@ func FuzzBindings(f *testing.F) {
 	f.Add([]byte(`{"to":[{"k":"\u0036222"},{"k":[17,null,"a"]}],"sum":1200.505}`))
 	f.Add([]byte(`{"to":{"k":"a","\u212a":"b"},"sum":"9999999999999999.99"}`))
 	f.Add([]byte(`{"sum":[1e3, "0.5"]}`))
-	bindings := call.Bindings{Accounts: call.Places{{"to", "k"}}, Amounts: call.Places{{"sum"}}}
+	bindings := call.Bindings{Accounts: call.Places{{"to", "k"}}, Amounts: call.Places{{"sum"}}, Shared: true}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		c := call.Call{Admitted: &admission.Admitted{SignedRequest: new(envelope.SignedRequest), Body: body}}
 		if c.Bind(bindings) != nil {

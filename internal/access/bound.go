@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/money"
+	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/pdp"
 )
 
@@ -16,19 +18,48 @@ func BeyondSelf(c *call.Call) bool {
 	own, op := &c.Caller, &c.Operation
 	return strings.EqualFold(own.DataScope, ScopeSelf) &&
 		(slices.ContainsFunc(op.Customers, func(customer string) bool { return customer != own.Customer }) ||
-			slices.ContainsFunc(op.Accounts, func(account string) bool { return account == AllAccounts || !slices.Contains(own.Accounts, account) }))
+			slices.Contains(op.Accounts, AllAccounts) || len(owners.Besides(op.Accounts, slices.Sorted(slices.Values(own.Accounts)))) > 0)
 }
 
-// onBound returns an action's needs on the customers and amounts that a call names.
-func onBound(action string, op *call.Operation) (needs []Need) {
+// Presume takes a call that leaves out an optional customer or account to be about all that
+// its caller holds, since the upstream may use any. One that is then about nobody is refused.
+func Presume(c *call.Call) *call.Fault {
+	op, route := &c.Operation, &c.Route.Bind
+	// A route's places cover tools that have none of them. An A2A message is left to Accounts.
+	vague := route.Shared && op.Round != nil && c.Listing.Sensitive()
+	if op.Omits.Account != nil || vague && len(route.Accounts) > 0 && len(op.Accounts) == 0 {
+		op.Accounts = owners.Union(op.Accounts, c.Caller.Accounts)
+	}
+	if c.Caller.Customer != "" && (op.Omits.Customer != nil || vague && len(route.Customers) > 0 && len(op.Customers) == 0) {
+		op.Customers = owners.Union(op.Customers, []string{c.Caller.Customer})
+	}
+	for _, omitted := range []call.Place{op.Omits.Account, op.Omits.Customer} {
+		if omitted != nil && len(op.Accounts)+len(op.Customers) == 0 && c.Listing.Sensitive() {
+			return call.Unnamed(omitted, "the caller holds nothing that the call could be about")
+		}
+	}
+	return nil
+}
+
+// Bound returns what a call names.
+func Bound(op *call.Operation) owners.Bound {
+	bound := owners.Bound{Accounts: op.Accounts, Customers: op.Customers, Currency: op.Currency}
+	for _, amount := range op.Amounts {
+		bound.Amounts = append(bound.Amounts, money.Amount{Value: amount, Currency: op.Currency})
+	}
+	return bound
+}
+
+// onBound returns an action's needs on customers and amounts.
+func onBound(action string, bound owners.Bound) (needs []Need) {
 	if !slices.Contains(pdp.AskedOn[action], "customer") {
 		return nil
 	}
-	for _, customer := range op.Customers {
+	for _, customer := range bound.Customers {
 		needs = append(needs, Need{action: action, kind: "customer", id: customer})
 	}
-	for _, amount := range op.Amounts {
-		needs = append(needs, Need{action: action, kind: "amount", id: amount})
+	for _, amount := range bound.Amounts {
+		needs = append(needs, Need{action: action, kind: "amount", id: amount.Value, currency: amount.Currency})
 	}
 	return needs
 }

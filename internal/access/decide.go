@@ -7,15 +7,8 @@ import (
 	"slices"
 
 	"github.com/qifeng-gateway/qifeng/internal/identity"
-	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/pdp"
 )
-
-// MaxQuestions bounds what one call can make the gateway ask.
-const MaxQuestions = 60000
-
-// ErrTooManyQuestions says that a call names too many tasks and accounts.
-var ErrTooManyQuestions = fmt.Errorf("the tasks and accounts in this call would take more than %d decisions", MaxQuestions)
 
 // A Denial says which question was refused. It names no account, as it is logged.
 type Denial struct {
@@ -27,11 +20,15 @@ func (d *Denial) Error() string {
 	return fmt.Sprintf("the policy refuses %s on this %s (rules: %q)", d.Action, d.Resource, d.Rules)
 }
 
-// Decide returns a Denial, or nil, for each group of needs.
+// Decide returns a Denial, or nil, for each group of needs. It fails with ErrTooComplex
+// before the policy is asked, and gives up when ctx ends.
 func (a Asker) Decide(ctx context.Context, policy pdp.PDP, groups ...[]Need) ([]*Denial, error) {
-	questions := a.questions(slices.Concat(groups...))
-	if len(questions) > MaxQuestions {
-		return nil, ErrTooManyQuestions
+	questions, err := a.questions(ctx, slices.Concat(groups...))
+	if err == nil {
+		err = checkSteps(policy, questions)
+	}
+	if err != nil {
+		return nil, err
 	}
 	answers, err := decide(ctx, policy, questions)
 	if err != nil {
@@ -40,12 +37,15 @@ func (a Asker) Decide(ctx context.Context, policy pdp.PDP, groups ...[]Need) ([]
 	refused := map[topic]*Denial{}
 	for i, q := range questions {
 		if answers[i] != nil {
-			refused[topic{q.Action, q.Resource.Type, q.Resource.ID}] = answers[i]
+			refused[topicOf(q)] = answers[i]
 		}
 	}
-	denials := make([]*Denial, len(groups))
+	denials, grant := make([]*Denial, len(groups)), a.grant()
 	for i, needs := range groups {
-		denials[i] = a.outsideGrant(needs)
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		denials[i] = grant.check(needs)
 		for _, n := range needs {
 			for t := range n.topics {
 				denials[i] = cmp.Or(denials[i], refused[t])
@@ -55,15 +55,23 @@ func (a Asker) Decide(ctx context.Context, policy pdp.PDP, groups ...[]Need) ([]
 	return denials, nil
 }
 
-// outsideGrant holds a service to the accounts of its grant, whatever a policy says.
-func (a Asker) outsideGrant(needs []Need) *Denial {
-	granted := a.Caller.Accounts
-	if a.Caller.Kind != identity.Service || slices.Contains(granted, AllAccounts) {
+// A grant holds a service to its accounts, whatever a policy says. It is nil for a caller that only the policy holds.
+type grant map[string]bool
+
+func (a Asker) grant() grant {
+	if a.Caller.Kind != identity.Service || slices.Contains(a.Caller.Accounts, AllAccounts) {
 		return nil
 	}
-	granted = slices.Sorted(slices.Values(granted))
+	g := make(grant, len(a.Caller.Accounts))
+	for _, account := range a.Caller.Accounts {
+		g[account] = true
+	}
+	return g
+}
+
+func (g grant) check(needs []Need) *Denial {
 	for _, n := range needs {
-		if len(owners.Besides(n.accounts, granted)) > 0 {
+		if g != nil && slices.ContainsFunc(n.accounts, func(account string) bool { return !g[account] }) {
 			return &Denial{n.action, "account", []string{"the service principal's grant"}}
 		}
 	}

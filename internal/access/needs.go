@@ -1,6 +1,7 @@
 package access
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
@@ -38,6 +39,7 @@ const (
 // A Need is an action on a resource, if it has a kind, and on each account behind that.
 type Need struct {
 	action, kind, id string
+	currency         string              // of an amount
 	owner            *identity.Principal // of a task
 	accounts         []string
 }
@@ -57,15 +59,21 @@ type Named struct {
 // Accounts returns those that a task begun or continued by the call concerns.
 // An upstream may use any of the caller's, unless the request or the task says which.
 func Accounts(c *call.Call, named Named) []string {
-	accounts := slices.Concat(c.Operation.Accounts, named.Context.Accounts)
+	all := map[string]bool{} // tasks mostly share theirs
+	add := func(accounts []string) {
+		for _, account := range accounts {
+			all[account] = true
+		}
+	}
+	add(c.Operation.Accounts)
+	add(named.Context.Accounts)
 	for _, task := range named.Tasks {
-		accounts = append(accounts, task.Accounts...)
+		add(task.Accounts)
 	}
-	if len(accounts) == 0 {
-		accounts = slices.Clone(c.Caller.Accounts)
+	if len(all) == 0 {
+		return owners.Union(c.Caller.Accounts, nil)
 	}
-	slices.Sort(accounts)
-	return slices.Compact(accounts)
+	return slices.Sorted(maps.Keys(all))
 }
 
 // Tools returns the one that is called, or those that made the call's tasks. Any task may be cancelled.
@@ -82,7 +90,7 @@ func Tools(c *call.Call, named Named) (tools []string) {
 }
 
 func onTask(action, id string, task owners.Entry) Need {
-	return Need{action, "task", id, &task.Owner, task.Accounts}
+	return Need{action: action, kind: "task", id: id, owner: &task.Owner, accounts: task.Accounts}
 }
 
 // ToRead returns what it takes to see a task in a list.
@@ -98,11 +106,6 @@ func ToReplay(id string, task owners.Entry) Needs {
 // ToRepeat returns what it takes to be given a stored answer about accounts that the retry does not concern.
 func ToRepeat(accounts []string) Needs {
 	return Needs{Required: []Need{{action: replay, accounts: accounts}}}
-}
-
-// ToGoOn returns what it takes for a task to keep running.
-func ToGoOn(route string, task owners.Entry) []Need {
-	return []Need{{submit, "route", route, nil, task.Accounts}}
 }
 
 // ToReadPlaintext returns what it takes to be given, encrypted, what the guard would otherwise mask.
@@ -121,7 +124,7 @@ func ToReadPlaintext(route string, tools, accounts []string) []Need {
 func (needs Needs) WithBound(op *call.Operation) Needs {
 	first := &needs.Required[0]
 	first.accounts = slices.Concat(first.accounts, owners.Besides(op.Accounts, first.accounts))
-	needs.Required = append(needs.Required, onBound(first.action, op)...)
+	needs.Required = append(needs.Required, onBound(first.action, Bound(op))...)
 	return needs
 }
 
@@ -160,9 +163,9 @@ func NeedsOfA2A(c *call.Call, named Named) Needs {
 }
 
 func needsOfSend(c *call.Call, named Named) Needs {
-	send := Need{submit, "route", c.Route.Path, nil, Accounts(c, named)}
+	send := Need{action: submit, kind: "route", id: c.Route.Path, accounts: Accounts(c, named)}
 	if id := c.Operation.Resource; id != "" {
-		send = Need{addInput, "task", id, new(named.Tasks[id].Owner), send.accounts}
+		send = Need{action: addInput, kind: "task", id: id, owner: new(named.Tasks[id].Owner), accounts: send.accounts}
 	}
 	needs := Needs{[]Need{send}, []Need{send}}
 	needs.Full[0].action = fetchArtifacts

@@ -28,6 +28,8 @@ type Partner struct {
 	Services  map[envelope.KeyID]*Service
 
 	Limits, SubjectLimits limits.Limits
+	// UserAmounts are those of each caller with a token.
+	UserAmounts DailyTotals
 }
 
 // Tenant returns the tenant of a caller that claims one, or none, and whether the app has it.
@@ -45,6 +47,7 @@ type Service struct {
 	Operations call.Permits
 	NotAfter   time.Time
 	Limits     limits.Limits
+	Amounts    DailyTotals
 }
 
 // Partners holds them by app ID.
@@ -57,10 +60,8 @@ func (partners Partners) Scopes(c *identity.Caller) []limits.Scope {
 		return nil
 	}
 	own := p.SubjectLimits
-	for _, service := range p.Services {
-		if service.Caller.Subject == c.Subject {
-			own = service.Limits
-		}
+	if service := partners.Service(c); service != nil {
+		own = service.Limits
 	}
 	return []limits.Scope{{Name: c.App + " " + c.Tenant + "\n" + c.Subject, Limits: own}, {Name: c.App, Limits: p.Limits}}
 }

@@ -3,11 +3,11 @@ package access
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
-	"github.com/emmansun/gmsm/sm3"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -20,9 +20,6 @@ const (
 	parallelism       = 8
 	issuerParallelism = 32
 )
-
-// A digest is equal for watches that ask the same.
-type digest [sm3.Size]byte
 
 // A batch is one call to the PDP. Each group of watches shares its questions.
 type batch struct {
@@ -37,31 +34,33 @@ type batch struct {
 func (wd *Warden) recheck(ctx context.Context) {
 	asking, cancel := context.WithTimeout(ctx, wd.Interval)
 	defer cancel()
-	began, due := time.Now(), map[digest][]*Watch{}
-	for key := range wd.watches.Range {
-		if w := key.(*Watch); !w.checking.Load() && began.Sub(w.confirmed) >= wd.Interval*4/5 {
-			if w.asked == (digest{}) {
-				text, _ := json.Marshal(w.questions(w.Needs))
-				w.asked = sm3.Sum(text)
-			}
-			due[w.asked] = append(due[w.asked], w)
-		}
-	}
+	began := time.Now()
 
 	var calls errgroup.Group
 	calls.SetLimit(parallelism)
 	var batches []*batch
 	next := new(batch)
-	for asked, group := range due {
-		questions := group[0].questions(group[0].Needs)
-		next.groups, next.questions = append(next.groups, group), append(next.questions, questions...)
-		next.ends = append(next.ends, len(next.questions))
-		if delete(due, asked); len(next.questions) >= batchQuestions || len(due) == 0 {
-			full := next
+	send := func() {
+		if full := next; len(full.groups) > 0 {
 			calls.Go(func() error { wd.settle(asking, full, began); return nil })
 			batches, next = append(batches, full), new(batch)
 		}
 	}
+	for _, group := range wd.due(began) {
+		questions, err := group[0].asker.questions(asking, group[0].Needs)
+		if err != nil {
+			for _, w := range group {
+				wd.conclude(w, err, began)
+			}
+			continue
+		}
+		if len(next.questions)+len(questions) > batchQuestions {
+			send()
+		}
+		next.groups, next.questions = append(next.groups, group), append(next.questions, questions...)
+		next.ends = append(next.ends, len(next.questions))
+	}
+	send()
 	_ = calls.Wait()
 
 	byApp := map[string][]*Watch{}
@@ -74,6 +73,26 @@ func (wd *Warden) recheck(ctx context.Context) {
 	for _, watches := range byApp {
 		wd.working.Go(func() { wd.recheckCredentials(ctx, watches, began) })
 	}
+}
+
+// due groups the watches that ask the same. Those that ask least come first, so
+// that if time runs out, it does so for the calls that took it.
+func (wd *Warden) due(now time.Time) [][]*Watch {
+	due, edition := map[digest][]*Watch{}, wd.reviews.Load()
+	for key := range wd.watches.Range {
+		w := key.(*Watch)
+		if w.checking.Load() || now.Sub(w.confirmed) < wd.Interval*4/5 {
+			continue
+		}
+		if w.asked == (digest{}) || w.Current != nil && w.edition != edition {
+			if w.asker, w.edition = w.Asker, edition; w.Current != nil {
+				w.asker = w.Current()
+			}
+			w.asked, w.size = w.asker.digest(w.Needs)
+		}
+		due[w.asked] = append(due[w.asked], w)
+	}
+	return slices.SortedFunc(maps.Values(due), func(a, b []*Watch) int { return cmp.Compare(a[0].size, b[0].size) })
 }
 
 // recheckCredentials takes one app's, so that a silent issuer holds up no other app.
@@ -95,6 +114,7 @@ func (wd *Warden) recheckCredentials(ctx context.Context, watches []*Watch, bega
 func (wd *Warden) settle(ctx context.Context, b *batch, began time.Time) {
 	denials, policyErr := decide(ctx, wd.Policy, b.questions)
 	start := 0
+	b.questions = nil // the batch is kept until all are settled
 	for i, group := range b.groups {
 		var denial *Denial
 		if policyErr == nil {

@@ -32,6 +32,8 @@ var endExpired = &relay.End{Reason: envelope.ReasonExpired, Cause: errors.New("t
 type Watch struct {
 	Asker
 	Needs []Need
+	// Current, if set, returns who asks under the config in force, in place of the Asker. It must not wait.
+	Current func() Asker
 	// Tools and Recipient, an encryption key, may be revoked too.
 	Tools     []string
 	Recipient string
@@ -44,7 +46,10 @@ type Watch struct {
 	// End is called at most once, and must not block.
 	End func(*relay.End)
 
-	confirmed time.Time // once watched, this and asked belong to the recheck loop
+	confirmed time.Time // once watched, this and the next four belong to the recheck loop
+	asker     Asker
+	edition   int64 // the Warden's reviews when asker was found
+	size      int
 	asked     digest
 	checking  atomic.Bool // the loop has lent them to a check of the credentials
 }
@@ -66,6 +71,7 @@ type Warden struct {
 	OnRevocations func(revocation.List)
 
 	watches sync.Map
+	reviews atomic.Int64
 	working sync.WaitGroup
 }
 
@@ -111,6 +117,7 @@ func (wd *Warden) end(w *Watch, end *relay.End) {
 
 // Review holds what is watched to a new config.
 func (wd *Warden) Review() {
+	wd.reviews.Add(1)
 	for key := range wd.watches.Range {
 		if w := key.(*Watch); w.Review != nil {
 			if end := w.Review(); end != nil {

@@ -6,6 +6,9 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/admission"
 )
 
 // FaultBinding is the answer to any call that is classed L3.
@@ -14,6 +17,11 @@ var FaultBinding = Faultf(http.StatusForbidden, "l3_refused", "this operation mo
 // Bar reports whether an upstream might take the call for one on an L3 route, however it is spelt or routed.
 func (routes Routes) Bar(c *Call) bool {
 	return slices.ContainsFunc(routes, func(r *Route) bool { return r.Class.Impact == Binding && (r == c.Route || c.Reaches(r)) })
+}
+
+// BarRoute reports whether that is so of every call on a route.
+func (routes Routes) BarRoute(route *Route) bool {
+	return routes.Bar(&Call{Route: route, Admitted: &admission.Admitted{SignedRequest: &envelope.SignedRequest{Target: route.Path}}})
 }
 
 // Reaches reports whether the call goes to a route's server, at what that might take for the route's path or one below it.

@@ -1,21 +1,15 @@
 package call
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/qifeng-gateway/qifeng/internal/admission"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
-
-// MaxValues is the most customers, accounts or amounts that a request may name.
-const MaxValues = 5000
 
 // A Place is where a request holds values: "?name" in its query, or a path of
 // members in its JSON body, as in "params.arguments.account". A list on the way is searched whole.
@@ -33,36 +27,100 @@ func ParsePlace(text string) (Place, error) {
 	return p, nil
 }
 
+func (p Place) String() string { return strings.Join(p, ".") }
+
+func (p Place) inQuery() bool { return p[0][0] == '?' }
+
 // Places are searched together.
 type Places []Place
 
-// find refuses a request in which the upstream might find other values than it does.
-// A value is a string, or a JSON number of the given form.
-func (places Places) find(r *admission.Admitted, values []string, number *regexp.Regexp) ([]string, *Fault) {
-	for _, p := range places {
-		var err error
-		if name, inQuery := strings.CutPrefix(p[0], "?"); inQuery {
-			if len(r.Body) > 0 && isForm(r.Header["content-type"]) {
-				return nil, Faultf(http.StatusUnsupportedMediaType, "bad_content_type", "this route is decided on its query, so the body may not be a form")
-			}
-			values, err = appendFromQuery(values, r.Target, name)
-		} else if len(r.Body) > 0 {
-			if fault := (Request{Header: r.Header, Body: r.Body}).CheckJSON(); fault != nil {
-				return nil, fault
-			}
-			values, err = appendFromJSON(values, bytes.TrimSpace(r.Body), p, number)
+// Has reports whether the place is among them.
+func (places Places) Has(p Place) bool {
+	return slices.ContainsFunc(places, func(other Place) bool { return slices.Equal(p, other) })
+}
+
+// A search goes through one place. It refuses a request in which the upstream might find other values than it does.
+type search struct {
+	// A value is a string, or a JSON number of this form.
+	number *regexp.Regexp
+	take   func(value string) error
+	// gap says that the place is absent, null or an empty list, be it in one item
+	// of a list. lastGap says that only the place's last name was wanting there.
+	gap, lastGap bool
+}
+
+func (s *search) found(value string) error {
+	if value == "" || len(value) > MaxID {
+		return fmt.Errorf("a value must have 1 to %d bytes", MaxID)
+	}
+	return s.take(value)
+}
+
+func (s *search) wanting(rest Place) { s.gap, s.lastGap = true, s.lastGap || len(rest) == 0 }
+
+func (s *search) query(target, name string) error {
+	values, err := appendFromQuery(nil, target, name)
+	if err != nil {
+		return err
+	}
+	for _, value := range values {
+		if err := s.found(value); err != nil {
+			return err
 		}
-		if err == nil && slices.ContainsFunc(values, func(v string) bool { return v == "" || len(v) > MaxID }) {
-			err = fmt.Errorf("a value must have 1 to %d bytes", MaxID)
-		}
+	}
+	// To a server that tells the spellings apart, another one names nothing.
+	_, text, _ := strings.Cut(target, "?")
+	if query, _ := url.ParseQuery(text); !query.Has(name) {
+		s.wanting(nil)
+	}
+	return nil
+}
+
+func (s *search) json(value []byte, path Place) error {
+	switch {
+	case len(value) == 0 || value[0] == 'n':
+		s.wanting(path)
+		return nil
+	case value[0] == '[':
+		return s.list(value, path)
+	case len(path) > 0:
+		member, err := jsonscan.Pick(value, path[0])
 		if err != nil {
-			return nil, BadRequest("%s: %v", strings.Join(p, "."), err)
+			return err
+		}
+		return s.json(member[0], path[1:])
+	case value[0] == '"':
+		return s.found(string(jsonscan.Text(value)))
+	case s.number.Match(value):
+		return s.found(string(value))
+	}
+	return errors.New("a value must be a string, or a plain number that every parser reads alike")
+}
+
+func (s *search) list(list []byte, path Place) error {
+	empty := true
+	for item := range jsonscan.Elements(list) {
+		if empty = false; item[0] == '[' { // each level would be parsed again
+			return errors.New("a list may not hold a list")
+		}
+		if err := s.json(item, path); err != nil {
+			return err
 		}
 	}
-	if values = slices.Compact(slices.Sorted(slices.Values(values))); len(values) > MaxValues {
-		return nil, BadRequest("a request may name at most %d customers, accounts or amounts", MaxValues)
+	if empty {
+		s.wanting(path)
 	}
-	return values, nil
+	return nil
+}
+
+// answers looks for the place's last name in what a client answers to elicitations, which are flat. None need have it.
+func (s search) answers(responses []byte, p Place) error {
+	for _, response := range jsonscan.Members(responses) {
+		if err := s.json(response, Place{"content", p[len(p)-1]}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // isForm is true of a body whose fields many servers merge with the query's.
@@ -81,34 +139,6 @@ func appendFromQuery(values []string, target, name string) ([]string, error) {
 		if base, _, _ := strings.Cut(given, "["); strings.EqualFold(base, name) { // some servers read these alike
 			values = append(values, found...)
 		}
-	}
-	return values, nil
-}
-
-func appendFromJSON(values []string, value []byte, path Place, number *regexp.Regexp) (_ []string, err error) {
-	switch {
-	case value == nil || value[0] == 'n':
-	case value[0] == '[':
-		for item := range jsonscan.Elements(value) {
-			if item[0] == '[' { // each level would be parsed again
-				return nil, errors.New("a list may not hold a list")
-			}
-			if values, err = appendFromJSON(values, item, path, number); err != nil {
-				return nil, err
-			}
-		}
-	case len(path) > 0:
-		member, err := jsonscan.Pick(value, path[0])
-		if err != nil {
-			return nil, err
-		}
-		return appendFromJSON(values, member[0], path[1:], number)
-	case value[0] == '"':
-		values = append(values, string(jsonscan.Text(value)))
-	case number.Match(value):
-		values = append(values, string(value))
-	default:
-		return nil, errors.New("a value must be a string, or a plain number that every parser reads alike")
 	}
 	return values, nil
 }

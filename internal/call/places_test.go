@@ -10,6 +10,11 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
+func callOf(target, contentType, body string) *Call {
+	request := &envelope.SignedRequest{Target: target, Header: map[string]string{"content-type": contentType}}
+	return &Call{Admitted: &admission.Admitted{SignedRequest: request, Body: []byte(body)}}
+}
+
 func TestPlacesFindAllThatAnUpstreamMight(t *testing.T) {
 	places := Places{testkit.Must(ParsePlace("?account")), testkit.Must(ParsePlace("legs.account"))}
 	for _, c := range []struct{ query, body, want string }{
@@ -27,10 +32,9 @@ func TestPlacesFindAllThatAnUpstreamMight(t *testing.T) {
 		{"", `{"legs":"{\"account\":\"a\"}"}`, "400"},
 		{"", `legs.account=a`, "400"},
 	} {
-		values, fault := places.find(&admission.Admitted{SignedRequest: &envelope.SignedRequest{
-			Target: "/?" + c.query, Header: map[string]string{"content-type": "application/json"},
-		}, Body: []byte(c.body)}, nil, idNumber)
-		got := fmt.Sprint(values)
+		bound := callOf("/?"+c.query, "application/json", c.body)
+		fault := bound.Bind(Bindings{Accounts: places, Shared: true})
+		got := fmt.Sprint(bound.Operation.Accounts)
 		if fault != nil {
 			got = fmt.Sprint(fault.Status, fault.Message)
 		}
@@ -44,9 +48,7 @@ func TestFormCannotStandInForTheQuery(t *testing.T) {
 	for contentType, refused := range map[string]bool{
 		"application/x-www-form-urlencoded": true, "Multipart/Form-Data; boundary=b": true, "application/x-www-form-urlencoded, text/plain": true, "text/csv": false,
 	} {
-		_, fault := Places{{"?account"}}.find(&admission.Admitted{SignedRequest: &envelope.SignedRequest{
-			Target: "/?account=a", Header: map[string]string{"content-type": contentType},
-		}, Body: []byte("account=b")}, nil, idNumber)
+		fault := callOf("/?account=a", contentType, "account=b").Bind(Bindings{Accounts: Places{{"?account"}}})
 		if (fault != nil) != refused {
 			t.Errorf("%s: got %v", contentType, fault)
 		}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/money"
 )
 
 // A Protocol is what the gateway and the adapter must know about a kind of route.
@@ -39,6 +40,12 @@ type Operation struct {
 	Accounts []string
 	// Customers and Amounts are bound like them.
 	Customers, Amounts []string
+	// Currency is that of the Amounts, if it is known.
+	Currency string
+	Omits    Omissions
+	sums     map[source]money.Decimal
+	// Answers are an MCP request's inputResponses, raw.
+	Answers []byte
 	// Arguments are an MCP tool's or prompt's, raw. TakesTasks says that the client opted in to a task for an answer.
 	Arguments  []byte
 	TakesTasks bool

@@ -100,7 +100,7 @@ func pinFor(entry *Entry, definitions [][]byte) (*Pin, error) {
 		return nil, err
 	}
 	// A misspelt binding would find nothing, and so check nothing.
-	for _, place := range slices.Concat(entry.Bind.Customers, entry.Bind.Accounts, entry.Bind.Amounts) {
+	for _, place := range entry.Bind.Places() {
 		if argument := place[len(ArgumentsAt)]; !s.input.Declares(argument) {
 			return nil, fmt.Errorf("the catalogue binds the argument %q, which its inputSchema does not have", argument)
 		}

@@ -23,6 +23,7 @@ type appEntry struct {
 	Services       []serviceEntry   `yaml:"services"`
 	Limits         quotaEntry       `yaml:"limits"`
 	SubjectLimits  quotaEntry       `yaml:"subject_limits"`
+	UserAmounts    []amountEntry    `yaml:"user_amounts"`
 }
 
 type serviceEntry struct {
@@ -38,6 +39,7 @@ type serviceEntry struct {
 	Customer    string           `yaml:"customer"`
 	NotAfter    instant          `yaml:"not_after"`
 	Limits      quotaEntry       `yaml:"limits"`
+	Amounts     []amountEntry    `yaml:"amounts"`
 }
 
 // A registrar fills in a gateway's apps, once it has its channel, issuers and routes.
@@ -69,6 +71,7 @@ func (r registrar) app(key string, entry appEntry) {
 		Issuer: r.gateway.Issuers[entry.Issuer], ClientIDs: entry.ClientIDs, Services: map[envelope.KeyID]*access.Service{},
 		Limits:        r.quota(key+".limits", entry.Limits, defaultAppQuota),
 		SubjectLimits: r.quota(key+".subject_limits", entry.SubjectLimits, defaultSubjectQuota),
+		UserAmounts:   r.dailyTotals(key+".user_amounts", entry.UserAmounts),
 	}
 	r.gateway.Apps[entry.ID], r.gateway.Partners[entry.ID] = app, partner
 	r.require(!slices.Contains(entry.Tenants, ""), key+".tenants", "has an empty name")
@@ -103,6 +106,7 @@ func (r registrar) checkUsers(key string, entry appEntry) {
 		r.require(len(entry.Services) > 0, key, "needs an issuer for its users' tokens, or services, or nobody could call")
 		r.require(len(entry.SigningKeys) == 0, key+".signing_keys", "are for calls with a token, which need an issuer; an unattended agent's key goes under services")
 		r.require(len(entry.ClientIDs) == 0, key+".client_ids", "needs an issuer")
+		r.require(len(entry.UserAmounts) == 0, key+".user_amounts", "needs an issuer; an unattended agent's amounts go under services")
 		return
 	}
 	r.require(r.gateway.Issuers[entry.Issuer] != nil, key+".issuer", "%q is not among the issuers, %q", entry.Issuer, slices.Sorted(maps.Keys(r.gateway.Issuers)))
@@ -133,6 +137,7 @@ func (r registrar) service(key string, entry serviceEntry, partner *access.Partn
 		Channel: partner.Channel, UserType: entry.UserType, Branch: entry.Branch, DataScope: entry.DataScope, Customer: entry.Customer,
 		Roles: entry.Roles, Accounts: entry.Accounts,
 	}}
+	service.Amounts = r.dailyTotals(key+".amounts", entry.Amounts)
 	r.require(len(entry.Operations) > 0, key+".operations", `must list what it may call, such as "/mcp tools/call reconcile", or "*"`)
 	for i, text := range entry.Operations {
 		key := fmt.Sprintf("%s.operations[%d]", key, i)

@@ -21,12 +21,6 @@ type classEntry struct {
 	Impact string `yaml:"impact"`
 }
 
-type bindEntry struct {
-	Customers []string `yaml:"customers"`
-	Accounts  []string `yaml:"accounts"`
-	Amounts   []string `yaml:"amounts"`
-}
-
 type catalogueEntry struct {
 	Tools  string   `yaml:"tools"`
 	Pins   string   `yaml:"pins"`
@@ -39,10 +33,10 @@ type toolsFile struct {
 }
 
 type toolsEntry struct {
-	Tools       []string   `yaml:"tools"`
-	Class       classEntry `yaml:"class"`
-	LongRunning bool       `yaml:"long_running"`
-	Bind        bindEntry  `yaml:"bind"`
+	Tools       []string      `yaml:"tools"`
+	Class       classEntry    `yaml:"class"`
+	LongRunning bool          `yaml:"long_running"`
+	Bind        toolBindEntry `yaml:"bind"`
 	For         struct {
 		Channels   []string `yaml:"channels"`
 		UserTypes  []string `yaml:"user_types"`
@@ -101,20 +95,6 @@ func word[Word ~string](d *document, key, given string, choices ...Word) Word {
 	return choices[max(i, 0)]
 }
 
-// bindings reads places below a common start.
-func (d *document) bindings(key string, entry bindEntry, below call.Place) call.Bindings {
-	places := func(name string, texts []string) (places call.Places) {
-		for i, text := range texts {
-			key := fmt.Sprintf("%s.%s[%d]", key, name, i)
-			if place, err := call.ParsePlace(text); d.check(key, err) && d.require(below == nil || text[0] != '?', key, "must name an argument") {
-				places = append(places, slices.Concat(below, place))
-			}
-		}
-		return places
-	}
-	return call.Bindings{Customers: places("customers", entry.Customers), Accounts: places("accounts", entry.Accounts), Amounts: places("amounts", entry.Amounts)}
-}
-
 func (d *document) catalogues(routes []routeEntry, dev bool) Catalogues {
 	catalogues := Catalogues{}
 	for i, route := range routes {
@@ -170,7 +150,7 @@ func (d *document) toolEntry(key string, entry toolsEntry) *catalogue.Entry {
 	}
 	return &catalogue.Entry{
 		Tools: entry.Tools, Class: d.class(key+".class", entry.Class), LongRunning: entry.LongRunning,
-		Bind: d.bindings(key+".bind", entry.Bind, catalogue.ArgumentsAt),
+		Bind: d.toolBindings(key+".bind", entry.Bind),
 		Audience: catalogue.Audience{
 			catalogue.Channel: values("channels", entry.For.Channels), catalogue.UserType: values("user_types", entry.For.UserTypes),
 			catalogue.Role: values("roles", entry.For.Roles), catalogue.Branch: values("branches", entry.For.Branches),

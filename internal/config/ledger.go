@@ -33,6 +33,8 @@ type LedgerSettings struct {
 	// Lease is how long a silent gateway keeps its tasks from the others.
 	Lease       Duration `yaml:"lease"`
 	DiskReserve Size     `yaml:"disk_reserve"`
+	// UTCOffset is that of the midnight at which daily totals start again.
+	UTCOffset Offset `yaml:"utc_offset"`
 }
 
 type ledgerEntry struct {
@@ -52,6 +54,7 @@ var DefaultLedger = LedgerSettings{
 	Recorders:            20000,
 	Lease:                Duration{10 * time.Second},
 	DiskReserve:          128 << 20,
+	UTCOffset:            8 * 3600,
 }
 
 func (d *document) ledger(entry ledgerEntry) Ledger {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/goccy/go-yaml/ast"
 
@@ -95,7 +96,7 @@ func (d *document) testCaller(name string, given map[string]fact) *pdp.Entity {
 
 func (d *document) policyCase(key string, entry caseEntry, callers map[string]*pdp.Entity) PolicyCase {
 	names := slices.Sorted(maps.Keys(callers))
-	resource := d.facts(key+".resource", entry.Resource, pdp.Properties{"type": "", "id": ""})
+	resource := d.facts(key+".resource", entry.Resource, pdp.Properties{"type": "", "id": "", "currency": ""})
 	q := pdp.Question{
 		Subject:  callers[entry.Caller],
 		Action:   entry.Action,
@@ -113,8 +114,9 @@ func (d *document) policyCase(key string, entry caseEntry, callers map[string]*p
 		q.Resource.Properties = taskProperties(callers[entry.Owner], q.Subject)
 	}
 	if hundredths, ok := call.Hundredths(q.Resource.ID); q.Resource.Type == "amount" && d.require(ok, key+".resource.id", "must be an amount, such as 1200.50") {
-		q.Resource.Properties = pdp.Properties{"hundredths": hundredths}
+		q.Resource.Properties = pdp.Properties{"hundredths": hundredths, "currency": strings.ToUpper(resource["currency"].(string))}
 	}
+	d.require(resource["currency"] == "" || q.Resource.Type == "amount", key+".resource.currency", "only an amount has one")
 	if address := q.Context["address"].(string); address != "" {
 		_, err := netip.ParseAddr(address)
 		d.require(err == nil, key+".context.address", "%q is not an IP address", address)

@@ -78,7 +78,7 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 			RootCard:          entry.RootCard,
 			KnownContextsOnly: entry.KnownContextsOnly,
 			Class:             d.routeClass(key+".class", entry, dev),
-			Bind:              d.bindings(key+".bind", entry.Bind, nil),
+			Bind:              d.routeBindings(key+".bind", entry),
 			Concurrency:       entry.Concurrency.or(defaultConcurrency),
 			Encrypt:           entry.Encrypt,
 			ResponseHeaders:   slices.Clone(defaultResponseHeaders),

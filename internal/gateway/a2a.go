@@ -53,9 +53,13 @@ func (x *exchange) sendMessage() (*relay.Answer, *call.Fault) {
 	release, err := x.limiter.Task(x.ctx, x.scopes)
 	if err != nil {
 		intent.Withdraw()
+		x.charge.Refund()
 		return nil, limitFault(err)
 	}
-	return x.tasks.Send(x.upstreamCtx, tasks.Send{Call: x.call, Request: x.upstreamRequest(), Intent: intent, Accounts: x.accounts, Done: release, Named: x.give})
+	return x.tasks.Send(x.upstreamCtx, tasks.Send{
+		Call: x.call, Request: x.upstreamRequest(), Intent: intent, Accounts: x.accounts, Bound: access.Bound(&x.call.Operation),
+		Charge: x.charge, Done: release, Named: x.give,
+	})
 }
 
 func (x *exchange) listTasks() (*relay.Answer, *call.Fault) {
@@ -76,7 +80,7 @@ func (x *exchange) listTasks() (*relay.Answer, *call.Fault) {
 func (x *exchange) askAboutTask() (answer *relay.Answer, fault *call.Fault) {
 	task := history.Task{Route: x.call.Route.Path, ID: x.call.Operation.Resource}
 	if x.ending, fault = x.tasks.Ending(x.upstreamCtx, task); fault != nil {
-		x.intent.Withdraw()
+		x.unsent()
 		return nil, fault
 	}
 	answer, fault = x.forward(x.lastingIfKeyed())

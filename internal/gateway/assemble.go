@@ -2,13 +2,16 @@ package gateway
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"runtime"
 	"sync"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/fleet"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/inventory"
 	"github.com/qifeng-gateway/qifeng/internal/limits"
@@ -18,6 +21,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/revocation"
 	"github.com/qifeng-gateway/qifeng/internal/tasks"
+	"github.com/qifeng-gateway/qifeng/internal/totals"
 	"github.com/qifeng-gateway/qifeng/internal/turnstile"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
@@ -47,7 +51,9 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 	keys := idempotency.Options{Retention: l.IdempotencyRetention.Duration, MaxResult: int(l.StoredResult), Wait: g.limits.UpstreamTimeout.Duration}
 	if cfg.Redis != nil {
 		keys.Lease = l.Lease.Duration
+		g.fleet = g.joinFleet(cfg)
 	}
+	g.totals = totals.New(totals.Rows{Records: store, Vault: l.Vault}, l.UTCOffset.Zone())
 	g.rounds.Rows.Records, g.rounds.Rows.Vault = store, l.Vault
 	g.keys = idempotency.New(store, l.Vault, keys)
 	g.tasks = tasks.New(tasks.Options{
@@ -57,11 +63,21 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 
 	revocations := revocation.NewTable(store, l.Vault)
 	g.recaller = &recall.Recaller{Owners: g.owners, Tasks: g.tasks, Revocations: revocations, Log: log, Cancel: cancelTask}
+	g.recaller.Rounds = recall.Rounds{Interval: roundIntervals * cfg.Policy.Recheck, Leads: g.fleet.Leads, Withdrawn: g.taskWithdrawn}
 	g.warden = &access.Warden{
 		Policy: currentPolicy{g}, Interval: cfg.Policy.Recheck,
 		Revocations: &revocation.Mirror{Table: revocations}, OnRevocations: g.recaller.Notice,
 	}
 	return g
+}
+
+func (g *gateway) joinFleet(cfg *config.Gateway) *fleet.Member {
+	l := cfg.Ledger
+	return fleet.New(fleet.Options{
+		Rows: vault.Table[fleet.Roll]{Records: g.store, Vault: l.Vault}, Lease: l.Lease.Duration, Log: g.log,
+		Terms:   fmt.Sprintf("clock_window %v, lease %v, utc_offset %s", cfg.Limits.ClockWindow, l.Lease, time.Now().In(l.UTCOffset.Zone()).Format("-07:00")),
+		OnCount: g.limiter.ShareAmong, OnLead: func() { g.recaller.Review() },
+	})
 }
 
 // start begins the work that no request asks for. Once ctx has ended and the
@@ -79,6 +95,8 @@ func (g *gateway) start(ctx context.Context, parts Parts) (stop func(grace conte
 	loops.Go(func() { g.inventory.Run(lastCall) })
 	loops.Go(func() { g.warden.Run(lastCall) })
 	loops.Go(func() { g.limiter.Run(lastCall) })
+	loops.Go(func() { g.totals.Run(lastCall) })
+	loops.Go(func() { g.fleet.Run(ctx) })
 	return func(grace context.Context) {
 		g.tasks.Close(grace)
 		endLoops()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 )
@@ -26,7 +27,7 @@ func (x *exchange) authorise() *call.Fault {
 	}
 	named, fault := x.lookUp()
 	if x.named = named; fault == nil {
-		fault = x.classifyTasks()
+		fault = firstFault(x.classifyTasks, x.checkCurrency)
 	}
 	if fault != nil {
 		return fault
@@ -50,6 +51,11 @@ func (x *exchange) authorise() *call.Fault {
 		x.cutDown = x.binding.recordsTasks()
 	}
 	x.accounts = access.Accounts(c, named)
+	if aboutTask && c.Operation.Acts && !c.Operation.Cancels {
+		if err := access.CheckGrowth(task, x.accounts, access.Bound(&c.Operation)); err != nil {
+			return tooComplex(err)
+		}
+	}
 	return x.ownerFault(x.claim(named))
 }
 
@@ -58,7 +64,7 @@ func (x *exchange) claim(named access.Named) error {
 	c, known := x.call, named.Context
 	if c.Operation.Name == mcp.UpdateTask {
 		task := named.Tasks[c.Operation.Resource]
-		task.Caller, task.Accounts = c.Caller, x.accounts
+		task.Caller, task.Accounts, task.Bound = c.Caller, x.accounts, task.Bound.With(access.Bound(&c.Operation))
 		return x.owners.Claim(x.ctx, owners.Task(c.Route.Path, c.Operation.Resource), task)
 	}
 	if c.Operation.Context == "" || known.Owner == c.Caller.Principal && len(owners.Besides(x.accounts, known.Accounts)) == 0 {
@@ -75,6 +81,9 @@ func (x *exchange) lookUp() (named access.Named, _ *call.Fault) {
 		named.Tasks = map[string]owners.Entry{}
 	}
 	for _, id := range c.Operation.Tasks {
+		if _, repeated := named.Tasks[id]; repeated {
+			continue
+		}
 		task, err := x.lookUpTask(id)
 		colleagues := c.Caller.Tenant != "" && task.Owner.Tenant == c.Caller.Tenant
 		if err == nil && task.Owner != c.Caller.Principal && (!c.Operation.Cancels || !colleagues) {
@@ -82,6 +91,8 @@ func (x *exchange) lookUp() (named access.Named, _ *call.Fault) {
 		}
 		if err != nil {
 			return named, x.ownerFault(err)
+		} else if err := x.load.Add(task); err != nil {
+			return named, tooComplex(err)
 		}
 		named.Tasks[id] = task
 	}
@@ -99,6 +110,8 @@ func (x *exchange) lookUp() (named access.Named, _ *call.Fault) {
 func (x *exchange) lookUpTask(id string) (owners.Entry, error) {
 	if !call.ValidID(id) {
 		return owners.Entry{}, owners.ErrNotOwner
+	} else if err := x.ctx.Err(); err != nil { // Pebble does not look
+		return owners.Entry{}, err
 	}
 	return x.owners.Look(x.ctx, owners.Task(x.call.Route.Path, id))
 }
@@ -124,12 +137,16 @@ func (x *exchange) ask(groups ...[]access.Need) ([]*access.Denial, *call.Fault) 
 
 func (x *exchange) askAs(asker access.Asker, groups ...[]access.Need) ([]*access.Denial, *call.Fault) {
 	denials, err := asker.Decide(x.ctx, x.policy, groups...)
-	if errors.Is(err, access.ErrTooManyQuestions) {
-		return nil, call.BadRequest("%v", err)
+	if errors.Is(err, access.ErrTooComplex) {
+		return nil, tooComplex(err)
 	} else if err != nil {
 		return nil, call.Unavailable("the policy service", err)
 	}
 	return denials, nil
+}
+
+func tooComplex(err error) *call.Fault {
+	return call.Faultf(http.StatusBadRequest, catalogue.CodeTooComplex, "%v", err)
 }
 
 func (x *exchange) asker() access.Asker {

@@ -10,6 +10,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 )
 
@@ -31,7 +32,11 @@ func (x *exchange) classify() *call.Fault {
 	if access.BeyondSelf(c) {
 		return faultBeyondSelf
 	}
-	return nil
+	fault := access.Presume(c)
+	if c.Operation.Tool != "" {
+		return mcp.ForModel(fault)
+	}
+	return fault
 }
 
 func (x *exchange) consultCatalogue() *call.Fault {
@@ -49,7 +54,7 @@ func (x *exchange) consultCatalogue() *call.Fault {
 		if fault := x.catalogue.Check(c.Operation.Tool, &c.Caller); fault != nil {
 			return fault
 		}
-		return c.Bind(tool.Bind)
+		return mcp.ForModel(c.Bind(tool.Bind))
 	case mcp.GetPrompt, mcp.ReadResource, mcp.Complete:
 	default:
 		if len(c.Operation.Subscribes) == 0 {
@@ -93,6 +98,21 @@ func (x *exchange) classifyTasks() *call.Fault {
 		if fault := x.catalogue.Check(task.Tool, &c.Caller); fault != nil && !c.Operation.Cancels {
 			return fault
 		}
+		if c.Operation.Name == mcp.UpdateTask {
+			return x.bindInput(task)
+		}
+	}
+	return nil
+}
+
+// bindInput holds the answers that an MCP task is given to the bindings of its tool.
+func (x *exchange) bindInput(task owners.Entry) *call.Fault {
+	bindings := x.catalogue.Find(task.Tool).Bind
+	bindings.Shared, bindings.Currency = true, cmp.Or(task.Bound.Currency, bindings.Currency)
+	if fault := x.call.Bind(bindings); fault != nil {
+		return fault
+	} else if access.BeyondSelf(x.call) {
+		return faultBeyondSelf
 	}
 	return nil
 }

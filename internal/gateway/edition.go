@@ -87,8 +87,13 @@ func (e *edition) publish() {
 			e.tasks.Agents.Put(client)
 		}
 	}
+	for _, gap := range e.config.AmountGaps() {
+		e.log.Error("calls that name amounts are refused", "why", gap)
+	}
 	if old := e.current.Swap(e); old != nil {
 		e.warden.Review()
+		e.fleet.Reloaded()
+		e.recaller.Review()
 		old.retire()
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/limits"
 	"github.com/qifeng-gateway/qifeng/internal/memory"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/totals"
 	"github.com/qifeng-gateway/qifeng/internal/tracing"
 )
 
@@ -36,6 +37,7 @@ type exchange struct {
 
 	catalogue *catalogue.View // nil if the route has none
 	named     access.Named
+	load      access.Load // of the tasks that were read
 
 	accounts  []string            // of a task that the call begins or continues
 	tools     []string            // whose revocation ends the call
@@ -49,6 +51,8 @@ type exchange struct {
 	ending  a2a.State // of a task that had ended before the call
 	round   round
 	intent  *idempotency.Intent // nil without a key
+	prepaid bool                // by an earlier round of the call
+	charge  *totals.Charge      // nil without amounts
 	held    []func()            // each gives up a watch or a place
 	trail   trail
 	trace   *tracing.Call // nil while tracing is off

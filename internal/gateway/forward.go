@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/http"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
@@ -50,8 +51,14 @@ func (x *exchange) forward(ctx context.Context) (*relay.Answer, *call.Fault) {
 	route := x.call.Route
 	response, err := x.upstreams[route.Path].Do(ctx, x.upstreamRequest(), time.Now().Add(x.limits.UpstreamTimeout.Duration))
 	if err != nil {
-		x.intent.Fail(errors.Is(err, upstream.ErrNotSent))
+		if errors.Is(err, upstream.ErrNotSent) {
+			x.unsent()
+		}
+		x.intent.Abandon()
 		return nil, upstream.Fault(err)
+	}
+	if response.Status == http.StatusTooManyRequests { // which frees the key too
+		x.refund()
 	}
 	result := idempotency.Result{Status: response.Status, Headers: response.Headers(route.ResponseHeaders), Accounts: x.accounts}
 	answer := &relay.Answer{Status: result.Status, Headers: result.Headers}

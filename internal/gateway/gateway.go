@@ -16,6 +16,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/fleet"
 	"github.com/qifeng-gateway/qifeng/internal/front"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/inventory"
@@ -28,6 +29,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/rounds"
 	"github.com/qifeng-gateway/qifeng/internal/tasks"
+	"github.com/qifeng-gateway/qifeng/internal/totals"
 	"github.com/qifeng-gateway/qifeng/internal/tracing"
 	"github.com/qifeng-gateway/qifeng/internal/turnstile"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
@@ -50,6 +52,8 @@ type gateway struct {
 	turnstile *turnstile.Turnstile[sender]
 	memory    *memory.Budget
 	limiter   *limits.Limiter
+	totals    *totals.Book
+	fleet     *fleet.Member // nil with a store of its own
 	warden    *access.Warden
 	recaller  *recall.Recaller
 	audit     *audit.Log

@@ -65,7 +65,7 @@ func (b mcpBinding) answer(x *exchange) (*relay.Answer, *call.Fault) {
 		return x.list(list)
 	}
 	if fault := x.takeRound(); fault != nil {
-		x.intent.Withdraw()
+		x.unsent()
 		return nil, fault
 	}
 	answer, fault := x.forward(x.upstreamCtx)
@@ -108,6 +108,9 @@ func (mcpBinding) conclude(x *exchange, result *idempotency.Result) *call.Fault 
 			return fault
 		}
 	}
+	if x.call.Operation.Name == mcp.GetTask {
+		x.noteEnd(result.Body)
+	}
 	if fault := x.settleRound(result.Body); fault != nil || x.call.Operation.Name != mcp.CallTool {
 		return fault
 	}
@@ -125,7 +128,7 @@ func (x *exchange) secureTask(id string) *call.Fault {
 	}
 	x.give("", id)
 	c := x.call
-	entry := owners.Entry{Owner: c.Caller.Principal, Caller: c.Caller, Accounts: x.accounts, Tool: c.Operation.Tool}
+	entry := owners.Entry{Owner: c.Caller.Principal, Caller: c.Caller, Accounts: x.accounts, Bound: access.Bound(&c.Operation), Tool: c.Operation.Tool}
 	err := x.owners.Secure(context.WithoutCancel(x.ctx), owners.Task(c.Route.Path, id), entry)
 	if errors.Is(err, owners.ErrNotOwner) {
 		return upstream.Fault(errors.New("the result is about another caller's task"))

@@ -55,6 +55,7 @@ func (g *gateway) state() monitor.State {
 	s := monitor.State{
 		Stopping: g.draining.Err() != nil, ConfigVersion: e.config.Version, Expiries: e.config.Expiries(),
 		Signing: g.sealer.Batcher.Status(), Events: g.sealer.Events.Load(),
+		Gateways: g.fleet.Count(), Recalls: g.recaller.Pending(),
 		Recorders: g.tasks.Busy(), RecorderLimit: g.tasks.Recorders, ChangedTools: map[string][]string{},
 		Memory: g.memory.Held(), MemoryLimit: int(g.limits.Memory),
 	}

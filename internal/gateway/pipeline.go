@@ -70,7 +70,7 @@ func (x *exchange) serve() (*relay.Answer, *call.Fault) {
 	x.trace.Stage("upstream")
 	answer, fault := x.deduplicate()
 	if fault == nil && answer == nil {
-		answer, fault = x.binding.answer(x)
+		answer, fault = x.answerCharged()
 	}
 	return x.screen(answer, fault)
 }

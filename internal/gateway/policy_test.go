@@ -65,7 +65,7 @@ func startGoverned(t *testing.T, recheck time.Duration, changes ...func(*config.
 		policy.PDP, c.Policy = c.Policy.PDP, config.Policy{PDP: policy, Recheck: recheck}
 		c.Routes[0].Bind.Accounts = call.Places{{"params", "arguments", "account"}}
 		c.Routes[1].Bind.Accounts = call.Places{{"message", "metadata", "account"}}
-		c.Routes[2].Bind.Accounts = call.Places{{"?account"}}
+		c.Routes[2].Bind = call.Bindings{Accounts: call.Places{{"?account"}}, Optional: call.Places{{"?account"}}}
 		own := &grantOf(c, devsetup.AppID).Caller
 		own.Tenant, own.Accounts = "acme", []string{"A", "B"}
 		addApp(c, "clerk")

@@ -62,12 +62,12 @@ func (x *exchange) classifyUnder(e *edition) (*call.Call, *call.Fault) {
 	if keeper := e.catalogues[c.Route.Path]; keeper != nil {
 		again.catalogue = keeper.WithoutPins()
 	}
-	return c, firstFault(again.classify, again.classifyTasks)
+	return c, firstFault(again.classify, again.classifyTasks, again.checkCurrency)
 }
 
 // decidedAlike reports whether two readings of a request put the same questions to the policy.
 func decidedAlike(a, b *call.Call) bool {
 	p, q := &a.Operation, &b.Operation
 	return a.Route.Path == b.Route.Path && p.Name == q.Name && a.Listing.Class == b.Listing.Class &&
-		slices.Equal(p.Customers, q.Customers) && slices.Equal(p.Accounts, q.Accounts) && slices.Equal(p.Amounts, q.Amounts)
+		slices.Equal(p.Customers, q.Customers) && slices.Equal(p.Accounts, q.Accounts) && slices.Equal(p.Amounts, q.Amounts) && p.Currency == q.Currency
 }

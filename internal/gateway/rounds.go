@@ -48,6 +48,7 @@ func (x *exchange) settleRound(response []byte) *call.Fault {
 		if err := x.allowNextRound(state); err != nil {
 			return call.LedgerFault(err)
 		}
+		x.carryCharge(state)
 	}
 	x.round.settled.Store(true)
 	return nil

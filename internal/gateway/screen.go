@@ -108,6 +108,8 @@ func (x *exchange) sieve(tasks []json.RawMessage) *call.Fault {
 			continue
 		} else if err != nil {
 			return call.LedgerFault(err)
+		} else if err := x.load.Add(entry); err != nil {
+			return tooComplex(err)
 		}
 		toRead := access.ToRead(id, entry)
 		own, needs = append(own, i), append(needs, toRead.Required, toRead.Full)

@@ -10,10 +10,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/channel"
-	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/oauth"
-	"github.com/qifeng-gateway/qifeng/internal/owners"
-	"github.com/qifeng-gateway/qifeng/internal/recall"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/revocation"
 )
@@ -92,32 +89,4 @@ func withdrawnFault(end *relay.End) *call.Fault {
 		return call.Faultf(http.StatusForbidden, call.CodeExpired, "the caller's credentials, or the terms of the call, expired before the answer came")
 	}
 	return call.Unavailable("the check of the caller's authority", end.Cause)
-}
-
-// oversee has a task cancelled once its creator may no longer run it.
-func (g *gateway) oversee(task history.Task, entry owners.Entry, adopted bool) (stop func()) {
-	unwatch, err := g.warden.Admit(&access.Watch{
-		Asker: access.Asker{Caller: &entry.Caller, Route: task.Route, Operation: access.Recording, Class: g.classOf(task.Route)},
-		Needs: access.ToGoOn(task.Route, entry), Patient: true, End: func(*relay.End) { g.recaller.Recall(task) },
-	})
-	if err != nil {
-		g.recaller.Recall(task)
-		unwatch = func() {}
-	}
-	if !adopted {
-		return unwatch
-	}
-	release := g.limiter.Adopt(g.current.Load().identifier.Partners.Scopes(&entry.Caller))
-	return func() { unwatch(); release() }
-}
-
-func cancelTask(ctx context.Context, order recall.Order) error {
-	return bindingOf(order.Client.Route).cancel(ctx, order)
-}
-
-func (g *gateway) classOf(route string) call.Class {
-	if client := g.recaller.Upstreams.Get(route); client != nil {
-		return client.Route.Class
-	}
-	return call.Class{}
 }

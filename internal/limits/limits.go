@@ -52,11 +52,19 @@ type Limiter struct {
 	mu       sync.Mutex // never held across a call to the store
 	accounts map[accountID]*account
 	serial   uint64
+	gateways int
 }
 
 // New returns a Limiter. If its gateway dies, its streams and tasks count for one more lease.
 func New(store ledger.Quotas, lease time.Duration, log *slog.Logger) *Limiter {
 	return &Limiter{store: store, lease: lease, log: log, holder: rand.Text(), accounts: map[accountID]*account{}}
+}
+
+// ShareAmong says how many gateways there are, with this one.
+func (l *Limiter) ShareAmong(gateways int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.gateways = gateways
 }
 
 // Spend counts a request.

@@ -7,7 +7,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
-// stockShare is how much of a limit a gateway draws ahead, so that most requests need no call to the store.
+// stockShare is how much of a limit the gateways together draw ahead, so that most requests need no call to the store.
 const stockShare = 0.02
 
 func (l *Limiter) spend(ctx context.Context, scope Scope) error {
@@ -36,7 +36,7 @@ func (l *Limiter) draw(a *account, r *round) {
 		return
 	}
 	bucket := ledger.Bucket{Rate: a.limits.Rate, Size: max(1, a.limits.Burst)}
-	ahead := int(stockShare * min(bucket.Rate, float64(bucket.Size)))
+	ahead := int(stockShare * min(bucket.Rate, float64(bucket.Size)) / float64(max(1, l.gateways)))
 	var got int
 	var wait time.Duration
 	if l.unlocked(func(ctx context.Context) { got, wait, r.err = l.store.Draw(ctx, a.name, bucket, missing+ahead) }); r.err != nil {

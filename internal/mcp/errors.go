@@ -31,6 +31,7 @@ var numbers = map[string]int{
 	call.CodeUnknownOperation: -32601,
 	call.CodeUnknownTask:      -32602,
 	CodeUnknownTool:           -32602,
+	call.CodeUnnamed:          -32602,
 	CodeBadArguments:          -32602,
 	CodeUnknownState:          -32602,
 	codeBadParams:             -32602,
@@ -51,7 +52,7 @@ const refusalKey = "qifeng/refusal"
 // ForModel has a fault in a tool's arguments sent as that tool's error. Clients show
 // those to the model, which can then correct itself. Any other stays as it is.
 func ForModel(f *call.Fault) *call.Fault {
-	if f == nil || f.Code != CodeBadArguments {
+	if f == nil || f.Code != CodeBadArguments && f.Code != call.CodeUnnamed {
 		return f
 	}
 	asResult := *f

@@ -104,6 +104,7 @@ var climbs = regexp.MustCompile(`(?i)(/|\\|%2f|%5c)(\.|%2e){1,2}([/\\?#]|%2f|%5c
 // describe says what the parameters ask for.
 func (m message) describe(op *call.Operation) (err error) {
 	op.TakesTasks = jsonscan.Get(m.meta(capabilitiesKey), "extensions", tasksExtension) != nil
+	op.Answers = m.param("inputResponses")
 	op.Acts = m.method == CallTool || m.method == UpdateTask || m.method == CancelTask
 	if op.Acts {
 		op.Content = content(m.params)
@@ -131,6 +132,6 @@ func (m message) describe(op *call.Operation) (err error) {
 	}
 	op.Arguments = m.param("arguments")
 	op.Round = &call.Round{State: string(jsonscan.Text(m.param("requestState")))}
-	op.Round.Continues = op.Round.State != "" || m.param("inputResponses") != nil
+	op.Round.Continues = op.Round.State != "" || op.Answers != nil
 	return err
 }

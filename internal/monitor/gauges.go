@@ -18,6 +18,8 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		gauge("qifeng_ready", "1 while a readiness check passes.", oneIf(h.Error == ""), prometheus.Labels{"check": h.Name})
 	}
 	gauge("qifeng_ledger_lag_seconds", "How long a durable write takes now.", g.ledgerLag().Seconds(), nil)
+	gauge("qifeng_gateways", "Gateways on this ledger, as this one counts them.", float64(s.Gateways), nil)
+	gauge("qifeng_cancellations_pending", "Tasks that lost their authority, and are still to be cancelled.", float64(s.Recalls), nil)
 	gauge("qifeng_recorders", "Tasks being recorded, and sends that may become one.", float64(s.Recorders), nil)
 	gauge("qifeng_recorders_limit", "The most recorders.", float64(s.RecorderLimit), nil)
 	for app, bytes := range s.Memory {

@@ -28,6 +28,7 @@ type State struct {
 	Signing                  hsmpool.Status
 	Events                   uint64 // submitted for a seal, since the start
 	Recorders, RecorderLimit int
+	Gateways, Recalls        int
 	Memory                   map[string]int // by app
 	MemoryLimit              int
 	ChangedTools             map[string][]string // by route

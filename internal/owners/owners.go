@@ -44,6 +44,7 @@ type Entry struct {
 	// Accounts are all that it has concerned so far.
 	Accounts []string `json:"accounts,omitempty"`
 
+	Bound Bound `json:"bound,omitzero"`
 	// Caller is the owner as at a task's latest turn, whose authority it runs on.
 	Caller identity.Caller `json:"caller,omitzero"`
 	// Turns counts the messages to an A2A task. Only the holder of its lease may claim a new count.
@@ -51,6 +52,8 @@ type Entry struct {
 	// Tool is the one that made an MCP task.
 	Tool     string   `json:"tool,omitempty"`
 	Standing Standing `json:"standing,omitempty"`
+	// TooLate says that a Reconciling task has completed or is gone, so that nothing is left to cancel.
+	TooLate bool `json:"too_late,omitempty"`
 }
 
 // A Standing says whether a task's authority was withdrawn, and what came of that.
@@ -61,11 +64,15 @@ const (
 	Running     Standing = ""
 	Reconciling Standing = "reconciling" // it may still be running, or have taken effect
 	Stopped     Standing = "stopped"
+	Ended       Standing = "ended" // an MCP task, by itself
 )
 
+// AwaitsCancellation reports whether the upstream is still to be asked to stop the task.
+func (e Entry) AwaitsCancellation() bool { return e.Standing == Reconciling && !e.TooLate }
+
 func (e Entry) with(later Entry) Entry {
-	e.Caller, e.Accounts = later.Caller, slices.Compact(slices.Sorted(slices.Values(slices.Concat(e.Accounts, later.Accounts))))
-	e.Turns = cmp.Or(later.Turns, e.Turns)
+	e.Caller, e.Accounts = later.Caller, Union(e.Accounts, later.Accounts)
+	e.Bound, e.Turns = e.Bound.With(later.Bound), cmp.Or(later.Turns, e.Turns)
 	return e
 }
 
@@ -131,10 +138,20 @@ func (t *Table) Secure(ctx context.Context, name Name, claim Entry) error {
 
 // Mark changes a task's standing, and reports whether it was this call that did.
 func (t *Table) Mark(ctx context.Context, name Name, from, to Standing) (Entry, bool, error) {
+	return t.amend(ctx, name, from, func(e *Entry) { e.Standing = to })
+}
+
+// MarkTooLate sets TooLate.
+func (t *Table) MarkTooLate(ctx context.Context, name Name) error {
+	_, _, err := t.amend(ctx, name, Reconciling, func(e *Entry) { e.TooLate = true })
+	return err
+}
+
+func (t *Table) amend(ctx context.Context, name Name, from Standing, change func(*Entry)) (Entry, bool, error) {
 	row, err := t.Rows.Get(ctx, string(name))
 	for err == nil && row.Exists() && row.Value.Standing == from {
 		entry := row.Value
-		entry.Standing = to
+		change(&entry)
 		next := t.Rows.Seal(string(name), entry, time.Now().Add(t.Retention))
 		old := row
 		// The very same row is tried again, by which a write that was applied is known for ours.

@@ -34,3 +34,9 @@ type PDP interface {
 	// Version names the policy: a short SM3 of the Cedar text, or the server's URL.
 	Version() string
 }
+
+// An Estimator is a PDP that decides in this process, and can tell beforehand how much work that is.
+type Estimator interface {
+	// Steps bounds what deciding takes. A step is about one operator of one rule.
+	Steps(Question) int
+}

@@ -40,5 +40,5 @@ var (
 	}
 	TaskProperties    = Properties{"owner_app": "", "owner_tenant": "", "owner_subject": "", "created_by_caller": false}
 	ContextProperties = Properties{"proof": "", "address": "", "route": "", "operation": "", "level": "", "impact": ""}
-	AmountProperties  = Properties{"hundredths": int64(0)}
+	AmountProperties  = Properties{"hundredths": int64(0), "currency": ""}
 )

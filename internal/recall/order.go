@@ -25,7 +25,14 @@ type Order struct {
 	task      history.Task
 	entry     owners.Entry
 	untracked bool // it may have ended long ago
+	repeated  bool // so a completion may have come after the withdrawal
 }
+
+var (
+	errTooLate   = errors.New("nothing is left to cancel")
+	errCompleted = fmt.Errorf("the task has completed, so %w", errTooLate)
+	errGone      = fmt.Errorf("the upstream does not know the task, so %w", errTooLate)
+)
 
 // stopA2A succeeds only if the task ends without having completed.
 func (o Order) stopA2A(ctx context.Context) error {
@@ -41,7 +48,9 @@ func (o Order) stopA2A(ctx context.Context) error {
 		case status == http.StatusOK && stopped:
 			return nil
 		case ended:
-			return errors.New("the task has completed")
+			return errCompleted
+		case status == http.StatusNotFound && asked:
+			return errGone
 		case status != http.StatusOK && asked:
 			return fmt.Errorf("the upstream answered %d", status)
 		case !backoff.Wait(ctx):
@@ -53,7 +62,7 @@ func (o Order) stopA2A(ctx context.Context) error {
 
 // CancelA2A looks first at a task that is not tracked.
 func (o Order) CancelA2A(ctx context.Context) error {
-	if !o.untracked {
+	if !o.untracked || o.repeated {
 		return o.stopA2A(ctx)
 	}
 	status, body, _ := o.Client.Ask(ctx, tasks.OwnRequest(o.Client.Route, o.task.ID, o.entry, http.MethodGet, ""))
@@ -78,10 +87,12 @@ func (o Order) CancelMCP(ctx context.Context) error {
 			return err
 		}
 		switch status := mcp.TaskStatus(answer); {
-		case status == "cancelled", status == "failed", !asked && (status == "completed" || status == mcp.TaskUnknown):
+		case status == "cancelled", status == "failed", !asked && !o.repeated && (status == "completed" || status == mcp.TaskUnknown):
 			return nil
 		case status == "completed":
-			return errors.New("the task has completed")
+			return errCompleted
+		case status == mcp.TaskUnknown:
+			return errGone
 		case !asked:
 			if _, err := ask("tasks/cancel"); err != nil {
 				return err

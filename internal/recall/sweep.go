@@ -1,18 +1,15 @@
 package recall
 
 import (
-	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/revocation"
+	"github.com/qifeng-gateway/qifeng/internal/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
@@ -58,32 +55,21 @@ func (r *Recaller) sweep(list, settled revocation.List) error {
 	if len(fresh) == 0 {
 		return nil
 	}
-	names, err := r.Owners.Rows.Records.RecordNames(r.ctx, owners.TaskPrefix)
+	err := r.eachTask(func(task history.Task, row vault.Row[owners.Entry]) error {
+		entry := row.Value
+		if _, revoked := list.Match(revocation.Targets(&entry.Caller, entry.Tool)); !revoked || entry.Standing != owners.Running {
+			return nil
+		}
+		log, err := r.Tasks.Book.Head(r.ctx, task, envelope.Cursor{})
+		if err != nil || log.State == ledger.Finished {
+			return err
+		}
+		if j := (&job{task: task, untracked: log.State == ledger.Missing, busy: true}); r.enqueue(j) {
+			return r.try(j)
+		}
+		return nil
+	})
 	if err != nil {
-		return err
-	}
-	var recalls errgroup.Group
-	recalls.SetLimit(parallelism)
-	for _, name := range names {
-		recalls.Go(func() error {
-			entry, err := r.Owners.Look(r.ctx, owners.Name(name))
-			if errors.Is(err, owners.ErrNotOwner) || entry.Standing != owners.Running {
-				return nil
-			} else if err != nil {
-				return err
-			}
-			if _, revoked := list.Match(revocation.Targets(&entry.Caller, entry.Tool)); !revoked {
-				return r.ctx.Err()
-			}
-			task := history.Named(strings.TrimPrefix(name, owners.TaskPrefix))
-			log, err := r.Tasks.Book.Head(r.ctx, task, envelope.Cursor{})
-			if err == nil && log.State != ledger.Finished {
-				err = r.recall(task, log.State == ledger.Missing)
-			}
-			return errors.Join(err, r.ctx.Err())
-		})
-	}
-	if err := recalls.Wait(); err != nil {
 		return err
 	}
 	for i := range fresh {

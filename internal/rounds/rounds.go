@@ -37,8 +37,31 @@ type Table struct{ Rows vault.Table[tickets] }
 
 // Issue lets the caller repeat a call with that state, as that round.
 func (t Table) Issue(ctx context.Context, c *call.Call, state string, round int) error {
-	return t.change(ctx, c, state, func(open tickets) (tickets, error) {
-		return append(open[max(0, len(open)+1-maxTickets):], round), nil
+	return t.issue(ctx, c, "round "+digest(c, state), round)
+}
+
+// Credit notes that the amounts of a call which asks for input have been charged.
+func (t Table) Credit(ctx context.Context, c *call.Call, state string) error {
+	return t.issue(ctx, c, "credit "+digest(c, state), 0)
+}
+
+// Redeem uses up the credit of a call that continues, and reports whether it had one.
+func (t Table) Redeem(ctx context.Context, c *call.Call) (bool, error) {
+	err := t.change(ctx, c, "credit "+digest(c, c.Operation.Round.State), func(open tickets) (tickets, error) {
+		if len(open) == 0 {
+			return nil, ErrUnknown
+		}
+		return open[1:], nil
+	})
+	if errors.Is(err, ErrUnknown) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (t Table) issue(ctx context.Context, c *call.Call, name string, ticket int) error {
+	return t.change(ctx, c, name, func(open tickets) (tickets, error) {
+		return append(open[max(0, len(open)+1-maxTickets):], ticket), nil
 	})
 }
 
@@ -46,7 +69,7 @@ func (t Table) Issue(ctx context.Context, c *call.Call, state string, round int)
 // Input that comes unasked, and without state, is a first round.
 func (t Table) Take(ctx context.Context, c *call.Call) (round int, err error) {
 	state := c.Operation.Round.State
-	err = t.change(ctx, c, state, func(open tickets) (tickets, error) {
+	err = t.change(ctx, c, "round "+digest(c, state), func(open tickets) (tickets, error) {
 		if len(open) == 0 {
 			return nil, ErrUnknown
 		}
@@ -61,8 +84,7 @@ func (t Table) Take(ctx context.Context, c *call.Call) (round int, err error) {
 	return round, err
 }
 
-func (t Table) change(ctx context.Context, c *call.Call, state string, edit func(tickets) (tickets, error)) error {
-	name := name(c, state)
+func (t Table) change(ctx context.Context, c *call.Call, name string, edit func(tickets) (tickets, error)) error {
 	for {
 		old, err := t.Rows.Get(ctx, name)
 		if err != nil {
@@ -82,14 +104,14 @@ func (t Table) change(ctx context.Context, c *call.Call, state string, edit func
 
 func rulesOf(c *call.Call) mcp.Protocol { return c.Route.Protocol.(mcp.Protocol) }
 
-// name binds a state to its caller and its call, however the arguments are laid out.
-func name(c *call.Call, state string) string {
+// digest binds a state to its caller and its call, however the arguments are laid out.
+func digest(c *call.Call, state string) string {
 	arguments := jsontext.Value(slices.Clone(c.Operation.Arguments))
 	if len(arguments) == 0 {
 		arguments = jsontext.Value("{}")
 	}
 	_ = arguments.Format(jsontext.ReorderRawObjects(true)) // they were checked
 	identity, _ := json.Marshal([]any{c.Caller.Principal, c.Route.Path, c.Operation.Name, c.Operation.Resource, string(arguments), state})
-	digest := sm3.Sum(identity)
-	return "round " + hex.EncodeToString(digest[:])
+	sum := sm3.Sum(identity)
+	return hex.EncodeToString(sum[:])
 }

@@ -75,6 +75,7 @@ func (t *turn) takeTurn() *call.Fault {
 	if t.entry.Turns = max(known.Turns, 1) + 1; t.entry.Turns > t.rules.MaxTurns { // the first has no lease, and is not written
 		return call.Faultf(http.StatusConflict, "too_many_turns", "the task has had its %d messages; cancel it, or begin another", t.rules.MaxTurns)
 	}
+	t.entry.Bound = known.Bound.With(t.entry.Bound) // so that the turn is overseen on all of it
 	if err := t.Owners.Claim(t.alive, name, t.entry); err != nil {
 		return call.LedgerFault(err)
 	}

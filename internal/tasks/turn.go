@@ -14,6 +14,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/memory"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/totals"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
@@ -27,6 +28,9 @@ type Send struct {
 	Intent  *idempotency.Intent
 	// Accounts are those that the task concerns.
 	Accounts []string
+	Bound    owners.Bound
+	// Charge is refunded if the message certainly had no effect.
+	Charge *totals.Charge
 	// Done is called once the task rests, or this gateway no longer follows it.
 	Done func()
 	// Named is told what the answer is about, before the caller can see it, and also if the caller has left.
@@ -40,6 +44,7 @@ type turn struct {
 	call   *call.Call
 	rules  a2a.Rules
 	intent *idempotency.Intent
+	charge *totals.Charge
 	entry  owners.Entry
 	named  func(context string, tasks ...string)
 	// caller is for the sources that the caller is given.
@@ -62,8 +67,8 @@ type reply struct {
 // Send forwards a send and records its task, whether or not ctx lasts. It
 // settles the intent.
 func (m *Manager) Send(ctx context.Context, s Send) (*relay.Answer, *call.Fault) {
-	t := &turn{Manager: m, call: s.Call, intent: s.Intent, named: s.Named, caller: ctx, reply: make(chan reply, 1), entry: owners.Entry{
-		Owner: s.Call.Caller.Principal, Caller: s.Call.Caller, Accounts: s.Accounts, Extensions: s.Call.Header["a2a-extensions"],
+	t := &turn{Manager: m, call: s.Call, intent: s.Intent, charge: s.Charge, named: s.Named, caller: ctx, reply: make(chan reply, 1), entry: owners.Entry{
+		Owner: s.Call.Caller.Principal, Caller: s.Call.Caller, Accounts: s.Accounts, Bound: s.Bound, Extensions: s.Call.Header["a2a-extensions"],
 	}}
 	t.rules, _ = a2a.RulesOf(s.Call.Route)
 	hold := memory.Of(ctx).Share() // the turn keeps the request
@@ -71,6 +76,7 @@ func (m *Manager) Send(ctx context.Context, s Send) (*relay.Answer, *call.Fault)
 	if !m.spawn(func() { defer done(); t.run(s.Request) }) {
 		done()
 		s.Intent.Withdraw()
+		s.Charge.Refund()
 		return nil, faultNoRoom
 	}
 	select {
@@ -97,6 +103,7 @@ func (m *Manager) awaitRecorded(ctx context.Context, task history.Task, after en
 func (t *turn) run(request *upstream.Request) {
 	if fault := t.resume(); fault != nil {
 		t.intent.Withdraw()
+		t.charge.Refund()
 		t.reply <- reply{fault: fault}
 		return
 	}
@@ -120,10 +127,14 @@ func (t *turn) forward(request *upstream.Request) {
 	if err != nil {
 		if t.declined = errors.Is(err, upstream.ErrNotSent); t.declined {
 			t.giveTurnBack()
+			t.charge.Refund()
 		}
 		t.intent.Fail(t.declined)
 		t.reply <- reply{fault: upstream.Fault(err)}
 		return
+	}
+	if response.Status == http.StatusTooManyRequests { // which frees the key too
+		t.charge.Refund()
 	}
 	result := idempotency.Result{Status: response.Status, Headers: response.Headers(t.call.Route.ResponseHeaders), Accounts: t.entry.Accounts}
 	if !response.IsStream() {

@@ -14,6 +14,7 @@ import (
 	"github.com/emmansun/gmsm/sm3"
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/qifeng-gateway/qifeng/internal/fleet"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
@@ -50,7 +51,7 @@ func (l *Ledger) Export(ctx context.Context, w io.Writer, skipDamaged bool) (Cou
 // writes earlier: so a key's task is there, and a task's context.
 func (e *exporter) everything(ctx context.Context) error {
 	err := e.eachRecord(ctx, "", func(name string) error {
-		if strings.HasPrefix(name, owners.Prefix) {
+		if strings.HasPrefix(name, owners.Prefix) || name == fleet.RecordName { // running gateways write that anew
 			return nil
 		}
 		return e.unlessSkipped(e.copyRecord(ctx, name))

@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/revocation"
+	"github.com/qifeng-gateway/qifeng/internal/totals"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
@@ -76,6 +78,13 @@ func (i *importer) addRecord(ctx context.Context, r record) error {
 		}
 		i.done.Present.Records++
 		return i.Audit().Merge(ctx, inbox.Changes...)
+	case strings.HasPrefix(r.name, totals.Prefix): // nor what was spent before the export, or since
+		var day totals.Day
+		if json.Unmarshal(r.plain, &day) != nil {
+			return damagef("record %q: %w", r.name, vault.ErrDamaged)
+		}
+		i.done.Present.Records++
+		return about("record", r.name, totals.Merge(ctx, totals.Rows{Records: i.Store, Vault: i.Vault}, r.name, day))
 	default:
 		i.done.Present.Records++
 	}

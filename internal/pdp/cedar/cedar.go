@@ -17,6 +17,7 @@ import (
 type Policy struct {
 	version string
 	byTopic map[topic]cedargo.PolicyIterator
+	efforts map[topic]effort
 
 	attributes   []types.String // all that the rules read, of any entity
 	readsContext bool

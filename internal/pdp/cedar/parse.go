@@ -71,14 +71,18 @@ func Parse(file, text string) (*Policy, error) {
 		all = append(all, rule{cedargo.PolicyID(name), policy})
 	}
 	digest := sm3.Sum([]byte(text))
-	p := &Policy{version: hex.EncodeToString(digest[:8]), byTopic: map[topic]cedargo.PolicyIterator{}}
+	p := &Policy{version: hex.EncodeToString(digest[:8]), byTopic: map[topic]cedargo.PolicyIterator{}, efforts: map[topic]effort{}}
 	for _, r := range all {
 		p.noteReads(r)
 	}
 	for _, action := range pdp.Actions {
 		for _, kind := range pdp.ResourceTypes {
 			t := topic{action, kind}
-			p.byTopic[t] = slices.DeleteFunc(slices.Clone(all), func(r rule) bool { return !r.mayCover(t) })
+			covering := slices.DeleteFunc(slices.Clone(all), func(r rule) bool { return !r.mayCover(t) })
+			p.byTopic[t] = covering
+			for _, r := range covering {
+				p.efforts[t] = p.efforts[t].plus(r)
+			}
 		}
 	}
 	return p, nil
