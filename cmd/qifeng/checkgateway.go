@@ -31,6 +31,10 @@ func gatewayTrials(cfg *config.Gateway, log *slog.Logger) []trial {
 		trials = append(trials, trial{"route " + route.Path, func(ctx context.Context) (string, error) { return tryUpstream(ctx, cfg, route) },
 			"Check the path in upstream, and that the server has this gateway's upstream_context key."})
 	}
+	for _, gap := range cfg.AmountGaps() {
+		trials = append(trials, trial{"amounts", func(context.Context) (string, error) { return "", errors.New(gap) },
+			"Calls that name an amount there are refused until it has a currency, and their caller a daily total: see docs/amounts.md."})
+	}
 	for _, id := range slices.Sorted(maps.Keys(cfg.Apps)) {
 		trials = append(trials, trial{name: "app " + id, try: func(context.Context) (string, error) { return tryApp(cfg, id) }})
 	}

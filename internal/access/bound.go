@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/money"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/pdp"
@@ -26,7 +27,7 @@ func BeyondSelf(c *call.Call) bool {
 func Presume(c *call.Call) *call.Fault {
 	op, route := &c.Operation, &c.Route.Bind
 	// A route's places cover tools that have none of them. An A2A message is left to Accounts.
-	vague := route.Shared && op.Round != nil && c.Listing.Sensitive()
+	vague := route.Shared && (op.Name == mcp.CallTool || op.Name == mcp.GetPrompt) && c.Listing.Sensitive()
 	if op.Omits.Account != nil || vague && len(route.Accounts) > 0 && len(op.Accounts) == 0 {
 		op.Accounts = owners.Union(op.Accounts, c.Caller.Accounts)
 	}

@@ -31,6 +31,13 @@ func TestBoundPlaceMayNotBeLeftOut(t *testing.T) {
 	}
 }
 
+func TestQueryPlaceMayHaveBrackets(t *testing.T) {
+	c := callOf("/?account[]=a&account=b", "", "")
+	if fault := c.Bind(Bindings{Accounts: Places{{"?account[]"}}}); fault != nil || fmt.Sprint(c.Operation.Accounts) != "[a b]" {
+		t.Errorf("got %v, %v", c.Operation.Accounts, fault)
+	}
+}
+
 func TestAmountsAddUpInOneCurrency(t *testing.T) {
 	named := Bindings{Amounts: Places{{"legs", "sum"}}, Currencies: Places{{"legs", "in"}}}
 	usual := named

@@ -59,7 +59,8 @@ func (s *search) found(value string) error {
 func (s *search) wanting(rest Place) { s.gap, s.lastGap = true, s.lastGap || len(rest) == 0 }
 
 func (s *search) query(target, name string) error {
-	values, err := appendFromQuery(nil, target, name)
+	base, _, _ := strings.Cut(name, "[")
+	values, err := appendFromQuery(nil, target, base)
 	if err != nil {
 		return err
 	}

@@ -102,7 +102,7 @@ func TestDocumentedDefaultsAreTheCodes(t *testing.T) {
 	// read decodes a table's keys and defaults as a config would be.
 	read := func(link string, into any) {
 		var text strings.Builder
-		for _, row := range regexp.MustCompile("(?m)^\\| (`.*?`) \\| (\\d.*?) \\|").FindAllStringSubmatch(manual(t, link), -1) {
+		for _, row := range regexp.MustCompile("(?m)^\\| (`.*?`) \\| ([+\\d].*?) \\|").FindAllStringSubmatch(manual(t, link), -1) {
 			for i, name := range codeSpans(row[1]) {
 				text.WriteString(name + ": " + strings.Split(row[2], ", ")[i] + "\n")
 			}

@@ -65,6 +65,7 @@ unless {
 permit (principal, action, resource is Customer)
 when { resource.id == principal.customer || (principal is Service && principal.accounts.contains("*")) };
 
-// And on every amount. To cap them, add:  when { resource.hundredths <= 5000000 }
+// And on every amount, within the daily total of the caller's grant. To cap each one, add:
+//   when { resource.currency == "CNY" && resource.hundredths <= 5000000 }
 @id("any-amount")
 permit (principal, action, resource is Amount);

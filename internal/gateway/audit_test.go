@@ -90,7 +90,7 @@ func TestAuditNamesResourcesAndNoPayloads(t *testing.T) {
 	}
 	equal(t, got, map[string]string{
 		"SendStreamingMessage": "[account:B context:c-t task:t]", "GetTask": "[account:B task:t]",
-		"tools/call": "pay[account:A]", "prompts/get": "[prompt:greet]", "resources/read": "[uri:https://bank/report]",
+		"tools/call": "pay[account:A]", "prompts/get": "[account:A account:B prompt:greet]", "resources/read": "[uri:https://bank/report]",
 	})
 	if text := a.auditText(); strings.Contains(text, "secret") {
 		t.Errorf("the log has %s", text)
@@ -169,7 +169,7 @@ func TestAuditListsAuthenticatedRefusalsAndCountsTheRest(t *testing.T) {
 func TestAuditSaysWhoReceivedResultsFromAVersionOfATool(t *testing.T) {
 	c := startCatalogued(t, true)
 	c.gives("200 1.00", calling("balance", `{"customer":"C","account":"A","amount":"7654.32"}`))
-	c.gives("200 bad_arguments", calling("balance", `{}`))
+	c.gives("200 bad_arguments", calling("balance", `{"customer":"C","days":91}`))
 	c.gives("200 1.00", calling("rates", `{}`))
 	c.set(func() { c.result = `{"content":[],"structuredContent":{}}` })
 	c.gives("502 upstream_error", calling("balance", `{"customer":"D"}`))

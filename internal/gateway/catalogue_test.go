@@ -30,7 +30,7 @@ const classes = `catalogue:
     class: {level: A1, impact: L1}
   - tools: [balance]
     class: {level: A2, impact: L1}
-    bind: {customers: [customer], accounts: [account], amounts: [amount]}
+    bind: {customers: [customer], accounts: [account], amounts: [amount], optional: [account, amount]}
   - tools: [report]
     class: {level: A2, impact: intent}
     long_running: true
@@ -308,7 +308,7 @@ func TestArgumentsAreHeldToThePinnedSchema(t *testing.T) {
 	c := startCatalogued(t, true)
 	c.gives("200 cny", calling("balance", `{"customer":"C1","days":90,"region":"east"}`), "Mcp-Param-Region", "east")
 	for arguments, want := range map[string]string{
-		`{}`: `200 #/required [\"customer\"]`,
+		`{}`: "200 customer may not be left out",
 		`{"customer":"C1","days":90.000000000000000001}`: "200 #/properties/days/maximum",
 		`{"customer":"C1","days":1e999999999}`:           "200 exponent",
 		`{"customer":"C1","Days":91}`:                    "200 letter case",
@@ -433,9 +433,11 @@ func TestAnotherSpellingIsNoWayAroundANarrowerRoute(t *testing.T) {
 
 func TestBrokenArgumentsAreAToolsErrorUnderEncryptionToo(t *testing.T) {
 	c := startCatalogued(t, true, func(c catalogued) { c.folder.Edit(devsetup.GatewayFile, "path: /shop,", "path: /shop, encrypt: true,") })
-	c.gives(`200 "isError":true`, calling("balance", `{}`))
-	request := c.sign("POST", "/shop", calling("balance", `{}`))
-	if sealed := testkit.Must(io.ReadAll(c.dial().Send(request.Wire()).Body)); len(sealed) == 0 || bytes.Contains(sealed, []byte("isError")) {
-		t.Errorf("an adapter that requires encryption would refuse %q", sealed)
+	for _, broken := range of(calling("balance", `{"customer":"C1","days":91}`), calling("balance", `{}`)) {
+		c.gives(`200 "isError":true`, broken)
+		request := c.sign("POST", "/shop", broken)
+		if sealed := testkit.Must(io.ReadAll(c.dial().Send(request.Wire()).Body)); len(sealed) == 0 || bytes.Contains(sealed, []byte("isError")) {
+			t.Errorf("an adapter that requires encryption would refuse %q", sealed)
+		}
 	}
 }

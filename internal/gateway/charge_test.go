@@ -30,7 +30,7 @@ func TestAmountsKeepToTheDailyTotalOfTheirCurrency(t *testing.T) {
 	a.forwards("POST /mcp", paying("9999"), someResult)
 	a.Restart()
 	a.refuses("403 over_daily_total", "POST /mcp", paying("9999"))
-	a.refuses("403 over_daily_total", wholeSend, sending(`{"amount":9999}`))
+	a.refuses("403 OVER_DAILY_TOTAL", wholeSend, sending(`{"amount":9999}`))
 	a.refuses("403 over_daily_total", "POST /http/pay?account=A&amount=9999", "")
 	a.refuses("403 no amounts in KWD", "POST /mcp", calling("pay", `{"amount":1,"currency":"KWD"}`))
 	a.refuses("403 does not allow", "POST /mcp", calling("pay", `{"amount":0.3,"currency":"USD"}`))

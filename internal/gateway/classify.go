@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
@@ -32,11 +33,19 @@ func (x *exchange) classify() *call.Fault {
 	if access.BeyondSelf(c) {
 		return faultBeyondSelf
 	}
-	fault := access.Presume(c)
-	if c.Operation.Tool != "" {
-		return mcp.ForModel(fault)
+	return x.forModel(access.Presume(c))
+}
+
+// forModel refuses a tool call that leaves out an argument with a tool's error. That is an answer, and so is encrypted as one.
+func (x *exchange) forModel(fault *call.Fault) *call.Fault {
+	c := x.call
+	if fault == nil || fault.Code != call.CodeUnnamed || c.Operation.Tool == "" {
+		return fault
 	}
-	return fault
+	if c.Route.Encrypt {
+		x.recipient = c.App.EncryptionKey(time.Now())
+	}
+	return mcp.ForModel(fault)
 }
 
 func (x *exchange) consultCatalogue() *call.Fault {
@@ -54,7 +63,7 @@ func (x *exchange) consultCatalogue() *call.Fault {
 		if fault := x.catalogue.Check(c.Operation.Tool, &c.Caller); fault != nil {
 			return fault
 		}
-		return mcp.ForModel(c.Bind(tool.Bind))
+		return x.forModel(c.Bind(tool.Bind))
 	case mcp.GetPrompt, mcp.ReadResource, mcp.Complete:
 	default:
 		if len(c.Operation.Subscribes) == 0 {

@@ -25,10 +25,14 @@ func TestToolsErrorPassesItsOutputSchemaButNotTheGuard(t *testing.T) {
 	c.gives("502 upstream_error", calling("balance", `{"customer":"C1"}`))
 }
 
+func customerIsOptional(c catalogued) {
+	c.folder.Edit("tools.yaml", "optional: [", "optional: [customer, ")
+}
+
 func TestNullableBindsAsAListOfTypesDoes(t *testing.T) {
 	for name, types := range map[string]string{"nullable": `"type":"string","nullable":true`, "list": `"type":["string","null"]`} {
 		t.Run(name, func(t *testing.T) {
-			c := startCatalogued(t, true,
+			c := startCatalogued(t, true, customerIsOptional,
 				withBalance(`"inputSchema":{"properties":{"customer":{`+types+`},"account":{`+types+`,"enum":["A"]},"amount":{`+types+`}}}`),
 				func(c catalogued) { c.caller.Customer, c.caller.Accounts = "C1", of("A") })
 			for arguments, want := range map[string]string{
@@ -54,7 +58,7 @@ func TestCostlySchemasAreDecidedOrRefusedInBothDirections(t *testing.T) {
 	}
 	stalling := `{"name":"` + strings.Repeat("a", 80) + `!"}`
 
-	c := startCatalogued(t, true, withBalance(`"inputSchema":`+schema+`,"outputSchema":`+schema))
+	c := startCatalogued(t, true, customerIsOptional, withBalance(`"inputSchema":`+schema+`,"outputSchema":`+schema))
 	c.gives("200 cny", calling("balance", filter(`"a"`)))
 	c.gives("200 arguments/filter"+strings.Repeat("/args/0", 30)+" breaks", calling("balance", filter("1")))
 	c.gives("400 too_complex", calling("balance", stalling))

@@ -80,7 +80,7 @@ func startPortal(t *testing.T, way string, changes ...func(testbed.Folder)) port
 			}
 		},
 		Config: func(c *config.Gateway) {
-			c.Routes[2].Bind.Accounts = call.Places{{"?account"}}
+			c.Routes[2].Bind = call.Bindings{Accounts: call.Places{{"?account"}}, Shared: true}
 			c.Partners["rival"].ClientIDs, c.Partners["rival"].Services = of("rival"), nil
 			addApp(c, "unattended")
 			c.Partners["unattended"].Issuer = nil

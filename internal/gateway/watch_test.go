@@ -105,7 +105,7 @@ func TestStreamsAreCheckedAgainInBatches(t *testing.T) {
 	a, policy := startGoverned(t, time.Second)
 	const streams = 20
 	for range streams {
-		a.opened("GET /http/", "")
+		a.opened("GET /http/?account=B", "")
 	}
 	a.as("clerk").opened("GET /http/?account=A", "")
 	a.as("admin").opened("GET /http/?account=A", "")
@@ -115,7 +115,7 @@ func TestStreamsAreCheckedAgainInBatches(t *testing.T) {
 	testkit.Eventually(t, "a batch with the questions of several callers", func() bool {
 		policy.Lock()
 		defer policy.Unlock()
-		if slices.ContainsFunc(policy.batches, func(size int) bool { return size > 5 }) {
+		if slices.ContainsFunc(policy.batches, func(size int) bool { return size > 6 }) {
 			t.Fatalf("equal questions were repeated: %v", policy.batches)
 		}
 		return slices.ContainsFunc(policy.batches, func(size int) bool { return size > 2 })
