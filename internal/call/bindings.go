@@ -115,7 +115,7 @@ func (r binder) each(places, more Places, number *regexp.Regexp, take func(sourc
 			return nil, BadRequest("%v: %v", p, err)
 		} else if s.gap && !r.Shared && !r.Optional.Has(p) {
 			return nil, Unnamed(p, "it says what the call is about")
-		} else if s.gap && !r.Shared {
+		} else if s.gap && (!r.Shared || s.count > 0 && r.Operation.Tool != "") { // a tool that has the place, in some items
 			omitted = p
 		}
 	}

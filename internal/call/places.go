@@ -47,12 +47,14 @@ type search struct {
 	// gap says that the place is absent, null or an empty list, be it in one item
 	// of a list. lastGap says that only the place's last name was wanting there.
 	gap, lastGap bool
+	count        int
 }
 
 func (s *search) found(value string) error {
 	if value == "" || len(value) > MaxID {
 		return fmt.Errorf("a value must have 1 to %d bytes", MaxID)
 	}
+	s.count++
 	return s.take(value)
 }
 

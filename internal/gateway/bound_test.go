@@ -88,6 +88,7 @@ func TestToolWithoutItsRoutesAccountIsDecidedOnAllThatTheCallerHolds(t *testing.
 	a, policy := startGoverned(t, time.Hour)
 	policy.refuse("call_tool account B", "request account B")
 	a.refuses("403 does not allow", "POST /mcp", calling("pay", `{"account":null}`))
+	a.refuses("403 does not allow", "POST /mcp", calling("pay", `{"account":["A",null]}`))
 	a.refuses("403 does not allow", "GET /http/", "")
 	a.forwards("POST /mcp", toolCall, someResult)
 }

@@ -29,11 +29,11 @@ func Union(some, others []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(some, others))))
 }
 
-// Weight is about the memory that an entry's lists take.
+// Weight is about the memory that what callers have named takes in an entry.
 func (e Entry) Weight() int {
 	const header = 16
 	weight := 4 * header * len(e.Bound.Amounts)
-	for _, list := range [][]string{e.Accounts, e.Bound.Accounts, e.Bound.Customers, e.Caller.Accounts} {
+	for _, list := range [][]string{e.Accounts, e.Bound.Accounts, e.Bound.Customers} {
 		for _, id := range list {
 			weight += header + len(id)
 		}
