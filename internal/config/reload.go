@@ -42,6 +42,11 @@ func (g *Gateway) Reload() (*Gateway, error) {
 			return nil, err
 		}
 	}
+	for name, issuer := range next.Issuers {
+		if earlier := g.Issuers[name]; earlier != nil {
+			issuer.Succeed(earlier)
+		}
+	}
 	return next, nil
 }
 

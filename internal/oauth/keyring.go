@@ -21,6 +21,8 @@ const (
 type keyring struct {
 	read    func() ([]jose.JSONWebKey, error)
 	refresh time.Duration
+	// inherited stand in if the first reading fails. They are those of the config before.
+	inherited *keySet
 
 	set       atomic.Pointer[keySet]
 	reading   singleflight.Group
@@ -42,10 +44,14 @@ func newKeyring(options Options) *keyring {
 	}}
 }
 
+func (k *keyring) serves(set *keySet) bool {
+	return set != nil && time.Since(set.due) <= graceRefreshes*k.refresh
+}
+
 // current waits for the issuer only when there are no keys, or they are past their grace.
 func (k *keyring) current(ctx context.Context) (*keySet, error) {
 	set := k.set.Load()
-	if set == nil || time.Since(set.due) > graceRefreshes*k.refresh {
+	if !k.serves(set) {
 		return k.newerThan(ctx, set)
 	}
 	if time.Now().After(set.due) && k.renewing.CompareAndSwap(false, true) {
@@ -66,7 +72,10 @@ func (k *keyring) newerThan(ctx context.Context, known *keySet) (*keySet, error)
 		time.Sleep(time.Until(k.lastStart.Add(readingGap)))
 		k.lastStart = time.Now()
 		keys, err := k.read()
-		if err != nil {
+		if err != nil && known == nil && k.serves(k.inherited) {
+			k.set.Store(k.inherited)
+			return k.inherited, nil
+		} else if err != nil {
 			return nil, fmt.Errorf("reading its keys: %w", err)
 		}
 		set := &keySet{keys: keys, due: k.lastStart.Add(k.refresh)}

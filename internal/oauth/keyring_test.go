@@ -112,3 +112,25 @@ func TestKeysInAFile(t *testing.T) {
 		}
 	}
 }
+
+func TestKeysOutlastAReloadOnlyWhileTheIssuerIsDown(t *testing.T) {
+	var url string
+	w := newWorld(t, byKeys, func(_ *oauth.Options, served string) { url = served })
+	reload := func() {
+		earlier := w.issuer
+		w.trust(url, byKeys)
+		w.issuer.Succeed(earlier)
+	}
+	text := w.mint(nil)
+	w.accepts(w.request(text))
+	w.answer(503, "")
+	reload()
+	reload()
+	w.accepts(w.request(text))
+
+	w.instead.Store(nil)
+	w.sample.Rotate()
+	w.sample.Rotate()
+	reload()
+	w.refuses(w.request(text), badToken, "not signed with a key of its issuer")
+}

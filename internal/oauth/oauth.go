@@ -3,6 +3,7 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
@@ -82,6 +83,15 @@ func NewIssuer(options Options) *Issuer {
 		i.source = &jwtVerifier{types: options.Types, keys: newKeyring(options)}
 	}
 	return i
+}
+
+// Succeed lets the keys that an earlier Issuer fetched from the same URL serve while that does not answer. It must precede any use.
+func (i *Issuer) Succeed(earlier *Issuer) {
+	now, _ := i.source.(*jwtVerifier)
+	before, _ := earlier.source.(*jwtVerifier)
+	if now != nil && before != nil && i.options.KeysURL != "" && i.options.KeysURL == earlier.options.KeysURL && i.URL() == earlier.URL() {
+		now.keys.inherited = cmp.Or(before.keys.set.Load(), before.keys.inherited)
+	}
 }
 
 // URL identifies the issuer.
