@@ -82,7 +82,8 @@ func TestRecheckDoesNotRepeatTheSubjectForEachQuestion(t *testing.T) {
 
 func TestTasksOfOneCallHaveABound(t *testing.T) {
 	task, read := owners.Entry{Accounts: ids(5000, 512)}, 0
-	for load := Load(0); read < 1000 && load.Add(task) == nil; read++ {
+	for load := Load(0); read < 1000 && load.Add(task) == nil; {
+		read++
 	}
 	if read != 12 {
 		t.Errorf("%d tasks of 2.5 MiB were read", read)
