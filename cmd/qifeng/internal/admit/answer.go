@@ -134,7 +134,7 @@ func errorCode(body []byte) string {
 	} else if len(rich.Error.Details) > 0 {
 		return strings.ToLower(rich.Error.Details[0].Reason)
 	}
-	return rich.Error.Data.Code
+	return cmp.Or(rich.Error.Data.Code, text(body, "result", "_meta", "qifeng/refusal", "code"))
 }
 
 func (a *answer) has(text string) bool { return strings.Contains(a.content, text) }

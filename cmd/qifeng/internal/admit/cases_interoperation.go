@@ -32,8 +32,8 @@ var interoperation = []scenario{{
 	play:     officialA2A,
 }, {
 	title:   "A call breaks its tool's schema, and another asks for push notifications",
-	outcome: "400 bad_arguments; 400 push_notification_not_supported",
-	audit:   []string{"service:agent tools/call loan_limit → refuse 400 bad_arguments", "→ refuse 400 push_refused"},
+	outcome: "200 bad_arguments; 400 push_notification_not_supported",
+	audit:   []string{"service:agent tools/call loan_limit → refuse 200 bad_arguments", "→ refuse 400 push_refused"},
 	play: func(t *trial) string {
 		push := onDesk(post("/desk/tasks/t/pushNotificationConfigs", `{"url":"https://partner.invalid/hook"}`))
 		return then(t.ask(tool("/mcp", "loan_limit", `{"customer":"`+ownCustomer+`","limit":"1"}`)), t.ask(push))
