@@ -59,9 +59,9 @@ func compareTools(ctx context.Context, client *upstream.Client, tools catalogue.
 	if err != nil {
 		return err
 	}
-	findings, err := catalogue.Review(ctx, client, tools.Classes, pins)
+	findings, err := catalogue.Review(ctx, client, tools, pins)
 	if refused := slices.DeleteFunc(findings, usable); len(refused) > 0 {
-		return warnf(`tools that are not as pinned, and so are refused: %d; see "qifeng tools diff"`, len(refused))
+		return warnf(`prompts, templates or tools that are not as pinned, and so are refused: %d; see "qifeng tools diff"`, len(refused))
 	}
 	return err
 }

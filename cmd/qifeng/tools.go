@@ -16,20 +16,20 @@ import (
 )
 
 type toolsCommand struct {
-	Diff toolsDiffCommand `cmd:"" help:"Compare the upstreams' tools with their pins. Exits 1 if a listed tool is not as pinned."`
-	Pin  toolsPinCommand  `cmd:"" help:"Approve the listed tools as the upstreams now define them."`
+	Diff toolsDiffCommand `cmd:"" help:"Compare the upstreams' tools, prompts and resource templates with their pins. Exits 1 if one that is served is not as pinned."`
+	Pin  toolsPinCommand  `cmd:"" help:"Approve the listed tools, and the prompts and resource templates, as the upstreams now define them."`
 }
 
 type toolsFlags struct {
 	Config string   `short:"c" required:"" placeholder:"FILE" help:"The gateway.yaml."`
 	Route  string   `placeholder:"PATH" help:"Only this route's."`
-	Tools  []string `arg:"" optional:"" help:"Only these tools."`
+	Tools  []string `arg:"" optional:"" help:"Only these tools. Name the others as prompt:NAME and template:URI."`
 }
 
 // A toolReview is one route's pins, and how its chosen tools stand.
 type toolReview struct {
 	file     string
-	pins     catalogue.Pins
+	pins     catalogue.PinSet
 	findings []catalogue.Finding
 }
 
@@ -49,13 +49,14 @@ func (f *toolsFlags) review(ctx context.Context) (reviews []toolReview, _ error)
 			return nil, err
 		}
 		client := gateway.Connect(route, cfg.Voucher)
-		r.findings, err = catalogue.Review(ctx, client, settings.Classes, r.pins)
+		r.findings, err = catalogue.Review(ctx, client, settings, r.pins)
 		if client.Close(); err != nil {
 			return nil, err
 		}
 		r.findings = slices.DeleteFunc(r.findings, func(finding catalogue.Finding) bool {
-			unknown = slices.DeleteFunc(unknown, func(name string) bool { return name == finding.Tool })
-			return len(f.Tools) > 0 && !slices.Contains(f.Tools, finding.Tool)
+			label := finding.Kind.Label(finding.Name)
+			unknown = slices.DeleteFunc(unknown, func(name string) bool { return name == label })
+			return len(f.Tools) > 0 && !slices.Contains(f.Tools, label)
 		})
 		reviews = append(reviews, r)
 	}
@@ -74,7 +75,7 @@ func usable(f catalogue.Finding) bool {
 type toolsDiffCommand struct {
 	toolsFlags
 	Full bool `xor:"form" help:"Also print the pinned and the offered definitions."`
-	JSON bool `xor:"form" help:"Print a line of JSON for each tool."`
+	JSON bool `xor:"form" help:"Print a line of JSON for each."`
 }
 
 func (c *toolsDiffCommand) Run(ctx context.Context) error {
@@ -87,7 +88,7 @@ func (c *toolsDiffCommand) Run(ctx context.Context) error {
 	}
 	for _, r := range reviews {
 		if slices.ContainsFunc(r.findings, func(f catalogue.Finding) bool { return !usable(f) }) {
-			return errors.New(`some listed tools are not as pinned; read them with --full, and approve them with "qifeng tools pin"`)
+			return errors.New(`some definitions are not as pinned; read them with --full, and approve them with "qifeng tools pin"`)
 		}
 	}
 	return nil
@@ -115,8 +116,8 @@ func printFindings(reviews []toolReview, definitions bool) error {
 			if counts[f.State]++; f.State == catalogue.Same {
 				continue
 			}
-			table.row(f.Route, f.Tool, f.State, cmp.Or(f.Offered, f.Pinned, "-"), cmp.Or(f.Problem, strings.Join(f.Members, ", ")))
-			if pinned := r.pins[f.Tool]; definitions && pinned != nil {
+			table.row(f.Route, f.Kind.Label(f.Name), f.State, cmp.Or(f.Offered, f.Pinned, "-"), cmp.Or(f.Problem, strings.Join(f.Members, ", ")))
+			if pinned := r.pins[f.Kind][f.Name]; definitions && pinned != nil {
 				after = append(after, "- "+printable(string(pinned.Definition)))
 			}
 			if definitions && f.Pin != nil {
@@ -152,14 +153,14 @@ func (c *toolsPinCommand) Run(ctx context.Context) error {
 		for _, f := range r.findings {
 			isReviewed := func(digest string) bool { return strings.EqualFold(digest, f.Offered) }
 			switch {
-			case f.Pin == nil && usable(f) && len(c.Tools) == 0:
-				delete(r.pins, f.Tool)
+			case f.Pin == nil && usable(f) && len(c.Tools) == 0, f.Kind != catalogue.Tools && f.State == catalogue.Missing:
+				delete(r.pins[f.Kind], f.Name)
 			case f.Pin == nil:
 				left++
 			case f.State != catalogue.Same && c.Expect != nil && !slices.ContainsFunc(c.Expect, isReviewed):
-				return fmt.Errorf("nothing was pinned: %q is now %s, which is not among --expect", f.Tool, f.Offered)
+				return fmt.Errorf("nothing was pinned: %q is now %s, which is not among --expect", f.Kind.Label(f.Name), f.Offered)
 			default:
-				r.pins[f.Tool] = f.Pin
+				r.pins[f.Kind][f.Name] = f.Pin
 				pinned++
 			}
 		}

@@ -64,7 +64,7 @@ func TestSchemaMayReferOnlyToItself(t *testing.T) {
 		`{"$id":"file://` + file + `x","$ref":"schema.json"}`:   false,
 		`{"type":"thing"}`:                                      false,
 	} {
-		if err := testkit.Must(catalogue.NewPin([]byte(`{"name":"a","inputSchema":` + schema + `}`))).Usable(); (err == nil) != usable {
+		if err := testkit.Must(catalogue.NewPin(catalogue.Tools, []byte(`{"name":"a","inputSchema":`+schema+`}`))).Usable(); (err == nil) != usable {
 			t.Errorf("%s: got %v", schema, err)
 		}
 	}
@@ -73,7 +73,7 @@ func TestSchemaMayReferOnlyToItself(t *testing.T) {
 func TestPinsSurviveAnEditorButNoEdit(t *testing.T) {
 	const definition = `{"name":"查询","description":"<b>","inputSchema":{"const":6222020000000000001}}`
 	path := filepath.Join(t.TempDir(), "pins.json")
-	if err := (catalogue.Pins{"查询": testkit.Must(catalogue.NewPin([]byte(definition)))}).Write(path); err != nil {
+	if err := (catalogue.PinSet{{"查询": testkit.Must(catalogue.NewPin(catalogue.Tools, []byte(definition)))}}).Write(path); err != nil {
 		t.Fatal(err)
 	}
 	text := string(testkit.Must(os.ReadFile(path)))
@@ -87,7 +87,7 @@ func TestPinsSurviveAnEditorButNoEdit(t *testing.T) {
 	} {
 		_ = os.WriteFile(path, []byte(saved), 0o600)
 		pins, err := catalogue.ReadPins(path)
-		if err == nil && string(pins["查询"].Definition) != want || err != nil && !strings.Contains(err.Error(), want) {
+		if err == nil && string(pins[catalogue.Tools]["查询"].Definition) != want || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -95,7 +95,7 @@ func TestPinsSurviveAnEditorButNoEdit(t *testing.T) {
 
 // The file is as format 1 wrote it, and is never made again.
 func TestPinsOfFormat1StayReadable(t *testing.T) {
-	pin := testkit.Must(catalogue.ReadPins("testdata/pins-1.json"))["查询"]
+	pin := testkit.Must(catalogue.ReadPins("testdata/pins-1.json"))[catalogue.Tools]["查询"]
 	if pin == nil || pin.PinnedAt.Year() != 2026 || !pin.Matches([]byte(`{"inputSchema":{"type":"object"},"description":"<b>","name":"查询"}`)) {
 		t.Errorf("got %+v", pin)
 	}

@@ -1,5 +1,6 @@
 // Package catalogue is the bank's own word on an MCP server's tools: what each
 // may do, whom it is for, and the definition under which it was approved.
+// Prompts and resource templates have pins too.
 package catalogue
 
 import (

@@ -3,21 +3,18 @@ package catalogue
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
-	"maps"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/retry"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/poll"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
 )
-
-// stalePolls is for how many intervals the last comparison is believed.
-const stalePolls = 3
 
 // Settings are one MCP route's catalogue.
 type Settings struct {
@@ -28,144 +25,161 @@ type Settings struct {
 	Poll    time.Duration
 }
 
-// Changes has, for each tool that was seen to change, the time of the pin that it broke.
-// It is stored, so that neither a restart nor changing back brings the tool into use again.
-type Changes map[string]time.Time
-
-// A Keeper compares a server's tools with their pins, again and again.
+// A Keeper compares a server's definitions with their pins, again and again.
+// Each kind has its own poller, so that trouble with one list keeps no other from use.
 type Keeper struct {
 	Settings
 	client  *upstream.Client
 	changes vault.Table[Changes]
 	log     *slog.Logger
+	pollers [kinds]*poll.Poller
 
-	view  atomic.Pointer[View]
-	tried chan struct{} // closed after the first comparison
+	view       atomic.Pointer[View]
+	publishing sync.Mutex
 
-	// These belong to Run.
-	pins    Pins
+	reading sync.Mutex // guards the next three
+	pins    PinSet
 	version string
 	read    os.FileInfo
-	seen    Changes
 }
 
-// NewKeeper returns a Keeper, which must be Run.
+// NewKeeper returns a Keeper, which must be Run. The client must not be in use yet.
 func NewKeeper(settings Settings, client *upstream.Client, changes vault.Table[Changes], log *slog.Logger) *Keeper {
-	return &Keeper{
-		Settings: settings, client: client, changes: changes, log: log.With("route", client.Route.Path),
-		tried: make(chan struct{}), seen: Changes{},
+	k := &Keeper{Settings: settings, client: client, changes: changes, log: log.With("route", client.Route.Path)}
+	for kind := range kinds {
+		k.pollers[kind] = poll.New(k.Poll)
 	}
+	k.view.Store(&View{Settings: &k.Settings, Version: PinSet{}.version(k.Classes)})
+	client.OnFailure = k.failed
+	return k
 }
 
-// Current returns a recent comparison. It waits only for the first.
-func (k *Keeper) Current(ctx context.Context) (*View, error) {
-	select {
-	case <-k.tried:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if v := k.view.Load(); v != nil && (k.PinFile == "" || time.Since(v.at) < stalePolls*k.Poll) {
-		return v, nil
-	}
-	return nil, errors.New("the upstream's tools have not been compared with their pins lately")
-}
-
-// Changed returns, in order, the tools that are refused for differing from their pins.
-func (k *Keeper) Changed() []string {
-	v := k.view.Load()
-	if v == nil {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(v.changes)), func(name string) bool { return !v.changed(name) })
-}
-
-// Run polls until ctx ends. After a failure it tries again sooner.
-func (k *Keeper) Run(ctx context.Context) {
-	tried := sync.OnceFunc(func() { close(k.tried) })
-	defer tried()
+// Current returns a comparison that can be believed about these kinds. It waits for one if there is cause.
+func (k *Keeper) Current(ctx context.Context, about ...Kind) (*View, error) {
 	if k.PinFile == "" {
-		k.view.Store(&View{Settings: &k.Settings, Version: Pins{}.version(k.Classes)})
+		return k.view.Load(), nil
+	}
+	if err := k.pollers[Tools].Tried(ctx); err != nil { // which gives the version
+		return nil, err
+	}
+	for _, kind := range about {
+		if err := k.pollers[kind].Await(ctx); err != nil {
+			return nil, fmt.Errorf("the upstream's %ss could not be compared with their pins: %w", kind, err)
+		}
+	}
+	return k.view.Load(), nil
+}
+
+// Refresh looks again, for a caller who asks for a list.
+func (k *Keeper) Refresh(ctx context.Context) {
+	if k.PinFile != "" {
+		poll.Refresh(ctx, k.pollers[:]...)
+	}
+}
+
+// Hear takes note of a message of the server's, on whichever stream.
+func (k *Keeper) Hear(message []byte) {
+	for _, method := range mcp.OutdatedBy(message) {
+		if kind, pinned := KindListedBy(method); pinned {
+			k.pollers[kind].Suspect()
+		}
+	}
+}
+
+// failed allows for a server that comes back as another version.
+func (k *Keeper) failed(gone bool) {
+	for _, poller := range k.pollers {
+		poller.Failed(gone)
+	}
+}
+
+// Run polls and listens until ctx ends.
+func (k *Keeper) Run(ctx context.Context) {
+	if k.PinFile == "" {
 		return
 	}
-	retry.Every(ctx, k.Poll, func() {
-		for backoff := (retry.Backoff{First: 100 * time.Millisecond, Last: min(k.Poll, 5*time.Second)}); ; {
-			err := k.poll(ctx)
-			if tried(); err == nil || ctx.Err() != nil {
-				return
-			}
-			k.log.Error("the tools cannot be compared with their pins", "error", err)
-			backoff.Wait(ctx)
-		}
-	})
+	var loops sync.WaitGroup
+	for kind := range kinds {
+		loops.Go(func() {
+			k.pollers[kind].Run(ctx, func(ctx context.Context) error { return k.look(ctx, kind) }, func(err error) {
+				k.log.Error("the "+kind.String()+"s cannot be compared with their pins", "error", err)
+			})
+		})
+	}
+	loops.Go(func() { k.listen(ctx) })
+	loops.Go(func() { k.followChanges(ctx) })
+	loops.Wait()
 }
 
-func (k *Keeper) poll(ctx context.Context) error {
-	if err := k.readPins(); err != nil {
-		return err
-	}
-	offered := make(map[string]bool, len(k.pins))
-	listErr := EachOffered(ctx, k.client, func(name string, definition []byte) {
-		if pin := k.pins[name]; pin != nil && pin.Matches(definition) {
-			offered[name] = true
-		} else if pin != nil {
-			k.seen[name] = pin.PinnedAt
-		}
-	})
-	err := errors.Join(listErr, k.shareChanges(ctx))
-
-	next := View{Settings: &k.Settings, Version: k.version, pins: k.pins, offered: offered, at: time.Now()}
-	last := k.view.Load()
-	if err != nil && last == nil {
-		return err
-	} else if err != nil { // bad news counts even from half a poll
-		next = *last
-	}
-	next.changes = maps.Clone(k.seen)
-	k.announce(last, &next)
-	k.view.Store(&next)
-	return err
-}
-
-func (k *Keeper) readPins() error {
-	now, err := os.Stat(k.PinFile)
-	if err == nil && k.read != nil && os.SameFile(now, k.read) && now.ModTime().Equal(k.read.ModTime()) && now.Size() == k.read.Size() {
-		return nil
-	}
-	pins, err := ReadPins(k.PinFile)
+func (k *Keeper) look(ctx context.Context, kind Kind) error {
+	set, version, err := k.readPins()
 	if err != nil {
 		return err
 	}
+	pins, offered, broken := set[kind], make(map[string]bool, len(set[kind])), Changes{}
+	if k.watches(kind, pins) {
+		err = EachOffered(ctx, k.client, kind, func(name string, definition []byte) {
+			pin := pins[name]
+			if pin != nil && !pin.Matches(definition) {
+				broken[name] = pin.PinnedAt
+			}
+			if pin != nil || kind != Tools {
+				offered[name] = true
+			}
+		})
+	}
+	k.publish(kind, func(next *View) {
+		s := &next.of[kind]
+		if s.changes = s.changes.with(broken); err == nil { // bad news counts even from half a list
+			k.warnOfUnpinned(kind, pins, offered, s.offered)
+			next.Version, s.pins, s.offered = version, pins, offered
+		}
+	})
+	return errors.Join(err, k.shareChanges(ctx, kind))
+}
+
+// watches reports whether a kind's list bears on any call.
+func (k *Keeper) watches(kind Kind, pins Pins) bool {
+	return kind == Tools || k.servesOthers(k.client.Route) && (k.Closed || len(pins) > 0)
+}
+
+// warnOfUnpinned tells of prompts and templates, which no list of the bank's names.
+func (k *Keeper) warnOfUnpinned(kind Kind, pins Pins, offered, before map[string]bool) {
+	for name := range offered {
+		if k.Closed && pins[name] == nil && !before[name] {
+			k.log.Warn(`it has no pin, and is refused; see "qifeng tools diff"`, kind.String(), name)
+		}
+	}
+}
+
+// publish replaces the view with a copy in which one kind is changed.
+func (k *Keeper) publish(kind Kind, change func(next *View)) {
+	k.publishing.Lock()
+	defer k.publishing.Unlock()
+	last := k.view.Load()
+	next := *last
+	if change(&next); kind == Templates {
+		next.putUpFences()
+	}
+	k.view.Store(&next)
+	k.announce(kind, &last.of[kind], &next.of[kind])
+}
+
+func (k *Keeper) readPins() (_ PinSet, version string, _ error) {
+	k.reading.Lock()
+	defer k.reading.Unlock()
+	now, err := os.Stat(k.PinFile)
+	if err == nil && k.read != nil && os.SameFile(now, k.read) && now.ModTime().Equal(k.read.ModTime()) && now.Size() == k.read.Size() {
+		return k.pins, k.version, nil
+	}
+	pins, err := ReadPins(k.PinFile)
+	if err != nil {
+		return pins, "", err
+	}
 	if version := pins.version(k.Classes); version != k.version {
-		k.log.Info("the catalogue is loaded", "version", version, "listed", len(k.Classes.byTool), "pinned", len(pins))
+		k.log.Info("the catalogue is loaded", "version", version, "listed", len(k.Classes.byTool), "pinned", pins.count())
 		k.version = version
 	}
 	k.pins, k.read = pins, now
-	return nil
-}
-
-// shareChanges merges what this gateway has seen with what the store has.
-func (k *Keeper) shareChanges(ctx context.Context) error {
-	const forever = 100 * 365 * 24 * time.Hour
-	name := "changed-tools " + k.client.Route.Path
-	row, err := k.changes.Get(ctx, name)
-	for err == nil {
-		for tool, pinned := range row.Value {
-			if seen, known := k.seen[tool]; !known || pinned.After(seen) {
-				k.seen[tool] = pinned
-			}
-		}
-		if maps.EqualFunc(row.Value, k.seen, time.Time.Equal) {
-			return nil
-		}
-		row, err = k.changes.Swap(ctx, name, row, k.changes.Seal(name, k.seen, time.Now().Add(forever)))
-	}
-	return err
-}
-
-func (k *Keeper) announce(last, next *View) {
-	for name := range next.changes {
-		if next.changed(name) && (last == nil || !last.changed(name)) {
-			k.log.Error(`ALERT: a tool has changed, and is refused until it is pinned again; see "qifeng tools diff"`, "alert", true, "tool", name)
-		}
-	}
+	return k.pins, k.version, nil
 }

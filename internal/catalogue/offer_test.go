@@ -34,7 +34,7 @@ func offered(t *testing.T, page func(cursor string) (result string)) (names stri
 	client := upstream.NewClient(&call.Route{Upstream: testkit.Must(url.Parse(server.URL + "/mcp"))}, nil)
 	defer client.Close()
 	seen := map[string]bool{}
-	err = catalogue.EachOffered(t.Context(), client, func(name string, _ []byte) { seen[name] = true })
+	err = catalogue.EachOffered(t.Context(), client, catalogue.Tools, func(name string, _ []byte) { seen[name] = true })
 	return strings.Join(slices.Sorted(maps.Keys(seen)), ""), int(count.Load()), err
 }
 

@@ -3,9 +3,7 @@ package catalogue
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"sync"
@@ -17,12 +15,9 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/schema"
-	"github.com/qifeng-gateway/qifeng/internal/textfile"
 )
 
-const pinFormat = 1
-
-// A Pin is a tool's definition as it was approved.
+// A Pin is a definition as it was approved.
 type Pin struct {
 	Name string `json:"name"`
 	// SM3 is that of the definition's RFC 8785 form.
@@ -30,16 +25,17 @@ type Pin struct {
 	PinnedAt   time.Time       `json:"pinned_at"`
 	Definition json.RawMessage `json:"definition"`
 
+	kind        Kind
 	compileOnce sync.Once // on first use, since most of a large catalogue is never called
 	schemas     schemas
 	unusable    error
 }
 
 // NewPin pins a definition as of now.
-func NewPin(definition []byte) (*Pin, error) {
-	name, err := jsonscan.PickText(definition, "name")
+func NewPin(kind Kind, definition []byte) (*Pin, error) {
+	name, err := jsonscan.PickText(definition, kind.list().Key)
 	if err != nil || name == "" {
-		return nil, errors.New("a tool's definition needs one name")
+		return nil, fmt.Errorf("a %s's definition needs one %s", kind, kind.list().Key)
 	}
 	canonical, err := jcs.Transform(definition)
 	if err != nil {
@@ -47,7 +43,7 @@ func NewPin(definition []byte) (*Pin, error) {
 	}
 	var compact bytes.Buffer // and not the canonical form, which rounds long numbers
 	err = json.Compact(&compact, definition)
-	return &Pin{Name: name, SM3: envelope.Digest(sm3.Sum(canonical)).String(), PinnedAt: time.Now().UTC(), Definition: compact.Bytes()}, err
+	return &Pin{Name: name, SM3: envelope.Digest(sm3.Sum(canonical)).String(), PinnedAt: time.Now().UTC(), Definition: compact.Bytes(), kind: kind}, err
 }
 
 // Matches reports whether a definition is the pinned one, however it is laid out and its schemas' sets are ordered.
@@ -55,7 +51,7 @@ func (p *Pin) Matches(definition []byte) bool {
 	if bytes.Equal(definition, p.Definition) {
 		return true
 	}
-	other, err := NewPin(definition)
+	other, err := NewPin(p.kind, definition)
 	return err == nil && (other.SM3 == p.SM3 || len(p.Differences(other)) == 0)
 }
 
@@ -82,62 +78,5 @@ func (p *Pin) members() (members map[string]json.RawMessage) {
 
 // renewed returns the same pin as of now.
 func (p *Pin) renewed() *Pin {
-	return &Pin{Name: p.Name, SM3: p.SM3, PinnedAt: time.Now().UTC(), Definition: p.Definition}
-}
-
-// Pins holds them by name.
-type Pins map[string]*Pin
-
-type pinFile struct {
-	Format int    `json:"qifeng_tool_pins"`
-	Tools  []*Pin `json:"tools"`
-}
-
-// ReadPins returns none for a file that does not exist yet.
-func ReadPins(path string) (Pins, error) {
-	var file pinFile
-	if err := textfile.ReadJSON(path, &file); errors.Is(err, fs.ErrNotExist) {
-		return Pins{}, nil
-	} else if file.Format > pinFormat { // whatever its other members have become
-		return nil, fmt.Errorf("%s has format %d, and this version reads only %d", path, file.Format, pinFormat)
-	} else if err != nil {
-		return nil, err
-	} else if file.Format != pinFormat {
-		return nil, fmt.Errorf("%s is not a file of tool pins", path)
-	}
-	pins := Pins{}
-	for i, stated := range file.Tools {
-		if stated == nil {
-			return nil, fmt.Errorf("%s: tools[%d] is null", path, i)
-		}
-		pin, err := NewPin(stated.Definition)
-		if err != nil || pin.Name != stated.Name || !bytes.EqualFold([]byte(pin.SM3), []byte(stated.SM3)) || pins[pin.Name] != nil {
-			return nil, fmt.Errorf("%s: the pin of %q is repeated, or was edited; restore the file, or remove it and pin again", path, stated.Name)
-		}
-		pin.PinnedAt, pins[pin.Name] = stated.PinnedAt, pin
-	}
-	return pins, nil
-}
-
-func (pins Pins) sorted() []*Pin {
-	all := make([]*Pin, 0, len(pins))
-	for _, name := range slices.Sorted(maps.Keys(pins)) {
-		all = append(all, pins[name])
-	}
-	return all
-}
-
-// Write replaces the file in one step.
-func (pins Pins) Write(path string) error {
-	return textfile.ReplaceJSON(path, pinFile{pinFormat, pins.sorted()})
-}
-
-// version covers the classes and the pinned definitions, and not when they were pinned.
-func (pins Pins) version(classes *Classes) string {
-	hash := sm3.New()
-	hash.Write([]byte(classes.version))
-	for _, pin := range pins.sorted() {
-		hash.Write([]byte(pin.SM3))
-	}
-	return fmt.Sprintf("%.8x", hash.Sum(nil))
+	return &Pin{Name: p.Name, SM3: p.SM3, PinnedAt: time.Now().UTC(), Definition: p.Definition, kind: p.kind}
 }

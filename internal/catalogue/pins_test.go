@@ -18,8 +18,8 @@ func TestToolWithItsSetsInAnotherOrderIsTheSameAndKeepsItsDigest(t *testing.T) {
 			`"inputSchema":{"type":"object","required":["from","to","account"],"dependentRequired":{"page":["order","size"]},` +
 			`"properties":{"account":{"type":["null","string"]},"currency":{"enum":["CNY","EUR","USD"]}}}}`
 	)
-	pin := testkit.Must(ReadPins(earlierPins))["statement"]
-	f := compare(new(Entry), pin, [][]byte{[]byte(reordered), pin.Definition})
+	pin := testkit.Must(ReadPins(earlierPins))[Tools]["statement"]
+	f := compare(Tools, new(Entry), pin, [][]byte{[]byte(reordered), pin.Definition})
 	if !pin.Matches([]byte(reordered)) || f.State != Same || f.Pinned != digest || f.Offered != digest {
 		t.Fatalf("got %+v", f)
 	}
@@ -34,21 +34,21 @@ func TestToolWithItsSetsInAnotherOrderIsTheSameAndKeepsItsDigest(t *testing.T) {
 		"_meta":        {`"name"`, `"_meta":{},"name"`},
 	} {
 		changed := []byte(strings.Replace(reordered, edit[0], edit[1], 1))
-		if f := compare(new(Entry), pin, [][]byte{changed}); pin.Matches(changed) || f.State != Changed || !slices.Equal(f.Members, []string{member}) {
+		if f := compare(Tools, new(Entry), pin, [][]byte{changed}); pin.Matches(changed) || f.State != Changed || !slices.Equal(f.Members, []string{member}) {
 			t.Errorf("%s: got %+v", member, f)
 		}
 	}
 }
 
 func TestOrderCountsOutsideTheSchemas(t *testing.T) {
-	pin := testkit.Must(NewPin([]byte(`{"name":"a","inputSchema":{},"_meta":{"required":["x","y"]}}`)))
+	pin := testkit.Must(NewPin(Tools, []byte(`{"name":"a","inputSchema":{},"_meta":{"required":["x","y"]}}`)))
 	if pin.Matches([]byte(`{"name":"a","inputSchema":{},"_meta":{"required":["y","x"]}}`)) {
 		t.Error("data in another order was taken for the same")
 	}
 }
 
 func TestEarlierPinsStayUsable(t *testing.T) {
-	pins := testkit.Must(ReadPins(earlierPins))
+	pins := testkit.Must(ReadPins(earlierPins))[Tools]
 	for _, name := range []string{"statement", "payee"} {
 		if err := pins[name].Usable(); err != nil {
 			t.Errorf("%s: %v", name, err)

@@ -2,6 +2,7 @@ package catalogue
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,7 +12,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 )
 
-// The ways in which a tool can stand.
+// The ways in which a definition can stand.
 const (
 	Same     = "same"
 	Changed  = "changed"
@@ -22,10 +23,11 @@ const (
 	Invalid  = "invalid"  // it cannot be pinned as it is offered
 )
 
-// A Finding compares one tool's definition with its pin.
+// A Finding compares one definition with its pin.
 type Finding struct {
 	Route   string `json:"route"`
-	Tool    string `json:"tool"`
+	Kind    Kind   `json:"-"`
+	Name    string `json:"-"`
 	State   string `json:"state"`
 	Pinned  string `json:"pinned,omitempty"`
 	Offered string `json:"offered,omitempty"`
@@ -33,29 +35,57 @@ type Finding struct {
 	Members []string `json:"members,omitempty"`
 	Problem string   `json:"problem,omitempty"`
 
-	// Pin would approve the tool as it is offered. It is nil unless that can be done.
+	// Pin would approve it as it is offered. It is nil unless that can be done.
 	Pin *Pin `json:"-"`
 }
 
-// Review compares all that is listed, pinned or offered, in the order of the names.
-func Review(ctx context.Context, client *upstream.Client, classes *Classes, pins Pins) ([]Finding, error) {
-	offers := map[string][][]byte{}
-	for _, name := range slices.Concat(slices.Collect(maps.Keys(classes.byTool)), slices.Collect(maps.Keys(pins))) {
-		offers[name] = nil
-	}
-	if err := EachOffered(ctx, client, func(name string, definition []byte) { offers[name] = append(offers[name], definition) }); err != nil {
-		return nil, err
-	}
-	var findings []Finding
-	for _, name := range slices.Sorted(maps.Keys(offers)) {
-		f := compare(classes.Entry(name), pins[name], offers[name])
-		f.Route, f.Tool = client.Route.Path, name
-		findings = append(findings, f)
+// MarshalJSON gives the name under its kind, as in "prompt":"greet".
+func (f Finding) MarshalJSON() ([]byte, error) {
+	type rest Finding
+	var name [kinds]*string
+	name[f.Kind] = &f.Name
+	return json.Marshal(struct {
+		Route    string  `json:"route"`
+		Tool     *string `json:"tool,omitempty"`
+		Prompt   *string `json:"prompt,omitempty"`
+		Template *string `json:"template,omitempty"`
+		rest
+	}{f.Route, name[Tools], name[Prompts], name[Templates], rest(f)})
+}
+
+// Review compares all that is listed, pinned or offered, in the order of the kinds and names.
+func Review(ctx context.Context, client *upstream.Client, settings Settings, set PinSet) (findings []Finding, _ error) {
+	for kind := range kinds {
+		offers, entryOf := map[string][][]byte{}, settings.Classes.Entry
+		for name := range set[kind] {
+			offers[name] = nil
+		}
+		served := kind == Tools || settings.servesOthers(client.Route)
+		switch {
+		case kind == Tools:
+			for name := range settings.Classes.byTool {
+				offers[name] = nil
+			}
+		case served: // the route's class lists them all
+			entryOf = func(string) *Entry { return new(Entry) }
+		default:
+			entryOf = func(string) *Entry { return nil }
+		}
+		if served {
+			if err := EachOffered(ctx, client, kind, func(name string, definition []byte) { offers[name] = append(offers[name], definition) }); err != nil {
+				return nil, err
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(offers)) {
+			f := compare(kind, entryOf(name), set[kind][name], offers[name])
+			f.Route, f.Kind, f.Name = client.Route.Path, kind, name
+			findings = append(findings, f)
+		}
 	}
 	return findings, nil
 }
 
-func compare(entry *Entry, pinned *Pin, definitions [][]byte) (f Finding) {
+func compare(kind Kind, entry *Entry, pinned *Pin, definitions [][]byte) (f Finding) {
 	if pinned != nil {
 		f.Pinned = pinned.SM3
 	}
@@ -70,7 +100,7 @@ func compare(entry *Entry, pinned *Pin, definitions [][]byte) (f Finding) {
 	if f.State != "" {
 		return f
 	}
-	offered, err := pinFor(entry, definitions)
+	offered, err := pinFor(kind, entry, definitions)
 	if err != nil {
 		f.State, f.Problem = Invalid, err.Error()
 		return f
@@ -87,13 +117,16 @@ func compare(entry *Entry, pinned *Pin, definitions [][]byte) (f Finding) {
 	return f
 }
 
-func pinFor(entry *Entry, definitions [][]byte) (*Pin, error) {
-	pin, err := NewPin(definitions[0])
+func pinFor(kind Kind, entry *Entry, definitions [][]byte) (*Pin, error) {
+	pin, err := NewPin(kind, definitions[0])
 	if err != nil {
 		return nil, err
 	}
 	if slices.ContainsFunc(definitions, func(other []byte) bool { return !pin.Matches(other) }) {
 		return nil, errors.New("it is offered twice, with different definitions")
+	}
+	if kind != Tools {
+		return pin, nil
 	}
 	var s schemas // and not the pin's own, which would be kept
 	if err := s.compile(pin.Definition); err != nil {

@@ -13,7 +13,7 @@ import (
 )
 
 func TestChecksEndWithoutAVerdictWhenTheCallerHasLeft(t *testing.T) {
-	pin := testkit.Must(NewPin([]byte(`{"name":"a","inputSchema":{"items":true},"outputSchema":{"items":true}}`)))
+	pin := testkit.Must(NewPin(Tools, []byte(`{"name":"a","inputSchema":{"items":true},"outputSchema":{"items":true}}`)))
 	long := "[" + strings.Repeat("1,", 100_000) + "1]"
 	left, leave := context.WithCancel(t.Context())
 	leave()

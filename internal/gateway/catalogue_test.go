@@ -133,8 +133,8 @@ func startCatalogued(t *testing.T, closed bool, changes ...func(catalogued)) cat
 func (c catalogued) pin(definitions ...string) {
 	pins := testkit.Must(catalogue.ReadPins(c.folder.Path("pins.json")))
 	for _, definition := range definitions {
-		pin := testkit.Must(catalogue.NewPin([]byte(definition)))
-		pins[pin.Name] = pin
+		pin := testkit.Must(catalogue.NewPin(catalogue.Tools, []byte(definition)))
+		pins[catalogue.Tools][pin.Name] = pin
 	}
 	if err := pins.Write(c.folder.Path("pins.json")); err != nil {
 		panic(err)

@@ -51,9 +51,8 @@ func (x *exchange) forModel(fault *call.Fault) *call.Fault {
 func (x *exchange) consultCatalogue() *call.Fault {
 	c := x.call
 	if x.catalogue == nil { // a review brings its own
-		var err error
-		if x.catalogue, err = x.catalogues[c.Route.Path].Current(x.ctx); err != nil {
-			return call.Unavailable("the catalogue", err)
+		if fault := x.viewCatalogue(catalogue.KindsUsedBy(&c.Operation)...); fault != nil {
+			return fault
 		}
 	}
 	c.Listing.Catalogue = x.catalogue.Version
@@ -73,7 +72,7 @@ func (x *exchange) consultCatalogue() *call.Fault {
 	if x.onlyTools() {
 		return faultUnlisted
 	}
-	return nil
+	return x.catalogue.CheckOthers(&c.Operation)
 }
 
 // onlyTools reports whether the route's prompts and resources are unlisted, and so refused.

@@ -14,6 +14,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
@@ -26,8 +27,9 @@ const toolsInPage = 500
 func (x *exchange) list(list mcp.List) (*relay.Answer, *call.Fault) {
 	var items []mcp.Item
 	var result []byte
-	var fault *call.Fault
+	fault := x.lookAgain()
 	switch {
+	case fault != nil:
 	case x.catalogue != nil && x.catalogue.Closed && list.UsedBy == mcp.CallTool:
 		items, result, fault = x.pageOfCatalogue()
 	case x.onlyTools():
@@ -47,6 +49,7 @@ func (x *exchange) list(list mcp.List) (*relay.Answer, *call.Fault) {
 		} else if items, err = list.Items(result); err != nil {
 			return nil, upstream.Fault(err)
 		}
+		items = x.asPinned(items)
 	}
 	if fault == nil {
 		items, fault = x.usable(list.UsedBy, items)
@@ -57,6 +60,32 @@ func (x *exchange) list(list mcp.List) (*relay.Answer, *call.Fault) {
 	x.trail.listed(mcp.Names(items))
 	headers := map[string]string{"content-type": "application/json", "cache-control": "private, no-cache"}
 	return &relay.Answer{Status: http.StatusOK, Headers: headers, Body: list.Private(x.call.Operation.RPCID, items, result)}, nil
+}
+
+// lookAgain has a list show how the upstream stands now, and not at the last poll.
+func (x *exchange) lookAgain() *call.Fault {
+	if x.catalogue == nil {
+		return nil
+	}
+	x.keeper().Refresh(x.upstreamCtx)
+	kind, pinned := catalogue.KindListedBy(x.call.Operation.Name)
+	if !pinned { // resources may come from templates
+		kind = catalogue.Templates
+	}
+	return x.viewCatalogue(kind)
+}
+
+// asPinned leaves out what the pins keep out of a list of the upstream's, and has what differs refused from here on.
+func (x *exchange) asPinned(items []mcp.Item) []mcp.Item {
+	if x.catalogue == nil {
+		return items
+	}
+	kind, pinned := catalogue.KindListedBy(x.call.Operation.Name)
+	if !pinned {
+		return slices.DeleteFunc(items, func(item mcp.Item) bool { return x.catalogue.CheckURI(item.Name) != nil })
+	}
+	x.keeper().Observe(x.ctx, kind, items)
+	return slices.DeleteFunc(items, func(item mcp.Item) bool { return !x.catalogue.Shows(kind, item) })
 }
 
 func lastPage() call.Object { return call.Object{"resultType": "complete", "ttlMs": 0} }
@@ -152,6 +181,5 @@ func (x *exchange) offers(method string, item mcp.Item) (call.Class, bool) {
 	case x.catalogue == nil:
 		return c.Route.Class, true
 	}
-	tool := x.catalogue.Find(item.Name)
-	return tool.Class, x.catalogue.Check(item.Name, &c.Caller) == nil && (tool.Pin == nil || tool.Pin.Matches(item.Definition))
+	return x.catalogue.Find(item.Name).Class, x.catalogue.Check(item.Name, &c.Caller) == nil
 }

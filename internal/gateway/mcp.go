@@ -64,7 +64,7 @@ func (b mcpBinding) answer(x *exchange) (*relay.Answer, *call.Fault) {
 	if list, lists := mcp.Lists[name]; lists {
 		return x.list(list)
 	}
-	if fault := x.takeRound(); fault != nil {
+	if fault := firstFault(x.confirmPins, x.takeRound); fault != nil {
 		x.unsent()
 		return nil, fault
 	}
@@ -82,8 +82,12 @@ func (b mcpBinding) answer(x *exchange) (*relay.Answer, *call.Fault) {
 }
 
 func (mcpBinding) stream(x *exchange, _ *upstream.Response, result idempotency.Result) (relay.Last, *call.Fault) {
+	keeper := x.keeper()
 	return func(data []byte) (bool, *relay.End) {
 		if !mcp.Answers(data, x.call.Operation.RPCID) {
+			if keeper != nil {
+				keeper.Hear(data)
+			}
 			if mcp.IsResult(data) { // it would pass by all that conclude checks
 				return false, relay.EndOf(upstream.Fault(errors.New("the stream has a result under another id than the request's")))
 			}

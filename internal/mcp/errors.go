@@ -30,6 +30,8 @@ var numbers = map[string]int{
 	call.CodeBadRequest:       -32600,
 	call.CodeUnknownOperation: -32601,
 	call.CodeUnknownTask:      -32602,
+	"unknown_prompt":          -32602,
+	"unknown_template":        -32602,
 	CodeUnknownTool:           -32602,
 	call.CodeUnnamed:          -32602,
 	CodeBadArguments:          -32602,

@@ -10,17 +10,27 @@ import (
 
 // A List describes the result of a method that lists things.
 type List struct {
-	member, key string
+	feature, member string
+	// Key is the member that names an item.
+	Key string
 	// UsedBy is the method with which an item is used.
 	UsedBy string
 }
 
 // Lists has them by method.
 var Lists = map[string]List{
-	ListTools:                  {"tools", "name", CallTool},
-	"prompts/list":             {"prompts", "name", GetPrompt},
-	"resources/list":           {"resources", "uri", ReadResource},
-	"resources/templates/list": {"resourceTemplates", "uriTemplate", ReadResource},
+	ListTools:        {"tools", "tools", "name", CallTool},
+	ListPrompts:      {"prompts", "prompts", "name", GetPrompt},
+	"resources/list": {"resources", "resources", "uri", ReadResource},
+	ListTemplates:    {"resources", "resourceTemplates", "uriTemplate", ReadResource},
+}
+
+// In returns the raw list in a result.
+func (l List) In(result []byte) []byte { return jsonscan.Get(result, l.member) }
+
+// Disclaimed reports whether the result of Discover says that the server has no such list.
+func (l List) Disclaimed(discovery []byte) bool {
+	return discovery != nil && jsonscan.Get(discovery, "capabilities", l.feature) == nil
 }
 
 // An Item is one thing in a list.
@@ -38,7 +48,7 @@ func (l List) Items(result []byte) ([]Item, error) {
 	}
 	items := make([]Item, len(definitions))
 	for i, definition := range definitions {
-		if items[i].Name, err = jsonscan.PickText(definition, l.key); err != nil {
+		if items[i].Name, err = jsonscan.PickText(definition, l.Key); err != nil {
 			return nil, err
 		}
 		items[i].Definition = definition

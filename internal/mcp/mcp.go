@@ -16,36 +16,38 @@ const tasksExtension = "io.modelcontextprotocol/tasks"
 
 // The methods that the gateway acts on. Only CallTool may create a task.
 const (
-	CallTool     = "tools/call"
-	ListTools    = "tools/list"
-	GetPrompt    = "prompts/get"
-	ReadResource = "resources/read"
-	Complete     = "completion/complete"
-	GetTask      = "tasks/get"
-	UpdateTask   = "tasks/update"
-	CancelTask   = "tasks/cancel"
-	Discover     = "server/discover"
-	Listen       = "subscriptions/listen"
+	CallTool      = "tools/call"
+	ListTools     = "tools/list"
+	ListPrompts   = "prompts/list"
+	ListTemplates = "resources/templates/list"
+	GetPrompt     = "prompts/get"
+	ReadResource  = "resources/read"
+	Complete      = "completion/complete"
+	GetTask       = "tasks/get"
+	UpdateTask    = "tasks/update"
+	CancelTask    = "tasks/cancel"
+	Discover      = "server/discover"
+	Listen        = "subscriptions/listen"
 
 	Cancelled = "notifications/cancelled" // the only notification
 )
 
 // methods lists what may pass, with the parameter that names its resource.
 var methods = map[string]string{
-	Discover:                   "",
-	ListTools:                  "",
-	CallTool:                   "name",
-	"prompts/list":             "",
-	GetPrompt:                  "name",
-	"resources/list":           "",
-	"resources/templates/list": "",
-	ReadResource:               "uri",
-	Complete:                   "",
-	Listen:                     "",
-	GetTask:                    "taskId",
-	UpdateTask:                 "taskId",
-	CancelTask:                 "taskId",
-	Cancelled:                  "",
+	Discover:         "",
+	ListTools:        "",
+	CallTool:         "name",
+	ListPrompts:      "",
+	GetPrompt:        "name",
+	"resources/list": "",
+	ListTemplates:    "",
+	ReadResource:     "uri",
+	Complete:         "",
+	Listen:           "",
+	GetTask:          "taskId",
+	UpdateTask:       "taskId",
+	CancelTask:       "taskId",
+	Cancelled:        "",
 }
 
 // Protocol implements call.Protocol. Its fields are the gateway's alone.

@@ -9,13 +9,13 @@ import (
 
 var takesTasks = call.Object{"extensions": call.Object{tasksExtension: call.Object{}}}
 
-// ListToolsRequest returns a request of the gateway's own for a page of tools.
-func ListToolsRequest(cursor *string) (header map[string]string, body []byte) {
+// ListRequest returns a request of the gateway's own for a page of a list.
+func ListRequest(method string, cursor *string) (header map[string]string, body []byte) {
 	params := call.Object{}
 	if cursor != nil {
 		params["cursor"] = *cursor
 	}
-	return ownRequest(ListTools, params)
+	return ownRequest(method, params)
 }
 
 // DiscoverRequest returns the request with which the gateway finds out whether a server speaks Revision.

@@ -66,7 +66,7 @@ func (s *server) find(request *upstream.Request, abilities mcp.Abilities, deadli
 		own.header = header
 		return own, nil
 	}
-	for len(s.sessions) >= s.rules().Sessions {
+	for request.Caller != nil && s.callersSessions() >= s.rules().Sessions {
 		if s.idle.Len() == 0 {
 			return nil, errFull
 		}
@@ -83,6 +83,14 @@ func (s *server) hasSessions() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(s.sessions) > 0
+}
+
+// callersSessions leaves out the gateway's own, which listens for changes and so is never idle.
+func (s *server) callersSessions() int {
+	if s.sessions[ownerOf(nil, 0)] != nil {
+		return len(s.sessions) - 1
+	}
+	return len(s.sessions)
 }
 
 func (s *session) useLocked() {

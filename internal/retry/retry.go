@@ -15,13 +15,17 @@ type Backoff struct {
 	next        time.Duration
 }
 
-// Wait sleeps for half to all of the next pause, so that those who failed
-// together do not come back together. It reports whether ctx is still alive.
-func (b *Backoff) Wait(ctx context.Context) bool {
+// Next returns half to all of the next pause, so that those who failed together do not come back together.
+func (b *Backoff) Next() time.Duration {
 	b.next = min(max(2*b.next, b.First), b.Last)
+	return b.next/2 + rand.N(b.next/2+1)
+}
+
+// Wait sleeps for the Next pause. It reports whether ctx is still alive.
+func (b *Backoff) Wait(ctx context.Context) bool {
 	select {
 	case <-ctx.Done():
-	case <-time.After(b.next/2 + rand.N(b.next/2+1)):
+	case <-time.After(b.Next()):
 	}
 	return ctx.Err() == nil
 }

@@ -89,8 +89,10 @@ func pinTools(t *testing.T, f testbed.Folder) {
 	client := upstream.NewClient(testkit.Must(config.LoadUpstreams(f.Path(devsetup.GatewayFile))).Routes[0], nil)
 	defer client.Close()
 	pins := catalogue.Pins{}
-	err := catalogue.EachOffered(t.Context(), client, func(name string, definition []byte) { pins[name] = testkit.Must(catalogue.NewPin(definition)) })
-	if err != nil || pins.Write(f.Path("pins.json")) != nil {
+	err := catalogue.EachOffered(t.Context(), client, catalogue.Tools, func(name string, definition []byte) {
+		pins[name] = testkit.Must(catalogue.NewPin(catalogue.Tools, definition))
+	})
+	if err != nil || (catalogue.PinSet{pins}).Write(f.Path("pins.json")) != nil {
 		t.Fatal(err)
 	}
 }

@@ -60,6 +60,9 @@ type Client struct {
 	MaxEvent, MaxBody int
 	// Memory, if set, pays for the responses that no call under way does.
 	Memory *memory.Budget
+	// OnFailure, if set before the first call, hears of each caller's request that the server fails.
+	// gone is false for a timeout or an error that may be the request's own.
+	OnFailure func(gone bool)
 
 	voucher *vouch.Signer // or nil
 	pool    *pool
@@ -96,18 +99,22 @@ func (c *Client) Do(ctx context.Context, request *Request, deadline time.Time) (
 		leave()
 		return nil, ErrBusy
 	}
-	send := c.Send
-	if c.Codec != nil {
-		send = c.Codec.Do
-	}
-	response, err := send(ctx, request, deadline)
-	if err != nil {
+	response, err := c.Follow(ctx, request, deadline)
+	if c.watchHealth(ctx, request, response, err); err != nil {
 		leave()
 		return nil, err
 	}
 	c.meter(ctx, request, response)
 	response.Body = &countedBody{response.Body, leave, context.AfterFunc(ctx, leave)}
 	return response, nil
+}
+
+// Follow is Do without a place in the route's concurrency, for the gateway's own watch on a server.
+func (c *Client) Follow(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
+	if c.Codec != nil {
+		return c.Codec.Do(ctx, request, deadline)
+	}
+	return c.Send(ctx, request, deadline)
 }
 
 // A countedBody has a place in the route's concurrency.
