@@ -49,7 +49,7 @@ func (c *initCommand) production(options devsetup.Options) error {
 	if err := devsetup.WriteProduction(c.Dir, options, cmp.Or(c.Authority, "agents.bank.example")); err != nil {
 		return err
 	}
-	fmt.Printf(`Wrote a production set-up, with a new ledger key and context key.
+	fmt.Printf(`Wrote a production set-up, with new ledger and context keys.
 
 Supply what is marked SUPPLY in %s: the TLS certificates, the HSM, the
 first partner's public keys, and the pins. This command names whatever is still missing:

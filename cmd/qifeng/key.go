@@ -20,6 +20,7 @@ type keyCommand struct {
 	Generate keyGenerateCommand `cmd:"" help:"Make SM2 key pairs. Hand over only the .pub.pem files."`
 	Inspect  keyInspectCommand  `cmd:"" help:"Say what a key file holds, and its key ID."`
 	Convert  keyConvertCommand  `cmd:"" help:"Write a key in another form."`
+	Derive   keyDeriveCommand   `cmd:"" help:"Write the context key of one upstream host."`
 }
 
 type keyGenerateCommand struct {

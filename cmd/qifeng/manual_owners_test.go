@@ -72,6 +72,8 @@ func walkPolicy(r *reader) {
 
 func walkContextExample(r *reader) {
 	r.need("openssl", "basenc")
+	r.atTheBank()
+	r.enter("key derive", "audience is core.bank.example:9000")
 	for _, definition := range []string{"key=", "json=", "b64()", "payload=", "tag="} {
 		r.enter(definition, silently)
 	}

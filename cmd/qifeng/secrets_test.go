@@ -152,7 +152,7 @@ func TestPayloadsTokensAndPINsAppearInNoOutput(t *testing.T) {
 		matches(t, outputs[name], pattern)
 	}
 	for name, output := range outputs {
-		for _, secret := range []string{mark, token[len(token)-20:], token[50:70], proof[len(proof)-20:], s.read("bank/ledger.key")[:20], s.read(devsetup.ContextKeyFile)[:20]} {
+		for _, secret := range []string{mark, token[len(token)-20:], token[50:70], proof[len(proof)-20:], s.read("bank/ledger.key")[:20], s.read(devsetup.MasterKeyFile)[:20], s.read(devsetup.ContextKeyFile)[:20]} {
 			for line := range strings.Lines(output) {
 				if strings.Contains(strings.ToLower(line), strings.ToLower(secret)) {
 					t.Errorf("%s has %s: %.900q", name, secret, line)

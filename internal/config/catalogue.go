@@ -53,7 +53,7 @@ type Catalogues map[string]catalogue.Settings
 type Upstreams struct {
 	Routes     call.Routes
 	Catalogues Catalogues
-	Voucher    *vouch.Signer
+	Voucher    vouch.Keyring
 	Tenants    []string // of every app
 }
 

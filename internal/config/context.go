@@ -1,22 +1,46 @@
 package config
 
 import (
+	"slices"
+	"strings"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/keyfile"
 	"github.com/qifeng-gateway/qifeng/internal/vouch"
 )
 
 type contextEntry struct {
-	Key string `yaml:"key"`
+	MasterKey string `yaml:"master_key"`
+	Key       string `yaml:"key"`
 }
 
 // upstreamContext reads the section at key. It returns nil if there is none.
-func (d *document) upstreamContext(key string, entry *contextEntry) *vouch.Signer {
-	if entry == nil {
-		return nil
+func (d *document) upstreamContext(key string, entry *contextEntry) vouch.Keyring {
+	switch {
+	case entry == nil:
+	case entry.Key == "":
+		if master := readKey(d, key+".master_key", entry.MasterKey, keyfile.Secret[vouch.MasterKey]); master != nil {
+			return master.For
+		}
+	case d.require(entry.MasterKey == "", key+".key", "is not used with master_key; leave it out"):
+		if only := readKey(d, key+".key", entry.Key, keyfile.Secret[vouch.Key]); only != nil {
+			return func(string) vouch.Key { return *only }
+		}
 	}
-	secret := readKey(d, key+".key", entry.Key, keyfile.Secret[vouch.Key])
-	if secret == nil {
-		return nil
+	return nil
+}
+
+// checkContextKey keeps two hosts from having one key. It is apart from the
+// section, so that the commands which pin work with a config that is yet to be upgraded.
+func (d *document) checkContextKey(entry *contextEntry, routes call.Routes, dev bool) {
+	var hosts []string
+	for _, route := range routes {
+		if route.Upstream != nil && route.Class.Impact != call.Binding { // which is never called
+			hosts = append(hosts, envelope.Authority(route.Upstream.Host))
+		}
 	}
-	return vouch.NewSigner(*secret)
+	hosts = slices.Compact(slices.Sorted(slices.Values(hosts)))
+	d.require(dev || entry == nil || entry.Key == "" || len(hosts) < 2, "upstream_context.key",
+		`would let each of %s forge callers to the others; give a new master_key in its place, and each host its own key from "qifeng key derive"`, strings.Join(hosts, ", "))
 }

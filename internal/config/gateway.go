@@ -38,7 +38,7 @@ type Gateway struct {
 	Partners    access.Partners
 	Issuers     map[string]*oauth.Issuer
 	Policy      Policy
-	Voucher     *vouch.Signer // nil if upstreams are not told who is calling
+	Voucher     vouch.Keyring // nil if upstreams are not told who is calling
 	Routes      call.Routes
 	Catalogues  Catalogues
 	Guards      map[string]*guard.Policy // by the route's path
@@ -147,6 +147,7 @@ func parseGateway(path, text string) (*Gateway, error) {
 		expiries:    d.expiries,
 	}
 	d.checkCards(g.Routes, file.Dev)
+	d.checkContextKey(file.Context, g.Routes, file.Dev)
 	d.apps(file.Apps, g, file.Dev)
 	d.checkGuardedTools(file.Routes, g.Catalogues)
 	if file.Redis != nil {

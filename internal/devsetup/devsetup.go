@@ -30,7 +30,8 @@ const (
 	AppID          = "demo-partner"
 	GatewayFile    = "gateway.yaml"
 	AdapterFile    = "adapter.yaml"
-	ContextKeyFile = "bank/context.key"
+	MasterKeyFile  = "bank/context-master.key"
+	ContextKeyFile = "bank/context.key" // of the one upstream host
 	AdminTokenFile = "bank/admin.token"
 )
 
@@ -53,9 +54,9 @@ type Options struct {
 // values go into the templates.
 type values struct {
 	Options
-	MCPUpstream     string
-	AppID, GrantEnd string
-	Authorities     []string
+	MCPUpstream, UpstreamHost string
+	AppID, GrantEnd           string
+	Authorities               []string
 }
 
 // Write fills dir with configs, fresh keys and an empty store. It overwrites nothing.
@@ -90,10 +91,11 @@ func fill(dir, folder string, v values) error {
 		return fmt.Errorf("--adapter-listen: %w", err)
 	}
 	v.Upstream, v.MCPUpstream = splitUpstream(*server)
+	v.UpstreamHost = server.Host
 	if err := os.MkdirAll(filepath.Join(dir, "bank"), 0o755); err != nil {
 		return err
 	}
-	if err := errors.Join(keyfile.GenerateSecret[vault.Key](filepath.Join(dir, "bank/ledger.key")), keyfile.GenerateSecret[vouch.Key](filepath.Join(dir, ContextKeyFile))); err != nil {
+	if err := errors.Join(keyfile.GenerateSecret[vault.Key](filepath.Join(dir, "bank/ledger.key")), writeContextKeys(dir, server.Host)); err != nil {
 		return err
 	}
 	if err := textfile.Create(filepath.Join(dir, AdminTokenFile), []byte(rand.Text()+"\n"), 0o600); err != nil {
@@ -110,6 +112,13 @@ func fill(dir, folder string, v values) error {
 		}
 	}
 	return copyFiles(dir, policyFiles...)
+}
+
+func writeContextKeys(dir, upstream string) error {
+	var master vouch.MasterKey
+	_, _ = rand.Read(master[:])
+	key := master.For(upstream)
+	return errors.Join(keyfile.WriteSecret(filepath.Join(dir, MasterKeyFile), master[:]), keyfile.WriteSecret(filepath.Join(dir, ContextKeyFile), key[:]))
 }
 
 // splitUpstream takes a server's base URL or, as MCP servers print theirs, its endpoint.

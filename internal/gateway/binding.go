@@ -67,8 +67,8 @@ func bindingOf(route *call.Route) binding {
 }
 
 // Connect returns a client that calls a route's server in whichever form of the protocol that speaks.
-func Connect(route *call.Route, voucher *vouch.Signer) *upstream.Client {
-	client := upstream.NewClient(route, voucher)
+func Connect(route *call.Route, keys vouch.Keyring) *upstream.Client {
+	client := upstream.NewClient(route, keys.Signer(route.Upstream.Host))
 	client.Codec = bindingOf(route).codec(client)
 	return client
 }

@@ -192,7 +192,8 @@ func TestGatewaysOwnCallsNameTheTasksCreator(t *testing.T) {
 
 func TestNoContextWithoutAKey(t *testing.T) {
 	a := startAgent(t, testbed.Options{Files: func(f testbed.Folder) {
-		f.Edit(devsetup.GatewayFile, "upstream_context:\n  key: "+devsetup.ContextKeyFile, "")
+		f.Edit(devsetup.GatewayFile, "upstream_context:", "")
+		f.Edit(devsetup.GatewayFile, "master_key: "+devsetup.MasterKeyFile, "")
 	}})
 	if got := a.arrives(a.sign("GET", "/http/", "", vouch.Header, "v1.a.b")).Header.Values(vouch.Header); got != nil {
 		t.Errorf("the upstream got %q", got)

@@ -151,7 +151,7 @@ func (p portal) passes(request string, headers []string) *vouch.Context {
 		p.t.Errorf("got %d", status)
 	}
 	p.keepsSecret("the upstream's request", fmt.Sprint(v.Header), headers)
-	return testkit.Must(vouch.Open(v.Method, v.RequestURI, v.Header, []*vouch.Signer{p.Config.Voucher}))
+	return testkit.Must(vouch.Open(v.Method, v.RequestURI, v.Header, []*vouch.Signer{p.Config.Voucher.Signer(v.Host)}))
 }
 
 // stops requires a sealed refusal of which the upstream hears nothing.

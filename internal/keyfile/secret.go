@@ -28,5 +28,10 @@ func Secret[K symmetric](path string) (*K, error) {
 func GenerateSecret[K symmetric](path string) error {
 	key := make([]byte, len(*new(K)))
 	_, _ = rand.Read(key)
+	return WriteSecret(path, key)
+}
+
+// WriteSecret is GenerateSecret for a key that is given.
+func WriteSecret(path string, key []byte) error {
 	return textfile.Create(path, fmt.Appendf(nil, "%x\n", key), 0o600)
 }

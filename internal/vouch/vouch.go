@@ -22,7 +22,7 @@ const version, domain = "v1", "QIFENG-CONTEXT-v1\n"
 
 var encoding = base64.RawURLEncoding.Strict()
 
-// A Key is shared by the gateway and an upstream.
+// A Key is shared by the gateway and one upstream host.
 type Key [32]byte
 
 // A Context is behind.Context, which explains the fields.

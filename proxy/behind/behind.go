@@ -17,10 +17,10 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/vouch"
 )
 
-// A Key is the 32 bytes that a server shares with the gateway.
+// A Key is the 32 bytes that a server shares with the gateway, and with no server of another Audience.
 type Key [32]byte
 
-// ReadKey reads the file that the gateway has as upstream_context.key.
+// ReadKey reads the file that "qifeng init" or "qifeng key derive" wrote for this server's host.
 func ReadKey(path string) (Key, error) {
 	key, err := keyfile.Secret[Key](path)
 	if err != nil {
