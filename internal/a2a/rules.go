@@ -2,6 +2,7 @@ package a2a
 
 import (
 	"net/http"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
 )
@@ -17,6 +18,8 @@ type Rules struct {
 	RequireTask bool
 	// CardFile has the pinned cards. It is empty only in development.
 	CardFile string
+	// CardPoll is the pause between two comparisons with them.
+	CardPoll time.Duration
 }
 
 // RulesOf returns a route's rules, and whether it speaks A2A.

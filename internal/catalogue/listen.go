@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
@@ -35,7 +34,7 @@ func (k *Keeper) subscribe(ctx context.Context) (subscribed bool) {
 		return false
 	}
 	defer response.Close()
-	for events := sse.NewReader(response, k.client.MaxEvent); response.IsStream(); {
+	for events := response.Events(k.client.MaxEvent); response.IsStream(); {
 		event, err := events.Next()
 		if err != nil {
 			break

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,6 +18,7 @@ type agentEntry struct {
 	MaxTurns    *Count   `yaml:"max_turns"`
 	RequireTask bool     `yaml:"require_task"`
 	Card        string   `yaml:"card"`
+	CardPoll    Duration `yaml:"card_poll"`
 }
 
 const defaultMaxTurns = 50
@@ -32,8 +34,9 @@ func (d *document) agentRules(key, kind string, entry agentEntry) a2a.Rules {
 	rules := a2a.Rules{Tenants: entry.MultiTenant, MaxTurns: entry.MaxTurns.or(defaultMaxTurns), RequireTask: entry.RequireTask}
 	d.require(rules.MaxTurns > 0, key+".max_turns", "must be at least 1")
 	if entry.Card != "" {
-		rules.CardFile = d.resolve(entry.Card)
+		rules.CardFile, rules.CardPoll = d.resolve(entry.Card), cmp.Or(entry.CardPoll.Duration, defaultPoll)
 	}
+	d.require(entry.Card != "" || entry.CardPoll.Duration == 0, key+".card_poll", "is not used without card")
 	for i, text := range entry.PartURLs {
 		if allowed, err := a2a.ParseAllowedURL(text); d.check(fmt.Sprintf("%s.part_urls[%d]", key, i), err) {
 			rules.PartURLs = append(rules.PartURLs, allowed)

@@ -48,6 +48,14 @@ func (b a2aBinding) answer(x *exchange) (*relay.Answer, *call.Fault) {
 }
 
 func (x *exchange) sendMessage() (*relay.Answer, *call.Fault) {
+	request, fault := x.messageRequest()
+	if fault == nil {
+		fault = x.confirmCards()
+	}
+	if fault != nil {
+		x.unsent()
+		return nil, fault
+	}
 	intent := x.intent
 	x.intent = nil // the turn outlives the exchange
 	release, err := x.limiter.Task(x.ctx, x.scopes)
@@ -57,7 +65,7 @@ func (x *exchange) sendMessage() (*relay.Answer, *call.Fault) {
 		return nil, limitFault(err)
 	}
 	return x.tasks.Send(x.upstreamCtx, tasks.Send{
-		Call: x.call, Request: x.upstreamRequest(), Intent: intent, Accounts: x.accounts, Bound: access.Bound(&x.call.Operation),
+		Call: x.call, Request: request, Intent: intent, Accounts: x.accounts, Bound: access.Bound(&x.call.Operation),
 		Charge: x.charge, Done: release, Named: x.give,
 	})
 }

@@ -61,6 +61,7 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 		MaxEvent: int(g.limits.Event), MaxBody: int(g.limits.ResponseBody), TailMemory: tails, Timeout: g.limits.UpstreamTimeout.Duration,
 	})
 
+	g.bareIDs = idempotency.NewBareIDs(g.keys, g.tasks.Book, g.owners)
 	revocations := revocation.NewTable(store, l.Vault)
 	g.recaller = &recall.Recaller{Owners: g.owners, Tasks: g.tasks, Revocations: revocations, Log: log, Cancel: cancelTask}
 	g.recaller.Rounds = recall.Rounds{Interval: roundIntervals * cfg.Policy.Recheck, Leads: g.fleet.Leads, Withdrawn: g.taskWithdrawn}

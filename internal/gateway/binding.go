@@ -41,6 +41,8 @@ type binding interface {
 	conclude(*exchange, *idempotency.Result) *call.Fault
 	// replay gives a retry the first request's result.
 	replay(*exchange, *idempotency.Result) (*relay.Answer, *call.Fault)
+	// restore puts back, in any answer, what the upstream was shown in another form.
+	restore(*exchange, *relay.Answer)
 	// dialect tells the guard how answers are built.
 	dialect() *guard.Dialect
 
@@ -85,6 +87,7 @@ func (refusing) unknownTask() *call.Fault                            { return ca
 func (refusing) resource(*call.Call) (kind, id string)               { return "", "" }
 func (refusing) answer(*exchange) (*relay.Answer, *call.Fault)       { return nil, faultUnbound }
 func (refusing) conclude(*exchange, *idempotency.Result) *call.Fault { return faultUnbound }
+func (refusing) restore(*exchange, *relay.Answer)                    {}
 func (refusing) dialect() *guard.Dialect                             { return nil }
 func (refusing) recordsTasks() bool                                  { return false }
 func (refusing) cancel(context.Context, recall.Order) error          { return faultUnbound }

@@ -57,6 +57,9 @@ func (x *exchange) checkPin(file string, card a2a.Card) *call.Fault {
 		path = cards.ExtendedPath(x.call.Route.Path, op.Tenant)
 	}
 	pinned, offered := cards.Digest(pins[path]), cards.Digest(card)
+	if pinned != "" {
+		x.cards[x.call.Route.Path].Saw(path, pinned == offered)
+	}
 	if pinned != "" && pinned == offered {
 		return nil
 	}

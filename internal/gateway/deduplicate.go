@@ -18,7 +18,7 @@ import (
 // deduplicate answers a retry. For the first request with a key, it makes the intent durable.
 func (x *exchange) deduplicate() (*relay.Answer, *call.Fault) {
 	c := x.call
-	key := c.Header["idempotency-key"]
+	key := c.Header[keyHeader]
 	if key == "" || !c.Operation.Acts {
 		return nil, nil
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/admission"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/cards"
 	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/channel"
 	"github.com/qifeng-gateway/qifeng/internal/config"
@@ -32,6 +33,7 @@ type edition struct {
 	routes     call.Routes
 	upstreams  map[string]*upstream.Client  // by route
 	catalogues map[string]*catalogue.Keeper // likewise
+	cards      map[string]*cards.Watch
 	guards     map[string]*guard.Policy
 
 	retire func() // ends its loops, and lets its calls go on
@@ -69,6 +71,7 @@ func (g *gateway) newEdition(ctx context.Context, cfg *config.Gateway) *edition 
 		e.catalogues[path] = keeper
 		loops.Go(func() { keeper.Run(ctx) })
 	}
+	e.watchCards(ctx, &loops)
 	e.retire = func() {
 		endLoops()
 		loops.Wait()

@@ -22,6 +22,7 @@ func (x *exchange) upstreamRequest() *upstream.Request {
 		Withdrawn: func() bool { return x.withdrawn.Load() != nil },
 	}
 	maps.Copy(request.Header, c.Operation.Header)
+	x.scopeKey(request.Header)
 	for _, name := range []string{"traceparent", "tracestate"} { // the profile's only unsigned ones
 		if value := x.http.Header.Peek(name); len(value) > 0 && request.Header[name] == "" {
 			request.Unsigned[name] = string(value)

@@ -65,6 +65,8 @@ type gateway struct {
 	tasks  *tasks.Manager
 	sealer relay.Sealer
 
+	bareIDs *idempotency.BareIDs
+
 	draining context.Context // ends when streams should
 	overdue  context.Context // and when all other calls should
 }

@@ -66,6 +66,9 @@ func (g *gateway) state() monitor.State {
 	for route, keeper := range e.catalogues {
 		s.ChangedTools[route] = keeper.Changed()
 	}
+	for route, watch := range e.cards {
+		s.ChangedTools[route] = watch.Changed()
+	}
 	return s
 }
 

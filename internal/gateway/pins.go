@@ -1,10 +1,14 @@
 package gateway
 
 import (
+	"context"
+	"errors"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/cards"
 	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 )
 
@@ -44,4 +48,36 @@ func (x *exchange) confirmPins() *call.Fault {
 		return faultPinnedAnew
 	}
 	return now.CheckOthers(op)
+}
+
+// confirmCards keeps a message from an agent that is not the one that the bank approved.
+func (x *exchange) confirmCards() *call.Fault {
+	watch := x.cards[x.call.Route.Path]
+	if watch == nil {
+		return nil
+	}
+	switch err := watch.Check(x.upstreamCtx, x.call.Caller.Tenant); {
+	case errors.Is(err, cards.ErrChanged):
+		fault := call.Faultf(http.StatusBadGateway, "card_changed", "the agent's card has changed, so the message was not sent; its tasks can still be read and cancelled")
+		fault.Alert, fault.Cause = true, err
+		return fault
+	case err != nil:
+		return call.Unavailable("the check of the agent's card", err)
+	}
+	return nil
+}
+
+// watchCards starts a Watch for each route with pinned cards.
+func (e *edition) watchCards(ctx context.Context, loops *sync.WaitGroup) {
+	var tenants []string
+	for _, partner := range e.config.Partners {
+		tenants = append(tenants, partner.Tenants...)
+	}
+	e.cards = map[string]*cards.Watch{}
+	for path, client := range e.upstreams {
+		if watch := cards.NewWatch(client, tenants, e.log); watch != nil {
+			e.cards[path] = watch
+			loops.Go(func() { watch.Run(ctx) })
+		}
+	}
 }

@@ -22,6 +22,9 @@ func (x *exchange) screen(answer *relay.Answer, fault *call.Fault) (*relay.Answe
 	if end := x.withdrawn.Load(); end != nil && (fault != nil || answer.Source == nil) {
 		return nil, withdrawnFault(end)
 	}
+	if fault == nil {
+		x.binding.restore(x, answer)
+	}
 	if fault == nil && x.cutDown {
 		fault = x.dropArtifacts(answer)
 	}
@@ -35,6 +38,7 @@ func (x *exchange) screen(answer *relay.Answer, fault *call.Fault) (*relay.Answe
 		answer.Source = &revocable{answer.Source, x}
 	}
 	answer.Headers = x.screenHeaders(answer.Headers)
+	x.restoreKey(answer.Headers)
 	return answer, nil
 }
 

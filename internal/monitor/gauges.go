@@ -37,7 +37,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	}
 
 	for route, tools := range s.ChangedTools {
-		gauge("qifeng_tools_changed", "Tools, prompts and resource templates that are refused for differing from their pins.", float64(len(tools)), prometheus.Labels{"route": route})
+		gauge("qifeng_tools_changed", "Tools, prompts, resource templates and agent cards that differ from their pins.", float64(len(tools)), prometheus.Labels{"route": route})
 	}
 	for what, at := range s.Expiries {
 		gauge("qifeng_expiry_timestamp_seconds", "When a key, certificate, CRL or grant runs out.", float64(at.Unix()), prometheus.Labels{"kind": what.Kind, "name": what.Name})

@@ -104,17 +104,21 @@ func (c *Client) Do(ctx context.Context, request *Request, deadline time.Time) (
 		leave()
 		return nil, err
 	}
-	c.meter(ctx, request, response)
 	response.Body = &countedBody{response.Body, leave, context.AfterFunc(ctx, leave)}
 	return response, nil
 }
 
 // Follow is Do without a place in the route's concurrency, for the gateway's own watch on a server.
 func (c *Client) Follow(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
+	send := c.Send
 	if c.Codec != nil {
-		return c.Codec.Do(ctx, request, deadline)
+		send = c.Codec.Do
 	}
-	return c.Send(ctx, request, deadline)
+	response, err := send(ctx, request, deadline)
+	if err == nil {
+		c.meter(ctx, request, response)
+	}
+	return response, err
 }
 
 // A countedBody has a place in the route's concurrency.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"sync/atomic"
 )
 
 // watchHealth tells OnFailure what a caller's request shows of the server, now and as its body is read.
@@ -17,12 +18,12 @@ func (c *Client) watchHealth(ctx context.Context, request *Request, response *Re
 	case response.Status >= http.StatusInternalServerError:
 		c.OnFailure(response.Status == http.StatusBadGateway || response.Status == http.StatusServiceUnavailable)
 	default:
-		response.Body = &watchedBody{response.Body, ctx, c}
+		response.Body = &watchedBody{Body: response.Body, ctx: ctx, client: c}
 	}
 }
 
 func (c *Client) noteError(ctx context.Context, err error) {
-	if ctx.Err() == nil && !errors.Is(err, ErrBusy) {
+	if ctx.Err() == nil && !errors.Is(err, ErrBusy) && !errors.Is(err, context.Canceled) {
 		c.OnFailure(!isTimeout(err))
 	}
 }
@@ -36,11 +37,17 @@ type watchedBody struct {
 	Body
 	ctx    context.Context
 	client *Client
+	cut    atomic.Bool // by the gateway
+}
+
+func (b *watchedBody) Cut() {
+	b.cut.Store(true)
+	b.Body.Cut()
 }
 
 func (b *watchedBody) Read(p []byte) (int, error) {
 	n, err := b.Body.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) && !isTimeout(err) { // Drain ends in a timeout
+	if err != nil && !errors.Is(err, io.EOF) && !b.cut.Load() && !isTimeout(err) { // Drain ends in a timeout
 		b.client.noteError(b.ctx, err)
 	}
 	return n, err

@@ -1,0 +1,60 @@
+package a2a
+
+import (
+	"bytes"
+	"iter"
+	"slices"
+
+	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
+)
+
+// WithMessagePrefix returns a send's body with a prefix before its messageId, and every other byte as it was.
+func WithMessagePrefix(body []byte, prefix string) []byte {
+	at := cap(body) - cap(jsonscan.Get(body, "message", "messageId")) + len(`"`)
+	return slices.Concat(body[:at], []byte(prefix), body[at:])
+}
+
+// WithoutMessagePrefix takes it off each messageId in an answer or an event, at any depth. Other values
+// keep it, since an upstream may make a task's ID from a message's. It returns data itself if there is none.
+func WithoutMessagePrefix(data, prefix []byte) []byte {
+	var out []byte
+	copied := 0
+	for from := 0; ; {
+		found := bytes.Index(data[from:], prefix)
+		if found < 0 {
+			break
+		}
+		at := from + found
+		if from = at + len(prefix); opensMessageID(data[:at]) {
+			out, copied = append(out, data[copied:at]...), from
+		}
+	}
+	if copied == 0 {
+		return data
+	}
+	return append(out, data[copied:]...)
+}
+
+// opensMessageID reports whether JSON ends where the text of a messageId begins.
+func opensMessageID(text []byte) bool {
+	for _, punctuation := range []string{`"`, `:`} {
+		var found bool
+		if text, found = bytes.CutSuffix(text, []byte(punctuation)); !found {
+			return false
+		}
+		text = bytes.TrimRight(text, " \t\r\n")
+	}
+	return bytes.HasSuffix(text, []byte(`"messageId"`)) || bytes.HasSuffix(text, []byte(`"message_id"`))
+}
+
+// SentMessageIDs yields those of the client's messages in an event that is a whole task.
+func SentMessageIDs(event []byte) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for message := range jsonscan.Elements(jsonscan.Get(event, "task", "history")) {
+			id, role := jsonscan.Text(jsonscan.Get(message, "messageId")), jsonscan.Text(jsonscan.Get(message, "role"))
+			if len(id) > 0 && string(role) != "ROLE_AGENT" && !yield(string(id)) {
+				return
+			}
+		}
+	}
+}
