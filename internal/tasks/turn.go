@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -79,7 +80,13 @@ func (m *Manager) Send(ctx context.Context, s Send) (*relay.Answer, *call.Fault)
 		s.Charge.Refund()
 		return nil, faultNoRoom
 	}
+	var late <-chan time.Time
+	if t.patience() > m.Timeout {
+		late = time.After(m.Timeout)
+	}
 	select {
+	case <-late:
+		return nil, upstream.Fault(os.ErrDeadlineExceeded)
 	case <-ctx.Done():
 		return nil, upstream.Fault(context.Cause(ctx))
 	case r := <-t.reply:
@@ -88,6 +95,15 @@ func (m *Manager) Send(ctx context.Context, s Send) (*relay.Answer, *call.Fault)
 		}
 		return r.answer, r.fault
 	}
+}
+
+// patience outlasts the caller's for a blocking send that begins a task. Only its
+// answer names the task, which would otherwise run on with no owner and no record.
+func (t *turn) patience() time.Duration {
+	if op := &t.call.Operation; op.AnswersWhole && !op.ReturnsEarly && op.Resource == "" {
+		return 10 * t.Timeout
+	}
+	return t.Timeout
 }
 
 // awaitRecorded keeps a whole answer back until the ledger has what it shows.
@@ -123,7 +139,7 @@ func (t *turn) run(request *upstream.Request) {
 
 // forward replies exactly once, and settles the intent before that.
 func (t *turn) forward(request *upstream.Request) {
-	response, err := t.Agents.Get(t.call.Route.Path).Do(memory.With(t.alive, memory.Of(t.caller)), request, time.Now().Add(t.Timeout))
+	response, err := t.Agents.Get(t.call.Route.Path).Do(memory.With(t.alive, memory.Of(t.caller)), request, time.Now().Add(t.patience()))
 	if err != nil {
 		if t.declined = errors.Is(err, upstream.ErrNotSent); t.declined {
 			t.giveTurnBack()
