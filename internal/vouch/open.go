@@ -15,7 +15,7 @@ const maxHeader = 64 << 10
 var (
 	ErrMissing   = errors.New("the request has no " + Header + " header, so it did not come through the gateway")
 	ErrMalformed = errors.New("the " + Header + " header is repeated, malformed or of another version")
-	ErrForged    = errors.New("the context was made with another key than this host's, or for another method, target or headers")
+	ErrForged    = errors.New("the context was made with another key, or for another method, target or headers")
 )
 
 // Open returns a request's context if one of the signers made it for this
