@@ -84,7 +84,8 @@ func (s *source) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == mcpTarget:
 		s.serveTool(w, r.Header.Get("Mcp-Name"), s.answers)
 	case r.URL.Path == taskTarget && json.Unmarshal(body, &send) == nil:
-		first, rest := taskEvents(send.Message.MessageID, s.workload.eventBytes)
+		id := send.Message.MessageID // before which a gateway puts its caller's prefix
+		first, rest := taskEvents(id[max(0, len(id)-len(taskID(0))):], s.workload.eventBytes)
 		s.serveEndless(w, first, rest)
 	case r.URL.Path != tracesTarget:
 		http.NotFound(w, r)
