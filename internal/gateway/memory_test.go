@@ -120,7 +120,8 @@ func TestReadersThatHaveStoppedMakeWay(t *testing.T) {
 		}
 		gushing.Add(1)
 		defer gushing.Add(-1)
-		for send(w, burst) == nil {
+		for err := error(nil); err == nil; {
+			err = send(w, burst)
 		}
 	})
 	const readers = 48
