@@ -130,11 +130,11 @@ func errorCode(body []byte) string {
 		}
 	)
 	if json.Unmarshal(body, &plain) == nil || json.Unmarshal(body, &rich) != nil {
-		return plain.Error
+		return cmp.Or(plain.Error, text(body, "result", "_meta", "qifeng/refusal", "code"))
 	} else if len(rich.Error.Details) > 0 {
 		return strings.ToLower(rich.Error.Details[0].Reason)
 	}
-	return cmp.Or(rich.Error.Data.Code, text(body, "result", "_meta", "qifeng/refusal", "code"))
+	return rich.Error.Data.Code
 }
 
 func (a *answer) has(text string) bool { return strings.Contains(a.content, text) }
