@@ -12,6 +12,7 @@ const maxEdits = 1 << 20
 type edit struct {
 	span
 	with   string
+	rule   string // on one edit of each finding, for the tally
 	byPath bool
 }
 
@@ -32,13 +33,14 @@ func (f *findings) add(e edit) {
 }
 
 // act calls replace for each part of a number that a verdict hides.
-func act(digits []digit, v verdict, replace func(span, string)) {
+func act(digits []digit, v verdict, replace func(edit)) {
 	if v.action != Mask {
-		replace(span{digits[0].from, digits[len(digits)-1].to}, "")
+		replace(edit{span: span{digits[0].from, digits[len(digits)-1].to}, rule: v.rule})
 		return
 	}
 	for _, d := range digits[shownFirst : len(digits)-shownLast] {
-		replace(d.span, "*")
+		replace(edit{span: d.span, with: "*", rule: v.rule})
+		v.rule = ""
 	}
 }
 

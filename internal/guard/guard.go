@@ -14,6 +14,7 @@ import (
 type Guard struct {
 	inspector
 	progressOnly bool
+	tally        tally
 }
 
 // Covers reports whether g keeps back all that another would. A nil Guard keeps nothing back.
@@ -53,11 +54,12 @@ func (g *Guard) Screen(answer *relay.Answer, past Past) *call.Fault {
 		hideOpenEnds(&g.detector, body, found)
 	}
 	if found.action >= Withhold {
+		g.tally.count(found.rule)
 		fault := call.Faultf(http.StatusForbidden, "content_refused", "the upstream answered with content that this caller may not have")
 		fault.Cause = found.refusal()
 		return fault
 	}
-	answer.Body = applyEdits(body, found.edits)
+	answer.Body = g.tally.apply(body, found.edits)
 	return nil
 }
 

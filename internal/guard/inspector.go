@@ -41,7 +41,7 @@ func (in *inspector) inspect(payload []byte, found *findings) {
 // refuseWhole applies the binary rule to a payload that cannot be read.
 func (in *inspector) refuseWhole(payload []byte) {
 	if in.found.raise(in.binary); in.binary.action == Remove {
-		in.found.add(edit{span: span{0, len(payload)}})
+		in.found.add(edit{span: span{0, len(payload)}, rule: in.binary.rule})
 	}
 }
 
@@ -108,7 +108,7 @@ func (in *inspector) stringValue(s span) {
 	case len(content) == 0:
 	case len(in.names) > 0 && mayBeBinary(in.names[len(in.names)-1]) && in.isAt(in.dialect.binary):
 		if in.found.raise(in.binary); in.binary.action == Remove {
-			in.found.add(edit{s, "", true})
+			in.found.add(edit{s, "", in.binary.rule, true})
 		}
 	case bytes.IndexByte(content, '\\') < 0 && bytes.IndexByte(content, '[') < 0: // JSON within it would have either
 		in.detect(s)
@@ -129,7 +129,7 @@ func (in *inspector) descend(s span) {
 	in.layer--
 	edits := tidy(in.found.edits[mark:])
 	for i, inner := range edits {
-		edits[i] = edit{span{s.from + e.find(inner.from), s.from + e.find(inner.to)}, escapeQuotes.Replace(inner.with), inner.byPath}
+		edits[i] = edit{span{s.from + e.find(inner.from), s.from + e.find(inner.to)}, escapeQuotes.Replace(inner.with), inner.rule, inner.byPath}
 	}
 	in.found.edits = in.found.edits[:mark+len(edits)]
 }
@@ -141,8 +141,9 @@ func (in *inspector) detect(s span) {
 	in.detector.scan(in.text[s.from:s.to], false, func(digits []digit, v verdict) {
 		if !in.isAt(in.dialect.handles) {
 			in.found.raise(v)
-			act(digits, v, func(at span, with string) {
-				in.found.add(edit{span: span{s.from + at.from, s.from + at.to}, with: with})
+			act(digits, v, func(e edit) {
+				e.span = span{s.from + e.from, s.from + e.to}
+				in.found.add(e)
 			})
 		}
 	})

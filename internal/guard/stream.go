@@ -129,7 +129,9 @@ func (s *stream) release(e *inspected) (*envelope.Event, *relay.End) {
 	if e.thread != nil {
 		e.thread.forget(&e.findings)
 	}
-	s.withheld = verdict{}
+	if s.withheld = (verdict{}); e.action >= Withhold {
+		s.tally.count(e.rule)
+	}
 	switch e.action {
 	case Block:
 		s.waiting, s.end = nil, &relay.End{Reason: envelope.ReasonDenied, Cause: e.refusal()}
@@ -137,7 +139,7 @@ func (s *stream) release(e *inspected) (*envelope.Event, *relay.End) {
 	case Withhold:
 		e.event.Event, e.event.Withheld, s.withheld = sse.Event{}, true, e.verdict
 	default:
-		e.event.Data = applyEdits(e.event.Data, e.edits)
+		e.event.Data = s.tally.apply(e.event.Data, e.edits)
 		if e.phase != a2a.Unstated {
 			s.rests = e.phase != a2a.Active
 		}

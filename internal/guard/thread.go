@@ -55,11 +55,11 @@ func (t *thread) act(digits []digit, v verdict) {
 }
 
 // replace edits each piece that the span touches. An escape may lie in two.
-func (t *thread) replace(s span, with string) {
+func (t *thread) replace(s edit) {
 	for _, p := range t.pieces {
 		e := edit{span: span{max(s.from, p.from) + p.shift, min(s.to, p.to) + p.shift}}
 		if s.from >= p.from {
-			e.with = with
+			e.with, e.rule = s.with, s.rule
 		}
 		if e.from < e.to {
 			p.payload.add(e)
@@ -88,7 +88,7 @@ func (t *thread) hurry(d *detector) {
 	d.scan(t.tail, true, func([]digit, verdict) {})
 	hidden, _ := d.doubtful()
 	for _, at := range hidden {
-		t.replace(at.span, "*")
+		t.replace(edit{span: at.span, with: "*"})
 	}
 	t.finish(d)
 }

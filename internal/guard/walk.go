@@ -99,30 +99,29 @@ func (in *inspector) object() (text span, ok bool) {
 		if bytes.IndexByte(name, '\\') >= 0 {
 			name = unescape(nil, name)
 		}
-		value, action, ok := in.member(name)
+		value, v, ok := in.member(name)
 		switch more := ok && in.take(','); {
-		case action == Remove && kept:
-			in.replaceSince(mark, span{previous, value.to}, "")
-		case action == Remove && more:
-			in.replaceSince(mark, span{start, in.at}, "")
-		case action == Remove:
-			in.replaceSince(mark, span{start, value.to}, "")
-		case ok && action == Pass && string(name) == "text" && in.text[value.from] == '"':
+		case v.action == Remove && kept:
+			in.replaceSince(mark, span{previous, value.to}, "", v)
+		case v.action == Remove && more:
+			in.replaceSince(mark, span{start, in.at}, "", v)
+		case v.action == Remove:
+			in.replaceSince(mark, span{start, value.to}, "", v)
+		case ok && v.action == Pass && string(name) == "text" && in.text[value.from] == '"':
 			text = span{value.from + 1, value.to - 1}
 		}
 		if !ok || in.text[in.at-1] != ',' && in.peek() != '}' {
 			return text, false
 		}
-		previous, kept = value.to, kept || action != Remove
+		previous, kept = value.to, kept || v.action != Remove
 	}
 	return text, true
 }
 
 // member moves past a member's value, and returns what its path calls for. Removing is left to the caller.
-func (in *inspector) member(name []byte) (value span, _ Action, ok bool) {
+func (in *inspector) member(name []byte) (value span, v verdict, ok bool) {
 	in.names = append(in.names, name)
 	in.peek()
-	var v verdict
 	for i := range in.paths {
 		if rule := &in.paths[i]; rule.path.matches(in.names) && !in.isAt(in.dialect.handles) {
 			v.raise(rule.verdict)
@@ -135,18 +134,18 @@ func (in *inspector) member(name []byte) (value span, _ Action, ok bool) {
 	}
 	value.to, in.names = in.at, in.names[:len(in.names)-1]
 	if v.action != Remove && string(in.text[value.from:value.to]) == "null" {
-		return value, Pass, ok
+		return value, verdict{}, ok
 	}
 	if in.found.raise(v); v.action == Mask {
-		in.replaceSince(mark, value, hiddenValue)
+		in.replaceSince(mark, value, hiddenValue, v)
 	}
-	return value, v.action, ok
+	return value, v, ok
 }
 
 // replaceSince puts one edit in the place of those since the mark.
-func (in *inspector) replaceSince(mark int, s span, with string) {
+func (in *inspector) replaceSince(mark int, s span, with string, v verdict) {
 	in.found.edits = in.found.edits[:mark]
-	in.found.add(edit{s, with, true})
+	in.found.add(edit{s, with, v.rule, true})
 }
 
 // list also reads its elements' texts as one, which is how a client shows them.
@@ -199,7 +198,7 @@ func (in *inspector) word() bool {
 			}
 			with = `"` + string(applyEdits(word, edits)) + `"`
 		}
-		in.found.edits = append(in.found.edits[:mark], edit{span: span{start, in.at}, with: with})
+		in.found.edits = append(in.found.edits[:mark], edit{span: span{start, in.at}, with: with, rule: edits[0].rule})
 	}
 	return len(word) > 0
 }
