@@ -42,7 +42,7 @@ func (httpBinding) answer(x *exchange) (*relay.Answer, *call.Fault) {
 
 // stream keeps nothing for a retry, since a plain stream has no last event.
 func (httpBinding) stream(x *exchange, response *upstream.Response, result idempotency.Result) (relay.Last, *call.Fault) {
-	if x.intent == nil {
+	if response.RequireEnd(); x.intent == nil {
 		return nil, nil
 	}
 	context.AfterFunc(x.upstreamCtx, response.Cut)

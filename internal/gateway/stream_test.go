@@ -68,11 +68,11 @@ func TestPlainStreams(t *testing.T) {
 		"long line, 2 MiB":   {pieces(long, huge), long + huge, "complete", ""},
 		"looks like a frame": {pieces(lookalike, data("after")), lookalike + data("after"), "complete", ""},
 		"many in one burst":  {pieces(strings.Repeat(data(""), 20000)), strings.Repeat(data(""), 20000), "complete", ""},
-		"ends with the conn": {raw("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\ndata: a\n\n", false), data("a"), "complete", ""},
 
 		"not UTF-8":         {pieces(data("a") + data("\xff")), data("a"), "upstream_error", "not valid UTF-8"},
 		"foreign type":      {pieces(data("a") + "event: 通知\n" + data("b")), data("a"), "upstream_error", "outside 0x20-0x7E"},
 		"ends in an event":  {pieces(data("a"), "data: b\n"), data("a"), "upstream_error", "unexpected EOF"},
+		"has no framing":    {raw("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\ndata: a\n\n", false), data("a"), "upstream_error", "does not show its own end"},
 		"connection is cut": {raw(chunkedSSE+"9\r\ndata: a\n\n\r\n", false), data("a"), "upstream_error", "unexpected EOF"},
 		"past the limit":    {pieces(data("a"), data(strings.Repeat("x", limit+1))), data("a"), "limit", "size limit"},
 		"line without end":  {endless(data("a")+"data: ", strings.Repeat("x", 9999), new(atomic.Int64)), data("a"), "limit", "size limit"},

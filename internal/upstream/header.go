@@ -53,6 +53,7 @@ func (b *wireBody) open(toHEAD bool) (*Response, error) {
 	if toHEAD || r.Status == http.StatusNoContent || r.Status == http.StatusNotModified {
 		r.length = 0
 	}
+	r.unframed = r.length < -1
 	mediaType, _, _ := mime.ParseMediaType(string(h.ContentType()))
 	r.isStream = r.Status == http.StatusOK && mediaType == sse.MediaType && !toHEAD
 	return r, b.frame(r.length, strings.ToLower(string(h.ContentEncoding())))

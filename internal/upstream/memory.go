@@ -54,6 +54,8 @@ func (r *Response) ReadAll(limit int) ([]byte, error) {
 	body, err := io.ReadAll(memory.Metered(io.LimitReader(r, int64(limit)+1), declared, r.payer.take))
 	if len(body) > limit {
 		return nil, ErrTooLarge
+	} else if err == nil && r.unframed && !r.showsItsEnd(body) {
+		return nil, ErrNoEnd
 	}
 	return body, err
 }

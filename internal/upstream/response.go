@@ -17,7 +17,8 @@ type Response struct {
 
 	header   []field
 	isStream bool
-	length   int // if it is known
+	length   int  // if it is known
+	unframed bool // it ends with the connection
 	payer    payer
 }
 
