@@ -43,6 +43,8 @@ type binding interface {
 	replay(*exchange, *idempotency.Result) (*relay.Answer, *call.Fault)
 	// restore puts back, in any answer, what the upstream was shown in another form.
 	restore(*exchange, *relay.Answer)
+	// keepPrivate marks the answer to an operation as unfit for shared caches, where the protocol has a way of its own.
+	keepPrivate(_ *relay.Answer, operation string)
 	// dialect tells the guard how answers are built.
 	dialect() *guard.Dialect
 
@@ -88,6 +90,7 @@ func (refusing) resource(*call.Call) (kind, id string)               { return ""
 func (refusing) answer(*exchange) (*relay.Answer, *call.Fault)       { return nil, faultUnbound }
 func (refusing) conclude(*exchange, *idempotency.Result) *call.Fault { return faultUnbound }
 func (refusing) restore(*exchange, *relay.Answer)                    {}
+func (refusing) keepPrivate(*relay.Answer, string)                   {}
 func (refusing) dialect() *guard.Dialect                             { return nil }
 func (refusing) recordsTasks() bool                                  { return false }
 func (refusing) cancel(context.Context, recall.Order) error          { return faultUnbound }
