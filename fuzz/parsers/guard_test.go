@@ -1,6 +1,7 @@
 package parsers
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -42,12 +43,12 @@ func (*recording) Close() {}
 
 func (r *recording) screened(action guard.Action) (events []string) {
 	answer := &relay.Answer{Source: r}
-	_ = guardOf(guard.A2A, action).Screen(answer, func(before *envelope.Event, visit func([]byte)) error {
+	_ = guardOf(guard.A2A, action).Screen(context.Background(), answer, guard.Origin{Past: func(before *envelope.Event, visit func([]byte)) error {
 		for _, data := range r.events[:before.Cursor.Seq-1] {
 			visit([]byte(data))
 		}
 		return nil
-	})
+	}})
 	for event, _ := answer.Source.Next(true); event != nil; event, _ = answer.Source.Next(true) {
 		events = append(events, string(event.Data))
 	}
@@ -57,6 +58,8 @@ func (r *recording) screened(action guard.Action) (events []string) {
 var (
 	// masked is a group of digits that a mask has broken up.
 	masked = regexp.MustCompile(`[\d０-９]*\*[\d０-９*]*`)
+	// wideGap may join groups in ways that the reference does not know.
+	wideGap = regexp.MustCompile(`[ -]{2}`)
 	// fraction is no number of the guard's, in what may be JSON.
 	fraction = regexp.MustCompile(`\.[-+.\w]*`)
 )
@@ -93,8 +96,8 @@ func numberIn(text string) string {
 	}
 	rest := []rune(masked.ReplaceAllString(text, ","))
 	hidden := make([]bool, len(rest))
-	// The reference knows no escapes, and they can lengthen a group.
-	if masks.MarkHidden(rest, hidden); slices.Contains(hidden, true) && !strings.Contains(text, `\u`) {
+	// The reference knows no labels, so it is asked for what counts under any. Nor escapes, and they can lengthen a group.
+	if masks.MarkUnionPay(rest, hidden); slices.Contains(hidden, true) && !strings.Contains(text, `\u`) && !strings.ContainsAny(text, "%&") {
 		return text
 	}
 	return ""
@@ -122,7 +125,7 @@ func FuzzGuardAnswer(f *testing.F) {
 		for _, action := range []guard.Action{guard.Mask, guard.Remove} {
 			for _, dialect := range []*guard.Dialect{guard.Plain, guard.A2A, guard.MCP} {
 				answer := &relay.Answer{Status: 200, Body: []byte(given)}
-				if guardOf(dialect, action).Screen(answer, nil) != nil {
+				if guardOf(dialect, action).Screen(t.Context(), answer, guard.Origin{}) != nil {
 					continue
 				}
 				staysValid(string(answer.Body))
@@ -144,8 +147,8 @@ func FuzzGuardAnswer(f *testing.F) {
 
 // FuzzGuardChunks spells a text in few characters, so that most inputs come close to a number.
 func FuzzGuardChunks(f *testing.F) {
-	alphabet := []rune("0123456789 -X,号１３８")
-	for _, seed := range []string{"号138-1234-5678,6222 0212 3456 7894", "11010519491231002X 0086１３８12345678"} {
+	alphabet := []rune("0123456789 -X;号１３８")
+	for _, seed := range []string{"号138-1234-5678;6222 0212 3456 7894", "11010519491231002X 0086１３８12345678"} {
 		var letters []byte
 		for _, r := range seed {
 			letters = append(letters, byte(slices.Index(alphabet, r)))
@@ -160,6 +163,9 @@ func FuzzGuardChunks(f *testing.F) {
 		var text []rune
 		for _, letter := range letters[:min(len(letters), 128)] {
 			text = append(text, alphabet[int(letter)%len(alphabet)])
+		}
+		if wideGap.MatchString(string(text)) {
+			return
 		}
 		hidden := make([]bool, len(text))
 		masks.MarkHidden(text, hidden)

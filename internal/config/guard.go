@@ -25,7 +25,7 @@ type guardRuleEntry struct {
 
 var (
 	detectors     = map[string]guard.Detector{"card": guard.Card, "id_number": guard.IDNumber, "mobile": guard.Mobile}
-	ruleActions   = map[string]guard.Action{"mask": guard.Mask, "remove": guard.Remove, "encrypt": guard.Encrypt, "withhold": guard.Withhold, "block": guard.Block}
+	ruleActions   = map[string]guard.Action{"pass": guard.Pass, "mask": guard.Mask, "remove": guard.Remove, "encrypt": guard.Encrypt, "withhold": guard.Withhold, "block": guard.Block}
 	binaryActions = map[string]guard.Action{"pass": guard.Pass, "remove": guard.Remove, "withhold": guard.Withhold, "block": guard.Block}
 )
 
@@ -36,7 +36,6 @@ func (d *document) guards(routes []routeEntry) map[string]*guard.Policy {
 		if entry == nil {
 			continue
 		}
-		d.require(entry.Binary == "" || len(entry.Rules) > 0, key+".binary", "applies only where a rule does, and there is none")
 		d.require(!entry.ProgressOnly || route.Kind != "http", key+".progress_only", "is only for mcp and a2a routes, since a plain stream has no final result")
 		policy := &guard.Policy{Binary: choose(d, key+".binary", cmp.Or(entry.Binary, "block"), binaryActions), ProgressOnly: entry.ProgressOnly}
 		for j, rule := range entry.Rules {
@@ -50,6 +49,7 @@ func (d *document) guards(routes []routeEntry) map[string]*guard.Policy {
 func (d *document) guardRule(key string, entry guardRuleEntry, kind string) guard.Rule {
 	rule := guard.Rule{Name: key, Action: choose(d, key+".action", entry.Action, ruleActions), Tools: entry.Tools}
 	d.require(len(entry.Detect)+len(entry.Paths) > 0, key, "needs detect or paths")
+	d.require(!strings.EqualFold(entry.Action, "pass") || entry.Paths == nil, key+".paths", "cannot be passed: pass takes detect, and lifts the default masking of those numbers")
 	d.require(entry.Tools == nil || kind == "mcp", key+".tools", "is only for mcp routes")
 	d.require(entry.Tools == nil || len(entry.Tools) > 0 && !slices.ContainsFunc(entry.Tools, func(tool string) bool { return tool == "" || strings.ContainsAny(tool, "* ") }),
 		key+".tools", "needs the exact names of tools; leave it out for the whole route")

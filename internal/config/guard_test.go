@@ -15,7 +15,7 @@ func TestGuardErrorsNameFileLineAndKey(t *testing.T) {
 		return on("mcp", "{rules: [{"+keys+"}]}", "routes[0].guard.rules[0]"+want)
 	}
 	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := config.LoadGateway(path); return err }, []mistake{
-		rule("detect: [card]", ".action: must be one of block, encrypt, mask, remove, withhold"),
+		rule("detect: [card]", ".action: must be one of block, encrypt, mask, pass, remove, withhold"),
 		rule("detect: [phone], action: mask", ".detect[0]: must be one of card, id_number, mobile"),
 		rule("action: mask", ": needs detect or paths"),
 		rule("paths: [$.income], action: mask", `.paths[0]: "$.income" is not names joined by dots`),
@@ -23,7 +23,7 @@ func TestGuardErrorsNameFileLineAndKey(t *testing.T) {
 		rule("detect: [card], action: mask, tools: []", ".tools: needs the exact names"),
 		rule("detect: [card], action: mask, tools: [get_*]", ".tools: needs the exact names"),
 		on("a2a", "{rules: [{detect: [card], action: mask, tools: [a]}]}", "routes[1].guard.rules[0].tools: is only for mcp routes"),
-		on("a2a", "{binary: block}", "routes[1].guard.binary: applies only where a rule does"),
+		rule("paths: [phone], action: pass", ".paths: cannot be passed"),
 		on("a2a", "{binary: mask, rules: [{detect: [card], action: mask}]}", "routes[1].guard.binary: must be one of block, pass, remove, withhold"),
 		on("http", "{progress_only: true}", "routes[2].guard.progress_only: is only for mcp and a2a routes"),
 	})

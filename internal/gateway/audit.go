@@ -71,6 +71,7 @@ func (t *trail) listed(names []string) { t.outcome.Listed = audit.ListOf(names) 
 
 // account records how the exchange ended. A request for metadata has neither intent nor error.
 func (x *exchange) account() {
+	x.trail.outcome.Guard = x.guard.Changes()
 	switch t := &x.trail; {
 	case t.intent != 0 && x.cutDown: // which a retry finds out only after its intent
 		x.audit.Conclude(t.intent, audit.Partial, t.outcome)

@@ -8,6 +8,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/guard"
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
@@ -15,11 +16,7 @@ import (
 // postGuard settles which rules apply to the answer. That is before any of it
 // is seen, since a stream's head fixes its encryption.
 func (x *exchange) postGuard() (fault *call.Fault) {
-	policy := x.guards[x.call.Route.Path]
-	if policy == nil {
-		return nil
-	}
-	dialect := x.binding.dialect()
+	policy, dialect := x.guardOf(x.call.Route), x.binding.dialect()
 	if dialect == nil {
 		return faultUnbound
 	}
@@ -28,6 +25,10 @@ func (x *exchange) postGuard() (fault *call.Fault) {
 	}
 	x.guard = policy.For(x.call, dialect, x.trusted)
 	return fault
+}
+
+func (e *edition) guardOf(route *call.Route) *guard.Policy {
+	return cmp.Or(e.guards[route.Path], guard.Default)
 }
 
 // askForPlaintext has the answer encrypted if the caller has a key and the right, which is then watched.

@@ -40,8 +40,8 @@ func (x *exchange) review() *relay.End {
 	if fault != nil {
 		return access.Withdrawn(fmt.Errorf("a reload refuses the call: %s", fault.Message))
 	}
-	policy := now.guards[again.Route.Path]
-	if !decidedAlike(x.call, again) || again.Route.Encrypt && x.recipient == nil || policy != nil && !x.guard.Covers(policy.For(again, bindingOf(again.Route).dialect(), x.trusted)) {
+	policy := now.guardOf(again.Route)
+	if !decidedAlike(x.call, again) || again.Route.Encrypt && x.recipient == nil || !x.guard.Covers(policy.For(again, bindingOf(again.Route).dialect(), x.trusted)) {
 		return endOfTerms
 	}
 	return nil

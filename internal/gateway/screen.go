@@ -11,6 +11,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/guard"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
@@ -28,8 +29,11 @@ func (x *exchange) screen(answer *relay.Answer, fault *call.Fault) (*relay.Answe
 	if fault == nil && x.cutDown {
 		fault = x.dropArtifacts(answer)
 	}
+	if fault == nil && x.call.Listing.Sensitive() {
+		x.binding.keepPrivate(answer, x.call.Operation.Name)
+	}
 	if fault == nil && x.guard != nil {
-		fault = x.guard.Screen(answer, x.pastEvents)
+		fault = x.guard.Screen(x.ctx, answer, guard.Origin{Past: x.pastEvents, Interrupt: func() { x.cancelUpstream(nil) }})
 	}
 	if fault != nil {
 		return nil, fault

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"errors"
+	"hash/maphash"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
@@ -18,12 +19,14 @@ type Past func(before *envelope.Event, visit func(data []byte)) error
 
 // artifacts follows the text of a task's artifacts from chunk to chunk.
 type artifacts struct {
-	detector *detector
-	past     Past
+	in   *inspector
+	past Past
 	// informed says that the threads reflect all of the task's earlier events.
 	informed bool
-	threads  map[string]*thread // by artifact
-	spare    *thread
+	threads  map[uint64]*thread // those that end within digits, by the hash of their artifact's ID
+	// latest is the thread that was last closed. It still has the words that may label its next number.
+	latest   *thread
+	latestID uint64
 }
 
 // readRecorded does not validate a chunk again, as its recorder has.
@@ -35,11 +38,9 @@ func readRecorded(data []byte) a2a.Event {
 	return read
 }
 
-func (a *artifacts) idle() bool { return a.informed && len(a.threads) == 0 }
-
 // follow takes a recorded event, and returns the thread of a chunk that may go on.
 func (a *artifacts) follow(event *envelope.Event, read *a2a.Event, found *findings) (*thread, error) {
-	if read.Kind == a2a.ArtifactUpdate && !a.informed && event.Cursor.Seq > 1 {
+	if !a.informed && hasText(read) && event.Cursor.Seq > 1 {
 		if err := a.recall(event); err != nil {
 			return nil, err
 		}
@@ -48,11 +49,16 @@ func (a *artifacts) follow(event *envelope.Event, read *a2a.Event, found *findin
 	if completed(read.Status) && !event.Resync { // after a gap, a number may have gone on unseen
 		a.endAll((*thread).finish)
 	}
-	t := a.take(event.Data, read.Kind, found)
+	a.in.work.grant(event.Data)
+	t := a.take(event.Data, read, found)
 	if len(a.threads) > maxThreads {
 		return nil, errTooManyThreads
 	}
 	return t, nil
+}
+
+func hasText(read *a2a.Event) bool {
+	return read.Kind == a2a.ArtifactUpdate || read.Kind == a2a.StatusUpdate && jsonscan.Get(read.Status, "message") != nil
 }
 
 // recall reads what a stream that starts midway has missed.
@@ -61,7 +67,9 @@ func (a *artifacts) recall(event *envelope.Event) error {
 	err := a.past(event, func(data []byte) {
 		if len(a.threads) <= maxThreads {
 			gone.reset()
-			if t := a.take(data, readRecorded(data).Kind, &gone); t != nil {
+			a.in.work.grant(data)
+			read := readRecorded(data)
+			if t := a.take(data, &read, &gone); t != nil {
 				t.forget(&gone)
 			}
 		}
@@ -70,8 +78,9 @@ func (a *artifacts) recall(event *envelope.Event) error {
 	return err
 }
 
-func (a *artifacts) take(data []byte, kind a2a.Kind, found *findings) *thread {
-	switch kind {
+func (a *artifacts) take(data []byte, read *a2a.Event, found *findings) *thread {
+	a.in.leadAt = 0
+	switch read.Kind {
 	case a2a.Snapshot:
 		a.endAll((*thread).hurry)
 		a.takeTask(data, jsonscan.Get(data, "task"), found)
@@ -89,6 +98,12 @@ func (a *artifacts) take(data []byte, kind a2a.Kind, found *findings) *thread {
 			}
 		}
 		return a.takeChunk(data, artifact, appends, last, found)
+	case a2a.StatusUpdate: // its messages count as the chunks of an artifact without an ID
+		if message := jsonscan.Get(read.Status, "message"); message != nil {
+			t := a.takeChunk(data, message, true, read.Phase != a2a.Active, found)
+			a.in.leadAt = 0 // but one may as well be a sentence of its own
+			return t
+		}
 	}
 	return nil
 }
@@ -100,54 +115,74 @@ func (a *artifacts) takeTask(data, task []byte, found *findings) {
 	}
 	for artifact := range jsonscan.Elements(jsonscan.Get(task, "artifacts")) {
 		if t := a.takeChunk(data, artifact, false, false, found); t != nil {
-			t.hurry(a.detector)
+			t.hurry(&a.in.detector)
 		}
 	}
 }
 
 func (a *artifacts) takeChunk(data, artifact []byte, appends, last bool, found *findings) *thread {
-	id := jsonscan.Text(jsonscan.Get(artifact, "artifactId"))
-	t, known := a.threads[string(id)]
-	if !known {
-		if t = a.spare; t == nil {
-			t = new(thread)
+	var id uint64
+	var parts []byte
+	for name, value := range jsonscan.Members(artifact) {
+		switch string(name) {
+		case "artifactId":
+			id = maphash.Bytes(seed, jsonscan.Text(value))
+		case "parts":
+			parts = value
 		}
-	} else if !appends {
-		t.hurry(a.detector)
 	}
-	if !known || !appends {
-		t.tail = t.tail[:0]
+	t, d := a.threadOf(id), &a.in.detector
+	if !appends {
+		t.hurry(d)
+		t.restart()
 	}
-	for part := range jsonscan.Elements(jsonscan.Get(artifact, "parts")) {
+	for part := range jsonscan.Elements(parts) {
 		if text := jsonscan.Get(part, "text"); len(text) > 2 && text[0] == '"' {
-			t.add(a.detector, text[1:len(text)-1], found, cap(data)-cap(text)+1) // text is a part of data
+			at := cap(data) - cap(text) + 1 // text is a part of data
+			if a.in.leadAt == 0 {
+				a.in.lead.set(&t.lead)
+				a.in.lead.add(t.tail)
+				a.in.leadAt = at
+			}
+			t.add(a.in, text[1:len(text)-1], found, at)
 		}
 	}
 	if last || len(t.tail) == 0 {
-		t.finish(a.detector)
-		delete(a.threads, string(id))
-		a.spare = t
+		t.finish(d)
+		delete(a.threads, id)
+		a.latest, a.latestID = t, id
 		return nil
 	}
-	if !known {
-		if a.threads == nil {
-			a.threads = map[string]*thread{}
+	if a.threads == nil {
+		a.threads = map[uint64]*thread{}
+	}
+	a.threads[id] = t
+	return t
+}
+
+func (a *artifacts) threadOf(id uint64) *thread {
+	t := a.threads[id]
+	if t == nil {
+		if t, a.latest = a.latest, nil; t == nil {
+			t = new(thread)
+		} else if a.latestID != id {
+			t.restart()
 		}
-		a.threads[string(id)], a.spare = t, nil
 	}
 	return t
 }
 
 func (a *artifacts) endAll(end func(*thread, *detector)) {
 	for _, t := range a.threads {
-		end(t, a.detector)
+		end(t, &a.in.detector)
 	}
 	clear(a.threads)
+	a.latest = nil
 }
 
 // hideOpenEnds is for a whole answer, which may catch a task in the middle of a number.
-func hideOpenEnds(d *detector, body []byte, found *findings) {
-	a := artifacts{detector: d}
+func hideOpenEnds(in *inspector, body []byte, found *findings) {
+	a := artifacts{in: in}
 	a.takeTask(body, body, found)
 	a.takeTask(body, jsonscan.Get(body, "task"), found)
 	for task := range jsonscan.Elements(jsonscan.Get(body, "tasks")) {

@@ -6,125 +6,135 @@ type span struct{ from, to int }
 // A digit is where one is written.
 type digit struct {
 	span
-	opens bool // it is the first of its group
+	after gap // which is joined unless it is the first of its group
 }
 
-// minGroup is the fewest digits before a separator. It keeps dates and lists of small numbers apart.
+// minGroup is the fewest digits before a gap. It keeps dates and lists of small numbers apart.
 const minGroup = 3
 
-// A detector finds numbers in texts. A number is one or more whole groups of
-// digits, with one separator between groups.
+// A passage is a text to be searched, and what is known of its surroundings.
+type passage struct {
+	text  []byte
+	lead  *lead    // what came before it, if anything
+	names [][]byte // on the way to the member that it is the value of
+	more  bool     // it may go on
+	work  *budget  // nil for a text of bounded length
+}
+
+// A detector finds numbers in texts. A number is one or more whole groups of digits, with gaps between them.
 type detector struct {
 	verdicts [len(kinds)]verdict
+	passage
+	table table
+	run
+	// The latest digits of the run: at least one more than a number can have.
+	digits [2 * longest]digit
+	values [2 * longest]byte
+}
 
-	// The latest digits of the run that is being read: at least one more than a number can have.
-	count  int
-	digits [3 * longest]digit
-	values [3 * longest]byte
+// A run is the groups of digits that are being read.
+type run struct {
+	count     int
+	group     int // digits in the latest, until it ends
+	gap       gap // since then
+	gapSigns  int
+	chinese   bool
+	settled   bool // the latest group has ended a number that has no wide gap
+	undecided bool // or one that a unit may yet follow
 }
 
 func (d *detector) active() bool {
 	return d.verdicts[Card].action|d.verdicts[IDNumber].action|d.verdicts[Mobile].action != Pass
 }
 
-// mayStartDigit has the first bytes of digits: plain, escaped and full-width.
-var mayStartDigit = [256]bool{
-	'0': true, '1': true, '2': true, '3': true, '4': true, '5': true, '6': true, '7': true, '8': true, '9': true, '\\': true, 0xEF: true,
-}
-
-func isSeparator(r rune) bool {
-	switch r {
-	case ' ', '-', '\u00a0', '\u3000', '－', '−':
-		return true
-	}
-	return '\u2002' <= r && r <= '\u2015' // typographers' spaces and dashes
-}
-
-// scan reports each number in a text. If more text may follow, it leaves out
-// those that reach the end, and returns where an escape is cut short, or else the end.
-func (d *detector) scan(text []byte, more bool, found func([]digit, verdict)) (end int) {
-	d.count = 0
-	group := 0
-	for i := 0; i < len(text); {
+// scan reports each number in a passage. If more may follow, it leaves out
+// those that reach the end, and returns where an escape or a unit is cut short, or else the end.
+func (d *detector) scan(p passage, found func([]digit, verdict)) (end int) {
+	d.passage, d.run = p, run{}
+	d.table.reset()
+	for i := 0; i < len(p.text); {
 		if d.count == 0 {
-			if i += skipProse(text[i:]); i == len(text) {
+			if i += skipHarmless(p.text[i:], p.more); i == len(p.text) {
 				break
 			}
 		}
-		r, next := rune(text[i]), i+1
-		if r == '\\' || r >= 0x80 {
-			r, next = readChar(text, i, maxLayers)
+		if !p.work.spend(1) {
+			d.run = run{}
+			break
 		}
-		if '０' <= r && r <= '９' {
-			r += '0' - '０'
-		}
-		switch {
-		case '0' <= r && r <= '9':
-			d.push(digit{span{i, next}, group == 0}, byte(r-'0'))
-			group++
-		case r == cutShort && more:
+		r, next := readSign(p.text, i, p.more)
+		switch value, chinese, isDigit := digitOf(r); {
+		case isDigit:
+			if d.count > 0 && chinese != d.chinese { // as in 13812345678一直
+				d.endGroup(0, span{i, i}, found)
+			}
+			d.push(span{i, next}, value)
+			d.chinese = chinese
+		case r == cutShort && p.more:
 			return i
-		default:
-			if group > 0 {
-				d.check(found)
+		case r == '.' && d.count == 1 && isWholeInExponentForm(p.text[i:]):
+		case d.count > 0:
+			if d.endGroup(r, span{i, next}, found); d.undecided {
+				return i
 			}
-			if r == 'X' || r == 'x' || r == 'Ｘ' || r == 'ｘ' {
-				d.push(digit{span: span{i, next}}, checkX)
-				d.check(found)
-			}
-			if group < minGroup || !isSeparator(r) {
-				d.count = 0
-			}
-			group = 0
 		}
 		i = next
 	}
-	if group > 0 && !more {
+	if d.group > 0 && !p.more {
 		d.check(found)
 	}
-	return len(text)
+	return len(p.text)
 }
 
-func skipProse(text []byte) int {
-	for i, c := range text {
-		if mayStartDigit[c] {
-			return i
-		}
-	}
-	return len(text)
-}
-
-// mayEndOpen is false for most texts that cannot end within a number, at a glance.
-func mayEndOpen(text []byte) bool {
-	end := text[max(0, len(text)-len(`\uff10－`)):] // the longest digit and separator
-	return skipProse(end) < len(end)
-}
-
-func (d *detector) push(at digit, value byte) {
-	if d.count == len(d.digits) {
+func (d *detector) push(at span, value byte) {
+	if d.count == 0 {
+		d.gap = spaced
+	} else if d.count == len(d.digits) {
 		copy(d.digits[:], d.digits[d.count-longest:])
 		d.count = copy(d.values[:], d.values[d.count-longest:])
 	}
-	d.digits[d.count], d.values[d.count] = at, value
-	d.count++
+	d.digits[d.count], d.values[d.count] = digit{at, d.gap}, value
+	d.run = run{count: d.count + 1, group: d.group + 1, chinese: d.chinese}
+}
+
+// endGroup takes a sign that is no digit.
+func (d *detector) endGroup(r rune, at span, found func([]digit, verdict)) {
+	short := 0 < d.group && d.group < minGroup
+	if d.group > 0 {
+		d.check(found)
+	}
+	if (r == 'X' || r == 'x') && !d.undecided {
+		d.push(at, checkX)
+		d.digits[d.count-1].after = joined
+		d.check(found)
+	}
+	if d.undecided {
+		return
+	}
+	d.group, d.gap, d.gapSigns = 0, d.gap.widen(r), d.gapSigns+1
+	if short || d.gap == broken || d.gapSigns > maxGap || d.settled && d.gap > spaced {
+		d.run = run{}
+	}
 }
 
 // check reports the numbers that end with the latest digit.
 func (d *detector) check(found func([]digit, verdict)) {
 	for first := max(0, d.count-longest); first <= d.count-shortest; first++ {
-		if !d.digits[first].opens {
+		if d.digits[first].after == joined {
 			continue
 		}
-		var v verdict
-		for kind, is := range kinds {
-			if n := number(d.values[first:d.count]); is.begins(n) && is.complete(n) {
-				v.raise(d.verdicts[kind])
-			}
-		}
-		if v.action != Pass {
-			found(d.digits[first:d.count], v)
+		c := d.candidate(first)
+		if v, sure := c.judge(); !sure && v.action != Pass && d.more && c.unitMayFollow() {
+			d.undecided = true
+		} else if v.action != Pass {
+			d.settled = d.settled || c.widestGap() <= spaced
+			found(c.digits, v)
 		}
 	}
+}
+
+func (d *detector) candidate(first int) candidate {
+	return candidate{in: d, digits: d.digits[first:d.count], number: d.values[first:d.count]}
 }
 
 // tail follows a scan of a text that may go on, and that stopped at end. It
@@ -132,7 +142,7 @@ func (d *detector) check(found func([]digit, verdict)) {
 func (d *detector) tail(end int) int {
 	recent := d.digits[max(0, d.count-longest-1):d.count]
 	for _, at := range recent {
-		if at.opens {
+		if at.after != joined {
 			return at.from
 		}
 	}
@@ -142,15 +152,15 @@ func (d *detector) tail(end int) int {
 	return end
 }
 
-// doubtful follows such a scan too. If the text ends with what may be the start
-// of a number, it returns those digits of it that a mask might hide.
-func (d *detector) doubtful() (_ []digit, doubt bool) {
+// doubtful follows such a scan too. If the text ends with what may be the start of a number, it returns that and its verdict.
+func (d *detector) doubtful() (candidate, verdict) {
 	for first := max(0, d.count-longest); first <= d.count-shownFirst; first++ {
-		for kind, is := range kinds {
-			if d.digits[first].opens && d.verdicts[kind].action != Pass && is.begins(d.values[first:d.count]) {
-				return d.digits[first+shownFirst : d.count], true
+		if d.digits[first].after != joined {
+			c := d.candidate(first)
+			if v := c.mayBegin(); v.action != Pass {
+				return c, v
 			}
 		}
 	}
-	return nil, false
+	return candidate{}, verdict{}
 }

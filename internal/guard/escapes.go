@@ -92,4 +92,9 @@ func (e *escaper) find(place int) int {
 	return e.inContent
 }
 
+// isPlain reports whether no escape lies between the latest place that was found and another.
+func (e *escaper) isPlain(place int) bool {
+	return bytes.IndexByte(e.content[e.inContent:e.inContent+place-e.inText], '\\') < 0
+}
+
 var escapeQuotes = strings.NewReplacer(`"`, `\"`, `\`, `\\`)

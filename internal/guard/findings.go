@@ -3,6 +3,7 @@ package guard
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // maxEdits bounds the memory that one payload's findings take.
@@ -26,33 +27,52 @@ func (f *findings) reset() { f.verdict, f.edits = verdict{}, f.edits[:0] }
 
 func (f *findings) add(e edit) {
 	if len(f.edits) == maxEdits {
-		f.raise(verdict{Block, "the limit on edits"})
+		f.raise(tooManyEdits)
 		return
+	}
+	if len(f.edits) == cap(f.edits) { // doubling leaves less garbage than append does
+		f.edits = slices.Grow(f.edits, len(f.edits))
 	}
 	f.edits = append(f.edits, e)
 }
 
-// act calls replace for each part of a number that a verdict hides.
-func act(digits []digit, v verdict, replace func(edit)) {
-	if v.action != Mask {
-		replace(edit{span: span{digits[0].from, digits[len(digits)-1].to}, rule: v.rule})
+var stars = strings.Repeat("*", longest)
+
+// isStars reports whether an edit puts a star in the place of each byte.
+func (e *edit) isStars() bool { return len(e.with) == e.to-e.from && strings.HasPrefix(e.with, "*") }
+
+// hide acts on a number in a text that starts at that place in the payload.
+func (f *findings) hide(digits []digit, at int, v verdict) {
+	if f.raise(v); v.action != Mask {
+		f.add(edit{span: span{at + digits[0].from, at + digits[len(digits)-1].to}, rule: v.rule})
 		return
 	}
-	for _, d := range digits[shownFirst : len(digits)-shownLast] {
-		replace(edit{span: d.span, with: "*", rule: v.rule})
-		v.rule = ""
+	for hidden := digits[shownFirst : len(digits)-shownLast]; len(hidden) > 0; v.rule = "" {
+		n := 1
+		for n < len(hidden) && hidden[n].to-hidden[0].from == n+1 { // plain digits share an edit
+			n++
+		}
+		f.add(edit{span: span{at + hidden[0].from, at + hidden[n-1].to}, with: stars[:n], rule: v.rule})
+		hidden = hidden[n:]
 	}
 }
 
 // tidy sorts edits, and merges each into an earlier one that it overlaps.
 func tidy(edits []edit) []edit {
-	slices.SortFunc(edits, func(a, b edit) int { return cmp.Or(a.from-b.from, b.to-a.to, len(a.with)-len(b.with)) })
+	slices.SortFunc(edits, func(a, b edit) int {
+		return cmp.Or(a.from-b.from, b.to-a.to, len(a.with)-len(b.with), len(b.rule)-len(a.rule))
+	})
 	kept := edits[:0]
 	for _, e := range edits {
-		if last := len(kept) - 1; last >= 0 && e.from < kept[last].to {
-			kept[last].to = max(kept[last].to, e.to)
-		} else {
+		switch last := len(kept) - 1; {
+		case last < 0 || e.from >= kept[last].to:
 			kept = append(kept, e)
+		case e.to <= kept[last].to:
+		case e.isStars() && kept[last].isStars():
+			e.from, e.with = kept[last].to, stars[:e.to-kept[last].to]
+			kept = append(kept, e)
+		default:
+			kept[last].to = e.to
 		}
 	}
 	return kept

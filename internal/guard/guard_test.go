@@ -83,7 +83,7 @@ func TestAPayloadBeyondALimitIsRefusedWhateverTheBinaryRule(t *testing.T) {
 		layered(4): unchanged, layered(5): "refused",
 		strings.Repeat("[", 256) + strings.Repeat("]", 256): unchanged,
 		strings.Repeat("[", 257) + strings.Repeat("]", 257): "refused",
-		strings.Repeat("CARD,", 1<<20/9+1):                  "refused",
+		strings.Repeat("6222 0212 3456 7894;", 1<<20/3+1):   "refused",
 	})
 }
 
@@ -161,7 +161,7 @@ func TestWhatCannotBeInspectedFollowsTheBinaryRule(t *testing.T) {
 		}
 	}
 	expectWhole(t, masking, guard.MCP, map[string]string{`{"result":{"structuredContent":{"content":{"data":"text"}}}}`: unchanged})
-	if masking.For(new(call.Call), guard.Plain, false).Screen(&relay.Answer{Status: 206, Body: []byte("62220212")}, nil) == nil {
+	if masking.For(new(call.Call), guard.Plain, false).Screen(t.Context(), &relay.Answer{Status: 206, Body: []byte("62220212")}, guard.Origin{}) == nil {
 		t.Error("a range passed")
 	}
 }

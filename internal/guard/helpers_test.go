@@ -1,6 +1,7 @@
 package guard_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -35,7 +36,7 @@ var masking = policy(detecting(guard.Mask))
 // whole returns the body that the receiver gets, or "refused".
 func whole(p *guard.Policy, dialect *guard.Dialect, body string) string {
 	answer := &relay.Answer{Status: 200, Body: []byte(body)}
-	if p.For(new(call.Call), dialect, false).Screen(answer, nil) != nil {
+	if p.For(new(call.Call), dialect, false).Screen(context.Background(), answer, guard.Origin{}) != nil {
 		return "refused"
 	}
 	return string(answer.Body)
@@ -77,7 +78,7 @@ var errLedger = &relay.End{Reason: envelope.ReasonUpstreamError, Cause: errors.N
 
 func (s *script) through(p *guard.Policy, dialect *guard.Dialect) relay.Source {
 	answer := &relay.Answer{Source: s}
-	_ = p.For(new(call.Call), dialect, false).Screen(answer, s.past)
+	_ = p.For(new(call.Call), dialect, false).Screen(context.Background(), answer, guard.Origin{Past: s.past})
 	return answer.Source
 }
 

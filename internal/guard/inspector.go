@@ -14,6 +14,9 @@ type inspector struct {
 	paths    []pathRule
 	detector detector
 	binary   verdict
+	work     budget
+	preamble preamble // which only a stream with members has
+	members  *members // nil unless texts may go on in later events
 
 	found     *findings
 	text      []byte // of the present layer, to which edits refer until it is left
@@ -21,21 +24,33 @@ type inspector struct {
 	layer     int
 	depth     int
 	names     [][]byte // on the way to the present value
+	captions  captions // of the present member
+	index     int      // of the present value in its list
+	escapes   bool     // the text has a backslash
 	broken    bool     // JSON breaks off, before what may be more members
-	openEnd   bool     // a text in a list may end within a number
+	lead      lead     // what came before the string at leadAt, in an earlier event
+	leadAt    int
 	unescaped [maxLayers][]byte
 	joined    []byte
+	moving    []edit
 }
 
 func (in *inspector) inspects() bool { return len(in.paths) > 0 || in.detector.active() }
 
-// inspect adds to the findings on a payload in UTF-8.
-func (in *inspector) inspect(payload []byte, found *findings) {
-	in.found, in.broken, in.openEnd = found, false, false
-	in.prose(payload)
+// inspect adds to the findings on a payload in UTF-8, and reports whether that has text outside JSON.
+func (in *inspector) inspect(payload []byte, found *findings) (hasProse bool) {
+	in.found, in.broken = found, false
+	hasProse = in.prose(payload, nil)
 	if in.broken && len(in.paths) > 0 { // the members after the break have no path
 		in.refuseWhole(payload)
 	}
+	return hasProse
+}
+
+// shrink lets go of a large payload and its buffers, which an open stream would otherwise keep.
+func (in *inspector) shrink() {
+	in.unescaped, in.moving, in.names, in.joined, in.captions = [maxLayers][]byte{}, nil, nil, nil, captions{}
+	in.detector.passage = passage{}
 }
 
 // refuseWhole applies the binary rule to a payload that cannot be read.
@@ -46,15 +61,16 @@ func (in *inspector) refuseWhole(payload []byte) {
 }
 
 // prose inspects a text that is JSON, holds JSON objects, or neither.
-func (in *inspector) prose(text []byte) {
-	outer, outerAt := in.text, in.at
+func (in *inspector) prose(text []byte, before *lead) (hasProse bool) {
+	outer, outerAt, outerEscapes := in.text, in.at, in.escapes
+	in.escapes = bytes.IndexByte(text, '\\') >= 0
 	in.text, in.at = text, len(text)-len(bytes.TrimPrefix(text, []byte("\ufeff")))
 	unread, searched := 0, false
 	for first := true; in.seekJSON(first); first = false {
 		start, mark := in.at, len(in.found.edits)
 		if in.value() {
-			in.detect(span{unread, start})
-			unread = in.at
+			in.detect(span{unread, start}, before, in.namesIf(unread == 0))
+			unread, before, hasProse = in.at, nil, hasProse || !first || start > len("\ufeff")
 			continue
 		}
 		// It was prose after all, but a member that a path names stays hidden.
@@ -65,8 +81,17 @@ func (in *inspector) prose(text []byte) {
 		}
 		in.at = max(in.at, start+1)
 	}
-	in.detect(span{unread, len(text)})
-	in.text, in.at = outer, outerAt
+	in.detect(span{unread, len(text)}, before, in.namesIf(unread == 0))
+	in.text, in.at, in.escapes = outer, outerAt, outerEscapes
+	return hasProse || len(bytes.TrimSpace(text[unread:])) > 0
+}
+
+// namesIf gives a member's names only to a text at the start of its value.
+func (in *inspector) namesIf(atStart bool) [][]byte {
+	if atStart {
+		return in.names
+	}
+	return nil
 }
 
 // mayEndPath reports whether the text behind a break could have a member that a path names.
@@ -104,50 +129,77 @@ func (in *inspector) seekJSON(first bool) bool {
 
 func (in *inspector) stringValue(s span) {
 	content := in.text[s.from:s.to]
+	if len(content) == 0 {
+		return
+	}
+	var before *lead
+	if in.layer == 0 && s.from == in.leadAt {
+		before = &in.lead
+	}
+	if in.layer == 0 && in.members != nil && in.dialect.continues(in.names) {
+		in.members.note(in.names, s)
+	}
 	switch {
-	case len(content) == 0:
 	case len(in.names) > 0 && mayBeBinary(in.names[len(in.names)-1]) && in.isAt(in.dialect.binary):
 		if in.found.raise(in.binary); in.binary.action == Remove {
 			in.found.add(edit{s, "", in.binary.rule, true})
 		}
-	case bytes.IndexByte(content, '\\') < 0 && bytes.IndexByte(content, '[') < 0: // JSON within it would have either
-		in.detect(s)
+	case !in.isEscaped(s) && (len(content) < shortest || bytes.IndexByte(content, '[') < 0): // JSON within it would have either
+		in.detect(s, before, in.names)
 	case in.layer == maxLayers:
-		in.found.raise(verdict{Block, "the limit on nesting"})
+		in.found.raise(tooDeep)
 	case !in.isAt(in.dialect.handles):
-		in.descend(s)
+		in.descend(s, before)
 	}
 }
 
 // descend inspects the text that a string stands for, and moves the edits to the string.
-func (in *inspector) descend(s span) {
+func (in *inspector) descend(s span, before *lead) {
 	e, mark := escaper{content: in.text[s.from:s.to]}, len(in.found.edits)
 	text := unescape(in.unescaped[in.layer][:0], e.content)
 	in.unescaped[in.layer] = text
 	in.layer++
-	in.prose(text)
+	in.prose(text, before)
 	in.layer--
-	edits := tidy(in.found.edits[mark:])
-	for i, inner := range edits {
-		edits[i] = edit{span{s.from + e.find(inner.from), s.from + e.find(inner.to)}, escapeQuotes.Replace(inner.with), inner.rule, inner.byPath}
+	in.moving = append(in.moving[:0], tidy(in.found.edits[mark:])...)
+	in.found.edits = in.found.edits[:mark]
+	for _, inner := range in.moving {
+		from := e.find(inner.from)
+		for ; inner.isStars() && len(inner.with) > 1 && !e.isPlain(inner.to); inner.rule = "" { // a star for each escape
+			inner.from, inner.with = inner.from+1, inner.with[1:]
+			to := e.find(inner.from)
+			in.found.add(edit{span{s.from + from, s.from + to}, "*", inner.rule, false})
+			from = to
+		}
+		in.found.add(edit{span{s.from + from, s.from + e.find(inner.to)}, escapeQuotes.Replace(inner.with), inner.rule, inner.byPath})
 	}
-	in.found.edits = in.found.edits[:mark+len(edits)]
 }
 
-func (in *inspector) detect(s span) {
-	if s.to-s.from < shortest || !in.detector.active() {
+func (in *inspector) detect(s span, before *lead, names [][]byte) {
+	if s.to-s.from >= shortest {
+		in.search(s, before, names)
+	}
+}
+
+func (in *inspector) search(s span, before *lead, names [][]byte) {
+	text := in.text[s.from:s.to]
+	if !in.detector.active() || skipHarmless(text, false) == len(text) {
 		return
 	}
-	in.detector.scan(in.text[s.from:s.to], false, func(digits []digit, v verdict) {
-		if !in.isAt(in.dialect.handles) {
-			in.found.raise(v)
-			act(digits, v, func(e edit) {
-				e.span = span{s.from + e.from, s.from + e.to}
-				in.found.add(e)
-			})
+	names = in.captions.rename(names, in.index)
+	asked, spared := false, false
+	in.detector.scan(passage{text: text, lead: before, names: names, work: &in.work}, func(digits []digit, v verdict) {
+		if !asked {
+			asked, spared = true, in.isAt(in.dialect.handles)
+		}
+		if !spared {
+			in.found.hide(digits, s.from, v)
 		}
 	})
 }
+
+// maxProtocolName is longer than any name in a dialect's patterns.
+const maxProtocolName = 64
 
 // isAt reports whether the present value is one of the protocol's own.
 func (in *inspector) isAt(pattern *regexp.Regexp) bool {
@@ -156,7 +208,7 @@ func (in *inspector) isAt(pattern *regexp.Regexp) bool {
 	}
 	in.joined = in.joined[:0]
 	for _, name := range in.names {
-		in.joined = append(append(in.joined, '.'), name...)
+		in.joined = append(append(in.joined, '.'), name[:min(len(name), maxProtocolName)]...)
 	}
-	return len(in.joined) > 0 && pattern.Match(in.joined[1:])
+	return len(in.joined) > 0 && in.work.spend(len(in.joined)) && pattern.Match(in.joined[1:])
 }

@@ -13,6 +13,7 @@ type Action uint8
 
 // The actions.
 const (
+	// Pass lifts the default from its detectors, and overrules no other rule.
 	Pass Action = iota
 	// Encrypt is Pass for a receiver that gets the plaintext under its key, and Mask for any other.
 	Encrypt
@@ -39,7 +40,18 @@ func (r *Rule) covers(c *call.Call) bool {
 	return len(r.Tools) == 0 || slices.Contains(r.Tools, tool) || tasks > 1 || tasks == 1 && tool == ""
 }
 
-// A Policy is one route's guard.
+// surelyCovers errs the other way.
+func (r *Rule) surelyCovers(c *call.Call) bool {
+	return len(r.Tools) == 0 || slices.Contains(r.Tools, c.Listing.Tool) && len(c.Operation.Tasks) <= 1
+}
+
+// The names of the rules that no config spells out.
+const (
+	defaultRule = "the default for A2"
+	binaryRule  = "the rule for binary content"
+)
+
+// A Policy is one route's guard. In account data it also masks each kind of number that none of its rules is about.
 type Policy struct {
 	Rules []Rule
 	// Binary is for what cannot be inspected.
@@ -47,6 +59,9 @@ type Policy struct {
 	// ProgressOnly leaves account data to a stream's final result.
 	ProgressOnly bool
 }
+
+// Default is the policy of a route that has no other.
+var Default = &Policy{Binary: Block}
 
 // Encrypts reports whether the answer to a call depends on the right to plaintext.
 func (p *Policy) Encrypts(c *call.Call) bool {
@@ -56,23 +71,35 @@ func (p *Policy) Encrypts(c *call.Call) bool {
 // For returns the guard of one answer, or nil if it would do nothing. A trusted
 // receiver has the right to plaintext, and gets the whole answer encrypted.
 func (p *Policy) For(c *call.Call, dialect *Dialect, trusted bool) *Guard {
-	g := &Guard{progressOnly: p.ProgressOnly && c.Listing.Sensitive()}
-	g.dialect, g.binary = dialect, verdict{p.Binary, "the rule for binary content"}
+	var verdicts [len(kinds)]verdict
+	var named [len(kinds)]bool
+	var paths []pathRule
 	for _, r := range p.Rules {
-		if !r.covers(c) || r.Action == Encrypt && trusted {
+		for _, detector := range r.Detectors {
+			named[detector] = named[detector] || r.surelyCovers(c)
+		}
+		if !r.covers(c) || r.Action == Pass || r.Action == Encrypt && trusted {
 			continue
 		}
 		v := verdict{max(r.Action, Mask), r.Name}
 		for _, detector := range r.Detectors {
-			g.detector.verdicts[detector].raise(v)
+			verdicts[detector].raise(v)
 		}
 		for _, path := range r.Paths {
-			g.paths = append(g.paths, pathRule{path, v})
+			paths = append(paths, pathRule{path, v})
 		}
 	}
-	if !g.inspects() && !g.progressOnly {
+	for kind := range verdicts {
+		if !named[kind] && c.Listing.Level == call.AccountData {
+			verdicts[kind].raise(verdict{Mask, defaultRule})
+		}
+	}
+	progressOnly := p.ProgressOnly && c.Listing.Sensitive()
+	if verdicts == [len(kinds)]verdict{} && paths == nil && !progressOnly {
 		return nil
 	}
+	g := &Guard{progressOnly: progressOnly}
+	g.dialect, g.binary, g.paths, g.detector.verdicts = dialect, verdict{p.Binary, binaryRule}, paths, verdicts
 	return g
 }
 

@@ -85,7 +85,8 @@ func TestNoInterruptionShowsADigitThatAMaskHides(t *testing.T) {
 		w := newWriter(seed)
 		text := w.text()
 		hidden, spelt := make([]bool, len(text)), w.spellEach(text, 1)
-		masks.MarkHidden(text, hidden)
+		masks.MarkUnionPay(text, hidden)
+		masks.MarkPastSixth(text, hidden) // fewer digits are taken for an amount
 		var inner []rune
 		between := map[int]bool{}
 		for _, spelling := range spelt {

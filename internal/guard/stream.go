@@ -3,6 +3,8 @@ package guard
 import (
 	"bytes"
 	"errors"
+	"slices"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
@@ -10,17 +12,21 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 )
 
-// This much may wait behind a chunk that ends in the middle of what may be a number.
+// An event that ends in the middle of what may be a number waits so long, and so much may wait behind it.
 const (
+	maxWait          = time.Second
 	maxWaitingEvents = 256
 	maxWaitingBytes  = 1 << 20
 )
+
+// maxKeptPayload is the largest whose buffers are kept for the next.
+const maxKeptPayload = 16 << 10
 
 // A stream is a guarded relay.Source. It gives one event for each that it is
 // given, in order and under the same cursor, so resuming needs no state of its own.
 type stream struct {
 	*Guard
-	relay.Source
+	timedSource
 	artifacts artifacts
 
 	latest       inspected    // reused, so that an event which need not wait costs no allocation
@@ -32,45 +38,72 @@ type stream struct {
 	withheld verdict // on the last event given
 }
 
+func newStream(g *Guard, source relay.Source, origin Origin) *stream {
+	if g.dialect.continues != nil && g.detector.active() {
+		g.members = &members{byKey: map[memberKey]*member{}}
+	}
+	return &stream{Guard: g, timedSource: timedSource{source: source, interrupt: origin.Interrupt}, artifacts: artifacts{in: &g.inspector, past: origin.Past}}
+}
+
 type inspected struct {
 	event envelope.Event
 	findings
-	thread *thread // of a chunk whose text may go on
-	phase  a2a.Phase
+	threads []*thread // of its texts that may go on
+	due     time.Time // when it stops waiting
+	phase   a2a.Phase
 }
 
 func (e *inspected) mustWait() bool {
-	return e.thread != nil && e.action != Block && e.thread.holds(&e.findings)
+	return e.action != Block && slices.ContainsFunc(e.threads, func(t *thread) bool { return t.holds(&e.findings) })
 }
+
+func (e *inspected) size() int { return len(e.event.Type) + len(e.event.ID) + len(e.event.Data) }
 
 // Next implements relay.Source.
 func (s *stream) Next(wait bool) (*envelope.Event, *relay.End) {
 	for {
 		if len(s.waiting) > 0 && !s.waiting[0].mustWait() {
 			first := s.waiting[0]
-			s.waiting[0], s.waiting, s.waitingBytes = nil, s.waiting[1:], s.waitingBytes-len(first.event.Data)
+			s.waiting[0], s.waiting, s.waitingBytes = nil, s.waiting[1:], s.waitingBytes-first.size()
 			return s.release(first)
 		}
 		if s.end != nil {
 			return nil, s.ending()
 		}
-		if len(s.waiting) > maxWaitingEvents || len(s.waiting) > 1 && s.waitingBytes > maxWaitingBytes {
-			s.waiting[0].thread.hurry(&s.detector)
-			continue
+		var due time.Time
+		if len(s.waiting) > 0 {
+			due = s.waiting[0].due
+			if len(s.waiting) > maxWaitingEvents || len(s.waiting) > 1 && s.waitingBytes > maxWaitingBytes || !time.Now().Before(due) {
+				s.stopWaiting(s.waiting[0])
+				continue
+			}
 		}
-		event, end := s.Source.Next(wait)
-		if event == nil && end == nil {
+		event, end := s.next(wait, due)
+		if event != nil {
+			end = s.examine(event)
+		}
+		switch {
+		case end != nil:
+			s.stop(end)
+		case event == nil && !wait:
 			return nil, nil
-		} else if event == nil {
-			s.stop(end)
-			continue
-		}
-		if end := s.examine(event); end != nil {
-			s.stop(end)
-		} else if len(s.waiting) == 0 && !s.latest.mustWait() {
+		case event == nil: // the first is due
+		case len(s.waiting) == 0 && !s.latest.mustWait():
 			return s.release(&s.latest)
-		} else {
+		default:
 			s.keepLatest()
+		}
+	}
+}
+
+// stopWaiting lets an event leave that is still in doubt.
+func (s *stream) stopWaiting(e *inspected) {
+	for _, t := range e.threads {
+		if e.event.Cursor.Seq > 0 {
+			t.hurry(&s.detector)
+		} else {
+			t.judge(&s.detector)
+			t.expose(&e.findings)
 		}
 	}
 }
@@ -79,7 +112,7 @@ func (s *stream) Next(wait bool) (*envelope.Event, *relay.End) {
 func (s *stream) examine(event *envelope.Event) *relay.End {
 	e, recorded := &s.latest, event.Cursor.Seq > 0
 	e.reset()
-	e.event, e.thread, e.phase = *event, nil, a2a.Unstated
+	e.event, e.threads, e.phase = *event, e.threads[:0], a2a.Unstated
 	if s.progressOnly && !e.event.Withheld {
 		if e.event.Data = s.dialect.progress(event.Data, recorded); e.event.Data == nil {
 			e.event.Event, e.event.Withheld = sse.Event{}, true
@@ -88,46 +121,75 @@ func (s *stream) examine(event *envelope.Event) *relay.End {
 	if e.event.Withheld || !s.inspects() {
 		return nil
 	}
-	if s.inspect(e.event.Data, &e.findings); !recorded {
-		return nil
+	e.event.Type = s.screenField("event", e.event.Type, &e.verdict)
+	e.event.ID = s.screenField("id", e.event.ID, &e.verdict)
+	s.work.grant(e.event.Data)
+	if recorded {
+		if end := s.followRecorded(e); end != nil {
+			return end
+		}
 	}
-	if s.artifacts.idle() && !s.openEnd && !bytes.Contains(e.event.Data, []byte("TASK_STATE_")) { // most chunks
-		return nil
+	if s.members != nil {
+		s.inspectAndFollow(e)
+	} else {
+		s.inspect(e.event.Data, &e.findings)
 	}
+	if e.raise(s.work.refusal); len(e.event.Data) > maxKeptPayload {
+		s.shrink()
+	}
+	return nil
+}
+
+func (s *stream) followRecorded(e *inspected) *relay.End {
 	read := readRecorded(e.event.Data)
 	if e.phase = read.Phase; !s.detector.active() {
 		return nil
 	}
-	var err error
-	if e.thread, err = s.artifacts.follow(&e.event, &read, &e.findings); errors.Is(err, errTooManyThreads) {
+	switch t, err := s.artifacts.follow(&e.event, &read, &e.findings); {
+	case errors.Is(err, errTooManyThreads):
 		return &relay.End{Reason: envelope.ReasonLimit, Cause: err}
-	} else if err != nil {
+	case err != nil:
 		return &relay.End{Reason: envelope.ReasonUnavailable, Cause: err}
+	case t != nil:
+		e.threads = append(e.threads, t)
 	}
 	return nil
+}
+
+func (s *stream) inspectAndFollow(e *inspected) {
+	s.members.begin()
+	s.preamble.begin(e.event.Data)
+	if hasProse := s.inspect(e.event.Data, &e.findings); hasProse {
+		s.members.retract()
+		s.members.note(nil, span{0, len(e.event.Data)})
+	}
+	e.threads = s.members.follow(e.threads, &s.inspector, e.event.Data, &e.findings)
 }
 
 // keepLatest copies it, since the source's bytes hold only until its next event.
 func (s *stream) keepLatest() {
 	e := new(inspected)
-	*e, s.latest.edits = s.latest, nil
-	e.event.Type, e.event.Data = bytes.Clone(e.event.Type), bytes.Clone(e.event.Data)
-	if e.thread != nil {
-		e.thread.move(&s.latest.findings, &e.findings)
+	*e, s.latest.edits, s.latest.threads = s.latest, nil, nil
+	e.event.Type, e.event.ID, e.event.Data = bytes.Clone(e.event.Type), bytes.Clone(e.event.ID), bytes.Clone(e.event.Data)
+	e.due = time.Now().Add(maxWait)
+	for _, t := range e.threads {
+		t.move(&s.latest.findings, &e.findings)
 	}
-	s.waiting, s.waitingBytes = append(s.waiting, e), s.waitingBytes+len(e.event.Data)
+	s.waiting, s.waitingBytes = append(s.waiting, e), s.waitingBytes+e.size()
 }
 
-// stop leaves the events in doubt to a receiver that is told to come back. Any other gets them now.
+// stop leaves a task's events in doubt to a receiver that is told to come back. Any other gets them now.
 func (s *stream) stop(end *relay.End) {
-	if s.end = end; end.Reason != envelope.ReasonUnavailable && end.Reason != envelope.ReasonExpired {
+	if s.end = end; s.members != nil {
+		s.members.finish(&s.detector)
+	} else if end.Reason != envelope.ReasonUnavailable && end.Reason != envelope.ReasonExpired {
 		s.artifacts.endAll((*thread).hurry)
 	}
 }
 
 func (s *stream) release(e *inspected) (*envelope.Event, *relay.End) {
-	if e.thread != nil {
-		e.thread.forget(&e.findings)
+	for _, t := range e.threads {
+		t.expose(&e.findings)
 	}
 	if s.withheld = (verdict{}); e.action >= Withhold {
 		s.tally.count(e.rule)
@@ -143,6 +205,9 @@ func (s *stream) release(e *inspected) (*envelope.Event, *relay.End) {
 		if e.phase != a2a.Unstated {
 			s.rests = e.phase != a2a.Active
 		}
+	}
+	if len(e.event.Data) > maxKeptPayload {
+		e.edits = nil
 	}
 	return &e.event, nil
 }

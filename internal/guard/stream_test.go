@@ -33,7 +33,7 @@ func TestEachActionOnASplitNumber(t *testing.T) {
 }
 
 func TestAChunkInDoubt(t *testing.T) {
-	doubtful, hidden := chunk("50000"), chunk("500**")
+	doubtful, hidden := chunk("4500000"), chunk("450****")
 	last := strings.Replace(chunk(""), `"append"`, `"lastChunk":true,"append"`, 1)
 	replaced := strings.Replace(chunk("new"), `"append":true`, `"append":false`, 1)
 	for next, want := range map[string]string{
@@ -48,6 +48,13 @@ func TestAChunkInDoubt(t *testing.T) {
 		s := recording(doubtful, working)
 		s.end = &relay.End{Reason: reason}
 		expect(t, s.play(masking, guard.A2A), append(want, string(reason))...)
+	}
+}
+
+func TestAnAmountThatEndsATurnIsLeftAlone(t *testing.T) {
+	asks := status("INPUT_REQUIRED")
+	for _, text := range []string{"50000", "pay 450000", "余额为4500000", "order no. 45000001234"} {
+		expect(t, recording(chunk(text), asks).play(masking, guard.A2A), chunk(text), asks, "complete")
 	}
 }
 

@@ -33,6 +33,9 @@ func (t *tally) count(rule string) {
 
 // apply returns data as its edits leave it, and counts them.
 func (t *tally) apply(data []byte, edits []edit) []byte {
+	if len(edits) == 0 {
+		return data
+	}
 	edits = tidy(edits)
 	for _, e := range edits {
 		if e.rule != "" {

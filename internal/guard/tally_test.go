@@ -1,6 +1,7 @@
 package guard_test
 
 import (
+	"context"
 	"maps"
 	"testing"
 
@@ -15,7 +16,7 @@ func TestChangesCountEachFindingOnceByItsRule(t *testing.T) {
 	g := policy(numbers, income, pin).For(new(call.Call), guard.A2A, false)
 	s := recording(chunk("a 622202"), chunk(spell("1234567894, CARD")), chunk(" z"), spell(`{"n":CARD,"income":"CARD"}`), `{"pin":1}`, done)
 	answer := &relay.Answer{Source: s}
-	_ = g.Screen(answer, s.past)
+	_ = g.Screen(context.Background(), answer, guard.Origin{Past: s.past})
 	for end := (*relay.End)(nil); end == nil; {
 		_, end = answer.Source.Next(true)
 	}

@@ -3,13 +3,24 @@ package guard
 import "slices"
 
 // A thread is a text that comes in pieces, each the content of a JSON string. It
-// keeps only the end, where a number may go on.
+// keeps only the end, where a number may go on, and the words that may be its label.
 type thread struct {
+	names  [][]byte // of its member
+	lead   lead     // what came before the tail
 	tail   []byte
 	pieces []piece
+	seams  []int  // the places in the tail where pieces meet
+	judged []span // the numbers in the tail that have been acted on
+	// torn says that pieces have met within an escape, so that the later could not be read alone.
+	torn, endsInEscape bool
 	// doubt is how many bytes at the tail's end must wait for the next piece.
 	doubt int
+	// exposed is the place in the tail before which digits have left as they were.
+	exposed int
 }
+
+// maxOverlapping is more numbers than a tail can hold.
+const maxOverlapping = 2 * longest
 
 // A piece is a part of the tail, in a payload that can still be edited.
 type piece struct {
@@ -18,53 +29,107 @@ type piece struct {
 	payload *findings
 }
 
+// restart begins another text.
+func (t *thread) restart() {
+	t.lead.reset()
+	*t = thread{names: t.names, lead: t.lead, tail: t.tail[:0], pieces: t.pieces[:0], seams: t.seams[:0], judged: t.judged[:0]}
+}
+
 // add takes the next piece, which lies at that place in its payload. Numbers
 // within the piece alone are not its business.
-func (t *thread) add(d *detector, content []byte, payload *findings, at int) {
-	text, found := content, func([]digit, verdict) {}
+func (t *thread) add(in *inspector, content []byte, payload *findings, at int) {
+	if len(t.tail) == 0 && !mayEndOpen(content) { // most pieces
+		t.lead.add(content)
+		return
+	}
+	text := content
 	if len(t.tail) > 0 {
-		text, found = append(t.tail, content...), t.act
+		text, t.seams, t.torn = append(t.tail, content...), append(t.seams, len(t.tail)), t.torn || t.endsInEscape
 	}
 	t.pieces = append(t.pieces, piece{span{len(t.tail), len(text)}, at - len(t.tail), payload})
-	end := d.scan(text, true, found)
+	d := &in.detector
+	end := d.scan(passage{text: text, lead: &t.lead, names: t.names, more: true, work: &in.work}, t.act)
+	for _, p := range t.pieces {
+		p.payload.raise(in.work.refusal)
+	}
 
-	t.doubt = 0
-	if hidden, doubt := d.doubtful(); len(hidden) > 0 {
-		t.doubt = len(text) - hidden[0].from
-	} else if doubt {
+	t.doubt, t.endsInEscape = 0, end < len(text) && !d.undecided
+	if start, v := d.doubtful(); len(start.digits) > shownFirst {
+		t.doubt = len(text) - start.digits[shownFirst].from
+	} else if v.action != Pass {
 		t.doubt = len(text) - end
 	}
-	from := d.tail(end)
+	t.keepFrom(text, d.tail(end))
+}
+
+// keepFrom makes a tail of the text's end.
+func (t *thread) keepFrom(text []byte, from int) {
+	t.lead.add(text[:from])
 	if cap(t.tail) < len(text) && cap(text) > 1<<10 { // or a long piece's copy would be kept
 		t.tail = nil
 	}
 	t.tail = append(t.tail[:0], text[from:]...)
+	t.torn, t.exposed = t.torn && len(t.tail) > 0, max(0, t.exposed-from)
 	t.pieces = slices.DeleteFunc(t.pieces, func(p piece) bool { return p.to <= from || p.from == p.to })
 	for i, p := range t.pieces {
 		t.pieces[i] = piece{span{p.from - from, p.to - from}, p.shift + from, p.payload}
 	}
+	t.seams = slices.Compact(slices.DeleteFunc(t.seams, func(seam int) bool { return seam <= from }))
+	for i := range t.seams {
+		t.seams[i] -= from
+	}
+	t.judged = slices.DeleteFunc(t.judged, func(s span) bool { return s.from < from })
+	for i, s := range t.judged {
+		t.judged[i] = span{s.from - from, s.to - from}
+	}
 }
 
 func (t *thread) act(digits []digit, v verdict) {
+	whole := span{digits[0].from, digits[len(digits)-1].to}
+	isSplit := t.torn || slices.ContainsFunc(t.seams, func(seam int) bool { return whole.from < seam && seam < whole.to })
+	if !isSplit || slices.Contains(t.judged, whole) {
+		return
+	}
+	t.judged = append(t.judged[max(0, len(t.judged)-maxOverlapping):], whole)
 	for _, p := range t.pieces {
-		if p.from < digits[len(digits)-1].to && digits[0].from < p.to {
+		if p.from < whole.to && whole.from < p.to {
 			p.payload.raise(v)
 		}
 	}
-	act(digits, v, t.replace)
+	switch {
+	case v.action != Mask:
+		t.replace(edit{span: whole, rule: v.rule})
+	case digits[shownFirst].from < t.exposed: // the last digits would complete it
+		t.mask(digits[shownFirst:], v)
+	default:
+		t.mask(digits[shownFirst:len(digits)-shownLast], v)
+	}
 }
 
-// replace edits each piece that the span touches. An escape may lie in two.
-func (t *thread) replace(s edit) {
+func (t *thread) mask(digits []digit, v verdict) {
+	for _, d := range digits {
+		if t.replace(edit{span: d.span, with: "*", rule: v.rule}) {
+			v.rule = ""
+		}
+	}
+}
+
+// replace edits each piece that the span touches, and reports whether there was one. An escape may lie in two.
+func (t *thread) replace(whole edit) (edited bool) {
 	for _, p := range t.pieces {
-		e := edit{span: span{max(s.from, p.from) + p.shift, min(s.to, p.to) + p.shift}}
-		if s.from >= p.from {
-			e.with, e.rule = s.with, s.rule
+		e := edit{span: span{max(whole.from, p.from) + p.shift, min(whole.to, p.to) + p.shift}}
+		if whole.from >= p.from {
+			e.with = whole.with
+		}
+		if !edited {
+			e.rule = whole.rule
 		}
 		if e.from < e.to {
 			p.payload.add(e)
+			edited = true
 		}
 	}
+	return edited
 }
 
 // holds reports whether a payload must wait for the next piece.
@@ -72,23 +137,47 @@ func (t *thread) holds(payload *findings) bool {
 	return slices.ContainsFunc(t.pieces, func(p piece) bool { return p.payload == payload && p.to > len(t.tail)-t.doubt })
 }
 
-// forget lets go of a payload that has left.
+// expose lets a payload leave as it is.
+func (t *thread) expose(payload *findings) {
+	for _, p := range t.pieces {
+		if p.payload == payload {
+			t.exposed = max(t.exposed, p.to)
+		}
+	}
+	t.forget(payload)
+}
+
 func (t *thread) forget(payload *findings) {
 	t.pieces = slices.DeleteFunc(t.pieces, func(p piece) bool { return p.payload == payload })
 }
 
-// finish says that the text has ended.
-func (t *thread) finish(d *detector) {
-	d.scan(t.tail, false, t.act)
-	t.pieces, t.doubt = t.pieces[:0], 0
+// judge acts on a number that the text would end with, if it ended here.
+func (t *thread) judge(d *detector) {
+	if len(t.pieces) > 0 {
+		d.scan(passage{text: t.tail, lead: &t.lead, names: t.names}, t.act)
+	}
 }
 
-// hurry lets the pieces leave though the text may go on. It hides what is in doubt.
+// finish says that the text has ended. If it goes on even so, what has left was exposed.
+func (t *thread) finish(d *detector) {
+	t.judge(d)
+	for len(t.pieces) > 0 {
+		t.expose(t.pieces[0].payload)
+	}
+	t.doubt = 0
+}
+
+// hurry lets the pieces of a recorded text leave though it may go on. It hides what is in doubt,
+// since a receiver could put that together with the last digits, which a replay shows.
 func (t *thread) hurry(d *detector) {
-	d.scan(t.tail, true, func([]digit, verdict) {})
-	hidden, _ := d.doubtful()
-	for _, at := range hidden {
-		t.replace(edit{span: at.span, with: "*"})
+	if len(t.pieces) == 0 {
+		return
+	}
+	d.scan(passage{text: t.tail, lead: &t.lead, names: t.names, more: true}, func([]digit, verdict) {})
+	if start, v := d.doubtful(); v.action != Pass && !start.seemsInnocent() {
+		t.mask(start.digits[shownFirst:], v)
+		t.judge(d)
+		t.pieces = t.pieces[:0]
 	}
 	t.finish(d)
 }

@@ -2,8 +2,9 @@ package guard
 
 import (
 	"bytes"
-	"regexp"
+	"encoding/json"
 	"slices"
+	"strconv"
 )
 
 // maxDepth bounds the nesting of objects and lists, through all layers.
@@ -38,6 +39,10 @@ func (in *inspector) value() bool {
 
 // element is value, and also returns the content of an object's "text" member.
 func (in *inspector) element() (text span, ok bool) {
+	if !in.work.spend(1) {
+		in.at = len(in.text)
+		return text, false
+	}
 	switch c := in.peek(); c {
 	case '"':
 		content, ok := in.quoted()
@@ -47,7 +52,7 @@ func (in *inspector) element() (text span, ok bool) {
 		return text, ok
 	case '{', '[':
 		if in.depth == maxDepth {
-			in.found.raise(verdict{Block, "the limit on nesting"})
+			in.found.raise(tooDeep)
 			in.at = len(in.text)
 			return text, false
 		}
@@ -63,17 +68,19 @@ func (in *inspector) element() (text span, ok bool) {
 	return text, in.word()
 }
 
+// quoted moves past a string.
 func (in *inspector) quoted() (content span, ok bool) {
+	text := in.text
 	content.from = in.at + 1
 	for content.to = content.from; ; content.to++ {
-		quote := bytes.IndexByte(in.text[content.to:], '"')
+		quote := bytes.IndexByte(text[content.to:], '"')
 		if quote < 0 {
-			in.at = len(in.text)
+			in.at = len(text)
 			return content, false
 		}
 		content.to += quote
 		before := content.to
-		for in.text[before-1] == '\\' {
+		for text[before-1] == '\\' {
 			before--
 		}
 		if (content.to-before)%2 == 0 {
@@ -83,9 +90,20 @@ func (in *inspector) quoted() (content span, ok bool) {
 	}
 }
 
+// isEscaped reports whether a string has an escape.
+func (in *inspector) isEscaped(content span) bool {
+	return in.escapes && bytes.IndexByte(in.text[content.from:content.to], '\\') >= 0
+}
+
 func (in *inspector) object() (text span, ok bool) {
-	kept := false
-	for previous := in.at; !in.take('}'); {
+	opening := in.at
+	if in.layer == 0 {
+		in.at = in.preamble.skip(opening)
+	}
+	kept := in.at > opening
+	var earlier captions
+	var masked map[string]int
+	for previous := in.at - 1; !in.take('}'); {
 		if in.peek() != '"' {
 			return text, false
 		}
@@ -94,12 +112,17 @@ func (in *inspector) object() (text span, ok bool) {
 		if !ok || !in.take(':') {
 			return text, false
 		}
-		in.detect(key)
+		if in.detect(key, nil, nil); len(in.found.edits) > mark {
+			masked = in.keepApart(key, mark, masked)
+		}
 		name := in.text[key.from:key.to]
-		if bytes.IndexByte(name, '\\') >= 0 {
+		if in.isEscaped(key) {
 			name = unescape(nil, name)
 		}
+		in.captions.adopt(&earlier)
 		value, v, ok := in.member(name)
+		in.captions.adopt(&captions{})
+		earlier.note(name, in.text[value.from:value.to])
 		switch more := ok && in.take(','); {
 		case v.action == Remove && kept:
 			in.replaceSince(mark, span{previous, value.to}, "", v)
@@ -114,8 +137,37 @@ func (in *inspector) object() (text span, ok bool) {
 			return text, false
 		}
 		previous, kept = value.to, kept || v.action != Remove
+		if in.preamble.learning && in.text[in.at-1] == ',' && in.isUneventful() && text == (span{}) && earlier.isEmpty() {
+			in.preamble.learn(span{opening, in.at})
+		}
 	}
 	return text, true
+}
+
+// isUneventful reports whether all of an event so far has left no mark.
+func (in *inspector) isUneventful() bool {
+	return in.layer == 0 && in.found.action == Pass && len(in.found.edits) == 0 && !in.broken && len(in.members.current) == 0
+}
+
+// keepApart numbers a name that its edits make the same as an earlier one. It returns how often each has been seen.
+func (in *inspector) keepApart(key span, mark int, seen map[string]int) map[string]int {
+	if seen == nil {
+		seen = map[string]int{}
+	}
+	name := string(unescape(nil, in.edited(key, mark)))
+	if seen[name]++; seen[name] > 1 {
+		in.found.add(edit{span: span{key.to, key.to}, with: "#" + strconv.Itoa(seen[name])})
+	}
+	return seen
+}
+
+// edited returns a span of the text as the edits since the mark leave it.
+func (in *inspector) edited(s span, mark int) []byte {
+	in.moving = append(in.moving[:0], in.found.edits[mark:]...)
+	for i, e := range in.moving {
+		in.moving[i].span = span{e.from - s.from, e.to - s.from}
+	}
+	return applyEdits(in.text[s.from:s.to], in.moving)
 }
 
 // member moves past a member's value, and returns what its path calls for. Removing is left to the caller.
@@ -150,9 +202,10 @@ func (in *inspector) replaceSince(mark int, s span, with string, v verdict) {
 
 // list also reads its elements' texts as one, which is how a client shows them.
 func (in *inspector) list() bool {
-	var joined thread
+	var joined *thread
 	var first span
-	for texts := 0; !in.take(']'); {
+	for index, texts := 0, 0; !in.take(']'); index++ {
+		in.index = index
 		text, ok := in.element()
 		if !ok || !in.take(',') && in.peek() != ']' {
 			return false
@@ -160,45 +213,48 @@ func (in *inspector) list() bool {
 		if text.from == text.to || !in.detector.active() {
 			continue
 		}
-		in.openEnd = in.openEnd || mayEndOpen(in.text[text.from:text.to])
 		if texts++; texts == 1 { // most lists have no second
 			first = text
 			continue
 		} else if texts == 2 {
-			joined.add(&in.detector, in.text[first.from:first.to], in.found, first.from)
+			joined = new(thread)
+			joined.add(in, in.text[first.from:first.to], in.found, first.from)
 		}
-		joined.add(&in.detector, in.text[text.from:text.to], in.found, text.from)
+		joined.add(in, in.text[text.from:text.to], in.found, text.from)
 	}
-	joined.finish(&in.detector)
+	if joined != nil {
+		joined.finish(&in.detector)
+	}
 	return true
 }
 
 func isWordByte(c byte) bool {
-	return '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z' || c == '-' || c == '+' || c == '.'
+	return isDigit(c) || isLetter(c) || c == '-' || c == '+' || c == '.'
 }
 
-var decimal = regexp.MustCompile(`^-?\d+\.\d+([eE][+-]?\d+)?$`)
-
-// word moves past a number or a literal, NaN included. A fraction's digits are no number of ours.
+// word moves past a number or a literal, NaN included.
 func (in *inspector) word() bool {
 	start, mark := in.at, len(in.found.edits)
-	for in.at < len(in.text) && isWordByte(in.text[in.at]) {
-		in.at++
+	end := start
+	for text := in.text; end < len(text) && isWordByte(text[end]); {
+		end++
 	}
-	word := in.text[start:in.at]
-	whole, fraction, _ := bytes.Cut(word, []byte("."))
-	if len(fraction) >= shortest && !decimal.Match(word) { // prose in brackets, such as "[No.123]"
-		return false
+	word, searched := span{start, end}, span{start, end}
+	in.at = end
+	if text := in.text[start:in.at]; len(text) < shortest {
+		return len(text) > 0
+	} else if dot := bytes.IndexByte(text, '.'); dot >= 0 && len(text)-dot > shortest && !isWholeInExponentForm(text[dot:]) {
+		if !json.Valid(text) { // prose in brackets, such as "[No.123]"
+			return false
+		}
+		searched.to = start + dot + len(".0") // a fraction's digits are no number of ours
 	}
-	if in.detect(span{start, start + len(whole)}); len(in.found.edits) > mark {
+	if in.detect(searched, nil, in.names); len(in.found.edits) > mark {
 		with, edits := "null", in.found.edits[mark:]
 		if !slices.ContainsFunc(edits, func(e edit) bool { return e.with == "" }) {
-			for i := range edits {
-				edits[i].from, edits[i].to = edits[i].from-start, edits[i].to-start
-			}
-			with = `"` + string(applyEdits(word, edits)) + `"`
+			with = `"` + string(in.edited(word, mark)) + `"`
 		}
-		in.found.edits = append(in.found.edits[:mark], edit{span: span{start, in.at}, with: with, rule: edits[0].rule})
+		in.found.edits = append(in.found.edits[:mark], edit{span: word, with: with, rule: edits[0].rule})
 	}
-	return len(word) > 0
+	return true
 }

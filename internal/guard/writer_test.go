@@ -46,7 +46,7 @@ func (w writer) text() []rune {
 			}
 			text.WriteRune(r)
 		}
-		text.WriteString(w.pick("", " ", " ", "-", ", ", "号", "😀", "\n", "a", "X", `'"`))
+		text.WriteString(w.pick("", " ", " ", "-", ", ", "号", "😀", "\n", "z", "X", `'"`))
 	}
 	return []rune(text.String())
 }

@@ -32,7 +32,9 @@ var (
 	noPolicy   layer = func(f testbed.Folder) { f.Write("policy.cedar", "permit (principal, action, resource);") }
 	noAudience layer = func(f testbed.Folder) { f.Edit("tools.yaml", "for:", "#") }
 	noBinding  layer = func(f testbed.Folder) { f.Edit("tools.yaml", "bind:", "#"); f.Edit("tools.yaml", "bind:", "#") }
-	noMasking  layer = func(f testbed.Folder) { f.Edit(devsetup.GatewayFile, "guard:", "#") }
+	noMasking  layer = func(f testbed.Folder) {
+		f.Edit(devsetup.GatewayFile, "kind: mcp", "kind: mcp\n    guard: {rules: [{detect: [card, id_number, mobile], action: pass}]}")
+	}
 )
 
 // A stage is the sample bank behind its issuer, a gateway and an adapter.
@@ -69,8 +71,7 @@ func setStage(t *testing.T, without ...layer) *stage {
 		f.Edit(devsetup.GatewayFile, "\napps:", "\nissuers: [{name: bank, issuer: "+loginURL+", audience: agents, timeout: 20s, jwks: {url: "+loginURL+"/jwks}}]\napps:")
 		f.Edit(devsetup.GatewayFile, "    encryption_keys:", "    issuer: bank\n    client_ids: [assistant]\n    encryption_keys:")
 		f.Edit(devsetup.GatewayFile, "kind: mcp", `kind: mcp
-    catalogue: {tools: tools.yaml, pins: pins.json, closed: true}
-    guard: {rules: [{detect: [card, id_number, mobile], action: mask}]}`)
+    catalogue: {tools: tools.yaml, pins: pins.json, closed: true}`)
 		for _, takeAway := range without {
 			takeAway(f)
 		}

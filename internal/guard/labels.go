@@ -1,0 +1,205 @@
+package guard
+
+import (
+	"bytes"
+	"unicode"
+	"unicode/utf8"
+)
+
+// A label is what a number is said to be. Only words right next to the number
+// count, and a word that is not known ends the search, so what is in doubt is masked.
+type label uint8
+
+const (
+	unlabelled label = iota
+	personal         // a card, an ID or a telephone
+	amount
+	reference
+	document // an order, say, which may come with its own number or with a telephone's
+	quantity // an amount or a card, as under "debit"
+
+	// These lead on to the words before them.
+	currency   // an amount, unless it is the unit of an earlier number
+	subject    // a reference, if an identifier follows
+	identifier // as "number" is
+	serial     // an identifier that people do not have
+	measure    // a word such as "reached", whose sentence may be about an amount
+	filler
+)
+
+func (l label) spares(kind Detector) bool {
+	return l == amount || l == reference || l == document && kind != Mobile || l == quantity && kind == Mobile
+}
+
+// So many bytes before a number are read for its label, and so many after it for its unit.
+const labelWindow, unitWindow = 128, 24
+
+// spellPlainly appends a text without its escapes and full-width forms. Tags stay, since their names are labels.
+func spellPlainly(plain, text []byte) []byte {
+	for i := 0; i < len(text); {
+		r, next := rune(text[i]), i+1
+		if r == '\\' || r == '%' || r == '&' || r >= utf8.RuneSelf {
+			r, next = readSign(text, i, false)
+		}
+		if r == '\u00a0' || r == '\u3000' || r < 0 || r == utf8.RuneError {
+			r = ' '
+		}
+		plain, i = utf8.AppendRune(plain, r), next
+	}
+	return plain
+}
+
+// A labelReader reads words from the last to the first.
+type labelReader struct {
+	identified label // identifier or serial, once one has been passed
+	measured   bool
+	quantified bool
+	passed     bool // any word
+}
+
+// beforeNumber reads the text before a number of so many digits. It is blank if it has nothing but fillers.
+func (r *labelReader) beforeNumber(text []byte, digits int) (_ label, blank bool) {
+	text = trimEarlierItems(text, digits)
+	if whole, isFraction := bytes.CutSuffix(text, []byte(".")); isFraction && len(whole) > 0 && isDigit(whole[len(whole)-1]) {
+		if text = bytes.TrimRight(whole, "0123456789"); string(whole[len(text):]) == "0" {
+			return amount, false
+		}
+	}
+	// The number may be the end of a code, as in PO-2026-123.
+	text = bytes.TrimRight(text, "0123456789-")
+	switch found, blank := r.read(text); {
+	case endsInName(text) && r.asName(found) != unlabelled:
+		return r.asName(found), false
+	case found == amount: // but "the balance of" may as well lead to a card
+		return quantity, false
+	case found == document && r.identified == unlabelled && endsInLetter(text):
+		return reference, false
+	case found != unlabelled || blank && !r.quantified:
+		return found, blank
+	}
+	*r = labelReader{}
+	return r.read(bytes.TrimRight(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"))
+}
+
+func endsInLetter(text []byte) bool {
+	last, _ := utf8.DecodeLastRune(bytes.TrimRight(text, " "))
+	return unicode.IsLetter(last)
+}
+
+// endsInName is true of a key in a log or a query, and of a member of JSON that comes in pieces.
+func endsInName(text []byte) bool {
+	text = bytes.TrimRight(text, ` "`)
+	return bytes.HasSuffix(text, []byte(`":`)) || bytes.HasSuffix(text, []byte("="))
+}
+
+// trimEarlierItems lets the items of a list share its label, if they are of one length, and so the ends of a range.
+func trimEarlierItems(text []byte, digits int) []byte {
+	if start, isRange := bytes.CutSuffix(text, []byte(" to ")); isRange {
+		if rest := bytes.TrimRight(start, "0123456789,."); bytes.HasSuffix(rest, []byte(" from ")) {
+			return rest
+		}
+	}
+	for {
+		item := bytes.TrimRight(bytes.TrimSuffix(bytes.TrimRight(text, " "), []byte("and")), " ,、/和与及")
+		rest := bytes.TrimRight(item, "0123456789")
+		if len(item) == len(text) || len(item)-len(rest) != digits {
+			return text
+		}
+		text = rest
+	}
+}
+
+// ofMember reads a member's name, and its parents' while that is one like "id" or "value".
+func (r *labelReader) ofMember(names [][]byte) label {
+	for i := len(names) - 1; i >= max(0, len(names)-3); i-- {
+		if found, blank := r.read(lastBytes(names[i], labelWindow)); !blank || r.asName(found) != unlabelled {
+			return r.asName(found)
+		}
+	}
+	return unlabelled
+}
+
+// asName returns what has been found if the words are a name, which is surer of its value than prose is.
+func (r *labelReader) asName(found label) label {
+	switch {
+	case r.identified != unlabelled:
+	case found == document:
+		return reference
+	case found == unlabelled && r.quantified:
+		return quantity
+	}
+	return found
+}
+
+func (r *labelReader) read(text []byte) (_ label, blank bool) {
+	for {
+		if text = trimPunctuation(text); r.passed && bytes.HasSuffix(text, []byte("{")) { // the parent of an "id" or a "value"
+			text = trimPunctuation(text[:len(text)-1])
+		}
+		if len(text) == 0 {
+			return unlabelled, true
+		}
+		var term label
+		r.passed = true
+		switch term, text = lastTerm(text); {
+		case term == identifier, term == serial:
+			r.identified = max(r.identified, term)
+		case term == filler:
+		case term == quantity:
+			r.quantified = true
+		case term == measure:
+			r.measured = true
+		case term == unlabelled && r.measured:
+			return amountInClause(text), false
+		case term == currency:
+			if text = bytes.TrimRight(text, " "); len(text) > 0 && isDigit(text[len(text)-1]) {
+				return unlabelled, false
+			}
+			return amount, false
+		case (term == subject || term == document) && r.identified != unlabelled:
+			return reference, false
+		case term == unlabelled && r.identified == serial:
+			return document, false
+		case term == subject, term == amount && r.identified != unlabelled:
+			return unlabelled, false
+		default:
+			return term, false
+		}
+	}
+}
+
+// amountInClause looks past the words that it does not know.
+func amountInClause(text []byte) label {
+	for text = bytes.TrimRight(text, " '-"); wordStart(text) < len(text); text = bytes.TrimRight(text[:wordStart(text)], " '-") {
+		if term, _ := lastTerm(text); term == amount || term == personal {
+			return term
+		}
+	}
+	return unlabelled
+}
+
+// trimPunctuation drops what may stand between a label and its value, but not the end of a sentence or a line.
+func trimPunctuation(text []byte) []byte {
+	for {
+		text = bytes.TrimRightFunc(text, isPunctuation)
+		if line := bytes.TrimRight(text, "\r\n *"); len(line) < len(text) && bytes.HasSuffix(line, []byte(":")) {
+			text = line
+		} else if word, dot := bytes.CutSuffix(text, []byte(".")); dot && isAbbreviation(word[wordStart(word):]) {
+			return word
+		} else {
+			return text
+		}
+	}
+}
+
+func isPunctuation(r rune) bool {
+	switch r {
+	case ' ', '\t', ':', '=', '#', '"', '\'', '`', '*', '_', '-', '+', '/', '|', '(', ')', '[', '<', '>', '【', '】', '“', '「':
+		return true
+	}
+	return false
+}
+
+func isAbbreviation(word []byte) bool {
+	return len(word) <= 3 && lookUp(word) != unlabelled && !bytes.EqualFold(word, []byte("fee"))
+}
