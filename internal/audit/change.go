@@ -74,7 +74,7 @@ func (l *Log) Record(changes ...Change) error {
 		for first := true; first || len(items) > 0; first = false {
 			n := min(len(items), maxItems)
 			change.Items, items = clipItems(items[:n]), items[n:]
-			if seq, _ := l.note(&Entry{Kind: KindChange, Change: &change}); seq == 0 {
+			if seq, _ := l.note(&Entry{Kind: KindChange, Change: &change, Voucher: l.voucher(&change)}); seq == 0 {
 				return errSlow
 			}
 		}

@@ -44,6 +44,8 @@ type Entry struct {
 	Outcome
 
 	Change *Change `json:"change,omitempty"`
+	// Voucher is a revocation, lift or purge once more, encrypted under the ledger's key.
+	Voucher []byte `json:"voucher,omitempty"`
 
 	// Counts are of what has no entry of its own, since the last count.
 	Counts map[string]uint64 `json:"counts,omitempty"`

@@ -45,6 +45,8 @@ type Head struct {
 	Hash   string `json:"hash"`
 	Host   string `json:"host"`
 	Dir    string `json:"dir"`
+	// Behind says that the ledger has lost what came later, and is being given it back.
+	Behind bool `json:"behind,omitempty"`
 }
 
 // whereabouts tell a folder from those of the other gateways on a ledger.
@@ -180,6 +182,12 @@ func (l *Log) keepNoting(ctx context.Context) {
 	failing := false
 	retry.Every(ctx, l.options.SealInterval, func() {
 		err := l.noteHead(ctx)
+		if errors.Is(err, errWentBack) {
+			if err = l.catchUp(ctx, true); err == nil {
+				l.noted = 0
+				err = l.noteHead(ctx)
+			}
+		}
 		if err != nil && !failing && ctx.Err() == nil {
 			l.log.Warn("the audit log's head is not noted until the ledger is back", "error", err)
 		}
@@ -192,21 +200,28 @@ func (l *Log) noteHead(ctx context.Context) error {
 	l.mu.Lock()
 	at := l.durable
 	l.mu.Unlock()
-	if l.options.Ledger == nil || at.seq == l.noted {
+	if l.options.Ledger == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, ledgerWait)
 	defer cancel()
-	head := Head{Format: recordFormat, Chain: at.chain, Seq: at.seq, Hash: at.hash.String()}
-	head.Host, head.Dir = whereabouts(l.options.Dir)
 	old, err := l.options.Ledger.head(ctx, at.chain)
-	if err == nil {
-		err = l.options.Ledger.setHead(ctx, old, head)
-	}
-	if err == nil {
-		l.noted = at.seq
+	switch {
+	case err != nil:
+	case old.Value.Seq < l.noted: // a new head would hide that
+		err = errWentBack
+	case at.seq != l.noted:
+		if err = l.options.Ledger.setHead(ctx, old, l.headAt(at)); err == nil {
+			l.noted = at.seq
+		}
 	}
 	return err
+}
+
+func (l *Log) headAt(at position) Head {
+	head := Head{Format: recordFormat, Chain: at.chain, Seq: at.seq, Hash: at.hash.String()}
+	head.Host, head.Dir = whereabouts(l.options.Dir)
+	return head
 }
 
 // surveyHeads looks for chains that were removed whole. It also brings the heads

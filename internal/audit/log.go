@@ -39,6 +39,8 @@ type Options struct {
 	Retention time.Duration
 	// Ledger is told how far the chain has come, and has the commands' changes. It may be nil.
 	Ledger *Ledger
+	// CatchUp is shown what the Ledger may lack: before Open returns, and whenever it has gone back. It may be nil.
+	CatchUp func(context.Context, []*Tail) error
 
 	segmentSize int64
 	wrap        func(file) file
@@ -84,6 +86,10 @@ func Open(options Options, batcher *hsmpool.Batcher, log *slog.Logger) (*Log, er
 	if err != nil {
 		l.release()
 		return nil, fmt.Errorf("the audit log in %s cannot be written: %w", options.Dir, err)
+	}
+	if err := l.catchUp(context.Background(), false); err != nil {
+		l.release()
+		return nil, fmt.Errorf("the ledger cannot be brought up to the audit log in %s: %w", options.Dir, err)
 	}
 	if start.Torn > 0 {
 		log.Warn("the audit log ended in an unfinished line, which was dropped and declared", "chain", l.head.chain, "bytes", start.Torn)

@@ -20,6 +20,8 @@ const maxRefusedBase = 4 << 10
 type Signed struct {
 	Signature []byte `json:"signature"`
 	Base      []byte `json:"base"`
+	// KeyRecord is encrypted too. Only the intent of a call that is deduplicated has it.
+	KeyRecord []byte `json:"key_record,omitempty"`
 }
 
 func basePlace(request string) []byte { return []byte("audit request\n" + request) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/access"
+	"github.com/qifeng-gateway/qifeng/internal/catchup"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/fleet"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
@@ -56,6 +57,7 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 	g.totals = totals.New(totals.Rows{Records: store, Vault: l.Vault}, l.UTCOffset.Zone())
 	g.rounds.Rows.Records, g.rounds.Rows.Vault = store, l.Vault
 	g.keys = idempotency.New(store, l.Vault, keys)
+	g.mender = &catchup.Mender{Store: store, Vault: l.Vault, Keys: g.keys, Log: log, Window: cfg.Limits.ClockWindow.Duration, SealInterval: cfg.Audit.SealInterval}
 	g.tasks = tasks.New(tasks.Options{
 		Book: l.Book(store), Owners: g.owners, Agents: new(upstream.Directory), Recorders: int(l.Recorders), Oversee: g.oversee, Log: log,
 		MaxEvent: int(g.limits.Event), MaxBody: int(g.limits.ResponseBody), TailMemory: tails, Timeout: g.limits.UpstreamTimeout.Duration,

@@ -28,6 +28,7 @@ func instanceName(address net.Addr) string {
 
 func (g *gateway) openAudit(options audit.Options, address net.Addr) (err error) {
 	options.Gateway, options.Ledger = instanceName(address), &audit.Ledger{Records: g.store, Vault: g.vault}
+	options.CatchUp = g.mender.CatchUp
 	g.audit, err = audit.Open(options, g.sealer.Batcher, g.log)
 	g.recaller.Audit = g.audit
 	return err
@@ -42,8 +43,12 @@ func (x *exchange) intend() *call.Fault {
 	if c.Decision = audit.Allow; x.cutDown {
 		c.Decision = audit.Partial
 	}
+	c = x.withProof(c)
+	if scope, keyed := x.keyScope(); keyed {
+		c.KeepKey(x.vault, scope.RecordName())
+	}
 	var err error
-	if x.trail.intent, err = x.audit.Intend(x.withProof(c)); err != nil {
+	if x.trail.intent, err = x.audit.Intend(c); err != nil {
 		return call.Unavailable("the audit log", err)
 	}
 	x.call.Base = nil // which an open stream need not hold

@@ -17,13 +17,14 @@ import (
 
 // deduplicate answers a retry. For the first request with a key, it makes the intent durable.
 func (x *exchange) deduplicate() (*relay.Answer, *call.Fault) {
-	c := x.call
-	key := c.Header[keyHeader]
-	if key == "" || !c.Operation.Acts {
+	scope, keyed := x.keyScope()
+	if !keyed {
 		return nil, nil
 	}
-	scope := idempotency.Scope{Caller: c.Caller.Principal, Route: c.Route.Path, Operation: c.Operation.Name, Key: key}
-	intent, first, err := x.keys.Begin(x.upstreamCtx, scope, content(c))
+	intent, first, err := x.keys.Begin(x.upstreamCtx, scope, content(x.call))
+	if errors.Is(err, idempotency.ErrConflict) && x.keys.Lost(x.upstreamCtx, scope) {
+		err = idempotency.ErrUnknown
+	}
 	switch {
 	case errors.Is(err, idempotency.ErrConflict):
 		return nil, call.Faultf(http.StatusConflict, "idempotency_conflict", "%v", err)
@@ -38,6 +39,12 @@ func (x *exchange) deduplicate() (*relay.Answer, *call.Fault) {
 	}
 	x.intent = intent
 	return nil, nil
+}
+
+func (x *exchange) keyScope() (scope idempotency.Scope, keyed bool) {
+	c := x.call
+	key := c.Header[keyHeader]
+	return idempotency.Scope{Caller: c.Caller.Principal, Route: c.Route.Path, Operation: c.Operation.Name, Key: key}, key != "" && c.Operation.Acts
 }
 
 // content is what a retry must repeat.

@@ -15,6 +15,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/audit"
+	"github.com/qifeng-gateway/qifeng/internal/catchup"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/fleet"
 	"github.com/qifeng-gateway/qifeng/internal/front"
@@ -58,6 +59,7 @@ type gateway struct {
 	recaller  *recall.Recaller
 	audit     *audit.Log
 	inventory *inventory.Keeper
+	mender    *catchup.Mender
 
 	owners *owners.Table
 	rounds rounds.Table

@@ -20,6 +20,9 @@ func (e *edition) handle(r *front.Request) {
 	if now := e.current.Load(); err == nil && now != e { // a slow body must not keep an old config alive
 		e, err = now, now.verifier.Readmit(request.Admitted)
 	}
+	if err == nil && e.mender.Seen(request.Digest) {
+		err = fmt.Errorf("%w: the audit log has this request", envelope.Replayed)
+	}
 	if err != nil {
 		if !e.serveUnsigned(r) {
 			e.refuse(r, rand.Text(), err)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/audit"
+	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/revocation"
 	"github.com/qifeng-gateway/qifeng/internal/totals"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
@@ -59,6 +60,9 @@ func (i *importer) addRecord(ctx context.Context, r record) error {
 	}
 	sealed := i.Vault.Seal(nil, r.plain, vault.RecordPlace(r.name))
 	standing, err := i.Store.Swap(ctx, r.name, nil, ledger.Record{Value: sealed, Expires: r.Expires})
+	if err == nil && i.improves(r, standing) {
+		standing, err = i.Store.Swap(ctx, r.name, standing, ledger.Record{Value: sealed, Expires: r.Expires})
+	}
 	switch {
 	case err != nil:
 		return about("record", r.name, err)
@@ -89,6 +93,15 @@ func (i *importer) addRecord(ctx context.Context, r record) error {
 		i.done.Present.Records++
 	}
 	return nil
+}
+
+// improves is true of a key that a gateway, started before the import, could only mark as lost.
+func (i *importer) improves(r record, standing []byte) bool {
+	if !strings.HasPrefix(r.name, idempotency.Prefix) || idempotency.IsLost(r.plain) {
+		return false
+	}
+	plain, _ := i.Vault.Open(standing, vault.RecordPlace(r.name))
+	return idempotency.IsLost(plain)
 }
 
 // addLog returns where the log is to be counted.
