@@ -13,6 +13,8 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
+	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
 const (
@@ -87,7 +89,8 @@ func Open(options Options, batcher *hsmpool.Batcher, log *slog.Logger) (*Log, er
 		l.release()
 		return nil, fmt.Errorf("the audit log in %s cannot be written: %w", options.Dir, err)
 	}
-	if err := l.catchUp(context.Background(), false); err != nil {
+	ctx := context.Background()
+	if err := retry.Persist(ctx, catchUpPatience, func() error { return l.catchUp(ctx, false) }, ledger.ErrNoSpace); err != nil {
 		l.release()
 		return nil, fmt.Errorf("the ledger cannot be brought up to the audit log in %s: %w", options.Dir, err)
 	}

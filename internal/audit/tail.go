@@ -17,7 +17,11 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/vault"
+	"github.com/qifeng-gateway/qifeng/ledger"
 )
+
+// catchUpPatience lets a start outlast a store's restart or failover.
+const catchUpPatience = 30 * time.Second
 
 var errWentBack = errors.New("the ledger has an older head than it was given")
 
@@ -145,7 +149,10 @@ func (l *Log) catchUp(ctx context.Context, wentBack bool) error {
 	var tails []*Tail
 	for _, dir := range dirs {
 		if own := dir == l.segments.dir; own || idle(dir) {
-			head, _ := l.options.Ledger.head(ctx, filepath.Base(dir)) // one that cannot be read vouches for nothing
+			head, err := l.options.Ledger.head(ctx, filepath.Base(dir))
+			if err != nil && !unreadable(err) { // such a head counts as none
+				return err
+			}
 			behind := own && wentBack || !head.Exists() || head.Value.Behind
 			tails = append(tails, &Tail{Behind: behind, book: l.options.Ledger, dir: dir, head: head, last: position{chain: filepath.Base(dir)}})
 		}
@@ -162,6 +169,10 @@ func (l *Log) catchUp(ctx context.Context, wentBack bool) error {
 		}
 	}
 	return nil
+}
+
+func unreadable(err error) bool {
+	return errors.Is(err, vault.ErrDamaged) || errors.Is(err, ledger.ErrDamaged) || errors.As(err, new(vault.UnknownKeyError))
 }
 
 func idle(dir string) bool {

@@ -152,6 +152,9 @@ func (m *Mender) putBack(ctx context.Context, f *findings, certain bool) error {
 	if err != nil {
 		return fmt.Errorf("putting back revocations: %w", err)
 	}
+	if len(f.keys)+len(f.nonces) > 0 { // which can take a while
+		m.Log.Info("comparing the ledger with the audit log", "keys", len(f.keys), "nonces", len(f.nonces)+len(f.newest))
+	}
 	purged := m.purged(ctx, f)
 	keys, err := each(ctx, f.keys, func(k *key) (bool, error) {
 		if k.freed || purged(k) || time.Since(k.used) > m.Keys.Retention {

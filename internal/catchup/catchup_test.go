@@ -184,6 +184,29 @@ func TestCrashLeavesAWithdrawnKeyFree(t *testing.T) {
 	s.says("")
 }
 
+// A flaky store fails every read until some have been tried.
+type flaky struct {
+	ledger.Store
+	reads atomic.Int64
+}
+
+func (f *flaky) Record(ctx context.Context, name string) (ledger.Record, error) {
+	if f.reads.Add(1) <= 3 {
+		return ledger.Record{}, errors.New("connection reset")
+	}
+	return f.Store.Record(ctx, name)
+}
+
+func TestStartWaitsOutAnOutageAndTakesItForNoLoss(t *testing.T) {
+	s := newSite(t)
+	s.run(func(l *audit.Log) { s.call(l, 1, audit.Outcome{Status: 502, Code: "upstream_error"}) })
+	s.use(&flaky{Store: s.Store})
+	s.run(nil)
+	if key, _ := s.has(1); key {
+		t.Error("the key was marked")
+	}
+}
+
 func TestIdleChainIsReadOnce(t *testing.T) {
 	s := newSite(t)
 	s.run(func(first *audit.Log) {
