@@ -23,7 +23,7 @@ type till struct {
 
 func newTill(t *testing.T) *till {
 	u := new(till)
-	u.setup = initialise(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	u.setup = initialise(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/http/pay" {
 			u.paid.Add(1)
 		}
