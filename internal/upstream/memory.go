@@ -40,18 +40,32 @@ func (b *meteredBody) Close() {
 	b.hold = nil
 }
 
-func (p payer) take(n int) error { return p.hold.Take(p.ctx, n) }
-
 // ReadAll returns a whole body of at most limit bytes.
 func (r *Response) ReadAll(limit int) ([]byte, error) {
+	taken := 0
+	body, err := r.readAll(limit, func(n int) error {
+		err := r.payer.hold.Take(r.payer.ctx, n)
+		if err == nil {
+			taken += n
+		}
+		return err
+	})
+	if err != nil { // others may be waiting for just this
+		r.payer.hold.Give(taken)
+		return nil, err
+	}
+	return body, nil
+}
+
+func (r *Response) readAll(limit int, take func(int) error) ([]byte, error) {
 	if r.length > limit {
 		return nil, ErrTooLarge
 	}
 	declared := max(r.length, 0)
-	if err := r.payer.take(memory.BodyCopies * declared); err != nil { // at once, so that it waits with nothing in hand
+	if err := take(memory.BodyCopies * declared); err != nil { // at once, so that it waits with nothing in hand
 		return nil, err
 	}
-	body, err := io.ReadAll(memory.Metered(io.LimitReader(r, int64(limit)+1), declared, r.payer.take))
+	body, err := io.ReadAll(memory.Metered(io.LimitReader(r, int64(limit)+1), declared, take))
 	if len(body) > limit {
 		return nil, ErrTooLarge
 	} else if err == nil && r.unframed && !r.showsItsEnd(body) {
@@ -59,6 +73,7 @@ func (r *Response) ReadAll(limit int) ([]byte, error) {
 	}
 	return body, err
 }
+
 
 // Events reads the body as a stream, whose events have at most limit bytes.
 func (r *Response) Events(limit int) *sse.Reader {
