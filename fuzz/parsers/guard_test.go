@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -59,45 +60,48 @@ var (
 	// masked is a group of digits that a mask has broken up.
 	masked = regexp.MustCompile(`[\d０-９]*\*[\d０-９*]*`)
 	// wideGap may join groups in ways that the reference does not know.
-	wideGap = regexp.MustCompile(`[ -]{2}`)
+	wideGap = regexp.MustCompile(`[ -]{2}|,`)
+	// escape can lengthen a group, and the reference knows none.
+	escape = regexp.MustCompile(`\\u|%[[:xdigit:]]{2}|&[#\w]+;`)
+	// mayLabel is true of all but digits, punctuation, and a few letters that spell no label, unit or hash.
+	mayLabel = regexp.MustCompile(`[^\d０-９\s{}[\]",:;()+_/nX号-]`)
 	// fraction is no number of the guard's, in what may be JSON.
 	fraction = regexp.MustCompile(`\.[-+.\w]*`)
 )
 
 // leakIn returns a number or an a.b that a client can read in a decoded value.
-func leakIn(value any, parent string) (leak string) {
+func leakIn(value any, parent string, mark func([]rune, []bool)) (leak string) {
 	switch value := value.(type) {
 	case json.Number:
 		whole, _, _ := strings.Cut(string(value), ".")
-		return leakIn(whole, parent)
+		return leakIn(whole, parent, mark)
 	case []any:
 		for _, item := range value {
-			leak += leakIn(item, parent)
+			leak += leakIn(item, parent, mark)
 		}
 	case object:
 		for name, member := range value {
 			if parent == "a" && name == "b" && member != nil && member != "****" {
 				return "a.b"
 			}
-			leak += numberIn(name) + leakIn(member, name)
+			leak += numberIn(name, mark) + leakIn(member, name, mark)
 		}
 	case string:
 		if strings.ContainsAny(value, `{["`) && json.Valid([]byte(value)) {
-			return leakIn(decode([]byte(value)), parent)
+			return leakIn(decode([]byte(value)), parent, mark)
 		}
-		return numberIn(value)
+		return numberIn(value, mark)
 	}
 	return leak
 }
 
-func numberIn(text string) string {
+func numberIn(text string, mark func([]rune, []bool)) string {
 	if strings.ContainsAny(text, `{["`) {
 		text = fraction.ReplaceAllString(text, ",")
 	}
 	rest := []rune(masked.ReplaceAllString(text, ","))
 	hidden := make([]bool, len(rest))
-	// The reference knows no labels, so it is asked for what counts under any. Nor escapes, and they can lengthen a group.
-	if masks.MarkUnionPay(rest, hidden); slices.Contains(hidden, true) && !strings.Contains(text, `\u`) && !strings.ContainsAny(text, "%&") {
+	if mark(rest, hidden); slices.Contains(hidden, true) && !escape.MatchString(text) {
 		return text
 	}
 	return ""
@@ -111,12 +115,17 @@ func FuzzGuardAnswer(f *testing.F) {
 		`{"artifactUpdate":{"append":true,"artifact":{"artifactId":"x","parts":[{"text":"5678 or \uff11381234"}]}}}`,
 		`["[13812345678]", "see {\"a\": {\"b\": 1, ", "\"13812345678\""]`,
 		`call 13812345678 {"a":{"b":`,
+		`{"n":[13812345678,"4111 1111 1111 1111;110105491231002",{"138-1234-5678":"号11010519491231002X"}]}`,
 	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, given string) {
 		_, isNumber := decode([]byte(given)).(json.Number) // which alone is masked as text
 		isJSON := json.Valid([]byte(given)) && utf8.ValidString(given) && !isNumber
+		mark := masks.MarkHidden
+		if mayLabel.MatchString(given) { // the reference knows no labels
+			mark = masks.MarkCertain
+		}
 		staysValid := func(got string) {
 			if !utf8.ValidString(got) || isJSON && !json.Valid([]byte(got)) {
 				t.Fatalf("it became %s", got)
@@ -131,7 +140,7 @@ func FuzzGuardAnswer(f *testing.F) {
 				staysValid(string(answer.Body))
 				// The other protocols spare their IDs, and removing may join digits that were apart.
 				if dialect == guard.Plain && isJSON && action == guard.Mask {
-					if leak := leakIn(decode(answer.Body), ""); leak != "" {
+					if leak := leakIn(decode(answer.Body), "", mark); leak != "" {
 						t.Fatalf("%s shows %s", answer.Body, leak)
 					}
 				}
@@ -145,10 +154,15 @@ func FuzzGuardAnswer(f *testing.F) {
 	})
 }
 
+// hidesAtLeast reports whether two texts differ only in further digits that the first has masked.
+func hidesAtLeast(got, want string) bool {
+	return slices.EqualFunc([]rune(got), []rune(want), func(g, w rune) bool { return g == w || g == '*' && unicode.IsDigit(w) })
+}
+
 // FuzzGuardChunks spells a text in few characters, so that most inputs come close to a number.
 func FuzzGuardChunks(f *testing.F) {
-	alphabet := []rune("0123456789 -X;号１３８")
-	for _, seed := range []string{"号138-1234-5678;6222 0212 3456 7894", "11010519491231002X 0086１３８12345678"} {
+	alphabet := []rune("0123456789 -X,号１３８")
+	for _, seed := range []string{"号138-1234-5678,6222 0212 3456 7894", "138--1234--5678 6222,0212,3456,7894  13812345678", "11010519491231002X 0086１３８12345678"} {
 		var letters []byte
 		for _, r := range seed {
 			letters = append(letters, byte(slices.Index(alphabet, r)))
@@ -164,8 +178,9 @@ func FuzzGuardChunks(f *testing.F) {
 		for _, letter := range letters[:min(len(letters), 128)] {
 			text = append(text, alphabet[int(letter)%len(alphabet)])
 		}
+		agrees := func(got, want string) bool { return got == want }
 		if wideGap.MatchString(string(text)) {
-			return
+			agrees = hidesAtLeast
 		}
 		hidden := make([]bool, len(text))
 		masks.MarkHidden(text, hidden)
@@ -183,7 +198,7 @@ func FuzzGuardChunks(f *testing.F) {
 		}
 		given, want = append(given, done), append(want, done)
 		for _, from := range []int{0, int(cursor) % len(given)} {
-			if got := (&recording{given, from}).screened(guard.Mask); !slices.Equal(got, want[from:]) {
+			if got := (&recording{given, from}).screened(guard.Mask); !slices.EqualFunc(got, want[from:], agrees) {
 				t.Fatalf("from %d of %s\ngot  %s\nwant %s", from, given, got, want[from:])
 			}
 		}

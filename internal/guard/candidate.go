@@ -27,7 +27,7 @@ func (c *candidate) judge() (v verdict, sure bool) {
 		}
 		if like == certain || c.label() == personal {
 			sure = true
-		} else if like == faint || c.label().spares(Detector(kind)) || c.hasUnit() || c.isRound() || c.isInDigest() {
+		} else if like == faint || c.label().spares(Detector(kind)) || c.hasSureUnit() || c.isRound() || c.isInDigest() {
 			continue
 		}
 		v.raise(c.in.verdicts[kind])
@@ -62,7 +62,7 @@ const maxInnocent = 6
 // seemsInnocent is for the start of a number, when there is no waiting for the rest.
 func (c *candidate) seemsInnocent() bool {
 	isShort := len(c.number) <= maxInnocent || len(c.number) <= shortest && c.label() == quantity
-	return isShort && !c.number.beginsUnionPay() && c.label() != personal
+	return (isShort || c.hasUnit()) && !c.number.beginsUnionPay() && c.label() != personal
 }
 
 func (c *candidate) widestGap() (widest gap) {
@@ -138,6 +138,9 @@ func (c *candidate) hasUnit() bool {
 	after := c.after()
 	return startsWithUnit(spellPlainly(plain[:0], after[:min(len(after), unitWindow)]))
 }
+
+// hasSureUnit is hasUnit, unless the text may go on to make another word of that.
+func (c *candidate) hasSureUnit() bool { return c.hasUnit() && (!c.in.more || !c.unitMayFollow()) }
 
 func (c *candidate) unitMayFollow() bool {
 	return len(c.after()) < unitWindow && mayStartUnit(spellPlainly(nil, c.after()))

@@ -68,6 +68,8 @@ func (r *labelReader) beforeNumber(text []byte, digits int) (_ label, blank bool
 	// The number may be the end of a code, as in PO-2026-123.
 	text = bytes.TrimRight(text, "0123456789-")
 	switch found, blank := r.read(text); {
+	case found != personal && qualifiesPersonal(text):
+		return unlabelled, false
 	case endsInName(text) && r.asName(found) != unlabelled:
 		return r.asName(found), false
 	case found == amount: // but "the balance of" may as well lead to a card
@@ -112,11 +114,61 @@ func trimEarlierItems(text []byte, digits int) []byte {
 // ofMember reads a member's name, and its parents' while that is one like "id" or "value".
 func (r *labelReader) ofMember(names [][]byte) label {
 	for i := len(names) - 1; i >= max(0, len(names)-3); i-- {
-		if found, blank := r.read(lastBytes(names[i], labelWindow)); !blank || r.asName(found) != unlabelled {
+		name := lastBytes(names[i], labelWindow)
+		switch found, blank := r.read(name); {
+		case found != personal && qualifiesPersonal(name):
+			return unlabelled
+		case found == amount && i > 0:
+			return amountUnder(lastBytes(names[i-1], labelWindow))
+		case !blank || r.asName(found) != unlabelled:
 			return r.asName(found)
 		}
 	}
 	return unlabelled
+}
+
+// amountUnder returns what an amount's name means under a parent. Contacts have no "sales", and cards no balance as long as their numbers.
+func amountUnder(parent []byte) label {
+	term, before := lastTerm(parent)
+	if term != personal {
+		return amount
+	} else if word := bytes.ToLower(parent[len(before):]); bytes.Contains(word, []byte("card")) || bytes.Contains(word, []byte("卡")) {
+		return quantity
+	}
+	return unlabelled
+}
+
+// maxQualifier is the most words that are read back to a personal one.
+const maxQualifier = 7
+
+// qualifiesPersonal reports whether the last words only say which card or telephone is meant, as in "card for this order" and "phone (loans)".
+func qualifiesPersonal(text []byte) bool {
+	if text = trimPunctuation(text); len(text) == 0 {
+		return false
+	}
+	if open := bytes.LastIndexByte(text, '('); open >= 0 && !bytes.ContainsAny(text[open:], ")0123456789") {
+		if found, _ := new(labelReader).read(text[:open]); found == personal {
+			return true
+		}
+	}
+	linked := false
+	for words := 0; words < maxQualifier && wordStart(text) < len(text); words++ {
+		term, _ := lastTerm(text)
+		switch word := text[wordStart(text):]; {
+		case term == personal:
+			return linked
+		case isPreposition(word), words == 0 && term == currency:
+			linked = true
+		case term == amount, term == reference, term == document, term == subject: // the phrase may be about that, as in "card limit for sales"
+			linked = false
+		}
+		text = bytes.TrimRight(text[:wordStart(text)], " _-")
+	}
+	return false
+}
+
+func isPreposition(word []byte) bool {
+	return bytes.EqualFold(word, []byte("for")) || bytes.EqualFold(word, []byte("on")) || bytes.EqualFold(word, []byte("at"))
 }
 
 // asName returns what has been found if the words are a name, which is surer of its value than prose is.

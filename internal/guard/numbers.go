@@ -71,10 +71,14 @@ var issuers = []issuer{
 	{3700, 3799, []int{15}},             // American Express
 	{3800, 3999, []int{14}},             // Diners Club
 	{4000, 4999, []int{16, 19}},         // Visa
+	{5018, 5018, []int{16, 19}},         // Maestro
+	{5020, 5020, []int{16, 19}},         // Maestro
+	{5038, 5038, []int{16, 19}},         // Maestro
 	{5100, 5599, []int{16}},             // Mastercard
 	{6000, 6039, []int{16, 17, 18, 19}}, // Discover, and mainland cards from before UnionPay
 	{6200, 6299, []int{16, 17, 18, 19}}, // UnionPay
 	{6440, 6599, []int{16}},             // Discover
+	{6759, 6763, []int{16, 19}},         // Maestro
 	{8100, 8171, []int{16, 19}},         // UnionPay's later range
 	{9555, 9559, []int{16, 19}},         // mainland cards from before UnionPay
 }

@@ -85,19 +85,25 @@ func TestNoInterruptionShowsADigitThatAMaskHides(t *testing.T) {
 		w := newWriter(seed)
 		text := w.text()
 		hidden, spelt := make([]bool, len(text)), w.spellEach(text, 1)
-		masks.MarkUnionPay(text, hidden)
-		masks.MarkPastSixth(text, hidden) // fewer digits are taken for an amount
+		masks.MarkHidden(text, hidden)
+		always := make([]bool, len(text))
+		masks.MarkUnionPay(text, always)
+		masks.MarkPastSixth(text, always)
 		var inner []rune
-		between := map[int]bool{}
-		for _, spelling := range spelt {
+		charsBefore := map[int]int{}
+		for i, spelling := range spelt {
 			inner = append(inner, []rune(spelling)...)
-			between[len(inner)] = true
+			charsBefore[len(inner)] = i + 1
 		}
 		s, cuts, seen := recording(), w.cuts(len(inner)), ""
 		for i, to := range cuts[1:] {
 			s.events = append(s.events, chunk(w.escape(string(inner[cuts[i]:to]))))
-			if to < len(inner) && (!between[to] || w.IntN(3) > 0) {
+			if to < len(inner) && (charsBefore[to] == 0 || w.IntN(3) > 0) {
 				continue
+			}
+			// Only a turn that ends by a number's sixth digit shows its start, as that is taken for an amount.
+			for at := charsBefore[to] - 1; at >= 0 && !always[at] && (hidden[at] || text[at] == ' ' || text[at] == '-'); at-- {
+				hidden[at] = false
 			}
 			got := s.play(masking, guard.A2A) // a turn ends, and the next has a stream of its own
 			for _, event := range got[:len(got)-1] {

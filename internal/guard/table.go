@@ -59,7 +59,7 @@ func (t *table) nextLine(text []byte) {
 	}
 	line := text[t.line.from:t.line.to]
 	t.cellEnd, t.cell = t.line.from, 0
-	if t.isRow = t.delimiter != 0 && countCells(line, t.delimiter) == t.columns; t.isRow || t.line.to == len(text) {
+	if t.isRow = t.delimiter != 0 && countCells(line, t.delimiter) == t.columns && !isSentence(line, t.delimiter); t.isRow || t.line.to == len(text) {
 		return
 	}
 	if t.header, t.delimiter, t.headings = t.line, delimiterOf(line), t.headings[:0]; t.delimiter != 0 {
@@ -78,6 +78,11 @@ func delimiterOf(line []byte) byte {
 		return ','
 	}
 	return 0
+}
+
+// isSentence is true of a line whose commas have spaces after them.
+func isSentence(line []byte, delimiter byte) bool {
+	return delimiter == ',' && bytes.HasPrefix(line[cellSize(line, delimiter):], []byte(" "))
 }
 
 func countCells(line []byte, delimiter byte) (cells int) {

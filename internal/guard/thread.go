@@ -13,6 +13,8 @@ type thread struct {
 	judged []span // the numbers in the tail that have been acted on
 	// torn says that pieces have met within an escape, so that the later could not be read alone.
 	torn, endsInEscape bool
+	// undecided says that the tail has a number whose unit, if it has one, is in the next piece.
+	undecided bool
 	// doubt is how many bytes at the tail's end must wait for the next piece.
 	doubt int
 	// exposed is the place in the tail before which digits have left as they were.
@@ -53,7 +55,7 @@ func (t *thread) add(in *inspector, content []byte, payload *findings, at int) {
 		p.payload.raise(in.work.refusal)
 	}
 
-	t.doubt, t.endsInEscape = 0, end < len(text) && !d.undecided
+	t.doubt, t.undecided, t.endsInEscape = 0, d.undecided, end < len(text) && !d.undecided
 	if start, v := d.doubtful(); len(start.digits) > shownFirst {
 		t.doubt = len(text) - start.digits[shownFirst].from
 	} else if v.action != Pass {
@@ -86,7 +88,7 @@ func (t *thread) keepFrom(text []byte, from int) {
 
 func (t *thread) act(digits []digit, v verdict) {
 	whole := span{digits[0].from, digits[len(digits)-1].to}
-	isSplit := t.torn || slices.ContainsFunc(t.seams, func(seam int) bool { return whole.from < seam && seam < whole.to })
+	isSplit := t.torn || slices.ContainsFunc(t.seams, func(seam int) bool { return whole.from < seam && (seam < whole.to || t.undecided) })
 	if !isSplit || slices.Contains(t.judged, whole) {
 		return
 	}

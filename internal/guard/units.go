@@ -1,16 +1,35 @@
 package guard
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
 
-// units follow an amount. Those that are false only start like one.
-var units = map[string]bool{
-	"左右": true, "元": true, "万": true, "亿": true, "圆": true, "块": true, "分": true, "股": true, "份": true, "笔": true, "积分": true,
-	"人民币": true, "美元": true, "港币": true, "港元": true, "欧元": true, "日元": true, "英镑": true, "€": true,
-	"shares out": true, "shares of": true, "shares at": true, "shares in": true, "shares.": true,
-	"分机": false, "分行": false, "分别": false, "股东": false, "万先生": false, "万女士": false, "万经理": false, "元先生": false, "元女士": false,
+// A unit is a kind of word that follows an amount.
+type unit uint8
+
+const (
+	noUnit    unit = iota // it only starts like one
+	money                 // unless a number or an account follows, to which it then belongs
+	counter               // unless it starts a longer word, which Chinese does not show
+	plainUnit             // whatever follows
+)
+
+var units = map[string]unit{
+	"人民币": money, "美元": money, "港币": money, "港元": money, "欧元": money, "日元": money, "英镑": money, "€": money,
+	"万": counter, "亿": counter, "圆": counter, "块": counter, "分": counter, "股": counter, "份": counter, "笔": counter, "积分": counter,
+	"元": plainUnit, "万元": plainUnit, "亿元": plainUnit, "块钱": plainUnit, "左右": plainUnit, "笔交易": plainUnit,
+	"shares out": plainUnit, "shares of": plainUnit, "shares at": plainUnit, "shares in": plainUnit, "shares.": plainUnit,
+	"元先生": noUnit, "元女士": noUnit, "元经理": noUnit, "元朗": noUnit, "元旦": noUnit, "元宵": noUnit,
 }
 
-// unitStarts are the texts that more could make a unit of.
+// accounts are what a currency may describe.
+var accounts = []string{"account", "card", "账户", "卡"}
+
+// unitStarts are the texts that more could make a unit of, or another word.
 var unitStarts = func() map[string]bool {
 	starts := map[string]bool{}
 	add := func(unit string) {
@@ -18,12 +37,22 @@ var unitStarts = func() map[string]bool {
 			starts[unit[:end]] = true
 		}
 	}
-	for unit := range units {
-		add(unit)
+	addMoney := func(name string) {
+		for _, account := range accounts {
+			add(name + account)
+			add(name + " " + account)
+		}
+	}
+	for name, kind := range units {
+		if add(name); kind == money {
+			addMoney(name)
+		} else if kind == counter {
+			starts[name] = true
+		}
 	}
 	for term, meaning := range vocabulary {
 		if meaning == currency && isLetter(term[0]) {
-			add(term)
+			addMoney(term)
 		}
 	}
 	return starts
@@ -34,23 +63,36 @@ func startsWithUnit(text []byte) bool {
 	if len(text) > 1 && (text[0] == '.' || text[0]|0x20 == 'e') && (isDigit(text[1]) || text[0] != '.' && text[1] == '+') {
 		return true
 	}
-	text = bytes.TrimLeft(text, " *")
+	switch kind, rest := cutUnit(bytes.TrimLeft(text, " *")); kind {
+	case money:
+		rest = bytes.ToLower(bytes.TrimPrefix(rest, []byte(" ")))
+		return len(rest) == 0 || !isDigit(rest[0]) && !slices.ContainsFunc(accounts, func(account string) bool { return bytes.HasPrefix(rest, []byte(account)) })
+	case counter:
+		next, _ := utf8.DecodeRune(rest)
+		return !unicode.Is(unicode.Han, next) || strings.ContainsRune("的整", next)
+	default:
+		return kind == plainUnit
+	}
+}
+
+// cutUnit takes the longest that starts a text.
+func cutUnit(text []byte) (_ unit, rest []byte) {
 	size := 0
 	for size < len(text) && isLetter(text[size]) {
 		size++
 	}
 	if lookUp(text[:size]) == currency {
-		return true
+		return money, text[size:]
 	}
 	for size = min(len(text), maxChineseTerm); size > 0; size-- {
-		if isUnit, known := units[string(text[:size])]; known {
-			return isUnit
+		if kind, known := units[string(text[:size])]; known {
+			return kind, text[size:]
 		}
 	}
-	return false
+	return noUnit, text
 }
 
-// mayStartUnit reports whether more text could make a unit of this.
+// mayStartUnit reports whether more text could change what startsWithUnit says.
 func mayStartUnit(text []byte) bool {
 	if string(text) == "." {
 		return true

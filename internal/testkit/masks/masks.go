@@ -19,7 +19,7 @@ var (
 	grouped  = regexp.MustCompile(`^(\d{3,}[ -])*(\d+X?|X)$`)
 	cardForm = regexp.MustCompile(`^(` +
 		`(220[0-4]|222[1-9]|22[3-9]\d|2[3-6]\d\d|27[01]\d|2720|352[89]|35[3-8]\d|5[1-5]\d\d|64[4-9]\d|65\d\d)\d{12}|` +
-		`(30[0-5]|3[689]\d)\d{11}|3[47]\d{13}|(60[0-3]|62\d)\d{13,16}|(4\d{3}|81[0-6]\d|817[01]|955[5-9])(\d{12}|\d{15}))$`)
+		`(30[0-5]|3[689]\d)\d{11}|3[47]\d{13}|(60[0-3]|62\d)\d{13,16}|(4\d{3}|5018|5020|5038|6759|676[0-3]|81[0-6]\d|817[01]|955[5-9])(\d{12}|\d{15}))$`)
 	mobileForm = regexp.MustCompile(`^(86|0086)?1[3-9]\d{9}$`)
 	idForm     = regexp.MustCompile(`^` + province + `\d{4}(18|19|20)\d\d` + day + `\d{3}[\dX]$`)
 	oldIDForm  = regexp.MustCompile(`^` + province + `([0-4]\d|5[0-3]|90)\d{4}` + day + `\d{3}$`)
@@ -49,6 +49,11 @@ func isUnionPay(n string) bool {
 	return strings.HasPrefix(n, "62") && cardForm.MatchString(n) && LuhnDigit(n[:len(n)-1]) == n[len(n)-1:]
 }
 
+// isCertain is true of a UnionPay number, and of the ID number of someone born before 2010.
+func isCertain(n string) bool {
+	return isUnionPay(n) || idForm.MatchString(n) && IDDigit(n[:17]) == n[17:] && n[6:10] < "2010"
+}
+
 func isSensitive(n string) bool {
 	body, check := n[:len(n)-1], n[len(n)-1:]
 	return isUnionPay(n) || idForm.MatchString(n) && IDDigit(body) == check ||
@@ -58,7 +63,10 @@ func isSensitive(n string) bool {
 // MarkHidden marks the characters of a text that a mask hides.
 func MarkHidden(text []rune, hidden []bool) { mark(text, hidden, isSensitive, 3) }
 
-// MarkUnionPay marks those that it hides under any label.
+// MarkCertain marks those that it hides under any label.
+func MarkCertain(text []rune, hidden []bool) { mark(text, hidden, isCertain, 3) }
+
+// MarkUnionPay marks those that it hides in UnionPay numbers.
 func MarkUnionPay(text []rune, hidden []bool) { mark(text, hidden, isUnionPay, 3) }
 
 // MarkPastSixth marks those that it hides after a number's sixth digit.
