@@ -21,6 +21,7 @@ type edit struct {
 type findings struct {
 	verdict // Withhold or Block, if a rule asks for that
 	edits   []edit
+	room    room // for the edits
 }
 
 func (f *findings) reset() { f.verdict, f.edits = verdict{}, f.edits[:0] }
@@ -30,10 +31,21 @@ func (f *findings) add(e edit) {
 		f.raise(tooManyEdits)
 		return
 	}
-	if len(f.edits) == cap(f.edits) { // doubling leaves less garbage than append does
-		f.edits = slices.Grow(f.edits, len(f.edits))
+	if len(f.edits) == cap(f.edits) {
+		size := max(2*len(f.edits), 4) // doubling leaves less garbage than append does
+		if f.action == Block || f.room.fit(size*editBytes) != nil {
+			f.raise(noMemory)
+			return
+		}
+		f.edits = append(make([]edit, 0, size), f.edits...)
 	}
 	f.edits = append(f.edits, e)
+}
+
+// free lets go of the edits.
+func (f *findings) free() {
+	f.edits = nil
+	f.room.shrink(0)
 }
 
 var stars = strings.Repeat("*", longest)

@@ -12,7 +12,9 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/memory"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
+	"github.com/qifeng-gateway/qifeng/internal/upstream"
 )
 
 // A Guard screens one answer for one receiver.
@@ -66,6 +68,9 @@ func (g *Guard) Screen(ctx context.Context, answer *relay.Answer, origin Origin)
 	if answer.Source != nil {
 		answer.Source.Close()
 	}
+	if kept == noMemory {
+		return upstream.Fault(memory.ErrFull)
+	}
 	g.tally.count(kept.rule)
 	fault := call.Faultf(http.StatusForbidden, "content_refused", "%s", kept.explain())
 	fault.Cause = kept.refusal()
@@ -101,7 +106,8 @@ func (g *Guard) screenField(name string, value []byte, onWhole *verdict) []byte 
 // screenBody leaves a body that it refuses as it is.
 func (g *Guard) screenBody(answer *relay.Answer, contentType string) verdict {
 	body, encode := decodeText(answer.Body, contentType)
-	found := new(findings)
+	found := &findings{room: roomOf(g.work.ctx)}
+	defer found.free()
 	g.work.grant(body)
 	if answer.Status == http.StatusPartialContent || !isText(body) { // a range could cut a number in two
 		g.found = found

@@ -9,6 +9,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/memory"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 )
 
@@ -32,6 +33,7 @@ type stream struct {
 	latest       inspected    // reused, so that an event which need not wait costs no allocation
 	waiting      []*inspected // copies
 	waitingBytes int
+	room         room       // for those
 	end          *relay.End // once nothing waits
 
 	rests    bool    // the receiver has seen its task come to rest
@@ -42,7 +44,9 @@ func newStream(g *Guard, source relay.Source, origin Origin) *stream {
 	if g.dialect.continues != nil && g.detector.active() {
 		g.members = &members{byKey: map[memberKey]*member{}}
 	}
-	return &stream{Guard: g, timedSource: timedSource{source: source, interrupt: origin.Interrupt}, artifacts: artifacts{in: &g.inspector, past: origin.Past}}
+	s := &stream{Guard: g, timedSource: timedSource{source: source, interrupt: origin.Interrupt}, artifacts: artifacts{in: &g.inspector, past: origin.Past}}
+	s.room, s.latest.room = roomOf(g.work.ctx), roomOf(g.work.ctx)
+	return s
 }
 
 type inspected struct {
@@ -57,7 +61,9 @@ func (e *inspected) mustWait() bool {
 	return e.action != Block && slices.ContainsFunc(e.threads, func(t *thread) bool { return t.holds(&e.findings) })
 }
 
-func (e *inspected) size() int { return len(e.event.Type) + len(e.event.ID) + len(e.event.Data) }
+func (e *inspected) size() int {
+	return waitingExtra + len(e.event.Type) + len(e.event.ID) + len(e.event.Data)
+}
 
 // Next implements relay.Source.
 func (s *stream) Next(wait bool) (*envelope.Event, *relay.End) {
@@ -65,6 +71,7 @@ func (s *stream) Next(wait bool) (*envelope.Event, *relay.End) {
 		if len(s.waiting) > 0 && !s.waiting[0].mustWait() {
 			first := s.waiting[0]
 			s.waiting[0], s.waiting, s.waitingBytes = nil, s.waiting[1:], s.waitingBytes-first.size()
+			s.room.shrink(s.waitingBytes)
 			return s.release(first)
 		}
 		if s.end != nil {
@@ -168,8 +175,12 @@ func (s *stream) inspectAndFollow(e *inspected) {
 
 // keepLatest copies it, since the source's bytes hold only until its next event.
 func (s *stream) keepLatest() {
+	if err := s.room.fit(s.waitingBytes + s.latest.size()); err != nil {
+		s.abandon(&relay.End{Reason: envelope.ReasonUnavailable, Cause: err})
+		return
+	}
 	e := new(inspected)
-	*e, s.latest.edits, s.latest.threads = s.latest, nil, nil
+	*e, s.latest.findings, s.latest.threads = s.latest, findings{room: roomOf(s.work.ctx)}, nil
 	e.event.Type, e.event.ID, e.event.Data = bytes.Clone(e.event.Type), bytes.Clone(e.event.ID), bytes.Clone(e.event.Data)
 	e.due = time.Now().Add(maxWait)
 	for _, t := range e.threads {
@@ -187,7 +198,30 @@ func (s *stream) stop(end *relay.End) {
 	}
 }
 
+// abandon ends the stream at once, without the events that wait.
+func (s *stream) abandon(end *relay.End) *relay.End {
+	for _, e := range s.waiting {
+		e.free()
+	}
+	s.latest.free()
+	s.room.shrink(0)
+	s.waiting, s.waitingBytes, s.end = nil, 0, end
+	return end
+}
+
+// Close implements relay.Source. It gives back its memory, as a task's turn may keep the call's Hold for long.
+func (s *stream) Close() {
+	s.timedSource.Close()
+	s.abandon(s.end)
+}
+
 func (s *stream) release(e *inspected) (*envelope.Event, *relay.End) {
+	if e != &s.latest || len(e.event.Data) > maxKeptPayload || cap(e.edits)*editBytes > freeBytes {
+		defer e.free()
+	}
+	if e.verdict == noMemory {
+		return nil, s.abandon(&relay.End{Reason: envelope.ReasonUnavailable, Cause: memory.ErrFull})
+	}
 	for _, t := range e.threads {
 		t.expose(&e.findings)
 	}
@@ -196,8 +230,7 @@ func (s *stream) release(e *inspected) (*envelope.Event, *relay.End) {
 	}
 	switch e.action {
 	case Block:
-		s.waiting, s.end = nil, &relay.End{Reason: envelope.ReasonDenied, Cause: e.refusal()}
-		return nil, s.end
+		return nil, s.abandon(&relay.End{Reason: envelope.ReasonDenied, Cause: e.refusal()})
 	case Withhold:
 		e.event.Event, e.event.Withheld, s.withheld = sse.Event{}, true, e.verdict
 	default:
@@ -205,9 +238,6 @@ func (s *stream) release(e *inspected) (*envelope.Event, *relay.End) {
 		if e.phase != a2a.Unstated {
 			s.rests = e.phase != a2a.Active
 		}
-	}
-	if len(e.event.Data) > maxKeptPayload {
-		e.edits = nil
 	}
 	return &e.event, nil
 }
