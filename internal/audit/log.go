@@ -225,7 +225,8 @@ func (l *Log) note(e *Entry) (uint64, *commit) {
 	if e.Kind == KindRefusal {
 		room /= 2
 	}
-	if len(l.queue) > room {
+	// A posted change stays in its inbox. Any other has no second chance, and comes only as often as someone edits a file.
+	if len(l.queue) > room && (e.Change == nil || e.Change.ID != "") {
 		l.Count("unrecorded/" + string(e.Kind))
 		return 0, l.commit
 	}
