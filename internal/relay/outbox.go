@@ -101,11 +101,12 @@ func (o *outbox) open(ctx context.Context, abort context.CancelCauseFunc, to Rec
 	o.room, o.heart, o.silent = make(chan struct{}, 1), time.AfterFunc(beat, o.keepAlive), true
 }
 
-// close returns once nothing more will be sent.
+// close returns once nothing more will be sent. It gives back what was paid, as a task's turn may keep the call's Hold for long.
 func (o *outbox) close() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.heart.Stop()
+	o.paid.Shrink(0)
 	o.closed = true
 }
 
