@@ -14,7 +14,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/memory"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
-	"github.com/qifeng-gateway/qifeng/internal/upstream"
 )
 
 // A Guard screens one answer for one receiver.
@@ -69,7 +68,9 @@ func (g *Guard) Screen(ctx context.Context, answer *relay.Answer, origin Origin)
 		answer.Source.Close()
 	}
 	if kept == noMemory {
-		return upstream.Fault(memory.ErrFull)
+		fault := call.Faultf(http.StatusBadGateway, "upstream_too_large", "the gateway has no memory left for this app to guard the upstream's answer")
+		fault.Cause = memory.ErrFull
+		return fault
 	}
 	g.tally.count(kept.rule)
 	fault := call.Faultf(http.StatusForbidden, "content_refused", "%s", kept.explain())

@@ -55,11 +55,11 @@ func TestWaitingEventsArePaidForUntilTheyLeave(t *testing.T) {
 	for _, reads := range []int{1, len(events)} {
 		answer := &relay.Answer{Source: &script{events: events, end: relay.Complete}}
 		held, _ := screenWithin(t, 16<<20, answer)
-		if answer.Source.Next(true); held() < 1<<20 {
+		if _, end := answer.Source.Next(true); end != nil || held() < 1<<20 {
 			t.Errorf("only %d bytes are held", held())
 		}
 		for range reads - 1 {
-			answer.Source.Next(true)
+			_, _ = answer.Source.Next(true)
 		}
 		if reads == 1 {
 			answer.Source.Close()

@@ -199,14 +199,13 @@ func (s *stream) stop(end *relay.End) {
 }
 
 // abandon ends the stream at once, without the events that wait.
-func (s *stream) abandon(end *relay.End) *relay.End {
+func (s *stream) abandon(end *relay.End) {
 	for _, e := range s.waiting {
 		e.free()
 	}
 	s.latest.free()
 	s.room.shrink(0)
 	s.waiting, s.waitingBytes, s.end = nil, 0, end
-	return end
 }
 
 // Close implements relay.Source. It gives back its memory, as a task's turn may keep the call's Hold for long.
@@ -220,7 +219,8 @@ func (s *stream) release(e *inspected) (*envelope.Event, *relay.End) {
 		defer e.free()
 	}
 	if e.verdict == noMemory {
-		return nil, s.abandon(&relay.End{Reason: envelope.ReasonUnavailable, Cause: memory.ErrFull})
+		s.abandon(&relay.End{Reason: envelope.ReasonUnavailable, Cause: memory.ErrFull})
+		return nil, s.end
 	}
 	for _, t := range e.threads {
 		t.expose(&e.findings)
@@ -230,7 +230,8 @@ func (s *stream) release(e *inspected) (*envelope.Event, *relay.End) {
 	}
 	switch e.action {
 	case Block:
-		return nil, s.abandon(&relay.End{Reason: envelope.ReasonDenied, Cause: e.refusal()})
+		s.abandon(&relay.End{Reason: envelope.ReasonDenied, Cause: e.refusal()})
+		return nil, s.end
 	case Withhold:
 		e.event.Event, e.event.Withheld, s.withheld = sse.Event{}, true, e.verdict
 	default:
