@@ -92,6 +92,7 @@ func adapterConfig(cfg *config.Adapter, log *slog.Logger) adapter.Config {
 		MaxSilence:        cfg.Limits.Silence.Duration,
 		ResumeFor:         cfg.Limits.Resume.Duration,
 		HoldArtifacts:     cfg.HoldArtifacts,
+		IgnoreMessageIDs:  cfg.IgnoreMessageIDs,
 		MaxHeld:           int(cfg.Limits.Held),
 		Logger:            log,
 	}

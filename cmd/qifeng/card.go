@@ -45,9 +45,11 @@ func (f *cardFlags) review(ctx context.Context) (reviews []cardReview, _ error) 
 			continue
 		}
 		r := cardReview{file: rules.CardFile}
-		if r.pinned, err = cards.Read(r.file); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if r.pinned, err = cards.ReadFor(route, r.file); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
+		rules.CardFile = "" // the extended card is asked for where the offered card says
+		route.Protocol = a2a.Protocol{Rules: rules}
 		client := gateway.Connect(route, cfg.Voucher)
 		r.offered, err = cards.Fetch(ctx, client, cfg.Tenants)
 		if client.Close(); err != nil {

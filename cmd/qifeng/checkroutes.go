@@ -48,7 +48,7 @@ func excuseAbsence(ctx context.Context, cfg *config.Gateway, route *call.Route, 
 			continue
 		}
 		if speaks, err := client.Discover(ctx); err == nil {
-			return warnf("%s speaks %s on %s, and nothing on this route, which can be removed", route.Upstream.Host, speaks, other.Path)
+			return warnf("%s speaks %s for %s, and nothing on this route, which can be removed", route.Upstream.Host, speaks, other.Path)
 		}
 	}
 	return err
@@ -72,7 +72,7 @@ func compareCards(ctx context.Context, client *upstream.Client, file string, cfg
 		tenants = append(tenants, partner.Tenants...)
 	}
 	var r cardReview
-	if r.pinned, err = cards.Read(file); err != nil {
+	if r.pinned, err = cards.ReadFor(client.Route, file); err != nil {
 		return err
 	}
 	if r.offered, err = cards.Fetch(ctx, client, tenants); err == nil && slices.ContainsFunc(r.paths(), r.differs) {

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/samplebank"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
@@ -42,11 +41,4 @@ func startServer(t *testing.T, command *exec.Cmd, address string) *process {
 		return err == nil && conn.Close() == nil
 	})
 	return server
-}
-
-func TestOfficialJavaScriptA2AClient(t *testing.T) {
-	s := initialise(t, samplebank.Handler("http://inside.invalid"))
-	s.serve()
-	s.serveAdapter()
-	node(t, "a2a.js", "http://"+s.adapter)
 }

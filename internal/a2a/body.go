@@ -11,8 +11,8 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
 
-// A webhook would carry events past the seals.
-var pushRefused = call.Faultf(http.StatusBadRequest, call.CodePushRefused, "push notifications are not sealed, so they are not served")
+// PushRefused answers any request for a webhook, which would carry events past the seals.
+var PushRefused = call.Faultf(http.StatusBadRequest, call.CodePushRefused, "push notifications are not sealed, so they are not served")
 
 // All but the first are names from before 1.0, which some servers still read.
 var pushMembers = []string{"taskPushNotificationConfig", "pushNotificationConfig", "pushNotification"}
@@ -39,7 +39,7 @@ func readSend(op *call.Operation, body []byte) *call.Fault {
 	message, configuration := present(body, "message"), present(body, "configuration")
 	for _, name := range pushMembers {
 		if present(configuration, name) != nil {
-			return pushRefused
+			return PushRefused
 		}
 	}
 	var taskErr, contextErr, idErr, partsErr error

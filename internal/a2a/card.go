@@ -5,16 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"regexp"
-	"slices"
-
-	"github.com/qifeng-gateway/qifeng/internal/call"
+	"strings"
 )
-
-const binding = "HTTP+JSON"
-
-// Some cards give a patch number, or no version.
-var servedVersion = regexp.MustCompile(`^(1\.0(\.\d+)?)?$`)
 
 // A Card is an agent card. Its numbers keep their digits.
 type Card map[string]any
@@ -33,7 +25,9 @@ func ReadCard(text []byte) (card Card, err error) {
 func (c Card) JSON() []byte { return encode(c) }
 
 // Extended reports whether the agent says that it has an extended card.
-func (c Card) Extended() bool { return objectIn(c["capabilities"])["extendedAgentCard"] == true }
+func (c Card) Extended() bool {
+	return objectIn(c["capabilities"])["extendedAgentCard"] == true || c["supportsAuthenticatedExtendedCard"] == true
+}
 
 // Tenant returns the one that the card's preferred interface names.
 func (c Card) Tenant() string {
@@ -43,26 +37,34 @@ func (c Card) Tenant() string {
 	return ""
 }
 
-// Repoint makes url the card's only address, since clients send every later call to wherever it says.
-func (c Card) Repoint(url, tenant string) error {
-	if !slices.ContainsFunc(objectsIn(c["supportedInterfaces"]), func(i map[string]any) bool {
-		return i["protocolBinding"] == binding && servedVersion.MatchString(textIn(i["protocolVersion"]))
-	}) {
-		return errors.New("the agent card offers no HTTP+JSON interface of A2A 1.0")
-	}
+// Repoint makes these the card's only interfaces, since clients send every later call to wherever it says.
+func (c Card) Repoint(interfaces ...Interface) {
 	remove(c, "supportedInterfaces", "url", "additionalInterfaces", "preferredTransport", "protocolVersion") // the rest are from before 1.0
-	only := call.Object{"url": url, "protocolBinding": binding, "protocolVersion": Version}
-	if tenant != "" {
-		only["tenant"] = tenant
+	var list []any
+	for _, i := range interfaces {
+		entry := map[string]any{"url": i.URL, "protocolBinding": i.Transport, "protocolVersion": i.Version}
+		if i.Tenant != "" {
+			entry["tenant"] = i.Tenant
+		}
+		list = append(list, entry)
 	}
-	c["supportedInterfaces"] = []any{map[string]any(only)}
-	return nil
+	c["supportedInterfaces"] = list
+}
+
+// OfferAll makes a gateway's card that of an adapter, which serves every binding on the route at url.
+func (c Card) OfferAll(url string) {
+	tenant := c.Tenant()
+	c.Repoint(Interface{REST, strings.TrimSuffix(url, "/"), tenant}, Interface{RPC, url, tenant},
+		Interface{OlderRPC, Below(url, tenant), ""}) // 0.3 has no other place for a tenant
 }
 
 // Narrow leaves only what a gateway at url serves, in front of a server on this host.
 func (c Card) Narrow(url, tenant, upstreamHost string) error {
+	if err := CheckServed(c.Interfaces()); err != nil {
+		return err
+	}
 	inside := insideOf(c, upstreamHost)
-	interfaces := c["supportedInterfaces"]
+	c.upgrade()
 
 	if _, hidden := inside.hide(c["securitySchemes"]); hidden { // without its URL a scheme is invalid, and so is what requires it
 		for _, secured := range append(objectsIn(c["skills"]), c) {
@@ -80,8 +82,8 @@ func (c Card) Narrow(url, tenant, upstreamHost string) error {
 		remove(capabilities, "pushNotifications")
 		capabilities["pushNotifications"], c["capabilities"] = false, capabilities
 	}
-	c["supportedInterfaces"] = interfaces
-	return c.Repoint(url, tenant)
+	c.Repoint(Interface{REST, url, tenant})
+	return nil
 }
 
 // remove takes members out under every spelling.

@@ -1,31 +1,13 @@
 package a2a
 
 import (
-	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
 )
 
-// Version is the only one that is served, and VersionHeader says it.
-const (
-	Version       = "1.0"
-	VersionHeader = "a2a-version"
-
-	versionParameter = "A2A-Version"
-)
-
-// statesVersion goes with every request, since not every server reads the version from the query.
-var statesVersion = map[string]string{VersionHeader: Version}
-
-const codeBadVersion = "unsupported_version"
-
-func readQuery(op *call.Operation, text string, header map[string]string) *call.Fault {
-	query, err := url.ParseQuery(text)
-	if err != nil {
-		return call.BadRequest("the query is malformed")
-	}
+func readQuery(op *call.Operation, query url.Values, header map[string]string) *call.Fault {
 	for name, values := range query {
 		// Servers read "tenant[0]" and "message.taskId" as paths into the request.
 		base := strings.TrimLeft(name, "[")
@@ -35,6 +17,9 @@ func readQuery(op *call.Operation, text string, header map[string]string) *call.
 				return call.BadRequest("the query's %s is repeated or spelt another way", m.name)
 			}
 		}
+	}
+	if op.Resource == taskInQuery && query.Get("id") != "" {
+		op.Resource = query.Get("id")
 	}
 	if query.Has("id") && op.Resource != "" && query.Get("id") != op.Resource {
 		return call.BadRequest("the query's id must be the task in the path")
@@ -56,12 +41,13 @@ func checkVersion(op *call.Operation, query url.Values, header map[string]string
 	if version, ok := header[VersionHeader]; ok {
 		stated = append(stated, version)
 	}
-	served := len(stated) > 0 || op.Name == GetAgentCard
-	for _, version := range stated {
-		served = served && version == Version
+	if len(stated) == 0 && op.Name != GetAgentCard {
+		return VersionFault("states no version, which means A2A 0.3, over HTTP+JSON")
 	}
-	if !served {
-		return call.Faultf(http.StatusBadRequest, codeBadVersion, "only A2A %s is served: send %s: %[1]s", Version, versionParameter)
+	for _, version := range stated {
+		if Minor(version) != Version {
+			return VersionFault("is of A2A %.16q over HTTP+JSON", version)
+		}
 	}
 	return nil
 }

@@ -33,8 +33,3 @@ func Below(route, tenant string) string {
 	}
 	return route + url.PathEscape(tenant) + "/"
 }
-
-// TaskPath returns where a task is, below a route or a tenant.
-func TaskPath(below, id string) string {
-	return below + "tasks/" + strings.ReplaceAll(url.PathEscape(id), ":", "%3A")
-}

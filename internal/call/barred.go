@@ -26,11 +26,11 @@ func (routes Routes) BarRoute(route *Route) bool {
 
 // Reaches reports whether the call goes to a route's server, at what that might take for the route's path or one below it.
 func (c *Call) Reaches(r *Route) bool {
-	if !sameServer(r.Upstream, c.Route.Upstream) {
+	if !r.SharesServer(c.Route) {
 		return false
 	}
-	rest, below := cutLoosely(c.UpstreamTarget(), r.Upstream.EscapedPath())
-	return below && (rest == "" || rest[0] == '/' || rest[0] == '.')
+	_, below := Beneath(c.UpstreamTarget(), r.Upstream.EscapedPath())
+	return below
 }
 
 // Misses reports whether only its spelling keeps the call off a narrower route to the same server.

@@ -3,11 +3,15 @@ package call
 import (
 	"crypto/tls"
 	"net/url"
+	"slices"
 	"strings"
 )
 
-// CardPath is where an A2A client looks for an agent's card.
-const CardPath = "/.well-known/agent-card.json"
+// CardPath is where an A2A client looks for an agent's card, and OlderCardPath where one from before 0.3 does.
+const (
+	CardPath      = "/.well-known/agent-card.json"
+	OlderCardPath = "/.well-known/agent.json"
+)
 
 // A Route is a part of the URL space that speaks one protocol.
 type Route struct {
@@ -33,6 +37,8 @@ type Route struct {
 	Bind  Bindings
 	// Concurrency is the most calls that the upstream is given at a time.
 	Concurrency int
+	// Reserved has the upstream paths of the other agents and the L3 routes on its server, to which no card may lead it.
+	Reserved []string
 }
 
 // Routes is a routing table.
@@ -54,6 +60,9 @@ func (routes Routes) Match(target string) (match *Route, rest string) {
 		if covers && (match == nil || len(r.Path) > len(match.Path)) {
 			match = r
 		}
+	}
+	if i := slices.IndexFunc(routes, func(r *Route) bool { return r.RootCard }); match == nil && escaped == OlderCardPath && i >= 0 {
+		return routes[i], OlderCardPath // which tells that client what is served
 	}
 	// An escape may not spell a route's own path, nor slip past it to a laxer route.
 	if match == nil || !strings.HasPrefix(escaped, match.Path) {

@@ -59,6 +59,19 @@ func Read(path string) (Pins, error) {
 	return pins, nil
 }
 
+// ReadFor reads a route's pins. Its public card is served at its own path and at the root, so a pin for only one of them holds for both.
+func ReadFor(route *call.Route, path string) (Pins, error) {
+	pins, err := Read(path)
+	switch own := publicPath(route.Path); {
+	case !route.RootCard:
+	case pins[own] == nil && pins[call.CardPath] != nil:
+		pins[own] = pins[call.CardPath]
+	case pins[own] != nil && pins[call.CardPath] == nil:
+		pins[call.CardPath] = pins[own]
+	}
+	return pins, err
+}
+
 // Write replaces the file in one step.
 func (p Pins) Write(path string) error {
 	return textfile.ReplaceJSON(path, pinFile[a2a.Card]{pinFormat, p})

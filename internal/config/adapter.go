@@ -38,6 +38,7 @@ type AdapterSettings struct {
 	Routes            []RouteShape `yaml:"routes"`
 	RequireEncryption bool         `yaml:"require_encryption"`
 	HoldArtifacts     bool         `yaml:"hold_artifacts"`
+	IgnoreMessageIDs  bool         `yaml:"ignore_message_ids"`
 	// SignHeaders are passed on besides those that the profile always signs.
 	SignHeaders []string `yaml:"sign_headers"`
 	Limits      struct {

@@ -61,3 +61,17 @@ func (d *document) checkCards(routes call.Routes, dev bool) {
 		}
 	}
 }
+
+// reservePaths tells each route where its server has other agents, and what is classed L3.
+func reservePaths(routes call.Routes) {
+	for _, owner := range routes {
+		if _, isAgent := a2a.RulesOf(owner); owner.Upstream == nil || !isAgent && owner.Class.Impact != call.Binding {
+			continue
+		}
+		for _, other := range routes {
+			if other != owner && other.Upstream != nil && other.SharesServer(owner) {
+				other.Reserved = append(other.Reserved, owner.Upstream.EscapedPath())
+			}
+		}
+	}
+}

@@ -107,6 +107,7 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 		}
 		routes = append(routes, route)
 	}
+	reservePaths(routes)
 	return routes
 }
 

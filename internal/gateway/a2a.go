@@ -3,9 +3,11 @@ package gateway
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/a2acodec"
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/guard"
@@ -15,12 +17,17 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/recall"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/tasks"
+	"github.com/qifeng-gateway/qifeng/internal/upstream"
 )
 
 // a2aBinding serves A2A. Its streams all pass through the ledger, so it forwards none.
 type a2aBinding struct {
 	refusing
 	rules a2a.Rules
+}
+
+func (b a2aBinding) codec(client *upstream.Client) upstream.Codec {
+	return a2acodec.New(client, b.rules)
 }
 
 func (b a2aBinding) classify(x *exchange) *call.Fault {
@@ -82,6 +89,24 @@ func (x *exchange) listTasks() (*relay.Answer, *call.Fault) {
 		x.give("", ids...)
 	}
 	return answer, fault
+}
+
+// keepOffAgents refuses a plain call that would reach an agent where only its card says that it is.
+// It is no part of classify, since it may have to ask for that card.
+func (x *exchange) keepOffAgents() *call.Fault {
+	for _, client := range x.upstreams {
+		agent, isAgent := client.Codec.(*a2acodec.Codec)
+		if !isAgent || !client.Route.SharesServer(x.call.Route) {
+			continue
+		}
+		request := &upstream.Request{Target: x.call.UpstreamTarget(), Header: x.call.Header, Body: x.call.Body, Caller: &x.call.Caller}
+		if claimed, err := agent.Claims(x.upstreamCtx, request, time.Now().Add(x.limits.UpstreamTimeout.Duration)); err != nil {
+			return upstream.Fault(err)
+		} else if claimed {
+			return call.Faultf(http.StatusForbidden, "unlisted", "this may be a call to an agent, which is served only on %s", client.Route.Path).Alerting()
+		}
+	}
+	return nil
 }
 
 // askAboutTask forwards a get or a cancel, whose answer is the whole task.

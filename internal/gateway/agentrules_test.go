@@ -72,7 +72,7 @@ func TestA2ARequestHasOneReading(t *testing.T) {
 
 func TestA2AVersionIsPinned(t *testing.T) {
 	a := startAgent(t, testbed.Options{})
-	for _, c := range [][2]string{{"", ""}, {"", "0.3"}, {"", "1.0.1"}, {"", "1.0, 0.3"}, {"?A2A-Version=", ""}, {"?A2A-Version=0.3", "1.0"}, {"?A2A-Version=1.0", "1.1"}} {
+	for _, c := range [][2]string{{"", ""}, {"", "0.3"}, {"", "1.01"}, {"", "1.0.x"}, {"", "1.0, 0.3"}, {"?A2A-Version=", ""}, {"?A2A-Version=0.3", "1.0"}, {"?A2A-Version=1.0", "1.1"}} {
 		for _, request := range []string{wholeSend, "GET /a2a/tasks", "GET /a2a/extendedAgentCard"} {
 			a.refuses("400 VERSION_NOT_SUPPORTED", request+c[0], newTask, "A2A-Version", c[1])
 		}

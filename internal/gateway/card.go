@@ -48,7 +48,7 @@ func (x *exchange) checkPin(file string, card a2a.Card) *call.Fault {
 	if file == "" {
 		return nil
 	}
-	pins, err := cards.Read(file)
+	pins, err := cards.ReadFor(x.call.Route, file)
 	if err != nil {
 		return call.Unavailable("the card's pin", err)
 	}

@@ -37,6 +37,10 @@ func (httpBinding) needs(c *call.Call, _ access.Named) access.Needs { return acc
 func (httpBinding) resource(c *call.Call) (kind, id string) { return "path", audit.Locator(c.Target) }
 
 func (httpBinding) answer(x *exchange) (*relay.Answer, *call.Fault) {
+	if fault := x.keepOffAgents(); fault != nil {
+		x.intent.Withdraw()
+		return nil, fault
+	}
 	return x.forward(x.lastingIfKeyed())
 }
 

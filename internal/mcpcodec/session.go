@@ -14,6 +14,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 )
@@ -80,6 +81,8 @@ func (s *server) ownRequest(caller *identity.Caller, header map[string]string, m
 type refusal struct {
 	status  int
 	offered []string
+	// foreign says that it came from a JSON-RPC server of another protocol.
+	foreign bool
 }
 
 func (r *refusal) Error() string {
@@ -118,9 +121,10 @@ func (s *session) handshake(ctx context.Context) error {
 	}
 	greeting, revision, served := mcp.ReadGreeting(answer)
 	if !served && revision != "" {
-		return &refusal{response.Status, []string{revision}}
+		return &refusal{status: response.Status, offered: []string{revision}}
 	} else if !served {
-		return &refusal{response.Status, mcp.Offered(answer)}
+		code := string(jsonscan.Get(answer, "error", "code")) // no such method, or A2A's word for another version
+		return &refusal{response.Status, mcp.Offered(answer), code == "-32601" || code == "-32009"}
 	}
 	s.greeting, s.revision = unique.Make(greeting), revision
 	return s.tell(ctx, mcp.OlderRequest(nil, mcp.Initialized, nil))

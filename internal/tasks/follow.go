@@ -70,7 +70,7 @@ func (r *recorder) follow(src *source) {
 			err = r.drain(src)
 		}
 		switch failures++; {
-		case src != nil && (src.stream == nil || src.stale) && errors.Is(err, io.EOF): // polled
+		case src != nil && (src.stream == nil || src.stale || r.state == a2a.AuthRequired) && errors.Is(err, io.EOF): // polled, or closed while it waits
 			failures = 0
 		case src != nil && time.Since(began) > healthyStream:
 			failures = 0

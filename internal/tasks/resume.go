@@ -19,12 +19,12 @@ import (
 const turnWait = 2 * time.Second
 
 var (
-	faultBusy   = call.Faultf(http.StatusConflict, "task_busy", "the task is not waiting for input")
+	faultBusy   = call.Faultf(http.StatusConflict, "task_busy", "the task is not waiting for input or authorisation")
 	faultClosed = call.Faultf(http.StatusBadRequest, call.CodeTaskClosed, "the task has ended")
 )
 
 // resume takes the lease of the task that the message names, if it names one.
-// That task must be known to be waiting for input.
+// That task must be known to be waiting for input or for authorisation.
 func (t *turn) resume() *call.Fault {
 	if t.call.Operation.Resource == "" {
 		return nil
@@ -41,17 +41,11 @@ func (t *turn) resume() *call.Fault {
 	if fault != nil {
 		return fault
 	}
-	switch state := r.writer.Log.State; state {
-	case ledger.Waiting:
-	case ledger.Finished, ledger.Full:
-		r.release(state)
-		return faultClosed
-	default:
-		r.release(state)
-		return faultBusy
+	if fault = t.checkWaiting(r); fault == nil {
+		fault = t.takeTurn()
 	}
-	if fault := t.takeTurn(); fault != nil {
-		r.release(ledger.Waiting)
+	if fault != nil {
+		r.release(r.writer.Log.State)
 		return fault
 	}
 	// From here on, a crash leaves an orphan, and the turn's outcome is found.
@@ -59,9 +53,20 @@ func (t *turn) resume() *call.Fault {
 		r.abandon(err)
 		return call.LedgerFault(err)
 	}
-	r.state, r.knowsState = a2a.InputRequired, true
 	t.recorder, t.after = r, r.writer.Log.Last
 	return nil
+}
+
+// checkWaiting tells the turn's recorder what the task waits for.
+func (t *turn) checkWaiting(r *recorder) *call.Fault {
+	switch r.writer.Log.State {
+	case ledger.Waiting:
+		r.state, r.knowsState = a2a.InputRequired, true
+		return nil
+	case ledger.Finished, ledger.Full:
+		return faultClosed
+	}
+	return t.checkUnauthorised(r)
 }
 
 // takeTurn counts the turn, which the lease keeps others from doing meanwhile. The
@@ -93,9 +98,10 @@ func (t *turn) giveTurnBack() {
 func (t *turn) awaitLease() (*recorder, *call.Fault) {
 	patience, cancel := context.WithTimeout(t.caller, turnWait)
 	defer cancel()
+	var working envelope.Cursor
 	r, err := t.acquire(t.task)
 	for backoff := (retry.Backoff{First: 10 * time.Millisecond, Last: 200 * time.Millisecond}); errors.Is(err, ledger.ErrHeld); {
-		if !backoff.Wait(patience) {
+		if !t.relieve(patience, &working) && !backoff.Wait(patience) {
 			return nil, faultBusy
 		}
 		r, err = t.acquire(t.task)

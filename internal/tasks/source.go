@@ -89,7 +89,7 @@ func OwnRequest(route *call.Route, id string, entry owners.Entry, method, verb s
 	rules, _ := a2a.RulesOf(route)
 	request := &upstream.Request{
 		Method: method,
-		Target: a2a.TaskPath(a2a.Below(route.Upstream.EscapedPath(), rules.TenantOf(entry.Owner.Tenant)), id) + verb,
+		Target: a2a.TaskTarget(a2a.Below(route.Upstream.EscapedPath(), rules.TenantOf(entry.Owner.Tenant)), id, verb, nil),
 		Header: map[string]string{a2a.VersionHeader: a2a.Version, "accept": "application/json"},
 		Caller: &entry.Caller,
 	}

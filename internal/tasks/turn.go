@@ -129,7 +129,7 @@ func (t *turn) run(request *upstream.Request) {
 		if t.src != nil {
 			t.src.close()
 		}
-	case t.declined && !r.gap:
+	case t.declined && r.state != a2a.AuthRequired:
 		r.release(ledger.Waiting)
 	default:
 		defer t.Oversee(t.task, t.entry, false)()

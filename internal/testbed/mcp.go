@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/qifeng-gateway/qifeng/internal/a2acodec"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
@@ -46,8 +47,14 @@ func MCPHeaders(body string) (headers []string) {
 	return headers
 }
 
-// AnswerProbe says, for a scripted upstream, that it speaks 2026-07-28. It leaves any other request as it was.
+// AnswerProbe says, for a scripted upstream, that it speaks MCP 2026-07-28, and A2A
+// over HTTP+JSON without a card. It leaves any other request as it was.
 func AnswerProbe(w http.ResponseWriter, r *http.Request) (answered bool) {
+	if r.UserAgent() == a2acodec.UserAgent {
+		w.WriteHeader(http.StatusNotFound)
+		_, _ = io.WriteString(w, "TASK_NOT_FOUND")
+		return true
+	}
 	if r.Header.Get("Mcp-Method") != mcp.Discover {
 		return false
 	}

@@ -24,12 +24,14 @@ func (c *Client) Ask(ctx context.Context, request *Request) (status int, body []
 
 // Answer reads a whole body, or a stream as far as its JSON-RPC response, since a
 // server may keep that open. It closes the response.
-func (r *Response) Answer() ([]byte, error) {
+func (r *Response) Answer() ([]byte, error) { return r.answer(envelope.MaxBody) }
+
+func (r *Response) answer(limit int) ([]byte, error) {
 	defer r.Close()
 	if !r.IsStream() {
-		return r.ReadAll(envelope.MaxBody)
+		return r.ReadAll(limit)
 	}
-	for events := r.Events(envelope.MaxBody); ; {
+	for events := r.Events(limit); ; {
 		event, err := events.Next()
 		if err != nil {
 			return nil, fmt.Errorf("waiting for the response in a stream: %w", err)

@@ -88,6 +88,22 @@ func (r *Response) WithEvents(events Body) *Response {
 	return &Response{Status: http.StatusOK, header: r.headerOf(sse.MediaType), Body: events, isStream: true}
 }
 
+// Load is Answer within a limit, after which the response reads as what that gave.
+func (r *Response) Load(limit int) (body []byte, err error) {
+	body, err = r.answer(limit)
+	*r = Response{Status: r.Status, header: r.header, Body: wholeBody{bytes.NewReader(body)}, length: len(body)}
+	return body, err
+}
+
+// RenameHeader gives a header the lower-case name that it has in the gateway's form.
+func (r *Response) RenameHeader(from, to string) {
+	for i := range r.header {
+		if r.header[i].name == from {
+			r.header[i].name = to
+		}
+	}
+}
+
 // headerOf leaves out what describes the original content, and the server's session, which is the gateway's secret.
 func (r *Response) headerOf(contentType string) []field {
 	header := slices.DeleteFunc(slices.Clone(r.header), func(f field) bool {

@@ -44,6 +44,8 @@ type Config struct {
 	SignHeaders []string
 	// HoldArtifacts keeps an A2A task's artifacts from the agent until the task is verified as COMPLETED.
 	HoldArtifacts bool
+	// IgnoreMessageIDs takes each A2A message for a new one, for agents that reuse a messageId. An agent's own retry then runs again.
+	IgnoreMessageIDs bool
 	// Evidence keeps proof of each exchange. The Adapter must then be closed.
 	Evidence *Evidence
 

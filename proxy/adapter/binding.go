@@ -26,6 +26,6 @@ var messageEvent = []byte("message")
 
 var bindings = map[Kind]binding{
 	MCP:  {protocol: mcp.Protocol{}, translate: (*exchange).translateMCP, eventType: messageEvent},
-	A2A:  {protocol: a2a.Protocol{}, hasTasks: true},
+	A2A:  {protocol: a2a.Protocol{}, translate: (*exchange).translateA2A, hasTasks: true},
 	HTTP: {protocol: plain.Protocol{Methods: []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}}},
 }

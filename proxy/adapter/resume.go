@@ -123,7 +123,7 @@ func (x *exchange) subscription() outgoing {
 	header.Set(a2a.VersionHeader, a2a.Version) // the agent may have had it in the query
 	header.Set("Last-Event-ID", x.resumption.cursor.String())
 	return outgoing{
-		method: http.MethodPost, target: a2a.TaskPath(a2a.Below(x.route.Path, x.operation.Tenant), x.resumption.task) + ":subscribe",
+		method: http.MethodPost, target: a2a.TaskTarget(a2a.Below(x.route.Path, x.operation.Tenant), x.resumption.task, ":subscribe", nil),
 		header: header, task: x.resumption.task, subscribes: true,
 	}
 }

@@ -51,7 +51,7 @@ type answer struct {
 // RoundTrip signs a request and verifies its answer. What fails comes back as
 // the protocol's own error, or on a plain stream as an error from Read.
 func (a *Adapter) RoundTrip(request *http.Request) (*http.Response, error) {
-	route, path := a.routes.Match(request.URL.RequestURI())
+	route, path := a.match(request)
 	if route == nil {
 		route = noRoute
 	}
@@ -106,7 +106,7 @@ func (x *exchange) do(body []byte) (*http.Response, error) {
 	if got.events != nil {
 		return x.stream(got), nil
 	}
-	if err := cmp.Or(x.repointCard(got), x.holdWhole(got)); err != nil {
+	if err := cmp.Or(x.offerCard(got), x.holdWhole(got)); err != nil {
 		return nil, err
 	}
 	return x.whole(got.head.Status, got.head.Headers, got.body), nil
@@ -161,22 +161,6 @@ func (x *exchange) verifyWhole(response *http.Response) (*envelope.Head, []byte,
 		Seal:   strings.Join(response.Header.Values(envelope.HeaderSeal), ","),
 		Body:   received,
 	})
-}
-
-// repointCard makes a card name the adapter, and keeps the tenant that the gateway gave.
-func (x *exchange) repointCard(got *answer) error {
-	if !a2a.AsksForCard(x.operation) || got.head.Status/100 != 2 {
-		return nil
-	}
-	card, err := a2a.ReadCard(got.body)
-	if err == nil {
-		err = card.Repoint(x.request.URL.Scheme+"://"+x.request.URL.Host+strings.TrimSuffix(x.route.Path, "/"), card.Tenant())
-	}
-	if err != nil {
-		return ownFault(http.StatusBadGateway, "bad_agent_card", "%v", err)
-	}
-	got.body = card.JSON()
-	return nil
 }
 
 func (x *exchange) whole(status int, headers map[string]string, body []byte) *http.Response {

@@ -3,6 +3,7 @@ package adapter
 import (
 	"bytes"
 	"cmp"
+	"crypto/rand"
 	"encoding/hex"
 	"errors"
 	"io"
@@ -41,6 +42,9 @@ func (x *exchange) prepare(body []byte) outgoing {
 		out.task = x.operation.Resource
 	}
 	if id := x.operation.MessageID; id != "" && out.header.Get(headerIdempotencyKey) == "" {
+		if x.config.IgnoreMessageIDs {
+			id = rand.Text() // which still keeps a resume from sending it twice
+		}
 		digest := sm3.Sum([]byte(id)) // since a header cannot hold every ID
 		out.header.Set(headerIdempotencyKey, hex.EncodeToString(digest[:]))
 	}

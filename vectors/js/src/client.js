@@ -75,7 +75,7 @@ async function exchange(request, gateway, options) {
   for (const name of [...headers.keys()]) if (/^(host$|bank-)/.test(name)) headers.delete(name);
   const signed = await signRequest({ method, target: url.pathname + url.search, headers: [["host", url.host], ...headers], body }, options);
   for (const [name, value] of Object.entries(signed.headers)) headers.set(name, value);
-  const protocol = protocolOf(url.pathname, headers, body);
+  const protocol = protocolOf(url, headers, body);
   const expected = { ...options, requestDigest: signed.digest, taskId: protocol.taskId, resumeAfter: protocol.resumeAfter };
 
   const connection = new AbortController();

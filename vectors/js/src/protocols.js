@@ -9,14 +9,15 @@ import { formatEvent } from "./sse.js";
 
 const MCP_ERROR = -31000; // outside the range that JSON-RPC and MCP reserve
 
-/** @param {string} path @param {Headers} headers @param {Buffer} body @returns {Protocol} */
-export function protocolOf(path, headers, body) {
+/** @param {URL} url @param {Headers} headers @param {Buffer} body @returns {Protocol} */
+export function protocolOf({ pathname: path, searchParams }, headers, body) {
   const subscribed = /\/tasks\/([^/]+):subscribe$/.exec(path);
   if (subscribed) {
     const cursor = headers.get("last-event-id");
     // No head matches the NaN of a malformed cursor.
     const resumeAfter = cursor ? Number(/^[0-9a-f]{16}-([1-9]\d*)$/.exec(cursor)?.[1]) : undefined;
-    return { taskId: unescape(subscribed[1]), resumeAfter, restore: restoreA2A };
+    const inQuery = subscribed[1] === "-" && searchParams.get("id"); // an ID that no signed path can hold
+    return { taskId: inQuery || unescape(subscribed[1]), resumeAfter, restore: restoreA2A };
   }
   if (path.endsWith("/message:stream")) return { taskId: parseJSON(body)?.message?.taskId || undefined, restore: restoreA2A };
   if (headers.has("mcp-method")) return { restore: (events) => restoreMCP(events, parseJSON(body)?.id) };

@@ -13,6 +13,8 @@ import java.util.regex.Pattern;
 public final class SignedRequest {
   private static final Pattern SUBSCRIBE =
       Pattern.compile("[^?]*/tasks/([^/?]+):subscribe(\\?.*)?");
+  /** Names a task whose ID no signed path can hold. */
+  private static final Pattern TASK_IN_QUERY = Pattern.compile("[^?]*/-:subscribe\\?(?:.*&)?id=([^&]+).*");
   private static final Pattern CURSOR = Pattern.compile("[0-9a-f]{16}-([1-9][0-9]{0,15})");
 
   private final Map<String, String> headers;
@@ -25,7 +27,8 @@ public final class SignedRequest {
     verifier = new Verifier(partner, Sm.hash(base));
     Matcher subscribe = SUBSCRIBE.matcher(target);
     if (subscribe.matches()) {
-      verifier.taskId = unescape(subscribe.group(1));
+      Matcher inQuery = TASK_IN_QUERY.matcher(target);
+      verifier.taskId = unescape(inQuery.matches() ? inQuery.group(1).replace("+", "%20") : subscribe.group(1));
       Matcher cursor = CURSOR.matcher(headers.getOrDefault("last-event-id", ""));
       if (cursor.matches()) { // any other gets a sealed 400
         verifier.cursor = cursor.group();
