@@ -8,22 +8,26 @@ import (
 
 // wholeCalls measures calls that are answered at once.
 func (t *trial) wholeCalls(result *relayResult) error {
-	return t.measureCalls(result, wholeTool, t.callWhole)
+	if t.a2a { // a repeated messageId would be answered from the ledger
+		return t.measureCalls(result, func(n int) question { return t.partner.message(taskID(n), false) }, t.callWhole)
+	}
+	return t.measureCalls(result, func(int) question { return t.partner.toolCall(wholeTool) }, t.callWhole)
 }
 
 // shortStreams measures the time to a stream's first event.
 func (t *trial) shortStreams(result *relayResult) error {
-	return t.measureCalls(result, shortTool, t.callShort)
+	return t.measureCalls(result, func(int) question { return t.partner.toolCall(shortTool) }, t.callShort)
 }
 
-// measureCalls has each client call a tool once in every interval. They are spread evenly over it.
-func (t *trial) measureCalls(result *relayResult, tool string, call func(*client, request) (time.Duration, error)) error {
+// measureCalls has each client make a call once in every interval. They are spread evenly over it.
+func (t *trial) measureCalls(result *relayResult, nth func(int) question, call func(*client, request) (time.Duration, error)) error {
 	var calls atomic.Int64
 	for i := range t.streams {
 		c, due := t.partner.newClient(t.ctx, smallBuffer), clock()+t.interval*time.Duration(i)/time.Duration(t.streams)
 		t.spawn(func() error {
 			for ; ; due += t.interval {
-				r, err := t.partner.prepare(t.partner.toolCall(tool), t.verifies(int(calls.Add(1)-1)))
+				n := int(calls.Add(1) - 1)
+				r, err := t.partner.prepare(nth(n), t.verifies(n))
 				if err != nil {
 					return err
 				}

@@ -20,7 +20,7 @@ type partner struct {
 	address string
 	tls     *tls.Config // or nil
 	native  bool        // an adapter signs for it
-	older   bool        // it speaks MCP 2025-11-25
+	older   bool        // it speaks MCP 2025-11-25, and A2A 0.3 over JSON-RPC
 	from    net.Addr    // or nil
 }
 
@@ -52,14 +52,6 @@ func (p *partner) toolCall(tool string) question {
 	return question{mcpTarget, fmt.Sprintf(body, tool), http.Header{
 		"Accept": {"application/json, text/event-stream"}, "Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {"tools/call"}, "Mcp-Name": {tool},
 	}}
-}
-
-const taskTarget = "/a2a/message:stream"
-
-// taskMessage starts a task, which the source names after the message.
-func taskMessage(id string) question {
-	const body = `{"message":{"messageId":%q,"role":"ROLE_USER","parts":[{"text":"Begin."}]}}`
-	return question{taskTarget, fmt.Sprintf(body, id), http.Header{"Accept": {"text/event-stream"}, "A2a-Version": {"1.0"}}}
 }
 
 // A request is ready to be written.

@@ -2,7 +2,6 @@ package bench
 
 import (
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -57,15 +56,6 @@ func (s shape) older(id string) shape {
 	s.beforeNumber = strings.Replace(strings.Replace(s.beforeNumber, resultType, "", 1), ":1,", ":"+id+",", 1)
 	return s
 }
-
-// taskEvents are the event that opens an A2A task, and those that follow it.
-func taskEvents(id string, size int) (first, rest shape) {
-	const working = `%q,"contextId":%[1]q,"status":{"state":"TASK_STATE_WORKING"},"metadata":{"note":"`
-	return padded(fmt.Sprintf(`{"task":{"id":`+working, id), ``, `"}}}`, size),
-		padded(fmt.Sprintf(`{"statusUpdate":{"taskId":`+working, id), ``, `"}}}`, size)
-}
-
-func taskID(stream int) string { return fmt.Sprintf("task-%07d", stream) }
 
 func (s shape) size() int {
 	return len(s.beforeNumber) + digits + len(s.beforeTime) + digits + len(s.afterTime)

@@ -2,12 +2,12 @@ package bench
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -42,7 +42,7 @@ type source struct {
 	stop     context.CancelFunc
 }
 
-// answers are the messages with which MCP tools answer.
+// answers are the messages with which MCP tools answer. On an A2A workload, the result is the agent's.
 type answers struct{ notification, result shape }
 
 func (a answers) older(id string) answers {
@@ -55,6 +55,9 @@ func startSource(w workload, older bool) (*source, error) {
 		return nil, err
 	}
 	s := &source{workload: w, answers: answers{notification(w.eventBytes), toolResult(w.eventBytes)}, older: older, burst: 1, listener: listener, released: make(chan struct{})}
+	if w.a2a {
+		s.result = agentReply(w.eventBytes)
+	}
 	if w.interval == flatOut {
 		s.burst = max(1, min(burstEvents, burstBytes/w.eventBytes))
 	}
@@ -75,7 +78,6 @@ func (s *source) close() {
 // ServeHTTP leaves it to the clients to notice what could not be written.
 func (s *source) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
-	var send struct{ Message struct{ MessageID string } }
 	switch {
 	case r.URL.Path == mcpTarget && s.older:
 		s.serveOlderMCP(w, r, body)
@@ -83,10 +85,10 @@ func (s *source) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = w.Write(mcp.Respond(jsonscan.Get(body, "id"), []byte(`{"supportedVersions":["2026-07-28"]}`)))
 	case r.URL.Path == mcpTarget:
 		s.serveTool(w, r.Header.Get("Mcp-Name"), s.answers)
-	case r.URL.Path == taskTarget && json.Unmarshal(body, &send) == nil:
-		id := send.Message.MessageID // before which a gateway puts its caller's prefix
-		first, rest := taskEvents(id[max(0, len(id)-len(taskID(0))):], s.workload.eventBytes)
-		s.serveEndless(w, first, rest)
+	case strings.HasPrefix(r.URL.Path, agentTarget) && s.older:
+		s.serveOlderAgent(w, r, body)
+	case strings.HasPrefix(r.URL.Path, agentTarget):
+		s.serveAgent(w, r, body)
 	case r.URL.Path != tracesTarget:
 		http.NotFound(w, r)
 	}
@@ -114,9 +116,7 @@ func (s *source) serveOlderMCP(w http.ResponseWriter, r *http.Request, body []by
 func (s *source) serveTool(w http.ResponseWriter, tool string, with answers) {
 	switch tool {
 	case wholeTool:
-		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("Content-Length", strconv.Itoa(with.result.size()))
-		_, _ = w.Write(with.result.append(make([]byte, 0, with.result.size()), 0, clock()))
+		serveWhole(w, with.result)
 	case shortTool:
 		with.serveShort(w)
 	case gushTool:
@@ -124,6 +124,12 @@ func (s *source) serveTool(w http.ResponseWriter, tool string, with answers) {
 	case endlessTool:
 		s.serveEndless(w, with.notification, with.notification)
 	}
+}
+
+func serveWhole(w http.ResponseWriter, result shape) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(result.size()))
+	_, _ = w.Write(result.append(make([]byte, 0, result.size()), 0, clock()))
 }
 
 func (a answers) shortShape(number int64) shape {

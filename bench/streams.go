@@ -66,8 +66,10 @@ func (t *trial) eventsReceived() (total int64) {
 func (t *trial) consume(stream int, opened func()) error {
 	q, due, rest := t.partner.toolCall(endlessTool), t.expected.notification, t.expected.notification
 	if t.a2a {
-		q = taskMessage(taskID(stream))
-		due, rest = taskEvents(taskID(stream), t.eventBytes)
+		q = t.partner.message(taskID(stream), true)
+		if due, rest = taskEvents(taskID(stream), t.eventBytes); t.partner.older {
+			due, rest = due.olderA2A(), rest.olderA2A()
+		}
 	}
 	buffer, timeOneIn := smallBuffer, int64(1)
 	if t.interval == flatOut {

@@ -57,7 +57,9 @@ func runTrial(ctx context.Context, p pairing, secure bool) (result relayResult, 
 		return result, err
 	}
 	defer t.source.close()
-	if t.expected = t.source.answers; t.relay.hasOlderClients() {
+	if t.expected = t.source.answers; t.relay.hasOlderClients() && t.a2a {
+		t.expected.result = t.expected.result.olderA2A()
+	} else if t.relay.hasOlderClients() {
 		t.expected = t.expected.older("1")
 	}
 	if t.deployment, err = t.relay.start(ctx, dir, t.source.address(), t.workload, secure); err != nil {

@@ -17,7 +17,7 @@ type workload struct {
 	eventBytes int
 	duration   time.Duration
 
-	a2a      bool // the streams are tasks
+	a2a      bool // the streams are tasks, and the calls are messages
 	whole    bool // it has answers that are not streams
 	sessions bool // each of its callers makes one call
 	pressure bool // it pushes a gateway past what it can carry
@@ -42,6 +42,7 @@ var workloads = map[string]workload{
 	"paced-a2a": {drive: (*trial).streaming, streams: 1000, interval: pace, a2a: true},
 	"idle":      {drive: (*trial).streaming, streams: 5000, interval: never},
 	"whole":     {drive: (*trial).wholeCalls, streams: 64, interval: flatOut, whole: true},
+	"whole-a2a": {drive: (*trial).wholeCalls, streams: 64, interval: flatOut, whole: true, a2a: true},
 	"short":     {drive: (*trial).shortStreams, streams: 64, interval: pace},
 	"sessions":  {drive: (*trial).idleSessions, streams: 10000, interval: never, whole: true, sessions: true},
 	"overload":  {drive: (*trial).overload, streams: 1000, interval: pace, whole: true, pressure: true},
@@ -74,7 +75,7 @@ func (w workload) obstacle(relay *peer) error {
 		return fmt.Errorf("%s is for the gateway alone", w.name)
 	case w.whole && relay.streamsOnly:
 		return fmt.Errorf("%s signs no whole answers", relay.name)
-	case relay.translated && !strings.Contains(notification(w.eventBytes).beforeNumber, progressToken):
+	case relay.translated && !w.a2a && !strings.Contains(notification(w.eventBytes).beforeNumber, progressToken):
 		return fmt.Errorf("%s needs events that are large enough to be progress", relay.name)
 	case w.a2a && w.eventBytes < update.size():
 		return fmt.Errorf("%s needs events of at least %d bytes", w.name, update.size())
