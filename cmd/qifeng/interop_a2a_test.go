@@ -2,9 +2,13 @@ package main
 
 import (
 	"net"
+	"net/http"
 	"testing"
 
+	"github.com/a2aproject/a2a-go/v2/a2asrv"
+	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
 
@@ -27,4 +31,15 @@ func TestJavaScriptAgentsThatOfferOnlyJSONRPC(t *testing.T) {
 			node(t, "a2a.js", adapter, "turns")
 		})
 	}
+}
+
+func TestCheckTellsWhatAnAgentSpeaks(t *testing.T) {
+	grpc := testbed.RPCAgent{Card: testbed.CardOffering("GRPC 1.0 agent.invalid:443"), CardPath: call.CardPath}
+	check := launch(t, "check", "-c", initialise(t, grpc).path("gateway.yaml")).expectExit(t, 1, "checks failed")
+	matches(t, check.stdout.String(), `FAIL +route /a2a/: .*offers A2A 1.0 over gRPC; it must offer A2A 1.0 over HTTP\+JSON or JSON-RPC`)
+
+	everywhere := http.NewServeMux() // so that it gets the requests for /mcp too
+	everywhere.Handle("/", a2asrv.NewJSONRPCHandler(a2asrv.NewHandler(nil)))
+	everywhere.Handle(call.CardPath, testbed.RPCAgent{Card: testbed.CardOffering("JSONRPC 1.0 http://agent.invalid"), CardPath: call.CardPath})
+	initialise(t, everywhere).expectCheck("speaks A2A 1.0 over JSON-RPC")
 }

@@ -8,6 +8,7 @@ package a2acodec
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"strings"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/cards"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 )
 
@@ -57,7 +59,18 @@ func (c *Codec) Do(ctx context.Context, request *upstream.Request, deadline time
 	if missed {
 		known.doubted.Store(true)
 	}
+	if err == nil && known.blind && response.Status == http.StatusNotFound && request.ID == "" {
+		return sayingNoTask(response)
+	}
 	return response, err
+}
+
+// sayingNoTask keeps the gateway from giving a task up on a 404 from where it has only guessed the agent to be.
+func sayingNoTask(response *upstream.Response) (*upstream.Response, error) {
+	if body, _ := response.Load(cards.MaxSize); !saysNoTask.Match(body) {
+		return nil, errors.New("the agent's card cannot be read, and no agent answers at the upstream's path")
+	}
+	return response, nil
 }
 
 // call also reports whether the answer suggests that the agent is not at that endpoint.

@@ -74,7 +74,7 @@ func (c *Codec) Discover(ctx context.Context) (string, error) {
 		return "", e.err
 	case s.offered == nil && !isRefusal(e.status):
 		return "", c.explainAbsence(ctx, e.status, deadline)
-	case e.absent:
+	case e.absent && (s.Binding != a2a.REST || !c.showsOtherSign(ctx, s.endpoint, deadline)):
 		return "", &upstream.Unservable{Reason: fmt.Sprintf(
 			"the agent's card offers %v, and no such agent answers at the card's path or at %s; correct the card's URL or the route's upstream", s.Binding, c.base)}
 	case e.status >= http.StatusInternalServerError:
@@ -84,6 +84,19 @@ func (c *Codec) Discover(ctx context.Context) (string, error) {
 	default:
 		return fmt.Sprintf("%v by its card, and answers the gateway's own call with status %d", s.endpoint, e.status), nil
 	}
+}
+
+// showsOtherSign looks for an agent of HTTP+JSON that answers an unknown task with a bare 404. One with tenants may serve nothing outside them.
+func (c *Codec) showsOtherSign(ctx context.Context, at endpoint, deadline time.Time) bool {
+	answers := func(target string, status int) bool {
+		response, _, err := c.call(ctx, at, inquiry(new(upstream.Request), c.base+target), deadline)
+		if err != nil {
+			return false
+		}
+		body, _ := response.Load(cards.MaxSize)
+		return response.Status == status && jsonscan.Get(body, "jsonrpc") == nil
+	}
+	return c.rules.Tenants || answers("message:send", http.StatusMethodNotAllowed) || answers("tasks?pageSize=1", http.StatusOK)
 }
 
 // explainAbsence looks for the card of an agent from before 0.3.

@@ -29,7 +29,8 @@ func TestCardShowsOnlyWhatIsServed(t *testing.T) {
 				t.Errorf("%s: got %s", request, got)
 			}
 		}
-		for _, unusable := range []string{"<html>", strings.ReplaceAll(card, "HTTP+JSON", "GRPC"), strings.ReplaceAll(card, "1.0", "0.3")} {
+		for _, unusable := range []string{"<html>", strings.NewReplacer("HTTP+JSON", "GRPC", "JSONRPC", "GRPC", `"url":"http:`, `"iconUrl":"http:`).Replace(card),
+			strings.NewReplacer("1.0", "0.2", `"name"`, `"protocolVersion":"0.2.5","name"`).Replace(card)} {
 			if got := a.answered(rootCard, "", 200, unusable); !strings.Contains(got, "BAD_AGENT_CARD") {
 				t.Errorf("got %s", got)
 			}

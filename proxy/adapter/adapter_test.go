@@ -297,16 +297,17 @@ func TestCardNamesOnlyTheAdapter(t *testing.T) {
 		{"url":"http://inside/rpc","protocolBinding":"JSONRPC","protocolVersion":"1.0"},
 		{"url":"http://inside/a2a","protocolBinding":"HTTP+JSON","protocolVersion":"1.0"}]}`
 	p := start(t, answering("application/json", card), testbed.Options{})
-	want := `{"big":12345678901234567890,"name":"n","supportedInterfaces":[{"protocolBinding":"HTTP+JSON","protocolVersion":"1.0","url":"` + p.url + `/a2a"}]}`
+	want := `{"big":12345678901234567890,"name":"n","supportedInterfaces":[{"protocolBinding":"HTTP+JSON","protocolVersion":"1.0","url":"` + p.url + `/a2a"},` +
+		`{"protocolBinding":"JSONRPC","protocolVersion":"1.0","url":"` + p.url + `/a2a/"},{"protocolBinding":"JSONRPC","protocolVersion":"0.3","url":"` + p.url + `/a2a/"}]}`
 	for _, target := range []string{"/.well-known/agent-card.json", "/a2a/.well-known/agent-card.json", "/a2a/extendedAgentCard"} {
-		if _, got, _ := p.fetch("GET", target, ""); got != want {
+		if _, got, _ := p.fetch("GET", target+"?A2A-Version=1.0", "", "A2A-Version", "1.0"); got != want {
 			t.Errorf("%s: got %s", target, got)
 		}
 	}
 
-	p = start(t, answering("application/json", strings.ReplaceAll(card, "HTTP+JSON", "GRPC")), testbed.Options{})
+	p = start(t, answering("application/json", `{"url":"http://inside","preferredTransport":"GRPC"}`), testbed.Options{})
 	if response, got, _ := p.fetch("GET", "/a2a/extendedAgentCard", ""); response.StatusCode != 502 || strings.Contains(got, "inside") {
-		t.Errorf("without a REST interface: got %s %s", response.Status, got)
+		t.Errorf("with only gRPC: got %s %s", response.Status, got)
 	}
 }
 

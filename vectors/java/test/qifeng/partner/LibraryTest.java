@@ -99,7 +99,7 @@ public final class LibraryTest {
   private static Answer resume(Json examples, String task, String cursor) throws AnswerException {
     byte[] base = ascii(examples.get("requests").items().get(1).get("base").text());
     byte[] text = examples.get("streams").items().get(2).get("text").text().getBytes(UTF_8);
-    return new SignedRequest(partner(), "/a2a/tasks/" + task + ":subscribe",
+    return new SignedRequest(partner(), "/a2a/tasks/" + task.replaceFirst("\\?|$", ":subscribe$0"),
         singletonMap("last-event-id", cursor), base).verify(200, SSE, new ByteArrayInputStream(text));
   }
 

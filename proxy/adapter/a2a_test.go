@@ -1,0 +1,163 @@
+package adapter_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/a2aproject/a2a-go/v2/a2a"
+	"github.com/a2aproject/a2a-go/v2/a2aclient"
+	"github.com/a2aproject/a2a-go/v2/a2aclient/agentcard"
+	"github.com/a2aproject/a2a-go/v2/a2asrv"
+	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/proxy/adapter"
+)
+
+func rpc(method, params string) string {
+	return `{"jsonrpc":"2.0","id":"r","method":"` + method + `","params":` + params + `}`
+}
+
+func TestJSONRPCClientSeesOneStreamWhereverItIsCut(t *testing.T) {
+	for method, want := range map[string][]string{
+		"SendStreamingMessage": story,
+		"message/stream": {
+			`{"kind":"task","id":"t","contextId":"c-t","status":{"state":"working"}}`,
+			`{"kind":"artifact-update","taskId":"t","artifact":{"artifactId":"a","parts":[{"kind":"text","text":"a"}]},"append":true}`,
+			`{"kind":"artifact-update","taskId":"t","artifact":{"artifactId":"a","parts":[{"kind":"text","text":"b"}]},"append":true}`,
+			`{"kind":"status-update","taskId":"t","status":{"state":"completed"},"final":true}`,
+		},
+	} {
+		for _, tenths := range []int{0, 4, 7, 9} {
+			var tries atomic.Int64
+			p := start(t, answering("text/event-stream", "data: "+strings.Join(story, "\n\ndata: ")+"\n\n"), testbed.Options{}, meddling(func(_ *http.Response, body string) string {
+				if tries.Add(1) == 1 {
+					return body[:len(body)*tenths/10]
+				}
+				return body
+			}))
+			_, got, err := p.fetch("POST", "/a2a", rpc(method, message))
+			got = regexp.MustCompile(`id: \w+-\d\ndata: {"jsonrpc":"2.0","id":"r","result":(.*)}\n\n`).ReplaceAllString(got, "$1")
+			if got != strings.Join(want, "") || err != nil || p.gateway.Forwarded.Load() != 1 || tries.Load() != 2 {
+				t.Errorf("%s, cut at %d/10: got %s, %v, after %d calls", method, tenths, got, err, p.gateway.Forwarded.Load())
+			}
+		}
+	}
+}
+
+func TestJSONRPCClientIsToldOfAFailedCheck(t *testing.T) {
+	_, got, _ := startBank(t, false, replacing("500000", "999999")).fetch("POST", "/a2a", rpc("message/stream", `{"message":{"messageId":"m","role":"user","parts":[{"text":""}]}}`))
+	if !regexp.MustCompile(`event: error\ndata: {"jsonrpc":"2.0","id":"r","error":.*BROKEN_CHAIN.*\n\n$`).MatchString(got) || strings.Contains(got, "999999") {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestWhatAJSONRPCClientIsRefused(t *testing.T) {
+	p := startBank(t, false)
+	for _, c := range []struct{ version, body, want string }{
+		{"", "{", "-32700"},
+		{"", "[" + rpc("GetTask", `{"id":"t"}`) + "]", "-32600"},
+		{"", rpc("tasks/list", "{}"), "-32601"},
+		{"", rpc("tasks/get", "{}"), "-32602"},
+		{"", rpc("tasks/get", `{"id":"t"}`), "-32001"},
+		{"", rpc("tasks/send", "{}"), "-32009.*before A2A 0.2.*JSON-RPC of A2A 1.0 or 0.3"},
+		{"2.0", rpc("GetTask", "{}"), "-32009.*2.0.*JSON-RPC of A2A 1.0 or 0.3"},
+		{"0.3", rpc("GetTask", "{}"), "-32009.*states A2A 0.3 with a method of 1.0"},
+		{"", rpc("tasks/pushNotificationConfig/set", "{}"), "-32003"},
+		{"", rpc("message/send", `{"message":{},"configuration":{"pushNotificationConfig":{}}}`), "-32003"},
+		{"", rpc("message/send", `{"message":{"task_id":"t"}}`), "-32602"},
+		{"", rpc("message/send", `{"message":{"taskId":"t"}}`), "-32001"},
+		{"", rpc("message/send", `{"message":{"parts":[{"kind":"file","file":{"uri":"http://files.invalid/"}}]}}`), "URL_NOT_ALLOWED"},
+		{"", rpc("ListTasks", `{"pageSize":1,"page_size":2}`), "-32602"},
+	} {
+		response, got, _ := p.fetch("POST", "/a2a", c.body, "A2A-Version", c.version)
+		if response.StatusCode != 200 || !regexp.MustCompile(c.want).MatchString(got) || p.gateway.Forwarded.Load() != 0 {
+			t.Errorf("%s: got %d %s", c.body, response.StatusCode, got)
+		}
+	}
+}
+
+func TestCardServesEveryVersion(t *testing.T) {
+	const older = `{"name":"n","url":"http://inside.invalid/a2a","protocolVersion":"0.3.0","capabilities":{},"supportsAuthenticatedExtendedCard":true,` +
+		`"securitySchemes":{"key":{"type":"apiKey","in":"header","name":"K"}},"security":[{"key":[]}]}`
+	agent := testbed.RPCAgent{Card: older, CardPath: call.CardPath, Path: "/a2a", Results: func(string, []byte) []string { return []string{older} }}
+	p := start(t, agent.ServeHTTP, testbed.Options{Probed: true})
+
+	card := testkit.Must(agentcard.NewResolver(new(http.Client)).Resolve(t.Context(), p.url))
+	if key, _ := card.SecuritySchemes["key"].(a2a.APIKeySecurityScheme); key.Location != "header" || !card.Capabilities.ExtendedAgentCard || len(card.SecurityRequirements) != 1 {
+		t.Errorf("a client of 1.0 read %+v", card)
+	}
+	_, public, _ := p.fetch("GET", call.CardPath, "", "A2A-Version", "0.3")
+	_, extended, _ := p.fetch("POST", "/a2a", `{"jsonrpc":"2.0","id":1,"method":"agent/getAuthenticatedExtendedCard"}`)
+	_, current, _ := p.fetch("GET", call.CardPath, "", "A2A-Version", "1.0")
+	for _, member := range []string{`"url":"` + p.url + `/a2a/"}}?$`, `"preferredTransport":"JSONRPC"`, `"in":"header"`, `"type":"apiKey"`, `"security":\[{"key":\[]}]`} {
+		has := regexp.MustCompile(member).MatchString
+		if !has(public) || !has(extended) || has(current) {
+			t.Errorf("%s is wanted only in the first two:\n%s\n%s\n%s", member, public, extended, current)
+		}
+	}
+}
+
+// namedTasks makes tasks that wait for input. A message's text is its task's ID.
+type namedTasks struct{ a2asrv.RequestHandler }
+
+func (namedTasks) task(id a2a.TaskID, state a2a.TaskState) *a2a.Task {
+	return &a2a.Task{ID: id, ContextID: "c", Status: a2a.TaskStatus{State: state}}
+}
+
+func (n namedTasks) SendMessage(_ context.Context, r *a2a.SendMessageRequest) (a2a.SendMessageResult, error) {
+	return n.task(a2a.TaskID(r.Message.Parts[0].Text()), a2a.TaskStateInputRequired), nil
+}
+
+func (n namedTasks) GetTask(_ context.Context, r *a2a.GetTaskRequest) (*a2a.Task, error) {
+	return n.task(r.ID, a2a.TaskStateInputRequired), nil
+}
+
+func (n namedTasks) CancelTask(_ context.Context, r *a2a.CancelTaskRequest) (*a2a.Task, error) {
+	return n.task(r.ID, a2a.TaskStateCanceled), nil
+}
+
+func TestEveryTaskThatIsHandedOutCanBeReached(t *testing.T) {
+	ids := []string{"urn:uuid:7d1c", "loans/7", "a;b", "a?b#c", "50%", "a b+c", `a\b`, "..", "-", "v1.2", "tasks"}
+	for name, handler := range map[string]http.Handler{"HTTP+JSON": a2asrv.NewRESTHandler(namedTasks{}), "JSONRPC": a2asrv.NewJSONRPCHandler(namedTasks{})} {
+		mux := http.NewServeMux()
+		mux.Handle("/a2a/", http.StripPrefix("/a2a", handler))
+		mux.Handle(call.CardPath, testbed.RPCAgent{CardPath: call.CardPath, Card: testbed.CardOffering(name + " 1.0 http://a/a2a/")})
+		for _, transport := range []a2a.TransportProtocol{a2a.TransportProtocolHTTPJSON, a2a.TransportProtocolJSONRPC} {
+			p := start(t, mux.ServeHTTP, testbed.Options{Probed: true})
+			client := testkit.Must(a2aclient.NewFromEndpoints(t.Context(), []*a2a.AgentInterface{a2a.NewAgentInterface(p.url+"/a2a", transport)}))
+			for _, id := range ids {
+				testkit.Must(client.SendMessage(t.Context(), &a2a.SendMessageRequest{Message: a2a.NewMessage(a2a.MessageRoleUser, a2a.NewTextPart(id))}))
+				for _, verb := range []struct{ method, suffix, rpc, state string }{
+					{"GET", "", "GetTask", "INPUT_REQUIRED"}, {"POST", ":subscribe", "SubscribeToTask", "INPUT_REQUIRED"}, {"POST", ":cancel", "CancelTask", "CANCELED"},
+				} {
+					method, target, body := verb.method, "/a2a/tasks/"+strings.ReplaceAll(url.QueryEscape(id), "+", "%20")+verb.suffix, ""
+					if transport == a2a.TransportProtocolJSONRPC {
+						method, target, body = "POST", "/a2a/", rpc(verb.rpc, fmt.Sprintf(`{"id":%q}`, id))
+					}
+					if _, got, _ := p.fetch(method, target, body); !strings.Contains(got, fmt.Sprintf(`"id":%q`, id)) || !strings.Contains(got, verb.state) {
+						t.Errorf("%s of %s, from %s to %s: got %s", verb.rpc, id, transport, name, got)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestMessageIDIsAKeyUnlessItIsIgnored(t *testing.T) {
+	for ignored, want := range map[bool]int64{false: 1, true: 2} {
+		p := start(t, answering("application/json", `{"message":{}}`), testbed.Options{}, func(c *adapter.Config) { c.IgnoreMessageIDs = ignored })
+		for range 2 {
+			_, _, _ = p.fetch("POST", "/a2a", rpc("message/send", message))
+		}
+		if got := p.gateway.Forwarded.Load(); got != want {
+			t.Errorf("ignored %t: the agent got %d messages", ignored, got)
+		}
+	}
+}
