@@ -102,6 +102,12 @@ for (const { name, code, damage } of damages) {
   });
 }
 
+test("a task may be named in the query", async () => {
+  const { id } = (await (await a2aClient()).sendMessageStream(message("Take your time.")).next()).value.payload.value;
+  const events = await bank().fetch(`/a2a/tasks/-:subscribe?id=${id}`, { method: "POST", headers: { "A2A-Version": "1.0" } });
+  assert.match(await events.text(), /TASK_STATE_COMPLETED/);
+});
+
 test("a plain route gives native answers with only the sealed headers", async () => {
   const rates = await bank().fetch("/http/rates?pair=USD%2FCNY&名=值");
   assert.deepEqual([...rates.headers], [["cache-control", "no-store"], ["content-type", "application/json"]]);

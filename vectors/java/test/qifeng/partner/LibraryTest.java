@@ -92,6 +92,8 @@ public final class LibraryTest {
     equal(null, answer.next());
     equal("ffeeddcc44556677-9", answer.cursor());
     fails("another task", () -> resume(examples, "t-2", cursor));
+    fails("another task", () -> resume(examples, "-?id=t-2", cursor));
+    resume(examples, "-?a=b&id=t%2D1", cursor);
     fails("does not resume", () -> resume(examples, "t-1", "00112233aabbccdd-5"));
   }
 
