@@ -106,7 +106,7 @@ func TestBenchRelayTasksAndCallsOverTLS(t *testing.T) {
 }
 
 func TestBenchRelayTranslated(t *testing.T) {
-	benchRelay(t, 5*2+1, "--workloads=paced,paced-a2a,whole,whole-a2a,short,sessions", "--relays=qifeng-translated,adapter-translated")
+	benchRelay(t, 3*2+1, "--workloads=paced,whole,short,sessions", "--relays=qifeng-translated,adapter-translated")
 }
 
 func TestBenchRelayEventSizes(t *testing.T) {

@@ -111,7 +111,9 @@ func TestCheckComparesToolsAndCardsWithTheirPins(t *testing.T) {
 	t.Parallel()
 	var version atomic.Int64
 	s := initialise(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if w.Header().Set("Content-Type", "application/json"); r.Method == http.MethodGet {
+		if w.Header().Set("Content-Type", "application/json"); testbed.AnswerProbe(w, r) {
+			return
+		} else if r.Method == http.MethodGet {
 			_, _ = io.WriteString(w, testbed.Card(fmt.Sprint("officer ", version.Load())))
 			return
 		}
@@ -130,7 +132,7 @@ func TestCheckComparesToolsAndCardsWithTheirPins(t *testing.T) {
 
 func TestCheckAndMetricsSeeWhenACRLIsDue(t *testing.T) {
 	t.Parallel()
-	s, ca := initialise(t, http.NotFoundHandler()), devca.New("partners")
+	s, ca := initialise(t, newTicker()), devca.New("partners")
 	succeed(t, ca.Server("127.0.0.1").Write(s.path("server")))
 	s.write("ca.pem", string(ca.PEM()))
 	s.edit("gateway.yaml", "dev: true", `dev: true

@@ -134,3 +134,11 @@ func walkBenchmarks(r *reader) {
 	r.find(r.read("relay.svg"), "<rect")
 	r.enter("paced-a2a,idle", `paced-a2a +qifeng .*short +qifeng`)
 }
+
+func walkTranslatedBenchmark(r *reader) {
+	if runtime.GOOS != "linux" {
+		testkit.Need(r.t, "Linux", errors.ErrUnsupported)
+	}
+	r.swap("--runs 5", "--duration 20ms --streams 2")
+	r.enter("paced-a2a,whole-a2a", `paced-a2a +qifeng-translated .*whole-a2a +adapter-translated`)
+}

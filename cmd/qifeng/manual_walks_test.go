@@ -11,6 +11,7 @@ var walks = map[string]func(*reader){
 	"README.md":                walkReadme,
 	"README.zh-CN.md":          func(r *reader) { walkDemo(r); walkQuickStart(r) },
 	"docs/a2a.md":              walkCard,
+	"docs/a2a-bindings.md":     walkTranslatedBenchmark,
 	"docs/access.md":           walkRevoking,
 	"docs/adapter.md":          walkSocket,
 	"docs/admission.md":        walkAdmission,

@@ -30,16 +30,27 @@ func (c *Codec) look(ctx context.Context, request *upstream.Request, deadline ti
 	response, err := c.client.Send(ctx, request, deadline)
 	var body []byte
 	if err == nil {
-		body, err = response.Load(cards.MaxSize)
+		body, err = load(response)
 	}
 	if err != nil {
-		return sighting{err: err, hidden: !errors.As(err, new(*upstream.Unservable))} // a redirect hides nothing
+		return sighting{err: err, hidden: !errors.Is(err, errStreamed) && !errors.As(err, new(*upstream.Unservable))} // as for a redirect
 	}
 	found := sighting{response: response, hidden: isRefusal(response.Status) || response.Status >= http.StatusInternalServerError}
 	if card, err := a2a.ReadCard(body); err == nil && response.Status == http.StatusOK {
 		found.interfaces = card.Interfaces()
 	}
 	return found
+}
+
+var errStreamed = errors.New("the upstream streamed an answer that the protocol gives whole")
+
+// load waits for no stream, which is no agent's answer to an inquiry, and may never end.
+func load(response *upstream.Response) ([]byte, error) {
+	if response.IsStream() {
+		response.Close()
+		return nil, errStreamed
+	}
+	return response.Load(cards.MaxSize)
 }
 
 // isRefusal is true of the statuses that are about who asks, or how often.

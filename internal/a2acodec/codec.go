@@ -17,7 +17,6 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/cards"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 )
 
@@ -67,7 +66,7 @@ func (c *Codec) Do(ctx context.Context, request *upstream.Request, deadline time
 
 // sayingNoTask keeps the gateway from giving a task up on a 404 from where it has only guessed the agent to be.
 func sayingNoTask(response *upstream.Response) (*upstream.Response, error) {
-	if body, _ := response.Load(cards.MaxSize); !saysNoTask.Match(body) {
+	if body, _ := load(response); !saysNoTask.Match(body) {
 		return nil, errors.New("the agent's card cannot be read, and no agent answers at the upstream's path")
 	}
 	return response, nil

@@ -254,7 +254,13 @@ func TestDiscovery(t *testing.T) {
 	sendOnly := http.NewServeMux()
 	sendOnly.Handle("POST "+own+"message:send", http.NotFoundHandler())
 	sendOnly.Handle(own+call.CardPath[1:], &server{cards: cardAt(own, "HTTP+JSON 1.0 http://a"+own)})
+	endless := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	})
 	for want, handler := range map[string]http.Handler{
+		"^ the upstream has no card .* status 200":                           endless,
 		"^A2A 1.0 over HTTP.JSON at /agents/loans/ by its card, .* <nil>":    sendOnly,
 		"^A2A 1.0 over HTTP.JSON at /agents/loans/ <nil>":                    &server{rest: []string{own}},
 		"^A2A 0.3 over JSON-RPC at /rpc <nil>":                               &server{cards: cardAt(own, "JSONRPC 0.3 http://a/rpc"), rpc: []string{"/rpc"}},

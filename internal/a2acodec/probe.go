@@ -10,7 +10,6 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/cards"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 )
@@ -36,10 +35,10 @@ func (c *Codec) probe(ctx context.Context, at endpoint, cause *upstream.Request,
 	response, missed, err := c.call(ctx, at, inquiry(cause, a2a.TaskPath(below, noTask)), deadline)
 	var body []byte
 	if err == nil {
-		body, err = response.Load(cards.MaxSize)
+		body, err = load(response)
 	}
 	if err != nil {
-		return echo{err: err, absent: missed}
+		return echo{status: http.StatusOK, err: err, absent: missed || errors.Is(err, errStreamed)}
 	}
 	e := echo{status: response.Status}
 	switch {
@@ -93,7 +92,7 @@ func (c *Codec) showsOtherSign(ctx context.Context, at endpoint, deadline time.T
 		if err != nil {
 			return false
 		}
-		body, _ := response.Load(cards.MaxSize)
+		body, _ := load(response)
 		return response.Status == status && jsonscan.Get(body, "jsonrpc") == nil
 	}
 	return c.rules.Tenants || answers("message:send", http.StatusMethodNotAllowed) || answers("tasks?pageSize=1", http.StatusOK)
