@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/testbed"
 )
 
 // A message tells the agent how its turn is to go.
@@ -51,6 +53,8 @@ func (a *agent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	resource, verb, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/a2a/"), ":")
 	if resource == "message" {
 		a.serveSend(w, r, verb == "stream")
+		return
+	} else if testbed.AnswerProbe(w, r) {
 		return
 	}
 	a.mu.Lock()

@@ -19,6 +19,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/devca"
+	"github.com/qifeng-gateway/qifeng/internal/samplebank"
 	"github.com/qifeng-gateway/qifeng/internal/sampleissuer"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
@@ -68,7 +69,7 @@ func TestCheckLeavesARunningGatewayAlone(t *testing.T) {
 }
 
 func TestCheckNamesEveryFailureWithAHint(t *testing.T) {
-	s := initialise(t, http.NotFoundHandler())
+	s := initialise(t, samplebank.Handler("http://inside.invalid"))
 	issuer := httptest.NewServer(sampleissuer.New("http://issuer.example", "bank"))
 	defer issuer.Close()
 	redis := testkit.StartRedis(t, testkit.Durable, testkit.GatewayUser)
@@ -211,7 +212,7 @@ func TestCoverageFollowsOverlappingPeriods(t *testing.T) {
 }
 
 func TestCheckCreatesNoStore(t *testing.T) {
-	s := initialise(t, http.NotFoundHandler())
+	s := initialise(t, newTicker())
 	succeed(t, os.RemoveAll(s.path("state")))
 	s.check("gateway.yaml", 0, "state can be created", "warn +ledger: there is no store yet")
 	absent(t, s.path("state"))

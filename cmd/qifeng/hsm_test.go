@@ -61,7 +61,7 @@ type ticker struct {
 func newTicker() *ticker { return &ticker{stop: make(chan struct{})} }
 
 func (u *ticker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if testbed.AnswerProbe(w, r) {
+	if testbed.AnswerProbe(w, r) || r.Method == http.MethodOptions {
 		return
 	} else if u.calls.Add(1); r.URL.Path == "/http/whole" {
 		return

@@ -93,7 +93,9 @@ func TestBackupOfRedisCostsNoCall(t *testing.T) {
 
 func TestProductionSaysWhatRedisWithoutConfigNeeds(t *testing.T) {
 	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
+		if w.Header().Set("Content-Type", "application/json"); testbed.AnswerProbe(w, r) {
+			return
+		}
 		_, _ = io.WriteString(w, map[string]string{"GET": testbed.Card("officer"), "POST": `{"jsonrpc":"2.0","id":1,"result":{"tools":[]}}`}[r.Method])
 	}))
 	defer upstream.Close()
