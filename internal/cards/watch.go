@@ -56,7 +56,7 @@ func (w *Watch) look(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	pins, err := Read(w.file)
+	pins, err := ReadFor(w.client.Route, w.file)
 	if err != nil {
 		return err
 	}

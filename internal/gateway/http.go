@@ -38,7 +38,7 @@ func (httpBinding) resource(c *call.Call) (kind, id string) { return "path", aud
 
 func (httpBinding) answer(x *exchange) (*relay.Answer, *call.Fault) {
 	if fault := x.keepOffAgents(); fault != nil {
-		x.intent.Withdraw()
+		x.unsent()
 		return nil, fault
 	}
 	return x.forward(x.lastingIfKeyed())
