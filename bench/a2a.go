@@ -35,8 +35,8 @@ func taskEvents(id string, size int) (first, rest shape) {
 
 func taskID(stream int) string { return fmt.Sprintf("task-%07d", stream) }
 
-// taskOf returns a send's messageId, without the caller's prefix that a gateway puts before it.
-func taskOf(send []byte) string {
+// namedAfter returns a send's messageId, without the caller's prefix that a gateway puts before it.
+func namedAfter(send []byte) string {
 	id := jsonscan.Text(jsonscan.Get(send, "message", "messageId"))
 	return string(id[max(0, len(id)-len(taskID(0))):])
 }
@@ -68,7 +68,7 @@ func (s *source) serveAgent(w http.ResponseWriter, r *http.Request, body []byte)
 	case agentTarget + "message:send":
 		serveWhole(w, s.result)
 	case agentTarget + "message:stream":
-		first, rest := taskEvents(taskOf(body), s.workload.eventBytes)
+		first, rest := taskEvents(namedAfter(body), s.workload.eventBytes)
 		s.serveEndless(w, first, rest)
 	default:
 		http.NotFound(w, r)
@@ -85,7 +85,7 @@ func (s *source) serveOlderAgent(w http.ResponseWriter, r *http.Request, body []
 	case method == "message/send":
 		serveWhole(w, s.result.olderA2A())
 	case method == "message/stream":
-		first, rest := taskEvents(taskOf(jsonscan.Get(body, "params")), s.workload.eventBytes)
+		first, rest := taskEvents(namedAfter(jsonscan.Get(body, "params")), s.workload.eventBytes)
 		s.serveEndless(w, first.olderA2A(), rest.olderA2A())
 	default:
 		_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":1,"error":{"code":-32001,"message":"no such task"}}`)
