@@ -35,10 +35,10 @@ func taskEvents(id string, size int) (first, rest shape) {
 
 func taskID(stream int) string { return fmt.Sprintf("task-%07d", stream) }
 
-// namedAfter returns a send's messageId, without the caller's prefix that a gateway puts before it.
+// namedAfter returns a send's messageId, without the caller's suffix that a gateway adds.
 func namedAfter(send []byte) string {
 	id := jsonscan.Text(jsonscan.Get(send, "message", "messageId"))
-	return string(id[max(0, len(id)-len(taskID(0))):])
+	return string(id[:min(len(id), len(taskID(0)))])
 }
 
 // agentReply answers a whole send. It makes no task, so that recording one hides nothing else.

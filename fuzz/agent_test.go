@@ -78,7 +78,7 @@ func (a *agent) serveSend(w http.ResponseWriter, r *http.Request, streams bool) 
 	if json.NewDecoder(r.Body).Decode(&body) != nil {
 		panic(http.ErrAbortHandler) // it was cut
 	}
-	_, body.Message.ID, _ = strings.Cut(body.Message.ID, "-") // the one caller's prefix
+	body.Message.ID = body.Message.ID[:strings.LastIndex(body.Message.ID, "-")] // less the one caller's suffix
 	s, turn := a.begin(body.Message)
 	if s == nil {
 		w.WriteHeader(http.StatusBadRequest)

@@ -13,8 +13,10 @@ import (
 func TestCheckFailsWhereNoCallCouldWork(t *testing.T) {
 	for says, upstream := range map[string]http.HandlerFunc{
 		"answers MCP requests with status 404": http.NotFound,
-		`the redirect 307 to "/mcp/"`:          func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, r.URL.Path+"/", 307) },
-		"status 500":                           func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(500) },
+		`the redirect 307 to "/mcp/"`: func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, r.URL.Path+"/", http.StatusTemporaryRedirect)
+		},
+		"status 500": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(500) },
 	} {
 		check := launch(t, "check", "-c", initialise(t, upstream).path("gateway.yaml")).expectExit(t, 1, "checks failed")
 		if !regexp.MustCompile(`FAIL +route /mcp: .*` + regexp.QuoteMeta(says)).MatchString(check.stdout.String()) {

@@ -8,24 +8,25 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
 
-// WithMessagePrefix returns a send's body with a prefix before its messageId, and every other byte as it was.
-func WithMessagePrefix(body []byte, prefix string) []byte {
-	at := cap(body) - cap(jsonscan.Get(body, "message", "messageId")) + len(`"`)
-	return slices.Concat(body[:at], []byte(prefix), body[at:])
+// WithMessageSuffix returns a send's body with a suffix after its messageId, and every other byte as it was.
+func WithMessageSuffix(body []byte, suffix string) []byte {
+	id := jsonscan.Get(body, "message", "messageId")
+	at := cap(body) - cap(id) + len(id) - len(`"`)
+	return slices.Concat(body[:at], []byte(suffix), body[at:])
 }
 
-// WithoutMessagePrefix takes it off each messageId in an answer or an event, at any depth. Other values
+// WithoutMessageSuffix takes it off each messageId in an answer or an event, at any depth. Other values
 // keep it, since an upstream may make a task's ID from a message's. It returns data itself if there is none.
-func WithoutMessagePrefix(data, prefix []byte) []byte {
+func WithoutMessageSuffix(data, suffix []byte) []byte {
 	var out []byte
 	copied := 0
 	for from := 0; ; {
-		found := bytes.Index(data[from:], prefix)
+		found := bytes.Index(data[from:], suffix)
 		if found < 0 {
 			break
 		}
 		at := from + found
-		if from = at + len(prefix); opensMessageID(data[:at]) {
+		if from = at + len(suffix); bytes.HasPrefix(data[from:], []byte(`"`)) && opensMessageID(upToText(data[:at])) {
 			out, copied = append(out, data[copied:at]...), from
 		}
 	}
@@ -33,6 +34,15 @@ func WithoutMessagePrefix(data, prefix []byte) []byte {
 		return data
 	}
 	return append(out, data[copied:]...)
+}
+
+// upToText cuts JSON that ends within a string back to where that string's text begins.
+func upToText(text []byte) []byte {
+	quote := bytes.LastIndexByte(text, '"')
+	for quote > 0 && text[quote-1] == '\\' {
+		quote = bytes.LastIndexByte(text[:quote], '"')
+	}
+	return text[:quote+1]
 }
 
 // opensMessageID reports whether JSON ends where the text of a messageId begins.

@@ -5,19 +5,19 @@ import (
 	"testing"
 )
 
-func TestThePrefixComesOffMessageIDsAlone(t *testing.T) {
-	const kept = `"id":"P-1","text":"\"messageId\":\"P-1","metadata":{"othermessageId":"P-1","messageId":"xP-1"},"ids":["messageId","P-1"]`
+func TestTheSuffixComesOffMessageIDsAlone(t *testing.T) {
+	const kept = `"id":"1-P","text":"\"messageId\":\"1-P","metadata":{"othermessageId":"1-P","messageId":"1-Px"},"ids":["messageId","1-P"]`
 	for given, want := range map[string]string{
-		`{"messageId":"P-1",` + kept + `,"history":[{"message_id"` + "\n:\t" + `"P-P-2"}]}`: `{"messageId":"1",` + kept + `,"history":[{"message_id"` + "\n:\t" + `"P-2"}]}`,
-		`P-`: `P-`,
+		`{"messageId":"1-P",` + kept + `,"history":[{"message_id"` + "\n:\t" + `"\"2-P-P"}]}`: `{"messageId":"1",` + kept + `,"history":[{"message_id"` + "\n:\t" + `"\"2-P"}]}`,
+		`-P"`: `-P"`,
 	} {
 		data := []byte(given)
-		if got := string(WithoutMessagePrefix(data, []byte("P-"))); got != want || string(data) != given {
+		if got := string(WithoutMessageSuffix(data, []byte("-P"))); got != want || string(data) != given {
 			t.Errorf("got %s", got)
 		}
 	}
 	const body = ` {"metadata":{"messageId":"1"},"message":{"message\u0049d" : "\u00311"}} `
-	if got := string(WithMessagePrefix([]byte(body), "P-")); got != strings.Replace(body, `"\u00311`, `"P-\u00311`, 1) {
+	if got := string(WithMessageSuffix([]byte(body), "-P")); got != strings.Replace(body, `"\u00311`, `"\u00311-P`, 1) {
 		t.Errorf("got %s", got)
 	}
 }

@@ -68,7 +68,7 @@ func (c *Codec) Discover(ctx context.Context) (string, error) {
 	}
 	switch e := c.probe(ctx, s.endpoint, nobody, deadline); {
 	case e.confirmed:
-		return s.endpoint.String(), nil
+		return s.String(), nil
 	case e.err != nil && !e.absent:
 		return "", e.err
 	case s.offered == nil && !isRefusal(e.status):

@@ -40,23 +40,23 @@ func (x *exchange) messageRequest() (*upstream.Request, *call.Fault) {
 			return request, nil
 		}
 	}
-	request.Body, request.BodyDigest = a2a.WithMessagePrefix(c.Body, idempotency.MessagePrefix(c.Caller.Principal)), envelope.Digest{}
+	request.Body, request.BodyDigest = a2a.WithMessageSuffix(c.Body, idempotency.MessageSuffix(c.Caller.Principal)), envelope.Digest{}
 	return request, nil
 }
 
 // restore gives the caller its own message IDs. The ledger keeps the upstream's, so this covers what is replayed too.
 func (a2aBinding) restore(x *exchange, answer *relay.Answer) {
-	prefix := []byte(idempotency.MessagePrefix(x.call.Caller.Principal))
+	suffix := []byte(idempotency.MessageSuffix(x.call.Caller.Principal))
 	if answer.Source != nil {
-		answer.Source = &withOwnIDs{Source: answer.Source, prefix: prefix}
+		answer.Source = &withOwnIDs{Source: answer.Source, suffix: suffix}
 	} else {
-		answer.Body = a2a.WithoutMessagePrefix(answer.Body, prefix)
+		answer.Body = a2a.WithoutMessageSuffix(answer.Body, suffix)
 	}
 }
 
 type withOwnIDs struct {
 	relay.Source
-	prefix []byte
+	suffix []byte
 	event  envelope.Event // a copy, since other readers share the source's
 }
 
@@ -66,6 +66,6 @@ func (s *withOwnIDs) Next(wait bool) (*envelope.Event, *relay.End) {
 		return nil, end
 	}
 	s.event = *event
-	s.event.Data = a2a.WithoutMessagePrefix(event.Data, s.prefix)
+	s.event.Data = a2a.WithoutMessageSuffix(event.Data, s.suffix)
 	return &s.event, end
 }

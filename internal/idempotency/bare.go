@@ -26,7 +26,7 @@ type survey struct {
 	Until time.Time `json:"until"`
 }
 
-// BareIDs knows the message IDs that an upstream got without a prefix, from a release that added none.
+// BareIDs knows the message IDs that an upstream got without a suffix, from a release that added none.
 // A retry of such a message must look the same to the upstream, or that would run it again.
 //
 // They are copied from the tasks' histories to the keys, once for each ledger, and last as keys do.
@@ -117,9 +117,9 @@ func (b *BareIDs) search(ctx context.Context, task history.Task, now, until time
 		}
 		return ctx.Err()
 	})
-	err, prefix := unlessUnreadable(err), MessagePrefix(owner.Owner)
+	err, suffix := unlessUnreadable(err), MessageSuffix(owner.Owner)
 	for id := range ids {
-		if name := bareName(owner.Owner, task.Route, id); err == nil && !strings.HasPrefix(id, prefix) {
+		if name := bareName(owner.Owner, task.Route, id); err == nil && !strings.HasSuffix(id, suffix) {
 			_, err = b.keys.rows.Swap(ctx, name, vault.Row[entry]{}, b.keys.rows.Seal(name, entry{}, until))
 		}
 	}

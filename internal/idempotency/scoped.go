@@ -23,11 +23,11 @@ func UpstreamKey(caller identity.Principal, key string) string {
 	return uuid
 }
 
-// MessagePrefix is what an upstream sees before each of a caller's message IDs.
+// MessageSuffix is what an upstream sees after each of a caller's message IDs, whose start some agents act on.
 // It is taken off again, so nothing need be stored. With a UUID it fits in 64 characters.
-func MessagePrefix(caller identity.Principal) string {
+func MessageSuffix(caller identity.Principal) string {
 	sum := digest("qifeng message id", caller, "")
-	return fmt.Sprintf("%x-", sum[:12])
+	return fmt.Sprintf("-%x", sum[:12])
 }
 
 func digest(purpose string, caller identity.Principal, value string) [sm3.Size]byte {
