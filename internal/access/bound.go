@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/identity"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/money"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
@@ -17,9 +18,14 @@ const ScopeSelf = "SELF"
 // BeyondSelf reports whether such a caller names another customer, or an account that they do not hold.
 func BeyondSelf(c *call.Call) bool {
 	own, op := &c.Caller, &c.Operation
-	return strings.EqualFold(own.DataScope, ScopeSelf) &&
-		(slices.ContainsFunc(op.Customers, func(customer string) bool { return customer != own.Customer }) ||
-			slices.Contains(op.Accounts, AllAccounts) || len(owners.Besides(op.Accounts, slices.Sorted(slices.Values(own.Accounts)))) > 0)
+	return keptToSelf(own) && (anyOther(op.Customers, own) ||
+		slices.Contains(op.Accounts, AllAccounts) || len(owners.Besides(op.Accounts, slices.Sorted(slices.Values(own.Accounts)))) > 0)
+}
+
+func keptToSelf(c *identity.Caller) bool { return strings.EqualFold(c.DataScope, ScopeSelf) }
+
+func anyOther(customers []string, than *identity.Caller) bool {
+	return slices.ContainsFunc(customers, func(customer string) bool { return customer != than.Customer })
 }
 
 // Presume takes a call that leaves out an optional customer or account to be about all that

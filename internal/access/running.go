@@ -36,6 +36,9 @@ func (partners Partners) CheckTask(a Asker, task owners.Entry, begunBy []call.Op
 		if denial := a.grant().check(ToGoOn(a.Route, task)); denial != nil {
 			return denial
 		}
+		if keptToSelf(a.Caller) && anyOther(task.Bound.Customers, a.Caller) {
+			return errors.New("it names a customer beyond the service principal's scope")
+		}
 	}
 	totals, registered := partners.Amounts(a.Caller)
 	for _, amount := range task.Bound.Amounts {

@@ -85,6 +85,14 @@ func TestReloadEndsTheTasksThatItWouldNotLetBegin(t *testing.T) {
 			a.Log.Await(t, "it has stopped")
 		})
 	}
+	t.Run("scope narrowed to SELF", func(t *testing.T) {
+		a, _ := startBound(t, time.Hour, [3]string{yaml, "[A, B]\n        data_scope: SELF", `["*"]` + "\n        data_scope: ALL"})
+		s, _ := a.send(sending(`{"customer":"C2"}`), of(working))
+		s.sees(t, "1 "+working)
+		a.Folder.Edit(yaml, "data_scope: ALL", "data_scope: SELF")
+		a.Reload()
+		a.expect(cancelTask).Answer(200, cancelled)
+	})
 	t.Run("waiting for input", func(t *testing.T) {
 		a, _ := startBound(t, time.Hour)
 		a.waitingTask(newTask)
