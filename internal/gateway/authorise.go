@@ -27,7 +27,7 @@ func (x *exchange) authorise() *call.Fault {
 	}
 	named, fault := x.lookUp()
 	if x.named = named; fault == nil {
-		fault = firstFault(x.classifyTasks, x.checkCurrency)
+		fault = firstFault(x.classifyTasks, x.keepTaskCurrency, x.checkCurrency)
 	}
 	if fault != nil {
 		return fault

@@ -1,12 +1,14 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 
 	"github.com/qifeng-gateway/qifeng/internal/access"
 	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/money"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/totals"
@@ -29,6 +31,24 @@ func (x *exchange) checkCurrency() (fault *call.Fault) {
 		_, fault = x.dailyTotal()
 	}
 	return fault
+}
+
+// keepTaskCurrency refuses input to an MCP task in another. The upstream ignores a field that it
+// did not ask for, so a caller could otherwise choose which total an amount is charged to.
+func (x *exchange) keepTaskCurrency() *call.Fault {
+	op := &x.call.Operation
+	if op.Name != mcp.UpdateTask || op.Currency == "" {
+		return nil
+	}
+	task := x.named.Tasks[op.Resource]
+	kept := task.Bound.Currency
+	if kept == "" && x.catalogue != nil {
+		kept = x.catalogue.Find(task.Tool).Bind.Currency
+	}
+	if kept = cmp.Or(kept, x.call.Route.Bind.Currency, op.Currency); kept != op.Currency {
+		return call.BadRequest("this task's amounts are in %s, and its input is in %s", kept, op.Currency)
+	}
+	return nil
 }
 
 // answerCharged counts the call's amounts before the upstream hears of them. It comes last, so

@@ -41,6 +41,16 @@ func TestAmountsKeepToTheDailyTotalOfTheirCurrency(t *testing.T) {
 	a.hasLeft("1")
 }
 
+func TestInputToATaskIsInTheTasksCurrency(t *testing.T) {
+	a, _ := startBound(t, time.Hour)
+	update := func(content string) string { return answering("tasks/update", `"taskId":"m"`, content) }
+	a.forwards("POST /mcp", calling("pay", `{"amount":0.1,"currency":"USD"}`), madeTask)
+	a.refuses("400 in USD", "POST /mcp", update(`{"amount":9999,"currency":"CNY"}`))
+	a.refuses("400 in USD", "POST /mcp", update(`{"currency":"CNY"}`))
+	a.refuses("403 over_daily_total", "POST /mcp", update(`{"amount":9999}`))
+	a.forwards("POST /mcp", update(`{"amount":0.1,"currency":"usd"}`), someResult)
+}
+
 func TestAmountWithoutCurrencyOrGrantIsRefused(t *testing.T) {
 	a, _ := startBound(t, time.Hour, [3]string{devsetup.GatewayFile, grantedAmounts, ""})
 	a.Log.Await(t, "the tool vague of /mcp binds amounts, and has neither bind.currency")
