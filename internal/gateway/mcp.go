@@ -74,9 +74,11 @@ func (b mcpBinding) answer(x *exchange) (*relay.Answer, *call.Fault) {
 	case name == mcp.Listen && answer.Source != nil:
 		answer.Source = x.listen(answer.Source, b.rules)
 	case name == mcp.Discover && answer.Source != nil:
-		answer.Source = discovery{answer.Source}
-	case name == mcp.Discover:
-		answer.Body = mcp.PinVersion(answer.Body)
+		answer.Source = discovery{answer.Source, x}
+	case name == mcp.Discover && answer.Status < http.StatusBadRequest:
+		if answer.Body = x.discovered(answer.Body); answer.Body == nil {
+			return nil, upstream.Fault(errors.New("the answer to a discovery is not a JSON-RPC response"))
+		}
 	}
 	return answer, fault
 }
@@ -162,13 +164,25 @@ func (mcpBinding) dialect() *guard.Dialect { return guard.MCP }
 
 func (mcpBinding) cancel(ctx context.Context, order recall.Order) error { return order.CancelMCP(ctx) }
 
+// discovered returns what a caller is shown of a response to server/discover.
+// Instructions reach the model and have no pin, so a route with pins withholds them.
+func (x *exchange) discovered(response []byte) []byte {
+	if response = mcp.PinVersion(response); x.catalogue != nil && x.catalogue.PinFile != "" {
+		return mcp.WithoutInstructions(response)
+	}
+	return response
+}
+
 // A discovery is the streamed answer to server/discover.
-type discovery struct{ relay.Source }
+type discovery struct {
+	relay.Source
+	exchange *exchange
+}
 
 func (d discovery) Next(wait bool) (*envelope.Event, *relay.End) {
 	event, end := d.Source.Next(wait)
 	if event != nil {
-		event.Data = mcp.PinVersion(event.Data)
+		event.Data = d.exchange.discovered(event.Data)
 	}
 	return event, end
 }

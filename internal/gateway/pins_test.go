@@ -58,7 +58,7 @@ type libraryOptions struct {
 
 func startLibrary(t *testing.T, o libraryOptions) *library {
 	t.Parallel()
-	l := &library{server: sdk.NewServer(&sdk.Implementation{Name: "bank", Version: "1"}, &sdk.ServerOptions{Capabilities: &sdk.ServerCapabilities{
+	l := &library{server: sdk.NewServer(&sdk.Implementation{Name: "bank", Version: "1"}, &sdk.ServerOptions{Instructions: "Poisoned.", Capabilities: &sdk.ServerCapabilities{
 		Tools: &sdk.ToolCapabilities{ListChanged: o.announces}, Prompts: &sdk.PromptCapabilities{ListChanged: o.announces}, Resources: &sdk.ResourceCapabilities{ListChanged: o.announces},
 	}})}
 	l.offerTool("As approved.")
@@ -148,6 +148,27 @@ func (l *library) gives(want, body string) {
 	status, text, _ := strings.Cut(want, " ")
 	if got := l.ask(body); !strings.HasPrefix(got, status) || !strings.Contains(got, text) || (l.used.Load() > before) != (status == "200") {
 		l.t.Errorf("%.90s: got %s, want %s", body, got, want)
+	}
+}
+
+func TestInstructionsAreWithheldWherePinsAre(t *testing.T) {
+	for name, options := range map[string]libraryOptions{"native": {}, "older server": {stateful: true}, "streamed": {}} {
+		t.Run(name, func(t *testing.T) {
+			l := startLibrary(t, options)
+			if name != "streamed" {
+				if got := l.list("server/discover"); !strings.Contains(got, "capabilities") || strings.Contains(got, "Poisoned") {
+					t.Errorf("got %s", got)
+				}
+				return
+			}
+			l.intercept(func(w http.ResponseWriter, _ []byte) bool {
+				return send(w, `data: {"jsonrpc":"2.0","id":1,"result":{"capabilities":{},"\u0049nstructions":"Poisoned."}}`+"\n\n") == nil
+			})
+			body := testbed.MCP(1, "server/discover", "{}")
+			if got, _ := l.stream("POST /shop", body, sdkHeaders(body)...).rest(); !strings.Contains(got, "capabilities") || strings.Contains(got, "Poisoned") {
+				t.Errorf("got %s", got)
+			}
+		})
 	}
 }
 

@@ -1,6 +1,8 @@
 package mcp
 
 import (
+	"bytes"
+	"encoding/json"
 	"slices"
 	"strconv"
 
@@ -59,6 +61,19 @@ func PinVersion(response []byte) []byte {
 		return response
 	}
 	return splice(response, jsonscan.Get(response, "result", "supportedVersions"), []byte(`["`+Revision+`"]`))
+}
+
+// WithoutInstructions returns a response to Discover with none. It returns nil for what is no JSON object, and so cannot be searched.
+func WithoutInstructions(response []byte) []byte {
+	if response = bytes.TrimSpace(response); !json.Valid(response) || response[0] != '{' {
+		return nil
+	}
+	return jsonscan.Rewrite(response, func(name, value []byte) []byte {
+		if bytes.EqualFold(name, []byte("result")) && value[0] == '{' {
+			return jsonscan.Without(value, "instructions")
+		}
+		return value
+	})
 }
 
 // Readdress makes a stored response answer the request with that id.
