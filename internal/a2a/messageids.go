@@ -8,16 +8,22 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 )
 
-// WithMessageSuffix returns a send's body with a suffix after its messageId, and every other byte as it was.
-func WithMessageSuffix(body []byte, suffix string) []byte {
-	id := jsonscan.Get(body, "message", "messageId")
+// The IDs in a message that a caller may choose.
+const (
+	MessageID = "messageId"
+	ContextID = "contextId"
+)
+
+// WithSuffix returns a send's body with a suffix after one of those IDs, which it must have, and every other byte as it was.
+func WithSuffix(body []byte, name, suffix string) []byte {
+	id := jsonscan.Get(body, "message", name)
 	at := cap(body) - cap(id) + len(id) - len(`"`)
 	return slices.Concat(body[:at], []byte(suffix), body[at:])
 }
 
-// WithoutMessageSuffix takes it off each messageId in an answer or an event, at any depth. Other values
+// WithoutSuffix takes it off each messageId and contextId in an answer or an event, at any depth. Other values
 // keep it, since an upstream may make a task's ID from a message's. It returns data itself if there is none.
-func WithoutMessageSuffix(data, suffix []byte) []byte {
+func WithoutSuffix(data, suffix []byte) []byte {
 	var out []byte
 	copied := 0
 	for from := 0; ; {
@@ -26,7 +32,7 @@ func WithoutMessageSuffix(data, suffix []byte) []byte {
 			break
 		}
 		at := from + found
-		if from = at + len(suffix); bytes.HasPrefix(data[from:], []byte(`"`)) && opensMessageID(upToText(data[:at])) {
+		if from = at + len(suffix); bytes.HasPrefix(data[from:], []byte(`"`)) && opensID(upToText(data[:at])) {
 			out, copied = append(out, data[copied:at]...), from
 		}
 	}
@@ -45,8 +51,8 @@ func upToText(text []byte) []byte {
 	return text[:quote+1]
 }
 
-// opensMessageID reports whether JSON ends where the text of a messageId begins.
-func opensMessageID(text []byte) bool {
+// opensID reports whether JSON ends where the text of such an ID begins.
+func opensID(text []byte) bool {
 	for _, punctuation := range []string{`"`, `:`} {
 		var found bool
 		if text, found = bytes.CutSuffix(text, []byte(punctuation)); !found {
@@ -54,7 +60,9 @@ func opensMessageID(text []byte) bool {
 		}
 		text = bytes.TrimRight(text, " \t\r\n")
 	}
-	return bytes.HasSuffix(text, []byte(`"messageId"`)) || bytes.HasSuffix(text, []byte(`"message_id"`))
+	return slices.ContainsFunc([]string{`"messageId"`, `"message_id"`, `"contextId"`, `"context_id"`}, func(name string) bool {
+		return bytes.HasSuffix(text, []byte(name))
+	})
 }
 
 // SentMessageIDs yields those of the client's messages in an event that is a whole task.

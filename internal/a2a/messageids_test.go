@@ -12,12 +12,12 @@ func TestTheSuffixComesOffMessageIDsAlone(t *testing.T) {
 		`-P"`: `-P"`,
 	} {
 		data := []byte(given)
-		if got := string(WithoutMessageSuffix(data, []byte("-P"))); got != want || string(data) != given {
+		if got := string(WithoutSuffix(data, []byte("-P"))); got != want || string(data) != given {
 			t.Errorf("got %s", got)
 		}
 	}
 	const body = ` {"metadata":{"messageId":"1"},"message":{"message\u0049d" : "\u00311"}} `
-	if got := string(WithMessageSuffix([]byte(body), "-P")); got != strings.Replace(body, `"\u00311`, `"\u00311-P`, 1) {
+	if got := string(WithSuffix([]byte(body), MessageID, "-P")); got != strings.Replace(body, `"\u00311`, `"\u00311-P`, 1) {
 		t.Errorf("got %s", got)
 	}
 }

@@ -33,3 +33,16 @@ func Below(route, tenant string) string {
 	}
 	return route + url.PathEscape(tenant) + "/"
 }
+
+// InTenant puts an operation's tenant in the path of its target below a route, since a server may ignore one elsewhere.
+func InTenant(route, target string, op *call.Operation) string {
+	if op.Tenant == "" || op.Name == GetAgentCard {
+		return target
+	}
+	below := target[len(route):]
+	path, _, _ := strings.Cut(below, "?")
+	if first, _, nested := strings.Cut(path, "/"); nested && first != "tasks" {
+		return target
+	}
+	return Below(route, op.Tenant) + below
+}

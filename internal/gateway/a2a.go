@@ -78,7 +78,11 @@ func (x *exchange) sendMessage() (*relay.Answer, *call.Fault) {
 }
 
 func (x *exchange) listTasks() (*relay.Answer, *call.Fault) {
-	answer, fault := x.tasks.List(x.upstreamCtx, x.call, x.upstreamRequest(), x.sieve)
+	request, fault := x.listRequest()
+	if fault != nil {
+		return nil, fault
+	}
+	answer, fault := x.tasks.List(x.upstreamCtx, x.call, request, x.sieve)
 	if fault == nil && answer.Status == http.StatusOK {
 		page, _ := a2a.ReadPage(answer.Body) // it is our own
 		ids := make([]string, len(page.Tasks))

@@ -120,20 +120,25 @@ func TestTenantIsOnlyTheCallersOwn(t *testing.T) {
 		a.refuses("400 tasks", "GET /a2a/Tasks/tasks", "")
 		for _, c := range naming("acme") {
 			a.rival().refuses("403 WRONG_TENANT", c[0], c[1])
-			a.answered(c[0], c[1], 200, reply)
+			sent := later(func() string { return a.whole(c[0], c[1]) })
+			a.expect(strings.Replace(c[0], wholeSend, "POST /a2a/acme/message:send", 1)).Answer(200, reply)
+			sent()
 		}
 		a.rival().answered(wholeSend, newTask, 200, reply)
 
 		listed := later(func() string { return a.whole("GET /a2a/tasks?tenant=acme", "") })
-		a.expect("GET /a2a/tasks?pageSize=100&tenant=acme").Answer(200, "{}")
+		a.expect("GET /a2a/acme/tasks?pageSize=100&tenant=acme").Answer(200, "{}")
 		listed()
 	})
 }
 
 func TestTenantsTaskIsFollowedInItsTenant(t *testing.T) {
 	a := startTenanted(t)
-	a.answered(wholeSend, `{"message":{},"tenant":"acme"}`, 200, working)
+	a.answered("POST /a2a/acme/message:send", newTask, 200, working)
 	v := a.expect("POST /a2a/acme/tasks/t:subscribe").Send(working)
+	got := later(func() string { return a.whole(getTask+"?tenant=acme", "") })
+	a.expect("GET /a2a/acme/tasks/t?tenant=acme").Answer(200, "{}")
+	got()
 	for _, verb := range []string{"GET", "POST"} {
 		a.stream(verb+" /a2a/acme/tasks/t:subscribe", "").sees(t, "1 resync "+working)
 	}

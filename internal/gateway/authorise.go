@@ -75,7 +75,7 @@ func (x *exchange) claim(named access.Named) error {
 }
 
 // lookUp finds what the call names. No policy can open another's task, except to cancel a colleague's.
-func (x *exchange) lookUp() (named access.Named, _ *call.Fault) {
+func (x *exchange) lookUp() (named access.Named, fault *call.Fault) {
 	c := x.call
 	if len(c.Operation.Tasks) > 0 {
 		named.Tasks = map[string]owners.Entry{}
@@ -96,15 +96,10 @@ func (x *exchange) lookUp() (named access.Named, _ *call.Fault) {
 		}
 		named.Tasks[id] = task
 	}
-	if c.Operation.Context == "" {
-		return named, nil
+	if c.Operation.Context != "" {
+		named.Context, fault = x.lookUpContext()
 	}
-	context, err := x.owners.Check(x.ctx, owners.Context(c.Route.Path, c.Operation.Context), c.Caller.Principal)
-	if errors.Is(err, owners.ErrNotOwner) && !c.Route.KnownContextsOnly { // the claim will tell
-		return named, nil
-	}
-	named.Context = context
-	return named, x.ownerFault(err)
+	return named, fault
 }
 
 func (x *exchange) lookUpTask(id string) (owners.Entry, error) {

@@ -39,6 +39,8 @@ type exchange struct {
 	named     access.Named
 	load      access.Load // of the tasks that were read
 
+	madeUpContext bool // so the upstream gets it under the caller's name
+
 	accounts  []string            // of a task that the call begins or continues
 	tools     []string            // whose revocation ends the call
 	cutDown   bool                // the caller may not have artifacts

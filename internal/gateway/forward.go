@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
@@ -21,6 +22,7 @@ func (x *exchange) upstreamRequest() *upstream.Request {
 		Caller: &c.Caller, ID: x.call.Digest.String(), BodyDigest: c.BodyDigest, Unsigned: map[string]string{},
 		Withdrawn: func() bool { return x.withdrawn.Load() != nil },
 	}
+	request.Target = a2a.InTenant(c.Route.Upstream.EscapedPath(), request.Target, &c.Operation)
 	maps.Copy(request.Header, c.Operation.Header)
 	x.scopeKey(request.Header)
 	for _, name := range []string{"traceparent", "tracestate"} { // the profile's only unsigned ones

@@ -31,7 +31,6 @@ func TestAnothersTaskLooksUnknown(t *testing.T) {
 			t.Errorf("%s: another's got %s, and an unknown one %s", c, theirs, unknown)
 		}
 	}
-	a.rival().refuses("404 TASK_NOT_FOUND", wholeSend, `{"message":{"contextId":"c-t"}}`)
 	a.refuses("400 INVALID_ARGUMENT", "POST /a2a/tasks/t:cancel", `{"id":"u"}`)
 	if calls := a.Forwarded.Load(); calls != 1 {
 		t.Errorf("the upstream had %d calls", calls)
@@ -45,19 +44,13 @@ func TestAnothersTaskLooksUnknown(t *testing.T) {
 	a.answered(wholeSend, `{"message":{"contextId":"c-t","referenceTaskIds":["t"]}}`, 200, `{"message":{}}`)
 }
 
-func TestContextThatACallerMakesUp(t *testing.T) {
+func TestRouteMayRefuseMadeUpContexts(t *testing.T) {
 	const body = `{"message":{"contextId":"mine"}}`
-	t.Run("is theirs", func(t *testing.T) {
-		a := startAgent(t, testbed.Options{})
-		a.answered(wholeSend, body, 200, `{"message":{}}`)
-		a.rival().refuses("404 TASK_NOT_FOUND", wholeSend, body)
-	})
-	t.Run("may be refused", func(t *testing.T) {
-		a := startAgent(t, testbed.Options{Config: func(c *config.Gateway) { c.Routes[1].KnownContextsOnly = true }})
-		a.refuses("404 TASK_NOT_FOUND", wholeSend, body)
-		a.answered(wholeSend, newTask, 200, body)
-		a.answered(wholeSend, body, 200, body)
-	})
+	a := startAgent(t, testbed.Options{Config: func(c *config.Gateway) { c.Routes[1].KnownContextsOnly = true }})
+	a.refuses("404 TASK_NOT_FOUND", wholeSend, body)
+	a.answered(wholeSend, newTask, 200, body)
+	a.answered(wholeSend, body, 200, body)
+	a.rival().refuses("404 TASK_NOT_FOUND", wholeSend, body)
 }
 
 func rpc(id int, method, params string) string {

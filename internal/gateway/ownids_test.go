@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -10,9 +11,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
@@ -26,7 +29,8 @@ const order = `{"message":{"role":"ROLE_USER","messageId":"order-1"}}`
 // A clerk is an agent that runs a message once for each ID, whoever sends it.
 type clerk struct {
 	sync.Mutex
-	ran []string // the messages' IDs; a task's is its place here
+	ran     []string     // the messages' IDs; a task's is its place here
+	context atomic.Value // of the latest message
 }
 
 func (c *clerk) task(n int) string {
@@ -50,7 +54,9 @@ func (c *clerk) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, `{"tasks":[`+c.task(0)+","+c.task(1)+`]}`)
 		return
 	}
-	id := string(jsonscan.Text(jsonscan.Get(testkit.Must(io.ReadAll(r.Body)), "message", "messageId")))
+	message := jsonscan.Get(testkit.Must(io.ReadAll(r.Body)), "message")
+	c.context.Store(string(jsonscan.Text(jsonscan.Get(message, "contextId"))))
+	id := string(jsonscan.Text(jsonscan.Get(message, "messageId")))
 	if n = slices.Index(c.ran, id); n < 0 {
 		n, c.ran = len(c.ran), append(c.ran, id)
 	}
@@ -111,6 +117,43 @@ func TestAReplayedStreamHasTheCallersOwnMessageID(t *testing.T) {
 	}
 }
 
+func TestAMadeUpContextJoinsNobodyElses(t *testing.T) {
+	t.Parallel()
+	saw := make(chan string, 1)
+	a := agent{gateway: start(t, func(w http.ResponseWriter, r *http.Request) {
+		id := r.URL.Query().Get("contextId") + string(jsonscan.Text(jsonscan.Get(testkit.Must(io.ReadAll(r.Body)), "message", "contextId")))
+		saw <- id
+		if event := fmt.Sprintf(`{"message":{"contextId":%q}}`, cmp.Or(id, "given")); strings.HasSuffix(r.URL.Path, ":stream") {
+			_ = send(w, "data: "+event+"\n\n")
+		} else {
+			_, _ = io.WriteString(w, event)
+		}
+	}, testbed.Options{Config: withRival})}
+	upstreamName := func(caller agent, id string) string {
+		t.Helper()
+		body, own := fmt.Sprintf(`{"message":{"contextId":%q,"messageId":"m"}}`, id), fmt.Sprintf(`"contextId":%q`, id)
+		whole, name := caller.whole(wholeSend, body), <-saw
+		events, _ := caller.stream(streamSend, body).rest()
+		streamed := <-saw
+		caller.whole("GET /a2a/tasks?contextId="+id, "")
+		if listed := <-saw; !strings.Contains(whole, own) || !strings.Contains(events, own) || streamed != name || listed != name {
+			t.Errorf("%s: got %s and %s, and the upstream saw %s, %s and %s", id, whole, events, name, streamed, listed)
+		}
+		return name
+	}
+	a.whole(wholeSend, newTask)
+	<-saw
+	mine := upstreamName(a, "outside")
+	names := of("outside", "given", mine, upstreamName(a.rival(), "outside"), upstreamName(a.rival(), "given"), upstreamName(a.rival(), mine))
+	if len(slices.Compact(slices.Sorted(slices.Values(names)))) != len(names) {
+		t.Errorf("the upstream saw %q", names)
+	}
+	if a.Restart(); upstreamName(a, "outside") != mine || upstreamName(a, "given") != "given" {
+		t.Error("a context changed its name")
+	}
+	a.refuses("400 a new contextId", wholeSend, `{"message":{"contextId":"`+strings.Repeat("c", call.MaxID)+`"}}`)
+}
+
 func TestTheUpstreamSeesAKeyOfEachCallersOwn(t *testing.T) {
 	t.Parallel()
 	a := agent{gateway: start(t, func(w http.ResponseWriter, r *http.Request) {
@@ -154,5 +197,8 @@ func TestARetryAcrossTheUpgradeIsNotRunTwice(t *testing.T) {
 	}
 	if upstream.runs() != 3 {
 		t.Errorf("the upstream ran %q", upstream.ran)
+	}
+	if a.whole(wholeSend, `{"message":{"messageId":"order-1","contextId":"c0"}}`); upstream.context.Load() != "c0" {
+		t.Errorf("the release's context became %s", upstream.context.Load())
 	}
 }

@@ -23,7 +23,7 @@ func UpstreamKey(caller identity.Principal, key string) string {
 	return uuid
 }
 
-// MessageSuffix is what an upstream sees after each of a caller's message IDs, whose start some agents act on.
+// MessageSuffix is what an upstream sees after each of a caller's message IDs, whose start some agents act on, and made-up contexts.
 // It is taken off again, so nothing need be stored. With a UUID it fits in 64 characters.
 func MessageSuffix(caller identity.Principal) string {
 	sum := digest("qifeng message id", caller, "")
