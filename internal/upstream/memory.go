@@ -74,7 +74,6 @@ func (r *Response) readAll(limit int, take func(int) error) ([]byte, error) {
 	return body, err
 }
 
-
 // Events reads the body as a stream, whose events have at most limit bytes.
 func (r *Response) Events(limit int) *sse.Reader {
 	events, buffer := sse.NewReader(r, limit), memory.Buffer{Hold: r.payer.hold}
