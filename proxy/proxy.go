@@ -5,12 +5,18 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
+	"net"
 	"os"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/control"
+	"github.com/qifeng-gateway/qifeng/internal/gateway"
 	"github.com/qifeng-gateway/qifeng/internal/selftest"
 	"github.com/qifeng-gateway/qifeng/internal/wiring"
+	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
 // Options hold what a gateway.yaml does not. All may be left out.
@@ -22,20 +28,63 @@ type Options struct {
 	Reloads <-chan os.Signal
 	// Logger defaults to slog's.
 	Logger *slog.Logger
+
+	// Listener takes the place of the config's address, and is closed once it has been served.
+	Listener net.Listener
+	// Store takes the place of the config's ledger, and is left open. Its window must be the config's.
+	Store ledger.Store
+	// Grace is how long calls may take to finish at the end, ten seconds by default.
+	Grace time.Duration
 }
 
 // Serve runs the gateway of a gateway.yaml until ctx ends. It then ends open streams with
-// the reason "unavailable", hands its tasks over, and gives other calls ten seconds to finish.
+// the reason "unavailable", hands its tasks over, and gives other calls their grace. It listens only once all else is ready.
 //
 // A call into an HSM driver holds a thread, so the first device raises GOMAXPROCS
 // by four, unless the environment sets it.
-func Serve(ctx context.Context, configPath string, options Options) error {
+func Serve(ctx context.Context, configPath string, options Options) (err error) {
 	if err := selftest.Run(); err != nil {
 		return err
 	}
-	cfg, err := config.LoadGateway(configPath)
+	rig, log := wiring.RigOf(ctx, configPath), cmp.Or(options.Logger, slog.Default())
+	cfg, err := rig.Load(nil)
 	if err != nil {
 		return err
 	}
-	return wiring.Run(ctx, cfg, wiring.Options{FirstStart: options.FirstStart, Reloads: options.Reloads, Logger: cmp.Or(options.Logger, slog.Default())})
+	parts := gateway.Parts{Config: cfg, Batcher: rig.Batcher, Store: options.Store, Log: log, Reloads: options.Reloads, Reload: rig.Load, Grace: options.Grace}
+
+	if parts.Batcher == nil {
+		sealing, err := wiring.OpenSealing(cfg.Signing, log)
+		if err != nil {
+			return err
+		}
+		defer sealing.Close()
+		parts.Batcher, parts.Reload = sealing.Batcher, func(running *config.Gateway) (*config.Gateway, error) {
+			next, err := rig.Load(running)
+			if err == nil {
+				err = sealing.Use(next.Signing)
+			}
+			return next, err
+		}
+	}
+	if parts.Store == nil {
+		if parts.Store, err = wiring.OpenStore(cfg, options.FirstStart, log); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, parts.Store.Close()) }()
+	}
+	if cfg.Redis == nil {
+		stopLending, err := control.Serve(cfg.StateDir, parts.Store)
+		if err != nil {
+			return err
+		}
+		defer stopLending()
+	}
+	if options.Listener == nil {
+		if options.Listener, err = net.Listen("tcp", cfg.Listen); err != nil {
+			return err
+		}
+	}
+	log.Info("gateway listening", "address", options.Listener.Addr(), "version", cfg.Version, "apps", len(cfg.Apps), "routes", len(cfg.Routes))
+	return gateway.Serve(ctx, options.Listener, parts)
 }

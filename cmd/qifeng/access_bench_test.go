@@ -17,6 +17,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 	"github.com/qifeng-gateway/qifeng/internal/wiring"
+	"github.com/qifeng-gateway/qifeng/proxy"
 )
 
 // withoutPolicy is a command of the test binary alone, so that no release has such a mode.
@@ -31,7 +32,8 @@ func (allowAll) Decide(_ context.Context, questions []pdp.Question) ([]pdp.Decis
 func serveWithoutPolicy(path string) {
 	cfg := testkit.Must(config.LoadGateway(path))
 	cfg.Policy.PDP = allowAll{cfg.Policy.PDP}
-	panic(wiring.Run(context.Background(), cfg, wiring.Options{Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))}))
+	rig := wiring.Rig{Load: func(*config.Gateway) (*config.Gateway, error) { return cfg, nil }}
+	panic(proxy.Serve(wiring.WithRig(context.Background(), rig), path, proxy.Options{Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))}))
 }
 
 // BenchmarkPolicyCost compares the CPU time of two gateway processes, which take turns at the same calls.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/cards"
+	"github.com/qifeng-gateway/qifeng/internal/codec"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/gateway"
 	"github.com/qifeng-gateway/qifeng/internal/inventory"
 )
 
@@ -50,7 +50,7 @@ func (f *cardFlags) review(ctx context.Context) (reviews []cardReview, _ error) 
 		}
 		rules.CardFile = "" // the extended card is asked for where the offered card says
 		route.Protocol = a2a.Protocol{Rules: rules}
-		client := gateway.Connect(route, cfg.Voucher)
+		client := codec.Connect(route, cfg.Voucher)
 		r.offered, err = cards.Fetch(ctx, client, cfg.Tenants)
 		if client.Close(); err != nil {
 			return nil, err

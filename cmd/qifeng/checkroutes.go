@@ -9,8 +9,8 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/cards"
 	"github.com/qifeng-gateway/qifeng/internal/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/codec"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/gateway"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
 )
 
@@ -20,7 +20,7 @@ func tryUpstream(ctx context.Context, cfg *config.Gateway, route *call.Route) (s
 	if err != nil || route.Class.Impact == call.Binding { // which is never called
 		return found, err
 	}
-	client := gateway.Connect(route, cfg.Voucher)
+	client := codec.Connect(route, cfg.Voucher)
 	defer client.Close()
 	speaks, err := client.Discover(ctx)
 	if err != nil {
@@ -42,7 +42,7 @@ func excuseAbsence(ctx context.Context, cfg *config.Gateway, route *call.Route, 
 		return err
 	}
 	for _, other := range cfg.Routes {
-		client := gateway.Connect(other, cfg.Voucher)
+		client := codec.Connect(other, cfg.Voucher)
 		defer client.Close()
 		if other == route || client.Codec == nil || other.Upstream.Host != route.Upstream.Host {
 			continue

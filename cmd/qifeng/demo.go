@@ -16,7 +16,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/samplebank"
-	"github.com/qifeng-gateway/qifeng/internal/wiring"
+	"github.com/qifeng-gateway/qifeng/proxy"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
@@ -92,10 +92,9 @@ func startDemo(ctx context.Context, servers *errgroup.Group, dir string, log *sl
 		return nil, err
 	}
 
-	gatewayCfg, gatewayErr := config.LoadGateway(filepath.Join(dir, devsetup.GatewayFile))
 	adapterCfg, adapterErr := config.LoadAdapter(filepath.Join(dir, devsetup.AdapterFile))
 	guardedBank, bankErr := story.Bank(bank.Addr().String(), filepath.Join(dir, devsetup.ContextKeyFile))
-	if err := errors.Join(gatewayErr, adapterErr, bankErr); err != nil {
+	if err := errors.Join(adapterErr, bankErr); err != nil {
 		return nil, err
 	}
 	stage := &story.Stage{Dir: dir, Bank: bankURL, Adapter: "http://" + options.AdapterListen, Partner: adapterConfig(adapterCfg, log)}
@@ -105,24 +104,24 @@ func startDemo(ctx context.Context, servers *errgroup.Group, dir string, log *sl
 	}
 	servers.Go(func() error { return serveHTTP(ctx, bank, guardedBank) })
 	servers.Go(func() error { return serveHTTP(ctx, local, endpoint) })
-	stopGateway := startGateway(ctx, servers, gatewayCfg, gateway, log)
+	stopGateway := startGateway(ctx, servers, dir, gateway, log)
 	stage.RestartGateway = func() error {
 		stopGateway()
-		listener, err := net.Listen("tcp", gatewayCfg.Listen)
+		listener, err := net.Listen("tcp", options.Listen)
 		if err == nil {
-			stopGateway = startGateway(ctx, servers, gatewayCfg, listener, log)
+			stopGateway = startGateway(ctx, servers, dir, listener, log)
 		}
 		return err
 	}
 	return stage, nil
 }
 
-func startGateway(ctx context.Context, servers *errgroup.Group, cfg *config.Gateway, listener net.Listener, log *slog.Logger) (stop func()) {
+func startGateway(ctx context.Context, servers *errgroup.Group, dir string, listener net.Listener, log *slog.Logger) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	stopped := make(chan struct{})
 	servers.Go(func() error {
 		defer close(stopped)
-		return wiring.Run(ctx, cfg, wiring.Options{Listener: listener, Logger: log})
+		return proxy.Serve(ctx, filepath.Join(dir, devsetup.GatewayFile), proxy.Options{Listener: listener, Logger: log})
 	})
 	return func() {
 		cancel()

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/codec"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/gateway"
 	"github.com/qifeng-gateway/qifeng/internal/inventory"
 )
 
@@ -48,7 +48,7 @@ func (f *toolsFlags) review(ctx context.Context) (reviews []toolReview, _ error)
 		if r.pins, err = catalogue.ReadPins(r.file); err != nil {
 			return nil, err
 		}
-		client := gateway.Connect(route, cfg.Voucher)
+		client := codec.Connect(route, cfg.Voucher)
 		r.findings, err = catalogue.Review(ctx, client, settings, r.pins)
 		if client.Close(); err != nil {
 			return nil, err

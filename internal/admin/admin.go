@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/net/netutil"
 
+	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/monitor"
 )
 
@@ -28,17 +29,8 @@ const maxConnections = 256
 //go:embed page/index.html page/status.css page/status.js
 var files embed.FS
 
-// Settings are the listener's. All but Listen may change while it runs.
-type Settings struct {
-	Listen string
-	// Token opens all but the probes, as a bearer token or as any user's password.
-	Token    string
-	TLS      *tls.Config // nil for plain HTTP
-	Profiles bool
-}
-
 // Serve listens at once, and serves until stop is called.
-func Serve(settings func() *Settings, m *monitor.Monitor, log *slog.Logger) (stop func(), err error) {
+func Serve(settings func() *config.Admin, m *monitor.Monitor, log *slog.Logger) (stop func(), err error) {
 	plain, err := net.Listen("tcp", settings().Listen)
 	if err != nil {
 		return nil, fmt.Errorf("admin.listen: %w", err)
@@ -65,7 +57,7 @@ func Serve(settings func() *Settings, m *monitor.Monitor, log *slog.Logger) (sto
 
 type listener struct {
 	net.Listener
-	settings func() *Settings
+	settings func() *config.Admin
 }
 
 func (l listener) Accept() (net.Conn, error) {
@@ -76,7 +68,7 @@ func (l listener) Accept() (net.Conn, error) {
 	return conn, err
 }
 
-func handler(settings func() *Settings, m *monitor.Monitor) http.Handler {
+func handler(settings func() *config.Admin, m *monitor.Monitor) http.Handler {
 	page, _ := fs.Sub(files, "page")
 	private := http.NewServeMux()
 	private.Handle("GET /", http.FileServerFS(page))

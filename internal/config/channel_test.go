@@ -15,7 +15,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devca"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	"github.com/qifeng-gateway/qifeng/internal/monitor"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
 )
@@ -174,7 +173,7 @@ func TestExpiriesAreThoseThatStopCalls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { // whose clock starts in 2000
 		f.Edit(devsetup.GatewayFile, "- public_key: partner/enc.pub.pem",
 			"- {public_key: partner/enc.pub.pem, not_after: 2000-01-02}\n      - {public_key: bank/sign.pub.pem, not_before: 2000-01-03}")
-		cfg, keys := testkit.Must(config.LoadGateway(path)), monitor.Expiring{Kind: "encryption_key", Name: devsetup.AppID}
+		cfg, keys := testkit.Must(config.LoadGateway(path)), config.Expiring{Kind: "encryption_key", Name: devsetup.AppID}
 		before := cfg.Expiries()[keys]
 		time.Sleep(72 * time.Hour)
 		if after := cfg.Expiries()[keys]; before.Day() != 2 || !after.IsZero() {

@@ -6,20 +6,19 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/monitor"
 )
 
-type expiries map[monitor.Expiring]time.Time
+type expiries map[Expiring]time.Time
 
 // note keeps the later of two ends, as a renewed CA stands beside the old one. Zero is never.
 func (e expiries) note(kind, name string, end time.Time) {
-	if what := (monitor.Expiring{Kind: kind, Name: name}); end.After(e[what]) {
+	if what := (Expiring{Kind: kind, Name: name}); end.After(e[what]) {
 		e[what] = end
 	}
 }
 
 // Expiries says when each key, certificate, CRL and grant that has an end runs out.
-func (g *Gateway) Expiries() map[monitor.Expiring]time.Time {
+func (g *Gateway) Expiries() map[Expiring]time.Time {
 	all := maps.Clone(g.expiries)
 	all.noteKeys(g, time.Now())
 	for ca, due := range g.Channel.CRLsDue() {
@@ -30,9 +29,9 @@ func (g *Gateway) Expiries() map[monitor.Expiring]time.Time {
 
 // noteKeys counts keys that follow each other as one, so that a planned rotation is no expiry.
 func (e expiries) noteKeys(g *Gateway, now time.Time) {
-	periods := map[monitor.Expiring][]envelope.Validity{}
+	periods := map[Expiring][]envelope.Validity{}
 	add := func(kind, name string, period envelope.Validity) {
-		what := monitor.Expiring{Kind: kind, Name: name}
+		what := Expiring{Kind: kind, Name: name}
 		periods[what] = append(periods[what], period)
 	}
 	for _, key := range g.Signing.Keys {
@@ -69,4 +68,10 @@ func CoveredUntil(periods []envelope.Validity, now time.Time) (end time.Time) {
 		}
 	}
 	return end
+}
+
+// Expiring names something that stops working on a known day.
+type Expiring struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/access"
-	"github.com/qifeng-gateway/qifeng/internal/admin"
 	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/call"
 	"github.com/qifeng-gateway/qifeng/internal/channel"
@@ -16,7 +15,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/identity"
 	"github.com/qifeng-gateway/qifeng/internal/oauth"
 	"github.com/qifeng-gateway/qifeng/internal/textfile"
-	"github.com/qifeng-gateway/qifeng/internal/tracing"
 	"github.com/qifeng-gateway/qifeng/internal/vouch"
 	"github.com/qifeng-gateway/qifeng/ledger/redisstore"
 )
@@ -43,8 +41,8 @@ type Gateway struct {
 	Catalogues  Catalogues
 	Guards      map[string]*guard.Policy // by the route's path
 	Limits      Limits
-	Admin       *admin.Settings  // nil for no admin listener
-	Tracing     *tracing.Options // nil for no traces
+	Admin       *Admin   // nil for no admin listener
+	Tracing     *Tracing // nil for no traces
 
 	path     string
 	text     string

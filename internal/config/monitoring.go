@@ -3,12 +3,29 @@ package config
 import (
 	"cmp"
 	"crypto/tls"
-
-	"github.com/qifeng-gateway/qifeng/internal/admin"
-	"github.com/qifeng-gateway/qifeng/internal/tracing"
+	"net/url"
 )
 
 const minAdminToken = 16
+
+// Admin sets up the operators' listener.
+type Admin struct {
+	Listen string
+	// Token opens all but the probes, as a bearer token or as any user's password.
+	Token    string
+	TLS      *tls.Config // nil for plain HTTP
+	Profiles bool
+}
+
+// Tracing says where traces go.
+type Tracing struct {
+	// Endpoint takes OTLP over HTTP, in protobuf.
+	Endpoint *url.URL
+	TLS      *tls.Config
+	Token    string
+	// Sample is the share of calls to trace, among those that bring no decision of their own.
+	Sample float64
+}
 
 type adminEntry struct {
 	Listen    string        `yaml:"listen"`
@@ -26,11 +43,11 @@ type tracingEntry struct {
 	TLS       *tlsEntry `yaml:"tls"`
 }
 
-func (d *document) admin(entry adminEntry, dev bool) *admin.Settings {
+func (d *document) admin(entry adminEntry, dev bool) *Admin {
 	if entry == (adminEntry{}) {
 		return nil
 	}
-	s := &admin.Settings{Listen: entry.Listen, Profiles: entry.Pprof, Token: d.secret("admin.token", "admin token", entry.TokenFile, entry.TokenEnv)}
+	s := &Admin{Listen: entry.Listen, Profiles: entry.Pprof, Token: d.secret("admin.token", "admin token", entry.TokenFile, entry.TokenEnv)}
 	d.require(s.Token == "" || len(s.Token) >= minAdminToken, "admin", "the token needs at least %d characters", minAdminToken)
 	if dev {
 		d.check("admin.listen", CheckLoopback(entry.Listen))
@@ -43,7 +60,7 @@ func (d *document) admin(entry adminEntry, dev bool) *admin.Settings {
 	return s
 }
 
-func (d *document) tracing(entry *tracingEntry) *tracing.Options {
+func (d *document) tracing(entry *tracingEntry) *Tracing {
 	if entry == nil {
 		return nil
 	}
@@ -55,7 +72,7 @@ func (d *document) tracing(entry *tracingEntry) *tracing.Options {
 	if endpoint.Path == "" || endpoint.Path == "/" {
 		endpoint.Path = "/v1/traces"
 	}
-	options := &tracing.Options{Endpoint: endpoint, Sample: *cmp.Or(entry.Sample, new(0.01))}
+	options := &Tracing{Endpoint: endpoint, Sample: *cmp.Or(entry.Sample, new(0.01))}
 	d.require(0 <= options.Sample && options.Sample <= 1, "tracing.sample", "must be from 0 to 1")
 	if entry.TokenFile+entry.TokenEnv != "" {
 		options.Token = d.secret("tracing.token", "token", entry.TokenFile, entry.TokenEnv)

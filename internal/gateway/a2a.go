@@ -26,10 +26,6 @@ type a2aBinding struct {
 	rules a2a.Rules
 }
 
-func (b a2aBinding) codec(client *upstream.Client) upstream.Codec {
-	return a2acodec.New(client, b.rules)
-}
-
 func (b a2aBinding) classify(x *exchange) *call.Fault {
 	return b.rules.Check(x.call.Operation, x.call.Caller.Tenant)
 }

@@ -15,14 +15,11 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/recall"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/upstream"
-	"github.com/qifeng-gateway/qifeng/internal/vouch"
 )
 
 // A binding is all that the pipeline knows of a protocol, once a request is decoded.
 // Each embeds refusing, so whatever it leaves out is refused.
 type binding interface {
-	// codec reaches a server of another revision or wire form. It is nil where there is only one.
-	codec(*upstream.Client) upstream.Codec
 
 	// classify holds a call to its route's own rules, which no policy can overrule.
 	classify(*exchange) *call.Fault
@@ -70,19 +67,11 @@ func bindingOf(route *call.Route) binding {
 	return refusing{}
 }
 
-// Connect returns a client that calls a route's server in whichever form of the protocol that speaks.
-func Connect(route *call.Route, keys vouch.Keyring) *upstream.Client {
-	client := upstream.NewClient(route, keys.Signer(route.Upstream.Host))
-	client.Codec = bindingOf(route).codec(client)
-	return client
-}
-
 var faultUnbound = call.Faultf(http.StatusNotImplemented, call.CodeUnknownOperation, "the gateway has no rules for this operation, so it is not served")
 
 // refusing is the binding that serves nothing.
 type refusing struct{}
 
-func (refusing) codec(*upstream.Client) upstream.Codec               { return nil }
 func (refusing) classify(*exchange) *call.Fault                      { return faultUnbound }
 func (refusing) needs(*call.Call, access.Named) access.Needs         { return access.Needs{} }
 func (refusing) unknownTask() *call.Fault                            { return call.UnknownTask(http.StatusNotFound) }

@@ -11,6 +11,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/cards"
 	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/channel"
+	"github.com/qifeng-gateway/qifeng/internal/codec"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/guard"
 	"github.com/qifeng-gateway/qifeng/internal/pdp"
@@ -55,7 +56,7 @@ func (g *gateway) newEdition(ctx context.Context, cfg *config.Gateway) *edition 
 		e.issuers = append(e.issuers, issuer.URL())
 	}
 	for _, route := range e.routes {
-		client := Connect(route, cfg.Voucher)
+		client := codec.Connect(route, cfg.Voucher)
 		client.MaxEvent, client.MaxBody, client.Memory = int(g.limits.Event), int(g.limits.ResponseBody), g.memory
 		if earlier := g.recaller.Upstreams.Get(route.Path); earlier != nil {
 			client.Succeed(earlier)

@@ -14,7 +14,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/history"
 	"github.com/qifeng-gateway/qifeng/internal/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/mcp"
-	"github.com/qifeng-gateway/qifeng/internal/mcpcodec"
 	"github.com/qifeng-gateway/qifeng/internal/owners"
 	"github.com/qifeng-gateway/qifeng/internal/recall"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
@@ -25,10 +24,6 @@ import (
 type mcpBinding struct {
 	refusing
 	rules mcp.Protocol
-}
-
-func (b mcpBinding) codec(client *upstream.Client) upstream.Codec {
-	return mcpcodec.New(client, b.rules)
 }
 
 func (b mcpBinding) classify(x *exchange) *call.Fault {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/admin"
+	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/monitor"
 	"github.com/qifeng-gateway/qifeng/internal/relay"
 	"github.com/qifeng-gateway/qifeng/internal/tracing"
@@ -74,7 +75,7 @@ func (g *gateway) state() monitor.State {
 
 // serveAdmin follows start. Without an admin listener, nothing is checked or sampled.
 func (g *gateway) serveAdmin() (stop func(), err error) {
-	settings := func() *admin.Settings { return g.current.Load().config.Admin }
+	settings := func() *config.Admin { return g.current.Load().config.Admin }
 	if settings() == nil {
 		return func() {}, nil
 	}

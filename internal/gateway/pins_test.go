@@ -17,9 +17,9 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/qifeng-gateway/qifeng/internal/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/codec"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	core "github.com/qifeng-gateway/qifeng/internal/gateway"
 	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
@@ -97,7 +97,7 @@ func startLibrary(t *testing.T, o libraryOptions) *library {
 
 func pinAll(f testbed.Folder) {
 	cfg := testkit.Must(config.LoadUpstreams(f.Path(devsetup.GatewayFile)))
-	client, set := core.Connect(cfg.Routes[0], cfg.Voucher), catalogue.PinSet{{}, {}, {}}
+	client, set := codec.Connect(cfg.Routes[0], cfg.Voucher), catalogue.PinSet{{}, {}, {}}
 	defer client.Close()
 	for _, finding := range testkit.Must(catalogue.Review(context.Background(), client, cfg.Catalogues["/shop"], set)) {
 		set[finding.Kind][finding.Name] = finding.Pin

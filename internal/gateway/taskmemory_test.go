@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/admin"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
@@ -33,7 +32,7 @@ func heldAt(address string) (held int) {
 
 func TestStoppedReadersOfATaskAreChargedUntilTheyLeave(t *testing.T) {
 	metrics := testkit.FreeAddress()
-	a := startAgent(t, testbed.Options{Config: func(c *config.Gateway) { c.Admin = &admin.Settings{Listen: metrics, Token: metricsToken} }})
+	a := startAgent(t, testbed.Options{Config: func(c *config.Gateway) { c.Admin = &config.Admin{Listen: metrics, Token: metricsToken} }})
 	sender, upstream := a.send(newTask, []string{working})
 	first := sender.sees(t, "1 "+working)
 	readers, text := []stream{sender, a.resume(first), a.resume(first)}, chunk("t", strings.Repeat("x", 16<<10))

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/revocation"
 )
@@ -33,13 +34,7 @@ type State struct {
 	MemoryLimit              int
 	ChangedTools             map[string][]string // by route
 	Revocations              revocation.List
-	Expiries                 map[Expiring]time.Time
-}
-
-// Expiring names something that stops working on a known day.
-type Expiring struct {
-	Kind string `json:"kind"`
-	Name string `json:"name"`
+	Expiries                 map[config.Expiring]time.Time
 }
 
 // A Monitor is safe for concurrent use.

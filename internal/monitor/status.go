@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/revocation"
 )
 
@@ -44,7 +45,7 @@ type device struct {
 }
 
 type expiry struct {
-	Expiring
+	config.Expiring
 	Time time.Time `json:"time"`
 }
 

@@ -21,10 +21,11 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	"github.com/qifeng-gateway/qifeng/internal/gateway"
 	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/wiring"
 	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
+	"github.com/qifeng-gateway/qifeng/proxy"
 )
 
 // ProcessWide excuses from leak checks the goroutines that a process has one of.
@@ -102,7 +103,10 @@ func Start(t testing.TB, upstream http.HandlerFunc, options Options) *Gateway {
 	cfg := options.vary(testkit.Must(config.LoadGateway(filepath.Join(dir, devsetup.GatewayFile))))
 	g.Config = cfg
 	reloads := make(chan os.Signal)
-	reload := func(running *config.Gateway) (*config.Gateway, error) {
+	load := func(running *config.Gateway) (*config.Gateway, error) {
+		if running == nil {
+			return cfg, nil
+		}
 		next, err := running.Reload()
 		if err != nil {
 			t.Errorf("the reload was refused: %v", err)
@@ -127,10 +131,10 @@ func Start(t testing.TB, upstream http.HandlerFunc, options Options) *Gateway {
 		if options.Store != nil {
 			store = options.Store(store)
 		}
-		ctx, cancel := context.WithCancel(context.Background())
+		ctx, cancel := context.WithCancel(wiring.WithRig(context.Background(), wiring.Rig{Load: load, Batcher: batcher}))
 		served := make(chan error)
 		go func() {
-			served <- gateway.Serve(ctx, listener, gateway.Parts{Config: cfg, Batcher: batcher, Store: store, Log: g.Log.Logger(), Reloads: reloads, Reload: reload, Grace: options.Grace})
+			served <- proxy.Serve(ctx, "", proxy.Options{Listener: listener, Store: store, Logger: g.Log.Logger(), Reloads: reloads, Grace: options.Grace})
 		}()
 		g.Stop = sync.OnceFunc(func() {
 			cancel()

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/qifeng-gateway/qifeng/internal/config"
 	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
 )
@@ -14,7 +15,7 @@ import (
 // A collector is an otlptrace.Client. OpenTelemetry's own for HTTP links all of
 // gRPC, and takes its destination and headers from the environment too.
 type collector struct {
-	Options
+	config.Tracing
 	transport *http.Transport // used bare, so that no redirect is followed
 	log       *slog.Logger
 	failing   bool

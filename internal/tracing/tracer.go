@@ -3,28 +3,17 @@ package tracing
 
 import (
 	"context"
-	"crypto/tls"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/config"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 )
-
-// Options name a collector.
-type Options struct {
-	// Endpoint takes OTLP over HTTP, in protobuf.
-	Endpoint *url.URL
-	TLS      *tls.Config
-	Token    string
-	// Sample is the share of calls to trace, among those that bring no decision of their own.
-	Sample float64
-}
 
 // A Tracer sends spans in the background, and drops them if the collector falls behind.
 type Tracer struct {
@@ -33,8 +22,8 @@ type Tracer struct {
 }
 
 // New does not connect. The instance tells this gateway's spans from others'.
-func New(options Options, instance string, log *slog.Logger) *Tracer {
-	exporter := otlptrace.NewUnstarted(&collector{Options: options, transport: &http.Transport{TLSClientConfig: options.TLS}, log: log})
+func New(options config.Tracing, instance string, log *slog.Logger) *Tracer {
+	exporter := otlptrace.NewUnstarted(&collector{Tracing: options, transport: &http.Transport{TLSClientConfig: options.TLS}, log: log})
 	provider := sdk.NewTracerProvider(
 		sdk.WithBatcher(exporter, sdk.WithBatchTimeout(time.Second), sdk.WithMaxQueueSize(8192), sdk.WithExportTimeout(5*time.Second)),
 		sdk.WithSampler(sdk.ParentBased(sdk.TraceIDRatioBased(options.Sample))),

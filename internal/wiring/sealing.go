@@ -14,8 +14,8 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 )
 
-// A sealing is the gateway's batcher, and the signers that it has open.
-type sealing struct {
+// A Sealing is the gateway's batcher, and the signers that it has open.
+type Sealing struct {
 	*hsmpool.Batcher
 	log  *slog.Logger
 	open []openedKey
@@ -34,13 +34,14 @@ var addSpareSlots = sync.OnceFunc(func() {
 	}
 })
 
-func openSealing(signing config.Signing, log *slog.Logger) (*sealing, error) {
+// OpenSealing returns once a key is ready to sign.
+func OpenSealing(signing config.Signing, log *slog.Logger) (*Sealing, error) {
 	batcher, err := hsmpool.NewBatcher(hsmpool.Options{BatchSize: signing.BatchSize, MaxRate: signing.MaxRate})
 	if err != nil {
 		return nil, err
 	}
-	s := &sealing{Batcher: batcher, log: log}
-	if err = s.use(signing); err == nil {
+	s := &Sealing{Batcher: batcher, log: log}
+	if err = s.Use(signing); err == nil {
 		err = s.Ready()
 	}
 	if err != nil {
@@ -50,9 +51,9 @@ func openSealing(signing config.Signing, log *slog.Logger) (*sealing, error) {
 	return s, nil
 }
 
-// use changes nothing if it fails. It also opens the keys whose time is yet to
+// Use changes nothing if it fails. It also opens the keys whose time is yet to
 // come, so that a mistake shows now and not at the rotation.
-func (s *sealing) use(signing config.Signing) error {
+func (s *Sealing) Use(signing config.Signing) error {
 	if !slices.ContainsFunc(signing.Keys, func(k config.ScheduledKey) bool { return k.Covers(time.Now()) }) {
 		return errors.New("no signing key is valid now")
 	}
@@ -81,7 +82,7 @@ func (s *sealing) use(signing config.Signing) error {
 }
 
 // signerOf leaves the sessions of unchanged devices as they are.
-func (s *sealing) signerOf(key config.SigningKey, patience time.Duration) (*Signer, error) {
+func (s *Sealing) signerOf(key config.SigningKey, patience time.Duration) (*Signer, error) {
 	for _, k := range s.open {
 		if reflect.DeepEqual(k.SigningKey, key) {
 			return k.Signer, nil
@@ -101,7 +102,7 @@ func closeBesides(keys, kept []openedKey) {
 }
 
 // Close ends the signers first, so that no batch waits for a lost device.
-func (s *sealing) Close() {
+func (s *Sealing) Close() {
 	closeBesides(s.open, nil)
 	s.Batcher.Close()
 }
