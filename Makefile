@@ -6,7 +6,7 @@ FUZZ ?= .
 SOAKTIME ?= 30m
 
 # Under -race these would allocate more, and leave out the raw system calls.
-WITHOUT_RACE := ./envelope ./internal/relay ./internal/rawio
+WITHOUT_RACE := ./envelope ./internal/transport/relay ./internal/transport/sock
 
 .PHONY: test fuzz soak lint packages node compile build dist
 
@@ -41,9 +41,9 @@ lint: $(LINT) node packages compile
 	cd envelope/internal/lanes/gen && "$(CURDIR)/$(LINT)" run && go run . -pkg lanes | diff -I '^// Code generated' - ../kernels_amd64.s
 	! command -v shellcheck >/dev/null || shellcheck docs/*.sh
 	[ ! -d interop/node_modules ] || (cd interop && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npx --no -- eslint --max-warnings 0)
-	[ ! -d vectors/js/node_modules ] || (cd vectors/js && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm run --silent lint)
-	[ ! -d vectors/js/node_modules ] || (cd internal/admin/page && PATH="$(CURDIR)/.tools/node/bin:$$PATH" && \
-		../../../vectors/js/node_modules/.bin/tsc && ../../../interop/node_modules/.bin/eslint --max-warnings 0)
+	[ ! -d sdk/js/node_modules ] || (cd sdk/js && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm run --silent lint)
+	[ ! -d sdk/js/node_modules ] || (cd proxy/internal/status/page && PATH="$(CURDIR)/.tools/node/bin:$$PATH" && \
+		../../../../sdk/js/node_modules/.bin/tsc && ../../../../interop/node_modules/.bin/eslint --max-warnings 0)
 
 packages:
 	@.ci/install-packages

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 )
 
 const agentTarget = "/a2a/"

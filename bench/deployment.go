@@ -6,8 +6,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/qifeng-gateway/qifeng/internal/child"
-	"github.com/qifeng-gateway/qifeng/internal/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/dev/child"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 )
 
 // A deployment is a running peer.

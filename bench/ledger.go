@@ -14,8 +14,8 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/history"
-	"github.com/qifeng-gateway/qifeng/internal/vault"
+	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
+	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 )
 
 // LedgerOptions choose what Ledger measures.
@@ -125,10 +125,10 @@ func (b *ledgerBench) appends(ctx context.Context) ([]appendResult, error) {
 }
 
 // A writerOf returns a task's way to make one more event durable.
-type writerOf func(ctx context.Context, task history.Task) (write func() error, err error)
+type writerOf func(ctx context.Context, task tasklog.Task) (write func() error, err error)
 
 // taskOf has an ID as long as a UUID.
-func taskOf(n int) history.Task { return history.Task{Route: "/a2a/", ID: fmt.Sprintf("%036d", n)} }
+func taskOf(n int) tasklog.Task { return tasklog.Task{Route: "/a2a/", ID: fmt.Sprintf("%036d", n)} }
 
 // saturate has each task write its next event as soon as the last is durable.
 // It returns events a second, and microseconds of CPU for each.
@@ -170,7 +170,7 @@ func (b *ledgerBench) saturate(ctx context.Context, s *site, tasks int, writerOf
 }
 
 // openBook has the default settings, but no quotas that a fast store could meet.
-func (s *site) openBook() (*history.Book, error) {
+func (s *site) openBook() (*tasklog.Book, error) {
 	store, err := s.openLedger()
 	if err != nil {
 		return nil, err
@@ -183,16 +183,16 @@ func (s *site) openBook() (*history.Book, error) {
 
 func (s *site) openWriters() (writerOf, error) {
 	book, err := s.openBook()
-	return func(ctx context.Context, task history.Task) (func() error, error) {
+	return func(ctx context.Context, task tasklog.Task) (func() error, error) {
 		w, err := book.Acquire(ctx, task)
 		return func() error { return record(ctx, w, 1) }, err
 	}, err
 }
 
 // record commits so many events together.
-func record(ctx context.Context, w *history.Writer, events int) error {
+func record(ctx context.Context, w *tasklog.Writer, events int) error {
 	for range events {
-		if err := w.Add(&history.Event{Event: sse.Event{Data: storedEvent}}); err != nil {
+		if err := w.Add(&tasklog.Event{Event: sse.Event{Data: storedEvent}}); err != nil {
 			return err
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/history"
+	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
@@ -68,9 +68,9 @@ func measureReplay(ctx context.Context, s *site, events int) (rate, heap float64
 }
 
 // replay checks every event, and calls at with each one's number while it is in hand.
-func replay(ctx context.Context, book *history.Book, events int, at func(n int)) error {
+func replay(ctx context.Context, book *tasklog.Book, events int, at func(n int)) error {
 	n := 0
-	_, err := book.Walk(ctx, taskOf(0), func(e *history.Event) error {
+	_, err := book.Walk(ctx, taskOf(0), func(e *tasklog.Event) error {
 		n++
 		if at(n); e.Cursor.Seq != uint64(n) || !bytes.Equal(e.Data, storedEvent) {
 			return errWrongEvent

@@ -11,9 +11,9 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/redis/rueidis"
 
-	"github.com/qifeng-gateway/qifeng/internal/child"
-	"github.com/qifeng-gateway/qifeng/internal/freeport"
-	"github.com/qifeng-gateway/qifeng/internal/history"
+	"github.com/qifeng-gateway/qifeng/internal/dev/child"
+	"github.com/qifeng-gateway/qifeng/internal/dev/freeport"
+	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
 	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
 	"github.com/qifeng-gateway/qifeng/ledger/redisstore"
@@ -72,7 +72,7 @@ func startPebble(_ context.Context, dir string) (*site, error) {
 			return nil, err
 		}
 		s.disconnect = db.Close
-		return func(_ context.Context, task history.Task) (func() error, error) {
+		return func(_ context.Context, task tasklog.Task) (func() error, error) {
 			key, seq := append([]byte(task.Name()), make([]byte, 8)...), uint64(0)
 			return func() error {
 				seq++
@@ -110,7 +110,7 @@ func startRedis(ctx context.Context, dir string) (*site, error) {
 			return nil, err
 		}
 		s.disconnect = func() error { client.Close(); return nil }
-		return func(_ context.Context, task history.Task) (func() error, error) {
+		return func(_ context.Context, task tasklog.Task) (func() error, error) {
 			key := task.Name()
 			return func() error { // a context that can end would cost it time
 				return client.Do(context.Background(), client.B().Xadd().Key(key).Id("*").FieldValue().FieldValue("e", rueidis.BinaryString(storedEvent)).Build()).Error()

@@ -3,7 +3,7 @@ package bench
 import (
 	"fmt"
 
-	"github.com/qifeng-gateway/qifeng/internal/child"
+	"github.com/qifeng-gateway/qifeng/internal/dev/child"
 )
 
 // A peer is a relay that can be measured.

@@ -1,5 +1,5 @@
 // Package bench measures a signer, the ledger and the relay, as "qifeng bench" does.
-// docs/performance.md gives the method. Relay and Ledger need Linux.
+// docs/reviewers/performance.md gives the method. Relay and Ledger need Linux.
 package bench
 
 import (

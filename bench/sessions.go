@@ -11,8 +11,8 @@ import (
 	"github.com/emmansun/gmsm/sm2"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 )
 
 // idleSessions has each caller make one call, and measures what the gateway then still holds.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/devca"
-	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	"github.com/qifeng-gateway/qifeng/internal/freeport"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/dev/freeport"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 )
 
 // A setup is the folder and addresses of one trial. A peer's templates use its fields.

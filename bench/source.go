@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
-	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 )
 
 const (

@@ -1,5 +1,5 @@
 # Prometheus rules for gateways scraped under the job "qifeng".
-# docs/operations.md says what to do for each alert.
+# docs/operators/operations.md says what to do for each alert.
 groups:
   - name: qifeng
     rules:

@@ -1,4 +1,4 @@
-// Package envelope implements the BANK v1 profile (docs/profile.md) in both
+// Package envelope implements the BANK v1 profile (docs/reference/profile.md) in both
 // directions. It touches neither the network nor the disk.
 //
 // A partner signs with [SignRequest] and checks answers with a [Verifier].

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
 )
 
 // A message tells the agent how its turn is to go.

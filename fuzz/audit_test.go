@@ -6,13 +6,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/history"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 // gather follows the faults. It waits for each task to rest, and replays its
 // history from the store and through a gateway.
-func gather(t *testing.T, a *agent, p *partner, book *history.Book) evidence {
+func gather(t *testing.T, a *agent, p *partner, book *tasklog.Book) evidence {
 	t.Helper()
 	e := evidence{histories: map[string][]event{}}
 	testkit.Eventually(t, "the agent rests", func() (rests bool) {
@@ -43,8 +43,8 @@ func (e evidence) report(t *testing.T) {
 	}
 }
 
-func readHistory(t *testing.T, book *history.Book, task string) (events []event) {
-	_, err := book.Walk(t.Context(), history.Task{Route: "/a2a/", ID: task}, func(e *history.Event) error {
+func readHistory(t *testing.T, book *tasklog.Book, task string) (events []event) {
+	_, err := book.Walk(t.Context(), tasklog.Task{Route: "/a2a/", ID: task}, func(e *tasklog.Event) error {
 		events = append(events, event{e.Cursor, string(e.Data), e.Resync})
 		return nil
 	})

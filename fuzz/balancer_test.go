@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 // A balancer passes each connection to any server that accepts it.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 const (

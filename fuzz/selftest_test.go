@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/history"
-	"github.com/qifeng-gateway/qifeng/internal/idempotency"
+	"github.com/qifeng-gateway/qifeng/internal/state/idempotency"
+	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
@@ -122,7 +122,7 @@ func TestCheckerCatchesAStoreThatForgetsKeys(t *testing.T) {
 func TestCheckerCatchesAStoreThatLosesAHistory(t *testing.T) {
 	s := newStage(t, patience, func(store ledger.Store) ledger.Store { return store })
 	play(s.partner, "m")
-	if err := s.Store.DeleteLog(t.Context(), history.Task{Route: "/a2a/", ID: firstTask}.Name()); err != nil {
+	if err := s.Store.DeleteLog(t.Context(), tasklog.Task{Route: "/a2a/", ID: firstTask}.Name()); err != nil {
 		t.Fatal(err)
 	}
 	expectViolation(t, s.gather(t), "the send of m.2 saw event 5, which is now missing")

@@ -16,9 +16,9 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/control"
-	"github.com/qifeng-gateway/qifeng/internal/history"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/state/storerpc"
+	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/ledger/redisstore"
 )
@@ -94,10 +94,10 @@ func edit(t *testing.T, text, old, replacement string) string {
 }
 
 // openBook reads the histories as the ledger commands do.
-func openBook(t *testing.T, path string) *history.Book {
+func openBook(t *testing.T, path string) *tasklog.Book {
 	cfg := testkit.Must(config.LoadGateway(path))
 	if cfg.Redis == nil {
-		store := testkit.Must(control.Dial(cfg.StateDir))
+		store := testkit.Must(storerpc.Dial(cfg.StateDir))
 		t.Cleanup(func() { _ = store.Close() })
 		return cfg.Ledger.Book(guest{client: store})
 	}
@@ -110,7 +110,7 @@ func openBook(t *testing.T, path string) *history.Book {
 // A guest only reads the logs, through the gateway that has Pebble open.
 type guest struct {
 	ledger.Logs
-	client *control.Client
+	client *storerpc.Client
 }
 
 func (g guest) Read(ctx context.Context, name string, after envelope.Cursor, limit int) (ledger.Log, []ledger.Entry, error) {

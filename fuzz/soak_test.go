@@ -15,12 +15,12 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/deployment"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/samplebank"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/dev/deployment"
+	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 var soakFlag = flag.Duration("soak", 0, "how long the soak lasts; by default it has only four faults")

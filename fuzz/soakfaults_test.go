@@ -8,8 +8,8 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 // A mishap is over when it returns.
@@ -112,7 +112,7 @@ func (s *soak) reloadBadly() {
 	s.configure("")
 }
 
-// rotate passes to a new key in a new device, as docs/hsm.md says, and then retires the old ones.
+// rotate passes to a new key in a new device, as docs/operators/hsm.md says, and then retires the old ones.
 func (s *soak) rotate() {
 	old := s.Keys[0]
 	next := s.AddKey(keyStem(s.rotations), time.Time{})

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool/pkcs11"
 	"github.com/qifeng-gateway/qifeng/hsmpool/sdf"
 	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 var (

@@ -16,7 +16,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/hsmpool/pkcs11"
 	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 func TestWrongDialectStopsTheStartAndSaysWhy(t *testing.T) {

@@ -9,7 +9,7 @@ import { SendMessageRequest, TaskState } from "@a2a-js/sdk";
 import { ClientFactory, DefaultAgentCardResolver, RestTransportFactory } from "@a2a-js/sdk/client";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 
-import { createClient, readPrivateKey, readPublicKey } from "../vectors/js/src/index.js";
+import { createClient, readPrivateKey, readPublicKey } from "../sdk/js/src/index.js";
 
 const [folder, gateway, restart] = process.argv.slice(2);
 const encrypted = Boolean(restart);

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
 	"github.com/qifeng-gateway/qifeng/ledger/redisstore"

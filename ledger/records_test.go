@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 

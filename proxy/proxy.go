@@ -1,5 +1,5 @@
 // Package proxy runs the bank's gateway in a Go program, as "qifeng serve" does.
-// The life of a request is in internal/gateway/pipeline.go.
+// The life of a request is in proxy/internal/pipeline/pipeline.go.
 package proxy
 
 import (
@@ -11,12 +11,12 @@ import (
 	"os"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/backends"
+	"github.com/qifeng-gateway/qifeng/internal/backends/selftest"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/control"
-	"github.com/qifeng-gateway/qifeng/internal/gateway"
-	"github.com/qifeng-gateway/qifeng/internal/selftest"
-	"github.com/qifeng-gateway/qifeng/internal/wiring"
+	"github.com/qifeng-gateway/qifeng/internal/state/storerpc"
 	"github.com/qifeng-gateway/qifeng/ledger"
+	"github.com/qifeng-gateway/qifeng/proxy/internal/pipeline"
 )
 
 // Options hold what a gateway.yaml does not. All may be left out.
@@ -42,19 +42,23 @@ type Options struct {
 //
 // A call into an HSM driver holds a thread, so the first device raises GOMAXPROCS
 // by four, unless the environment sets it.
-func Serve(ctx context.Context, configPath string, options Options) (err error) {
+func Serve(ctx context.Context, configPath string, options Options) error {
 	if err := selftest.Run(); err != nil {
 		return err
 	}
-	rig, log := wiring.RigOf(ctx, configPath), cmp.Or(options.Logger, slog.Default())
+	return run(ctx, backends.RigOf(ctx, configPath), options)
+}
+
+func run(ctx context.Context, rig backends.Rig, options Options) (err error) {
+	log := cmp.Or(options.Logger, slog.Default())
 	cfg, err := rig.Load(nil)
 	if err != nil {
 		return err
 	}
-	parts := gateway.Parts{Config: cfg, Batcher: rig.Batcher, Store: options.Store, Log: log, Reloads: options.Reloads, Reload: rig.Load, Grace: options.Grace}
+	parts := pipeline.Parts{Config: cfg, Batcher: rig.Batcher, Store: options.Store, Log: log, Reloads: options.Reloads, Reload: rig.Load, Grace: options.Grace}
 
 	if parts.Batcher == nil {
-		sealing, err := wiring.OpenSealing(cfg.Signing, log)
+		sealing, err := backends.OpenSealing(cfg.Signing, log)
 		if err != nil {
 			return err
 		}
@@ -68,13 +72,13 @@ func Serve(ctx context.Context, configPath string, options Options) (err error) 
 		}
 	}
 	if parts.Store == nil {
-		if parts.Store, err = wiring.OpenStore(cfg, options.FirstStart, log); err != nil {
+		if parts.Store, err = backends.OpenStore(cfg, options.FirstStart, log); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, parts.Store.Close()) }()
 	}
 	if cfg.Redis == nil {
-		stopLending, err := control.Serve(cfg.StateDir, parts.Store)
+		stopLending, err := storerpc.Serve(cfg.StateDir, parts.Store)
 		if err != nil {
 			return err
 		}
@@ -86,5 +90,5 @@ func Serve(ctx context.Context, configPath string, options Options) (err error) 
 		}
 	}
 	log.Info("gateway listening", "address", options.Listener.Addr(), "version", cfg.Version, "apps", len(cfg.Apps), "routes", len(cfg.Routes))
-	return gateway.Serve(ctx, options.Listener, parts)
+	return pipeline.Serve(ctx, options.Listener, parts)
 }

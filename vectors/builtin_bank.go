@@ -15,9 +15,10 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/admission"
-	"github.com/qifeng-gateway/qifeng/internal/audit"
-	"github.com/qifeng-gateway/qifeng/internal/identity"
+	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/proxy/behind"
 	"github.com/qifeng-gateway/qifeng/vectors/internal/format"
@@ -65,7 +66,7 @@ func admit(in format.Input) (format.Answer, error) {
 		apps[id] = &identity.App{ID: id, SigningKeys: trusted(keys)}
 	}
 	v := admission.Verifier{Authorities: []string{in.Authority}, Apps: apps, Nonces: s, Window: window, MaxBody: in.MaxBody, Clock: s.now}
-	var admitted *admission.Admitted
+	var admitted *call.Admitted
 	var signed *admission.Signed
 	claim, err := v.Header(request(in))
 	if err == nil {

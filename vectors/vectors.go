@@ -1,5 +1,5 @@
 // Package vectors checks an implementation of the profile against the frozen
-// vectors in data. docs/vectors.md is the specification.
+// vectors in data. docs/reviewers/vectors.md is the specification.
 package vectors
 
 //go:generate go run ./internal/generate

@@ -67,7 +67,7 @@ func TestEachVectorStandsAlone(t *testing.T) {
 }
 
 func TestEachKindAndClassIsDocumented(t *testing.T) {
-	docs := slices.Concat(must(os.ReadFile("../docs/vectors.md")), must(os.ReadFile("../docs/profile.md")))
+	docs := slices.Concat(must(os.ReadFile("../docs/reviewers/vectors.md")), must(os.ReadFile("../docs/reference/profile.md")))
 	words := map[string]bool{}
 	for _, v := range frozen() {
 		for _, word := range append([]string{v.Kind, v.Expect.Error}, v.Also...) {

@@ -12,28 +12,28 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
+	"github.com/qifeng-gateway/qifeng/internal/backends"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/pdp"
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
-	"github.com/qifeng-gateway/qifeng/internal/wiring"
+	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 	"github.com/qifeng-gateway/qifeng/proxy"
 )
 
 // withoutPolicy is a command of the test binary alone, so that no release has such a mode.
 const withoutPolicy = "serve-without-policy"
 
-type allowAll struct{ pdp.PDP }
+type allowAll struct{ policy.PDP }
 
-func (allowAll) Decide(_ context.Context, questions []pdp.Question) ([]pdp.Decision, error) {
-	return slices.Repeat([]pdp.Decision{{Allow: true}}, len(questions)), nil
+func (allowAll) Decide(_ context.Context, questions []policy.Question) ([]policy.Decision, error) {
+	return slices.Repeat([]policy.Decision{{Allow: true}}, len(questions)), nil
 }
 
 func serveWithoutPolicy(path string) {
 	cfg := testkit.Must(config.LoadGateway(path))
 	cfg.Policy.PDP = allowAll{cfg.Policy.PDP}
-	rig := wiring.Rig{Load: func(*config.Gateway) (*config.Gateway, error) { return cfg, nil }}
-	panic(proxy.Serve(wiring.WithRig(context.Background(), rig), path, proxy.Options{Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))}))
+	rig := backends.Rig{Load: func(*config.Gateway) (*config.Gateway, error) { return cfg, nil }}
+	panic(proxy.Serve(backends.WithRig(context.Background(), rig), path, proxy.Options{Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))}))
 }
 
 // BenchmarkPolicyCost compares the CPU time of two gateway processes, which take turns at the same calls.

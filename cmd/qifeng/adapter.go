@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
-	"github.com/qifeng-gateway/qifeng/internal/callers"
+	"github.com/qifeng-gateway/qifeng/internal/backends"
+	"github.com/qifeng-gateway/qifeng/internal/backends/selftest"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/selftest"
-	"github.com/qifeng-gateway/qifeng/internal/wiring"
+	"github.com/qifeng-gateway/qifeng/internal/partner/callers"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
@@ -59,8 +59,8 @@ func openAdapterConfig(cfg *config.Adapter, log *slog.Logger) (_ adapter.Config,
 	if settings.Signer != nil {
 		return settings, func() {}, nil
 	}
-	wiring.WarnIfSimulated(cfg.SigningKey, log)
-	signer, err := wiring.OpenSigner(cfg.SigningKey, hsmpool.PoolOptions{Logger: log})
+	backends.WarnIfSimulated(cfg.SigningKey, log)
+	signer, err := backends.OpenSigner(cfg.SigningKey, hsmpool.PoolOptions{Logger: log})
 	if err != nil {
 		return settings, nil, err
 	}

@@ -16,10 +16,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/devca"
-	"github.com/qifeng-gateway/qifeng/internal/sampleissuer"
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
+	"github.com/qifeng-gateway/qifeng/internal/dev/sampleissuer"
+	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 const (

@@ -14,11 +14,11 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/devca"
-	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	"github.com/qifeng-gateway/qifeng/internal/samplebank"
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 // An operator is at the admin listener of a running gateway.
@@ -216,12 +216,12 @@ func TestMetricsCountWhatHappensAndAreAllDocumented(t *testing.T) {
 		t.Errorf("%s outlasts a reload", version)
 	}
 
-	manual, rules := string(testkit.Must(os.ReadFile("../../docs/monitoring.md"))), string(testkit.Must(os.ReadFile("../../deploy/alerts.yml")))
+	manual, rules := string(testkit.Must(os.ReadFile("../../docs/operators/monitoring.md"))), string(testkit.Must(os.ReadFile("../../deploy/alerts.yml")))
 	for _, check := range []struct{ from, pattern, in, as string }{
 		{metrics, `# TYPE (qifeng_\w+)`, manual, "| `%s`"},
 		{manual, "\\| `(qifeng_\\w+)`", metrics, "# TYPE %s "},
 		{rules, `(qifeng_\w+)`, metrics, "\n%s"},
-		{rules, `alert: (\w+)`, readPage("docs/operations.md").prose, "| `%s`"},
+		{rules, `alert: (\w+)`, readPage("docs/operators/operations.md").prose, "| `%s`"},
 	} {
 		found := regexp.MustCompile(check.pattern).FindAllStringSubmatch(check.from, -1)
 		for _, name := range found {

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/cmd/qifeng/internal/admit"
-	"github.com/qifeng-gateway/qifeng/internal/deployment"
+	"github.com/qifeng-gateway/qifeng/internal/dev/deployment"
 )
 
 type admitCommand struct {

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/cmd/qifeng/internal/admit"
-	"github.com/qifeng-gateway/qifeng/internal/deployment"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/dev/deployment"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 // admitted waits for a run, and returns its report, its page, and its cases by result.

@@ -13,11 +13,11 @@ import (
 	"github.com/goccy/go-yaml"
 	"github.com/gofrs/flock"
 
-	"github.com/qifeng-gateway/qifeng/internal/channel"
+	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/durable"
-	"github.com/qifeng-gateway/qifeng/internal/inventory"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/config/inventory"
+	"github.com/qifeng-gateway/qifeng/internal/files/durable"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 )
 
 type appCommand struct {
@@ -124,7 +124,7 @@ func (c *appAddCommand) entry(folder string, files map[string][]byte) (yaml.MapS
 		set(&app, "encryption_keys", keys("enc.pub.pem", c.EncryptionKey), true)
 	}
 	if c.Certificate != "" {
-		certificates, err := channel.ReadCertificates(c.Certificate)
+		certificates, err := peer.ReadCertificates(c.Certificate)
 		for _, certificate := range certificates { // and not a private key that came in the same file
 			files["tls.pem"] = append(files["tls.pem"], pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})...)
 		}

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/revocation"
-	"github.com/qifeng-gateway/qifeng/internal/upkeep"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
+	"github.com/qifeng-gateway/qifeng/internal/state/ledgerops"
+	"github.com/qifeng-gateway/qifeng/internal/state/revocation"
 )
 
 type auditChangesCommand struct {
@@ -76,7 +76,7 @@ func (c *auditForgetCommand) Run(ctx context.Context, log *slog.Logger) error {
 	if len(c.Reason) > revocation.MaxText {
 		return usage("a reason may have at most %d bytes", revocation.MaxText)
 	}
-	return c.use(log, func(_ *config.Gateway, l *upkeep.Ledger) error {
+	return c.use(log, func(_ *config.Gateway, l *ledgerops.Ledger) error {
 		return l.Audit().Forget(ctx, strings.ToLower(strings.TrimSpace(c.Chain)), c.Reason)
 	})
 }

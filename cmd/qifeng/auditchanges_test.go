@@ -12,10 +12,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/audit"
-	"github.com/qifeng-gateway/qifeng/internal/samplebank"
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 func stop(t *testing.T, gateway *process) {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/audit"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 )
 
 // tablePage is how many rows are held to be aligned, as a search may find millions.

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/audit"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 )
 
 type auditSearchCommand struct {

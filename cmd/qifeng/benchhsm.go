@@ -12,8 +12,8 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/bench"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/backends"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/wiring"
 )
 
 type benchHSMCommand struct {
@@ -56,7 +56,7 @@ func (c *benchHSMCommand) Run(ctx context.Context, log *slog.Logger) error {
 		for i := range key.Devices {
 			key.Devices[i].Sessions = sessions
 		}
-		signer, err := wiring.OpenSigner(key, hsmpool.PoolOptions{Logger: log})
+		signer, err := backends.OpenSigner(key, hsmpool.PoolOptions{Logger: log})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -91,7 +91,7 @@ func (c *benchHSMCommand) chooseKey(options *bench.HSMOptions) (key config.Signi
 		}
 		for _, device := range key.Devices {
 			if c.Device == "" || c.Device == device.Name {
-				options.Device, options.Simulated = "Device "+device.Name, wiring.IsSimulated(device)
+				options.Device, options.Simulated = "Device "+device.Name, backends.IsSimulated(device)
 				key.Devices = []config.Device{device}
 				return key, func() {}, nil
 			}

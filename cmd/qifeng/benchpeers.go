@@ -9,7 +9,7 @@ import (
 	"runtime"
 	"runtime/debug"
 
-	"github.com/qifeng-gateway/qifeng/internal/baseline"
+	"github.com/qifeng-gateway/qifeng/internal/dev/baseline"
 )
 
 type benchBaselineCommand struct {

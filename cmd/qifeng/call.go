@@ -16,7 +16,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
@@ -140,7 +140,7 @@ func (c *callCommand) print(response *http.Response) error {
 		return fmt.Errorf("the rest of the answer is not verified: %w", err)
 	} else if response.StatusCode >= http.StatusBadRequest {
 		fmt.Fprintln(os.Stderr) // an error's body does not end its line
-		return fmt.Errorf("the call failed with status %d; docs/partners.md says what to do for each error", response.StatusCode)
+		return fmt.Errorf("the call failed with status %d; docs/partners/guide.md says what to do for each error", response.StatusCode)
 	}
 	return nil
 }

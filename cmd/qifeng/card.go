@@ -10,11 +10,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
-	"github.com/qifeng-gateway/qifeng/internal/cards"
 	"github.com/qifeng-gateway/qifeng/internal/codec"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/inventory"
+	"github.com/qifeng-gateway/qifeng/internal/config/inventory"
+	"github.com/qifeng-gateway/qifeng/internal/content/cards"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 )
 
 type cardCommand struct {

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/qifeng-gateway/qifeng/internal/backends/selftest"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/selftest"
 )
 
 type checkCommand struct {
@@ -46,7 +46,7 @@ func (c *checkCommand) Run(ctx context.Context, log *slog.Logger) error {
 		},
 			"Compare the binary with its checksum, and try it on another machine."},
 		{"config", func(context.Context) (string, error) { return kind, err },
-			"Nothing else is tried until the file loads. docs/configuration-keys.md lists every key."},
+			"Nothing else is tried until the file loads. docs/reference/configuration-keys.md lists every key."},
 	}
 	return runTrials(ctx, append(trials, dependencies...))
 }

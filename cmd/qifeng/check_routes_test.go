@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 func TestCheckFailsWhereNoCallCouldWork(t *testing.T) {

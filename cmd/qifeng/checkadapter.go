@@ -12,9 +12,9 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
-	"github.com/qifeng-gateway/qifeng/internal/access"
+	"github.com/qifeng-gateway/qifeng/internal/auth/access"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/tokenclient"
+	"github.com/qifeng-gateway/qifeng/internal/partner/tokenclient"
 )
 
 func adapterTrials(cfg *config.Adapter) []trial {

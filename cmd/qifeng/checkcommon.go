@@ -18,8 +18,8 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/backends"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/wiring"
 )
 
 // The trials that both a gateway and an adapter need.
@@ -113,7 +113,7 @@ func (o *deviceOpener) use(key config.SigningKey, device config.Device, work fun
 	}
 	device.Sessions = 1
 	key.Devices = []config.Device{device}
-	signer, err := wiring.OpenSigner(key, hsmpool.PoolOptions{Logger: slog.New(slog.DiscardHandler)})
+	signer, err := backends.OpenSigner(key, hsmpool.PoolOptions{Logger: slog.New(slog.DiscardHandler)})
 	if errors.Is(err, hsmpool.ErrPIN) {
 		o.refused = append(o.refused, device.PIN)
 	}
@@ -128,7 +128,7 @@ func (o *deviceOpener) trials(name string, key config.SigningKey) (trials []tria
 	for _, device := range key.Devices {
 		trials = append(trials, trial{name + " in " + device.Name, func(context.Context) (string, error) {
 			return "it signs as key " + key.Public.ID().String(), o.use(key, device, func(hsmpool.Signer) error { // opening has it sign
-				if wiring.IsSimulated(device) {
+				if backends.IsSimulated(device) {
 					return warnf("it signs, but it is simulated, and does not protect its key")
 				}
 				return nil

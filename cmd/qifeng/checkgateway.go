@@ -13,11 +13,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/control"
-	"github.com/qifeng-gateway/qifeng/internal/identity"
-	"github.com/qifeng-gateway/qifeng/internal/pdp"
-	"github.com/qifeng-gateway/qifeng/internal/revocation"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
+	"github.com/qifeng-gateway/qifeng/internal/state/revocation"
+	"github.com/qifeng-gateway/qifeng/internal/state/storerpc"
 )
 
 func gatewayTrials(cfg *config.Gateway, log *slog.Logger) []trial {
@@ -33,7 +33,7 @@ func gatewayTrials(cfg *config.Gateway, log *slog.Logger) []trial {
 	}
 	for _, gap := range cfg.AmountGaps() {
 		trials = append(trials, trial{"amounts", func(context.Context) (string, error) { return "", errors.New(gap) },
-			"Calls that name an amount there are refused until it has a currency, and their caller a daily total: see docs/amounts.md."})
+			"Calls that name an amount there are refused until it has a currency, and their caller a daily total: see docs/operators/amounts.md."})
 	}
 	for _, id := range slices.Sorted(maps.Keys(cfg.Apps)) {
 		trials = append(trials, trial{name: "app " + id, try: func(context.Context) (string, error) { return tryApp(cfg, id) }})
@@ -91,7 +91,7 @@ func ledgerTrials(cfg *config.Gateway, log *slog.Logger) []trial {
 				return "", err
 			}
 			return "it answers, and its settings are accepted", readAndClose(ctx, cfg, store)
-		}, "docs/ledger.md has the settings and the rights that Redis needs."}}
+		}, "docs/operators/ledger.md has the settings and the rights that Redis needs."}}
 	}
 	return []trial{folderTrial("state_dir", cfg.StateDir), {"ledger", func(ctx context.Context) (string, error) { return tryEmbeddedStore(ctx, cfg) },
 		`Run "qifeng ledger check", which says more.`}}
@@ -114,9 +114,9 @@ func tryEmbeddedStore(ctx context.Context, cfg *config.Gateway) (string, error) 
 	if disk.AvailBytes < uint64(cfg.Ledger.DiskReserve) {
 		return "", hintedError{errors.New(free + ", which is less than ledger.disk_reserve"), "Make room on that disk. Until then, requests get 503."}
 	}
-	if running, err := control.Dial(cfg.StateDir); err == nil {
+	if running, err := storerpc.Dial(cfg.StateDir); err == nil {
 		return "a running gateway has it open, and " + free, readAndClose(ctx, cfg, running)
-	} else if !errors.Is(err, control.ErrNoGateway) {
+	} else if !errors.Is(err, storerpc.ErrNoGateway) {
 		return "", err
 	}
 	if existing == cfg.StateDir {
@@ -129,12 +129,12 @@ func tryEmbeddedStore(ctx context.Context, cfg *config.Gateway) (string, error) 
 
 // policyTrial wants a decision, and does not mind which.
 func policyTrial(cfg *config.Gateway) trial {
-	question := pdp.Question{
-		Subject: &pdp.Entity{Type: identity.Service, ID: identity.ServicePrefix + "qifeng-check", Properties: pdp.SubjectProperties},
-		Action:  "discover", Resource: pdp.Entity{Type: "route", ID: cfg.Routes[0].Path}, Context: pdp.ContextProperties,
+	question := policy.Question{
+		Subject: &policy.Entity{Type: identity.Service, ID: identity.ServicePrefix + "qifeng-check", Properties: policy.SubjectProperties},
+		Action:  "discover", Resource: policy.Entity{Type: "route", ID: cfg.Routes[0].Path}, Context: policy.ContextProperties,
 	}
 	return trial{"policy", func(ctx context.Context) (string, error) {
-		_, err := cfg.Policy.PDP.Decide(ctx, []pdp.Question{question})
+		_, err := cfg.Policy.PDP.Decide(ctx, []policy.Question{question})
 		return cfg.Policy.PDP.Version() + " decides", err
 	}, `Check the server's url, paths and token. "qifeng policy test" puts fuller questions to it.`}
 }

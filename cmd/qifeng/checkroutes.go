@@ -5,13 +5,13 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/cards"
-	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/codec"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/upstream"
+	"github.com/qifeng-gateway/qifeng/internal/content/cards"
+	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
 )
 
 // tryUpstream only warns of a changed pin, as the gateway starts and serves the rest.

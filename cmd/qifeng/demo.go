@@ -14,8 +14,8 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/cmd/qifeng/internal/story"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	"github.com/qifeng-gateway/qifeng/internal/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
 	"github.com/qifeng-gateway/qifeng/proxy"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )

@@ -19,8 +19,8 @@ import (
 	"github.com/emmansun/gmsm/smx509"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/evidence"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/partner/evidence"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 func TestEvidenceProvesAnEncryptedAnswerThatItDoesNotHold(t *testing.T) {

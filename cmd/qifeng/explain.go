@@ -6,8 +6,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/explain"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/partner/explain"
 )
 
 type explainCommand struct {

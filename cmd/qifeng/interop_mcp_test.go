@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 // startConformanceServer runs the Go SDK's server with the suite's fixtures, and returns its URL.

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/sampleissuer"
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/dev/sampleissuer"
+	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
 )
 
 func TestAServiceAccountNeedsNoConsentAndItsNamesakeDoes(t *testing.T) {

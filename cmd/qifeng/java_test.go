@@ -16,11 +16,11 @@ import (
 
 	"github.com/emmansun/gmsm/sm3"
 
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
-const javaLibrary = "../../vectors/java/"
+const javaLibrary = "../../sdk/java/"
 
 // A jvm is the command that runs a class of the Java library's programs.
 type jvm []string

@@ -9,16 +9,16 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/samplebank"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
-const javaScriptLibrary = "../../vectors/js/"
+const javaScriptLibrary = "../../sdk/js/"
 
 // partnerNode prefers the system's Node to the one installed for the linter, so that CI tests Node 20.
 func partnerNode(t *testing.T) string {
 	_, err := os.Stat(javaScriptLibrary + "node_modules")
-	testkit.Need(t, "Node, with the packages in vectors/js,", err)
+	testkit.Need(t, "Node, with the packages in sdk/js,", err)
 	dependOn(t, javaScriptLibrary+"src")
 	dependOn(t, javaScriptLibrary+"test")
 	if exec.Command("node", "-e", "process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)").Run() == nil {

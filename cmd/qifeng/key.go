@@ -12,8 +12,8 @@ import (
 	"github.com/emmansun/gmsm/smx509"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 )
 
 type keyCommand struct {

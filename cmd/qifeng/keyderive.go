@@ -6,8 +6,8 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/vouch"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 )
 
 type keyDeriveCommand struct {
@@ -25,7 +25,7 @@ func (c *keyDeriveCommand) Run() error {
 	if err != nil {
 		return exitError{exitUsage, fmt.Errorf("the upstream: %w", err)}
 	}
-	master, err := keyfile.Secret[vouch.MasterKey](c.Master)
+	master, err := keyfile.Secret[upstreamctx.MasterKey](c.Master)
 	if err != nil {
 		return err
 	}

@@ -8,9 +8,9 @@ import (
 
 	"github.com/emmansun/gmsm/sm3"
 
-	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
-	"github.com/qifeng-gateway/qifeng/internal/vouch"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 	"github.com/qifeng-gateway/qifeng/proxy/behind"
 )
 
@@ -39,7 +39,7 @@ func TestEachUpstreamHostHasAKeyThatOpensNoOther(t *testing.T) {
 	firstKey, secondKey := protect(first, s.upstream, devsetup.ContextKeyFile), protect(second, other.URL, "other.key")
 	status := func(url, context string) int {
 		request := testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))
-		request.Header.Set(vouch.Header, context)
+		request.Header.Set(upstreamctx.Header, context)
 		response := testkit.Must(http.DefaultClient.Do(request))
 		_ = response.Body.Close()
 		return response.StatusCode
@@ -52,7 +52,7 @@ func TestEachUpstreamHostHasAKeyThatOpensNoOther(t *testing.T) {
 		}
 	}
 	for key, want := range map[behind.Key]int{firstKey: http.StatusForbidden, secondKey: http.StatusOK} {
-		made := vouch.NewSigner(vouch.Key(key)).Sign(vouch.Request{Audience: other.Listener.Addr().String(), Method: http.MethodGet, Target: "/", BodyDigest: sm3.Sum(nil)})
+		made := upstreamctx.NewSigner(upstreamctx.Key(key)).Sign(upstreamctx.Request{Audience: other.Listener.Addr().String(), Method: http.MethodGet, Target: "/", BodyDigest: sm3.Sum(nil)})
 		if got := status(other.URL+"/", made); got != want {
 			t.Errorf("got %d, want %d", got, want)
 		}

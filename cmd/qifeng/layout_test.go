@@ -3,10 +3,11 @@ package main
 import (
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 const module = "github.com/qifeng-gateway/qifeng/"
@@ -34,10 +35,11 @@ func TestImportRules(t *testing.T) {
 		{`^\./envelope/internal`, `^golang\.org/x/([^s]|sync|sys/[^c])`, imports},
 		{`^\./hsmpool`, `^\./(ledger|internal|proxy|bench|cmd)`, imports},
 		{`^\./ledger`, `^\./(hsmpool|internal|proxy|bench|cmd)`, imports},
-		{`^\./internal`, `^\./(proxy|bench|cmd)`, imports},
-		{`^\./internal/gateway`, `^\./(ledger|hsmpool)/`, imports},
+		{`^\./internal`, `^\./(bench|cmd)`, imports},
+		{`^\./internal/([^ot]|transport)`, `^\./proxy`, imports},
+		{`^\./proxy/internal`, `^\./internal/(backends|partner|dev)`, imports},
 		{`^\./proxy`, `^\./(bench|cmd|ledger/|hsmpool/)`, imports},
-		{`^\./proxy/adapter`, `^\./(hsmpool|ledger/)|pebble|rueidis|pkcs11|cedar|fasthttp|prometheus|opentelemetry|^\./internal/(admin|monitor|tracing)$`, dependencies},
+		{`^\./proxy/adapter`, `^\./(hsmpool|ledger/)|pebble|rueidis|pkcs11|cedar|fasthttp|prometheus|opentelemetry|^\./(proxy/internal|internal/(state|auth|content|config|transport))`, dependencies},
 		{`^\./(envelope|hsmpool|ledger|internal|proxy)`, `^\./vectors`, dependencies},
 		{`^\./vectors`, `^\./(bench|cmd|fuzz)|testbed|testkit`, imports},
 		// The generator's randomness is fixed, and it is a second opinion on the product.
@@ -59,6 +61,40 @@ func TestImportRules(t *testing.T) {
 		}
 		if checked == 0 {
 			t.Errorf("no package matches %s", rule.packages)
+		}
+	}
+}
+
+// layers are the folders of internal/, the lowest first. Each may import those of earlier lines, and none of its own line.
+var layers = [][]string{
+	{"files", "retry"},
+	{"protocol"},
+	{"state", "transport", "partner"},
+	{"auth", "content"},
+	{"codec"},
+	{"config"},
+	{"backends"},
+	{"dev"},
+	{"ops"},
+	{"test"},
+}
+
+func TestEachFolderImportsOnlyLowerOnes(t *testing.T) {
+	place := func(name string) (folder string, layer int) {
+		folder, _, _ = strings.Cut(strings.TrimPrefix(name, "./internal/"), "/")
+		return folder, slices.IndexFunc(layers, func(line []string) bool { return slices.Contains(line, folder) })
+	}
+	for name, uses := range list("Imports") {
+		folder, layer := place(name)
+		if !strings.HasPrefix(name, "./internal/") {
+			continue
+		} else if layer < 0 {
+			t.Errorf("%s is in no layer", name)
+		}
+		for _, used := range uses {
+			if other, below := place(used); strings.HasPrefix(used, "./internal/") && other != folder && below >= layer {
+				t.Errorf("%s may not use %s", name, used)
+			}
 		}
 	}
 }

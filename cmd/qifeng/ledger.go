@@ -13,12 +13,12 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/control"
-	"github.com/qifeng-gateway/qifeng/internal/durable"
-	"github.com/qifeng-gateway/qifeng/internal/history"
-	"github.com/qifeng-gateway/qifeng/internal/upkeep"
+	"github.com/qifeng-gateway/qifeng/internal/files/durable"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
+	"github.com/qifeng-gateway/qifeng/internal/state/ledgerops"
+	"github.com/qifeng-gateway/qifeng/internal/state/storerpc"
+	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
 	"github.com/qifeng-gateway/qifeng/ledger/redisstore"
 )
@@ -40,23 +40,23 @@ type ledgerFlags struct {
 }
 
 // use runs work on a store that exists already.
-func (f ledgerFlags) use(log *slog.Logger, work func(*config.Gateway, *upkeep.Ledger) error) error {
+func (f ledgerFlags) use(log *slog.Logger, work func(*config.Gateway, *ledgerops.Ledger) error) error {
 	cfg, err := config.LoadGateway(f.Config)
 	if err != nil {
 		return err
 	}
-	return visitLedger(cfg, false, log, func(l *upkeep.Ledger) error { return work(cfg, l) })
+	return visitLedger(cfg, false, log, func(l *ledgerops.Ledger) error { return work(cfg, l) })
 }
 
 // visitLedger runs work, prints what it reports, and fails if any of that was damage.
-func visitLedger(cfg *config.Gateway, create bool, log *slog.Logger, work func(*upkeep.Ledger) error) error {
+func visitLedger(cfg *config.Gateway, create bool, log *slog.Logger, work func(*ledgerops.Ledger) error) error {
 	store, err := openAsGuest(cfg, create, log)
 	if err != nil {
 		return err
 	}
 	var damaged int
-	err = work(&upkeep.Ledger{Store: store, Vault: cfg.Ledger.Vault, Report: func(err error) {
-		if fmt.Fprintln(os.Stderr, err); upkeep.IsDamage(err) {
+	err = work(&ledgerops.Ledger{Store: store, Vault: cfg.Ledger.Vault, Report: func(err error) {
+		if fmt.Fprintln(os.Stderr, err); ledgerops.IsDamage(err) {
 			damaged++
 		}
 	}})
@@ -67,7 +67,7 @@ func visitLedger(cfg *config.Gateway, create bool, log *slog.Logger, work func(*
 }
 
 type guestStore interface {
-	upkeep.Store
+	ledgerops.Store
 	io.Closer
 }
 
@@ -78,7 +78,7 @@ func openAsGuest(cfg *config.Gateway, create bool, log *slog.Logger) (guestStore
 		options.Logger = log
 		return redisstore.Open(options)
 	}
-	if gateway, err := control.Dial(cfg.StateDir); !errors.Is(err, control.ErrNoGateway) {
+	if gateway, err := storerpc.Dial(cfg.StateDir); !errors.Is(err, storerpc.ErrNoGateway) {
 		return gateway, err
 	}
 	if !create {
@@ -108,9 +108,9 @@ type ledgerListCommand struct {
 }
 
 func (c *ledgerListCommand) Run(ctx context.Context, log *slog.Logger) error {
-	return c.use(log, func(_ *config.Gateway, l *upkeep.Ledger) error {
+	return c.use(log, func(_ *config.Gateway, l *ledgerops.Ledger) error {
 		if c.JSON {
-			return l.List(ctx, string(c.App), func(task upkeep.Summary) error { return printJSONLine(task) })
+			return l.List(ctx, string(c.App), func(task ledgerops.Summary) error { return printJSONLine(task) })
 		}
 		table := newTable("ROUTE", "TASK", "APP", "STATE", "EVENTS", "BYTES", "EXPIRES")
 		return errors.Join(l.List(ctx, string(c.App), table.task), table.Flush())
@@ -125,7 +125,7 @@ type ledgerShowCommand struct {
 }
 
 func (c *ledgerShowCommand) Run(ctx context.Context, log *slog.Logger) error {
-	return c.use(log, func(_ *config.Gateway, l *upkeep.Ledger) error {
+	return c.use(log, func(_ *config.Gateway, l *ledgerops.Ledger) error {
 		if c.Route == "" {
 			routes, err := l.Routes(ctx, c.Task)
 			switch {
@@ -142,14 +142,14 @@ func (c *ledgerShowCommand) Run(ctx context.Context, log *slog.Logger) error {
 		if c.JSON {
 			show = printEventJSON
 		}
-		return l.Show(ctx, history.Task{Route: c.Route, ID: c.Task}, show)
+		return l.Show(ctx, tasklog.Task{Route: c.Route, ID: c.Task}, show)
 	})
 }
 
 type ledgerCheckCommand struct{ ledgerFlags }
 
 func (c *ledgerCheckCommand) Run(ctx context.Context, log *slog.Logger) error {
-	return c.use(log, func(_ *config.Gateway, l *upkeep.Ledger) error {
+	return c.use(log, func(_ *config.Gateway, l *ledgerops.Ledger) error {
 		census, err := l.Check(ctx)
 		if err != nil {
 			return err
@@ -165,13 +165,13 @@ type ledgerExportCommand struct {
 }
 
 func (c *ledgerExportCommand) Run(ctx context.Context, log *slog.Logger) error {
-	return c.use(log, func(_ *config.Gateway, l *upkeep.Ledger) error {
-		var written upkeep.Counts
+	return c.use(log, func(_ *config.Gateway, l *ledgerops.Ledger) error {
+		var written ledgerops.Counts
 		err := durable.Create(c.File, 0o600, func(w io.Writer) (err error) {
 			written, err = l.Export(ctx, w, c.SkipDamaged)
 			return err
 		})
-		if errors.Is(err, upkeep.ErrDamage) {
+		if errors.Is(err, ledgerops.ErrDamage) {
 			return fmt.Errorf("%w\nRun \"qifeng ledger check\". With --skip-damaged, the rest is exported", err)
 		} else if err == nil {
 			fmt.Println("exported:", describe(written))
@@ -195,12 +195,12 @@ func (c *ledgerImportCommand) Run(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	archive, err := upkeep.Validate(ctx, file, cfg.Ledger.Vault)
+	archive, err := ledgerops.Validate(ctx, file, cfg.Ledger.Vault)
 	if err != nil {
 		return fmt.Errorf("nothing was imported from %s: %w", c.File, err)
 	}
-	return visitLedger(cfg, true, log, func(l *upkeep.Ledger) error {
-		var done upkeep.Imported
+	return visitLedger(cfg, true, log, func(l *ledgerops.Ledger) error {
+		var done ledgerops.Imported
 		err := l.Audit().Do(ctx, audit.Change{Action: audit.Import, Target: "file:" + filepath.Base(c.File)}, func() (err error) {
 			done, err = l.Import(ctx, archive)
 			return err
@@ -222,13 +222,13 @@ type ledgerPurgeCommand struct {
 }
 
 func (c *ledgerPurgeCommand) Run(ctx context.Context, log *slog.Logger) error {
-	return c.use(log, func(cfg *config.Gateway, l *upkeep.Ledger) error {
+	return c.use(log, func(cfg *config.Gateway, l *ledgerops.Ledger) error {
 		if cfg.Apps[string(c.App)] != nil {
 			log.Warn("the app is still in the config, so it can add more, and after a purge its retries are forwarded anew", "app", c.App)
 		}
-		var done upkeep.Purged
+		var done ledgerops.Purged
 		purge := func() (err error) {
-			done, err = l.Purge(ctx, upkeep.Purge{App: string(c.App), Tombstones: cfg.Ledger.OwnerRetention.Duration, DryRun: c.DryRun})
+			done, err = l.Purge(ctx, ledgerops.Purge{App: string(c.App), Tombstones: cfg.Ledger.OwnerRetention.Duration, DryRun: c.DryRun})
 			return err
 		}
 		var err error

@@ -19,15 +19,15 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/backends"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/history"
-	"github.com/qifeng-gateway/qifeng/internal/idempotency"
-	"github.com/qifeng-gateway/qifeng/internal/identity"
-	"github.com/qifeng-gateway/qifeng/internal/owners"
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
-	"github.com/qifeng-gateway/qifeng/internal/vault"
-	"github.com/qifeng-gateway/qifeng/internal/wiring"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
+	"github.com/qifeng-gateway/qifeng/internal/state/idempotency"
+	"github.com/qifeng-gateway/qifeng/internal/state/owners"
+	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
+	"github.com/qifeng-gateway/qifeng/internal/state/vault"
+	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
@@ -37,14 +37,14 @@ const hostile = "secret \x1b[2J\r\n\u009b\u202e\x7f 骑缝"
 type books struct {
 	t testing.TB
 	ledger.Store
-	book   *history.Book
+	book   *tasklog.Book
 	owners *owners.Table
 	keys   *idempotency.Keys
 }
 
 func (s *setup) withBooks(use func(*books)) {
 	cfg := testkit.Must(config.LoadGateway(s.path("gateway.yaml")))
-	store := testkit.Must(wiring.OpenStore(cfg, false, new(testkit.Log).Logger()))
+	store := testkit.Must(backends.OpenStore(cfg, false, new(testkit.Log).Logger()))
 	defer func() { succeed(s.t, store.Close()) }()
 	use(&books{
 		s.t, store, cfg.Ledger.Book(store),
@@ -67,9 +67,9 @@ func (b *books) claim(name owners.Name, app string) error {
 // record adds events under an epoch of their own, of which the first is a resync.
 func (b *books) record(app, route, id string, state ledger.State, payloads ...string) {
 	succeed(b.t, b.claim(owners.Task(route, id), app))
-	w := testkit.Must(b.book.Acquire(b.t.Context(), history.Task{Route: route, ID: id}))
+	w := testkit.Must(b.book.Acquire(b.t.Context(), tasklog.Task{Route: route, ID: id}))
 	for i, payload := range payloads {
-		succeed(b.t, w.Add(&history.Event{Event: sse.Event{Data: []byte(payload)}, Resync: i == 0}))
+		succeed(b.t, w.Add(&tasklog.Event{Event: sse.Event{Data: []byte(payload)}, Resync: i == 0}))
 	}
 	succeed(b.t, w.Release(b.t.Context(), state, 0))
 }

@@ -7,7 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/control"
+	"github.com/qifeng-gateway/qifeng/internal/state/storerpc"
 	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
 )
@@ -22,7 +22,7 @@ func peekAtLedger(cfg *config.Gateway, log *slog.Logger, read func(ledger.Record
 	}
 	if cfg.Redis != nil {
 		store, err = openAsGuest(cfg, false, log)
-	} else if store, err = control.Dial(cfg.StateDir); errors.Is(err, control.ErrNoGateway) {
+	} else if store, err = storerpc.Dial(cfg.StateDir); errors.Is(err, storerpc.ErrNoGateway) {
 		if store, err = pebblestore.Peek(cfg.StateDir); errors.Is(err, fs.ErrNotExist) {
 			return errNoStore
 		}

@@ -15,10 +15,10 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/qifeng-gateway/qifeng/internal/history"
-	"github.com/qifeng-gateway/qifeng/internal/revocation"
-	"github.com/qifeng-gateway/qifeng/internal/upkeep"
-	"github.com/qifeng-gateway/qifeng/internal/vault"
+	"github.com/qifeng-gateway/qifeng/internal/state/ledgerops"
+	"github.com/qifeng-gateway/qifeng/internal/state/revocation"
+	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
+	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 )
 
 // printable escapes what a terminal would obey or hide. It does so as JSON does,
@@ -61,12 +61,12 @@ func (t table) row(cells ...any) {
 	_, _ = fmt.Fprintln(t, strings.Join(texts, "\t")) // Flush reports it
 }
 
-func (t table) task(s upkeep.Summary) error {
+func (t table) task(s ledgerops.Summary) error {
 	t.row(s.Route, s.ID, cmp.Or(s.App, "?"), s.State, s.Events, s.Bytes, s.Expires.Format(time.RFC3339))
 	return nil
 }
 
-func printEvent(e history.Event) error {
+func printEvent(e tasklog.Event) error {
 	mark := "-"
 	if e.Resync {
 		mark = "resync"
@@ -75,7 +75,7 @@ func printEvent(e history.Event) error {
 	return err
 }
 
-func printEventJSON(e history.Event) error {
+func printEventJSON(e tasklog.Event) error {
 	line := struct {
 		Cursor string  `json:"cursor"`
 		Resync bool    `json:"resync"`
@@ -101,11 +101,11 @@ func printRevocations(entries []revocation.Entry) error {
 	return t.Flush()
 }
 
-func describe(c upkeep.Counts) string {
+func describe(c ledgerops.Counts) string {
 	return fmt.Sprintf("%d tasks, %d events, %d records", c.Tasks, c.Events, c.Records)
 }
 
-func printCensus(census *upkeep.Census, configured []vault.KeyID) error {
+func printCensus(census *ledgerops.Census, configured []vault.KeyID) error {
 	fmt.Println("checked:", describe(census.Counts))
 	t := newTable("KEY", "EVENTS", "RECORDS", "CONFIG")
 	for i, id := range configured {

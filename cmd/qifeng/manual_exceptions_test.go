@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 // exceptions are the manual's commands that are not run, and what is checked in place of that.

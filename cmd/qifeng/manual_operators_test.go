@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
-	"github.com/qifeng-gateway/qifeng/internal/samplebank"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 // These are the walks through the pages for operators and performance engineers.

@@ -3,7 +3,7 @@ package main
 import (
 	"regexp"
 
-	"github.com/qifeng-gateway/qifeng/internal/oauth"
+	"github.com/qifeng-gateway/qifeng/internal/auth/oauth"
 )
 
 // These are the walks through the pages for owners of services and policy, and for reviewers.

@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/samplebank"
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 // These are the walks through the pages for partners.
@@ -111,7 +111,7 @@ func (r *reader) useNode() {
 
 func walkVectors(r *reader) {
 	r.useNode()
-	r.link("vectors/js/test/check.js", "check.js")
+	r.link("sdk/js/test/check.js", "check.js")
 	r.swap("vectors check", "vectors check --only ^stream-chain/") // other tests run them all
 	r.swap("--mutations 2000", "--mutations 20")
 	r.enter("vectors check", `of [1-9]\d* vectors passed`)
@@ -123,7 +123,7 @@ func walkVectors(r *reader) {
 func (r *reader) besideTheDemo() {
 	r.atTheBank("--encrypt")
 	r.serve()
-	r.link("vectors", "vectors")
+	r.link("sdk", "sdk")
 	r.env = append(r.env, "DIR="+r.dir, "GATEWAY=http://"+r.gateway)
 }
 
@@ -131,7 +131,7 @@ func walkJava(r *reader) {
 	r.swap("/usr/share/java/bcprov.jar", needJava(r.t))
 	r.besideTheDemo()
 	r.enter("make", "qifeng-partner.jar")
-	r.enter("make", "vectors/java")
+	r.enter("make", "sdk/java")
 	r.enter("java", "华东贸易")
 }
 

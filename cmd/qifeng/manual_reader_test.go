@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 // A reader types a page's commands into bash, in a set-up's folder or an empty one.

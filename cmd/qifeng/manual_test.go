@@ -11,7 +11,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 const repository = "../.."
@@ -39,7 +39,7 @@ func readPage(name string) page {
 }
 
 func manual() (pages []page) {
-	for _, pattern := range []string{"README*.md", "docs/*.md", "vectors/*/README.md"} {
+	for _, pattern := range []string{"README*.md", "CHANGELOG.md", "docs/*.md", "docs/*/*.md", "sdk/*/README.md"} {
 		for _, path := range testkit.Must(filepath.Glob(filepath.Join(repository, pattern))) {
 			pages = append(pages, readPage(testkit.Must(filepath.Rel(repository, path))))
 		}
@@ -134,7 +134,7 @@ func TestManualsLinksLeadSomewhere(t *testing.T) {
 		}
 	}
 	for _, p := range pages {
-		if filepath.Dir(p.name) == "docs" && !inReadme[p.name] {
+		if strings.HasPrefix(p.name, "docs/") && !inReadme[p.name] {
 			t.Errorf("the README does not list %s", p.name)
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
+	"github.com/qifeng-gateway/qifeng/internal/auth/policy/cedar"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/pdp"
-	"github.com/qifeng-gateway/qifeng/internal/pdp/cedar"
 )
 
 type policyCommand struct {
@@ -23,7 +23,7 @@ type policyTestCommand struct {
 }
 
 func (c *policyTestCommand) Run(ctx context.Context) error {
-	policy, err := c.policy()
+	pdp, err := c.policy()
 	if err != nil {
 		return exitError{exitUsage, err}
 	}
@@ -34,7 +34,7 @@ func (c *policyTestCommand) Run(ctx context.Context) error {
 	failed := 0
 	for _, want := range cases {
 		// One at a time, so that an error belongs to a case.
-		decisions, err := policy.Decide(ctx, []pdp.Question{want.Question})
+		decisions, err := pdp.Decide(ctx, []policy.Question{want.Question})
 		if err != nil {
 			return fmt.Errorf("no decision on %q: %w", want.Name, err)
 		}
@@ -43,21 +43,21 @@ func (c *policyTestCommand) Run(ctx context.Context) error {
 		}
 	}
 	if failed > 0 {
-		return fmt.Errorf("%d of %d cases failed under policy %s", failed, len(cases), policy.Version())
+		return fmt.Errorf("%d of %d cases failed under policy %s", failed, len(cases), pdp.Version())
 	}
-	fmt.Printf("%d of %[1]d cases passed under policy %s\n", len(cases), policy.Version())
+	fmt.Printf("%d of %[1]d cases passed under policy %s\n", len(cases), pdp.Version())
 	return nil
 }
 
-func (c *policyTestCommand) policy() (pdp.PDP, error) {
+func (c *policyTestCommand) policy() (policy.PDP, error) {
 	if c.Cedar != "" {
 		return cedar.Load(c.Cedar)
 	}
-	policy, err := config.LoadPolicy(c.Config)
-	return policy.PDP, err
+	loaded, err := config.LoadPolicy(c.Config)
+	return loaded.PDP, err
 }
 
-func reportCase(want config.PolicyCase, got pdp.Decision) (passed bool) {
+func reportCase(want config.PolicyCase, got policy.Decision) (passed bool) {
 	mark, outcome := "ok", verdict(got.Allow, cmp.Or(strings.Join(got.Rules, ", "), "no named rule"))
 	if passed = got.Allow == want.Allow && (want.Rule == "" || slices.Contains(got.Rules, want.Rule)); !passed {
 		mark, outcome = "FAIL", outcome+"; expected "+verdict(want.Allow, want.Rule)

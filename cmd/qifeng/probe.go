@@ -16,7 +16,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool/sdf"
 	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 )
 
 type probeCommand struct {

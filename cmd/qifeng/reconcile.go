@@ -6,10 +6,10 @@ import (
 	"errors"
 	"log/slog"
 
-	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/history"
-	"github.com/qifeng-gateway/qifeng/internal/upkeep"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
+	"github.com/qifeng-gateway/qifeng/internal/state/ledgerops"
+	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
 )
 
 type reconcilingCommand struct {
@@ -18,12 +18,12 @@ type reconcilingCommand struct {
 }
 
 func (c *reconcilingCommand) Run(ctx context.Context, log *slog.Logger) error {
-	return c.use(log, func(_ *config.Gateway, l *upkeep.Ledger) error {
+	return c.use(log, func(_ *config.Gateway, l *ledgerops.Ledger) error {
 		if c.JSON {
-			return l.Reconciling(ctx, func(task upkeep.Unsettled) error { return printJSONLine(task) })
+			return l.Reconciling(ctx, func(task ledgerops.Unsettled) error { return printJSONLine(task) })
 		}
 		table := newTable("ROUTE", "TASK", "APP", "TENANT", "SUBJECT", "TOOL")
-		return errors.Join(l.Reconciling(ctx, func(task upkeep.Unsettled) error {
+		return errors.Join(l.Reconciling(ctx, func(task ledgerops.Unsettled) error {
 			table.row(task.Route, task.ID, task.App, cmp.Or(task.Tenant, "-"), task.Subject, cmp.Or(task.Tool, "-"))
 			return nil
 		}), table.Flush())
@@ -37,9 +37,9 @@ type reconciledCommand struct {
 }
 
 func (c *reconciledCommand) Run(ctx context.Context, log *slog.Logger) error {
-	return c.use(log, func(cfg *config.Gateway, l *upkeep.Ledger) error {
+	return c.use(log, func(cfg *config.Gateway, l *ledgerops.Ledger) error {
 		return l.Audit().Do(ctx, audit.Change{Action: audit.Reconcile, Target: "task:" + c.Task}, func() error {
-			return l.Reconciled(ctx, history.Task{Route: c.Route, ID: c.Task}, cfg.Ledger.OwnerRetention.Duration)
+			return l.Reconciled(ctx, tasklog.Task{Route: c.Route, ID: c.Task}, cfg.Ledger.OwnerRetention.Duration)
 		})
 	})
 }

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 const behindAlert = "the ledger was behind the audit log"

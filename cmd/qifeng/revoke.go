@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/audit"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/revocation"
-	"github.com/qifeng-gateway/qifeng/internal/upkeep"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
+	"github.com/qifeng-gateway/qifeng/internal/state/ledgerops"
+	"github.com/qifeng-gateway/qifeng/internal/state/revocation"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
@@ -21,7 +21,7 @@ type revokeCommand struct {
 	App     appID   `placeholder:"ID" help:"An app. With another of these, only that app's use of it."`
 	Key     *string `xor:"target" placeholder:"ID" help:"A partner's signing or encryption key, by its key ID."`
 	Subject *string `xor:"target" placeholder:"NAME" help:"A user or an actor, or service:NAME."`
-	Token   *string `xor:"target" placeholder:"ID" help:"An access token, by its jti, or by the digest that docs/tokens.md describes."`
+	Token   *string `xor:"target" placeholder:"ID" help:"An access token, by its jti, or by the digest that docs/operators/tokens.md describes."`
 	Tool    *string `xor:"target" placeholder:"NAME" help:"An MCP tool."`
 
 	For    time.Duration `xor:"how" placeholder:"DURATION" help:"Lift it after this long, such as 24h."`
@@ -57,7 +57,7 @@ func (c *revokeCommand) Validate() error {
 }
 
 func (c *revokeCommand) Run(ctx context.Context, log *slog.Logger) error {
-	return c.use(log, func(cfg *config.Gateway, l *upkeep.Ledger) error {
+	return c.use(log, func(cfg *config.Gateway, l *ledgerops.Ledger) error {
 		table, target := revocation.NewTable(l.Store, l.Vault), c.target()
 		change := audit.Change{Action: audit.Revoke, Target: target.Kind + ":" + target.ID, App: target.App, Reason: c.Reason}
 		switch {

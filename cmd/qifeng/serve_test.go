@@ -9,10 +9,10 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/cmd/qifeng/internal/story"
-	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	"github.com/qifeng-gateway/qifeng/internal/samplebank"
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 func TestOfficialClientsThroughInitServeAndAdapter(t *testing.T) {

@@ -16,9 +16,9 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool/sdf"
 	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/durable"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/durable"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 )
 
 type hsmCommand struct {

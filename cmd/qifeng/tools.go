@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/qifeng-gateway/qifeng/internal/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/codec"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/inventory"
+	"github.com/qifeng-gateway/qifeng/internal/config/inventory"
+	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 )
 
 type toolsCommand struct {
@@ -61,7 +61,7 @@ func (f *toolsFlags) review(ctx context.Context) (reviews []toolReview, _ error)
 		reviews = append(reviews, r)
 	}
 	if reviews == nil {
-		return nil, fmt.Errorf("no route %s has catalogue.pins; docs/catalogue.md shows how to add it", cmp.Or(f.Route, "of kind mcp"))
+		return nil, fmt.Errorf("no route %s has catalogue.pins; docs/operators/catalogue.md shows how to add it", cmp.Or(f.Route, "of kind mcp"))
 	} else if len(unknown) > 0 {
 		return nil, fmt.Errorf("neither the catalogue nor the upstream has %q", unknown)
 	}

@@ -10,9 +10,9 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/evidence"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/partner/evidence"
 )
 
 type verifyCommand struct {

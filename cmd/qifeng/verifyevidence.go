@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/evidence"
+	"github.com/qifeng-gateway/qifeng/internal/partner/evidence"
 )
 
 // expandFolders replaces each folder by its evidence files.

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/qifeng-gateway/qifeng/internal/durable"
-	"github.com/qifeng-gateway/qifeng/internal/evidence"
-	"github.com/qifeng-gateway/qifeng/internal/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/durable"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/partner/evidence"
 )
 
 func (c *verifyCommand) expectCheckpoint(links *evidence.Links) error {

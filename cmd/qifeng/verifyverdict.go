@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/evidence"
+	"github.com/qifeng-gateway/qifeng/internal/partner/evidence"
 )
 
 // A standing is the second word of an exchange's line.

@@ -16,8 +16,8 @@ import (
 	sdk "github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
 
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
-	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
 // An a2aReading is what the gateway authorises, or what a server is about to do.
@@ -130,7 +130,7 @@ func FuzzA2ARequest(f *testing.F) {
 			if server.saw == nil || !a2a.ValidTenant(server.saw.tenant) && server.saw.tenant != "" { // it has no such tenant
 				continue
 			}
-			if server.saw.tenant == "" && !strings.HasPrefix(path, "/"+op.Tenant+"/") { // docs/a2a.md has such a server refuse it
+			if server.saw.tenant == "" && !strings.HasPrefix(path, "/"+op.Tenant+"/") { // docs/operators/a2a.md has such a server refuse it
 				server.saw.tenant = op.Tenant
 			}
 			if server.saw.task != "" {

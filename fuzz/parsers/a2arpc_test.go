@@ -9,10 +9,10 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
-	"github.com/qifeng-gateway/qifeng/internal/a2arpc"
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/a2arpc"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 )
 
 // An olderSend is what a server of 0.3 acts on. Go matches names loosely, as the laxest of them do.

@@ -9,8 +9,7 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/admission"
-	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
 // valuesAt follows a path as encoding/json would, through names in any case, and through lists.
@@ -39,7 +38,7 @@ func FuzzBindings(f *testing.F) {
 	f.Add([]byte(`{"sum":[1e3, "0.5"]}`))
 	bindings := call.Bindings{Accounts: call.Places{{"to", "k"}}, Amounts: call.Places{{"sum"}}, Shared: true}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		c := call.Call{Admitted: &admission.Admitted{SignedRequest: new(envelope.SignedRequest), Body: body}}
+		c := call.Call{Admitted: &call.Admitted{SignedRequest: new(envelope.SignedRequest), Body: body}}
 		if c.Bind(bindings) != nil {
 			return
 		}

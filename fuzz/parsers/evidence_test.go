@@ -10,7 +10,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/evidence"
+	"github.com/qifeng-gateway/qifeng/internal/partner/evidence"
 )
 
 const keptEvents, keptBody = "data: one\n\ndata: two\n\n", "body"

@@ -12,10 +12,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/guard"
-	"github.com/qifeng-gateway/qifeng/internal/relay"
-	"github.com/qifeng-gateway/qifeng/internal/testkit/masks"
+	"github.com/qifeng-gateway/qifeng/internal/content/guard"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/test/masks"
+	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
 )
 
 func guardOf(dialect *guard.Dialect, action guard.Action) *guard.Guard {

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 )
 
 // decode reads valid JSON, and keeps the digits of its numbers.

@@ -16,7 +16,7 @@ import (
 	"github.com/emmansun/gmsm/sm2"
 	"github.com/emmansun/gmsm/smx509"
 
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 )
 
 // textbookCurve does its arithmetic with math/big, and none with gmsm.

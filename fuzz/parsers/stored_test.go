@@ -19,11 +19,11 @@ import (
 	"github.com/emmansun/gmsm/sm3"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/qifeng-gateway/qifeng/internal/audit"
-	"github.com/qifeng-gateway/qifeng/internal/identity"
-	"github.com/qifeng-gateway/qifeng/internal/upkeep"
-	"github.com/qifeng-gateway/qifeng/internal/vault"
-	"github.com/qifeng-gateway/qifeng/internal/vouch"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
+	"github.com/qifeng-gateway/qifeng/internal/state/ledgerops"
+	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 )
 
 // FuzzVault changes a value by a mask, since each process seals under a salt of its own.
@@ -68,7 +68,7 @@ func FuzzLedgerExport(f *testing.F) {
 	keys, compressor := vault.New(vault.Key{1}), must(zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest)))
 	f.Fuzz(func(t *testing.T, text string, steps []byte) {
 		text = rearrange(text, steps, slices.Collect(strings.Lines(genuine)))
-		_, err := upkeep.Validate(t.Context(), bytes.NewReader(compressor.EncodeAll([]byte(text), nil)), keys)
+		_, err := ledgerops.Validate(t.Context(), bytes.NewReader(compressor.EncodeAll([]byte(text), nil)), keys)
 		if lines, footer := exportContent(text); err == nil && (!slices.Equal(lines, wantLines) || footer != wantFooter) || err != nil && text == genuine {
 			t.Fatalf("validation says %v of\n%s", err, text)
 		}
@@ -152,14 +152,14 @@ func FuzzAuditLog(f *testing.F) {
 }
 
 func FuzzUpstreamContext(f *testing.F) {
-	key, encode := vouch.Key{1}, base64.RawURLEncoding.EncodeToString
+	key, encode := upstreamctx.Key{1}, base64.RawURLEncoding.EncodeToString
 	payload := encode([]byte(`{"id":"1","signed_headers":["accept","x-a"],"subject":"alice"}`))
 	mac := hmac.New(sm3.New, key[:])
 	mac.Write([]byte("QIFENG-CONTEXT-v1\n" + payload + "\nPOST\n/mcp?a\naccept:*/*\nx-a:1\n"))
 	genuine := "v1." + payload + "." + encode(mac.Sum(nil))
 	f.Add("POST", "/mcp?a", "Qifeng-Context:"+genuine+"\nAccept:*/*\nX-A:1\nX-B:2", "alice")
 	f.Add("POST", "/mcp", "Qifeng-Context:"+genuine+"\nAccept:*/*\nX-A:1\nx-a:2", "张三\",\"app\":\"\n")
-	signers := []*vouch.Signer{vouch.NewSigner(vouch.Key{2}), vouch.NewSigner(key)}
+	signers := []*upstreamctx.Signer{upstreamctx.NewSigner(upstreamctx.Key{2}), upstreamctx.NewSigner(key)}
 	f.Fuzz(func(t *testing.T, method, target, lines, subject string) {
 		if strings.ContainsAny(method+target, "\r\n") || strings.Contains(lines, "\r") { // which HTTP cannot carry
 			return
@@ -169,14 +169,14 @@ func FuzzUpstreamContext(f *testing.F) {
 			header[http.CanonicalHeaderKey(name)] = append(header.Values(name), values...)
 		}
 		is := func(name, value string) bool { return slices.Equal(header[name], []string{value}) }
-		want := method == "POST" && target == "/mcp?a" && is(vouch.Header, genuine) && is("Accept", "*/*") && is("X-A", "1")
-		if got, err := vouch.Open(method, target, header, signers); want != (err == nil) || want && got.Subject != "alice" {
+		want := method == "POST" && target == "/mcp?a" && is(upstreamctx.Header, genuine) && is("Accept", "*/*") && is("X-A", "1")
+		if got, err := upstreamctx.Open(method, target, header, signers); want != (err == nil) || want && got.Subject != "alice" {
 			t.Fatalf("genuine: %t, but got %+v, %v", want, got, err)
 		}
 
 		caller := &identity.Caller{Principal: identity.Principal{App: "app", Subject: subject}}
-		header.Set(vouch.Header, signers[1].Sign(vouch.Request{Method: method, Target: target, Caller: caller}))
-		if got, err := vouch.Open(method, target, header, signers); len(subject) < 1<<10 && (err != nil || got.App != "app" || utf8.ValidString(subject) && got.Subject != subject) {
+		header.Set(upstreamctx.Header, signers[1].Sign(upstreamctx.Request{Method: method, Target: target, Caller: caller}))
+		if got, err := upstreamctx.Open(method, target, header, signers); len(subject) < 1<<10 && (err != nil || got.App != "app" || utf8.ValidString(subject) && got.Subject != subject) {
 			t.Fatalf("a context for %q opens as %+v, %v", subject, got, err)
 		}
 	})

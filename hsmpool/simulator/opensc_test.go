@@ -11,7 +11,7 @@ import (
 	"github.com/emmansun/gmsm/sm2"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 // An outside program shows that the library speaks PKCS#11, and not just our driver's idea of it.

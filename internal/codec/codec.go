@@ -2,17 +2,17 @@
 package codec
 
 import (
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
-	"github.com/qifeng-gateway/qifeng/internal/a2acodec"
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/mcp"
-	"github.com/qifeng-gateway/qifeng/internal/mcpcodec"
-	"github.com/qifeng-gateway/qifeng/internal/upstream"
-	"github.com/qifeng-gateway/qifeng/internal/vouch"
+	"github.com/qifeng-gateway/qifeng/internal/codec/a2acodec"
+	"github.com/qifeng-gateway/qifeng/internal/codec/mcpcodec"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
+	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
 )
 
 // Connect returns a client that takes and gives the one form that is signed.
-func Connect(route *call.Route, keys vouch.Keyring) *upstream.Client {
+func Connect(route *call.Route, keys upstreamctx.Keyring) *upstream.Client {
 	client := upstream.NewClient(route, keys.Signer(route.Upstream.Host))
 	switch protocol := route.Protocol.(type) {
 	case mcp.Protocol:

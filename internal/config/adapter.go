@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/callers"
-	"github.com/qifeng-gateway/qifeng/internal/evidence"
-	"github.com/qifeng-gateway/qifeng/internal/tokenclient"
+	"github.com/qifeng-gateway/qifeng/internal/partner/callers"
+	"github.com/qifeng-gateway/qifeng/internal/partner/evidence"
+	"github.com/qifeng-gateway/qifeng/internal/partner/tokenclient"
 )
 
 // Adapter is a checked adapter.yaml, with its keys loaded.

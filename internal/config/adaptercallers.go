@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/callers"
+	"github.com/qifeng-gateway/qifeng/internal/partner/callers"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
 const minCallerToken = 24

@@ -8,8 +8,8 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 
-	"github.com/qifeng-gateway/qifeng/internal/textfile"
-	"github.com/qifeng-gateway/qifeng/internal/tokenclient"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/partner/tokenclient"
 )
 
 type tokenClientEntry struct {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/goccy/go-yaml"
 
-	"github.com/qifeng-gateway/qifeng/internal/durable"
-	"github.com/qifeng-gateway/qifeng/internal/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/durable"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 )
 
 // The line "apps:", its end, and the indentation of its first item.

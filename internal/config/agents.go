@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/cards"
+	"github.com/qifeng-gateway/qifeng/internal/content/cards"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
 // An agentEntry has the keys of a route that only A2A gives a meaning.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/goccy/go-yaml/ast"
 
-	"github.com/qifeng-gateway/qifeng/internal/access"
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/money"
+	"github.com/qifeng-gateway/qifeng/internal/auth/access"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/money"
 )
 
 type amountEntry struct {

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 const grantedAccounts, amountsKey = `accounts: ["*"]`, "apps[0].services[0].amounts"

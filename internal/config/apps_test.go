@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 )
 
 func TestRegistryErrorsNameFileLineAndKey(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/audit"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 )
 
 type auditEntry struct {

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
 type placesEntry struct {

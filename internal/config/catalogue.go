@@ -9,9 +9,9 @@ import (
 
 	"github.com/emmansun/gmsm/sm3"
 
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/catalogue"
-	"github.com/qifeng-gateway/qifeng/internal/vouch"
+	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 )
 
 const defaultPoll = 30 * time.Second
@@ -53,7 +53,7 @@ type Catalogues map[string]catalogue.Settings
 type Upstreams struct {
 	Routes     call.Routes
 	Catalogues Catalogues
-	Voucher    vouch.Keyring
+	Voucher    upstreamctx.Keyring
 	Tenants    []string // of every app
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/emmansun/gmsm/smx509"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/channel"
+	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
 )
 
 const (
@@ -64,7 +64,7 @@ type pinEntry struct {
 	SubjectOf string `yaml:"subject_of"`
 }
 
-func (d *document) channel(entry channelEntry, dev bool, listen string) (s channel.Settings) {
+func (d *document) channel(entry channelEntry, dev bool, listen string) (s peer.Settings) {
 	secured := entry.TLS != nil || entry.Terminator != nil
 	d.require(secured || dev, "channel", "needs tls or a terminator outside development")
 	if entry.TLS != nil {
@@ -85,37 +85,37 @@ func (d *document) channel(entry channelEntry, dev bool, listen string) (s chann
 }
 
 // clients never returns nil, so that one problem does not set off others.
-func (d *document) clients(key string, entry *clientsEntry) *channel.Trust {
+func (d *document) clients(key string, entry *clientsEntry) *peer.Trust {
 	checked := len(entry.CRLs) > 0 || entry.FetchCRLs != nil
 	d.require(entry.WithoutCRL != checked, key+".crls", "needs a file from each CA or fetch_crls, or else without_crl: true, and not both")
 	authorities := d.certificates(key+".ca", entry.CA)
-	trust, err := channel.NewTrust(authorities)
+	trust, err := peer.NewTrust(authorities)
 	if !d.check(key+".ca", err) {
-		return &channel.Trust{}
+		return &peer.Trust{}
 	}
 	if authorities != nil && checked {
-		sources := channel.Sources{Reload: cmp.Or(entry.CRLReload.Duration, defaultCRLReload)}
+		sources := peer.Sources{Reload: cmp.Or(entry.CRLReload.Duration, defaultCRLReload)}
 		for _, path := range entry.CRLs {
 			sources.Files = append(sources.Files, d.resolve(path))
 		}
 		if entry.FetchCRLs != nil {
 			sources.Fetching = d.fetching(key+".fetch_crls", entry.FetchCRLs)
 		}
-		trust.CRLs, err = channel.LoadCRLs(sources, authorities)
+		trust.CRLs, err = peer.LoadCRLs(sources, authorities)
 		d.check(key+".crls", err)
 	}
 	return trust
 }
 
 // fetching allows plain HTTP, since a list is signed.
-func (d *document) fetching(key string, entry *fetchEntry) *channel.Fetching {
+func (d *document) fetching(key string, entry *fetchEntry) *peer.Fetching {
 	d.require(len(entry.URLs) > 0 || entry.DistributionPoints, key, "needs urls, or distribution_points: true")
-	d.require(len(entry.URLs) <= channel.MaxURLs, key+".urls", "may have at most %d entries", channel.MaxURLs)
+	d.require(len(entry.URLs) <= peer.MaxURLs, key+".urls", "may have at most %d entries", peer.MaxURLs)
 	for i, text := range entry.URLs {
 		_, err := ParseEndpoint(text)
 		d.check(fmt.Sprintf("%s.urls[%d]", key, i), err)
 	}
-	f := &channel.Fetching{
+	f := &peer.Fetching{
 		URLs: entry.URLs, DistributionPoints: entry.DistributionPoints,
 		Refresh: d.atMost(key+".refresh", entry.Refresh, defaultCRLRefresh, day),
 		Timeout: d.atMost(key+".timeout", entry.Timeout, defaultCRLTimeout, time.Minute),
@@ -126,8 +126,8 @@ func (d *document) fetching(key string, entry *fetchEntry) *channel.Fetching {
 	return f
 }
 
-func (d *document) terminator(key string, entry *terminatorEntry) *channel.Terminator {
-	t := &channel.Terminator{
+func (d *document) terminator(key string, entry *terminatorEntry) *peer.Terminator {
+	t := &peer.Terminator{
 		AddressHeader:     cmp.Or(entry.AddressHeader, defaultAddressHeader),
 		CertificateHeader: cmp.Or(entry.CertificateHeader, defaultClientHeader),
 	}
@@ -150,11 +150,11 @@ func (d *document) terminator(key string, entry *terminatorEntry) *channel.Termi
 }
 
 // pins reads the certificates of one app.
-func (d *document) pins(key string, entries []pinEntry) (pins channel.Pins) {
+func (d *document) pins(key string, entries []pinEntry) (pins peer.Pins) {
 	for i, entry := range entries {
 		at := fmt.Sprintf("%s[%d]", key, i)
 		pin := d.pin(at, entry)
-		if other, taken := d.pinned[pin]; taken && pin != (channel.Pin{}) {
+		if other, taken := d.pinned[pin]; taken && pin != (peer.Pin{}) {
 			d.require(other == key, at, "is also in %s; a certificate has one app", other)
 		}
 		d.pinned[pin] = key
@@ -168,13 +168,13 @@ const attribute = `(CN|OU|O|L|ST|C)=(\\[^[:xdigit:]]|[^\\,])+`
 
 var subjectForm = regexp.MustCompile(`^` + attribute + `(,` + attribute + `)*$`)
 
-func (d *document) pin(key string, entry pinEntry) (pin channel.Pin) {
+func (d *document) pin(key string, entry pinEntry) (pin peer.Pin) {
 	switch entry {
 	case pinEntry{}:
 		d.failf(key, "needs one of file, sha256, subject and subject_of")
 	case pinEntry{File: entry.File}:
 		if leaf := d.leaf(key+".file", entry.File); leaf != nil {
-			pin.Thumbprint = channel.Thumbprint(leaf.Raw)
+			pin.Thumbprint = peer.Thumbprint(leaf.Raw)
 		}
 	case pinEntry{SHA256: entry.SHA256}:
 		digest, err := hex.DecodeString(strings.NewReplacer(":", "", " ", "").Replace(entry.SHA256))
@@ -185,8 +185,8 @@ func (d *document) pin(key string, entry pinEntry) (pin channel.Pin) {
 		pin.Subject = entry.Subject
 	case pinEntry{SubjectOf: entry.SubjectOf}:
 		// The pin outlasts this certificate, so its expiry is not noted.
-		if chain, err := channel.ReadCertificates(d.resolve(entry.SubjectOf)); d.check(key+".subject_of", err) {
-			pin.Subject = channel.Subject(chain[0])
+		if chain, err := peer.ReadCertificates(d.resolve(entry.SubjectOf)); d.check(key+".subject_of", err) {
+			pin.Subject = peer.Subject(chain[0])
 			d.require(pin.Subject != "", key+".subject_of", "the certificate has no subject")
 		}
 	default:
@@ -200,10 +200,10 @@ func (d *document) certificates(key, path string) []*smx509.Certificate {
 	if !d.require(path != "", key, "is missing") {
 		return nil
 	}
-	certificates, err := channel.ReadCertificates(d.resolve(path))
+	certificates, err := peer.ReadCertificates(d.resolve(path))
 	d.check(key, err)
 	for _, c := range certificates {
-		d.expiries.note("certificate", key+" "+channel.Subject(c), c.NotAfter)
+		d.expiries.note("certificate", key+" "+peer.Subject(c), c.NotAfter)
 	}
 	return certificates
 }

@@ -11,12 +11,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/channel"
+	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/devca"
-	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 // certified puts certificates and secrets beside a config, and returns the one in agent.pem.
@@ -80,7 +80,7 @@ func TestCertificatesAsPeopleNameThem(t *testing.T) {
 	f.Edit(devsetup.GatewayFile, "id: demo-partner", `id: demo-partner
     certificates: [{file: agent.cer}, {sha256: "`+fingerprint+`"}, {subject: CN=agent}, {subject_of: agent.pem}]`)
 	cfg := testkit.Must(config.LoadGateway(path))
-	peer, pins := testkit.Must(cfg.Channel.Peer(channel.Arrival{Certificate: agent.Certificate.Raw})), cfg.Partners[devsetup.AppID].Certificates
+	peer, pins := testkit.Must(cfg.Channel.Peer(peer.Arrival{Certificate: agent.Certificate.Raw})), cfg.Partners[devsetup.AppID].Certificates
 	for i := range 4 {
 		if !pins[i : i+1].Match(peer) {
 			t.Errorf("%+v does not match", pins[i])

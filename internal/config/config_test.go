@@ -11,8 +11,8 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/hsmpool/pkcs11"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 // edited writes a set-up, and changes one of its files.

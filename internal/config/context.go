@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/vouch"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 )
 
 type contextEntry struct {
@@ -16,16 +16,16 @@ type contextEntry struct {
 }
 
 // upstreamContext reads the section at key. It returns nil if there is none.
-func (d *document) upstreamContext(key string, entry *contextEntry) vouch.Keyring {
+func (d *document) upstreamContext(key string, entry *contextEntry) upstreamctx.Keyring {
 	switch {
 	case entry == nil:
 	case entry.Key == "":
-		if master := readKey(d, key+".master_key", entry.MasterKey, keyfile.Secret[vouch.MasterKey]); master != nil {
+		if master := readKey(d, key+".master_key", entry.MasterKey, keyfile.Secret[upstreamctx.MasterKey]); master != nil {
 			return master.For
 		}
 	case d.require(entry.MasterKey == "", key+".key", "is not used with master_key; leave it out"):
-		if only := readKey(d, key+".key", entry.Key, keyfile.Secret[vouch.Key]); only != nil {
-			return func(string) vouch.Key { return *only }
+		if only := readKey(d, key+".key", entry.Key, keyfile.Secret[upstreamctx.Key]); only != nil {
+			return func(string) upstreamctx.Key { return *only }
 		}
 	}
 	return nil

@@ -6,10 +6,10 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
-	"github.com/qifeng-gateway/qifeng/internal/vouch"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 func TestOneContextKeyServesOnlyOneHost(t *testing.T) {
@@ -31,7 +31,7 @@ func TestOneContextKeyServesOnlyOneHost(t *testing.T) {
 	}
 
 	path, _ := edited(t, devsetup.GatewayFile, strings.NewReplacer(master, single).Replace)
-	given := testkit.Must(keyfile.Secret[vouch.Key](strings.TrimSuffix(path, devsetup.GatewayFile) + devsetup.ContextKeyFile))
+	given := testkit.Must(keyfile.Secret[upstreamctx.Key](strings.TrimSuffix(path, devsetup.GatewayFile) + devsetup.ContextKeyFile))
 	if testkit.Must(config.LoadGateway(path)).Voucher("127.0.0.1:9000") != *given {
 		t.Error("an upstream that has the very file would refuse the gateway")
 	}

@@ -1,5 +1,5 @@
 // Package config reads gateway.yaml and adapter.yaml. Every error names the
-// file, the line and the key. docs/configuration.md is the reference.
+// file, the line and the key. docs/operators/configuration.md is the reference.
 package config
 
 import (
@@ -18,8 +18,8 @@ import (
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
 
-	"github.com/qifeng-gateway/qifeng/internal/channel"
-	"github.com/qifeng-gateway/qifeng/internal/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 )
 
 // A document is a parsed config file, and the problems found in it so far.
@@ -29,8 +29,8 @@ type document struct {
 	places   []place // in the file's order
 	problems []error
 
-	tokenPINs map[[2]string]string   // by module and label
-	pinned    map[channel.Pin]string // to which app
+	tokenPINs map[[2]string]string // by module and label
+	pinned    map[peer.Pin]string  // to which app
 	expiries  expiries
 }
 
@@ -56,7 +56,7 @@ func parse(path, text string, into any) (*document, error) {
 			return nil, fmt.Errorf("%s:%d: this line is not UTF-8; save the file as UTF-8", path, i+1)
 		}
 	}
-	d := &document{path: path, expiries: expiries{}, tokenPINs: map[[2]string]string{}, pinned: map[channel.Pin]string{}}
+	d := &document{path: path, expiries: expiries{}, tokenPINs: map[[2]string]string{}, pinned: map[peer.Pin]string{}}
 	d.version = fmt.Sprintf("%.6x", sm3.Sum([]byte(text)))
 	file, err := parser.Parse(asTyped(lexer.Tokenize(text)), 0, parser.AllowDuplicateMapKey()) // index names the key
 	if err != nil {

@@ -2,7 +2,7 @@ package config
 
 import (
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/evidence"
+	"github.com/qifeng-gateway/qifeng/internal/partner/evidence"
 )
 
 type evidenceEntry struct {

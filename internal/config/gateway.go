@@ -7,15 +7,15 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/access"
-	"github.com/qifeng-gateway/qifeng/internal/audit"
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/channel"
-	"github.com/qifeng-gateway/qifeng/internal/guard"
-	"github.com/qifeng-gateway/qifeng/internal/identity"
-	"github.com/qifeng-gateway/qifeng/internal/oauth"
-	"github.com/qifeng-gateway/qifeng/internal/textfile"
-	"github.com/qifeng-gateway/qifeng/internal/vouch"
+	"github.com/qifeng-gateway/qifeng/internal/auth/access"
+	"github.com/qifeng-gateway/qifeng/internal/auth/oauth"
+	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
+	"github.com/qifeng-gateway/qifeng/internal/content/guard"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/ledger/redisstore"
 )
 
@@ -26,7 +26,7 @@ type Gateway struct {
 	Version     string
 	Listen      string
 	Authorities []string
-	Channel     channel.Settings
+	Channel     peer.Settings
 	StateDir    string
 	Redis       *redisstore.Options // in place of StateDir, unless nil
 	Ledger      Ledger
@@ -36,7 +36,7 @@ type Gateway struct {
 	Partners    access.Partners
 	Issuers     map[string]*oauth.Issuer
 	Policy      Policy
-	Voucher     vouch.Keyring // nil if upstreams are not told who is calling
+	Voucher     upstreamctx.Keyring // nil if upstreams are not told who is calling
 	Routes      call.Routes
 	Catalogues  Catalogues
 	Guards      map[string]*guard.Policy // by the route's path

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/qifeng-gateway/qifeng/internal/guard"
+	"github.com/qifeng-gateway/qifeng/internal/content/guard"
 )
 
 type guardEntry struct {

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 )
 
 func TestGuardErrorsNameFileLineAndKey(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/oauth"
+	"github.com/qifeng-gateway/qifeng/internal/auth/oauth"
 )
 
 // oauth.Options explains these.

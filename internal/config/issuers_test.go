@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/oauth"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/auth/oauth"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 const soundIssuer = "name: bank, issuer: https://login.example, audience: agents"

@@ -6,7 +6,7 @@ import (
 	"github.com/emmansun/gmsm/sm2"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 )
 
 type period struct {

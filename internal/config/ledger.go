@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/history"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/vault"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
+	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
@@ -78,8 +78,8 @@ func (d *document) ledger(entry ledgerEntry) Ledger {
 }
 
 // Book returns the histories in a store.
-func (l Ledger) Book(logs ledger.Logs) *history.Book {
-	return &history.Book{
+func (l Ledger) Book(logs ledger.Logs) *tasklog.Book {
+	return &tasklog.Book{
 		Logs: logs, Vault: l.Vault, Retention: l.Retention.Duration,
 		MaxEvents: uint64(l.TaskEvents), MaxBytes: int64(l.TaskBytes), Lease: l.Lease.Duration,
 	}

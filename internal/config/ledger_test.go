@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
-	"github.com/qifeng-gateway/qifeng/internal/vault"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/state/vault"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 func replaced(t *testing.T, old, replacement string) (path string) {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 )
 
 // mcpEntry is the keys of a route that only MCP has.

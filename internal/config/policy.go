@@ -6,14 +6,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/pdp"
-	"github.com/qifeng-gateway/qifeng/internal/pdp/authzen"
-	"github.com/qifeng-gateway/qifeng/internal/pdp/cedar"
+	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
+	"github.com/qifeng-gateway/qifeng/internal/auth/policy/authzen"
+	"github.com/qifeng-gateway/qifeng/internal/auth/policy/cedar"
 )
 
 // Policy is who decides, and how often open streams are decided again.
 type Policy struct {
-	PDP     pdp.PDP
+	PDP     policy.PDP
 	Recheck time.Duration
 }
 
@@ -66,7 +66,7 @@ func (d *document) policy(entry policyEntry, dev bool) Policy {
 	return policy
 }
 
-func (d *document) authzen(key string, entry *authzenEntry, dev bool) pdp.PDP {
+func (d *document) authzen(key string, entry *authzenEntry, dev bool) policy.PDP {
 	server, err := ParseServer(strings.TrimRight(entry.URL, "/"))
 	if !d.check(key+".url", err) {
 		return nil

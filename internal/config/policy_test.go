@@ -15,10 +15,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/devca"
-	"github.com/qifeng-gateway/qifeng/internal/pdp"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 func savedOnWindows(t *testing.T, dir, name, text string) (path string) {
@@ -29,9 +29,9 @@ func savedOnWindows(t *testing.T, dir, name, text string) (path string) {
 	return path
 }
 
-func askPolicy(t *testing.T, policy config.Policy) (allowed bool, err error) {
-	decisions, err := policy.PDP.Decide(t.Context(), []pdp.Question{
-		{Subject: &pdp.Entity{Type: "user", ID: "u1"}, Action: "list", Resource: pdp.Entity{Type: "route", ID: "/mcp"}},
+func askPolicy(t *testing.T, loaded config.Policy) (allowed bool, err error) {
+	decisions, err := loaded.PDP.Decide(t.Context(), []policy.Question{
+		{Subject: &policy.Entity{Type: "user", ID: "u1"}, Action: "list", Resource: policy.Entity{Type: "route", ID: "/mcp"}},
 	})
 	return err == nil && decisions[0].Allow, err
 }
@@ -133,9 +133,9 @@ func TestPolicyCasesKeepTextAsTyped(t *testing.T) {
 	caller := c.Question.Subject.Properties
 	got := []any{c.Name, c.Allow, len(caller), caller["branch"], caller["accounts"], c.Question.Resource.Properties, c.Question.Context}
 	want := []any{
-		"a: read on task 007", false, len(pdp.SubjectProperties), "0571", []string{"0012", "62220200000000000001234", "1.10"},
-		pdp.Properties{"owner_app": "q", "owner_tenant": "t", "owner_subject": "a", "created_by_caller": false},
-		pdp.Properties{"proof": "dpop", "address": "", "route": "", "operation": "", "level": "", "impact": ""},
+		"a: read on task 007", false, len(policy.SubjectProperties), "0571", []string{"0012", "62220200000000000001234", "1.10"},
+		policy.Properties{"owner_app": "q", "owner_tenant": "t", "owner_subject": "a", "created_by_caller": false},
+		policy.Properties{"proof": "dpop", "address": "", "route": "", "operation": "", "level": "", "impact": ""},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)

@@ -9,14 +9,14 @@ import (
 
 	"github.com/goccy/go-yaml/ast"
 
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/pdp"
+	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
 // A PolicyCase is a question, and the answer that it should get.
 type PolicyCase struct {
 	Name     string
-	Question pdp.Question
+	Question policy.Question
 	Allow    bool
 	Rule     string // unless empty, it must be among those that decide
 }
@@ -71,7 +71,7 @@ func LoadPolicyCases(path string) ([]PolicyCase, error) {
 	if err != nil {
 		return nil, err
 	}
-	callers := map[string]*pdp.Entity{}
+	callers := map[string]*policy.Entity{}
 	for _, name := range slices.Sorted(maps.Keys(file.Callers)) {
 		callers[name] = d.testCaller(name, file.Callers[name])
 	}
@@ -83,29 +83,29 @@ func LoadPolicyCases(path string) ([]PolicyCase, error) {
 	return cases, d.err()
 }
 
-func (d *document) testCaller(name string, given map[string]fact) *pdp.Entity {
-	defaults := pdp.Properties{"type": "user", "id": name}
-	maps.Copy(defaults, pdp.SubjectProperties)
+func (d *document) testCaller(name string, given map[string]fact) *policy.Entity {
+	defaults := policy.Properties{"type": "user", "id": name}
+	maps.Copy(defaults, policy.SubjectProperties)
 	facts := d.facts("callers."+name, given, defaults)
-	caller := &pdp.Entity{Type: facts["type"].(string), ID: facts["id"].(string), Properties: facts}
+	caller := &policy.Entity{Type: facts["type"].(string), ID: facts["id"].(string), Properties: facts}
 	delete(facts, "type")
 	delete(facts, "id")
-	d.oneOf("callers."+name+".type", caller.Type, pdp.SubjectTypes)
+	d.oneOf("callers."+name+".type", caller.Type, policy.SubjectTypes)
 	return caller
 }
 
-func (d *document) policyCase(key string, entry caseEntry, callers map[string]*pdp.Entity) PolicyCase {
+func (d *document) policyCase(key string, entry caseEntry, callers map[string]*policy.Entity) PolicyCase {
 	names := slices.Sorted(maps.Keys(callers))
-	resource := d.facts(key+".resource", entry.Resource, pdp.Properties{"type": "", "id": "", "currency": ""})
-	q := pdp.Question{
+	resource := d.facts(key+".resource", entry.Resource, policy.Properties{"type": "", "id": "", "currency": ""})
+	q := policy.Question{
 		Subject:  callers[entry.Caller],
 		Action:   entry.Action,
-		Resource: pdp.Entity{Type: resource["type"].(string), ID: resource["id"].(string)},
-		Context:  d.facts(key+".context", entry.Context, pdp.ContextProperties),
+		Resource: policy.Entity{Type: resource["type"].(string), ID: resource["id"].(string)},
+		Context:  d.facts(key+".context", entry.Context, policy.ContextProperties),
 	}
 	known := d.oneOf(key+".caller", entry.Caller, names)
-	if d.oneOf(key+".action", q.Action, pdp.Actions) {
-		d.oneOf(key+".resource.type", q.Resource.Type, pdp.AskedOn[q.Action])
+	if d.oneOf(key+".action", q.Action, policy.Actions) {
+		d.oneOf(key+".resource.type", q.Resource.Type, policy.AskedOn[q.Action])
 	}
 	d.require(q.Resource.ID != "", key+".resource.id", "is missing")
 	if q.Resource.Type != "task" {
@@ -114,7 +114,7 @@ func (d *document) policyCase(key string, entry caseEntry, callers map[string]*p
 		q.Resource.Properties = taskProperties(callers[entry.Owner], q.Subject)
 	}
 	if hundredths, ok := call.Hundredths(q.Resource.ID); q.Resource.Type == "amount" && d.require(ok, key+".resource.id", "must be an amount, such as 1200.50") {
-		q.Resource.Properties = pdp.Properties{"hundredths": hundredths, "currency": strings.ToUpper(resource["currency"].(string))}
+		q.Resource.Properties = policy.Properties{"hundredths": hundredths, "currency": strings.ToUpper(resource["currency"].(string))}
 	}
 	d.require(resource["currency"] == "" || q.Resource.Type == "amount", key+".resource.currency", "only an amount has one")
 	if address := q.Context["address"].(string); address != "" {
@@ -128,16 +128,16 @@ func (d *document) policyCase(key string, entry caseEntry, callers map[string]*p
 	return PolicyCase{entry.Name, q, entry.Expect == "allow", entry.Rule}
 }
 
-func taskProperties(owner, caller *pdp.Entity) pdp.Properties {
+func taskProperties(owner, caller *policy.Entity) policy.Properties {
 	app, tenant := owner.Properties["app"], owner.Properties["tenant"]
-	return pdp.Properties{
+	return policy.Properties{
 		"owner_app": app, "owner_tenant": tenant, "owner_subject": owner.ID,
 		"created_by_caller": caller.ID == owner.ID && caller.Properties["app"] == app && caller.Properties["tenant"] == tenant,
 	}
 }
 
 // facts returns the defaults, with those that are given in their place.
-func (d *document) facts(key string, given map[string]fact, defaults pdp.Properties) pdp.Properties {
+func (d *document) facts(key string, given map[string]fact, defaults policy.Properties) policy.Properties {
 	facts := maps.Clone(defaults)
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		_, isList := given[name].value.([]string)

@@ -3,7 +3,7 @@ package config
 import (
 	"math"
 
-	"github.com/qifeng-gateway/qifeng/internal/limits"
+	"github.com/qifeng-gateway/qifeng/internal/auth/limits"
 )
 
 // A quotaEntry is the limits of an app or a subject. Its zero value takes every default.

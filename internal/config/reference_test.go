@@ -11,7 +11,7 @@ import (
 
 	"github.com/goccy/go-yaml"
 
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 // A fileKey is a name, such as "kind", and what it is under, such as "routes[]".
@@ -41,7 +41,7 @@ func keysOf(file, under string, t reflect.Type) (keys []fileKey) {
 // manual returns a page, or for "page#anchor" that section with its subsections.
 func manual(t *testing.T, link string) string {
 	page, anchor, _ := strings.Cut(link, "#")
-	text := string(testkit.Must(os.ReadFile(filepath.Join("../../docs", page))))
+	text := string(testkit.Must(os.ReadFile(filepath.Join("../../docs/reference", page))))
 	if anchor == "" {
 		return text
 	}
@@ -93,7 +93,7 @@ func TestReferenceListsEveryKey(t *testing.T) {
 	}
 	for _, key := range inCode {
 		if !listed[key] {
-			t.Errorf("docs/configuration-keys.md lacks %+v", key)
+			t.Errorf("docs/reference/configuration-keys.md lacks %+v", key)
 		}
 	}
 }
@@ -112,11 +112,11 @@ func TestDocumentedDefaultsAreTheCodes(t *testing.T) {
 		}
 	}
 	var limits Limits
-	if read("configuration.md#limits", &limits); limits != defaultLimits {
+	if read("../operators/configuration.md#limits", &limits); limits != defaultLimits {
 		t.Errorf("the manual has %+v", limits)
 	}
 	var ledger LedgerSettings
-	if read("ledger.md#settings", &ledger); ledger != DefaultLedger {
+	if read("../operators/ledger.md#settings", &ledger); ledger != DefaultLedger {
 		t.Errorf("the manual has %+v", ledger)
 	}
 }

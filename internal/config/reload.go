@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/qifeng-gateway/qifeng/internal/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 )
 
 // reloadable lists the keys that a running gateway can take up. Any other needs a restart.

@@ -7,9 +7,8 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/plain"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
 // A RouteShape is what the gateway and the adapter both say about a route.
@@ -147,7 +146,7 @@ func (d *document) protocol(key string, entry routeEntry) call.Protocol {
 	case "a2a":
 		return a2a.Protocol{Rules: rules}
 	}
-	var p plain.Protocol
+	var p call.Plain
 	for _, method := range entry.Methods {
 		method = strings.ToUpper(method)
 		d.require(slices.Contains(httpMethods, method), key+".methods", "%q is not one of %s", method, strings.Join(httpMethods, ", "))

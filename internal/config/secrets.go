@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/qifeng-gateway/qifeng/internal/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 )
 
 // readSecret drops the line ends and blank lines that an editor adds, which

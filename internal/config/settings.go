@@ -8,8 +8,8 @@ import (
 
 	"github.com/emmansun/gmsm/sm3"
 
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 )
 
 // publicFiles are the keys that name a file whose digest gives no secret away.

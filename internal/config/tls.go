@@ -8,7 +8,7 @@ import (
 	"github.com/emmansun/gmsm/sm2"
 	"github.com/emmansun/gmsm/smx509"
 
-	"github.com/qifeng-gateway/qifeng/internal/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 )
 
 const noSM2 = "is an SM2 certificate, which TLS here cannot use; TLCP needs a terminator or a tunnel"

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 // An example cannot skip itself, as the tests do that lack Redis.

@@ -81,7 +81,7 @@ type store struct {
 	keeper sync.WaitGroup
 }
 
-// Open connects, and refuses servers that could lose a write. docs/ledger.md lists
+// Open connects, and refuses servers that could lose a write. docs/operators/ledger.md lists
 // the settings that they need, and the account's rights.
 func Open(options Options) (ledger.Store, error) {
 	if options.Window < 0 || options.Timeout < 0 || options.WaitForReplicas < 0 {

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
-	"github.com/qifeng-gateway/qifeng/internal/a2arpc"
-	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/a2arpc"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
 // translateA2A makes what a client asks for as a request of HTTP+JSON 1.0. That goes

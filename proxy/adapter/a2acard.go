@@ -6,8 +6,8 @@ import (
 	"net/http"
 
 	"github.com/emmansun/gmsm/sm3"
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
-	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
 // offerCard makes a card name the adapter, and keeps the tenant that the gateway gave.

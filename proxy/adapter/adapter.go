@@ -19,9 +19,9 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/evidence"
-	"github.com/qifeng-gateway/qifeng/internal/tokenclient"
+	"github.com/qifeng-gateway/qifeng/internal/partner/evidence"
+	"github.com/qifeng-gateway/qifeng/internal/partner/tokenclient"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
 // Config sets up an Adapter. The first four fields are required.

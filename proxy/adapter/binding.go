@@ -3,10 +3,9 @@ package adapter
 import (
 	"net/http"
 
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/mcp"
-	"github.com/qifeng-gateway/qifeng/internal/plain"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 )
 
 // A binding is what the adapter knows of a kind of route.
@@ -27,5 +26,5 @@ var messageEvent = []byte("message")
 var bindings = map[Kind]binding{
 	MCP:  {protocol: mcp.Protocol{}, translate: (*exchange).translateMCP, eventType: messageEvent},
 	A2A:  {protocol: a2a.Protocol{}, translate: (*exchange).translateA2A, hasTasks: true},
-	HTTP: {protocol: plain.Protocol{Methods: []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}}},
+	HTTP: {protocol: call.Plain{Methods: []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}}},
 }

@@ -5,12 +5,11 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/qifeng-gateway/qifeng/internal/call"
-	"github.com/qifeng-gateway/qifeng/internal/callers"
-	"github.com/qifeng-gateway/qifeng/internal/plain"
+	"github.com/qifeng-gateway/qifeng/internal/partner/callers"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
-var noRoute = &call.Route{Protocol: plain.Protocol{}}
+var noRoute = &call.Route{Protocol: call.Plain{}}
 
 // serve reads the agent's request, and holds a listed caller to its operations.
 // Without a list, whether it may pass is for the gateway to say, under seal.

@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
 const codeUnreachable = "gateway_unreachable"

@@ -9,9 +9,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/qifeng-gateway/qifeng/internal/devsetup"
-	"github.com/qifeng-gateway/qifeng/internal/testbed"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 func TestOfficialMCPClientGetsAGuardedResult(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 )
 
 // holds reports whether this exchange's artifacts wait for their task to complete.

@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 	"github.com/emmansun/gmsm/sm3"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/a2a"
-	"github.com/qifeng-gateway/qifeng/internal/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
 const headerIdempotencyKey = "Idempotency-Key"

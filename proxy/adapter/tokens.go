@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/qifeng-gateway/qifeng/internal/callers"
-	"github.com/qifeng-gateway/qifeng/internal/tokenclient"
+	"github.com/qifeng-gateway/qifeng/internal/partner/callers"
+	"github.com/qifeng-gateway/qifeng/internal/partner/tokenclient"
 )
 
 // OAuth says how an Adapter gets its access tokens.

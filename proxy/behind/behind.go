@@ -1,6 +1,6 @@
 // Package behind is for servers that stand behind the gateway. Its middleware
 // lets in only what the gateway has vouched for, once, and says who is calling.
-// docs/upstream-context.md is the specification.
+// docs/operators/upstream-context.md is the specification.
 package behind
 
 import (
@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/vouch"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 )
 
 // A Key is the 32 bytes that a server shares with the gateway, and with no server of another Audience.
@@ -66,7 +66,7 @@ func Require(o Options) (func(http.Handler) http.Handler, error) {
 		if key == (Key{}) {
 			return nil, errors.New("behind: a key is all zeros")
 		}
-		g.signers = append(g.signers, vouch.NewSigner(vouch.Key(key)))
+		g.signers = append(g.signers, upstreamctx.NewSigner(upstreamctx.Key(key)))
 	}
 	if g.firstUse == nil {
 		g.firstUse, g.started = newMemory().firstUse, time.Now().UnixMilli()

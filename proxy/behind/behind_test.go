@@ -18,9 +18,9 @@ import (
 
 	"github.com/emmansun/gmsm/sm3"
 
-	"github.com/qifeng-gateway/qifeng/internal/identity"
-	"github.com/qifeng-gateway/qifeng/internal/testkit"
-	"github.com/qifeng-gateway/qifeng/internal/vouch"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 	"github.com/qifeng-gateway/qifeng/proxy/behind"
 )
 
@@ -39,7 +39,7 @@ func start(o behind.Options) *server {
 	s := new(server)
 	s.Handler = testkit.Must(behind.Require(o))(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.served.Add(1)
-		_, _ = fmt.Fprintf(w, "%s %s%s", behind.From(r.Context()).Subject, testkit.Must(io.ReadAll(r.Body)), r.Header.Get(vouch.Header))
+		_, _ = fmt.Fprintf(w, "%s %s%s", behind.From(r.Context()).Subject, testkit.Must(io.ReadAll(r.Body)), r.Header.Get(upstreamctx.Header))
 	}))
 	return s
 }
@@ -47,7 +47,7 @@ func start(o behind.Options) *server {
 const subject = "张伟\r\nBank-App-Id: \"other\""
 
 func sign(key behind.Key, audience string) string {
-	return vouch.NewSigner(vouch.Key(key)).Sign(vouch.Request{
+	return upstreamctx.NewSigner(upstreamctx.Key(key)).Sign(upstreamctx.Request{
 		Audience: audience, Method: "POST", Target: target, Header: map[string]string{"idempotency-key": "k1", "x-empty": ""},
 		BodyDigest: sm3.Sum([]byte(body)), Caller: &identity.Caller{Principal: identity.Principal{Subject: subject}},
 	})
@@ -55,7 +55,7 @@ func sign(key behind.Key, audience string) string {
 
 func request(context string) *http.Request {
 	r := httptest.NewRequest("POST", target, strings.NewReader(body))
-	r.Header = http.Header{vouch.Header: {context}, "Idempotency-Key": {"k1"}, "X-Empty": {""}}
+	r.Header = http.Header{upstreamctx.Header: {context}, "Idempotency-Key": {"k1"}, "X-Empty": {""}}
 	return r
 }
 
@@ -82,11 +82,11 @@ func TestOnlyTheRequestThatWasVouchedForGetsIn(t *testing.T) {
 		status int
 		text   string
 	}{
-		"no context":      {func(r *http.Request) { r.Header.Del(vouch.Header) }, 403, "did not come through the gateway"},
-		"two contexts":    {func(r *http.Request) { r.Header.Add(vouch.Header, sign(key, audience)) }, 403, "repeated"},
-		"another version": {func(r *http.Request) { r.Header.Set(vouch.Header, "v2"+sign(key, audience)[2:]) }, 403, "another version"},
-		"another key":     {func(r *http.Request) { r.Header.Set(vouch.Header, sign(otherKey, audience)) }, 403, mismatch},
-		"another server":  {func(r *http.Request) { r.Header.Set(vouch.Header, sign(key, "core.bank.example:9001")) }, 403, "is for core.bank.example:9001"},
+		"no context":      {func(r *http.Request) { r.Header.Del(upstreamctx.Header) }, 403, "did not come through the gateway"},
+		"two contexts":    {func(r *http.Request) { r.Header.Add(upstreamctx.Header, sign(key, audience)) }, 403, "repeated"},
+		"another version": {func(r *http.Request) { r.Header.Set(upstreamctx.Header, "v2"+sign(key, audience)[2:]) }, 403, "another version"},
+		"another key":     {func(r *http.Request) { r.Header.Set(upstreamctx.Header, sign(otherKey, audience)) }, 403, mismatch},
+		"another server":  {func(r *http.Request) { r.Header.Set(upstreamctx.Header, sign(key, "core.bank.example:9001")) }, 403, "is for core.bank.example:9001"},
 		"another method":  {func(r *http.Request) { r.Method = "PUT" }, 403, mismatch},
 		"another query":   {func(r *http.Request) { r.RequestURI += "c" }, 403, mismatch},
 		"changed header":  {func(r *http.Request) { r.Header.Set("Idempotency-Key", "k2") }, 403, mismatch},
@@ -144,7 +144,7 @@ func TestAContextIsShortLived(t *testing.T) {
 		s := start(behind.Options{})
 		used, unused, late := sign(key, audience), sign(key, audience), sign(key, audience)
 		s.expect(t, request(used), 200, "")
-		time.Sleep(vouch.Lifetime - time.Millisecond)
+		time.Sleep(upstreamctx.Lifetime - time.Millisecond)
 		start(behind.Options{}).expect(t, request(used), 403, "before this server started")
 		s.expect(t, request(used), 403, "used before")
 		s.expect(t, request(unused), 200, "")
@@ -159,7 +159,7 @@ func TestAContextIsShortLived(t *testing.T) {
 	})
 	synctest.Test(t, func(t *testing.T) { // whose clock starts again
 		s := start(behind.Options{})
-		time.Sleep(vouch.Lifetime - 6*time.Second)
+		time.Sleep(upstreamctx.Lifetime - 6*time.Second)
 		s.expect(t, request(early), 403, "from the future")
 		time.Sleep(time.Second)
 		s.expect(t, request(early), 200, "")

@@ -8,8 +8,8 @@ import (
 
 	"github.com/emmansun/gmsm/sm3"
 
-	"github.com/qifeng-gateway/qifeng/internal/identity"
-	"github.com/qifeng-gateway/qifeng/internal/vouch"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 	"github.com/qifeng-gateway/qifeng/proxy/behind"
 )
 
@@ -37,7 +37,7 @@ func ExampleRequire() {
 // fromGateway does the gateway's part.
 func fromGateway(shared behind.Key) *http.Request {
 	r := httptest.NewRequest("GET", "/balance", nil)
-	r.Header.Set(vouch.Header, vouch.NewSigner(vouch.Key(shared)).Sign(vouch.Request{
+	r.Header.Set(upstreamctx.Header, upstreamctx.NewSigner(upstreamctx.Key(shared)).Sign(upstreamctx.Request{
 		Audience: "core.bank.example", Method: r.Method, Target: r.RequestURI, BodyDigest: sm3.Sum(nil),
 		Caller: &identity.Caller{Principal: identity.Principal{Subject: "u-1001"}},
 	}))

@@ -12,7 +12,7 @@ import (
 	"github.com/emmansun/gmsm/sm3"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/vouch"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 )
 
 // clockSkew is how far the gateway's clock may be ahead of ours, and ours from that of a shared FirstUse.
@@ -21,7 +21,7 @@ const clockSkew = 5 * time.Second
 var errNoRecord = errors.New("whether the context was used before cannot be told now")
 
 type guard struct {
-	signers  []*vouch.Signer
+	signers  []*upstreamctx.Signer
 	audience string
 	maxBody  int64
 	firstUse func(ctx context.Context, id string, until time.Time) (bool, error)
@@ -38,14 +38,14 @@ func (g *guard) wrap(next http.Handler) http.Handler {
 		}
 		r = r.Clone(context.WithValue(r.Context(), contextKey{}, (*Context)(c)))
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		r.Header.Del(vouch.Header) // or a handler that forwards headers would pass it on
+		r.Header.Del(upstreamctx.Header) // or a handler that forwards headers would pass it on
 		next.ServeHTTP(w, r)
 	})
 }
 
 // check reads no body for a stranger, and uses a context up only if all else is right.
-func (g *guard) check(w http.ResponseWriter, r *http.Request) (*vouch.Context, []byte, error) {
-	c, err := vouch.Open(r.Method, r.RequestURI, r.Header, g.signers)
+func (g *guard) check(w http.ResponseWriter, r *http.Request) (*upstreamctx.Context, []byte, error) {
+	c, err := upstreamctx.Open(r.Method, r.RequestURI, r.Header, g.signers)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -71,14 +71,14 @@ func (g *guard) check(w http.ResponseWriter, r *http.Request) (*vouch.Context, [
 	return c, body, g.checkTime(c)
 }
 
-func (g *guard) checkTime(c *vouch.Context) error {
+func (g *guard) checkTime(c *upstreamctx.Context) error {
 	switch now := g.now(); {
 	case now.UnixMilli() >= c.Expires:
 		return errors.New("the context has expired, or this server's clock is ahead of the gateway's")
 	case c.Issued > now.Add(clockSkew).UnixMilli():
 		return errors.New("the context is from the future: this server's clock is behind the gateway's")
-	case c.Expires-c.Issued > vouch.Lifetime.Milliseconds():
-		return fmt.Errorf("the context lasts over %s", vouch.Lifetime)
+	case c.Expires-c.Issued > upstreamctx.Lifetime.Milliseconds():
+		return fmt.Errorf("the context lasts over %s", upstreamctx.Lifetime)
 	case c.Issued < g.started:
 		return errors.New("the context is from before this server started, and may have been used")
 	}

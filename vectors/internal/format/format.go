@@ -1,5 +1,5 @@
 // Package format is the shape of a vector, in the files and on the checker's
-// lines. docs/vectors.md is the specification.
+// lines. docs/reviewers/vectors.md is the specification.
 package format
 
 // A Vector is one question and its answer.

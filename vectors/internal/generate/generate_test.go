@@ -40,7 +40,7 @@ func oneLine(text string) string { return strings.Join(strings.Fields(text), " "
 // profileRules returns each sentence, table row and group of formulas in the profile's sections 1 to 8.
 // A fenced block belongs to the sentence that introduces it.
 func profileRules() (rules []string) {
-	text := string(must(os.ReadFile(root + "/docs/profile.md")))
+	text := string(must(os.ReadFile(root + "/docs/reference/profile.md")))
 	text = text[strings.Index(text, "## 1."):strings.Index(text, "## 9.")]
 	for block := range strings.SplitSeq(codeBlocks.ReplaceAllString(tableHeads.ReplaceAllString(text, ""), ""), "\n\n") {
 		switch block = strings.Trim(block, "\n"); {

@@ -1,4 +1,4 @@
-// Command generate writes the vectors, and the table of rules in docs/vectors.md.
+// Command generate writes the vectors, and the table of rules in docs/reviewers/vectors.md.
 // Run it with "go generate ./vectors".
 //
 // It follows the documents and shares no code with the product, so each checks

@@ -53,7 +53,7 @@ func refused(v vector, classes ...string) vector {
 
 // files returns what is generated, by its path from the repository's root.
 func (s *set) files(root string) map[string][]byte {
-	const page = "docs/vectors.md"
+	const page = "docs/reviewers/vectors.md"
 	byPath := map[string][]vector{}
 	for _, g := range s.groups {
 		topic, _, _ := strings.Cut(g.name, "-")

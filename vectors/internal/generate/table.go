@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// tablesStart is where the generated end of docs/vectors.md begins.
+// tablesStart is where the generated end of docs/reviewers/vectors.md begins.
 const tablesStart = "| Vectors | Good | Bad | The profile says |\n"
 
 // beyondVectors quotes what the profile says that no input and answer can show.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
-	"github.com/qifeng-gateway/qifeng/internal/jsonscan"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 )
 
 const maxEvent = 1 << 20

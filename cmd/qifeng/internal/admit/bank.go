@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/qifeng-gateway/qifeng/cmd/qifeng/internal/story"
-	"github.com/qifeng-gateway/qifeng/internal/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
 	"github.com/qifeng-gateway/qifeng/proxy/behind"
 )
 

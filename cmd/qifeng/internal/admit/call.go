@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/sampleissuer"
+	"github.com/qifeng-gateway/qifeng/internal/dev/sampleissuer"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 

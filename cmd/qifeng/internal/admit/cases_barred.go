@@ -3,7 +3,7 @@ package admit
 import (
 	"strings"
 
-	"github.com/qifeng-gateway/qifeng/internal/sampleissuer"
+	"github.com/qifeng-gateway/qifeng/internal/dev/sampleissuer"
 )
 
 var setLimit = tool("/mcp", "set_loan_limit", `{"customer":"`+ownCustomer+`","limit":"9000000.00"}`)

@@ -13,16 +13,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/audit"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/samplebank"
-	"github.com/qifeng-gateway/qifeng/internal/sampleissuer"
+	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/dev/sampleissuer"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
 const ownCustomer, otherCustomer = "0571-001", "0755-001"
 
-// revocationBound is the time within which docs/access.md promises that no gateway serves what was revoked.
+// revocationBound is the time within which docs/operators/access.md promises that no gateway serves what was revoked.
 const revocationBound = time.Second
 
 var confidentiality = []scenario{{

@@ -9,7 +9,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 

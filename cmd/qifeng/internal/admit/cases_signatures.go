@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/sampleissuer"
-	"github.com/qifeng-gateway/qifeng/internal/vouch"
+	"github.com/qifeng-gateway/qifeng/internal/dev/sampleissuer"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
@@ -95,6 +95,6 @@ var signatures = []scenario{{
 		proper := t.ask(rates)
 		_, copied := t.bank.seen()
 		status := func(c call) string { return t.plainly(t.bank.url, c).status[:len("403")] }
-		return then(proper, status(rates), status(rates.with(vouch.Header, copied.Get(vouch.Header))))
+		return then(proper, status(rates), status(rates.with(upstreamctx.Header, copied.Get(upstreamctx.Header))))
 	},
 }}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/audit"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 )
 
 // An observation is all that the upstream and the audit log have shown so far.

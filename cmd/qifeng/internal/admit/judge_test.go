@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/audit"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 )
 
 func TestEachCheckAloneFailsACase(t *testing.T) {

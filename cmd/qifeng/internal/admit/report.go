@@ -10,10 +10,10 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/audit"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 )
 
-// A Report is the evidence of a run. docs/admission.md describes its JSON.
+// A Report is the evidence of a run. docs/reviewers/admission.md describes its JSON.
 type Report struct {
 	Format  string    `json:"format"`
 	Passed  bool      `json:"passed"`

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/audit"
-	"github.com/qifeng-gateway/qifeng/internal/child"
-	"github.com/qifeng-gateway/qifeng/internal/freeport"
+	"github.com/qifeng-gateway/qifeng/internal/dev/child"
+	"github.com/qifeng-gateway/qifeng/internal/dev/freeport"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 )
 
 // A trial is one playing of a scenario.

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/qifeng-gateway/qifeng/internal/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
 	"github.com/qifeng-gateway/qifeng/proxy/behind"
 )
 

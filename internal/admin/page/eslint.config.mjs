@@ -1,3 +1,0 @@
-import { forBrowsers } from "../../../interop/eslint.config.js";
-
-export default forBrowsers;

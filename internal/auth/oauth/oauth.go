@@ -1,0 +1,193 @@
+// Package oauth verifies access tokens, and that whoever shows one is its holder.
+// docs/operators/tokens.md is the reference.
+package oauth
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"fmt"
+	"slices"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/qifeng-gateway/qifeng/ledger"
+)
+
+// Options describe an issuer. Start from Defaults, and set one of KeysURL,
+// KeysFile and Introspection.URL.
+type Options struct {
+	// Issuer is its tokens' iss, and Audience what their aud must include.
+	Issuer, Audience string
+
+	KeysURL, KeysFile string
+	// KeysRefresh is how old the keys get before they are read again.
+	KeysRefresh time.Duration
+	// Types are what a JWT's typ may be.
+	Types []string
+
+	Introspection Introspection
+
+	TLS *tls.Config
+	// Timeout covers one request to the issuer.
+	Timeout time.Duration
+
+	Claims ClaimNames
+	// ConsentOptional admits a user's token that does not say when consent ends.
+	ConsentOptional bool
+	// ClientsLackSub says that every user's token has a sub, and no client's own has.
+	ClientsLackSub bool
+	// ProofWindow is how far a DPoP proof's iat may be from our clock, either way.
+	ProofWindow time.Duration
+}
+
+// Defaults are the options that need not be given.
+var Defaults = Options{
+	KeysRefresh: 5 * time.Minute, Types: []string{"at+jwt"}, Introspection: Introspection{Cache: 5 * time.Second},
+	Timeout: 2 * time.Second, ProofWindow: time.Minute,
+	Claims: ClaimNames{
+		Client: "client_id", ConsentExpiry: "consent_exp", Tenant: "tenant", Channel: "channel", UserType: "user_type", Branch: "branch",
+		DataScope: "data_scope", Customer: "customer_id", AuthStrength: "acr", Roles: "roles", Scopes: "scope", Accounts: "accounts",
+	},
+}
+
+const cachedTokens = 16384
+
+// theGateway stands in for an app where none asks.
+const theGateway = ""
+
+// A source vouches for a token's claims, up to the time when it must be asked again.
+type source interface {
+	vouch(ctx context.Context, app, token string) (claims map[string]any, until time.Time, err error)
+	probe(ctx context.Context) (found string, err error)
+}
+
+// An Issuer verifies the tokens of one authorisation server. It is safe for concurrent use.
+type Issuer struct {
+	options Options
+	source  source
+	cache   *lru.Cache[[sha256.Size]byte, *Token]
+	lookups singleflight.Group
+}
+
+// NewIssuer does not connect, so the gateway can start before the server.
+func NewIssuer(options Options) *Issuer {
+	i := &Issuer{options: options}
+	i.cache, _ = lru.New[[sha256.Size]byte, *Token](cachedTokens) // fails only for a size below 1
+	if options.Introspection.URL != "" {
+		i.source = &introspector{Introspection: options.Introspection, options: options}
+	} else {
+		i.source = &jwtVerifier{types: options.Types, keys: newKeyring(options)}
+	}
+	return i
+}
+
+// Succeed lets the keys that an earlier Issuer fetched from the same URL serve while that does not answer. It must precede any use.
+func (i *Issuer) Succeed(earlier *Issuer) {
+	now, _ := i.source.(*jwtVerifier)
+	before, _ := earlier.source.(*jwtVerifier)
+	if now != nil && before != nil && i.options.KeysURL != "" && i.options.KeysURL == earlier.options.KeysURL && i.URL() == earlier.URL() {
+		now.keys.inherited = cmp.Or(before.keys.set.Load(), before.keys.inherited)
+	}
+}
+
+// URL identifies the issuer.
+func (i *Issuer) URL() string { return i.options.Issuer }
+
+// A Request is what a caller showed, and where.
+type Request struct {
+	// App signed the request. Its tokens must have been issued to one of ClientIDs.
+	App       string
+	ClientIDs []string
+	// Authorization and DPoP are the headers.
+	Authorization, DPoP string
+	// Method and URL are as the caller addressed the gateway.
+	Method, URL string
+	// Certificate is the caller's, in DER, or nil.
+	Certificate []byte
+}
+
+// Verify checks a token and its binding, and uses up the DPoP proof. An *Error
+// is a refusal. Any other error says that the issuer or the ledger failed.
+func (i *Issuer) Verify(ctx context.Context, r Request, nonces ledger.Nonces) (*Token, error) {
+	scheme, text, err := splitAuthorization(r.Authorization)
+	if err != nil {
+		return nil, err
+	}
+	token, err := i.lookUp(ctx, r.App, text, sha256.Sum256([]byte(text)))
+	if err != nil {
+		return nil, err
+	}
+	if err := token.checkExpiry(); err != nil {
+		return nil, err
+	}
+	if !slices.Contains(r.ClientIDs, token.client) {
+		return nil, invalidToken("the token was not issued to a client of app %s", r.App)
+	}
+	if !token.clientsOwn && slices.Contains(r.ClientIDs, token.Subject) { // the user would own that client's tasks
+		return nil, invalidToken("the token is for a user, but its sub is a client's ID")
+	}
+	if err := token.checkBinding(scheme, r.Certificate); err != nil {
+		return nil, err
+	}
+	if token.Proof == DPoP {
+		if err := useProof(ctx, r, token, i.options.ProofWindow, nonces); err != nil {
+			return nil, err
+		}
+	}
+	return token, nil
+}
+
+// Recheck returns an *Error if the issuer has withdrawn a token or its key, or
+// changed what it grants. Expiry is no withdrawal, though introspection answers
+// alike for both: it gives nil, and the caller must keep to Token.Expires.
+func (i *Issuer) Recheck(ctx context.Context, token *Token) error {
+	if token.checkExpiry() != nil {
+		return nil
+	}
+	current, err := i.lookUp(ctx, theGateway, token.text, token.hash)
+	switch {
+	case token.checkExpiry() != nil:
+		return nil
+	case err != nil:
+		return err
+	case !current.grantsSameAs(token):
+		return invalidToken("what the token grants has changed")
+	}
+	return current.checkExpiry() // which the issuer may have brought forward
+}
+
+// lookUp asks the source once for all who show a token at the same time.
+func (i *Issuer) lookUp(ctx context.Context, app, text string, hash [sha256.Size]byte) (*Token, error) {
+	if token, cached := i.cache.Get(hash); cached && time.Now().Before(token.vouchedUntil) {
+		return token, nil
+	}
+	return await[*Token](ctx, i.lookups.DoChan(string(hash[:]), func() (any, error) {
+		claims, until, err := i.source.vouch(context.WithoutCancel(ctx), app, text)
+		if err != nil {
+			return nil, fmt.Errorf("issuer %s: %w", i.options.Issuer, err)
+		}
+		token, err := readToken(claims, &i.options)
+		if err != nil {
+			return nil, err
+		}
+		token.text, token.hash, token.Digest, token.vouchedUntil = text, hash, Digest(text), until
+		i.cache.Add(hash, token)
+		return token, nil
+	}))
+}
+
+// await lets one caller give up on shared work, which goes on for the rest.
+func await[T any](ctx context.Context, work <-chan singleflight.Result) (T, error) {
+	var value T
+	select {
+	case result := <-work:
+		value, _ = result.Val.(T)
+		return value, result.Err
+	case <-ctx.Done():
+		return value, context.Cause(ctx)
+	}
+}

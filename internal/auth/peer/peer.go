@@ -1,0 +1,134 @@
+// Package peer tells who is at the other end of a connection, from its TLS
+// handshake or from the word of a terminator that has authenticated itself.
+package peer
+
+import (
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/netip"
+	"time"
+)
+
+// Settings say how partners reach the gateway. The zero value is plain HTTP.
+type Settings struct {
+	// Certificate is the listener's own. Without one it speaks no TLS.
+	Certificate *tls.Certificate
+	// Terminator, unless nil, is the only way in.
+	Terminator *Terminator
+	// Clients is nil if client certificates are not used.
+	Clients *Trust
+	// Optional lets in a client that has no certificate.
+	Optional bool
+}
+
+// A Peer is a client. Without a certificate it has only an address.
+type Peer struct {
+	Address netip.Addr
+	// Certificate is in DER, and has been verified.
+	Certificate []byte
+	// Thumbprint is RFC 8705's x5t#S256.
+	Thumbprint string
+	// Subject is in the form of RFC 2253.
+	Subject string
+	// NotAfter is when the first certificate in its chain expires.
+	NotAfter time.Time
+}
+
+// An Arrival is what came with a request, besides what the partner signed.
+type Arrival struct {
+	From net.Addr
+	// Certificate is the one whose key made the TLS handshake, in DER.
+	Certificate []byte
+	// Header returns every value that a header has.
+	Header func(name string) [][]byte
+}
+
+// Scheme is that by which partners address the gateway.
+func (s Settings) Scheme() string {
+	if s.Certificate != nil || s.Terminator != nil {
+		return "https"
+	}
+	return "http"
+}
+
+// KnowsClients reports whether a Peer can have a certificate.
+func (s Settings) KnowsClients() bool { return s.Clients != nil }
+
+// Peer identifies the client of one request. A connection may outlast its
+// certificate, and a terminator's carries many clients.
+func (s Settings) Peer(a Arrival) (Peer, error) {
+	address, certificate, err := s.origin(a)
+	if err != nil {
+		return Peer{}, err
+	}
+	peer, err := s.client(certificate)
+	peer.Address = address.Unmap()
+	return peer, err
+}
+
+// Address is Peer's, without the cost of a certificate. It is zero if a terminator's report is refused.
+func (s Settings) Address(a Arrival) netip.Addr {
+	address, _, _ := s.origin(a)
+	return address.Unmap()
+}
+
+func (s Settings) origin(a Arrival) (netip.Addr, []byte, error) {
+	if s.Terminator != nil {
+		return s.Terminator.report(a)
+	}
+	from, _ := a.From.(*net.TCPAddr)
+	return from.AddrPort().Addr(), a.Certificate, nil
+}
+
+func (s Settings) client(certificate []byte) (Peer, error) {
+	switch {
+	case s.Clients == nil, certificate == nil && s.Optional:
+		return Peer{}, nil
+	case certificate == nil:
+		return Peer{}, ErrNoCertificate
+	}
+	return s.Clients.verify(certificate, time.Now())
+}
+
+// Recheck fails once a peer's certificate is revoked or has expired, or with
+// ErrStaleCRL if that cannot be told. It verifies no signature again.
+func (s Settings) Recheck(peer Peer) error {
+	_, err := s.client(peer.Certificate)
+	return err
+}
+
+// TLS returns the listener's config, or nil.
+func (s Settings) TLS() *tls.Config {
+	if s.Certificate == nil {
+		return nil
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{*s.Certificate}, NextProtos: []string{"http/1.1"}}
+	// crypto/tls proves that the peer holds the key. Whose it is, is decided here.
+	switch {
+	case s.Terminator != nil && len(s.Terminator.Certificates) > 0:
+		config.ClientAuth = tls.RequireAnyClientCert
+		config.VerifyConnection = func(state tls.ConnectionState) error { return s.Terminator.checkCertificate(Leaf(state)) }
+	case s.Terminator == nil && s.Clients != nil:
+		config.ClientAuth = tls.RequireAnyClientCert
+		if s.Optional {
+			config.ClientAuth = tls.RequestClientCert
+		}
+		config.VerifyConnection = func(state tls.ConnectionState) error {
+			// A stale CRL is our fault. Peer refuses it, where the client can be told so.
+			if _, err := s.client(Leaf(state)); !errors.Is(err, ErrStaleCRL) {
+				return err
+			}
+			return nil
+		}
+	}
+	return config
+}
+
+// Leaf returns the certificate of a handshake's other end, or nil.
+func Leaf(state tls.ConnectionState) []byte {
+	if len(state.PeerCertificates) == 0 {
+		return nil
+	}
+	return state.PeerCertificates[0].Raw
+}

@@ -1,0 +1,92 @@
+package peer
+
+import (
+	"bytes"
+	"crypto/subtle"
+	"encoding/base64"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/emmansun/gmsm/smx509"
+)
+
+// SecretHeader carries the secret of a terminator that has one.
+const SecretHeader = "X-Terminator-Secret"
+
+// A Terminator ends the partners' TLS or TLCP, and reports on them in headers.
+// It must show each kind of credential that is set.
+type Terminator struct {
+	// Certificates are those with which it may make its own TLS connections to us.
+	Certificates []*smx509.Certificate
+	Secret       string
+
+	AddressHeader, CertificateHeader string
+}
+
+// report returns the client's address and, if it had one, its unverified certificate.
+func (t *Terminator) report(a Arrival) (netip.Addr, []byte, error) {
+	if err := t.authenticate(a); err != nil {
+		return netip.Addr{}, nil, err
+	}
+	// Of two values, one is the client's own.
+	addresses, certificates := a.Header(t.AddressHeader), a.Header(t.CertificateHeader)
+	if len(addresses) != 1 || len(certificates) > 1 {
+		return netip.Addr{}, nil, fmt.Errorf("%w: %s must come once, and %s at most once", ErrBadReport, t.AddressHeader, t.CertificateHeader)
+	}
+	address, err := netip.ParseAddr(string(addresses[0]))
+	if err != nil || address.Zone() != "" {
+		return netip.Addr{}, nil, fmt.Errorf("%w: %s is not one IP address", ErrBadReport, t.AddressHeader)
+	}
+	if len(certificates) == 0 || len(certificates[0]) == 0 {
+		return address, nil, nil
+	}
+	certificate, err := decodeReported(string(certificates[0]))
+	if err != nil || len(certificate) == 0 {
+		return netip.Addr{}, nil, fmt.Errorf("%w: %s is not one certificate in escaped PEM or base64", ErrBadReport, t.CertificateHeader)
+	}
+	return address, certificate, nil
+}
+
+func (t *Terminator) authenticate(a Arrival) error {
+	if t.Secret != "" {
+		shown := a.Header(SecretHeader)
+		if len(shown) != 1 || subtle.ConstantTimeCompare(shown[0], []byte(t.Secret)) != 1 {
+			return fmt.Errorf("%w: %s is missing, repeated or wrong", ErrNotTerminator, SecretHeader)
+		}
+		if len(t.Certificates) == 0 {
+			return nil
+		}
+	}
+	return t.checkCertificate(a.Certificate)
+}
+
+func (t *Terminator) checkCertificate(der []byte) error {
+	now := time.Now()
+	for _, known := range t.Certificates {
+		if !bytes.Equal(known.Raw, der) {
+			continue
+		}
+		if now.Before(known.NotBefore) || now.After(known.NotAfter) {
+			return fmt.Errorf("%w: its certificate is valid from %s to %s", ErrNotTerminator, stamp(known.NotBefore), stamp(known.NotAfter))
+		}
+		return nil
+	}
+	return fmt.Errorf("%w: the connection's certificate is not a terminator's", ErrNotTerminator)
+}
+
+// armour is what terminators put around base64: PEM's lines, or RFC 9440's colons.
+var armour = strings.NewReplacer("-----BEGIN CERTIFICATE-----", "", "-----END CERTIFICATE-----", "", " ", "", "\t", "", ":", "")
+
+// decodeReported leaves two certificates in one value for the DER parser to refuse.
+func decodeReported(value string) ([]byte, error) {
+	text, err := url.PathUnescape(value)
+	if err != nil {
+		return nil, err
+	}
+	return base64.StdEncoding.DecodeString(armour.Replace(text))
+}
+
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -1,0 +1,37 @@
+package backends
+
+import (
+	"context"
+
+	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/config"
+)
+
+// A Rig gives a gateway under test what no file could say. It travels in a
+// context, as net/http's own hooks do, so that it is no part of package proxy's API.
+type Rig struct {
+	// Load stands in for reading the config. At the start, running is nil.
+	Load func(running *config.Gateway) (*config.Gateway, error)
+	// Batcher, if set, stands in for the config's keys.
+	Batcher *hsmpool.Batcher
+}
+
+type rigKey struct{}
+
+// WithRig returns a context for proxy.Serve.
+func WithRig(ctx context.Context, rig Rig) context.Context {
+	return context.WithValue(ctx, rigKey{}, rig)
+}
+
+// RigOf returns the context's Rig, or else one that reads a file.
+func RigOf(ctx context.Context, configPath string) Rig {
+	if rig, ok := ctx.Value(rigKey{}).(Rig); ok {
+		return rig
+	}
+	return Rig{Load: func(running *config.Gateway) (*config.Gateway, error) {
+		if running == nil {
+			return config.LoadGateway(configPath)
+		}
+		return running.Reload()
+	}}
+}

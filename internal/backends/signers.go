@@ -1,0 +1,71 @@
+package backends
+
+import (
+	"fmt"
+	"log/slog"
+
+	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/hsmpool/pkcs11"
+	"github.com/qifeng-gateway/qifeng/hsmpool/sdf"
+	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
+	"github.com/qifeng-gateway/qifeng/internal/config"
+)
+
+// A Signer is a configured key, ready to sign.
+type Signer struct {
+	hsmpool.Signer
+	Close    func()
+	sessions int // 0 in software
+}
+
+// OpenSigner loads the drivers of a key's devices, and self-tests each.
+func OpenSigner(key config.SigningKey, options hsmpool.PoolOptions) (*Signer, error) {
+	if key.Software != nil {
+		signer, err := hsmpool.Software(key.Software)
+		return &Signer{Signer: signer, Close: func() {}}, err
+	}
+	var members []hsmpool.Member
+	sessions := 0
+	for _, device := range key.Devices {
+		member, err := loadDriver(device)
+		if err != nil {
+			return nil, fmt.Errorf("device %s: %w", device.Name, err)
+		}
+		members, sessions = append(members, member), sessions+device.Sessions
+	}
+	options.SkipVerify = key.SkipVerify
+	pool, err := hsmpool.OpenPool(key.Public, options, members...)
+	if err != nil {
+		return nil, err
+	}
+	return &Signer{pool, pool.Close, sessions}, nil
+}
+
+func loadDriver(device config.Device) (member hsmpool.Member, err error) {
+	member = hsmpool.Member{Name: device.Name, Sessions: device.Sessions, Timeout: device.Timeout, Simulated: IsSimulated(device)}
+	if device.PKCS11 != nil {
+		member.Form = device.PKCS11.Dialect.Form
+		member.Device, err = pkcs11.Load(*device.PKCS11)
+	} else {
+		member.Form = sdf.Form()
+		member.Device, err = sdf.Load(*device.SDF)
+	}
+	return member, err
+}
+
+// IsSimulated reports whether a device is the simulator.
+func IsSimulated(device config.Device) bool {
+	if device.PKCS11 != nil {
+		return simulator.IsLibrary(device.PKCS11.Module)
+	}
+	return simulator.IsLibrary(device.SDF.Library)
+}
+
+// WarnIfSimulated logs each of a key's devices that is the simulator.
+func WarnIfSimulated(key config.SigningKey, log *slog.Logger) {
+	for _, device := range key.Devices {
+		if IsSimulated(device) {
+			log.Warn("this device is simulated, and does not protect its key", "device", device.Name)
+		}
+	}
+}

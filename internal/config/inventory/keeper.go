@@ -1,0 +1,166 @@
+package inventory
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
+	"github.com/qifeng-gateway/qifeng/internal/state/vault"
+	"github.com/qifeng-gateway/qifeng/ledger"
+)
+
+const (
+	// RecordPrefix and a chain's name make the name of what was last recorded in that chain.
+	RecordPrefix = "audit-inventory "
+	recordFormat = 1
+	// A record is renewed each day. Without one, all that is in force is recorded as new.
+	kept, renewal = 30 * 24 * time.Hour, 24 * time.Hour
+
+	lookEvery  = 500 * time.Millisecond
+	ledgerWait = 2 * time.Second
+	configPart = "config"
+)
+
+type record struct {
+	Format int `json:"format"`
+	// Parts are the config, and each route's pins.
+	Parts map[string]Values `json:"parts"`
+}
+
+// A pinFile is one route's.
+type pinFile struct {
+	target, path string
+	read         Reader
+	// seen is how it stood at the last look, and recorded when it was last read.
+	seen, recorded fs.FileInfo
+}
+
+// A Keeper records one gateway's changes. It is safe for concurrent use.
+type Keeper struct {
+	log   *audit.Log
+	table vault.Table[record]
+
+	mu    sync.Mutex
+	parts map[string]Values
+	pins  []*pinFile
+	saved time.Time // zero while the ledger is behind
+}
+
+// Start records how a gateway's first config and its pins differ from those that its chain knows.
+func Start(ctx context.Context, log *audit.Log, records ledger.Records, cfg *config.Gateway) *Keeper {
+	k := &Keeper{log: log, table: vault.Table[record]{Records: records, Vault: cfg.Ledger.Vault}, parts: map[string]Values{}}
+	ctx, cancel := context.WithTimeout(ctx, ledgerWait)
+	defer cancel()
+	if row, err := k.table.Get(ctx, RecordPrefix+log.Chain()); err == nil && row.Value.Format == recordFormat {
+		maps.Copy(k.parts, row.Value.Parts)
+	}
+	k.take(audit.Configure, cfg)
+	return k
+}
+
+// Reloaded records a config that is about to come into force, also if it is the same.
+func (k *Keeper) Reloaded(cfg *config.Gateway) { k.take(audit.Reload, cfg) }
+
+// Refused records a reload that left the running config in force.
+func (k *Keeper) Refused(running *config.Gateway, cause error) {
+	_ = k.log.Record(audit.Change{Action: audit.Reload, By: ownerOf(running.Path()).By, Error: cause.Error()}) // it stays queued
+}
+
+func (k *Keeper) take(action audit.Action, cfg *config.Gateway) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	before, after := k.parts[configPart], Values(cfg.Settings())
+	whole := audit.Change{Action: action, Target: "config:" + cfg.Version}
+	changes := attribute(cfg.Path(), before.changesTo(after), func(item audit.Item) audit.Change {
+		if app := config.AppOf(item.Name); app != "" && before["apps["+app+"].id"] == "" {
+			return audit.Change{Action: audit.Register, Target: "app:" + app}
+		}
+		return whole
+	})
+	if action == audit.Reload && !slices.ContainsFunc(changes, func(c audit.Change) bool { return c.Action == action }) {
+		whole.By = ownerOf(cfg.Path()).By
+		changes = append(changes, whole)
+	}
+	k.record(configPart, after, changes)
+
+	k.pins = pinFilesOf(cfg)
+	maps.DeleteFunc(k.parts, func(part string, _ Values) bool {
+		return part != configPart && !slices.ContainsFunc(k.pins, func(p *pinFile) bool { return p.target == part })
+	})
+	k.lookAtPins(false)
+}
+
+func pinFilesOf(cfg *config.Gateway) (files []*pinFile) {
+	for _, route := range cfg.Routes {
+		if path := cfg.Catalogues[route.Path].PinFile; path != "" {
+			files = append(files, &pinFile{target: "route:" + route.Path, path: path, read: ReadTools})
+		} else if rules, _ := a2a.RulesOf(route); rules.CardFile != "" {
+			files = append(files, &pinFile{target: "route:" + route.Path, path: rules.CardFile, read: ReadCards})
+		}
+	}
+	return files
+}
+
+// record needs the lock.
+func (k *Keeper) record(part string, values Values, changes []audit.Change) {
+	if k.parts[part] = values; len(changes) > 0 {
+		_, k.saved = k.log.Record(changes...), time.Time{} // after an error they stay queued, and calls are refused
+	}
+}
+
+// lookAtPins needs the lock. If patient, it lets a file rest for one look, in which its author is noted.
+func (k *Keeper) lookAtPins(patient bool) {
+	for _, p := range k.pins {
+		now, _ := os.Stat(p.path)
+		resting := sameVersion(now, p.seen)
+		if p.seen = now; patient && (!resting || sameVersion(now, p.recorded)) {
+			continue
+		}
+		p.recorded = now
+		if after, err := p.read(p.path); err == nil || errors.Is(err, fs.ErrNotExist) {
+			pin := func(audit.Item) audit.Change { return audit.Change{Action: audit.Pin, Target: p.target} }
+			k.record(p.target, after, attribute(p.path, k.parts[p.target].changesTo(after), pin))
+		}
+	}
+}
+
+func sameVersion(a, b fs.FileInfo) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return os.SameFile(a, b) && a.ModTime().Equal(b.ModTime()) && a.Size() == b.Size()
+}
+
+// Run watches the pins, which a gateway takes up without a reload, until ctx ends.
+func (k *Keeper) Run(ctx context.Context) {
+	retry.Every(ctx, lookEvery, func() { k.look(ctx, true) })
+	k.look(context.WithoutCancel(ctx), false)
+}
+
+func (k *Keeper) look(ctx context.Context, patient bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	// The ledger is never ahead of the log, so a crash may repeat a change, and cannot lose one.
+	if k.lookAtPins(patient); time.Since(k.saved) < renewal || k.log.Record() != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, ledgerWait)
+	defer cancel()
+	name := RecordPrefix + k.log.Chain()
+	old, err := k.table.Records.Record(ctx, name)
+	if err == nil {
+		_, err = k.table.Records.Swap(ctx, name, old.Value, k.table.Seal(name, record{recordFormat, k.parts}, time.Now().Add(kept)).Record)
+	}
+	if err == nil { // the store logs its own outages
+		k.saved = time.Now()
+	}
+}

@@ -1,0 +1,51 @@
+package guard
+
+import "github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
+
+// captions are what an object's earlier members say of a later one, whose own name says nothing.
+// Forms have {"label": …, "value": …}, and the results of queries {"columns": […], "rows": [[…]]}.
+type captions struct {
+	ofValue   []byte
+	ofColumns [][]byte
+}
+
+// note takes each member in turn.
+func (c *captions) note(name, value []byte) {
+	switch c.ofValue = nil; string(name) {
+	case "label", "name", "key":
+		c.ofValue = value
+	case "columns", "headers":
+		c.ofColumns = nil
+		for column := range jsonscan.Elements(value) {
+			if named := jsonscan.Get(column, "name"); named != nil {
+				column = named
+			}
+			if c.ofColumns = append(c.ofColumns, column); len(c.ofColumns) == maxColumns {
+				break
+			}
+		}
+	}
+}
+
+func (c *captions) isEmpty() bool { return c.ofValue == nil && c.ofColumns == nil }
+
+// adopt spares most members the copying.
+func (c *captions) adopt(other *captions) {
+	if !c.isEmpty() || !other.isEmpty() {
+		*c = *other
+	}
+}
+
+// rename returns the names by which to judge a value that has that index in its list.
+func (c *captions) rename(names [][]byte, index int) [][]byte {
+	if len(names) == 0 {
+		return nil
+	}
+	switch name := string(names[len(names)-1]); {
+	case name == "value" && c.ofValue != nil:
+		return [][]byte{c.ofValue}
+	case (name == "rows" || name == "data") && index < len(c.ofColumns):
+		return c.ofColumns[index : index+1]
+	}
+	return names
+}

@@ -1,0 +1,166 @@
+// Package devsetup writes a set-up: a working one for development, or the start of one for production.
+package devsetup
+
+import (
+	"bytes"
+	"crypto/rand"
+	"embed"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"text/template"
+
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
+	"github.com/qifeng-gateway/qifeng/internal/state/vault"
+	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
+)
+
+// The names that a set-up uses.
+const (
+	AppID          = "demo-partner"
+	GatewayFile    = "gateway.yaml"
+	AdapterFile    = "adapter.yaml"
+	MasterKeyFile  = "bank/context-master.key"
+	ContextKeyFile = "bank/context.key" // of the one upstream host
+	AdminTokenFile = "bank/admin.token"
+)
+
+//go:embed *.tmpl production policy*
+var files embed.FS
+
+var policyFiles = []string{"policy.cedar", "policy-cases.yaml"}
+
+var templateFuncs = template.FuncMap{
+	"quote": func(parts ...string) string { return strconv.Quote(strings.Join(parts, "")) },
+}
+
+// Options are the choices in a set-up.
+type Options struct {
+	Upstream              string
+	Listen, AdapterListen string
+	Encrypt               bool
+}
+
+// values go into the templates.
+type values struct {
+	Options
+	MCPUpstream, UpstreamHost string
+	AppID, GrantEnd           string
+	Authorities               []string
+}
+
+// Write fills dir with configs, fresh keys and an empty store. It overwrites nothing.
+func Write(dir string, options Options) error {
+	if err := errors.Join(options.checkDevelopment(), checkVacant(dir)); err != nil {
+		return err
+	}
+	_, port, _ := net.SplitHostPort(options.Listen)
+	if err := fill(dir, ".", values{Options: options, AppID: AppID, Authorities: slices.Compact([]string{options.Listen, "localhost:" + port})}); err != nil {
+		return err
+	}
+	for _, stem := range []string{"bank/sign", "partner/sign", "partner/enc"} {
+		if err := keyfile.Generate(filepath.Join(dir, stem)); err != nil {
+			return err
+		}
+	}
+	// The keys are new, so no request can have been accepted yet.
+	store, err := pebblestore.Open(filepath.Join(dir, "state"), pebblestore.Options{FirstStart: true})
+	if err != nil {
+		return err
+	}
+	return store.Close()
+}
+
+// fill writes what every set-up has, with the configs from the templates in a folder.
+func fill(dir, folder string, v values) error {
+	server, err := config.ParseEndpoint(v.Upstream)
+	if err != nil {
+		return fmt.Errorf("--upstream: %w", err)
+	}
+	if err := config.CheckLoopback(v.AdapterListen); err != nil {
+		return fmt.Errorf("--adapter-listen: %w", err)
+	}
+	v.Upstream, v.MCPUpstream = splitUpstream(*server)
+	v.UpstreamHost = server.Host
+	if err := os.MkdirAll(filepath.Join(dir, "bank"), 0o755); err != nil {
+		return err
+	}
+	if err := errors.Join(keyfile.GenerateSecret[vault.Key](filepath.Join(dir, "bank/ledger.key")), writeContextKeys(dir, server.Host)); err != nil {
+		return err
+	}
+	if err := textfile.Create(filepath.Join(dir, AdminTokenFile), []byte(rand.Text()+"\n"), 0o600); err != nil {
+		return err
+	}
+	templates := template.Must(template.New("").Funcs(templateFuncs).ParseFS(files, path.Join(folder, "*.tmpl")))
+	for _, name := range []string{GatewayFile, AdapterFile} {
+		var text bytes.Buffer
+		if err := templates.ExecuteTemplate(&text, name+".tmpl", v); err != nil {
+			return err
+		}
+		if err := textfile.Create(filepath.Join(dir, name), text.Bytes(), 0o644); err != nil {
+			return err
+		}
+	}
+	return copyFiles(dir, policyFiles...)
+}
+
+func writeContextKeys(dir, upstream string) error {
+	var master upstreamctx.MasterKey
+	_, _ = rand.Read(master[:])
+	key := master.For(upstream)
+	return errors.Join(keyfile.WriteSecret(filepath.Join(dir, MasterKeyFile), master[:]), keyfile.WriteSecret(filepath.Join(dir, ContextKeyFile), key[:]))
+}
+
+// splitUpstream takes a server's base URL or, as MCP servers print theirs, its endpoint.
+func splitUpstream(server url.URL) (base, endpoint string) {
+	endpoint, query := server.String(), server.RawQuery
+	server.RawQuery = ""
+	base, named := strings.CutSuffix(strings.TrimRight(server.String(), "/"), "/mcp")
+	if named && strings.Contains(server.Path, "/mcp") { // and not a host of that name
+		return base, endpoint
+	}
+	base = strings.TrimRight(server.String(), "/")
+	return base, strings.TrimSuffix(base+"/mcp?"+query, "?")
+}
+
+func copyFiles(dir string, names ...string) error {
+	for _, name := range names {
+		text, err := files.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		if err := textfile.Create(filepath.Join(dir, path.Base(name)), text, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o Options) checkDevelopment() error {
+	if err := config.CheckLoopback(o.Listen); err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	if strings.HasSuffix(o.Listen, ":0") || o.Listen == o.AdapterListen {
+		return errors.New("--listen: the gateway needs a fixed port of its own, since partners sign for it")
+	}
+	return nil
+}
+
+func checkVacant(dir string) error {
+	for _, name := range append([]string{GatewayFile, AdapterFile, "bank", "partner", "state", toolsFile}, policyFiles...) {
+		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+			return fmt.Errorf("%s exists already, and keys are never overwritten; choose another folder", filepath.Join(dir, name))
+		}
+	}
+	return nil
+}

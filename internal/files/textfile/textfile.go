@@ -1,0 +1,86 @@
+// Package textfile reads and creates the small files that people edit.
+package textfile
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/qifeng-gateway/qifeng/internal/files/durable"
+)
+
+const maxSize = 16 << 20
+
+// Read returns a file's text, as Decode does.
+func Read(path string) (string, error) {
+	content, err := ReadBytes(path)
+	if err != nil {
+		return "", err
+	}
+	return Decode(content)
+}
+
+// ReadBytes returns a file's content as it is.
+func ReadBytes(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	content, err := io.ReadAll(io.LimitReader(file, maxSize+1))
+	if len(content) > maxSize {
+		return nil, fmt.Errorf("%s is over 16 MiB", path)
+	}
+	return content, err
+}
+
+// Decode returns text without a byte-order mark, its lines ended by LF.
+func Decode(content []byte) (string, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), err
+}
+
+// ReadJSON decodes a file of any size, with or without a byte-order mark.
+func ReadJSON(path string, into any) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err == nil {
+		err = json.Unmarshal(text, into)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// ReplaceJSON writes indented JSON in one step, for a file that running gateways read.
+func ReplaceJSON(path string, value any) error {
+	return durable.Replace(path, 0o666, func(w io.Writer) error {
+		encoder := json.NewEncoder(w)
+		encoder.SetEscapeHTML(false)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(value)
+	})
+}
+
+// ReadPEM is Read without the spaces that pasting leaves around lines, or the
+// byte-order marks of files that were joined.
+func ReadPEM(path string) (trimmed []byte, err error) {
+	text, err := Read(path)
+	for line := range strings.Lines(text) {
+		trimmed = append(trimmed, strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))+"\n"...)
+	}
+	return trimmed, err
+}
+
+// Create writes a file that must not exist yet.
+func Create(path string, content []byte, mode os.FileMode) error {
+	return durable.Create(path, mode, durable.Bytes(content))
+}

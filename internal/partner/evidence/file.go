@@ -1,0 +1,122 @@
+package evidence
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/qifeng-gateway/qifeng/internal/files/durable"
+)
+
+// A file is one zstd frame in the making. Each append ends a block, so all of
+// it can be read even if the frame is never finished.
+type file struct {
+	*os.File
+	identity fs.FileInfo
+	packer   *zstd.Encoder
+	begun    time.Time
+
+	last string // the hash of the last line, or empty before the heading
+
+	appended atomic.Uint64 // lines
+	syncing  lock          // for the rest
+	synced   uint64
+	failure  error
+}
+
+// create does not make a missing folder again, as the volume may be gone.
+func create(path string, begun time.Time) (*file, error) {
+	created, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	f := &file{File: created, begun: begun, syncing: newLock()}
+	if f.identity, err = f.Stat(); err == nil {
+		f.packer, err = zstd.NewWriter(created, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
+	}
+	if err == nil {
+		err = durable.SyncDir(filepath.Dir(path))
+	}
+	if err != nil {
+		f.abandon()
+		return nil, err
+	}
+	return f, nil
+}
+
+// append hands a line to the kernel, and returns its number.
+func (f *file) append(line []byte) (uint64, error) {
+	_, err := f.packer.Write(line)
+	if err == nil {
+		err = f.packer.Flush()
+	}
+	if err != nil {
+		return 0, err
+	}
+	f.last = hashLine(line)
+	return f.appended.Add(1), nil
+}
+
+// syncThrough returns once so many lines are durable. Those who wait meanwhile share the next sync.
+func (f *file) syncThrough(lines uint64) error {
+	return f.syncing.hold(func() error {
+		if appended := f.appended.Load(); f.synced < lines && f.failure == nil {
+			if f.failure = f.Sync(); f.failure == nil {
+				f.synced = appended
+			}
+		}
+		if f.synced < lines {
+			return f.failure
+		}
+		return nil
+	})
+}
+
+// size fails if the name no longer leads to this file, where writing would keep nothing.
+func (f *file) size() (int64, error) {
+	now, err := os.Stat(f.Name())
+	if err != nil {
+		return 0, err
+	}
+	if !os.SameFile(now, f.identity) {
+		return 0, errors.New(f.Name() + " was replaced")
+	}
+	return now.Size(), nil
+}
+
+func (f *file) finish() error {
+	if f.last == "" {
+		return errors.Join(f.Close(), os.Remove(f.Name()))
+	}
+	_, err := f.packer.Write(link(fmt.Appendf(nil, `{"evidence":%d,"closed":true}`, version), f.last))
+	return errors.Join(err, f.packer.Close(), f.syncThrough(f.appended.Add(1)), f.Close())
+}
+
+// abandon leaves the file as a crash would, since nothing may follow a torn block.
+func (f *file) abandon() {
+	_, _ = f.syncThrough(f.appended.Load()), f.Close()
+	if f.last == "" {
+		_ = os.Remove(f.Name())
+	}
+}
+
+// A lock is waited for within a bound.
+type lock chan struct{}
+
+func newLock() lock { return make(lock, 1) }
+
+func (l lock) hold(work func() error) error {
+	select {
+	case l <- struct{}{}:
+		defer func() { <-l }()
+		return work()
+	case <-time.After(maxWait):
+		return fmt.Errorf("the disk has not answered for %s", maxWait)
+	}
+}

@@ -1,0 +1,98 @@
+package a2a
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
+)
+
+// PushRefused answers any request for a webhook, which would carry events past the seals.
+var PushRefused = call.Faultf(http.StatusBadRequest, call.CodePushRefused, "push notifications are not sealed, so they are not served")
+
+// All but the first are names from before 1.0, which some servers still read.
+var pushMembers = []string{"taskPushNotificationConfig", "pushNotificationConfig", "pushNotification"}
+
+func readBody(op *call.Operation, r call.Request) *call.Fault {
+	if fault := r.CheckJSON(); fault != nil {
+		return fault
+	}
+	body, s, read := bytes.TrimSpace(r.Body), lookupShape, checkNamesOneTask
+	if IsSend(*op) {
+		s, read = sendShape, readSend
+	}
+	if err := s.check(body, "the body"); err != nil {
+		return call.BadRequest("%v", err)
+	}
+	tenant, err := jsonscan.PickText(body, "tenant")
+	if err != nil {
+		return call.BadRequest("%v", err)
+	}
+	return cmp.Or(read(op, body), nameTenant(op, tenant))
+}
+
+func readSend(op *call.Operation, body []byte) *call.Fault {
+	message, configuration := present(body, "message"), present(body, "configuration")
+	for _, name := range pushMembers {
+		if present(configuration, name) != nil {
+			return PushRefused
+		}
+	}
+	var taskErr, contextErr, idErr, partsErr error
+	op.Resource, taskErr = jsonscan.PickText(message, "taskId")
+	op.Context, contextErr = jsonscan.PickText(message, "contextId")
+	op.MessageID, idErr = jsonscan.PickText(message, "messageId")
+	op.URLs, partsErr = partURLs(present(message, "parts"))
+	if err := cmp.Or(taskErr, contextErr, idErr, partsErr); err != nil {
+		return call.BadRequest("%v", err)
+	}
+	if references := present(message, "referenceTaskIds"); references != nil && json.Unmarshal(references, &op.Tasks) != nil {
+		return call.BadRequest("referenceTaskIds must be a list of strings")
+	}
+	if op.Context != "" && !call.ValidID(op.Context) {
+		return call.BadRequest("contextId must be at most %d printable ASCII characters", call.MaxID)
+	}
+	early := present(configuration, "returnImmediately")
+	op.ReturnsEarly = early != nil && string(early) != "false"
+	return nil
+}
+
+func partURLs(parts []byte) (urls []string, err error) {
+	for _, part := range items(parts) {
+		contents := 0
+		for name, value := range jsonscan.Members(part) {
+			switch name := string(name); {
+			case string(value) == "null":
+			case name == "url":
+				urls = append(urls, string(jsonscan.Text(value)))
+				contents++
+			case name == "text", name == "raw", name == "data":
+				contents++
+			}
+		}
+		if contents > 1 { // servers differ in which they take
+			return nil, errors.New("a part may hold only one of text, raw, url and data")
+		}
+	}
+	return urls, nil
+}
+
+// checkNamesOneTask refuses a body from which a server might take another task than the path's.
+func checkNamesOneTask(op *call.Operation, body []byte) *call.Fault {
+	if id, err := jsonscan.PickText(body, "id"); err != nil || id != "" && id != op.Resource {
+		return call.BadRequest("the body's id must be the task in the path")
+	}
+	return nil
+}
+
+// present returns a member's value, unless that is null.
+func present(object []byte, name string) []byte {
+	if value := jsonscan.Get(object, name); string(value) != "null" {
+		return value
+	}
+	return nil
+}

@@ -1,0 +1,45 @@
+package audit
+
+import (
+	"encoding/json"
+
+	"github.com/qifeng-gateway/qifeng/internal/state/vault"
+)
+
+// What may be put back into a ledger is kept under the ledger's key. A seal would not do:
+// the latest entries have none, and a starting gateway seals whatever it finds.
+
+var changePlace = []byte("audit change\n")
+
+func keyPlace(request string) []byte { return []byte("audit key\n" + request) }
+
+func (l *Log) voucher(c *Change) []byte {
+	if l.options.Ledger == nil || c.Action != Revoke && c.Action != Lift && c.Action != Purge {
+		return nil
+	}
+	text, _ := json.Marshal(c) // plain values
+	return l.options.Ledger.Vault.Seal(nil, text, changePlace)
+}
+
+// Vouched returns the change as a gateway recorded it, whatever the rest of the entry says.
+func (e *Entry) Vouched(v *vault.Vault) (c Change, err error) {
+	text, err := v.Open(e.Voucher, changePlace)
+	if err == nil {
+		err = json.Unmarshal(text, &c)
+	}
+	return c, err
+}
+
+// KeepKey adds the name of the record that the call's idempotency key has in the ledger.
+func (c *Call) KeepKey(v *vault.Vault, record string) {
+	c.Signed.KeyRecord = v.Seal(nil, []byte(record), keyPlace(c.Request))
+}
+
+// KeyRecord returns what KeepKey kept, if that opens.
+func (c *Call) KeyRecord(v *vault.Vault) (string, bool) {
+	if c.Signed == nil {
+		return "", false
+	}
+	record, err := v.Open(c.Signed.KeyRecord, keyPlace(c.Request))
+	return string(record), err == nil
+}

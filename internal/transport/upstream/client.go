@@ -1,0 +1,216 @@
+// Package upstream calls the bank's servers.
+//
+// It uses fasthttp's messages over connections of its own, because fasthttp's
+// client cannot be cancelled while it waits, keeps one deadline for a whole
+// stream, normalises paths and retries. This one never sends a request twice.
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/emmansun/gmsm/sm3"
+	"github.com/valyala/fasthttp"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
+	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
+)
+
+// ErrNotSent says that the server cannot have seen the request.
+var ErrNotSent = errors.New("the request was not sent")
+
+// ErrBusy says that the route has no room for another call.
+var ErrBusy = fmt.Errorf("%w: the route's concurrency is used up", ErrNotSent)
+
+// A Request is forwarded byte for byte.
+type Request struct {
+	Method, Target string
+	// Header is vouched for, and Unsigned is only passed on.
+	Header, Unsigned map[string]string
+	Body             []byte
+
+	// Caller is for whom it is sent. ID is that of the caller's request, and a
+	// request of the gateway's own has none. BodyDigest is given where it is known already.
+	Caller     *identity.Caller
+	ID         string
+	BodyDigest envelope.Digest
+	// Withdrawn, if set, has the last word before the request is written.
+	Withdrawn func() bool
+}
+
+func (r *Request) own() bool { return r.ID == "" }
+
+// A Client calls one route's server.
+type Client struct {
+	Route *call.Route
+	// Codec, if any, must be set before the first call.
+	Codec Codec
+	// MaxEvent and MaxBody bound what a Codec reads to translate it.
+	MaxEvent, MaxBody int
+	// Memory, if set, pays for the responses that no call under way does.
+	Memory *memory.Budget
+	// OnFailure, if set before the first call, hears of each caller's request that the server fails.
+	// gone is false for a timeout or an error that may be the request's own.
+	OnFailure func(gone bool)
+
+	voucher *upstreamctx.Signer // or nil
+	pool    *pool
+	calls   *atomic.Int64
+}
+
+// NewClient returns a Client. With a voucher, it tells the server who is calling.
+func NewClient(route *call.Route, voucher *upstreamctx.Signer) *Client {
+	return &Client{Route: route, MaxEvent: envelope.MaxBody, MaxBody: envelope.MaxBody, voucher: voucher, pool: newPool(route.Upstream, route.TLS), calls: new(atomic.Int64)}
+}
+
+// Succeed has the calls of an earlier Client count towards this one's concurrency,
+// and keeps its sessions if the server is the same. It must precede Do.
+func (c *Client) Succeed(earlier *Client) {
+	if c.calls = earlier.calls; c.Codec != nil && c.Route.Upstream.String() == earlier.Route.Upstream.String() {
+		c.Codec.Succeed(earlier.Codec)
+	}
+}
+
+// Close closes the idle connections, and those in use as they come back.
+func (c *Client) Close() {
+	if c.Codec != nil {
+		c.Codec.Close()
+	}
+	c.pool.close()
+}
+
+// Do sends a request and reads the response's header. The deadline covers the
+// body too, unless the caller moves it. Cancelling ctx cuts the connection.
+func (c *Client) Do(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
+	leave := sync.OnceFunc(func() { c.calls.Add(-1) })
+	// The gateway's own calls follow or cancel what is running already, so they always go.
+	if c.calls.Add(1) > int64(c.Route.Concurrency) && !request.own() {
+		leave()
+		return nil, ErrBusy
+	}
+	response, err := c.Follow(ctx, request, deadline)
+	if c.watchHealth(ctx, request, response, err); err != nil {
+		leave()
+		return nil, err
+	}
+	response.Body = &countedBody{response.Body, leave, context.AfterFunc(ctx, leave)}
+	return response, nil
+}
+
+// Follow is Do without a place in the route's concurrency, for the gateway's own watch on a server.
+func (c *Client) Follow(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
+	send := c.Send
+	if c.Codec != nil {
+		send = c.Codec.Do
+	}
+	response, err := send(ctx, request, deadline)
+	if err == nil {
+		c.meter(ctx, request, response)
+	}
+	return response, err
+}
+
+// A countedBody has a place in the route's concurrency.
+type countedBody struct {
+	Body
+	leave  func()
+	disarm func() bool
+}
+
+func (b *countedBody) Cut() {
+	b.leave()
+	b.Body.Cut()
+}
+
+func (b *countedBody) Close() {
+	b.disarm()
+	b.leave()
+	b.Body.Close()
+}
+
+// Send is Do for a Codec: it translates nothing, and takes no place in the route's concurrency.
+func (c *Client) Send(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
+	conn, err := c.pool.get(ctx, deadline)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	if request.Withdrawn != nil && request.Withdrawn() {
+		conn.discard()
+		return nil, fmt.Errorf("%w: its caller's authority was withdrawn", ErrNotSent)
+	}
+	body := &wireBody{conn: conn, pool: c.pool}
+	body.disarm = context.AfterFunc(ctx, conn.discard)
+	_ = conn.SetDeadline(deadline) // on a closed connection the write fails too
+
+	// A server may answer early and stop reading, so a failed write is not final.
+	_, writeErr := (&net.Buffers{c.header(request), request.Body}).WriteTo(conn.Conn)
+	response, err := body.open(request.Method == http.MethodHead)
+	if writeErr != nil {
+		body.keepFor = 0
+	}
+	if err == nil && c.Codec != nil && response.Status/100 == 3 && response.Status != http.StatusNotModified {
+		err = redirected(response)
+	}
+	if err != nil {
+		body.Cut()
+		body.Close()
+		return nil, err
+	}
+	c.meter(ctx, request, response)
+	return response, nil
+}
+
+func (c *Client) header(request *Request) []byte {
+	var h fasthttp.RequestHeader
+	h.DisableSpecialHeader() // add, reorder and default nothing
+	h.SetMethod(request.Method)
+	target := withQuery(request.Target, c.Route.Upstream.RawQuery)
+	h.SetRequestURI(target)
+	h.Set("Host", c.Route.Upstream.Host)
+	h.Set("Accept-Encoding", "identity")
+	if len(request.Body) > 0 || request.Method != http.MethodGet && request.Method != http.MethodHead {
+		h.Set("Content-Length", strconv.Itoa(len(request.Body)))
+	}
+	for name, value := range request.Header {
+		h.Set(name, value)
+	}
+	for name, value := range request.Unsigned {
+		h.Set(name, value)
+	}
+	if c.voucher != nil {
+		h.Set(upstreamctx.Header, c.vouchFor(request, target))
+	}
+	return h.Header()
+}
+
+// withQuery puts the route's query first, since some servers read only so many parameters: Node's, 1,000.
+func withQuery(target, query string) string {
+	if query == "" {
+		return target
+	} else if path, callers, has := strings.Cut(target, "?"); has {
+		return path + "?" + query + "&" + callers
+	}
+	return target + "?" + query
+}
+
+func (c *Client) vouchFor(r *Request, target string) string {
+	digest := r.BodyDigest
+	if digest == (envelope.Digest{}) {
+		digest = sm3.Sum(r.Body)
+	}
+	return c.voucher.Sign(upstreamctx.Request{
+		Audience: c.Route.Upstream.Host, Method: r.Method, Target: target, Header: r.Header, BodyDigest: digest,
+		Caller: r.Caller, RequestID: r.ID, ByGateway: r.own(),
+	})
+}

@@ -1,0 +1,107 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"net/url"
+	"regexp"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
+)
+
+const (
+	dialTimeout = 10 * time.Second
+	maxIdle     = 256
+	// Node's servers close after 5 s. Closing first avoids a race that would
+	// fail a request, since none is retried.
+	idleTimeout = 4 * time.Second
+)
+
+var keepAliveTimeout = regexp.MustCompile(`(?i)\btimeout\s*=\s*"?(\d{1,6})`)
+
+// idleFor stays well within the time that a Keep-Alive header allows.
+func idleFor(keepAlive []byte) time.Duration {
+	stated := keepAliveTimeout.FindSubmatch(keepAlive)
+	if stated == nil {
+		return idleTimeout
+	}
+	seconds, _ := strconv.Atoi(string(stated[1]))
+	allowed := time.Duration(seconds) * time.Second
+	return min(idleTimeout, max(allowed-time.Second, allowed/2))
+}
+
+type conn struct{ sock.Watched }
+
+func (c *conn) discard() { _ = c.Close() }
+
+// A pool keeps idle connections, and watches each for the server's closing it.
+type pool struct {
+	address string
+	dial    func(ctx context.Context, network, address string) (net.Conn, error)
+
+	mu     sync.Mutex
+	idle   []*conn
+	closed bool
+}
+
+func newPool(server *url.URL, config *tls.Config) *pool {
+	dialer := &net.Dialer{Timeout: dialTimeout}
+	p := &pool{address: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), server.Scheme)), dial: dialer.DialContext}
+	if server.Scheme == "https" {
+		config = cmp.Or(config, &tls.Config{}).Clone()
+		config.ClientSessionCache = tls.NewLRUClientSessionCache(1) // idle connections are soon closed
+		p.dial = (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext
+	}
+	return p
+}
+
+func (p *pool) get(ctx context.Context, deadline time.Time) (*conn, error) {
+	for c := p.pop(); c != nil; c = p.pop() {
+		if c.Unwatch() {
+			return c, nil
+		}
+		c.discard()
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	dialed, err := p.dial(ctx, "tcp", p.address)
+	if err != nil {
+		return nil, err
+	}
+	return &conn{sock.Watched{Conn: sock.Reading(dialed)}}, nil
+}
+
+func (p *pool) pop() (c *conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if last := len(p.idle) - 1; last >= 0 {
+		c, p.idle[last], p.idle = p.idle[last], nil, p.idle[:last]
+	}
+	return c
+}
+
+// put takes back a connection whose response was read to its end.
+func (p *pool) put(c *conn, keepFor time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed || len(p.idle) == maxIdle {
+		c.discard()
+		return
+	}
+	c.Watch(time.Now().Add(keepFor), c.discard)
+	p.idle = append(p.idle, c)
+}
+
+func (p *pool) close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	for c := p.pop(); c != nil; c = p.pop() {
+		c.discard()
+	}
+}

@@ -1,0 +1,57 @@
+package upstream
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"testing"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
+)
+
+func TestIdleConnectionsEndBeforeTheServersTimeout(t *testing.T) {
+	for header, want := range map[string]time.Duration{
+		"": idleTimeout, "max=5": idleTimeout, "timeout=75": idleTimeout, "timeout=2": time.Second, "max=9, Timeout = 1": time.Second / 2, "timeout=0": 0,
+	} {
+		if got := idleFor([]byte(header)); got != want {
+			t.Errorf("%q: %s, want %s", header, got, want)
+		}
+	}
+}
+
+// connections returns how to make a call, which tells the connection that it went on.
+func connections(t *testing.T, keepAlive string) func() (*Response, string) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Keep-Alive", keepAlive)
+		_, _ = io.WriteString(w, r.RemoteAddr)
+	}))
+	t.Cleanup(server.Close)
+	client := NewClient(&call.Route{Upstream: testkit.Must(url.Parse(server.URL))}, nil)
+	t.Cleanup(client.Close)
+	return func() (*Response, string) {
+		response := testkit.Must(client.Do(t.Context(), &Request{Method: "POST", Target: "/"}, time.Now().Add(time.Minute)))
+		defer response.Close()
+		return response, string(testkit.Must(response.ReadAll(100)))
+	}
+}
+
+func TestAPostAtTheServersTimeoutGetsAFreshConnection(t *testing.T) {
+	post := connections(t, "timeout=1")
+	_, first := post()
+	time.Sleep(time.Second)
+	if _, second := post(); second == first {
+		t.Error("it took the connection that the server may be closing")
+	}
+}
+
+func TestASecondCloseLeavesThePooledConnection(t *testing.T) {
+	post := connections(t, "timeout=60")
+	response, first := post()
+	response.Close()
+	if _, second := post(); second != first {
+		t.Error("the connection was not reused")
+	}
+}

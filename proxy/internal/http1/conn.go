@@ -1,0 +1,158 @@
+package http1
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
+	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
+)
+
+const (
+	lingerTime  = time.Second
+	lingerBytes = 16 << 20
+
+	notTLSAnswer = "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\nThis port speaks TLS: use https.\n"
+)
+
+var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 16<<10) }}
+
+// A Conn is a client's connection.
+type Conn struct {
+	// Certificate is the client's, if it showed one.
+	Certificate []byte
+
+	server *Server
+	socket *socket
+	wire   sock.Watched // above TLS, where a closing alert is not mistaken for data
+	used   bool
+}
+
+func newConn(s *Server, accepted net.Conn) *Conn {
+	c := &Conn{server: s, socket: newSocket(accepted, s.options.WriteTimeout)}
+	if c.wire.Conn = c.socket; s.options.TLS != nil {
+		c.wire.Conn = tls.Server(c.socket, s.options.TLS)
+	}
+	return c
+}
+
+// RemoteAddr returns the address of the other end.
+func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
+
+// Watch calls onGone if the client leaves before stop, which must precede the
+// end of the handler or of its stream. The body must have been read.
+func (c *Conn) Watch(onGone func()) (stop func()) {
+	if stop = sock.Hangup(c.socket.raw, onGone); stop != nil {
+		return stop
+	}
+	c.wire.Watch(time.Time{}, onGone)
+	return func() { c.wire.Unwatch() }
+}
+
+// Cut ends the connection at once, and may interrupt anything.
+func (c *Conn) Cut() { c.socket.cut() }
+
+// serve answers requests until the connection ends, or a stream takes it over.
+func (c *Conn) serve() {
+	for again := true; again; {
+		r := newRequest(c)
+		if again = c.await(r.reader); again {
+			r.readHeader()
+			c.server.options.Handler(r)
+			again = c.answer(r)
+		}
+		stream := r.stream
+		if r.recycle(); stream != nil {
+			go c.relay(stream, again) // on a new stack, since the checks have made this one deep
+			return
+		}
+	}
+	c.close()
+}
+
+// await waits for the first byte of a request, and starts the time that it has.
+func (c *Conn) await(reader *bufio.Reader) bool {
+	options, first := &c.server.options, !c.used
+	patience, interruption := idleTimeout, c.server.stopping
+	if c.used = true; first {
+		patience, interruption = options.RequestTimeout, c.server.closing
+	}
+	_ = c.wire.SetReadDeadline(time.Now().Add(patience)) // on a closed connection the read fails too
+	uninterrupted := context.AfterFunc(interruption, c.Cut)
+	defer uninterrupted()
+	if secure, isTLS := c.wire.Conn.(*tls.Conn); first && isTLS && !c.handshake(secure) {
+		return false
+	}
+	if _, err := reader.Peek(1); err != nil {
+		return false
+	}
+	if !first {
+		_ = c.wire.SetReadDeadline(time.Now().Add(options.RequestTimeout))
+	}
+	return uninterrupted()
+}
+
+func (c *Conn) handshake(secure *tls.Conn) bool {
+	err := secure.Handshake()
+	if err == nil {
+		c.Certificate = peer.Leaf(secure.ConnectionState())
+		return true
+	}
+	if errors.Is(err, io.EOF) { // a load balancer's probe
+		return false
+	}
+	c.server.options.Log.Info("the TLS handshake failed", "client", c.RemoteAddr(), "error", err)
+	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
+		_, _ = io.WriteString(plain.Conn, notTLSAnswer)
+	}
+	linger(c.socket.Conn) // under TLS 1.3 the client is sending its request by now
+	return false
+}
+
+// answer writes a response, or a stream's header, and reports whether another request may follow.
+func (c *Conn) answer(r *Request) (again bool) {
+	unread := r.reader != nil // what is left of it must not pass for the next request
+	if unread || r.Header.ConnectionClose() || c.server.stopping.Err() != nil {
+		r.Response.SetConnectionClose()
+	}
+	w := writers.Get().(*bufio.Writer)
+	w.Reset(&c.wire)
+	if r.Response.SkipBody = r.Header.IsHead(); r.stream == nil {
+		_ = r.Response.Write(w) // Flush reports it
+	} else {
+		r.Response.Header.SetContentLength(-1)
+		_ = r.Response.Header.Write(w)
+	}
+	err := w.Flush()
+	w.Reset(nil)
+	writers.Put(w)
+	if err != nil {
+		c.Cut()
+	} else if unread {
+		linger(c.socket.Conn)
+	}
+	return err == nil && !r.Response.ConnectionClose()
+}
+
+func (c *Conn) close() {
+	c.socket.setEager(true) // a closing alert is not worth waiting for
+	_ = c.wire.Close()
+	c.server.conns.Delete(c)
+	c.server.open.Add(-1)
+	c.server.busy.Done()
+}
+
+// linger lets a refused client finish sending. Closing on unread bytes resets
+// the connection, and the client might never see why.
+func linger(conn net.Conn) {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		_ = conn.SetReadDeadline(time.Now().Add(lingerTime))
+		_, _ = io.CopyN(io.Discard, conn, lingerBytes)
+	}
+}

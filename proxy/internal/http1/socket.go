@@ -1,0 +1,121 @@
+package http1
+
+import (
+	"net"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
+)
+
+// writePiece is what a client must take within the write timeout.
+const writePiece = 256 << 10
+
+// A socket lies below TLS. While it is eager its writes never wait, so that
+// whoever has a seal can send it on without waking the stream's own goroutine.
+type socket struct {
+	net.Conn
+	timeout time.Duration
+
+	raw     syscall.RawConn // nil if every write may wait
+	attempt func(fd uintptr) bool
+
+	mu       sync.Mutex // TLS may write an alert at any time
+	eager    bool
+	offered  []byte // what attempt has yet to write
+	backlog  []byte
+	flushing bool
+}
+
+func newSocket(conn net.Conn, timeout time.Duration) *socket {
+	s := &socket{Conn: conn, timeout: timeout, raw: sock.Of(conn)}
+	if s.raw != nil { // or the kernel would hold megabytes for each client that has stopped reading
+		sock.LimitUnsent(s.raw, writePiece)
+	}
+	s.attempt = func(fd uintptr) bool { // bound once, so that a write allocates nothing
+		s.offered = s.offered[sock.Write(fd, s.offered):]
+		return true
+	}
+	return s
+}
+
+func (s *socket) setEager(eager bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.eager = eager
+}
+
+// Write leaves any error to the write that waits, which meets it again.
+func (s *socket) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	inTurn := len(s.backlog) == 0 && !s.flushing
+	if s.offered = p; inTurn && s.raw != nil {
+		_ = s.raw.Write(s.attempt)
+	}
+	rest, wait := s.offered, inTurn && !s.eager
+	if s.offered = nil; !wait {
+		s.backlog = append(s.backlog, rest...)
+	}
+	s.mu.Unlock()
+	if wait && len(rest) > 0 {
+		if err := s.writeSlowly(rest); err != nil {
+			return 0, err
+		}
+	}
+	return len(p), nil
+}
+
+func (s *socket) behind() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.backlog) > 0
+}
+
+func (s *socket) flush() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.backlog) > 0 && err == nil {
+		due := s.backlog
+		s.backlog, s.flushing = nil, true
+		s.mu.Unlock()
+		err = s.writeSlowly(due)
+		s.mu.Lock()
+		s.flushing = false
+	}
+	return err
+}
+
+func (s *socket) writeSlowly(p []byte) error {
+	defer func() { _ = s.SetWriteDeadline(time.Time{}) }()
+	for piece := range slices.Chunk(p, writePiece) {
+		_ = s.SetWriteDeadline(time.Now().Add(s.timeout)) // on a closed connection the write fails too
+		if _, err := s.Conn.Write(piece); err != nil {
+			s.reset() // or a later write could follow the gap
+			return err
+		}
+	}
+	return nil
+}
+
+// cut leaves a client that has kept up what is on its way.
+func (s *socket) cut() {
+	s.mu.Lock()
+	behind := len(s.backlog) > 0 || s.flushing
+	s.mu.Unlock()
+	if behind {
+		s.reset()
+	} else {
+		_ = s.Close()
+	}
+}
+
+// reset drops what the kernel has yet to send. After a mere close it would hold
+// megabytes for as long as the client cared to read on, even a revoked one.
+func (s *socket) reset() {
+	if tcp, ok := s.Conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+	_ = s.Close()
+}

@@ -1,0 +1,45 @@
+package http1
+
+import (
+	"io"
+	"strconv"
+	"sync"
+)
+
+// A Stream is a chunked body, for one sender at a time.
+type Stream Conn
+
+const maxPooledChunk = 4 << 20
+
+var chunks = sync.Pool{New: func() any { return new([]byte) }}
+
+// Send never waits. Unless the client took all of the chunk, which must not be empty, Flush is due next.
+func (s *Stream) Send(data []byte) (taken bool, err error) {
+	chunk := chunks.Get().(*[]byte)
+	*chunk = append(strconv.AppendInt((*chunk)[:0], int64(len(data)), 16), "\r\n"...)
+	*chunk = append(append(*chunk, data...), "\r\n"...)
+	if _, err = s.wire.Write(*chunk); cap(*chunk) <= maxPooledChunk {
+		chunks.Put(chunk)
+	}
+	return !s.socket.behind(), err
+}
+
+// Flush waits for the client to take what it was sent.
+func (s *Stream) Flush() error { return s.socket.flush() }
+
+func (c *Conn) relay(send func(*Stream) error, again bool) {
+	c.socket.setEager(true)
+	err := send((*Stream)(c))
+	if err == nil {
+		_, _ = io.WriteString(&c.wire, "0\r\n\r\n") // the next request finds a broken connection
+		err = c.socket.flush()
+	}
+	if c.socket.setEager(false); err != nil {
+		c.Cut()
+	}
+	if err == nil && again {
+		c.serve()
+	} else {
+		c.close()
+	}
+}

@@ -1,0 +1,117 @@
+// Package mcpinput counts how often an MCP call has been repeated with input.
+//
+// Each input_required result leaves a ticket in the ledger, which the next round
+// uses up. The count never travels, so there is nothing for a client to forge.
+package mcpinput
+
+import (
+	"context"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/emmansun/gmsm/sm3"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/state/vault"
+)
+
+// Why a call may not be continued.
+var (
+	ErrUnknown = errors.New("this requestState was not given to this caller for this call, or it is used or expired")
+	ErrSpent   = errors.New("this call has had all its rounds of input")
+)
+
+// maxTickets bounds a record. The oldest make way.
+const maxTickets = 1000
+
+// tickets are round numbers, the latest last. Equal calls that got the same state share a record.
+type tickets = []int
+
+// A Table is shared by all the gateways of a ledger.
+type Table struct{ Rows vault.Table[tickets] }
+
+// Issue lets the caller repeat a call with that state, as that round.
+func (t Table) Issue(ctx context.Context, c *call.Call, state string, round int) error {
+	return t.issue(ctx, c, "round "+digest(c, state), round)
+}
+
+// Credit notes that the amounts of a call which asks for input have been charged.
+func (t Table) Credit(ctx context.Context, c *call.Call, state string) error {
+	return t.issue(ctx, c, "credit "+digest(c, state), 0)
+}
+
+// Redeem uses up the credit of a call that continues, and reports whether it had one.
+func (t Table) Redeem(ctx context.Context, c *call.Call) (bool, error) {
+	err := t.change(ctx, c, "credit "+digest(c, c.Operation.Round.State), func(open tickets) (tickets, error) {
+		if len(open) == 0 {
+			return nil, ErrUnknown
+		}
+		return open[1:], nil
+	})
+	if errors.Is(err, ErrUnknown) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (t Table) issue(ctx context.Context, c *call.Call, name string, ticket int) error {
+	return t.change(ctx, c, name, func(open tickets) (tickets, error) {
+		return append(open[max(0, len(open)+1-maxTickets):], ticket), nil
+	})
+}
+
+// Take uses up the ticket of a call that continues, and returns its round.
+// Input that comes unasked, and without state, is a first round.
+func (t Table) Take(ctx context.Context, c *call.Call) (round int, err error) {
+	state := c.Operation.Round.State
+	err = t.change(ctx, c, "round "+digest(c, state), func(open tickets) (tickets, error) {
+		if len(open) == 0 {
+			return nil, ErrUnknown
+		}
+		if round = open[len(open)-1]; round > rulesOf(c).MaxRounds {
+			return nil, ErrSpent
+		}
+		return open[:len(open)-1], nil
+	})
+	if errors.Is(err, ErrUnknown) && state == "" {
+		return 1, nil
+	}
+	return round, err
+}
+
+func (t Table) change(ctx context.Context, c *call.Call, name string, edit func(tickets) (tickets, error)) error {
+	for {
+		old, err := t.Rows.Get(ctx, name)
+		if err != nil {
+			return err
+		}
+		open, err := edit(old.Value)
+		if err != nil {
+			return err
+		}
+		// An empty record stays: were it deleted, two takers could each think that they had done so.
+		next := t.Rows.Seal(name, open, time.Now().Add(rulesOf(c).InputTimeout))
+		if standing, err := t.Rows.Swap(ctx, name, old, next); err != nil || standing.Is(next) {
+			return err
+		}
+	}
+}
+
+func rulesOf(c *call.Call) mcp.Protocol { return c.Route.Protocol.(mcp.Protocol) }
+
+// digest binds a state to its caller and its call, however the arguments are laid out.
+func digest(c *call.Call, state string) string {
+	arguments := jsontext.Value(slices.Clone(c.Operation.Arguments))
+	if len(arguments) == 0 {
+		arguments = jsontext.Value("{}")
+	}
+	_ = arguments.Format(jsontext.ReorderRawObjects(true)) // they were checked
+	identity, _ := json.Marshal([]any{c.Caller.Principal, c.Route.Path, c.Operation.Name, c.Operation.Resource, string(arguments), state})
+	sum := sm3.Sum(identity)
+	return hex.EncodeToString(sum[:])
+}

@@ -1,0 +1,109 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/auth/access"
+	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
+	"github.com/qifeng-gateway/qifeng/internal/auth/limits"
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/config/inventory"
+	"github.com/qifeng-gateway/qifeng/internal/state/fleet"
+	"github.com/qifeng-gateway/qifeng/internal/state/idempotency"
+	"github.com/qifeng-gateway/qifeng/internal/state/owners"
+	"github.com/qifeng-gateway/qifeng/internal/state/revocation"
+	"github.com/qifeng-gateway/qifeng/internal/state/totals"
+	"github.com/qifeng-gateway/qifeng/internal/state/vault"
+	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
+	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
+	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
+	"github.com/qifeng-gateway/qifeng/ledger"
+	"github.com/qifeng-gateway/qifeng/proxy/internal/catchup"
+	"github.com/qifeng-gateway/qifeng/proxy/internal/tasks"
+)
+
+// cpus is taken before drivers are given scheduler slots of their own.
+var cpus = runtime.GOMAXPROCS(0)
+
+// assemble makes a gateway's parts, and starts none of them.
+func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store, log *slog.Logger) *gateway {
+	l, tails := cfg.Ledger, int(cfg.Limits.Memory/tailShare)
+	g := &gateway{
+		limits: cfg.Limits,
+		store:  store,
+		vault:  l.Vault,
+		memory: memory.NewBudget(int(cfg.Limits.Memory)-tails, cfg.Limits.UpstreamTimeout.Duration),
+		// A signature is under half of a call's work, so half of the CPUs keep all of them busy.
+		turnstile: admission.NewTurnstile[sender](max(1, cpus/2)),
+		owners:    &owners.Table{Rows: vault.Table[owners.Entry]{Records: store, Vault: l.Vault}, Retention: l.OwnerRetention.Duration},
+		sealer:    relay.Sealer{Batcher: batcher, Patience: cfg.Signing.OutageTimeout},
+	}
+	g.monitor = g.newMonitor()
+	log = g.monitor.Listen(log)
+	g.log, g.limiter = log, limits.New(store, l.Lease.Duration, log)
+
+	keys := idempotency.Options{Retention: l.IdempotencyRetention.Duration, MaxResult: int(l.StoredResult), Wait: g.limits.UpstreamTimeout.Duration}
+	if cfg.Redis != nil {
+		keys.Lease = l.Lease.Duration
+		g.fleet = g.joinFleet(cfg)
+	}
+	g.totals = totals.New(totals.Rows{Records: store, Vault: l.Vault}, l.UTCOffset.Zone())
+	g.rounds.Rows.Records, g.rounds.Rows.Vault = store, l.Vault
+	g.keys = idempotency.New(store, l.Vault, keys)
+	g.mender = &catchup.Mender{Store: store, Vault: l.Vault, Keys: g.keys, Log: log, Window: cfg.Limits.ClockWindow.Duration, SealInterval: cfg.Audit.SealInterval}
+	g.tasks = tasks.New(tasks.Options{
+		Book: l.Book(store), Owners: g.owners, Agents: new(upstream.Directory), Recorders: int(l.Recorders), Oversee: g.oversee, Log: log,
+		MaxEvent: int(g.limits.Event), MaxBody: int(g.limits.ResponseBody), TailMemory: tails, Timeout: g.limits.UpstreamTimeout.Duration,
+	})
+
+	g.bareIDs = idempotency.NewBareIDs(g.keys, g.tasks.Book, g.owners)
+	revocations := revocation.NewTable(store, l.Vault)
+	g.recaller = &tasks.Recaller{Owners: g.owners, Tasks: g.tasks, Revocations: revocations, Log: log, Cancel: cancelTask}
+	g.recaller.Rounds = tasks.Rounds{Interval: roundIntervals * cfg.Policy.Recheck, Leads: g.fleet.Leads, Withdrawn: g.taskWithdrawn}
+	g.reauthorizer = &access.Reauthorizer{
+		Policy: currentPolicy{g}, Interval: cfg.Policy.Recheck,
+		Revocations: &revocation.Mirror{Table: revocations}, OnRevocations: g.recaller.Notice,
+	}
+	return g
+}
+
+func (g *gateway) joinFleet(cfg *config.Gateway) *fleet.Member {
+	l := cfg.Ledger
+	return fleet.New(fleet.Options{
+		Rows: vault.Table[fleet.Roll]{Records: g.store, Vault: l.Vault}, Lease: l.Lease.Duration, Log: g.log,
+		Terms:   fmt.Sprintf("clock_window %v, lease %v, utc_offset %s", cfg.Limits.ClockWindow, l.Lease, time.Now().In(l.UTCOffset.Zone()).Format("-07:00")),
+		OnCount: g.limiter.ShareAmong, OnLead: func() { g.recaller.Review() },
+	})
+}
+
+// start begins the work that no request asks for. Once ctx has ended and the
+// server has stopped, stop hands the tasks over within its grace, and ends the rest.
+func (g *gateway) start(ctx context.Context, parts Parts) (stop func(grace context.Context)) {
+	g.draining = ctx
+	lastCall, endLoops := context.WithCancel(context.WithoutCancel(ctx)) // calls that are finishing are still watched
+	var loops sync.WaitGroup
+	g.inventory = inventory.Start(lastCall, g.audit, g.store, parts.Config)
+	g.newSnapshot(lastCall, parts.Config).publish()
+	awaitRecalls := g.recaller.Start(ctx)
+	g.tasks.Start(ctx)
+	loops.Go(func() { g.sealer.Watch(ctx) })
+	loops.Go(func() { g.keepReloading(ctx, parts) })
+	loops.Go(func() { g.inventory.Run(lastCall) })
+	loops.Go(func() { g.reauthorizer.Run(lastCall) })
+	loops.Go(func() { g.limiter.Run(lastCall) })
+	loops.Go(func() { g.totals.Run(lastCall) })
+	loops.Go(func() { g.fleet.Run(ctx) })
+	return func(grace context.Context) {
+		g.tasks.Close(grace)
+		endLoops()
+		loops.Wait()
+		awaitRecalls()
+		g.current.Load().retire()
+	}
+}

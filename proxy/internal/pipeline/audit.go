@@ -1,0 +1,179 @@
+package pipeline
+
+import (
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/auth/access"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
+	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
+)
+
+// A trail is what an exchange will tell the audit log when it finishes.
+type trail struct {
+	metered bool // the call was within its rate
+	intent  audit.Intent
+	outcome audit.Outcome
+}
+
+func instanceName(address net.Addr) string {
+	host, _ := os.Hostname() // only a label
+	return host + " " + address.String()
+}
+
+func (g *gateway) openAudit(options audit.Options, address net.Addr) (err error) {
+	options.Gateway, options.Ledger = instanceName(address), &audit.Ledger{Records: g.store, Vault: g.vault}
+	options.CatchUp = g.mender.CatchUp
+	g.audit, err = audit.Open(options, g.sealer.Batcher, g.log)
+	g.recaller.Audit = g.audit
+	return err
+}
+
+// auditIntent is the last check. It comes before a stored result is repeated, too.
+func (x *exchange) auditIntent() *call.Fault {
+	c := x.audited()
+	if len(c.Resources) > audit.MaxResources {
+		return call.BadRequest("a request may name at most %d resources", audit.MaxResources)
+	}
+	if c.Decision = audit.Allow; x.cutDown {
+		c.Decision = audit.Partial
+	}
+	c = x.withProof(c)
+	if scope, keyed := x.keyScope(); keyed {
+		c.KeepKey(x.vault, scope.RecordName())
+	}
+	var err error
+	if x.trail.intent, err = x.audit.Intend(c); err != nil {
+		return call.Unavailable("the audit log", err)
+	}
+	x.call.Base = nil // which an open stream need not hold
+	return nil
+}
+
+func (x *exchange) withProof(c audit.Call) audit.Call {
+	c.Signed = audit.Keep(x.vault, c.Request, x.call.Base, x.call.Signature)
+	return c
+}
+
+// give records the tasks, or the context, that an answer is about to name and its request did not.
+// It may be called after the exchange has finished.
+func (x *exchange) give(context string, tasks ...string) {
+	c := x.audited()
+	given := slices.DeleteFunc(slices.Concat(resourcesOf("context", context), resourcesOf("task", tasks...)),
+		func(resource string) bool { return slices.Contains(c.Resources, resource) })
+	if c.Resources, c.Decision = given, audit.Allow; len(given) > 0 {
+		x.audit.Give(x.trail.intent, c)
+	}
+}
+
+// listed notes what a list is about to show.
+func (t *trail) listed(names []string) { t.outcome.Listed = audit.ListOf(names) }
+
+// account records how the exchange ended. A request for metadata has neither intent nor error.
+func (x *exchange) account() {
+	x.trail.outcome.Guard = x.guard.Changes()
+	switch t := &x.trail; {
+	case t.intent != 0 && x.cutDown: // which a retry finds out only after its intent
+		x.audit.Conclude(t.intent, audit.Partial, t.outcome)
+	case t.intent != 0:
+		x.audit.Conclude(t.intent, "", t.outcome)
+	case t.metered:
+		x.audit.Refuse(x.withProof(x.audited()), t.outcome)
+	case t.outcome.Code != "":
+		x.audit.RefuseUnmetered(x.withProof(x.audited()), t.outcome)
+	}
+}
+
+func (t *trail) failed(fault *call.Fault) {
+	t.outcome.Code, t.outcome.Detail, t.outcome.Alert, t.outcome.Listed = fault.Code, fault.Message, fault.Alert, nil
+	t.blame(fault.Cause)
+}
+
+// blame names the rule behind an error. Other causes may quote an upstream, and stay out.
+func (t *trail) blame(cause error) {
+	if denial, ok := errors.AsType[*access.Denial](cause); ok {
+		t.outcome.Detail, t.outcome.Rules = "the policy refuses "+denial.Action+" on this "+denial.Resource, denial.Rules
+	} else if rule, ok := errors.AsType[call.RefusedBy](cause); ok {
+		t.outcome.Rules = []string{string(rule)}
+	} else if revoked, ok := errors.AsType[access.Revoked](cause); ok {
+		t.outcome.Detail = revoked.Error()
+	}
+}
+
+func (t *trail) answered(status int, chainHash envelope.Digest) {
+	t.outcome.Status, t.outcome.ChainHash = status, chainHash.String()
+}
+
+// unsealed is for an answer that got no seal, and so never left.
+func (t *trail) unsealed() {
+	if t.outcome.Status = envelope.Unavailable.Status(); t.outcome.Code == "" {
+		t.outcome.Code, t.outcome.Detail = call.CodeUnavailable, "the answer could not be sealed"
+	}
+}
+
+// streamed takes a nil end for a stream that was aborted.
+func (t *trail) streamed(sent relay.Progress, end *relay.End) {
+	t.outcome = audit.Outcome{Status: http.StatusOK, End: audit.Aborted, Events: sent.Events}
+	if sent.ChainHash != (envelope.Digest{}) {
+		t.outcome.ChainHash = sent.ChainHash.String()
+	}
+	if end == nil {
+		return
+	}
+	if fault, ok := errors.AsType[*call.Fault](end.Cause); ok {
+		t.failed(fault)
+	}
+	t.outcome.End = string(end.Reason)
+	t.blame(end.Cause)
+}
+
+// audited describes the call, as far as it is known.
+func (x *exchange) audited() audit.Call {
+	c := x.call
+	a := audit.CallBy(&c.Caller)
+	a.Request, a.App, a.Key = x.call.Digest.String(), c.AppID, c.KeyID.String()
+	a.Operation, a.Resources, a.Policy = c.Operation.Name, x.resources(), x.policy.Version()
+	a.Level, a.Impact, a.Definition, a.Catalogue = string(c.Listing.Level), string(c.Listing.Impact), c.Listing.Definition, c.Listing.Catalogue
+	if a.Tool = c.Listing.Tool; a.Tool == "" {
+		a.Tool = c.Operation.Tool
+	}
+	if c.Route != nil {
+		a.Route = c.Route.Path
+	}
+	return a
+}
+
+// resources lists what the call names, and nothing that it says about them.
+func (x *exchange) resources() (named []string) {
+	c, op := x.call, &x.call.Operation
+	add := func(kind string, ids ...string) { named = append(named, resourcesOf(kind, ids...)...) }
+	add("customer", op.Customers...)
+	add("account", op.Accounts...)
+	add("task", op.Tasks...)
+	add("context", op.Context)
+	add("prompt", op.Completes.Prompt)
+	add("uri", audit.Locator(op.Completes.URI))
+	if len(op.Tasks) > 0 { // a task's answer is about its accounts
+		add("account", slices.DeleteFunc(slices.Clone(x.accounts), func(account string) bool { return account == access.AllAccounts })...)
+	}
+	for _, uri := range op.Subscribes {
+		add("uri", audit.Locator(uri))
+	}
+	add(x.binding.resource(c))
+	slices.Sort(named)
+	return slices.Compact(named)
+}
+
+func resourcesOf(kind string, ids ...string) (resources []string) {
+	for _, id := range ids {
+		if id != "" {
+			resources = append(resources, kind+":"+id)
+		}
+	}
+	return resources
+}

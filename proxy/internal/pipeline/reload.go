@@ -1,0 +1,49 @@
+package pipeline
+
+import (
+	"context"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/config"
+)
+
+// cataloguePatience is how long the old snapshot serves on while the new one compares its tools.
+const cataloguePatience = time.Minute
+
+// reloadOutcome is that of the latest attempt.
+type reloadOutcome struct {
+	at  time.Time
+	err error
+}
+
+// keepReloading runs until ctx ends. The snapshots' loops outlast it, as calls that are finishing do.
+func (g *gateway) keepReloading(ctx context.Context, parts Parts) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-parts.Reloads:
+			g.lastReload.Store(&reloadOutcome{err: g.reload(ctx, parts.Reload), at: time.Now()})
+		}
+	}
+}
+
+func (g *gateway) reload(ctx context.Context, next func(*config.Gateway) (*config.Gateway, error)) error {
+	running := g.current.Load().config
+	cfg, err := next(running)
+	if err != nil {
+		g.inventory.Refused(running, err)
+		g.log.Error("the config was not reloaded, and the old one stays in force", "version", running.Version, "error", err)
+		return err
+	}
+	g.inventory.Reloaded(cfg)
+	e := g.newSnapshot(context.WithoutCancel(ctx), cfg)
+	ctx, cancel := context.WithTimeout(ctx, cataloguePatience)
+	defer cancel()
+	for _, keeper := range e.catalogues {
+		_, _ = keeper.Current(ctx) // one that cannot compare says so, and refuses
+	}
+	e.publish()
+	g.log.Info("the config was reloaded", "version", cfg.Version, "apps", len(cfg.Apps), "routes", len(cfg.Routes))
+	return nil
+}

@@ -1,0 +1,120 @@
+package pipeline
+
+import (
+	"context"
+	"crypto/tls"
+	"sync"
+
+	"github.com/qifeng-gateway/qifeng/internal/auth/access"
+	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
+	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
+	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
+	"github.com/qifeng-gateway/qifeng/internal/codec"
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/content/cards"
+	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/content/guard"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/state/vault"
+	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
+)
+
+// A snapshot is the gateway under one config. A reload replaces it, and a request keeps the one that admitted it, subject to review.
+type snapshot struct {
+	*gateway
+	config *config.Gateway
+
+	channel    peer.Settings
+	tls        *tls.Config // nil for plain HTTP
+	verifier   admission.Verifier
+	identifier access.Identifier
+	issuers    []string // their URLs
+	policy     policy.PDP
+
+	routes     call.Routes
+	upstreams  map[string]*upstream.Client  // by route
+	catalogues map[string]*catalogue.Keeper // likewise
+	cards      map[string]*cards.Watch
+	guards     map[string]*guard.Policy
+
+	retire func() // ends its loops, and lets its calls go on
+}
+
+// newSnapshot starts the loops of a config, which run until ctx ends or it is retired.
+func (g *gateway) newSnapshot(ctx context.Context, cfg *config.Gateway) *snapshot {
+	e := &snapshot{
+		gateway: g, config: cfg, channel: cfg.Channel, tls: cfg.Channel.TLS(), policy: cfg.Policy.PDP,
+		verifier: admission.Verifier{
+			Authorities: cfg.Authorities, Apps: cfg.Apps, Nonces: g.store,
+			Window: cfg.Limits.ClockWindow.Duration, MaxBody: int(cfg.Limits.RequestBody),
+		},
+		identifier: access.Identifier{Partners: cfg.Partners, Nonces: g.store, Scheme: cfg.Channel.Scheme()},
+		routes:     cfg.Routes, guards: cfg.Guards,
+		upstreams: map[string]*upstream.Client{}, catalogues: map[string]*catalogue.Keeper{},
+	}
+	for _, issuer := range cfg.Issuers {
+		e.issuers = append(e.issuers, issuer.URL())
+	}
+	for _, route := range e.routes {
+		client := codec.Connect(route, cfg.Voucher)
+		client.MaxEvent, client.MaxBody, client.Memory = int(g.limits.Event), int(g.limits.ResponseBody), g.memory
+		if earlier := g.recaller.Upstreams.Get(route.Path); earlier != nil {
+			client.Succeed(earlier)
+		}
+		e.upstreams[route.Path] = client
+	}
+
+	ctx, endLoops := context.WithCancel(ctx)
+	var loops sync.WaitGroup
+	loops.Go(func() { e.channel.Watch(ctx, g.log) })
+	for path, settings := range cfg.Catalogues {
+		keeper := catalogue.NewKeeper(settings, e.upstreams[path], vault.Table[catalogue.Changes]{Records: g.store, Vault: g.vault}, g.log)
+		e.catalogues[path] = keeper
+		loops.Go(func() { keeper.Run(ctx) })
+	}
+	e.watchCards(ctx, &loops)
+	e.retire = func() {
+		endLoops()
+		loops.Wait()
+		for _, client := range e.upstreams {
+			client.Close()
+		}
+	}
+	return e
+}
+
+// publish puts a snapshot in force. A route that it lacks is still known to the tasks that run there.
+func (e *snapshot) publish() {
+	for _, client := range e.upstreams {
+		e.recaller.Upstreams.Put(client)
+		if bindingOf(client.Route).recordsTasks() {
+			e.tasks.Agents.Put(client)
+		}
+	}
+	for _, gap := range e.config.AmountGaps() {
+		e.log.Error("calls that name amounts are refused", "why", gap)
+	}
+	if old := e.current.Swap(e); old != nil {
+		e.reauthorizer.Review()
+		e.fleet.Reloaded()
+		e.recaller.Review()
+		old.retire()
+	}
+}
+
+// currentPolicy is what open calls and running tasks are checked against.
+type currentPolicy struct{ *gateway }
+
+func (p currentPolicy) Decide(ctx context.Context, questions []policy.Question) ([]policy.Decision, error) {
+	return p.current.Load().policy.Decide(ctx, questions)
+}
+
+func (p currentPolicy) Version() string { return p.current.Load().policy.Version() }
+
+// currentTLS returns nil for plain HTTP, which no reload changes.
+func (g *gateway) currentTLS() *tls.Config {
+	if g.current.Load().tls == nil {
+		return nil
+	}
+	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return g.current.Load().tls, nil }}
+}

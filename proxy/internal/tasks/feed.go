@@ -1,0 +1,141 @@
+package tasks
+
+import (
+	"sync"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
+	"github.com/qifeng-gateway/qifeng/ledger"
+)
+
+// A feed keeps its latest commit, and earlier events up to this many bytes, or its share of TailMemory.
+const tailBytes = 256 << 10
+
+// A feed tells a task's readers of changes. While this gateway records the task,
+// it also spares those that keep up a trip to the store.
+type feed struct {
+	name  string
+	users int // guarded by feeds
+
+	mu       sync.Mutex
+	changed  chan struct{} // nil while nobody waits
+	outage   error         // until the next tick
+	recorder *recorder     // the rest holds only while there is one
+	log      ledger.Log
+	before   envelope.Cursor // the event that tail follows
+	tail     []tasklog.Event
+	bytes    int
+	busy     bool // since the last tick
+}
+
+// publish shows events that have been committed.
+func (f *feed) publish(r *recorder, after envelope.Cursor, events []tasklog.Event) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.recorder != r || f.log.Last != after {
+		f.before, f.tail, f.bytes = after, nil, 0
+	}
+	for room := min(tailBytes, r.TailMemory/max(r.Busy(), 1)); f.bytes > room; {
+		f.before, f.bytes, f.tail = f.tail[0].Cursor, f.bytes-len(f.tail[0].Data), f.tail[1:]
+	}
+	for i := range events {
+		f.bytes += len(events[i].Data)
+	}
+	f.recorder, f.log, f.tail, f.busy = r, r.writer.Log, append(f.tail, events...), true
+	f.signal()
+}
+
+// withdraw sends the readers back to the store. An outage also ends their wait.
+func (f *feed) withdraw(r *recorder, outage error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.recorder == r {
+		f.recorder, f.tail = nil, nil
+	}
+	f.outage = outage
+	f.signal()
+}
+
+func (f *feed) signal() {
+	if f.changed != nil {
+		close(f.changed)
+		f.changed = nil
+	}
+}
+
+// next returns a channel that closes at the next change, and why there may be none.
+func (f *feed) next() (<-chan struct{}, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.changed == nil {
+		f.changed = make(chan struct{})
+	}
+	return f.changed, f.outage
+}
+
+// read returns all that follows a cursor, if the feed holds that very point.
+func (f *feed) read(after envelope.Cursor) (log ledger.Log, events []tasklog.Event, ok bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	skip := after.Seq - f.before.Seq
+	if f.recorder == nil || after != f.before && (skip-1 >= uint64(len(f.tail)) || f.tail[skip-1].Cursor != after) {
+		return log, nil, false
+	}
+	return f.log, f.tail[skip:], true
+}
+
+// feeds has the feed of each task that is being read or recorded here.
+type feeds struct {
+	mu     sync.Mutex
+	byName map[string]*feed
+}
+
+func (s *feeds) join(task tasklog.Task) *feed {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	name := task.Name()
+	if s.byName == nil {
+		s.byName = map[string]*feed{}
+	}
+	if s.byName[name] == nil {
+		s.byName[name] = &feed{name: name}
+	}
+	s.byName[name].users++
+	return s.byName[name]
+}
+
+func (s *feeds) leave(f *feed) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f.users--; f.users == 0 {
+		delete(s.byName, f.name)
+	}
+}
+
+func (s *feeds) wake(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f := s.byName[name]; f != nil {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.recorder == nil {
+			f.signal()
+		}
+	}
+}
+
+// tick has the readers of other gateways' tasks look again, and empties quiet feeds.
+func (s *feeds) tick() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, f := range s.byName {
+		f.mu.Lock()
+		if f.recorder == nil {
+			f.signal()
+		} else if !f.busy {
+			f.before, f.tail, f.bytes = f.log.Last, nil, 0
+		}
+		f.busy, f.outage = false, nil
+		f.mu.Unlock()
+	}
+}
