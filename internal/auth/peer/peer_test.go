@@ -162,10 +162,10 @@ func TestAStaleCRLLetsNobodyIn(t *testing.T) {
 		ca := newCA("partners")
 		s, path := trusting(t, ca)
 		log, client := watch(t, s), ca.Client("agent")
-		peer := testkit.Must(arrive(s, client))
+		admitted := testkit.Must(arrive(s, client))
 		pass(time.Hour + reload)
 		expect(t, "stale", s, client, peer.ErrStaleCRL)
-		if err := s.Recheck(peer); peer.Fault(err).Status != http.StatusServiceUnavailable || err == nil || !strings.Contains(log.String(), "was due at") {
+		if err := s.Recheck(admitted); peer.Fault(err).Status != http.StatusServiceUnavailable || err == nil || !strings.Contains(log.String(), "was due at") {
 			t.Errorf("got %v, and the log %s", err, log)
 		}
 		block, _ := pem.Decode(ca.CRL(inAnHour()))
