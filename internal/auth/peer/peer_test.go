@@ -220,8 +220,8 @@ func TestPinsMatchTheWholeSubjectOrTheOneCertificate(t *testing.T) {
 		{Subject: "CN=agent"}:          {true, true, false, false},
 		{}:                             {false, false, false, false},
 	} {
-		for i, peer := range []peer.Peer{first, renewed, twoNames, {}} {
-			if (peer.Pins{pin}).Match(peer) != want[i] {
+		for i, shown := range []peer.Peer{first, renewed, twoNames, {}} {
+			if (peer.Pins{pin}).Match(shown) != want[i] {
 				t.Errorf("%+v and peer %d: want %v", pin, i, want[i])
 			}
 		}
@@ -250,9 +250,9 @@ func TestATerminatorIsBelievedOnlyWithEveryCredential(t *testing.T) {
 	} {
 		c.terminator.AddressHeader = "Address"
 		header := headers(http.Header{"Address": {"192.0.2.7"}, peer.SecretHeader: c.secrets})
-		peer, err := peer.Settings{Terminator: &c.terminator}.Peer(peer.Arrival{From: from, Certificate: c.certificate, Header: header})
-		if !errors.Is(err, c.want) || (err == nil) != (peer.Address.String() == "192.0.2.7") {
-			t.Errorf("%s: got %v, %v", what, peer.Address, err)
+		got, err := peer.Settings{Terminator: &c.terminator}.Peer(peer.Arrival{From: from, Certificate: c.certificate, Header: header})
+		if !errors.Is(err, c.want) || (err == nil) != (got.Address.String() == "192.0.2.7") {
+			t.Errorf("%s: got %v, %v", what, got.Address, err)
 		}
 	}
 }
