@@ -55,7 +55,7 @@ func run(ctx context.Context, rig backends.Rig, options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	parts := pipeline.Parts{Config: cfg, Batcher: rig.Batcher, Store: options.Store, Log: log, Reloads: options.Reloads, Reload: rig.Load, Grace: options.Grace}
+	parts := pipeline.Parts{Config: cfg, Batcher: rig.Batcher, Store: options.Store, Log: log, Reloads: options.Reloads, Reload: rig.Load}
 
 	if parts.Batcher == nil {
 		sealing, err := backends.OpenSealing(cfg.Signing, log)
@@ -90,5 +90,5 @@ func run(ctx context.Context, rig backends.Rig, options Options) (err error) {
 		}
 	}
 	log.Info("gateway listening", "address", options.Listener.Addr(), "version", cfg.Version, "apps", len(cfg.Apps), "routes", len(cfg.Routes))
-	return pipeline.Serve(ctx, options.Listener, parts)
+	return serve(ctx, options.Listener, parts, cmp.Or(options.Grace, defaultGrace))
 }

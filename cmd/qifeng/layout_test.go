@@ -38,6 +38,7 @@ func TestImportRules(t *testing.T) {
 		{`^\./internal`, `^\./(bench|cmd)`, imports},
 		{`^\./internal/([^ot]|transport)`, `^\./proxy`, imports},
 		{`^\./proxy/internal`, `^\./internal/(backends|partner|dev)`, imports},
+		{`^\./proxy/internal/pipeline`, `http1|fasthttp`, imports},
 		{`^\./proxy`, `^\./(bench|cmd|ledger/|hsmpool/)`, imports},
 		{`^\./proxy/adapter`, `^\./(hsmpool|ledger/)|pebble|rueidis|pkcs11|cedar|fasthttp|prometheus|opentelemetry|^\./(proxy/internal|internal/(state|auth|content|config|transport))`, dependencies},
 		{`^\./(envelope|hsmpool|ledger|internal|proxy)`, `^\./vectors`, dependencies},

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"net/http"
 	"net/netip"
 	"time"
 )
@@ -40,8 +41,7 @@ type Arrival struct {
 	From net.Addr
 	// Certificate is the one whose key made the TLS handshake, in DER.
 	Certificate []byte
-	// Header returns every value that a header has.
-	Header func(name string) [][]byte
+	Header      http.Header
 }
 
 // Scheme is that by which partners address the gateway.

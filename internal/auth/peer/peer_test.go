@@ -249,20 +249,11 @@ func TestATerminatorIsBelievedOnlyWithEveryCredential(t *testing.T) {
 		"none set":               {peer.Terminator{}, nil, []string{""}, peer.ErrNotTerminator},
 	} {
 		c.terminator.AddressHeader = "Address"
-		header := headers(http.Header{"Address": {"192.0.2.7"}, peer.SecretHeader: c.secrets})
+		header := http.Header{"Address": {"192.0.2.7"}, peer.SecretHeader: c.secrets}
 		got, err := peer.Settings{Terminator: &c.terminator}.Peer(peer.Arrival{From: from, Certificate: c.certificate, Header: header})
 		if !errors.Is(err, c.want) || (err == nil) != (got.Address.String() == "192.0.2.7") {
 			t.Errorf("%s: got %v, %v", what, got.Address, err)
 		}
-	}
-}
-
-func headers(h http.Header) func(string) [][]byte {
-	return func(name string) (values [][]byte) {
-		for _, value := range h[name] {
-			values = append(values, []byte(value))
-		}
-		return values
 	}
 }
 
@@ -273,7 +264,7 @@ func TestATerminatorsReport(t *testing.T) {
 	client := ca.Client("agent")
 	bare, escaped := base64.StdEncoding.EncodeToString(client.Certificate.Raw), url.PathEscape(string(client.PEM()))
 	report := func(addresses, certificates []string) (peer.Peer, error) {
-		return s.Peer(peer.Arrival{From: from, Header: headers(http.Header{peer.SecretHeader: {"right"}, "Address": addresses, "Certificate": certificates})})
+		return s.Peer(peer.Arrival{From: from, Header: http.Header{peer.SecretHeader: {"right"}, "Address": addresses, "Certificate": certificates}})
 	}
 	address := []string{"::ffff:192.0.2.7"}
 	for _, form := range []string{bare, escaped, ":" + bare + ":", strings.ReplaceAll(string(client.PEM()), "\n", " ")} {

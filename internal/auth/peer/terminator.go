@@ -32,11 +32,11 @@ func (t *Terminator) report(a Arrival) (netip.Addr, []byte, error) {
 		return netip.Addr{}, nil, err
 	}
 	// Of two values, one is the client's own.
-	addresses, certificates := a.Header(t.AddressHeader), a.Header(t.CertificateHeader)
+	addresses, certificates := a.Header.Values(t.AddressHeader), a.Header.Values(t.CertificateHeader)
 	if len(addresses) != 1 || len(certificates) > 1 {
 		return netip.Addr{}, nil, fmt.Errorf("%w: %s must come once, and %s at most once", ErrBadReport, t.AddressHeader, t.CertificateHeader)
 	}
-	address, err := netip.ParseAddr(string(addresses[0]))
+	address, err := netip.ParseAddr(addresses[0])
 	if err != nil || address.Zone() != "" {
 		return netip.Addr{}, nil, fmt.Errorf("%w: %s is not one IP address", ErrBadReport, t.AddressHeader)
 	}
@@ -52,8 +52,8 @@ func (t *Terminator) report(a Arrival) (netip.Addr, []byte, error) {
 
 func (t *Terminator) authenticate(a Arrival) error {
 	if t.Secret != "" {
-		shown := a.Header(SecretHeader)
-		if len(shown) != 1 || subtle.ConstantTimeCompare(shown[0], []byte(t.Secret)) != 1 {
+		shown := a.Header.Values(SecretHeader)
+		if len(shown) != 1 || subtle.ConstantTimeCompare([]byte(shown[0]), []byte(t.Secret)) != 1 {
 			return fmt.Errorf("%w: %s is missing, repeated or wrong", ErrNotTerminator, SecretHeader)
 		}
 		if len(t.Certificates) == 0 {

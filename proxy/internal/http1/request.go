@@ -9,12 +9,14 @@ import (
 	"sync"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/qifeng-gateway/qifeng/proxy/internal/inbound"
 )
 
 // Errors of a request that cannot be read, besides the connection's own.
 // fasthttp's are not passed on, since they may quote a token.
 var (
-	ErrHeaderTooLarge = errors.New("the request's header is over the limit")
+	ErrHeaderTooLarge = inbound.ErrHeaderTooLarge
 	errNotHTTP        = errors.New("the request is not well-formed HTTP/1.1")
 )
 

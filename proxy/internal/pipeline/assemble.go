@@ -31,10 +31,13 @@ import (
 // cpus is taken before drivers are given scheduler slots of their own.
 var cpus = runtime.GOMAXPROCS(0)
 
+// tailShare is the part of limits.memory that is set aside for the latest events of tasks.
+const tailShare = 8
+
 // assemble makes a gateway's parts, and starts none of them.
-func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store, log *slog.Logger) *gateway {
+func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store, log *slog.Logger) *Gateway {
 	l, tails := cfg.Ledger, int(cfg.Limits.Memory/tailShare)
-	g := &gateway{
+	g := &Gateway{
 		limits: cfg.Limits,
 		store:  store,
 		vault:  l.Vault,
@@ -73,7 +76,7 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 	return g
 }
 
-func (g *gateway) joinFleet(cfg *config.Gateway) *fleet.Member {
+func (g *Gateway) joinFleet(cfg *config.Gateway) *fleet.Member {
 	l := cfg.Ledger
 	return fleet.New(fleet.Options{
 		Rows: vault.Table[fleet.Roll]{Records: g.store, Vault: l.Vault}, Lease: l.Lease.Duration, Log: g.log,
@@ -84,7 +87,7 @@ func (g *gateway) joinFleet(cfg *config.Gateway) *fleet.Member {
 
 // start begins the work that no request asks for. Once ctx has ended and the
 // server has stopped, stop hands the tasks over within its grace, and ends the rest.
-func (g *gateway) start(ctx context.Context, parts Parts) (stop func(grace context.Context)) {
+func (g *Gateway) start(ctx context.Context, parts Parts) (stop func(grace context.Context)) {
 	g.draining = ctx
 	lastCall, endLoops := context.WithCancel(context.WithoutCancel(ctx)) // calls that are finishing are still watched
 	var loops sync.WaitGroup

@@ -2,9 +2,7 @@ package pipeline
 
 import (
 	"errors"
-	"net"
 	"net/http"
-	"os"
 	"slices"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -14,78 +12,76 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
 )
 
-// A trail is what an exchange will tell the audit log when it finishes.
+// A trail is what a session will tell the audit log when it finishes.
 type trail struct {
-	metered bool // the call was within its rate
+	call    *call.Call // as far as it is known
+	partial bool       // the answer lacks its artifacts
+	metered bool       // the call was within its rate
 	intent  audit.Intent
 	outcome audit.Outcome
 }
 
-func instanceName(address net.Addr) string {
-	host, _ := os.Hostname() // only a label
-	return host + " " + address.String()
-}
-
-func (g *gateway) openAudit(options audit.Options, address net.Addr) (err error) {
-	options.Gateway, options.Ledger = instanceName(address), &audit.Ledger{Records: g.store, Vault: g.vault}
-	options.CatchUp = g.mender.CatchUp
-	g.audit, err = audit.Open(options, g.sealer.Batcher, g.log)
-	g.recaller.Audit = g.audit
-	return err
+// noting tells the trail how far a stage has got with the call.
+func (s *session) noting(listed classified, fault *call.Fault) (classified, *call.Fault) {
+	s.trail.call = listed.call
+	return listed, fault
 }
 
 // auditIntent is the last check. It comes before a stored result is repeated, too.
-func (x *exchange) auditIntent() *call.Fault {
-	c := x.audited()
+func auditIntent(s *session, g *grant) *call.Fault {
+	c := s.audited()
 	if len(c.Resources) > audit.MaxResources {
 		return call.BadRequest("a request may name at most %d resources", audit.MaxResources)
 	}
-	if c.Decision = audit.Allow; x.cutDown {
+	if c.Decision, s.trail.partial = audit.Allow, g.partial; g.partial {
 		c.Decision = audit.Partial
 	}
-	c = x.withProof(c)
-	if scope, keyed := x.keyScope(); keyed {
-		c.KeepKey(x.vault, scope.RecordName())
+	c = s.withProof(c)
+	if scope, keyed := keyScope(g.call); keyed {
+		c.KeepKey(s.vault, scope.RecordName())
 	}
 	var err error
-	if x.trail.intent, err = x.audit.Intend(c); err != nil {
+	if s.trail.intent, err = s.audit.Intend(c); err != nil {
 		return call.Unavailable("the audit log", err)
 	}
-	x.call.Base = nil // which an open stream need not hold
+	g.call.Base = nil // which an open stream need not hold
 	return nil
 }
 
-func (x *exchange) withProof(c audit.Call) audit.Call {
-	c.Signed = audit.Keep(x.vault, c.Request, x.call.Base, x.call.Signature)
+func (s *session) withProof(c audit.Call) audit.Call {
+	c.Signed = audit.Keep(s.vault, c.Request, s.trail.call.Base, s.trail.call.Signature)
 	return c
 }
 
 // give records the tasks, or the context, that an answer is about to name and its request did not.
-// It may be called after the exchange has finished.
-func (x *exchange) give(context string, tasks ...string) {
-	c := x.audited()
+// It may be called after the session has finished.
+func (s *session) give(context string, tasks ...string) {
+	c := s.audited()
 	given := slices.DeleteFunc(slices.Concat(resourcesOf("context", context), resourcesOf("task", tasks...)),
 		func(resource string) bool { return slices.Contains(c.Resources, resource) })
 	if c.Resources, c.Decision = given, audit.Allow; len(given) > 0 {
-		x.audit.Give(x.trail.intent, c)
+		s.audit.Give(s.trail.intent, c)
 	}
 }
 
 // listed notes what a list is about to show.
 func (t *trail) listed(names []string) { t.outcome.Listed = audit.ListOf(names) }
 
-// account records how the exchange ended. A request for metadata has neither intent nor error.
-func (x *exchange) account() {
-	x.trail.outcome.Guard = x.guard.Changes()
-	switch t := &x.trail; {
-	case t.intent != 0 && x.cutDown: // which a retry finds out only after its intent
-		x.audit.Conclude(t.intent, audit.Partial, t.outcome)
+// auditOutcome records how the session ended. A request for metadata has neither intent nor error.
+func (s *session) auditOutcome() {
+	t := &s.trail
+	if g := s.terms.Load(); g != nil {
+		t.outcome.Guard = g.guard.Changes()
+	}
+	switch {
+	case t.intent != 0 && t.partial: // which a retry finds out only after its intent
+		s.audit.Conclude(t.intent, audit.Partial, t.outcome)
 	case t.intent != 0:
-		x.audit.Conclude(t.intent, "", t.outcome)
+		s.audit.Conclude(t.intent, "", t.outcome)
 	case t.metered:
-		x.audit.Refuse(x.withProof(x.audited()), t.outcome)
+		s.audit.Refuse(s.withProof(s.audited()), t.outcome)
 	case t.outcome.Code != "":
-		x.audit.RefuseUnmetered(x.withProof(x.audited()), t.outcome)
+		s.audit.RefuseUnmetered(s.withProof(s.audited()), t.outcome)
 	}
 }
 
@@ -133,11 +129,11 @@ func (t *trail) streamed(sent relay.Progress, end *relay.End) {
 }
 
 // audited describes the call, as far as it is known.
-func (x *exchange) audited() audit.Call {
-	c := x.call
+func (s *session) audited() audit.Call {
+	c := s.trail.call
 	a := audit.CallBy(&c.Caller)
-	a.Request, a.App, a.Key = x.call.Digest.String(), c.AppID, c.KeyID.String()
-	a.Operation, a.Resources, a.Policy = c.Operation.Name, x.resources(), x.policy.Version()
+	a.Request, a.App, a.Key = c.Digest.String(), c.AppID, c.KeyID.String()
+	a.Operation, a.Resources, a.Policy = c.Operation.Name, s.resources(), s.policy.Version()
 	a.Level, a.Impact, a.Definition, a.Catalogue = string(c.Listing.Level), string(c.Listing.Impact), c.Listing.Definition, c.Listing.Catalogue
 	if a.Tool = c.Listing.Tool; a.Tool == "" {
 		a.Tool = c.Operation.Tool
@@ -149,8 +145,8 @@ func (x *exchange) audited() audit.Call {
 }
 
 // resources lists what the call names, and nothing that it says about them.
-func (x *exchange) resources() (named []string) {
-	c, op := x.call, &x.call.Operation
+func (s *session) resources() (named []string) {
+	c, op := s.trail.call, &s.trail.call.Operation
 	add := func(kind string, ids ...string) { named = append(named, resourcesOf(kind, ids...)...) }
 	add("customer", op.Customers...)
 	add("account", op.Accounts...)
@@ -158,13 +154,13 @@ func (x *exchange) resources() (named []string) {
 	add("context", op.Context)
 	add("prompt", op.Completes.Prompt)
 	add("uri", audit.Locator(op.Completes.URI))
-	if len(op.Tasks) > 0 { // a task's answer is about its accounts
-		add("account", slices.DeleteFunc(slices.Clone(x.accounts), func(account string) bool { return account == access.AllAccounts })...)
+	if g := s.terms.Load(); g != nil && len(op.Tasks) > 0 { // a task's answer is about its accounts
+		add("account", slices.DeleteFunc(slices.Clone(g.accounts), func(account string) bool { return account == access.AllAccounts })...)
 	}
 	for _, uri := range op.Subscribes {
 		add("uri", audit.Locator(uri))
 	}
-	add(x.binding.resource(c))
+	add(s.binding.resource(c))
 	slices.Sort(named)
 	return slices.Compact(named)
 }

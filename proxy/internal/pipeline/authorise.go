@@ -1,12 +1,15 @@
 package pipeline
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/content/guard"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/state/owners"
@@ -14,124 +17,130 @@ import (
 
 var faultReconciling = call.Faultf(http.StatusConflict, "reconciling", "this task's authority was withdrawn, and it could not be cancelled: reconciling, do not retry")
 
-// authorise decides whether the call may go on, how much of the answer it gets, and whom to encrypt for.
-func (x *exchange) authorise() *call.Fault {
-	c := x.call
-	if service := x.shown.Service; service != nil && !service.Operations.Allow(c.Route.Path, c.Operation) {
+// A grant is the terms on which a call goes on.
+type grant struct {
+	caller
+	classified
+	accounts []string // of a task that the call begins or continues
+	tools    []string // whose revocation ends the call
+	partial  bool     // the caller may not have artifacts
+
+	recipient *envelope.PublicKey // nil for plaintext
+	trusted   bool                // the recipient may have what the guard would mask
+	guard     *guard.Guard        // nil if no rule applies
+}
+
+// checkRegistration holds a call to what the registry says of its caller, before anything is looked up for it.
+func checkRegistration(who caller, c *call.Call) *call.Fault {
+	if service := who.shown.Service; service != nil && !service.Operations.Allow(c.Route.Path, c.Operation) {
 		return call.Faultf(http.StatusForbidden, call.CodeDenied, "this operation is not in the service principal's grant")
 	}
-	if c.Route.Encrypt {
-		if x.recipient = c.App.EncryptionKey(time.Now()); x.recipient == nil {
-			return call.Faultf(http.StatusForbidden, "no_encryption_key", "this route encrypts, and the app has no valid encryption key")
-		}
+	_, fault := routeRecipient(c)
+	return fault
+}
+
+// routeRecipient returns nil for a route that does not encrypt.
+func routeRecipient(c *call.Call) (key *envelope.PublicKey, _ *call.Fault) {
+	if c.Route == nil || !c.Route.Encrypt {
+		return nil, nil
+	} else if key = c.App.EncryptionKey(time.Now()); key == nil {
+		return nil, call.Faultf(http.StatusForbidden, "no_encryption_key", "this route encrypts, and the app has no valid encryption key")
 	}
-	named, fault := x.lookUp()
-	if x.named = named; fault == nil {
-		fault = firstFault(x.classifyTasks, x.keepTaskCurrency, x.checkCurrency)
+	return key, nil
+}
+
+// authorise decides whether the call may go on, how much of the answer it gets, and whom to encrypt for.
+func authorise(s *session, who caller, listed classified) (g *grant, fault *call.Fault) {
+	c, named := listed.call, listed.named
+	g = &grant{caller: who, classified: listed, accounts: access.Accounts(c, named), tools: access.Tools(c, named)}
+	if g.recipient, fault = routeRecipient(c); fault != nil {
+		return nil, fault
 	}
-	if fault != nil {
-		return fault
-	}
-	x.tools = access.Tools(c, named)
-	needs := x.binding.needs(c, named)
+	needs := s.binding.needs(c, named)
 	if len(needs.Required) == 0 {
-		return faultUnbound
+		return nil, faultUnbound
 	}
-	fault = x.decide(needs.WithBound(&c.Operation))
+	g.partial, fault = s.decide(g, needs.WithBound(&c.Operation))
 	task, aboutTask := named.Tasks[c.Operation.Resource]
+	colleagues, acts := aboutTask && task.Owner != c.Caller.Principal, aboutTask && c.Operation.Acts && !c.Operation.Cancels
 	switch {
-	case fault != nil && fault.Code == call.CodeDenied && aboutTask && task.Owner != c.Caller.Principal:
-		return x.ownerFault(owners.ErrNotOwner)
+	case fault != nil && fault.Code == call.CodeDenied && colleagues:
+		return nil, s.binding.unknownTask()
 	case fault != nil:
-		return fault
-	case task.Standing == owners.Reconciling && c.Operation.Acts && !c.Operation.Cancels:
-		return faultReconciling
-	}
-	if aboutTask && task.Owner != c.Caller.Principal { // a colleague's, whatever the policy lets them read
-		x.cutDown = x.binding.recordsTasks()
-	}
-	x.accounts = access.Accounts(c, named)
-	if aboutTask && c.Operation.Acts && !c.Operation.Cancels {
-		if err := access.CheckGrowth(task, x.accounts, access.Bound(&c.Operation)); err != nil {
-			return tooComplex(err)
+		return nil, fault
+	case acts && task.Standing == owners.Reconciling:
+		return nil, faultReconciling
+	case acts:
+		if err := access.CheckGrowth(task, g.accounts, access.Bound(&c.Operation)); err != nil {
+			return nil, tooComplex(err)
 		}
 	}
-	return x.ownerFault(x.claim(named))
+	if colleagues { // whatever the policy lets them read
+		g.partial = s.binding.recordsTasks()
+	}
+	if err := claim(s, g); err != nil {
+		return nil, s.ownerFault(err)
+	}
+	return g, selectGuard(s, g)
 }
 
 // claim adds the call's accounts to its context or MCP task, before the upstream can learn of them.
-func (x *exchange) claim(named access.Named) error {
-	c, known := x.call, named.Context
+func claim(s *session, g *grant) error {
+	c, known := g.call, g.named.Context
 	if c.Operation.Name == mcp.UpdateTask {
-		task := named.Tasks[c.Operation.Resource]
-		task.Caller, task.Accounts, task.Bound = c.Caller, x.accounts, task.Bound.With(access.Bound(&c.Operation))
-		return x.owners.Claim(x.ctx, owners.Task(c.Route.Path, c.Operation.Resource), task)
+		task := g.named.Tasks[c.Operation.Resource]
+		task.Caller, task.Accounts, task.Bound = c.Caller, g.accounts, task.Bound.With(access.Bound(&c.Operation))
+		return s.owners.Claim(s.ctx, owners.Task(c.Route.Path, c.Operation.Resource), task)
 	}
-	if c.Operation.Context == "" || known.Owner == c.Caller.Principal && len(owners.Besides(x.accounts, known.Accounts)) == 0 {
+	if c.Operation.Context == "" || known.Owner == c.Caller.Principal && len(owners.Besides(g.accounts, known.Accounts)) == 0 {
 		return nil
 	}
 	// A2A lets a client make one up.
-	return x.owners.Claim(x.ctx, owners.Context(c.Route.Path, c.Operation.Context), owners.Entry{Owner: c.Caller.Principal, Accounts: x.accounts})
+	return s.owners.Claim(s.ctx, owners.Context(c.Route.Path, c.Operation.Context), owners.Entry{Owner: c.Caller.Principal, Accounts: g.accounts})
 }
 
-// lookUp finds what the call names. No policy can open another's task, except to cancel a colleague's.
-func (x *exchange) lookUp() (named access.Named, fault *call.Fault) {
-	c := x.call
-	if len(c.Operation.Tasks) > 0 {
-		named.Tasks = map[string]owners.Entry{}
+// selectGuard completes a grant with the rules for its answer. That is before any of it is seen, since a stream's head
+// fixes its encryption. A caller with a key and the right to plaintext gets the answer encrypted in place of masked.
+func selectGuard(s *session, g *grant) *call.Fault {
+	rules, dialect := s.guardOf(g.call.Route), s.binding.dialect()
+	if dialect == nil {
+		return faultUnbound
 	}
-	for _, id := range c.Operation.Tasks {
-		if _, repeated := named.Tasks[id]; repeated {
-			continue
+	if key := g.call.App.EncryptionKey(time.Now()); key != nil && rules.Encrypts(g.call) {
+		needs := access.ToReadPlaintext(g.call.Route.Path, g.tools, g.accounts)
+		denials, fault := s.ask(askerOf(g.call), needs)
+		if fault == nil && denials[0] == nil {
+			g.recipient, g.trusted = key, true
+			fault = s.watch(g, needs)
 		}
-		task, err := x.lookUpTask(id)
-		colleagues := c.Caller.Tenant != "" && task.Owner.Tenant == c.Caller.Tenant
-		if err == nil && task.Owner != c.Caller.Principal && (!c.Operation.Cancels || !colleagues) {
-			err = owners.ErrNotOwner
+		if fault != nil {
+			return fault
 		}
-		if err != nil {
-			return named, x.ownerFault(err)
-		} else if err := x.load.Add(task); err != nil {
-			return named, tooComplex(err)
-		}
-		named.Tasks[id] = task
 	}
-	if c.Operation.Context != "" {
-		named.Context, fault = x.lookUpContext()
-	}
-	return named, fault
+	g.guard = rules.For(g.call, dialect, g.trusted)
+	return nil
 }
 
-func (x *exchange) lookUpTask(id string) (owners.Entry, error) {
-	if !call.ValidID(id) {
-		return owners.Entry{}, owners.ErrNotOwner
-	} else if err := x.ctx.Err(); err != nil { // Pebble does not look
-		return owners.Entry{}, err
-	}
-	return x.owners.Look(x.ctx, owners.Task(x.call.Route.Path, id))
+func (s *snapshot) guardOf(route *call.Route) *guard.Policy {
+	return cmp.Or(s.guards[route.Path], guard.Default)
 }
 
 // decide asks the PDP, and has what it allowed watched from then on.
-func (x *exchange) decide(needs access.Needs) *call.Fault {
-	denials, fault := x.ask(needs.Required, needs.Full)
+func (s *session) decide(g *grant, needs access.Needs) (partial bool, _ *call.Fault) {
+	denials, fault := s.ask(askerOf(g.call), needs.Required, needs.Full)
 	switch {
 	case fault != nil:
-		return fault
+		return false, fault
 	case denials[0] != nil:
-		return denied(denials[0])
+		return false, denied(denials[0])
 	case denials[1] != nil:
-		x.cutDown = true
-		return x.watch(needs.Required)
+		return true, s.watch(g, needs.Required)
 	}
-	return x.watch(append(needs.Required, needs.Full...))
+	return false, s.watch(g, append(needs.Required, needs.Full...))
 }
 
-func (x *exchange) ask(groups ...[]access.Need) ([]*access.Denial, *call.Fault) {
-	return x.askAs(x.asker(), groups...)
-}
-
-func (x *exchange) askAs(asker access.Asker, groups ...[]access.Need) ([]*access.Denial, *call.Fault) {
-	denials, err := asker.Decide(x.ctx, x.policy, groups...)
+func (s *session) ask(asker access.Asker, groups ...[]access.Need) ([]*access.Denial, *call.Fault) {
+	denials, err := asker.Decide(s.ctx, s.policy, groups...)
 	if errors.Is(err, access.ErrTooComplex) {
 		return nil, tooComplex(err)
 	} else if err != nil {
@@ -140,12 +149,12 @@ func (x *exchange) askAs(asker access.Asker, groups ...[]access.Need) ([]*access
 	return denials, nil
 }
 
-func tooComplex(err error) *call.Fault {
-	return call.Faultf(http.StatusBadRequest, catalogue.CodeTooComplex, "%v", err)
+func askerOf(c *call.Call) access.Asker {
+	return access.Asker{Caller: &c.Caller, Route: c.Route.Path, Operation: c.Operation.Name, Class: c.Listing.Class}
 }
 
-func (x *exchange) asker() access.Asker {
-	return access.Asker{Caller: &x.call.Caller, Route: x.call.Route.Path, Operation: x.call.Operation.Name, Class: x.call.Listing.Class}
+func tooComplex(err error) *call.Fault {
+	return call.Faultf(http.StatusBadRequest, catalogue.CodeTooComplex, "%v", err)
 }
 
 // denied leaves the rule's name to the log.
@@ -153,14 +162,4 @@ func denied(cause error) *call.Fault {
 	fault := call.Faultf(http.StatusForbidden, call.CodeDenied, "the policy does not allow this")
 	fault.Cause = cause
 	return fault
-}
-
-func (x *exchange) ownerFault(err error) *call.Fault {
-	switch {
-	case err == nil:
-		return nil
-	case !errors.Is(err, owners.ErrNotOwner):
-		return call.LedgerFault(err)
-	}
-	return x.binding.unknownTask()
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
+	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/content/guard"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
@@ -19,35 +20,39 @@ import (
 // A binding is all that the pipeline knows of a protocol, once a request is decoded.
 // Each embeds refusing, so whatever it leaves out is refused.
 type binding interface {
-
-	// classify holds a call to its route's own rules, which no policy can overrule.
-	classify(*exchange) *call.Fault
+	// classify holds a call to its route's own rules, and completes its listing. It returns the catalogue that it used, if any.
+	classify(*snapshot, *call.Call, viewer) (*catalogue.View, *call.Fault)
 	// needs says what the policy is asked. An operation that needs nothing is refused.
 	needs(*call.Call, access.Named) access.Needs
 	// unknownTask is the one answer for a task that is unknown or another's.
 	unknownTask() *call.Fault
 	// resource names, for the audit log, what a call is about besides its tasks and bound values.
 	resource(*call.Call) (kind, id string)
-
-	// answer gets the answer to an authorised call.
-	answer(*exchange) (*relay.Answer, *call.Fault)
-	// stream takes a forwarded call's streamed response, and says which event ends it.
-	stream(*exchange, *upstream.Response, idempotency.Result) (relay.Last, *call.Fault)
-	// conclude checks a forwarded call's result, and makes durable what that creates.
-	conclude(*exchange, *idempotency.Result) *call.Fault
-	// replay gives a retry the first request's result.
-	replay(*exchange, *idempotency.Result) (*relay.Answer, *call.Fault)
-	// restore puts back, in any answer, what the upstream was shown in another form.
-	restore(*exchange, *relay.Answer)
-	// keepPrivate marks the answer to an operation as unfit for shared caches, where the protocol has a way of its own.
-	keepPrivate(_ *relay.Answer, operation string)
 	// dialect tells the guard how answers are built.
 	dialect() *guard.Dialect
+	// carrier carries out one call that has been granted.
+	carrier(*attempt) carrier
 
 	// recordsTasks says that tasks are followed in the ledger, and that their artifacts can be withheld.
 	recordsTasks() bool
 	// cancel stops a task whose authority was withdrawn.
 	cancel(context.Context, tasks.Order) error
+}
+
+// A carrier is a protocol's part in an attempt. Each embeds refusingCarrier.
+type carrier interface {
+	// answer gets the answer to the call.
+	answer() (*relay.Answer, *call.Fault)
+	// stream takes a forwarded call's streamed response, and says which event ends it.
+	stream(*upstream.Response, idempotency.Result) (relay.Last, *call.Fault)
+	// conclude checks a forwarded call's result, and makes durable what that creates.
+	conclude(*idempotency.Result) *call.Fault
+	// replay gives a retry the first request's result.
+	replay(*idempotency.Result) (*relay.Answer, *call.Fault)
+	// restore puts back, in any answer, what the upstream was shown in another form.
+	restore(*relay.Answer)
+	// keepPrivate marks an answer as unfit for shared caches, where the protocol has a way of its own.
+	keepPrivate(*relay.Answer)
 }
 
 // bindingOf takes a nil route for a request that matched none.
@@ -71,22 +76,28 @@ var faultUnbound = call.Faultf(http.StatusNotImplemented, call.CodeUnknownOperat
 // refusing is the binding that serves nothing.
 type refusing struct{}
 
-func (refusing) classify(*exchange) *call.Fault                      { return faultUnbound }
-func (refusing) needs(*call.Call, access.Named) access.Needs         { return access.Needs{} }
-func (refusing) unknownTask() *call.Fault                            { return call.UnknownTask(http.StatusNotFound) }
-func (refusing) resource(*call.Call) (kind, id string)               { return "", "" }
-func (refusing) answer(*exchange) (*relay.Answer, *call.Fault)       { return nil, faultUnbound }
-func (refusing) conclude(*exchange, *idempotency.Result) *call.Fault { return faultUnbound }
-func (refusing) restore(*exchange, *relay.Answer)                    {}
-func (refusing) keepPrivate(*relay.Answer, string)                   {}
-func (refusing) dialect() *guard.Dialect                             { return nil }
-func (refusing) recordsTasks() bool                                  { return false }
-func (refusing) cancel(context.Context, tasks.Order) error           { return faultUnbound }
+func (refusing) needs(*call.Call, access.Named) access.Needs { return access.Needs{} }
+func (refusing) unknownTask() *call.Fault                    { return call.UnknownTask(http.StatusNotFound) }
+func (refusing) resource(*call.Call) (kind, id string)       { return "", "" }
+func (refusing) dialect() *guard.Dialect                     { return nil }
+func (refusing) carrier(*attempt) carrier                    { return refusingCarrier{} }
+func (refusing) recordsTasks() bool                          { return false }
+func (refusing) cancel(context.Context, tasks.Order) error   { return faultUnbound }
 
-func (refusing) stream(*exchange, *upstream.Response, idempotency.Result) (relay.Last, *call.Fault) {
-	return nil, upstream.Fault(errors.New("the upstream streamed an answer that the protocol gives whole"))
+func (refusing) classify(*snapshot, *call.Call, viewer) (*catalogue.View, *call.Fault) {
+	return nil, faultUnbound
 }
 
-func (refusing) replay(*exchange, *idempotency.Result) (*relay.Answer, *call.Fault) {
+type refusingCarrier struct{}
+
+func (refusingCarrier) answer() (*relay.Answer, *call.Fault)     { return nil, faultUnbound }
+func (refusingCarrier) conclude(*idempotency.Result) *call.Fault { return faultUnbound }
+func (refusingCarrier) replay(*idempotency.Result) (*relay.Answer, *call.Fault) {
 	return nil, faultUnbound
+}
+func (refusingCarrier) restore(*relay.Answer)     {}
+func (refusingCarrier) keepPrivate(*relay.Answer) {}
+
+func (refusingCarrier) stream(*upstream.Response, idempotency.Result) (relay.Last, *call.Fault) {
+	return nil, upstream.Fault(errors.New("the upstream streamed an answer that the protocol gives whole"))
 }

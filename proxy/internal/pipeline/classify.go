@@ -2,17 +2,13 @@ package pipeline
 
 import (
 	"cmp"
-	"errors"
 	"net/http"
-	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
-	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/state/owners"
-	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
 )
 
 var (
@@ -20,149 +16,158 @@ var (
 	faultBeyondSelf = call.Faultf(http.StatusForbidden, "beyond_scope", "this caller may name only their own customer ID and accounts").Alerting()
 )
 
-// classify holds a call to the catalogue, which no policy can overrule.
-func (x *exchange) classify() *call.Fault {
-	c := x.call
-	if c.Listing.Class = c.Route.Class; x.routes.Bar(c) {
-		c.Listing.Impact = call.Binding
-		return call.FaultBinding
-	}
-	if fault := x.binding.classify(x); fault != nil {
-		return fault
-	}
-	if access.BeyondSelf(c) {
-		return faultBeyondSelf
-	}
-	return x.forModel(access.Presume(c))
+// A classified is a call with its class, its bound values, and the tasks and context that it names.
+type classified struct {
+	call          *call.Call
+	catalogue     *catalogue.View // nil if the route has none
+	named         access.Named
+	madeUpContext bool
 }
 
-// forModel refuses a tool call that leaves out an argument with a tool's error. That is an answer, and so is encrypted as one.
-func (x *exchange) forModel(fault *call.Fault) *call.Fault {
-	c := x.call
+// A viewer returns the catalogue of a route that has one, as it stands for those kinds of definition.
+type viewer func(*catalogue.Keeper, ...catalogue.Kind) (*catalogue.View, *call.Fault)
+
+func (s *session) viewCatalogue(keeper *catalogue.Keeper, about ...catalogue.Kind) (*catalogue.View, *call.Fault) {
+	view, err := keeper.Current(s.ctx, about...)
+	if err != nil {
+		return nil, call.Unavailable("the catalogue", err)
+	}
+	return view, nil
+}
+
+// classify holds a call to its route and the catalogue, which no policy can overrule. It and classifyTasks
+// rest on a config alone, and so serve for admission and for review. With a fault, they return as far as they got.
+func classify(s *snapshot, c call.Call, view viewer) (classified, *call.Fault) {
+	listed := classified{call: &c}
+	if c.Listing.Class = c.Route.Class; s.routes.Bar(&c) {
+		c.Listing.Impact = call.Binding
+		return listed, call.FaultBinding
+	}
+	var fault *call.Fault
+	if listed.catalogue, fault = bindingOf(c.Route).classify(s, &c, view); fault != nil {
+		return listed, fault
+	}
+	if access.BeyondSelf(&c) {
+		return listed, faultBeyondSelf
+	}
+	return listed, forModel(&c, access.Presume(&c))
+}
+
+// forModel refuses a tool call that leaves out an argument with a tool's error.
+func forModel(c *call.Call, fault *call.Fault) *call.Fault {
 	if fault == nil || fault.Code != call.CodeUnnamed || c.Operation.Tool == "" {
 		return fault
-	}
-	if c.Route.Encrypt {
-		x.recipient = c.App.EncryptionKey(time.Now())
 	}
 	return mcp.ForModel(fault)
 }
 
-func (x *exchange) consultCatalogue() *call.Fault {
-	c := x.call
-	if x.catalogue == nil { // a review brings its own
-		if fault := x.viewCatalogue(catalogue.KindsUsedBy(&c.Operation)...); fault != nil {
-			return fault
-		}
-	}
-	c.Listing.Catalogue = x.catalogue.Version
+// consultCatalogue classes an MCP call, and binds its tool's arguments.
+func consultCatalogue(c *call.Call, view *catalogue.View) *call.Fault {
+	c.Listing.Catalogue = view.Version
 	switch c.Operation.Name {
 	case mcp.CallTool:
-		tool := x.listAs(c.Operation.Tool)
-		if fault := x.catalogue.Check(c.Operation.Tool, &c.Caller); fault != nil {
+		tool := listAs(c, view, c.Operation.Tool)
+		if fault := view.Check(c.Operation.Tool, &c.Caller); fault != nil {
 			return fault
 		}
-		return x.forModel(c.Bind(tool.Bind))
+		return forModel(c, c.Bind(tool.Bind))
 	case mcp.GetPrompt, mcp.ReadResource, mcp.Complete:
 	default:
 		if len(c.Operation.Subscribes) == 0 {
 			return nil
 		}
 	}
-	if x.onlyTools() {
+	if onlyTools(c.Route, view) {
 		return faultUnlisted
 	}
-	return x.catalogue.CheckOthers(&c.Operation)
+	return view.CheckOthers(&c.Operation)
 }
 
-// onlyTools reports whether the route's prompts and resources are unlisted, and so refused.
-func (x *exchange) onlyTools() bool {
-	return x.catalogue != nil && x.catalogue.Closed && x.call.Route.Class == call.Class{}
+// onlyTools reports whether a route's prompts and resources are unlisted, and so refused.
+func onlyTools(route *call.Route, view *catalogue.View) bool {
+	return view != nil && view.Closed && route.Class == call.Class{}
 }
 
-func (x *exchange) listAs(name string) catalogue.Tool {
-	tool, listing := x.catalogue.Find(name), &x.call.Listing
-	if listing.Tool, listing.Class = name, tool.Class; tool.Pin != nil {
-		listing.Definition = tool.Pin.SM3
+func listAs(c *call.Call, view *catalogue.View, name string) catalogue.Tool {
+	tool := view.Find(name)
+	if c.Listing.Tool, c.Listing.Class = name, tool.Class; tool.Pin != nil {
+		c.Listing.Definition = tool.Pin.SM3
 	}
 	return tool
 }
 
-// classifyTasks gives MCP tasks the class of the tools that made them. One can
-// always be cancelled, but is otherwise reached only while its tool could be called.
-func (x *exchange) classifyTasks() *call.Fault {
-	c := x.call
-	for id, task := range x.named.Tasks {
+// classifyTasks gives MCP tasks the class of the tools that made them, and then holds the call's amounts to their currency.
+// A task can always be cancelled, but is otherwise reached only while its tool could be called.
+func classifyTasks(s *snapshot, listed classified) (classified, *call.Fault) {
+	if len(listed.named.Tasks) > 0 {
+		listed.call = new(*listed.call)
+	}
+	c, view := listed.call, listed.catalogue
+	for id, task := range listed.named.Tasks {
 		if c.Operation.Resource == id {
 			c.Listing.Tool = task.Tool
 		}
-		if x.catalogue == nil {
+		if view == nil {
 			continue
 		} else if c.Operation.Resource == id {
-			x.listAs(task.Tool)
+			listAs(c, view, task.Tool)
 		} else {
 			c.Listing.Level = call.AccountData // a stream of several tools' tasks
 		}
-		if fault := x.catalogue.Check(task.Tool, &c.Caller); fault != nil && !c.Operation.Cancels {
-			return fault
+		fault := view.Check(task.Tool, &c.Caller)
+		if fault == nil && c.Operation.Name == mcp.UpdateTask {
+			fault = bindInput(c, view.Find(task.Tool).Bind, task)
 		}
-		if c.Operation.Name == mcp.UpdateTask {
-			return x.bindInput(task)
+		if fault != nil && !c.Operation.Cancels {
+			return listed, fault
 		}
 	}
-	return nil
+	fault := keepTaskCurrency(listed)
+	if fault == nil && namesAmounts(c) {
+		_, fault = s.dailyTotal(c)
+	}
+	return listed, fault
 }
 
 // bindInput holds the answers that an MCP task is given to the bindings of its tool.
-func (x *exchange) bindInput(task owners.Entry) *call.Fault {
-	bindings := x.catalogue.Find(task.Tool).Bind
+func bindInput(c *call.Call, bindings call.Bindings, task owners.Entry) *call.Fault {
 	bindings.Shared, bindings.Currency = true, cmp.Or(task.Bound.Currency, bindings.Currency)
-	if fault := x.call.Bind(bindings); fault != nil {
+	if fault := c.Bind(bindings); fault != nil {
 		return fault
-	} else if access.BeyondSelf(x.call) {
+	} else if access.BeyondSelf(c) {
 		return faultBeyondSelf
 	}
 	return nil
 }
 
-// checkArguments comes after the policy, so that a refused caller learns nothing of a schema.
-func (x *exchange) checkArguments() *call.Fault {
-	if x.catalogue == nil || x.call.Operation.Name != mcp.CallTool {
+// keepTaskCurrency refuses input to an MCP task in another. The upstream ignores a field that it
+// did not ask for, so a caller could otherwise choose which total an amount is charged to.
+func keepTaskCurrency(listed classified) *call.Fault {
+	op := &listed.call.Operation
+	if op.Name != mcp.UpdateTask || op.Currency == "" {
 		return nil
 	}
-	switch tool := x.catalogue.Find(x.call.Operation.Tool); {
-	case tool.LongRunning && !x.call.Operation.TakesTasks:
-		return mcp.NeedsTasks
-	case tool.Pin != nil:
-		return mcp.ForModel(tool.Pin.CheckArguments(x.ctx, x.call))
+	task := listed.named.Tasks[op.Resource]
+	kept := task.Bound.Currency
+	if kept == "" && listed.catalogue != nil {
+		kept = listed.catalogue.Find(task.Tool).Bind.Currency
+	}
+	if kept = cmp.Or(kept, listed.call.Route.Bind.Currency, op.Currency); kept != op.Currency {
+		return call.BadRequest("this task's amounts are in %s, and its input is in %s", kept, op.Currency)
 	}
 	return nil
 }
 
-// checkResult holds a tool's result to its pinned schema: in a response, a task, or a task's notice.
-func (x *exchange) checkResult(message []byte) *call.Fault {
-	op := &x.call.Operation
-	if x.catalogue == nil || op.Tool == "" && len(op.Tasks) == 0 {
+// checkArguments comes after the policy, so that a refused caller learns nothing of a schema.
+func checkArguments(s *session, g *grant) *call.Fault {
+	if g.catalogue == nil || g.call.Operation.Name != mcp.CallTool {
 		return nil
 	}
-	members, err := jsonscan.Pick(message, "result", "params")
-	if err != nil {
-		return upstream.Fault(err)
-	}
-	tool, result := op.Tool, members[0]
-	if tool == "" {
-		task := []byte(cmp.Or(string(result), string(members[1])))
-		id := cmp.Or(op.Resource, string(jsonscan.Text(jsonscan.Get(task, "taskId"))))
-		tool, result = x.named.Tasks[id].Tool, jsonscan.Get(task, "result")
-	}
-	if pin := x.catalogue.Find(tool).Pin; pin != nil && string(result) != "null" {
-		if err := pin.CheckResult(x.ctx, result); err != nil {
-			if errors.Is(err, x.ctx.Err()) { // the client left, which is no fault of the tool's
-				return upstream.Fault(err)
-			}
-			x.logger().Error("ALERT: a tool's result breaks its pinned schema", "alert", true, "tool", tool, "error", err)
-			return upstream.Fault(err).Alerting()
-		}
+	switch tool := g.catalogue.Find(g.call.Operation.Tool); {
+	case tool.LongRunning && !g.call.Operation.TakesTasks:
+		return mcp.NeedsTasks
+	case tool.Pin != nil:
+		return mcp.ForModel(tool.Pin.CheckArguments(s.ctx, g.call))
 	}
 	return nil
 }

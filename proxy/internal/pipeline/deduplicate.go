@@ -15,14 +15,16 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
 )
 
+const keyHeader = "idempotency-key"
+
 // deduplicate answers a retry. For the first request with a key, it makes the intent durable.
-func (x *exchange) deduplicate() (*relay.Answer, *call.Fault) {
-	scope, keyed := x.keyScope()
+func (a *attempt) deduplicate() (*relay.Answer, *call.Fault) {
+	scope, keyed := keyScope(a.call)
 	if !keyed {
 		return nil, nil
 	}
-	intent, first, err := x.keys.Begin(x.upstreamCtx, scope, content(x.call))
-	if errors.Is(err, idempotency.ErrConflict) && x.keys.Lost(x.upstreamCtx, scope) {
+	intent, first, err := a.keys.Begin(a.upstreamCtx, scope, content(a.call))
+	if errors.Is(err, idempotency.ErrConflict) && a.keys.Lost(a.upstreamCtx, scope) {
 		err = idempotency.ErrUnknown
 	}
 	switch {
@@ -35,14 +37,14 @@ func (x *exchange) deduplicate() (*relay.Answer, *call.Fault) {
 	case err != nil:
 		return nil, call.LedgerFault(err)
 	case first != nil:
-		return x.repeat(first)
+		return a.repeat(first)
 	}
-	x.intent = intent
+	a.intent = intent
+	a.hold(func() { a.intent.Abandon() }) // unless it has a result, or a task has taken it over
 	return nil, nil
 }
 
-func (x *exchange) keyScope() (scope idempotency.Scope, keyed bool) {
-	c := x.call
+func keyScope(c *call.Call) (scope idempotency.Scope, keyed bool) {
 	key := c.Header[keyHeader]
 	return idempotency.Scope{Caller: c.Caller.Principal, Route: c.Route.Path, Operation: c.Operation.Name, Key: key}, key != "" && c.Operation.Acts
 }
@@ -58,35 +60,42 @@ func content(c *call.Call) envelope.Digest {
 }
 
 // repeat gives a retry the first request's result.
-func (x *exchange) repeat(first *idempotency.Result) (*relay.Answer, *call.Fault) {
+func (a *attempt) repeat(first *idempotency.Result) (*relay.Answer, *call.Fault) {
 	if first.NotKept {
 		return nil, call.Faultf(http.StatusConflict, "result_not_kept", "the first request with this key was answered with status %d, and that answer was not kept", first.Status)
 	}
 	if first.Task != "" {
-		if fault := x.authoriseReplay(first.Task); fault != nil {
+		if fault := a.authoriseReplay(first.Task); fault != nil {
 			return nil, fault
 		}
-		x.give("", first.Task)
-	} else if lost := owners.Besides(first.Accounts, x.accounts); len(lost) > 0 {
-		if fault := x.decide(access.ToRepeat(lost)); fault != nil {
+		a.give("", first.Task)
+	} else if lost := owners.Besides(first.Accounts, a.accounts); len(lost) > 0 {
+		if fault := a.decideRetry(access.ToRepeat(lost)); fault != nil {
 			return nil, fault
 		}
 	}
-	return x.binding.replay(x, first)
+	return a.carrier.replay(first)
 }
 
 // authoriseReplay decides on the task that the first request made, which a retry does not name.
-func (x *exchange) authoriseReplay(id string) *call.Fault {
-	task, err := x.owners.Check(x.ctx, owners.Task(x.call.Route.Path, id), x.call.Caller.Principal)
+func (a *attempt) authoriseReplay(id string) *call.Fault {
+	task, err := a.owners.Check(a.ctx, owners.Task(a.call.Route.Path, id), a.call.Caller.Principal)
 	if err != nil {
-		return x.ownerFault(err)
+		return a.ownerFault(err)
 	}
 	needs := access.ToReplay(id, task)
-	if !x.binding.recordsTasks() { // so its answer cannot be cut down
+	if !a.binding.recordsTasks() { // so its answer cannot be cut down
 		needs = access.Needs{Required: append(needs.Required, needs.Full...)}
 	}
-	if fault := x.decide(needs); fault != nil || task.Standing != owners.Reconciling {
+	if fault := a.decideRetry(needs); fault != nil || task.Standing != owners.Reconciling {
 		return fault
 	}
 	return faultReconciling
+}
+
+// decideRetry may find that the answer is to lack its artifacts, whatever the grant said.
+func (a *attempt) decideRetry(needs access.Needs) *call.Fault {
+	partial, fault := a.decide(a.grant, needs)
+	a.trail.partial = a.trail.partial || partial
+	return fault
 }

@@ -1,16 +1,12 @@
-// Package pipeline takes a request through the stages, given a config, a batcher
-// and a store. pipeline.go reads as the life of a request.
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"net"
 	"os"
 	"sync/atomic"
-	"time"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
@@ -28,15 +24,14 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
 	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/catchup"
-	"github.com/qifeng-gateway/qifeng/proxy/internal/http1"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/mcpinput"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/status"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/tasks"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/tracing"
 )
 
-// A gateway is what outlasts a reload.
-type gateway struct {
+// A Gateway is what outlasts a reload.
+type Gateway struct {
 	current    atomic.Pointer[snapshot]
 	lastReload atomic.Pointer[reloadOutcome] // nil before the first
 
@@ -69,6 +64,9 @@ type gateway struct {
 
 	draining context.Context // ends when streams should
 	overdue  context.Context // and when all other calls should
+	// EndCalls ends the calls that are still open, each within LastWord.
+	EndCalls func()
+	stops    []func(grace context.Context) // in their order
 }
 
 // Parts are what a gateway is made of.
@@ -80,53 +78,52 @@ type Parts struct {
 	// Each of Reloads has Reload called, which returns the next config, with its keys in the Batcher.
 	Reloads <-chan os.Signal
 	Reload  func(running *config.Gateway) (*config.Gateway, error)
-	// Grace is how long calls may take to finish at the end, ten seconds by default.
-	Grace time.Duration
 }
 
-// Serve runs a gateway on listener until ctx ends. It then ends open streams
-// with the reason "unavailable", hands its tasks over, and gives other calls their grace.
-// When it returns, no call is running, and each has its outcome in the audit log.
-func Serve(ctx context.Context, listener net.Listener, parts Parts) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
+// Start readies a gateway that will serve at an address. When ctx ends, it ends its open streams with the reason "unavailable".
+func Start(ctx context.Context, address net.Addr, parts Parts) (*Gateway, error) {
 	g := assemble(parts.Config, parts.Batcher, parts.Store, status.CapLog(parts.Log))
-	if err := g.openAudit(parts.Config.Audit, listener.Addr()); err != nil {
-		return errors.Join(err, listener.Close())
+	if err := g.openAudit(parts.Config.Audit, address); err != nil {
+		return nil, err
 	}
-	overdue, endCalls := context.WithCancel(context.Background())
-	defer endCalls()
-	g.overdue = overdue
-	stopParts := g.start(ctx, parts)
+	ctx, drain := context.WithCancel(ctx)
+	g.overdue, g.EndCalls = context.WithCancel(context.Background())
+	g.stops = append(g.stops, func(context.Context) { drain() }, g.start(ctx, parts))
 	stopAdmin, err := g.serveAdmin()
 	if err != nil {
-		stop()
-		stopParts(ctx)
-		return errors.Join(err, listener.Close(), g.audit.Close())
+		return nil, errors.Join(err, g.Stop(ctx))
 	}
+	g.stops = append(g.stops, func(context.Context) { stopAdmin() }) // only then, so that readiness has said "stopping"
 	if options := parts.Config.Tracing; options != nil {
-		g.tracer = tracing.New(*options, instanceName(listener.Addr()), g.log)
+		g.tracer = tracing.New(*options, instanceName(address), g.log)
+	}
+	return g, nil
+}
+
+// Log returns the gateway's own, which is capped, and feeds the status page.
+func (g *Gateway) Log() *slog.Logger { return g.log }
+
+// Stop must follow the last call. It hands the tasks over within the grace, and closes the audit log.
+func (g *Gateway) Stop(grace context.Context) error {
+	defer g.EndCalls()
+	if g.tracer != nil {
 		defer g.tracer.Close()
 	}
-
-	server := http1.New(listener, http1.Options{
-		Handler: func(r *http1.Request) { g.current.Load().handle(r) },
-		TLS:     g.currentTLS(), Connections: int(g.limits.Connections), MaxHeader: int(g.limits.RequestHeaders),
-		RequestTimeout: g.limits.RequestTimeout.Duration, WriteTimeout: g.limits.WriteTimeout.Duration, Log: g.log,
-	})
-	served := make(chan error, 1)
-	go func() { served <- server.Serve() }()
-	var failure error
-	select {
-	case failure = <-served:
-		stop()
-		close(served)
-	case <-ctx.Done():
+	for _, stop := range g.stops {
+		stop(grace)
 	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), cmp.Or(parts.Grace, shutdownGrace))
-	defer cancel()
-	g.stopServing(grace, server, endCalls)
-	stopParts(grace)
-	stopAdmin() // only now, so that readiness has said "stopping"
-	return errors.Join(failure, <-served, g.audit.Close())
+	return g.audit.Close()
+}
+
+func instanceName(address net.Addr) string {
+	host, _ := os.Hostname() // only a label
+	return host + " " + address.String()
+}
+
+func (g *Gateway) openAudit(options audit.Options, address net.Addr) (err error) {
+	options.Gateway, options.Ledger = instanceName(address), &audit.Ledger{Records: g.store, Vault: g.vault}
+	options.CatchUp = g.mender.CatchUp
+	g.audit, err = audit.Open(options, g.sealer.Batcher, g.log)
+	g.recaller.Audit = g.audit
+	return err
 }

@@ -3,8 +3,11 @@ package pipeline
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
+	"github.com/qifeng-gateway/qifeng/internal/codec/a2acodec"
+	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/content/guard"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
@@ -20,42 +23,66 @@ type httpBinding struct{ refusing }
 
 // classify refuses a call that a wider plain route would carry past another's class and
 // guard: to a server of another protocol, or to another spelling of a narrower route's path.
-func (httpBinding) classify(x *exchange) *call.Fault {
-	c := x.call
-	for _, r := range x.routes {
+func (httpBinding) classify(s *snapshot, c *call.Call, _ viewer) (*catalogue.View, *call.Fault) {
+	for _, r := range s.routes {
 		_, isPlain := r.Protocol.(call.Plain)
 		if c.Misses(r) || !isPlain && len(r.Upstream.Path) > len(c.Route.Upstream.Path) && c.Reaches(r) {
-			return faultSkirting
+			return nil, faultSkirting
 		}
 	}
-	return nil
+	return nil, nil
 }
 
 func (httpBinding) needs(c *call.Call, _ access.Named) access.Needs { return access.NeedsOfHTTP(c) }
 
 func (httpBinding) resource(c *call.Call) (kind, id string) { return "path", audit.Locator(c.Target) }
 
-func (httpBinding) answer(x *exchange) (*relay.Answer, *call.Fault) {
-	if fault := x.keepOffAgents(); fault != nil {
-		x.unsent()
+func (httpBinding) dialect() *guard.Dialect { return guard.Plain }
+
+func (httpBinding) carrier(a *attempt) carrier { return &httpCall{attempt: a} }
+
+type httpCall struct {
+	*attempt
+	refusingCarrier
+}
+
+func (a *httpCall) answer() (*relay.Answer, *call.Fault) {
+	if fault := a.keepOffAgents(); fault != nil {
+		a.unsent()
 		return nil, fault
 	}
-	return x.forward(x.lastingIfKeyed())
+	return a.forward(a.lastingIfKeyed())
+}
+
+// keepOffAgents refuses a plain call that would reach an agent where only its card says that it is.
+// It is no part of classify, since it may have to ask for that card.
+func (a *httpCall) keepOffAgents() *call.Fault {
+	for _, client := range a.upstreams {
+		agent, isAgent := client.Codec.(*a2acodec.Codec)
+		if !isAgent || !client.Route.SharesServer(a.call.Route) {
+			continue
+		}
+		request := &upstream.Request{Target: a.call.UpstreamTarget(), Header: a.call.Header, Body: a.call.Body, Caller: &a.call.Caller}
+		if claimed, err := agent.Claims(a.upstreamCtx, request, time.Now().Add(a.limits.UpstreamTimeout.Duration)); err != nil {
+			return upstream.Fault(err)
+		} else if claimed {
+			return call.Faultf(http.StatusForbidden, "unlisted", "this may be a call to an agent, which is served only on %s", client.Route.Path).Alerting()
+		}
+	}
+	return nil
 }
 
 // stream keeps nothing for a retry, since a plain stream has no last event.
-func (httpBinding) stream(x *exchange, response *upstream.Response, result idempotency.Result) (relay.Last, *call.Fault) {
-	if response.RequireEnd(); x.intent == nil {
+func (a *httpCall) stream(response *upstream.Response, result idempotency.Result) (relay.Last, *call.Fault) {
+	if response.RequireEnd(); a.intent == nil {
 		return nil, nil
 	}
-	context.AfterFunc(x.upstreamCtx, response.Cut)
-	return nil, x.conclude(idempotency.Result{Status: result.Status, NotKept: true})
+	context.AfterFunc(a.upstreamCtx, response.Cut)
+	return nil, a.settle(idempotency.Result{Status: result.Status, NotKept: true})
 }
 
-func (httpBinding) conclude(*exchange, *idempotency.Result) *call.Fault { return nil }
+func (a *httpCall) conclude(*idempotency.Result) *call.Fault { return nil }
 
-func (httpBinding) replay(_ *exchange, first *idempotency.Result) (*relay.Answer, *call.Fault) {
+func (a *httpCall) replay(first *idempotency.Result) (*relay.Answer, *call.Fault) {
 	return &relay.Answer{Status: first.Status, Headers: first.Headers, Body: first.Body}, nil
 }
-
-func (httpBinding) dialect() *guard.Dialect { return guard.Plain }

@@ -4,41 +4,49 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/qifeng-gateway/qifeng/internal/auth/access"
 	"github.com/qifeng-gateway/qifeng/internal/auth/limits"
 	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
-// identify finds out for whom the app is calling. A revoked caller uses up no limit.
-func (x *exchange) identify() *call.Fault {
-	client, err := x.channel.Peer(arrival(x.http))
+// A caller is whom an app calls for, and how that was shown.
+type caller struct {
+	shown  *access.Credentials
+	peer   peer.Peer
+	scopes []limits.Scope // of its rate limits
+}
+
+// identify returns the call with its caller. It refuses a revoked caller, who then uses up no limit.
+func identify(s *session, c call.Call, from peer.Arrival) (*call.Call, caller, *call.Fault) {
+	client, err := s.channel.Peer(from)
 	if err != nil {
-		return peer.Fault(err)
+		return nil, caller{}, peer.Fault(err)
 	}
-	shown, fault := x.identifier.Identify(x.ctx, x.call, client)
+	shown, fault := s.identifier.Identify(s.ctx, &c, client)
 	if fault != nil {
-		return fault
+		return nil, caller{}, fault
 	}
-	x.shown, x.call.Caller, x.client = shown, shown.Caller, client
-	x.scopes = x.identifier.Partners.Scopes(&x.call.Caller)
-	return x.revocationFault(x.reauthorizer.Check(&x.call.Caller, x.call.Operation.Tool))
+	c.Caller, s.trail.call = shown.Caller, &c
+	who := caller{shown, client, s.identifier.Partners.Scopes(&c.Caller)}
+	return &c, who, s.revocationFault(s.reauthorizer.Check(&c.Caller, c.Operation.Tool))
 }
 
 // chargeRate counts the call against its app's and its subject's rate.
-func (x *exchange) chargeRate() *call.Fault {
-	err := x.limiter.Spend(x.ctx, x.scopes)
-	x.trail.metered = err == nil
+func chargeRate(s *session, who caller) *call.Fault {
+	err := s.limiter.Spend(s.ctx, who.scopes)
+	s.trail.metered = err == nil
 	return limitFault(err)
 }
 
 // reserveStream comes before forwarding, for any call that the upstream may answer with a stream.
-func (x *exchange) reserveStream() *call.Fault {
-	if x.call.Operation.AnswersWhole {
+func reserveStream(s *session, g *grant) *call.Fault {
+	if g.call.Operation.AnswersWhole {
 		return nil
 	}
-	release, err := x.limiter.Stream(x.ctx, x.scopes)
+	release, err := s.limiter.Stream(s.ctx, g.scopes)
 	if err == nil {
-		x.held = append(x.held, release)
+		s.hold(release)
 	}
 	return limitFault(err)
 }

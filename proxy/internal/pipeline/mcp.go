@@ -5,9 +5,9 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
+	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/content/guard"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
@@ -26,14 +26,19 @@ type mcpBinding struct {
 	rules mcp.Protocol
 }
 
-func (b mcpBinding) classify(x *exchange) *call.Fault {
-	if origin, sent := x.call.Header["origin"]; sent && !b.rules.Origins.Allow(origin) {
-		return call.Faultf(http.StatusForbidden, "bad_origin", "this Origin is not among the route's origins")
+func (b mcpBinding) classify(s *snapshot, c *call.Call, view viewer) (*catalogue.View, *call.Fault) {
+	if origin, sent := c.Header["origin"]; sent && !b.rules.Origins.Allow(origin) {
+		return nil, call.Faultf(http.StatusForbidden, "bad_origin", "this Origin is not among the route's origins")
 	}
-	if x.call.Listing.Tool = x.call.Operation.Tool; x.catalogues[x.call.Route.Path] == nil {
-		return nil
+	keeper := s.catalogues[c.Route.Path]
+	if c.Listing.Tool = c.Operation.Tool; keeper == nil {
+		return nil, nil
 	}
-	return x.consultCatalogue()
+	current, fault := view(keeper, catalogue.KindsUsedBy(&c.Operation)...)
+	if fault != nil {
+		return nil, fault
+	}
+	return current, consultCatalogue(c, current)
 }
 
 func (mcpBinding) needs(c *call.Call, named access.Named) access.Needs {
@@ -53,91 +58,114 @@ func (mcpBinding) resource(c *call.Call) (kind, id string) {
 	return "", ""
 }
 
+func (mcpBinding) dialect() *guard.Dialect { return guard.MCP }
+
+func (mcpBinding) cancel(ctx context.Context, order tasks.Order) error { return order.CancelMCP(ctx) }
+
+func (b mcpBinding) carrier(a *attempt) carrier {
+	return &mcpCall{attempt: a, rules: b.rules, keeper: a.catalogues[a.call.Route.Path], catalogue: a.catalogue}
+}
+
+type mcpCall struct {
+	*attempt
+	refusingCarrier
+	rules     mcp.Protocol
+	keeper    *catalogue.Keeper // nil on a route without a catalogue
+	catalogue *catalogue.View   // the grant's, until a list has looked again
+	round     round
+}
+
 // answer does not outlast its caller even with a key, since in MCP leaving cancels.
-func (b mcpBinding) answer(x *exchange) (*relay.Answer, *call.Fault) {
-	name := x.call.Operation.Name
+func (a *mcpCall) answer() (*relay.Answer, *call.Fault) {
+	name := a.call.Operation.Name
 	if list, lists := mcp.Lists[name]; lists {
-		return x.list(list)
+		return a.list(list)
 	}
-	if fault := firstFault(x.confirmPins, x.takeRound); fault != nil {
-		x.unsent()
+	if fault := a.prepare(); fault != nil {
+		a.unsent()
 		return nil, fault
 	}
-	answer, fault := x.forward(x.upstreamCtx)
+	answer, fault := a.forward(a.upstreamCtx)
 	switch {
 	case fault != nil:
 	case name == mcp.Listen && answer.Source != nil:
-		answer.Source = x.listen(answer.Source, b.rules)
+		answer.Source = a.listen(answer.Source)
 	case name == mcp.Discover && answer.Source != nil:
-		answer.Source = discovery{answer.Source, x}
+		editMessages(answer, a.discovered)
 	case name == mcp.Discover && answer.Status < http.StatusBadRequest:
-		if answer.Body = x.discovered(answer.Body); answer.Body == nil {
+		if answer.Body = a.discovered(answer.Body); answer.Body == nil {
 			return nil, upstream.Fault(errors.New("the answer to a discovery is not a JSON-RPC response"))
 		}
 	}
 	return answer, fault
 }
 
-func (mcpBinding) stream(x *exchange, _ *upstream.Response, result idempotency.Result) (relay.Last, *call.Fault) {
-	keeper := x.keeper()
+func (a *mcpCall) prepare() *call.Fault {
+	if fault := a.confirmPins(); fault != nil {
+		return fault
+	}
+	return a.takeRound()
+}
+
+func (a *mcpCall) stream(_ *upstream.Response, result idempotency.Result) (relay.Last, *call.Fault) {
 	return func(data []byte) (bool, *relay.End) {
-		if !mcp.Answers(data, x.call.Operation.RPCID) {
-			if keeper != nil {
-				keeper.Hear(data)
+		if !mcp.Answers(data, a.call.Operation.RPCID) {
+			if a.keeper != nil {
+				a.keeper.Hear(data)
 			}
 			if mcp.IsResult(data) { // it would pass by all that conclude checks
 				return false, relay.EndOf(upstream.Fault(errors.New("the stream has a result under another id than the request's")))
 			}
-			if len(x.named.Tasks) > 0 {
-				if fault := x.checkResult(data); fault != nil {
+			if len(a.named.Tasks) > 0 {
+				if fault := a.checkResult(data); fault != nil {
 					return false, relay.EndOf(fault)
 				}
 			}
 			return false, nil
 		}
 		result.Event, result.Body = new(""), data
-		if fault := x.conclude(result); fault != nil {
+		if fault := a.settle(result); fault != nil {
 			return false, relay.EndOf(fault)
 		}
 		return true, nil
 	}, nil
 }
 
-func (mcpBinding) conclude(x *exchange, result *idempotency.Result) *call.Fault {
+func (a *mcpCall) conclude(result *idempotency.Result) *call.Fault {
 	if result.Status < http.StatusMultipleChoices {
-		if fault := x.checkResult(result.Body); fault != nil {
+		if fault := a.checkResult(result.Body); fault != nil {
 			return fault
 		}
 	}
-	if x.call.Operation.Name == mcp.GetTask {
-		x.noteEnd(result.Body)
+	if a.call.Operation.Name == mcp.GetTask {
+		a.noteEnd(result.Body)
 	}
-	if fault := x.settleRound(result.Body); fault != nil || x.call.Operation.Name != mcp.CallTool {
+	if fault := a.settleRound(result.Body); fault != nil || a.call.Operation.Name != mcp.CallTool {
 		return fault
 	}
 	if id, created := mcp.CreatedTask(result.Body); created {
 		result.Task = id
-		return x.secureTask(id)
+		return a.secureTask(id)
 	}
 	return nil
 }
 
 // secureTask gives the task that a tool call made to its caller.
-func (x *exchange) secureTask(id string) *call.Fault {
+func (a *mcpCall) secureTask(id string) *call.Fault {
 	if !call.ValidID(id) {
 		return upstream.Fault(errors.New("the result names no task by an ID that can be kept"))
 	}
-	x.give("", id)
-	c := x.call
-	entry := owners.Entry{Owner: c.Caller.Principal, Caller: c.Caller, Accounts: x.accounts, Bound: access.Bound(&c.Operation), Tool: c.Operation.Tool}
-	err := x.owners.Secure(context.WithoutCancel(x.ctx), owners.Task(c.Route.Path, id), entry)
+	a.give("", id)
+	c := a.call
+	entry := owners.Entry{Owner: c.Caller.Principal, Caller: c.Caller, Accounts: a.accounts, Bound: access.Bound(&c.Operation), Tool: c.Operation.Tool}
+	err := a.owners.Secure(context.WithoutCancel(a.ctx), owners.Task(c.Route.Path, id), entry)
 	if errors.Is(err, owners.ErrNotOwner) {
 		return upstream.Fault(errors.New("the result is about another caller's task"))
 	} else if err != nil {
 		return call.LedgerFault(err)
 	}
-	if errors.As(x.reauthorizer.Check(&c.Caller, c.Operation.Tool), new(access.Revoked)) { // the sweep may have passed
-		x.recaller.Recall(tasklog.Task{Route: c.Route.Path, ID: id})
+	if errors.As(a.reauthorizer.Check(&c.Caller, c.Operation.Tool), new(access.Revoked)) { // the sweep may have passed
+		a.recaller.Recall(tasklog.Task{Route: c.Route.Path, ID: id})
 	}
 	if !c.Operation.TakesTasks { // some clients would take it for an empty success
 		return upstream.Fault(errors.New("the result is a task, for a client that did not opt in to one"))
@@ -145,8 +173,16 @@ func (x *exchange) secureTask(id string) *call.Fault {
 	return nil
 }
 
-func (mcpBinding) replay(x *exchange, first *idempotency.Result) (*relay.Answer, *call.Fault) {
-	answer, response := &relay.Answer{Status: first.Status, Headers: first.Headers}, mcp.Readdress(first.Body, x.call.Operation.RPCID)
+// noteEnd spares an MCP task that its caller has seen end from being decided again.
+func (a *mcpCall) noteEnd(response []byte) {
+	id := a.call.Operation.Resource
+	if status := mcp.TaskStatus(response); a.named.Tasks[id].Standing == owners.Running && (status == "completed" || status == "failed" || status == "cancelled") {
+		_, _, _ = a.owners.Mark(a.ctx, owners.Task(a.call.Route.Path, id), owners.Running, owners.Ended) // or a recall finds that out
+	}
+}
+
+func (a *mcpCall) replay(first *idempotency.Result) (*relay.Answer, *call.Fault) {
+	answer, response := &relay.Answer{Status: first.Status, Headers: first.Headers}, mcp.Readdress(first.Body, a.call.Operation.RPCID)
 	if first.Event == nil {
 		answer.Body = response
 	} else {
@@ -155,29 +191,17 @@ func (mcpBinding) replay(x *exchange, first *idempotency.Result) (*relay.Answer,
 	return answer, nil
 }
 
-func (mcpBinding) dialect() *guard.Dialect { return guard.MCP }
-
-func (mcpBinding) cancel(ctx context.Context, order tasks.Order) error { return order.CancelMCP(ctx) }
-
 // discovered returns what a caller is shown of a response to server/discover.
 // Instructions reach the model and have no pin, so a route with pins withholds them.
-func (x *exchange) discovered(response []byte) []byte {
-	if response = mcp.PinVersion(response); x.catalogue != nil && x.catalogue.PinFile != "" {
+func (a *mcpCall) discovered(response []byte) []byte {
+	if response = mcp.PinVersion(response); a.catalogue != nil && a.catalogue.PinFile != "" {
 		return mcp.WithoutInstructions(response)
 	}
 	return response
 }
 
-// A discovery is the streamed answer to server/discover.
-type discovery struct {
-	relay.Source
-	exchange *exchange
-}
-
-func (d discovery) Next(wait bool) (*envelope.Event, *relay.End) {
-	event, end := d.Source.Next(wait)
-	if event != nil {
-		event.Data = d.exchange.discovered(event.Data)
-	}
-	return event, end
+// keepPrivate says in MCP's own terms what cache-control says in HTTP's.
+func (a *mcpCall) keepPrivate(answer *relay.Answer) {
+	method := a.call.Operation.Name
+	editMessages(answer, func(message []byte) []byte { return mcp.KeepPrivate(message, method) })
 }

@@ -1,25 +1,21 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
-	"net/http"
 	"sync"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/status"
-	"github.com/qifeng-gateway/qifeng/proxy/internal/tracing"
 )
 
 // probeApp owns the store check's nonces. No partner's ID has a space.
 const probeApp = "readiness check"
 
-func (g *gateway) newMonitor() *status.Monitor {
+func (g *Gateway) newMonitor() *status.Monitor {
 	return status.New(g.state,
 		status.Check{Name: "signer", Interval: time.Second / 4, Try: g.trySigner},
 		status.Check{Name: status.Store, Interval: time.Second, Try: g.tryStore},
@@ -28,7 +24,7 @@ func (g *gateway) newMonitor() *status.Monitor {
 }
 
 // trySigner passes under overload, or a load balancer would take out one busy gateway after another.
-func (g *gateway) trySigner(context.Context) error {
+func (g *Gateway) trySigner(context.Context) error {
 	if err := g.sealer.Batcher.Ready(); errors.Is(err, hsmpool.ErrUnavailable) {
 		return err
 	}
@@ -37,23 +33,23 @@ func (g *gateway) trySigner(context.Context) error {
 
 // tryStore makes the durable write that each request begins with. So it also
 // fails on a full disk, and for as long as lost nonces have requests refused.
-func (g *gateway) tryStore(ctx context.Context) error {
+func (g *Gateway) tryStore(ctx context.Context) error {
 	var nonce [16]byte
 	_, _ = rand.Read(nonce[:])
 	return g.store.UseNonce(ctx, probeApp, nonce, time.Now().Unix())
 }
 
-func (g *gateway) tryPolicy(ctx context.Context) error {
+func (g *Gateway) tryPolicy(ctx context.Context) error {
 	if server, remote := g.current.Load().policy.(interface{ Ping(context.Context) error }); remote {
 		return server.Ping(ctx)
 	}
 	return nil
 }
 
-func (g *gateway) state() status.State {
-	e := g.current.Load()
+func (g *Gateway) state() status.State {
+	now := g.current.Load()
 	s := status.State{
-		Stopping: g.draining.Err() != nil, ConfigVersion: e.config.Version, Expiries: e.config.Expiries(),
+		Stopping: g.draining.Err() != nil, ConfigVersion: now.config.Version, Expiries: now.config.Expiries(),
 		Signing: g.sealer.Batcher.Status(), Events: g.sealer.Events.Load(),
 		Gateways: g.fleet.Count(), Recalls: g.recaller.Pending(),
 		Recorders: g.tasks.Busy(), RecorderLimit: g.tasks.Recorders, ChangedTools: map[string][]string{},
@@ -63,17 +59,17 @@ func (g *gateway) state() status.State {
 	if last := g.lastReload.Load(); last != nil {
 		s.Reloaded, s.ReloadError = last.at, last.err
 	}
-	for route, keeper := range e.catalogues {
+	for route, keeper := range now.catalogues {
 		s.ChangedTools[route] = keeper.Changed()
 	}
-	for route, watch := range e.cards {
+	for route, watch := range now.cards {
 		s.ChangedTools[route] = watch.Changed()
 	}
 	return s
 }
 
 // serveAdmin follows start. Without an admin listener, nothing is checked or sampled.
-func (g *gateway) serveAdmin() (stop func(), err error) {
+func (g *Gateway) serveAdmin() (stop func(), err error) {
 	settings := func() *config.Admin { return g.current.Load().config.Admin }
 	if settings() == nil {
 		return func() {}, nil
@@ -91,40 +87,4 @@ func (g *gateway) serveAdmin() (stop func(), err error) {
 		cancel()
 		running.Wait()
 	}, nil
-}
-
-// beginTrace prefers a traceparent that the partner signed.
-func (x *exchange) beginTrace(arrived time.Time) {
-	if x.tracer != nil {
-		x.trace = x.tracer.Begin(cmp.Or(x.call.Header[tracing.Header], string(x.http.Header.Peek(tracing.Header))), arrived)
-	}
-}
-
-// reportAnswer comes once the answer is sealed, or its stream is ready to begin.
-func (x *exchange) reportAnswer(arrived time.Time, decoded bool) {
-	c, outcome := x.call, &x.trail.outcome
-	facts := tracing.Facts{App: c.AppID, Status: cmp.Or(outcome.Status, http.StatusOK), Code: outcome.Code, Tool: c.Listing.Tool}
-	if c.Route != nil {
-		facts.Route = c.Route.Path
-	}
-	x.monitor.Answered(facts.Route, facts.Status, facts.Code, time.Since(arrived))
-	if x.trace == nil {
-		return
-	}
-	if facts.Request = x.call.Digest.String(); decoded { // or else its name is whatever the caller sent
-		facts.Operation = c.Operation.Name
-	}
-	x.trace.Answered(facts)
-}
-
-// reportEnd takes a nil end for a stream that was aborted.
-func (x *exchange) reportEnd(end *relay.End, aborted error) {
-	reason := status.Aborted
-	if end != nil {
-		reason = string(end.Reason)
-	} else if clientLeft(aborted) {
-		reason = status.Left
-	}
-	x.monitor.StreamEnded(x.call.AppID, reason)
-	x.trace.Streamed(reason, x.trail.outcome.Events)
 }

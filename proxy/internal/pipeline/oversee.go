@@ -19,7 +19,7 @@ import (
 const roundIntervals = 12
 
 // oversee has a task that is being recorded cancelled once its creator may no longer run it.
-func (g *gateway) oversee(task tasklog.Task, entry owners.Entry, adopted bool) (stop func()) {
+func (g *Gateway) oversee(task tasklog.Task, entry owners.Entry, adopted bool) (stop func()) {
 	unwatch, err := g.reauthorizer.Admit(&access.Watch{
 		Asker: access.Asker{Caller: &entry.Caller}, Needs: access.ToGoOn(task.Route, entry), Patient: true,
 		Current: func() access.Asker {
@@ -48,17 +48,17 @@ func (g *gateway) oversee(task tasklog.Task, entry owners.Entry, adopted bool) (
 }
 
 // taskWithdrawn is recall.Rounds.Withdrawn.
-func (g *gateway) taskWithdrawn(ctx context.Context, task tasklog.Task, entry owners.Entry, waits bool) (why, err error) {
-	e := g.current.Load()
+func (g *Gateway) taskWithdrawn(ctx context.Context, task tasklog.Task, entry owners.Entry, waits bool) (why, err error) {
+	s := g.current.Load()
 	if waits { // its next input is decided when it comes
-		_, why = e.routeOf(task, entry)
+		_, why = s.routeOf(task, entry)
 		return why, nil
 	}
-	asker, why := e.termsOf(task, entry)
+	asker, why := s.termsOf(task, entry)
 	if why != nil {
 		return why, nil
 	}
-	denials, err := asker.Decide(ctx, e.policy, access.ToGoOn(task.Route, entry))
+	denials, err := asker.Decide(ctx, s.policy, access.ToGoOn(task.Route, entry))
 	if errors.Is(err, access.ErrTooComplex) {
 		return err, nil
 	} else if err != nil || denials[0] == nil {
@@ -68,9 +68,9 @@ func (g *gateway) taskWithdrawn(ctx context.Context, task tasklog.Task, entry ow
 }
 
 // termsOf returns who asks for a task under this config, and why that ends it whatever the policy says, if it does.
-func (e *snapshot) termsOf(task tasklog.Task, entry owners.Entry) (_ access.Asker, why error) {
+func (s *snapshot) termsOf(task tasklog.Task, entry owners.Entry) (_ access.Asker, why error) {
 	asker := access.Asker{Caller: &entry.Caller, Route: task.Route, Operation: access.Recording}
-	route, why := e.routeOf(task, entry)
+	route, why := s.routeOf(task, entry)
 	if why != nil {
 		return asker, why
 	}
@@ -79,23 +79,23 @@ func (e *snapshot) termsOf(task tasklog.Task, entry owners.Entry) (_ access.Aske
 	if entry.Tool != "" {
 		asker.Operation, begunBy = mcp.CallTool, []call.Operation{{Name: mcp.CallTool, Resource: entry.Tool}}
 	}
-	service := e.config.Partners.Service(&entry.Caller)
+	service := s.config.Partners.Service(&entry.Caller)
 	if service != nil {
 		asker.Caller = service.Now(entry.Caller)
 	}
-	if keeper := e.catalogues[task.Route]; keeper != nil {
+	if keeper := s.catalogues[task.Route]; keeper != nil {
 		classes := keeper.WithoutPins()
 		if fault := classes.Check(entry.Tool, asker.Caller); fault != nil {
 			return asker, fmt.Errorf("the catalogue refuses its tool: %s", fault.Message)
 		}
 		asker.Class = classes.Find(entry.Tool).Class
 	}
-	return asker, e.config.Partners.CheckTask(asker, entry, begunBy)
+	return asker, s.config.Partners.CheckTask(asker, entry, begunBy)
 }
 
 // routeOf returns why no task may run on its route, if none may.
-func (e *snapshot) routeOf(task tasklog.Task, entry owners.Entry) (_ *call.Route, why error) {
-	client := e.upstreams[task.Route]
+func (s *snapshot) routeOf(task tasklog.Task, entry owners.Entry) (_ *call.Route, why error) {
+	client := s.upstreams[task.Route]
 	if client == nil {
 		return nil, errors.New("its route has been removed")
 	}
@@ -103,18 +103,10 @@ func (e *snapshot) routeOf(task tasklog.Task, entry owners.Entry) (_ *call.Route
 	if entry.Tool == "" && !bindingOf(client.Route).recordsTasks() || entry.Tool != "" && !isMCP {
 		return nil, errors.New("its route is of another kind")
 	}
-	if e.routes.BarRoute(client.Route) {
+	if s.routes.BarRoute(client.Route) {
 		return nil, errors.New("its route is classed L3")
 	}
 	return client.Route, nil
-}
-
-// noteEnd spares an MCP task that its caller has seen end from being decided again.
-func (x *exchange) noteEnd(response []byte) {
-	id := x.call.Operation.Resource
-	if status := mcp.TaskStatus(response); x.named.Tasks[id].Standing == owners.Running && (status == "completed" || status == "failed" || status == "cancelled") {
-		_, _, _ = x.owners.Mark(x.ctx, owners.Task(x.call.Route.Path, id), owners.Running, owners.Ended) // or a recall finds that out
-	}
 }
 
 func cancelTask(ctx context.Context, order tasks.Order) error {

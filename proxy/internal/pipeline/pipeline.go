@@ -1,88 +1,92 @@
+// Package pipeline takes a request through the stages, given a config, a batcher and a store.
+// It knows no HTTP version and no kind of connection.
 package pipeline
 
 import (
-	"crypto/rand"
-	"errors"
-	"fmt"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
-	"github.com/qifeng-gateway/qifeng/proxy/internal/http1"
+	"github.com/qifeng-gateway/qifeng/proxy/internal/inbound"
 )
 
-// handle is the pipeline: verify → decode → identify → classify → authorise → audit → deduplicate → forward → screen → seal.
-func (e *snapshot) handle(r *http1.Request) {
+// Handle is the life of a request. Each stage makes a value that no later one changes.
+//
+//	verify → decode → identify → classify → authorise → audit → deduplicate → forward → screen → seal
+func (g *Gateway) Handle(r *inbound.Request) inbound.Response {
 	arrived := time.Now()
-	request, err := e.admit(r)
-	if now := e.current.Load(); err == nil && now != e { // a slow body must not keep an old config alive
-		e, err = now, now.verifier.Readmit(request.Admitted)
-	}
-	if err == nil && e.mender.Seen(request.Digest) {
-		err = fmt.Errorf("%w: the audit log has this request", envelope.Replayed)
-	}
+	request, err := g.verify(r)
 	if err != nil {
-		if !e.serveUnsigned(r) {
-			e.refuse(r, rand.Text(), err)
-		}
-		return
-	}
-	// An upstream must not act on a request whose answer could not be sealed.
-	if err := e.sealer.Batcher.Ready(); errors.Is(err, hsmpool.ErrUnavailable) {
-		e.refuse(r, request.Digest.String(), fmt.Errorf("%w: %w", envelope.Unavailable, err))
-		return
+		return request.paidFor(g.current.Load().answerUnverified(r, request, err))
 	}
 
 	// From here on every answer is sealed.
-	c, fault := call.Decode(request.Admitted, e.routes)
-	x, decoded := e.begin(r, c, request), fault == nil
-	x.beginTrace(arrived)
-	answer := e.metadata(c.Method, c.Authority, c.Target)
+	c, malformed := call.Decode(request.Admitted, request.snapshot.routes)
+	s := beginSession(r, request, c, arrived)
+	answer, fault := s.metadata(c.Method, c.Authority, c.Target), malformed
 	switch {
 	case request.noRoom:
 		fault = faultNoMemory
 	case answer != nil:
 		fault = nil
 	case fault == nil:
-		answer, fault = x.serve()
+		answer, fault = serve(s, c, arrival(r))
 	}
-	x.trace.Stage("seal")
-	if fault == nil {
-		fault = x.seal(answer)
+	s.trace.Stage("seal")
+	response := s.seal(answer, fault)
+	if s.reportAnswer(arrived, malformed == nil); response.Stream == nil {
+		s.finish()
 	}
-	if fault != nil {
-		x.sealFault(fault)
-	}
-	x.reportAnswer(arrived, decoded)
-	if !x.streams.Load() {
-		x.finish()
-	}
+	return request.paidFor(response)
 }
 
-// serve gets the answer to a well-formed call. The upstream hears of none that a check refuses.
-func (x *exchange) serve() (*relay.Answer, *call.Fault) {
-	x.trace.Stage("authorise")
-	if fault := firstFault(
-		x.identify, x.chargeRate, x.classify, x.authorise, x.selectGuard,
-		x.checkArguments, x.pinConfig, x.reserveStream, x.auditIntent,
-	); fault != nil {
+// serve gets the answer to a well-formed call.
+func serve(s *session, c *call.Call, from peer.Arrival) (*relay.Answer, *call.Fault) {
+	s.trace.Stage("authorise")
+	granted, fault := admit(s, c, from)
+	if fault != nil {
 		return nil, fault
 	}
-	x.trace.Stage("upstream")
-	answer, fault := x.deduplicate()
+	s.trace.Stage("upstream")
+	a := beginAttempt(s, granted)
+	answer, fault := a.deduplicate()
 	if fault == nil && answer == nil {
-		answer, fault = x.answerCharged()
+		answer, fault = a.answerCharged()
 	}
-	return x.screen(answer, fault)
+	return a.screen(answer, fault)
 }
 
-func firstFault(checks ...func() *call.Fault) *call.Fault {
-	for _, check := range checks {
-		if fault := check(); fault != nil {
-			return fault
+// admit makes every check, and ends with the call's intent in the audit log. The upstream hears of none that it refuses.
+func admit(s *session, c *call.Call, from peer.Arrival) (*grant, *call.Fault) {
+	c, who, fault := identify(s, *c, from)
+	if fault != nil {
+		return nil, fault
+	}
+	if fault := chargeRate(s, who); fault != nil {
+		return nil, fault
+	}
+	listed, fault := s.noting(classify(s.snapshot, *c, s.viewCatalogue))
+	if fault != nil {
+		return nil, fault
+	}
+	if fault := checkRegistration(who, listed.call); fault != nil {
+		return nil, fault
+	}
+	if listed, fault = s.noting(lookUp(s, listed)); fault != nil {
+		return nil, fault
+	}
+	if listed, fault = s.noting(classifyTasks(s.snapshot, listed)); fault != nil {
+		return nil, fault
+	}
+	granted, fault := authorise(s, who, listed)
+	if fault != nil {
+		return nil, fault
+	}
+	for _, check := range []func(*session, *grant) *call.Fault{pinConfig, checkArguments, reserveStream, auditIntent} {
+		if fault := check(s, granted); fault != nil {
+			return nil, fault
 		}
 	}
-	return nil
+	return granted, nil
 }

@@ -17,7 +17,7 @@ type reloadOutcome struct {
 }
 
 // keepReloading runs until ctx ends. The snapshots' loops outlast it, as calls that are finishing do.
-func (g *gateway) keepReloading(ctx context.Context, parts Parts) {
+func (g *Gateway) keepReloading(ctx context.Context, parts Parts) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -28,7 +28,7 @@ func (g *gateway) keepReloading(ctx context.Context, parts Parts) {
 	}
 }
 
-func (g *gateway) reload(ctx context.Context, next func(*config.Gateway) (*config.Gateway, error)) error {
+func (g *Gateway) reload(ctx context.Context, next func(*config.Gateway) (*config.Gateway, error)) error {
 	running := g.current.Load().config
 	cfg, err := next(running)
 	if err != nil {
@@ -37,13 +37,13 @@ func (g *gateway) reload(ctx context.Context, next func(*config.Gateway) (*confi
 		return err
 	}
 	g.inventory.Reloaded(cfg)
-	e := g.newSnapshot(context.WithoutCancel(ctx), cfg)
+	s := g.newSnapshot(context.WithoutCancel(ctx), cfg)
 	ctx, cancel := context.WithTimeout(ctx, cataloguePatience)
 	defer cancel()
-	for _, keeper := range e.catalogues {
+	for _, keeper := range s.catalogues {
 		_, _ = keeper.Current(ctx) // one that cannot compare says so, and refuses
 	}
-	e.publish()
+	s.publish()
 	g.log.Info("the config was reloaded", "version", cfg.Version, "apps", len(cfg.Apps), "routes", len(cfg.Routes))
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
+	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
 )
@@ -15,9 +16,9 @@ import (
 var endOfTerms = &relay.End{Reason: envelope.ReasonExpired, Cause: errors.New("a reload changed the call's route, class or bindings, or protects its answer more")}
 
 // pinConfig makes the call subject to review. A reload that came during its checks has passed it by.
-func (x *exchange) pinConfig() *call.Fault {
-	x.settled.Store(true)
-	if end := x.review(); end != nil {
+func pinConfig(s *session, g *grant) *call.Fault {
+	s.terms.Store(g)
+	if end := s.review(); end != nil {
 		return withdrawnFault(end)
 	}
 	return nil
@@ -25,44 +26,46 @@ func (x *exchange) pinConfig() *call.Fault {
 
 // review returns nil unless a reload has overtaken the call, and would refuse it or serve it on stricter terms.
 // It waits for nothing: the policy and the issuer are left to the recheck.
-func (x *exchange) review() *relay.End {
-	now := x.current.Load()
-	if now == x.snapshot || !x.settled.Load() {
+func (s *session) review() *relay.End {
+	now, g := s.current.Load(), s.terms.Load()
+	if now == s.snapshot || g == nil {
 		return nil
 	}
-	if !slices.Contains(now.verifier.Authorities, x.call.Authority) {
+	if !slices.Contains(now.verifier.Authorities, g.call.Authority) {
 		return access.Withdrawn(errors.New("the gateway no longer answers to the call's authority"))
 	}
-	if end := x.stillRegistered(now); end != nil {
+	if end := g.stillRegistered(now); end != nil {
 		return end
 	}
-	again, fault := x.classifyUnder(now)
+	again, fault := g.classifyUnder(now)
 	if fault != nil {
 		return access.Withdrawn(fmt.Errorf("a reload refuses the call: %s", fault.Message))
 	}
-	policy := now.guardOf(again.Route)
-	if !decidedAlike(x.call, again) || again.Route.Encrypt && x.recipient == nil || !x.guard.Covers(policy.For(again, bindingOf(again.Route).dialect(), x.trusted)) {
+	rules := now.guardOf(again.Route).For(again, bindingOf(again.Route).dialect(), g.trusted)
+	if !decidedAlike(g.call, again) || again.Route.Encrypt && g.recipient == nil || !g.guard.Covers(rules) {
 		return endOfTerms
 	}
 	return nil
 }
 
-func (x *exchange) stillRegistered(now *snapshot) *relay.End {
-	return x.shown.StillRegistered(now.config.Apps, now.config.Partners, x.call, x.client, x.recipient)
+func (g *grant) stillRegistered(now *snapshot) *relay.End {
+	return g.shown.StillRegistered(now.config.Apps, now.config.Partners, g.call, g.peer, g.recipient)
 }
 
-// classifyUnder takes the request through those checks of another snapshot that rest on its config alone.
-func (x *exchange) classifyUnder(e *snapshot) (*call.Call, *call.Fault) {
-	c, fault := call.Decode(x.call.Admitted, e.routes)
+// classifyUnder takes the request through another config, with what was found out about its caller and its tasks.
+func (g *grant) classifyUnder(s *snapshot) (*call.Call, *call.Fault) {
+	c, fault := call.Decode(g.call.Admitted, s.routes)
 	if fault != nil {
 		return nil, fault
 	}
-	c.Caller = x.call.Caller
-	again := &exchange{snapshot: e, call: c, binding: bindingOf(c.Route), named: x.named}
-	if keeper := e.catalogues[c.Route.Path]; keeper != nil {
-		again.catalogue = keeper.WithoutPins()
+	c.Caller = g.call.Caller
+	listed, fault := classify(s, *c, func(keeper *catalogue.Keeper, _ ...catalogue.Kind) (*catalogue.View, *call.Fault) {
+		return keeper.WithoutPins(), nil
+	})
+	if listed.named = g.named; fault == nil {
+		listed, fault = classifyTasks(s, listed)
 	}
-	return c, firstFault(again.classify, again.classifyTasks, again.checkCurrency)
+	return listed.call, fault
 }
 
 // decidedAlike reports whether two readings of a request put the same questions to the policy.

@@ -1,69 +1,70 @@
 package pipeline
 
 import (
-	"encoding/json"
+	"cmp"
 	"errors"
 	"maps"
 	"net/http"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
-	"github.com/qifeng-gateway/qifeng/internal/auth/access"
 	"github.com/qifeng-gateway/qifeng/internal/content/guard"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
-	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
-	"github.com/qifeng-gateway/qifeng/internal/state/owners"
+	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
+	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
 // screen lets through as much of an answer as the caller may have now.
-func (x *exchange) screen(answer *relay.Answer, fault *call.Fault) (*relay.Answer, *call.Fault) {
-	if end := x.withdrawn.Load(); end != nil && (fault != nil || answer.Source == nil) {
+func (a *attempt) screen(answer *relay.Answer, fault *call.Fault) (*relay.Answer, *call.Fault) {
+	if end := a.withdrawn.Load(); end != nil && (fault != nil || answer.Source == nil) {
 		return nil, withdrawnFault(end)
 	}
 	if fault == nil {
-		x.binding.restore(x, answer)
+		a.carrier.restore(answer)
 	}
-	if fault == nil && x.cutDown {
-		fault = x.dropArtifacts(answer)
+	if fault == nil && a.trail.partial {
+		fault = a.dropArtifacts(answer)
 	}
-	if fault == nil && x.call.Listing.Sensitive() {
-		x.binding.keepPrivate(answer, x.call.Operation.Name)
+	if fault == nil && a.call.Listing.Sensitive() {
+		a.carrier.keepPrivate(answer)
 	}
-	if fault == nil && x.guard != nil {
-		fault = x.guard.Screen(x.ctx, answer, guard.Origin{Past: x.pastEvents, Interrupt: func() { x.cancelUpstream(nil) }})
+	if fault == nil && a.guard != nil {
+		fault = a.guard.Screen(a.ctx, answer, guard.Origin{Past: a.pastEvents, Interrupt: func() { a.cancelUpstream(nil) }})
 	}
 	if fault != nil {
 		return nil, fault
 	}
 	if answer.Source != nil { // outermost, so that what waits in the guard is stopped too
-		answer.Source = &revocable{answer.Source, x}
+		answer.Source = &revocable{answer.Source, a.session}
 	}
-	answer.Headers = x.screenHeaders(answer.Headers)
-	x.restoreKey(answer.Headers)
+	answer.Headers = a.screenHeaders(answer.Headers)
 	return answer, nil
 }
 
 // screenHeaders returns a copy, since a stored result may share them.
-func (x *exchange) screenHeaders(given map[string]string) map[string]string {
+func (a *attempt) screenHeaders(given map[string]string) map[string]string {
 	headers := make(map[string]string, len(given)+1)
-	if maps.Copy(headers, given); x.call.Listing.Sensitive() {
+	if maps.Copy(headers, given); a.call.Listing.Sensitive() {
 		headers["cache-control"] = "no-store"
 	}
-	if x.guard != nil { // hidden digits could be tried against a digest of the original
+	if a.guard != nil { // hidden digits could be tried against a digest of the original
 		delete(headers, "etag")
+	}
+	if key := a.call.Header[keyHeader]; key != "" && headers[keyHeader] != "" { // an upstream may repeat the key that it saw
+		headers[keyHeader] = key
 	}
 	return headers
 }
 
-func (x *exchange) dropArtifacts(answer *relay.Answer) *call.Fault {
+func (a *attempt) dropArtifacts(answer *relay.Answer) *call.Fault {
 	if answer.Source != nil {
 		answer.Source = &withoutArtifacts{Source: answer.Source}
 	} else if answer.Status < http.StatusBadRequest {
 		cut := a2a.WithoutArtifacts
-		if x.call.Operation.Cancels {
+		if a.call.Operation.Cancels {
 			cut = a2a.OnlyState
 		}
 		if answer.Body = cut(answer.Body); answer.Body == nil {
@@ -93,45 +94,56 @@ func (s *withoutArtifacts) Next(wait bool) (*envelope.Event, *relay.End) {
 // A revocable source stops at once when authority is withdrawn, whatever it has at hand.
 type revocable struct {
 	relay.Source
-	exchange *exchange
+	session *session
 }
 
 func (s *revocable) Next(wait bool) (*envelope.Event, *relay.End) {
 	event, end := s.Source.Next(wait)
-	if withdrawn := s.exchange.withdrawn.Load(); withdrawn != nil && end != relay.Complete {
+	if withdrawn := s.session.withdrawn.Load(); withdrawn != nil && end != relay.Complete {
 		return nil, withdrawn
 	}
 	return event, end
 }
 
-// filterTasks is a tasks.Filter, which decides a page in one go.
-func (x *exchange) filterTasks(tasks []json.RawMessage) *call.Fault {
-	var own []int
-	var needs [][]access.Need
-	for i, task := range tasks {
-		id := string(jsonscan.Text(jsonscan.Get(task, "id")))
-		entry, err := x.owners.Check(x.ctx, owners.Task(x.call.Route.Path, id), x.call.Caller.Principal)
-		if errors.Is(err, owners.ErrNotOwner) {
-			tasks[i] = nil
-			continue
-		} else if err != nil {
-			return call.LedgerFault(err)
-		} else if err := x.load.Add(entry); err != nil {
-			return tooComplex(err)
+var errCaughtUp = errors.New("the event was reached")
+
+// pastEvents is a guard.Past.
+func (a *attempt) pastEvents(before *envelope.Event, visit func([]byte)) error {
+	task := tasklog.Task{Route: a.call.Route.Path, ID: string(before.TaskID)}
+	_, err := a.tasks.Book.Walk(a.upstreamCtx, task, func(e *tasklog.Event) error {
+		if e.Cursor == before.Cursor {
+			return errCaughtUp
 		}
-		toRead := access.ToRead(id, entry)
-		own, needs = append(own, i), append(needs, toRead.Required, toRead.Full)
+		visit(e.Data)
+		return a.upstreamCtx.Err()
+	})
+	if errors.Is(err, errCaughtUp) {
+		return nil
 	}
-	denials, fault := x.ask(needs...)
-	if fault != nil {
-		return fault
+	return cmp.Or(err, ledger.ErrUnknownCursor) // the history was rolled back meanwhile
+}
+
+// editMessages changes an answer's body, or each of its events.
+func editMessages(answer *relay.Answer, edit func([]byte) []byte) {
+	if answer.Source != nil {
+		answer.Source = &edited{Source: answer.Source, edit: edit}
+	} else {
+		answer.Body = edit(answer.Body)
 	}
-	for n, i := range own {
-		if unreadable, cutDown := denials[2*n] != nil, denials[2*n+1] != nil; unreadable {
-			tasks[i] = nil
-		} else if cutDown {
-			tasks[i] = jsonscan.Without(tasks[i], "artifacts")
-		}
+}
+
+type edited struct {
+	relay.Source
+	edit  func([]byte) []byte
+	event envelope.Event // a copy, since other readers may share the source's
+}
+
+func (s *edited) Next(wait bool) (*envelope.Event, *relay.End) {
+	event, end := s.Source.Next(wait)
+	if event == nil {
+		return nil, end
 	}
-	return nil
+	s.event = *event
+	s.event.Data = s.edit(event.Data)
+	return &s.event, end
 }

@@ -21,7 +21,7 @@ import (
 
 // A snapshot is the gateway under one config. A reload replaces it, and a request keeps the one that admitted it, subject to review.
 type snapshot struct {
-	*gateway
+	*Gateway
 	config *config.Gateway
 
 	channel    peer.Settings
@@ -41,9 +41,9 @@ type snapshot struct {
 }
 
 // newSnapshot starts the loops of a config, which run until ctx ends or it is retired.
-func (g *gateway) newSnapshot(ctx context.Context, cfg *config.Gateway) *snapshot {
-	e := &snapshot{
-		gateway: g, config: cfg, channel: cfg.Channel, tls: cfg.Channel.TLS(), policy: cfg.Policy.PDP,
+func (g *Gateway) newSnapshot(ctx context.Context, cfg *config.Gateway) *snapshot {
+	s := &snapshot{
+		Gateway: g, config: cfg, channel: cfg.Channel, tls: cfg.Channel.TLS(), policy: cfg.Policy.PDP,
 		verifier: admission.Verifier{
 			Authorities: cfg.Authorities, Apps: cfg.Apps, Nonces: g.store,
 			Window: cfg.Limits.ClockWindow.Duration, MaxBody: int(cfg.Limits.RequestBody),
@@ -53,57 +53,72 @@ func (g *gateway) newSnapshot(ctx context.Context, cfg *config.Gateway) *snapsho
 		upstreams: map[string]*upstream.Client{}, catalogues: map[string]*catalogue.Keeper{},
 	}
 	for _, issuer := range cfg.Issuers {
-		e.issuers = append(e.issuers, issuer.URL())
+		s.issuers = append(s.issuers, issuer.URL())
 	}
-	for _, route := range e.routes {
+	for _, route := range s.routes {
 		client := codec.Connect(route, cfg.Voucher)
 		client.MaxEvent, client.MaxBody, client.Memory = int(g.limits.Event), int(g.limits.ResponseBody), g.memory
 		if earlier := g.recaller.Upstreams.Get(route.Path); earlier != nil {
 			client.Succeed(earlier)
 		}
-		e.upstreams[route.Path] = client
+		s.upstreams[route.Path] = client
 	}
 
 	ctx, endLoops := context.WithCancel(ctx)
 	var loops sync.WaitGroup
-	loops.Go(func() { e.channel.Watch(ctx, g.log) })
+	loops.Go(func() { s.channel.Watch(ctx, g.log) })
 	for path, settings := range cfg.Catalogues {
-		keeper := catalogue.NewKeeper(settings, e.upstreams[path], vault.Table[catalogue.Changes]{Records: g.store, Vault: g.vault}, g.log)
-		e.catalogues[path] = keeper
+		keeper := catalogue.NewKeeper(settings, s.upstreams[path], vault.Table[catalogue.Changes]{Records: g.store, Vault: g.vault}, g.log)
+		s.catalogues[path] = keeper
 		loops.Go(func() { keeper.Run(ctx) })
 	}
-	e.watchCards(ctx, &loops)
-	e.retire = func() {
+	s.watchCards(ctx, &loops)
+	s.retire = func() {
 		endLoops()
 		loops.Wait()
-		for _, client := range e.upstreams {
+		for _, client := range s.upstreams {
 			client.Close()
 		}
 	}
-	return e
+	return s
+}
+
+// watchCards starts a Watch for each route with pinned cards.
+func (s *snapshot) watchCards(ctx context.Context, loops *sync.WaitGroup) {
+	var tenants []string
+	for _, partner := range s.config.Partners {
+		tenants = append(tenants, partner.Tenants...)
+	}
+	s.cards = map[string]*cards.Watch{}
+	for path, client := range s.upstreams {
+		if watch := cards.NewWatch(client, tenants, s.log); watch != nil {
+			s.cards[path] = watch
+			loops.Go(func() { watch.Run(ctx) })
+		}
+	}
 }
 
 // publish puts a snapshot in force. A route that it lacks is still known to the tasks that run there.
-func (e *snapshot) publish() {
-	for _, client := range e.upstreams {
-		e.recaller.Upstreams.Put(client)
+func (s *snapshot) publish() {
+	for _, client := range s.upstreams {
+		s.recaller.Upstreams.Put(client)
 		if bindingOf(client.Route).recordsTasks() {
-			e.tasks.Agents.Put(client)
+			s.tasks.Agents.Put(client)
 		}
 	}
-	for _, gap := range e.config.AmountGaps() {
-		e.log.Error("calls that name amounts are refused", "why", gap)
+	for _, gap := range s.config.AmountGaps() {
+		s.log.Error("calls that name amounts are refused", "why", gap)
 	}
-	if old := e.current.Swap(e); old != nil {
-		e.reauthorizer.Review()
-		e.fleet.Reloaded()
-		e.recaller.Review()
+	if old := s.current.Swap(s); old != nil {
+		s.reauthorizer.Review()
+		s.fleet.Reloaded()
+		s.recaller.Review()
 		old.retire()
 	}
 }
 
 // currentPolicy is what open calls and running tasks are checked against.
-type currentPolicy struct{ *gateway }
+type currentPolicy struct{ *Gateway }
 
 func (p currentPolicy) Decide(ctx context.Context, questions []policy.Question) ([]policy.Decision, error) {
 	return p.current.Load().policy.Decide(ctx, questions)
@@ -111,8 +126,8 @@ func (p currentPolicy) Decide(ctx context.Context, questions []policy.Question) 
 
 func (p currentPolicy) Version() string { return p.current.Load().policy.Version() }
 
-// currentTLS returns nil for plain HTTP, which no reload changes.
-func (g *gateway) currentTLS() *tls.Config {
+// TLS returns nil for plain HTTP, which no reload changes.
+func (g *Gateway) TLS() *tls.Config {
 	if g.current.Load().tls == nil {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -13,8 +14,8 @@ import (
 )
 
 // serveCard gives the upstream's card if it is the pinned one, narrowed to what this caller is served.
-func (x *exchange) serveCard(rules a2a.Rules) (*relay.Answer, *call.Fault) {
-	answer, fault := x.forward(x.upstreamCtx)
+func (a *a2aCall) serveCard() (*relay.Answer, *call.Fault) {
+	answer, fault := a.forward(a.upstreamCtx)
 	switch {
 	case fault != nil, answer.Status >= http.StatusBadRequest, answer.Status == http.StatusNotModified:
 		return answer, fault
@@ -23,42 +24,42 @@ func (x *exchange) serveCard(rules a2a.Rules) (*relay.Answer, *call.Fault) {
 	case len(answer.Body) > cards.MaxSize:
 		return nil, upstream.Fault(upstream.ErrTooLarge)
 	}
-	c := x.call
+	c := a.call
 	card, err := a2a.ReadCard(answer.Body)
-	if fault := x.checkPin(rules.CardFile, card); fault != nil {
+	if fault := a.checkPin(a.rules.CardFile, card); fault != nil {
 		return nil, fault
 	}
 	if err == nil {
-		url := x.identifier.Scheme + "://" + c.Authority + strings.TrimSuffix(c.Route.Path, "/")
-		err = card.Narrow(url, rules.TenantOf(c.Caller.Tenant), c.Route.Upstream.Hostname())
+		url := a.identifier.Scheme + "://" + c.Authority + strings.TrimSuffix(c.Route.Path, "/")
+		err = card.Narrow(url, a.rules.TenantOf(c.Caller.Tenant), c.Route.Upstream.Hostname())
 	}
 	if err != nil {
 		return nil, call.Faultf(http.StatusBadGateway, "bad_agent_card", "%v", err)
 	}
 	answer.Body = card.JSON()
 	delete(answer.Headers, "etag")
-	if rules.Tenants {
+	if a.rules.Tenants {
 		answer.Headers["cache-control"] = "private, no-cache"
 	}
 	return answer, nil
 }
 
 // checkPin reads the file each time. Cards are seldom asked for, and a new pin then needs no restart.
-func (x *exchange) checkPin(file string, card a2a.Card) *call.Fault {
+func (a *a2aCall) checkPin(file string, card a2a.Card) *call.Fault {
 	if file == "" {
 		return nil
 	}
-	pins, err := cards.ReadFor(x.call.Route, file)
+	pins, err := cards.ReadFor(a.call.Route, file)
 	if err != nil {
 		return call.Unavailable("the card's pin", err)
 	}
-	path, _, _ := strings.Cut(x.call.Target, "?")
-	if op := x.call.Operation; op.Name == a2a.GetExtendedAgentCard {
-		path = cards.ExtendedPath(x.call.Route.Path, op.Tenant)
+	path, _, _ := strings.Cut(a.call.Target, "?")
+	if op := a.call.Operation; op.Name == a2a.GetExtendedAgentCard {
+		path = cards.ExtendedPath(a.call.Route.Path, op.Tenant)
 	}
 	pinned, offered := cards.Digest(pins[path]), cards.Digest(card)
 	if pinned != "" {
-		x.cards[x.call.Route.Path].Saw(path, pinned == offered)
+		a.cards[a.call.Route.Path].Saw(path, pinned == offered)
 	}
 	if pinned != "" && pinned == offered {
 		return nil
@@ -66,4 +67,21 @@ func (x *exchange) checkPin(file string, card a2a.Card) *call.Fault {
 	fault := call.Faultf(http.StatusBadGateway, "card_changed", "the agent's card is not one that the bank has approved")
 	fault.Alert, fault.Cause = true, fmt.Errorf("%s is %q, and its pin %q; see qifeng card diff", path, offered, pinned)
 	return fault
+}
+
+// confirmCards keeps a message from an agent that is not the one that the bank approved.
+func (a *a2aCall) confirmCards() *call.Fault {
+	watch := a.cards[a.call.Route.Path]
+	if watch == nil {
+		return nil
+	}
+	switch err := watch.Check(a.upstreamCtx, a.call.Caller.Tenant); {
+	case errors.Is(err, cards.ErrChanged):
+		fault := call.Faultf(http.StatusBadGateway, "card_changed", "the agent's card has changed, so the message was not sent; its tasks can still be read and cancelled")
+		fault.Alert, fault.Cause = true, err
+		return fault
+	case err != nil:
+		return call.Unavailable("the check of the agent's card", err)
+	}
+	return nil
 }

@@ -24,18 +24,18 @@ import (
 const toolsInPage = 500
 
 // list answers an MCP list with what this caller could use.
-func (x *exchange) list(list mcp.List) (*relay.Answer, *call.Fault) {
+func (a *mcpCall) list(list mcp.List) (*relay.Answer, *call.Fault) {
 	var items []mcp.Item
 	var result []byte
-	fault := x.lookAgain()
+	fault := a.lookAgain()
 	switch {
 	case fault != nil:
-	case x.catalogue != nil && x.catalogue.Closed && list.UsedBy == mcp.CallTool:
-		items, result, fault = x.pageOfCatalogue()
-	case x.onlyTools():
+	case a.catalogue != nil && a.catalogue.Closed && list.UsedBy == mcp.CallTool:
+		items, result, fault = a.pageOfCatalogue()
+	case onlyTools(a.call.Route, a.catalogue):
 		result = lastPage().JSON()
 	default:
-		answer, fault := x.forwardWhole()
+		answer, fault := a.forwardWhole()
 		if fault != nil {
 			return nil, fault
 		}
@@ -49,63 +49,64 @@ func (x *exchange) list(list mcp.List) (*relay.Answer, *call.Fault) {
 		} else if items, err = list.Items(result); err != nil {
 			return nil, upstream.Fault(err)
 		}
-		items = x.asPinned(items)
+		items = a.asPinned(items)
 	}
 	if fault == nil {
-		items, fault = x.usable(list.UsedBy, items)
+		items, fault = a.usable(list.UsedBy, items)
 	}
 	if fault != nil {
 		return nil, fault
 	}
-	x.trail.listed(mcp.Names(items))
+	a.trail.listed(mcp.Names(items))
 	headers := map[string]string{"content-type": "application/json", "cache-control": "private, no-cache"}
-	return &relay.Answer{Status: http.StatusOK, Headers: headers, Body: list.Private(x.call.Operation.RPCID, items, result)}, nil
+	return &relay.Answer{Status: http.StatusOK, Headers: headers, Body: list.Private(a.call.Operation.RPCID, items, result)}, nil
 }
 
 // lookAgain has a list show how the upstream stands now, and not at the last poll.
-func (x *exchange) lookAgain() *call.Fault {
-	if x.catalogue == nil {
+func (a *mcpCall) lookAgain() (fault *call.Fault) {
+	if a.catalogue == nil {
 		return nil
 	}
-	x.keeper().Refresh(x.upstreamCtx)
-	kind, pinned := catalogue.KindListedBy(x.call.Operation.Name)
+	a.keeper.Refresh(a.upstreamCtx)
+	kind, pinned := catalogue.KindListedBy(a.call.Operation.Name)
 	if !pinned { // resources may come from templates
 		kind = catalogue.Templates
 	}
-	return x.viewCatalogue(kind)
+	a.catalogue, fault = a.viewCatalogue(a.keeper, kind)
+	return fault
 }
 
 // asPinned leaves out what the pins keep out of a list of the upstream's, and has what differs refused from here on.
-func (x *exchange) asPinned(items []mcp.Item) []mcp.Item {
-	if x.catalogue == nil {
+func (a *mcpCall) asPinned(items []mcp.Item) []mcp.Item {
+	if a.catalogue == nil {
 		return items
 	}
-	kind, pinned := catalogue.KindListedBy(x.call.Operation.Name)
+	kind, pinned := catalogue.KindListedBy(a.call.Operation.Name)
 	if !pinned {
-		return slices.DeleteFunc(items, func(item mcp.Item) bool { return x.catalogue.CheckURI(item.Name) != nil })
+		return slices.DeleteFunc(items, func(item mcp.Item) bool { return a.catalogue.CheckURI(item.Name) != nil })
 	}
-	x.keeper().Observe(x.ctx, kind, items)
-	return slices.DeleteFunc(items, func(item mcp.Item) bool { return !x.catalogue.Shows(kind, item) })
+	a.keeper.Observe(a.ctx, kind, items)
+	return slices.DeleteFunc(items, func(item mcp.Item) bool { return !a.catalogue.Shows(kind, item) })
 }
 
 func lastPage() call.Object { return call.Object{"resultType": "complete", "ttlMs": 0} }
 
 // pageOfCatalogue lists from the pins, so the cost is that of the caller's tools, and not of all the upstream's.
 // Its cursor is a position, since a name might be one that is hidden.
-func (x *exchange) pageOfCatalogue() (items []mcp.Item, result []byte, _ *call.Fault) {
-	names, from := x.catalogue.Classes.Narrow(&x.call.Caller), 0
-	if cursor := jsonscan.Get(x.call.Body, "params", "cursor"); cursor != nil && string(cursor) != "null" {
-		position, current := strings.CutPrefix(string(jsonscan.Text(cursor)), x.catalogue.Version+"-")
+func (a *mcpCall) pageOfCatalogue() (items []mcp.Item, result []byte, _ *call.Fault) {
+	names, from := a.catalogue.Classes.Narrow(&a.call.Caller), 0
+	if cursor := jsonscan.Get(a.call.Body, "params", "cursor"); cursor != nil && string(cursor) != "null" {
+		position, current := strings.CutPrefix(string(jsonscan.Text(cursor)), a.catalogue.Version+"-")
 		if from, _ = strconv.Atoi(position); !current || from < 1 || from >= len(names) {
 			return nil, nil, call.Faultf(http.StatusBadRequest, mcp.CodeBadArguments, "the cursor is not from this list as it now stands; start again without one")
 		}
 	}
 	page, to := lastPage(), min(from+toolsInPage, len(names))
 	if to < len(names) {
-		page["nextCursor"] = fmt.Sprint(x.catalogue.Version, "-", to)
+		page["nextCursor"] = fmt.Sprint(a.catalogue.Version, "-", to)
 	}
 	for _, name := range names[from:to] {
-		if pin := x.catalogue.Find(name).Pin; pin != nil {
+		if pin := a.catalogue.Find(name).Pin; pin != nil {
 			items = append(items, mcp.Item{Name: name, Definition: pin.Definition})
 		}
 	}
@@ -113,15 +114,15 @@ func (x *exchange) pageOfCatalogue() (items []mcp.Item, result []byte, _ *call.F
 }
 
 // forwardWhole takes the response out of a stream, and leaves the notifications.
-func (x *exchange) forwardWhole() (*relay.Answer, *call.Fault) {
-	deadline := time.Now().Add(x.limits.UpstreamTimeout.Duration)
-	answer, fault := x.forward(x.upstreamCtx)
+func (a *mcpCall) forwardWhole() (*relay.Answer, *call.Fault) {
+	deadline := time.Now().Add(a.limits.UpstreamTimeout.Duration)
+	answer, fault := a.forward(a.upstreamCtx)
 	if fault != nil || answer.Source == nil {
 		return answer, fault
 	}
 	defer answer.Source.Close()
 	late := &relay.End{Reason: envelope.ReasonUpstreamError, Cause: os.ErrDeadlineExceeded}
-	defer time.AfterFunc(time.Until(deadline), func() { x.cancelUpstream(late) }).Stop()
+	defer time.AfterFunc(time.Until(deadline), func() { a.cancelUpstream(late) }).Stop()
 	whole := &relay.Answer{Status: answer.Status, Headers: map[string]string{"content-type": "application/json"}}
 	for {
 		switch event, end := answer.Source.Next(true); {
@@ -138,21 +139,21 @@ func (x *exchange) forwardWhole() (*relay.Answer, *call.Fault) {
 }
 
 // usable keeps the items that the checks of a call would let through.
-func (x *exchange) usable(method string, items []mcp.Item) ([]mcp.Item, *call.Fault) {
+func (a *mcpCall) usable(method string, items []mcp.Item) ([]mcp.Item, *call.Fault) {
 	byClass := map[call.Class][]int{}
 	for i, item := range items {
-		if class, offered := x.offers(method, item); offered {
+		if class, offered := a.offers(method, item); offered {
 			byClass[class] = append(byClass[class], i)
 		}
 	}
 	var allowed []int
 	for class, indexes := range byClass {
-		needs, asker := make([][]access.Need, len(indexes)), x.asker()
+		needs, asker := make([][]access.Need, len(indexes)), askerOf(a.call)
 		for n, i := range indexes {
 			needs[n] = access.ToUse(method, items[i].Name)
 		}
 		asker.Operation, asker.Class = method, class
-		denials, fault := x.askAs(asker, needs...)
+		denials, fault := a.ask(asker, needs...)
 		if fault != nil {
 			return nil, fault
 		}
@@ -169,17 +170,17 @@ func (x *exchange) usable(method string, items []mcp.Item) ([]mcp.Item, *call.Fa
 	return items[:len(allowed)], nil
 }
 
-func (x *exchange) offers(method string, item mcp.Item) (call.Class, bool) {
-	c := x.call
-	switch service := x.shown.Service; {
+func (a *mcpCall) offers(method string, item mcp.Item) (call.Class, bool) {
+	c := a.call
+	switch service := a.shown.Service; {
 	case service != nil && !service.Operations.Allow(c.Route.Path, call.Operation{Name: method, Resource: item.Name}):
 		return call.Class{}, false
 	case method != mcp.CallTool:
 		return c.Route.Class, true
-	case x.reauthorizer.Check(&c.Caller, item.Name) != nil:
+	case a.reauthorizer.Check(&c.Caller, item.Name) != nil:
 		return call.Class{}, false
-	case x.catalogue == nil:
+	case a.catalogue == nil:
 		return c.Route.Class, true
 	}
-	return x.catalogue.Find(item.Name).Class, x.catalogue.Check(item.Name, &c.Caller) == nil
+	return a.catalogue.Find(item.Name).Class, a.catalogue.Check(item.Name, &c.Caller) == nil
 }

@@ -17,17 +17,17 @@ var endOfListen = &relay.End{Reason: envelope.ReasonLimit, Cause: errors.New("th
 type subscription struct {
 	relay.Source
 	mcp.Subscription
-	exchange       *exchange
+	of             *mcpCall
 	patience       time.Duration
 	idle, lifetime *time.Timer
 	over           bool
 }
 
-func (x *exchange) listen(source relay.Source, rules mcp.Protocol) relay.Source {
-	end := func() { x.cancelUpstream(endOfListen) }
+func (a *mcpCall) listen(source relay.Source) relay.Source {
+	end := func() { a.cancelUpstream(endOfListen) }
 	return &subscription{
-		Source: source, Subscription: mcp.SubscriptionOf(x.call.Operation), exchange: x,
-		patience: rules.ListenIdle, idle: time.AfterFunc(rules.ListenIdle, end), lifetime: time.AfterFunc(rules.ListenLifetime, end),
+		Source: source, Subscription: mcp.SubscriptionOf(a.call.Operation), of: a,
+		patience: a.rules.ListenIdle, idle: time.AfterFunc(a.rules.ListenIdle, end), lifetime: time.AfterFunc(a.rules.ListenLifetime, end),
 	}
 }
 
@@ -36,14 +36,14 @@ func (s *subscription) Next(wait bool) (*envelope.Event, *relay.End) {
 		switch event, end := s.Source.Next(wait); {
 		case end == endOfListen:
 			s.over = true
-			return &envelope.Event{Event: sse.Event{Data: mcp.EndOfListen(s.exchange.call.Operation.RPCID)}}, nil
+			return &envelope.Event{Event: sse.Event{Data: mcp.EndOfListen(s.of.call.Operation.RPCID)}}, nil
 		case event == nil:
 			return nil, end
 		case s.Covers(event.Data):
 			s.idle.Reset(s.patience)
 			return event, nil
 		}
-		s.exchange.logger().Warn("dropped news of a task or resource that the subscription does not name")
+		s.of.logger().Warn("dropped news of a task or resource that the subscription does not name")
 	}
 	return nil, relay.Complete
 }

@@ -11,18 +11,18 @@ import (
 	"github.com/qifeng-gateway/qifeng/proxy/internal/mcpinput"
 )
 
-// A round is an exchange's place in an MCP call that asks for input. The first request is number 0.
+// A round is a request's place in an MCP call that asks for input. The first request is number 0.
 type round struct {
 	number  int
 	settled atomic.Bool
 }
 
 // takeRound admits a request that continues a call.
-func (x *exchange) takeRound() *call.Fault {
-	if asked := x.call.Operation.Round; asked == nil || !asked.Continues {
+func (a *mcpCall) takeRound() *call.Fault {
+	if asked := a.call.Operation.Round; asked == nil || !asked.Continues {
 		return nil
 	}
-	number, err := x.rounds.Take(x.ctx, x.call)
+	number, err := a.rounds.Take(a.ctx, a.call)
 	switch {
 	case errors.Is(err, mcpinput.ErrUnknown):
 		return call.Faultf(http.StatusBadRequest, mcp.CodeUnknownState, "%v", err)
@@ -31,39 +31,40 @@ func (x *exchange) takeRound() *call.Fault {
 	case err != nil:
 		return call.LedgerFault(err)
 	}
-	x.round.number, x.held = number, append(x.held, x.giveRoundBack)
+	a.round.number = number
+	a.hold(a.giveRoundBack)
 	return nil
 }
 
 // settleRound notes what a response asks for, before the caller sees it.
-func (x *exchange) settleRound(response []byte) *call.Fault {
-	if x.call.Operation.Round == nil {
+func (a *mcpCall) settleRound(response []byte) *call.Fault {
+	if a.call.Operation.Round == nil {
 		return nil
 	}
 	if !mcp.HasResult(response) {
-		x.giveRoundBack()
+		a.giveRoundBack()
 		return nil
 	}
 	if state, asks := mcp.AsksForInput(response); asks {
-		if err := x.allowNextRound(state); err != nil {
+		if err := a.allowNextRound(state); err != nil {
 			return call.LedgerFault(err)
 		}
-		x.carryCharge(state)
+		a.carryCharge(state)
 	}
-	x.round.settled.Store(true)
+	a.round.settled.Store(true)
 	return nil
 }
 
 // giveRoundBack lets a request that got no result be repeated, at the cost of a round.
-func (x *exchange) giveRoundBack() {
-	if x.round.number == 0 || x.round.settled.Swap(true) {
+func (a *mcpCall) giveRoundBack() {
+	if a.round.number == 0 || a.round.settled.Swap(true) {
 		return
 	}
-	if err := x.allowNextRound(x.call.Operation.Round.State); err != nil {
-		x.logger().Warn("a round of input could not be given back", "error", err)
+	if err := a.allowNextRound(a.call.Operation.Round.State); err != nil {
+		a.logger().Warn("a round of input could not be given back", "error", err)
 	}
 }
 
-func (x *exchange) allowNextRound(state string) error {
-	return x.rounds.Issue(context.WithoutCancel(x.ctx), x.call, state, x.round.number+1)
+func (a *mcpCall) allowNextRound(state string) error {
+	return a.rounds.Issue(context.WithoutCancel(a.ctx), a.call, state, a.round.number+1)
 }

@@ -18,52 +18,53 @@ import (
 // denialGrace is how long a denied stream may take to deliver what was already sealed.
 const denialGrace = 500 * time.Millisecond
 
-// watch ends the exchange once it is no longer authorised.
-func (x *exchange) watch(needs []access.Need) *call.Fault {
-	w := &access.Watch{Asker: x.asker(), Needs: needs, Tools: x.tools, Review: x.review, Recheck: x.recheck, End: x.withdraw}
-	if x.recipient != nil {
-		w.Recipient = x.recipient.ID().String()
+// watch ends the session once it is no longer authorised.
+func (s *session) watch(g *grant, needs []access.Need) *call.Fault {
+	recheck := func(ctx context.Context) error { return s.recheck(ctx, &g.caller) }
+	w := &access.Watch{Asker: askerOf(g.call), Needs: needs, Tools: g.tools, Review: s.review, Recheck: recheck, End: s.withdraw}
+	if g.recipient != nil {
+		w.Recipient = g.recipient.ID().String()
 	}
-	stop, err := x.reauthorizer.Admit(w)
+	stop, err := s.reauthorizer.Admit(w)
 	if err == nil {
-		x.held = append(x.held, stop)
+		s.hold(stop)
 	}
-	return x.revocationFault(err)
+	return s.revocationFault(err)
 }
 
-// recheck holds a call to the config in force, which may not be the one that admitted it.
-func (x *exchange) recheck(ctx context.Context) error {
-	now := x.current.Load()
-	if err := now.channel.Recheck(x.client); errors.Is(err, peer.ErrStaleCRL) {
+// recheck holds a caller to the config in force, which may not be the one that admitted it.
+func (s *session) recheck(ctx context.Context, who *caller) error {
+	now := s.current.Load()
+	if err := now.channel.Recheck(who.peer); errors.Is(err, peer.ErrStaleCRL) {
 		return err
 	} else if err != nil {
 		return access.Withdrawn(err)
 	}
-	if x.settled.Load() {
-		if end := x.stillRegistered(now); end != nil { // a key's period may have run out
+	if g := s.terms.Load(); g != nil {
+		if end := g.stillRegistered(now); end != nil { // a key's period may have run out
 			return end
 		}
 	}
-	return x.shown.Recheck(ctx, now.config.Partners)
+	return who.shown.Recheck(ctx, now.config.Partners)
 }
 
-func (x *exchange) withdraw(end *relay.End) {
-	x.withdrawn.CompareAndSwap(nil, end)
-	if x.cancelUpstream(end); end.Reason == envelope.ReasonDenied {
-		time.AfterFunc(denialGrace, x.hangUp)
+func (s *session) withdraw(end *relay.End) {
+	s.withdrawn.CompareAndSwap(nil, end)
+	if s.cancelUpstream(end); end.Reason == envelope.ReasonDenied {
+		time.AfterFunc(denialGrace, s.hangUp)
 	}
 }
 
 // hangUp keeps a slow reader from draining its buffers at leisure.
-func (x *exchange) hangUp() {
-	if x.streams.Load() && x.ctx.Err() == nil {
-		x.logger().Info("a denied stream did not take its end in time, and is cut")
-		x.cancel(errClientLeft)
+func (s *session) hangUp() {
+	if s.streams.Load() && s.ctx.Err() == nil {
+		s.logger().Info("a denied stream did not take its end in time, and is cut")
+		s.cancel(errClientLeft)
 	}
 }
 
-// revocationFault explains a refusal at the door.
-func (x *exchange) revocationFault(err error) *call.Fault {
+// revocationFault explains why a call is not admitted.
+func (s *session) revocationFault(err error) *call.Fault {
 	revoked, isRevoked := errors.AsType[access.Revoked](err)
 	switch {
 	case err == nil:
@@ -71,7 +72,7 @@ func (x *exchange) revocationFault(err error) *call.Fault {
 	case !isRevoked:
 		return call.LedgerFault(err)
 	case revoked.Kind == revocation.Token: // another may do
-		return x.identifier.Challenge(x.call, &oauth.Error{Code: "invalid_token", Description: revoked.Error()})
+		return s.identifier.Challenge(s.trail.call, &oauth.Error{Code: "invalid_token", Description: revoked.Error()})
 	}
 	return call.Faultf(http.StatusForbidden, "revoked", "%v", revoked)
 }

@@ -1,0 +1,47 @@
+// Package inbound is a request and its response as the pipeline sees them, whatever carried them.
+package inbound
+
+import (
+	"errors"
+	"io"
+	"net"
+	"net/http"
+
+	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
+)
+
+// ErrHeaderTooLarge is a Request's Err.
+var ErrHeaderTooLarge = errors.New("the request's header is over the limit")
+
+// A Request holds until its handler returns.
+type Request struct {
+	// Method, Target and Header are as they were sent. Header is nil if it could not be read.
+	Method, Target string
+	Header         http.Header
+	// Err says why the request is unfit to be verified.
+	Err error
+
+	// Body is invited by the first read. Its Length is -1 if that is unknown.
+	Body   io.Reader
+	Length int
+
+	From net.Addr
+	// Certificate is the client's, if it showed one.
+	Certificate []byte
+	// Watch calls onGone if the client leaves before stop, which must precede the
+	// end of the handler or of its stream. The body must have been read.
+	Watch func(onGone func()) (stop func())
+}
+
+// A Response is whole, unless it has a Stream.
+type Response struct {
+	Status int
+	Header map[string]string
+	Body   []byte
+	// Stream is called once the header is out. Its error aborts the response, so that it does not look whole.
+	Stream func(relay.Receiver) error
+	// Last says that the connection is to carry no further request.
+	Last bool
+	// Done, if set, is called once the Body, or a stream's header, has been written.
+	Done func()
+}

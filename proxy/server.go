@@ -1,0 +1,49 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/proxy/internal/http1"
+	"github.com/qifeng-gateway/qifeng/proxy/internal/pipeline"
+)
+
+const defaultGrace = 10 * time.Second
+
+// serve puts an HTTP/1.1 server in front of the pipeline, until ctx ends.
+// When it returns, no call is running, and each has its outcome in the audit log.
+func serve(ctx context.Context, listener net.Listener, parts pipeline.Parts, grace time.Duration) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	gateway, err := pipeline.Start(ctx, listener.Addr(), parts)
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	limits := parts.Config.Limits
+	server := http1.New(listener, http1.Options{
+		Handler: http1.Serving(gateway.Handle), TLS: gateway.TLS(), Log: gateway.Log(),
+		Connections: int(limits.Connections), MaxHeader: int(limits.RequestHeaders),
+		RequestTimeout: limits.RequestTimeout.Duration, WriteTimeout: limits.WriteTimeout.Duration,
+	})
+	served := make(chan error, 1)
+	go func() {
+		defer stop()
+		served <- server.Serve()
+	}()
+	<-ctx.Done()
+
+	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+	defer cancel()
+	if server.Stop(patience) != nil {
+		gateway.Log().Warn("the calls that are still open are cancelled", "connections", server.Connections())
+		gateway.EndCalls()
+		last, cancel := context.WithTimeout(context.Background(), pipeline.LastWord)
+		defer cancel()
+		if server.Stop(last) != nil {
+			server.Cut()
+		}
+	}
+	return errors.Join(<-served, gateway.Stop(patience))
+}
