@@ -23,7 +23,7 @@ compile:
 
 # Go fuzzes one target at a time.
 fuzz:
-	@targets=$$(grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' fuzz internal | sed 's|/[^/]*:func |:|' | grep ':.*$(FUZZ)') \
+	@targets=$$(grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' envelope fuzz internal | sed 's|/[^/]*:func |:|' | grep ':.*$(FUZZ)') \
 		|| { echo "no fuzz target matches $(FUZZ)"; exit 1; }; \
 	for target in $$targets; do \
 		echo "$$target"; \
