@@ -63,20 +63,23 @@ func walkDeployment(r *reader) {
 }
 
 func walkReload(r *reader) {
-	r.setup = initialise(r.t, http.NotFoundHandler())
+	r.atTheBank()
 	gateway := r.serve()
 	r.swap("PID", strconv.Itoa(gateway.Process.Pid))
+	r.enter("check", "ok +route /mcp")
 	r.enter("kill", silently)
 	gateway.stderr.Await(r.t, reloaded)
 }
 
-func walkProfiling(r *reader) {
+func walkMonitoring(r *reader) {
 	r.need("curl")
 	r.setup = initialise(r.t, http.NotFoundHandler())
 	r.edit("gateway.yaml", "admin:", "admin:\n  pprof: true")
 	r.swap("http://127.0.0.1:41873", r.operate().url)
 	r.swap("seconds=10", "seconds=1")
-	r.enter("curl", "")
+	r.enter("/readyz", "signer")
+	r.enter("/metrics", "qifeng_ready")
+	r.enter("/debug/pprof", "")
 	r.find(r.bash(0, "gzip -dc < cpu.pprof"), "nanoseconds")
 }
 

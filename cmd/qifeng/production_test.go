@@ -26,9 +26,13 @@ func (s *setup) supplyDevice(config, stem string) {
 
 // supplyFiles writes the keys and certificates that a production set-up lacks.
 func (s *setup) supplyFiles() {
+	succeed(s.t, errors.Join(keyfile.Generate(s.path("bank/sign")), keyfile.Generate(s.path("partner/sign")), keyfile.Generate(s.path("partner/enc"))))
+	s.supplyCertificates()
+}
+
+func (s *setup) supplyCertificates() {
 	ca := devca.New("bank")
-	succeed(s.t, errors.Join(keyfile.Generate(s.path("bank/sign")), keyfile.Generate(s.path("partner/sign")), keyfile.Generate(s.path("partner/enc")),
-		ca.Server("127.0.0.1").Write(s.path("bank/tls")), ca.Client("partner").Write(s.path("partner/tls"))))
+	succeed(s.t, errors.Join(ca.Server("127.0.0.1").Write(s.path("bank/tls")), ca.Client("partner").Write(s.path("partner/tls"))))
 	s.write("bank/tls-ca.pem", string(ca.PEM()))
 	s.write("bank/clients-ca.pem", string(ca.PEM()))
 	s.write("bank/clients.crl", string(ca.CRL(time.Now().Add(time.Hour))))
