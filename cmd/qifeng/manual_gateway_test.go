@@ -21,7 +21,7 @@ func (r *reader) amendFromPage(name string) {
 	r.write(name, string(testkit.Must(yaml.Marshal(amended(file, excerpt)))))
 }
 
-// amended merges mappings by key, and lists by position.
+// amended merges mappings by key, and lists by a route's path or else by position.
 func amended(base, excerpt any) any {
 	switch excerpt := excerpt.(type) {
 	case map[string]any:
@@ -36,12 +36,21 @@ func amended(base, excerpt any) any {
 		if base, alike := base.([]any); alike && len(base) >= len(excerpt) {
 			merged := slices.Clone(base)
 			for i, value := range excerpt {
+				if route := slices.IndexFunc(base, func(entry any) bool { return samePath(entry, value) }); route >= 0 {
+					i = route
+				}
 				merged[i] = amended(base[i], value)
 			}
 			return merged
 		}
 	}
 	return excerpt
+}
+
+func samePath(a, b any) bool {
+	first, _ := a.(map[string]any)
+	second, _ := b.(map[string]any)
+	return first["path"] != nil && first["path"] == second["path"]
 }
 
 func walkMutualTLS(r *reader) {

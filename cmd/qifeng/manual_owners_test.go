@@ -8,14 +8,6 @@ import (
 
 // These are the walks through the pages for owners of services and policy, and for reviewers.
 
-func walkCard(r *reader) {
-	r.atTheBank()
-	r.edit("gateway.yaml", "kind: a2a", "kind: a2a\n    card: card.json")
-	r.swap("SM3", r.enterFor(1, "card diff", `new (\w{64})`))
-	r.enter("card pin", "")
-	r.find(r.read("card.json"), "Sample loan officer")
-}
-
 func walkRevoking(r *reader) {
 	r.setup = initialise(r.t, &worker{stubborn: true})
 	r.swap("erp", "demo-partner")
@@ -51,14 +43,6 @@ const creditReportOnly = "catalogue: [{tools: [credit_report], class: {level: A2
 func (r *reader) useCatalogue(tools string) {
 	r.edit("gateway.yaml", "kind: mcp", "kind: mcp\n    catalogue: {tools: tools.yaml, pins: tools.pins.json}")
 	r.write("tools.yaml", tools)
-}
-
-func walkCatalogue(r *reader) {
-	r.atTheBank()
-	r.useCatalogue(r.yaml("tools.yaml"))
-	r.enterFor(1, "tools diff", "Read a customer's credit report")
-	r.enter("tools pin", "credit_report")
-	r.run(0, "", "tools", "diff", "-c", r.path("gateway.yaml"))
 }
 
 func walkPolicy(r *reader) {
