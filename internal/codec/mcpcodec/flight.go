@@ -131,14 +131,14 @@ func (f *flight) follow(response *upstream.Response) error {
 
 // read delivers together what comes in together. It returns nil once that has included the response.
 func (f *flight) read(events *sse.Reader) error {
-	for answered := false; !answered; {
+	for answered, usual := false, 1; !answered; {
 		event, err := events.Next()
 		if errors.Is(err, io.EOF) {
 			return errors.New("the upstream closed the stream before its response")
 		} else if err != nil {
 			return err
 		}
-		var batch []mcp.Inbound
+		batch := make([]mcp.Inbound, 0, usual)
 		for more := true; more && !answered; {
 			if len(event.ID) > 0 && call.Printable(event.ID) {
 				f.lastEvent = append(f.lastEvent[:0], event.ID...)
@@ -149,7 +149,7 @@ func (f *flight) read(events *sse.Reader) error {
 			}
 			event, more = events.Buffered()
 		}
-		if batch != nil {
+		if usual = max(len(batch), 1); len(batch) > 0 {
 			f.deliver(arrival{messages: batch})
 		}
 	}

@@ -197,14 +197,20 @@ func nextValue(text []byte) (value, rest []byte) {
 	return nil, nil
 }
 
+// closingQuote finds the first quote that an odd number of backslashes does not precede.
 func closingQuote(text []byte, opening int) int {
-	for i := opening + 1; i < len(text); i++ {
-		switch text[i] {
-		case '"':
-			return i
-		case '\\':
-			i++
+	for at := opening; ; {
+		next := bytes.IndexByte(text[at+1:], '"')
+		if next < 0 {
+			return len(text)
+		}
+		at += 1 + next
+		escapes := 0
+		for text[at-1-escapes] == '\\' { // the opening quote ends this
+			escapes++
+		}
+		if escapes%2 == 0 {
+			return at
 		}
 	}
-	return len(text)
 }

@@ -32,7 +32,9 @@ func ReadInbound(data []byte) Inbound {
 	for name, value := range jsonscan.Members(data) {
 		switch string(name) {
 		case "method":
-			m.Method = string(jsonscan.Text(value))
+			if m.Method = Progress; string(jsonscan.Text(value)) != Progress { // the bulk of a stream allocates nothing
+				m.Method = string(jsonscan.Text(value))
+			}
 		case "id":
 			m.ID = value
 		case "params":

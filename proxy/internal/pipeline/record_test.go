@@ -178,7 +178,7 @@ func TestStoppingHandsTasksOver(t *testing.T) {
 }
 
 func TestSlowSubscriberHoldsUpNobody(t *testing.T) {
-	a := startAgent(t, testbed.Options{})
+	a := startAgent(t, limits(func(l *config.Limits) { l.WriteTimeout.Duration = time.Hour })) // however long the quick one takes
 	slow, v := a.send(newTask, of(working))
 	quick := a.resume(slow.sees(t, "1 "+working))
 	var want []string
