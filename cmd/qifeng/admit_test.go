@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/cmd/qifeng/internal/admit"
 	"github.com/qifeng-gateway/qifeng/internal/dev/deployment"
+	"github.com/qifeng-gateway/qifeng/internal/ops/admit"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 

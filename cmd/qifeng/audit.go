@@ -2,19 +2,11 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"log/slog"
-	"os"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/files/durable"
-	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/ops/auditlog"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
-	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
 type auditCommand struct {
@@ -32,63 +24,8 @@ type auditFlags struct {
 	Paths  []string `arg:"" optional:"" sep:"none" name:"path" help:"Exports or audit folders, in place of the config's."`
 }
 
-// An auditSource is a log, and what the flags let it be compared with.
-type auditSource struct {
-	audit.Source
-	config *config.Gateway // or nil
-	// unreadLedger says why there are no Heads, and waiting how many changes are in the ledger's inbox.
-	unreadLedger error
-	waiting      int
-}
-
-// consultLedger is only for a gateway's own folder. A copy or an export would be behind the ledger.
-func (s *auditSource) consultLedger(ctx context.Context, log *slog.Logger) {
-	err := peekAtLedger(s.config, log, func(records ledger.Records) (err error) {
-		book := audit.Ledger{Records: records, Vault: s.config.Ledger.Vault}
-		s.Heads, err = book.Heads(ctx)
-		waiting, failure := book.Waiting(ctx)
-		s.waiting = len(waiting)
-		return errors.Join(err, failure)
-	})
-	if err != nil && !errors.Is(err, errNoStore) {
-		s.unreadLedger = err
-		fmt.Fprintln(os.Stderr, "the ledger cannot be read, so a cut tail or a removed chain may go unnoticed:", err)
-	}
-}
-
-func (f *auditFlags) source(ctx context.Context, log *slog.Logger) (auditSource, error) {
-	source := auditSource{Source: audit.Source{Paths: f.Paths}}
-	if f.Config == "" && (len(f.Key) == 0 || len(f.Paths) == 0) {
-		return source, errors.New("give -c gateway.yaml, or else --key and an export or audit folder")
-	}
-	var trusted []envelope.TrustedKey
-	for _, path := range f.Key {
-		key, err := keyfile.Public(path)
-		if err != nil {
-			return source, fmt.Errorf("--key: %w", err)
-		}
-		trusted = append(trusted, envelope.TrustedKey{Key: key})
-	}
-	if f.Config != "" {
-		cfg, err := config.LoadGateway(f.Config)
-		if err != nil {
-			return source, err
-		}
-		for _, k := range cfg.Signing.Keys {
-			if k.Software != nil {
-				if k.Public, err = envelope.NewPublicKey(k.Software.Public()); err != nil {
-					return source, err
-				}
-			}
-			trusted = append(trusted, envelope.TrustedKey{Key: k.Public, Validity: k.Validity})
-		}
-		if source.config = cfg; len(f.Paths) == 0 {
-			source.Paths = []string{cfg.Audit.Dir}
-			source.consultLedger(ctx, log)
-		}
-	}
-	source.Keys = envelope.NewKeyring(trusted...)
-	return source, nil
+func (f auditFlags) log(logger *slog.Logger) auditlog.Log {
+	return auditlog.Log{Config: f.Config, Keys: f.Key, Paths: f.Paths, Logger: logger}
 }
 
 type auditVerifyCommand struct {
@@ -99,38 +36,7 @@ type auditVerifyCommand struct {
 }
 
 func (c *auditVerifyCommand) Run(ctx context.Context, log *slog.Logger) error {
-	source, err := c.source(ctx, log)
-	if err != nil {
-		return exitError{exitUsage, err}
-	}
-	source.Checkpoints = c.Checkpoint
-	began := time.Now() // reading a long log takes a while
-	report, err := source.Verify(nil)
-	if err != nil {
-		return exitError{exitUsage, err}
-	}
-	if err := errors.Join(printChains(report.Chains, c.JSON), report.Err()); err != nil {
-		return err
-	}
-	if source.unreadLedger != nil {
-		return usage("the log was not compared with the ledger; to do without that, name the audit folder after the flags")
-	}
-	for _, chain := range report.Chains {
-		if chain.Overdue(began, c.MaxUnsealed) {
-			return exitError{exitIncomplete, fmt.Errorf("intact as far as it is sealed, but chain %s has had no seal for its %d entries since %s.\n"+
-				"Its signer or gateway is down, or it was cut, or its seals were removed", chain.Name, chain.Unsealed, chain.UnsealedSince.Format(time.RFC3339))}
-		}
-	}
-	fmt.Fprintln(os.Stderr, "intact:", describeChains(report.Chains))
-	for _, head := range report.Elsewhere {
-		fmt.Fprintln(os.Stderr, printable(fmt.Sprintf("The ledger also has chain %s, in %s on %s. Verify it there.", head.Chain, head.Dir, head.Host)))
-	}
-	for _, chain := range report.Chains {
-		if chain.Noted == 0 && len(c.Checkpoint) == 0 {
-			fmt.Fprintf(os.Stderr, "No ledger confirms chain %s. Without --checkpoint, a cut tail or a removed chain would not be noticed.\n", chain.Name)
-		}
-	}
-	return nil
+	return c.log(log).Verify(ctx, c.Checkpoint, c.MaxUnsealed, c.JSON)
 }
 
 type auditExportCommand struct {
@@ -140,21 +46,61 @@ type auditExportCommand struct {
 }
 
 func (c *auditExportCommand) Run(ctx context.Context, log *slog.Logger) error {
-	source, err := c.source(ctx, log)
-	if err != nil {
-		return exitError{exitUsage, err}
-	}
-	write, done := source.Export, "exported:"
-	if c.Checkpoint {
-		write, done = source.Checkpoint, "the checkpoint covers:"
-	}
-	var report *audit.Report
-	if err := durable.Create(c.File, 0o600, func(w io.Writer) (err error) {
-		report, err = write(w)
-		return err
-	}); err != nil {
-		return fmt.Errorf("nothing was exported: %w", err)
-	}
-	_, err = fmt.Println(done, describeChains(report.Chains))
-	return err
+	return c.log(log).Export(ctx, c.File, c.Checkpoint)
+}
+
+type auditSearchCommand struct {
+	auditFlags
+	App        appID          `placeholder:"ID" help:"Only this app's calls."`
+	Subject    searchText     `placeholder:"ID" help:"Only calls for this subject."`
+	Tool       searchText     `placeholder:"NAME" help:"Only calls of this tool, and about its tasks."`
+	Definition hexPrefix      `placeholder:"HEX" help:"Only this version of a tool: the SM3 of its pinned definition, or the start of it."`
+	Request    hexPrefix      `placeholder:"HEX" help:"Only this request digest, or the start of it."`
+	Resource   searchText     `placeholder:"[KIND:]ID" help:"Only calls that name this customer, account, task, context, prompt, uri or path."`
+	Since      moment         `placeholder:"TIME" help:"From a date (UTC), a time with its zone, or a duration ago, such as 2h."`
+	Until      moment         `placeholder:"TIME" help:"Before this time."`
+	Result     []audit.Result `xor:"result" enum:"received,nothing,refused,unknown" placeholder:"RESULT" help:"Only calls that ended so: received, nothing, refused or unknown."`
+	Alerts     bool           `help:"Only calls that raised an alert."`
+	Recipients bool           `xor:"result" help:"List who received results, or may have, in place of the calls."`
+	JSON       bool           `help:"Print a line of JSON for each."`
+}
+
+func (c *auditSearchCommand) Run(ctx context.Context, log *slog.Logger) error {
+	return c.log(log).Search(ctx, audit.Query{
+		App: string(c.App), Subject: string(c.Subject), Tool: string(c.Tool), Definition: string(c.Definition), Request: string(c.Request),
+		Resource: string(c.Resource), Since: c.Since.at, Until: c.Until.at, Results: c.Result, Alerts: c.Alerts,
+	}, c.Recipients, c.JSON)
+}
+
+type auditChangesCommand struct {
+	auditFlags
+	Since moment `placeholder:"TIME" help:"Only those recorded from a date (UTC), a time with its zone, or a duration ago."`
+	JSON  bool   `help:"Print a line of JSON for each."`
+}
+
+func (c *auditChangesCommand) Run(ctx context.Context, log *slog.Logger) error {
+	return c.log(log).Changes(ctx, c.Since.at, c.JSON)
+}
+
+type auditProveCommand struct {
+	auditFlags
+	Request    hexPrefix `required:"" placeholder:"HEX" help:"The request digest, or the start of it."`
+	PartnerKey []string  `sep:"none" placeholder:"PUB.pem" help:"The partner's public key, if it is not in the config."`
+	LedgerKey  []string  `sep:"none" placeholder:"FILE" help:"The ledger key of that time, if it is not in the config."`
+	Body       *string   `placeholder:"FILE" help:"Require that this is the body that was signed."`
+	Out        string    `placeholder:"DIR" help:"Write base and signature.der to this folder, for an arbiter."`
+}
+
+func (c *auditProveCommand) Run(ctx context.Context, log *slog.Logger) error {
+	return c.log(log).Prove(ctx, auditlog.Claim{Request: string(c.Request), PartnerKey: c.PartnerKey, LedgerKey: c.LedgerKey, Body: c.Body, Out: c.Out})
+}
+
+type auditForgetCommand struct {
+	ledgerFlags
+	Chain  string `arg:"" help:"The chain's 16 hex digits."`
+	Reason string `required:"" placeholder:"TEXT" help:"Why it is cut or gone, for the audit log."`
+}
+
+func (c *auditForgetCommand) Run(ctx context.Context, log *slog.Logger) error {
+	return c.ledger(log).ForgetChain(ctx, c.Chain, c.Reason)
 }

@@ -26,7 +26,7 @@ func (s *setup) audit(code int, says string, args ...string) string {
 
 func (s *setup) awaitSealed(calls int) {
 	s.t.Helper()
-	source := testkit.Must((&auditFlags{Config: s.path("gateway.yaml")}).source(s.t.Context(), new(testkit.Log).Logger()))
+	source := testkit.Must(auditFlags{Config: s.path("gateway.yaml")}.log(new(testkit.Log).Logger()).Open(s.t.Context()))
 	testkit.Eventually(s.t, "the calls are sealed", func() bool {
 		var ended, unsealed int
 		report := testkit.Must(source.Search(audit.Query{}, func(r *audit.Record) error {

@@ -2,16 +2,25 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
+	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/goccy/go-yaml"
 
 	"github.com/qifeng-gateway/qifeng/bench"
+	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/dev/baseline"
+	"github.com/qifeng-gateway/qifeng/internal/ops/daemon"
+	"github.com/qifeng-gateway/qifeng/internal/ops/hsm"
 )
 
 type benchCommand struct {
@@ -72,4 +81,111 @@ func printReport(report *bench.Report, asJSON bool, chartPath string) error {
 		return errors.New("there is nothing to chart: no workload measured nginx's CPU time")
 	}
 	return os.WriteFile(chartPath, report.Chart, 0o644)
+}
+
+type benchHSMCommand struct {
+	Config      string  `short:"c" xor:"device" required:"" placeholder:"FILE" help:"Measure a device of this gateway.yaml."`
+	Device      string  `placeholder:"NAME" help:"Which one; by default the first."`
+	Simulate    *string `xor:"device" required:"" enum:"pkcs11,sdf" placeholder:"pkcs11|sdf" help:"Measure a simulated device, through this interface."`
+	deviceSpeed `embed:""`
+
+	Sessions   []int         `default:"1,8,32" help:"The numbers of sessions to sweep."`
+	Batch      []int         `default:"1,32,1024" help:"The batch sizes to sweep."`
+	Duration   time.Duration `default:"2s" help:"How long each point lasts."`
+	Rate       int           `help:"Ask for this many seals a second, so that latency includes queueing. By default the load saturates the pool."`
+	TargetRate int           `and:"target" help:"Find the sessions and devices needed for this many seals a second."`
+	TargetP99  time.Duration `and:"target" name:"target-p99" help:"The p99 that they must keep."`
+	JSON       bool          `help:"Print JSON in place of a table."`
+	Report     string        `placeholder:"FILE.html" help:"Also write a page with charts."`
+}
+
+func (c *benchHSMCommand) Validate() error {
+	if len(c.Sessions) > 0 && slices.Max(c.Sessions) > config.MaxSessions {
+		return fmt.Errorf("--sessions: at most %d", config.MaxSessions)
+	}
+	if _, err := os.Stat(filepath.Dir(c.Report)); err != nil { // now, rather than after minutes of measuring
+		return fmt.Errorf("--report: %w", err)
+	}
+	return nil
+}
+
+func (c *benchHSMCommand) Run(ctx context.Context, log *slog.Logger) error {
+	measure := func(subject hsm.Subject) error {
+		report, err := bench.HSM(ctx, bench.HSMOptions{
+			Device: subject.Description, Simulated: subject.Simulated,
+			Open:     func(sessions int) (hsmpool.Signer, func(), error) { return subject.Open(sessions, log) },
+			Sessions: c.Sessions, Batches: c.Batch, Duration: c.Duration, Rate: c.Rate,
+			TargetRate: c.TargetRate, TargetP99: c.TargetP99, Progress: os.Stderr,
+		})
+		if err != nil {
+			return err
+		}
+		return printReport(report, c.JSON, c.Report)
+	}
+	if c.Simulate != nil {
+		return hsm.WithSimulated(*c.Simulate, simulator.Settings{Latency: c.Latency, TPS: c.TPS}, measure)
+	}
+	subject, err := hsm.Configured(c.Config, c.Device)
+	if err != nil {
+		return err
+	}
+	return measure(subject)
+}
+
+type benchLedgerCommand struct {
+	Stores   []string      `default:"pebble,redis" enum:"pebble,redis" help:"Any of ${enum}. Redis is skipped if redis-server is not installed."`
+	Dir      string        `type:"existingdir" placeholder:"DIR" help:"Measure the disk of this folder, in place of the temporary one."`
+	Duration time.Duration `default:"3s" help:"How long each measurement of appends lasts."`
+	Runs     int           `default:"1" help:"Repeat, and report medians."`
+	Tasks    int           `default:"1000" help:"Append with this many tasks, and with ten times as many."`
+	Events   int           `default:"100000" help:"Replay this many events, and a tenth as many."`
+	JSON     bool          `help:"Print JSON in place of a table."`
+}
+
+func (c *benchLedgerCommand) Run(ctx context.Context) error {
+	report, err := bench.Ledger(ctx, bench.LedgerOptions{
+		Stores: c.Stores, Dir: c.Dir, Duration: c.Duration, Runs: c.Runs, Tasks: c.Tasks, Events: c.Events, Progress: os.Stderr,
+	})
+	if err != nil {
+		return err
+	}
+	return printReport(report, c.JSON, "")
+}
+
+type benchBaselineCommand struct {
+	Listen, Upstream, Key string `required:""`
+	TLS                   string `help:"A file with a certificate and its key."`
+}
+
+func (c *benchBaselineCommand) Run(ctx context.Context) error {
+	handler, err := baseline.Handler(c.Upstream, c.Key)
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", c.Listen)
+	if err != nil {
+		return err
+	}
+	if c.TLS != "" {
+		pair, err := tls.LoadX509KeyPair(c.TLS, c.TLS)
+		if err != nil {
+			return err
+		}
+		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{pair}})
+	}
+	return daemon.ServeHTTP(ctx, listener, handler)
+}
+
+type benchServeCommand struct {
+	Serve   serveCommand `embed:""`
+	Counter string       `required:""`
+}
+
+func (c *benchServeCommand) Run(ctx context.Context) error {
+	listener, err := net.Listen("tcp", c.Counter)
+	if err != nil {
+		return err
+	}
+	go daemon.TellAllocations(listener)
+	return errors.Join(c.Serve.Run(ctx), listener.Close())
 }

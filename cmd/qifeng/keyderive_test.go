@@ -26,7 +26,7 @@ func TestEachUpstreamHostHasAKeyThatOpensNoOther(t *testing.T) {
 	}
 	derive(0, "", other.URL+"/other/", "other.key")
 	derive(1, "exists", other.URL, "other.key")
-	derive(exitUsage, "the upstream", "ftp://x", "no.key")
+	derive(2, "the upstream", "ftp://x", "no.key")
 	if derive(0, "", strings.TrimPrefix(s.upstream, "http://"), "again.key"); s.read("again.key") != s.read(devsetup.ContextKeyFile) {
 		t.Error("init wrote another key than the command derives")
 	}

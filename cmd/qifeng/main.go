@@ -14,6 +14,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/ops/console"
 )
 
 type commandLine struct {
@@ -43,19 +44,8 @@ type commandLine struct {
 	Candidates candidatesCommand `cmd:"" hidden:"" help:"Complete a word, for that script."`
 }
 
-const (
-	exitFailure    = 1
-	exitUsage      = 2
-	exitIncomplete = 3
-	// exitRefusedPIN tells a supervisor not to start again, which would use up the token's tries.
-	exitRefusedPIN = 78
-)
-
-// An exitError is an error with an exit code other than exitFailure.
-type exitError struct {
-	code int
-	error
-}
+// exitRefusedPIN tells a supervisor not to start again, which would use up the token's tries.
+const exitRefusedPIN = 78
 
 func main() { os.Exit(run(os.Args[1:])) }
 
@@ -86,15 +76,15 @@ func run(args []string) int {
 	command, err := parser.Parse(args)
 	if err != nil {
 		meant, _ := commandOf(parser.Model.Node, args)
-		err = exitError{exitUsage, fmt.Errorf("%w\nRun \"%s --help\" for usage", err, meant.FullPath())}
+		err = console.Usagef("%w\nRun \"%s --help\" for usage", err, meant.FullPath())
 	} else if err = command.Run(); err == nil {
 		return 0
 	}
 	fmt.Fprintln(os.Stderr, "qifeng:", err)
-	if exit, ok := errors.AsType[exitError](err); ok {
-		return exit.code
+	if exit, ok := errors.AsType[console.ExitError](err); ok {
+		return exit.Code
 	} else if errors.Is(err, hsmpool.ErrPIN) && slices.Contains([]string{"serve", "adapter"}, args[0]) {
 		return exitRefusedPIN
 	}
-	return exitFailure
+	return 1
 }

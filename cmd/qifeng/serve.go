@@ -2,10 +2,14 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
 
+	"github.com/qifeng-gateway/qifeng/internal/ops/check"
+	"github.com/qifeng-gateway/qifeng/internal/ops/daemon"
 	"github.com/qifeng-gateway/qifeng/proxy"
 )
 
@@ -20,6 +24,34 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	hangups := make(chan os.Signal, 1) // first, or an early one would end the process
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
-	boundGarbage()
+	daemon.BoundGarbage()
 	return proxy.Serve(ctx, c.Config, proxy.Options{FirstStart: c.FirstStart, Reloads: hangups, Logger: c.Log.logger()})
+}
+
+type logFlags struct {
+	Format string     `default:"text" enum:"text,json" help:"The form of log lines: text or json."`
+	Level  slog.Level `default:"info" help:"The least level that is logged: debug, info, warn or error."`
+}
+
+func (f *logFlags) logger() *slog.Logger {
+	if f.Format == "json" {
+		return slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: f.Level, ReplaceAttr: asInText}))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: f.Level}))
+}
+
+// asInText keeps JSON from spelling out a value's fields, or a digest's bytes.
+func asInText(_ []string, attr slog.Attr) slog.Attr {
+	if kind := attr.Value.Kind(); kind == slog.KindAny || kind == slog.KindDuration {
+		attr.Value = slog.StringValue(fmt.Sprint(attr.Value.Any()))
+	}
+	return attr
+}
+
+type checkCommand struct {
+	Config string `short:"c" required:"" placeholder:"FILE" help:"A gateway.yaml or an adapter.yaml."`
+}
+
+func (c *checkCommand) Run(ctx context.Context, log *slog.Logger) error {
+	return check.Run(ctx, c.Config, log)
 }

@@ -8,9 +8,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/cmd/qifeng/internal/story"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/ops/demo"
+	"github.com/qifeng-gateway/qifeng/internal/ops/partner"
 	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
@@ -18,10 +19,10 @@ import (
 func TestOfficialClientsThroughInitServeAndAdapter(t *testing.T) {
 	bank := http.NewServeMux() // filled once init has made the key
 	s := initialise(t, bank)
-	bank.Handle("/", testkit.Must(story.Bank(strings.TrimPrefix(s.upstream, "http://"), s.path(devsetup.ContextKeyFile))))
+	bank.Handle("/", testkit.Must(demo.Bank(strings.TrimPrefix(s.upstream, "http://"), s.path(devsetup.ContextKeyFile))))
 	s.edit("gateway.yaml", "routes:\n", "routes:\n  - {path: /http/statement, kind: http, methods: [GET], encrypt: true, upstream: "+s.upstream+"}\n")
 	gateway, adapter := s.serve(), s.serveAdapter()
-	stage := story.Stage{Dir: s.dir, Bank: s.upstream, Adapter: "http://" + s.adapter, Partner: adapterConfig(s.partner, new(testkit.Log).Logger())}
+	stage := demo.Stage{Dir: s.dir, Bank: s.upstream, Adapter: "http://" + s.adapter, Partner: partner.AdapterConfig(s.partner, new(testkit.Log).Logger())}
 	stage.RestartGateway = func() error {
 		gateway.kill()
 		gateway = s.serve()

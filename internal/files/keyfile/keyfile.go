@@ -28,6 +28,18 @@ const passwordRounds = 600_000
 // Public reads a public key.
 func Public(path string) (*envelope.PublicKey, error) { return read(path, ParsePublic) }
 
+// Publics reads the files that a flag names.
+func Publics(flag string, paths []string) (keys []*envelope.PublicKey, err error) {
+	for _, path := range paths {
+		key, err := Public(path)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", flag, err)
+		}
+		keys = append(keys, key)
+	}
+	return keys, nil
+}
+
 // Private reads a private key.
 func Private(path string) (*sm2.PrivateKey, error) { return PrivateWith(path, "") }
 

@@ -1,0 +1,94 @@
+package admit
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/qifeng-gateway/qifeng/internal/dev/deployment"
+)
+
+// A Job is the flags of "qifeng admit".
+type Job struct {
+	Out                       string
+	Only                      []string
+	Embedded, LaxPolicy, Keep bool
+}
+
+// Run prints each case as it ends, and writes the reports.
+func (j *Job) Run(ctx context.Context) error {
+	command, err := os.Executable()
+	if err = errors.Join(err, j.clearReports()); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "qifeng-admit-")
+	if err != nil {
+		return err
+	} else if j.Keep {
+		defer fmt.Println("The deployment's folder is", dir)
+	} else {
+		defer func() { _ = os.RemoveAll(dir) }()
+	}
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // the SDKs log each call there
+
+	v := variant{Command: command, Dir: dir, LaxPolicy: j.LaxPolicy, Only: j.Only}
+	if missing := deployment.Missing(); j.Embedded {
+		v.Embedded = "that was asked for"
+	} else if len(missing) > 0 {
+		v.Embedded = "these are missing: " + strings.Join(missing, ", ")
+	}
+	report, err := play(ctx, v)
+	if err != nil {
+		return fmt.Errorf("the run did not finish, and there is no report: %w", err)
+	}
+	if err := errors.Join(j.write(admissionHTML, report.WriteHTML), j.write(admissionJSON, report.WriteJSON)); err != nil {
+		return err
+	}
+	fmt.Println("\nNot covered:\n  " + strings.Join(report.NotCovered, "\n  "))
+	fmt.Printf("\n%s. The reports are %s and %s.\n", report.Summary(), filepath.Join(j.Out, admissionHTML), filepath.Join(j.Out, admissionJSON))
+	if !report.Passed {
+		return errors.New(strings.Join(append([]string{"the admission run failed: " + report.Summary()}, report.Problems...), "\n"))
+	}
+	return nil
+}
+
+const admissionHTML, admissionJSON = "admission.html", "admission.json"
+
+// clearReports finds a bad folder before the run, and leaves no earlier verdict to be taken for this one's.
+func (j *Job) clearReports() error {
+	if err := os.MkdirAll(j.Out, 0o755); err != nil {
+		return fmt.Errorf("--out: %w", err)
+	}
+	for _, name := range []string{admissionHTML, admissionJSON} {
+		path := filepath.Join(j.Out, name)
+		if err := os.WriteFile(path, nil, 0o644); err != nil {
+			return fmt.Errorf("--out: %w", err)
+		} else if err := os.Remove(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *Job) write(name string, render func(io.Writer) error) error {
+	var text bytes.Buffer
+	if err := render(&text); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(j.Out, name), text.Bytes(), 0o644)
+}
+
+func printCase(c *Case) {
+	fmt.Printf("%-7s %-4s %s\n", map[Result]string{Passed: "ok", Failed: "FAILED", NotRun: "not run"}[c.Result], c.ID, c.Title)
+	for _, check := range c.Checks() {
+		if !check.Passed {
+			fmt.Printf("             %-8s expected %q\n                      observed %q\n", check.Name, check.Expected, check.Observed)
+		}
+	}
+}

@@ -1,0 +1,87 @@
+// Package daemon is what a command that runs for long needs: an HTTP server that stops, and a bound on its garbage.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+
+	"github.com/qifeng-gateway/qifeng/internal/partner/callers"
+)
+
+// ServeHTTP serves until ctx ends. Calls then get a moment to finish, and
+// streams are cut, so that none looks complete.
+func ServeHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{Handler: handler, ConnContext: callers.NotePeer, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	select {
+	case err := <-served:
+		return err
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if err := server.Shutdown(grace); !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return server.Close()
+}
+
+// Garbage may grow to a fixed amount, and a share of what is alive. Go's default,
+// all of that again, would double the memory of open streams, which make none.
+const (
+	garbageFloor   = 12 << 20
+	garbagePercent = 20
+)
+
+// cgroupShare of a cgroup's limit is where Go starts to collect harder. The rest is Pebble's cache and the kernel's.
+const cgroupShare = 0.7
+
+// BoundGarbage sets the collector up for a gateway.
+func BoundGarbage() {
+	_, _ = memlimit.Set(memlimit.WithRatio(cgroupShare)) // outside a cgroup there is no limit to keep under
+	if os.Getenv("GOGC") == "" {
+		setGarbageBound(0)
+	}
+}
+
+// setGarbageBound runs again after each collection.
+func setGarbageBound(inForce int) {
+	alive := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	metrics.Read(alive)
+	percent := garbagePercent + int(100*garbageFloor/max(alive[0].Value.Uint64()+alive[1].Value.Uint64(), 4<<20))
+	if percent < inForce*9/10 || percent > inForce*11/10 { // a change stops the world
+		debug.SetGCPercent(percent)
+		inForce = percent
+	}
+	runtime.AddCleanup(new(*byte), setGarbageBound, inForce)
+}
+
+// TellAllocations tells each connection how many objects this process has allocated, until the listener closes.
+// One that says "true" has the garbage collected first.
+func TellAllocations(listener net.Listener) {
+	var stats runtime.MemStats
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		var collect bool
+		if _, _ = fmt.Fscanln(conn, &collect); collect {
+			debug.FreeOSMemory()
+		}
+		runtime.ReadMemStats(&stats)
+		_, _ = fmt.Fprintln(conn, stats.Mallocs) // the reader reports it
+		_ = conn.Close()
+	}
+}
