@@ -3,6 +3,8 @@ package hsmpool
 import (
 	"errors"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
 )
 
 // A driver wraps one of these to say what a failure calls for. Any other error
@@ -21,6 +23,16 @@ var (
 
 // DoubtPause keeps one short fault from using up both tries of a PIN in doubt.
 const DoubtPause = 5 * time.Second
+
+// A Driver returns the Device for an entry of a gateway's config, at the start and when a reload adds or
+// changes that entry's key. It leaves all that could block, or need closing, to the Device's Connect.
+type Driver func(DeviceConfig) (Device, Form, error)
+
+// A DeviceConfig is what that entry says: the device's name, its PIN if it has one, and the key to sign with.
+type DeviceConfig struct {
+	Name, PIN string
+	Key       *envelope.PublicKey
+}
 
 // A Device is a driver's handle on one key in one HSM. Any call may block for
 // ever: the pool frees the caller, and may go on to make other calls.

@@ -6,6 +6,7 @@ import (
 	"log"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"time"
@@ -39,11 +40,14 @@ func ExampleServe() {
 	// <nil>
 }
 
+// upstream answers every call with 200.
+var upstream = httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+
 // initialise does what "qifeng init" does.
 func initialise() (dir, address string) {
 	dir, err := os.MkdirTemp("", "qifeng")
 	if address = testkit.FreeAddress(); err == nil {
-		err = devsetup.Write(dir, devsetup.Options{Upstream: "http://" + testkit.FreeAddress(), Listen: address, AdapterListen: "127.0.0.1:0"})
+		err = devsetup.Write(dir, devsetup.Options{Upstream: upstream.URL, Listen: address, AdapterListen: "127.0.0.1:0"})
 	}
 	if err != nil {
 		log.Fatal(err)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/backends"
 	"github.com/qifeng-gateway/qifeng/internal/backends/selftest"
 	"github.com/qifeng-gateway/qifeng/internal/config"
@@ -33,6 +34,8 @@ type Options struct {
 	Listener net.Listener
 	// Store takes the place of the config's ledger, and is left open. Its window must be the config's.
 	Store ledger.Store
+	// Drivers serve the config's devices that have "driver: NAME", by that name.
+	Drivers map[string]hsmpool.Driver
 	// Grace is how long calls may take to finish at the end, ten seconds by default.
 	Grace time.Duration
 }
@@ -58,7 +61,7 @@ func run(ctx context.Context, rig backends.Rig, options Options) (err error) {
 	parts := pipeline.Parts{Config: cfg, Batcher: rig.Batcher, Store: options.Store, Log: log, Reloads: options.Reloads, Reload: rig.Load}
 
 	if parts.Batcher == nil {
-		sealing, err := backends.OpenSealing(cfg.Signing, log)
+		sealing, err := backends.OpenSealing(cfg.Signing, options.Drivers, log)
 		if err != nil {
 			return err
 		}

@@ -17,8 +17,9 @@ import (
 // A Sealing is the gateway's batcher, and the signers that it has open.
 type Sealing struct {
 	*hsmpool.Batcher
-	log  *slog.Logger
-	open []openedKey
+	drivers map[string]hsmpool.Driver
+	log     *slog.Logger
+	open    []openedKey
 }
 
 type openedKey struct {
@@ -35,12 +36,12 @@ var addSpareSlots = sync.OnceFunc(func() {
 })
 
 // OpenSealing returns once a key is ready to sign.
-func OpenSealing(signing config.Signing, log *slog.Logger) (*Sealing, error) {
+func OpenSealing(signing config.Signing, drivers map[string]hsmpool.Driver, log *slog.Logger) (*Sealing, error) {
 	batcher, err := hsmpool.NewBatcher(hsmpool.Options{BatchSize: signing.BatchSize, MaxRate: signing.MaxRate})
 	if err != nil {
 		return nil, err
 	}
-	s := &Sealing{Batcher: batcher, log: log}
+	s := &Sealing{Batcher: batcher, drivers: drivers, log: log}
 	if err = s.Use(signing); err == nil {
 		err = s.Ready()
 	}
@@ -89,7 +90,7 @@ func (s *Sealing) signerOf(key config.SigningKey, patience time.Duration) (*Sign
 		}
 	}
 	WarnIfSimulated(key, s.log)
-	return OpenSigner(key, hsmpool.PoolOptions{Patience: patience, Logger: s.log})
+	return OpenSigner(key, s.drivers, hsmpool.PoolOptions{Patience: patience, Logger: s.log})
 }
 
 func closeBesides(keys, kept []openedKey) {

@@ -1,9 +1,11 @@
 package backends
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 
+	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/hsmpool/pkcs11"
 	"github.com/qifeng-gateway/qifeng/hsmpool/sdf"
@@ -18,8 +20,11 @@ type Signer struct {
 	sessions int // 0 in software
 }
 
+// ErrNoDriver is for a device that names a driver which the program was not given.
+var ErrNoDriver = errors.New("this program has no such HSM driver; a Go program gives its own to proxy.Serve, in Options.Drivers")
+
 // OpenSigner loads the drivers of a key's devices, and self-tests each.
-func OpenSigner(key config.SigningKey, options hsmpool.PoolOptions) (*Signer, error) {
+func OpenSigner(key config.SigningKey, drivers map[string]hsmpool.Driver, options hsmpool.PoolOptions) (*Signer, error) {
 	if key.Software != nil {
 		signer, err := hsmpool.Software(key.Software)
 		return &Signer{Signer: signer, Close: func() {}}, err
@@ -27,7 +32,7 @@ func OpenSigner(key config.SigningKey, options hsmpool.PoolOptions) (*Signer, er
 	var members []hsmpool.Member
 	sessions := 0
 	for _, device := range key.Devices {
-		member, err := loadDriver(device)
+		member, err := loadDriver(key.Public, device, drivers)
 		if err != nil {
 			return nil, fmt.Errorf("device %s: %w", device.Name, err)
 		}
@@ -41,12 +46,17 @@ func OpenSigner(key config.SigningKey, options hsmpool.PoolOptions) (*Signer, er
 	return &Signer{pool, pool.Close, sessions}, nil
 }
 
-func loadDriver(device config.Device) (member hsmpool.Member, err error) {
+func loadDriver(key *envelope.PublicKey, device config.Device, drivers map[string]hsmpool.Driver) (member hsmpool.Member, err error) {
 	member = hsmpool.Member{Name: device.Name, Sessions: device.Sessions, Timeout: device.Timeout, Simulated: IsSimulated(device)}
-	if device.PKCS11 != nil {
+	switch own := device.Own; {
+	case own != nil && drivers[own.Name] == nil:
+		err = fmt.Errorf("driver %q: %w", own.Name, ErrNoDriver)
+	case own != nil:
+		member.Device, member.Form, err = drivers[own.Name](hsmpool.DeviceConfig{Name: device.Name, PIN: own.PIN, Key: key})
+	case device.PKCS11 != nil:
 		member.Form = device.PKCS11.Dialect.Form
 		member.Device, err = pkcs11.Load(*device.PKCS11)
-	} else {
+	default:
 		member.Form = sdf.Form()
 		member.Device, err = sdf.Load(*device.SDF)
 	}
@@ -55,10 +65,7 @@ func loadDriver(device config.Device) (member hsmpool.Member, err error) {
 
 // IsSimulated reports whether a device is the simulator.
 func IsSimulated(device config.Device) bool {
-	if device.PKCS11 != nil {
-		return simulator.IsLibrary(device.PKCS11.Module)
-	}
-	return simulator.IsLibrary(device.SDF.Library)
+	return device.PKCS11 != nil && simulator.IsLibrary(device.PKCS11.Module) || device.SDF != nil && simulator.IsLibrary(device.SDF.Library)
 }
 
 // WarnIfSimulated logs each of a key's devices that is the simulator.

@@ -19,7 +19,7 @@ const (
 	MaxSessions     = 1024
 )
 
-// A Device is one HSM, reached through PKCS#11 or else SDF.
+// A Device is one HSM, reached through PKCS#11, SDF, or else a driver of the program's own.
 type Device struct {
 	Name     string
 	Sessions int
@@ -27,7 +27,11 @@ type Device struct {
 	PIN      PINSource
 	PKCS11   *pkcs11.Config
 	SDF      *sdf.Config
+	Own      *OwnDriver
 }
+
+// An OwnDriver names one of proxy.Options.Drivers. PIN may be empty.
+type OwnDriver struct{ Name, PIN string }
 
 // A PINSource is a file or an environment variable. A PIN never stands in a
 // config or on a command line.
@@ -44,6 +48,7 @@ type deviceEntry struct {
 	Sessions *Count       `yaml:"sessions"`
 	Timeout  Duration     `yaml:"timeout"`
 	PIN      PINSource    `yaml:",inline"`
+	Driver   string       `yaml:"driver"`
 	PKCS11   *pkcs11Entry `yaml:"pkcs11"`
 	SDF      *struct {
 		Library  string  `yaml:"library"`
@@ -68,11 +73,16 @@ func (d *document) device(key string, entry deviceEntry, defaultName string) Dev
 	if entry.PIN.File != "" {
 		device.PIN.File = d.resolve(entry.PIN.File)
 	}
-	pin := d.secret(key+".pin", "PIN", entry.PIN.File, entry.PIN.Env)
+	var pin string
+	if entry.Driver == "" || entry.PIN != (PINSource{}) {
+		pin = d.secret(key+".pin", "PIN", entry.PIN.File, entry.PIN.Env)
+	}
 
 	switch p, s := entry.PKCS11, entry.SDF; {
-	case (p == nil) == (s == nil):
-		d.failf(key, "needs either pkcs11 or sdf")
+	case entry.Driver != "" && p == nil && s == nil:
+		device.Own = &OwnDriver{entry.Driver, pin}
+	case entry.Driver != "" || (p == nil) == (s == nil):
+		d.failf(key, "needs exactly one of pkcs11, sdf and driver")
 	case p != nil:
 		d.require(p.Module != "" && p.Token != "" && p.Key != "", key+".pkcs11", "needs module, token and key")
 		device.PKCS11 = &pkcs11.Config{Module: d.resolve(p.Module), Token: p.Token, Key: p.Key, PIN: pin, Dialect: d.dialect(key+".pkcs11", p)}

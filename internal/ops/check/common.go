@@ -113,7 +113,7 @@ func (o *deviceOpener) use(key config.SigningKey, device config.Device, work fun
 	}
 	device.Sessions = 1
 	key.Devices = []config.Device{device}
-	signer, err := backends.OpenSigner(key, hsmpool.PoolOptions{Logger: slog.New(slog.DiscardHandler)})
+	signer, err := backends.OpenSigner(key, nil, hsmpool.PoolOptions{Logger: slog.New(slog.DiscardHandler)})
 	if errors.Is(err, hsmpool.ErrPIN) {
 		o.refused = append(o.refused, device.PIN)
 	}

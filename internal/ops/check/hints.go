@@ -12,6 +12,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/backends"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 )
 
@@ -27,6 +28,7 @@ var hintsByCause = []struct {
 	{hsmpool.ErrSessionLimit, "Others hold all of the device's sessions. Lower sessions in their configs, so that one stays free."},
 	{hsmpool.ErrDeviceLost, "Check the device's power, its network and the vendor's client configuration."},
 
+	{backends.ErrNoDriver, "Only that program can try this device, which it does at each start and reload."},
 	{envelope.WrongAuthority, "The host and port in gateway must be among the bank's authorities."},
 	{envelope.UnknownKey, `The bank has no valid entry for this app_id and key. "qifeng key inspect" prints the key's ID, to compare.`},
 	{envelope.StaleTimestamp, "Set this machine's clock, or ask the bank about its own."},

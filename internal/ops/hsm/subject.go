@@ -61,7 +61,7 @@ func (s Subject) Open(sessions int, log *slog.Logger) (hsmpool.Signer, func(), e
 	for i := range s.key.Devices {
 		s.key.Devices[i].Sessions = sessions
 	}
-	signer, err := backends.OpenSigner(s.key, hsmpool.PoolOptions{Logger: log})
+	signer, err := backends.OpenSigner(s.key, nil, hsmpool.PoolOptions{Logger: log})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -54,7 +54,7 @@ func openAdapterConfig(cfg *config.Adapter, log *slog.Logger) (_ adapter.Config,
 		return settings, func() {}, nil
 	}
 	backends.WarnIfSimulated(cfg.SigningKey, log)
-	signer, err := backends.OpenSigner(cfg.SigningKey, hsmpool.PoolOptions{Logger: log})
+	signer, err := backends.OpenSigner(cfg.SigningKey, nil, hsmpool.PoolOptions{Logger: log})
 	if err != nil {
 		return settings, nil, err
 	}
