@@ -39,7 +39,7 @@ lint: $(LINT) node packages compile
 	GOFLAGS="$$GOFLAGS -race" $(LINT) run # which shares the tests' compilation
 	$(LINT) run $(WITHOUT_RACE)
 	cd envelope/internal/lanes/gen && "$(CURDIR)/$(LINT)" run && go run . -pkg lanes | diff -I '^// Code generated' - ../kernels_amd64.s
-	! command -v shellcheck >/dev/null || shellcheck docs/*.sh
+	! command -v shellcheck >/dev/null || shellcheck docs/*.sh deploy/*.sh
 	[ ! -d interop/node_modules ] || (cd interop && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npx --no -- eslint --max-warnings 0)
 	[ ! -d sdk/js/node_modules ] || (cd sdk/js && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm run --silent lint)
 	[ ! -d sdk/js/node_modules ] || (cd proxy/internal/status/page && PATH="$(CURDIR)/.tools/node/bin:$$PATH" && \
@@ -51,19 +51,21 @@ packages:
 node:
 	@.ci/install-node
 
+COMMIT = $(if $(wildcard .git),$(shell git describe --always --dirty --abbrev=40 --exclude='*'))
+STAMP = $(if $(COMMIT),-X github.com/qifeng-gateway/qifeng/internal/ops/version.commit=$(COMMIT))
+
 build:
-	go build -o qifeng ./cmd/qifeng
+	go build -buildvcs=auto -ldflags='$(STAMP)' -o qifeng ./cmd/qifeng
 
 # The gateway loads a vendor's library, so it needs cgo, and is built for this machine.
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
-RELEASE := go build -buildvcs=auto -trimpath -ldflags=-s
+RELEASE = deploy/release.sh dist '-s $(STAMP)'
 
-dist:
+dist: LICENSE
 	rm -rf dist
-	CGO_ENABLED=1 GOOS=linux $(RELEASE) -o dist/qifeng-gateway-linux-$$(go env GOARCH) ./cmd/qifeng
+	CGO_ENABLED=1 GOOS=linux $(RELEASE) gateway deploy/qifeng.service
 	for platform in $(PLATFORMS); do \
-		export CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-}; \
-		$(RELEASE) -o dist/qifeng-partner-$$platform$$(go env GOEXE) ./cmd/qifeng || exit; \
+		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} $(RELEASE) partner || exit; \
 	done
 	cp deploy/qifeng.service dist/
 	cd dist && sha256sum qifeng* > SHA256SUMS

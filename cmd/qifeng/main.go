@@ -15,6 +15,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/ops/console"
+	"github.com/qifeng-gateway/qifeng/internal/ops/version"
 )
 
 type commandLine struct {
@@ -42,6 +43,13 @@ type commandLine struct {
 	Version    versionCommand    `cmd:"" help:"Print the version, and whether this build has the HSM drivers."`
 	Completion completionCommand `cmd:"" help:"Print a script for shell completion."`
 	Candidates candidatesCommand `cmd:"" hidden:"" help:"Complete a word, for that script."`
+}
+
+type versionCommand struct{}
+
+func (versionCommand) Run() error {
+	version.Print()
+	return nil
 }
 
 // exitRefusedPIN tells a supervisor not to start again, which would use up the token's tries.

@@ -7,9 +7,9 @@ import (
 	"html/template"
 	"io"
 	"runtime"
-	"runtime/debug"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/ops/version"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 )
 
@@ -101,12 +101,9 @@ var notCovered = []string{
 func newReport(v variant) *Report {
 	r := &Report{
 		Format: "qifeng-admission-v1", Started: time.Now().UTC().Truncate(time.Second), Only: v.Only, NotCovered: notCovered,
-		Build:  fmt.Sprintf("%s, %s/%s", runtime.Version(), runtime.GOOS, runtime.GOARCH),
+		Build:  fmt.Sprintf("qifeng %s, %s, %s/%s", version.Name(), runtime.Version(), runtime.GOOS, runtime.GOARCH),
 		Setup:  Setup{"full", "Two gateways behind nginx, Redis, a simulated HSM and the sample bank, on loopback.", "starter"},
 		Totals: map[Result]int{Passed: 0, Failed: 0, NotRun: 0}, Problems: []string{},
-	}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		r.Build = "qifeng " + build.Main.Version + ", " + r.Build
 	}
 	if v.Embedded != "" {
 		r.Setup.Kind = "embedded"
