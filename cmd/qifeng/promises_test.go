@@ -62,7 +62,10 @@ func TestExportedNamesAreKeptAndHaveExamples(t *testing.T) {
 			names = append(names, folder+": "+name)
 		}
 	}
-	testkit.Promised(t, "testdata/promised-go.txt", names)
+	// All that was promised must exist, and all that is shown must be promised. Other names are free.
+	const list = "testdata/promised-go.txt"
+	promised, shown := strings.Split(string(testkit.Must(os.ReadFile(list))), "\n"), shownGoNames(names, pagesAndExamples(t))
+	testkit.Promised(t, list, slices.DeleteFunc(names, func(name string) bool { return !shown[name] && !slices.Contains(promised, name) }))
 }
 
 // listLikeThisBuild names each package's export data, which under the same flags is compiled already.

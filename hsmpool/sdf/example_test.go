@@ -14,7 +14,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
 )
 
-// A simulated device stands in for the vendor's. Load takes the same Config, for a Pool.
+// A simulated device stands in for the vendor's. For a Pool, give sdf.Load the same Config, and use sdf.Form.
 func ExampleProbe() {
 	key, _ := sm2.GenerateKey(rand.Reader)
 	dir, _ := os.MkdirTemp("", "hsm")
