@@ -1,7 +1,6 @@
 package main
 
 import (
-	"io"
 	"path/filepath"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
@@ -25,26 +24,16 @@ func (r *reader) swapPorts() {
 	r.swap("9000", testkit.FreePort())
 }
 
-func walkDemo(r *reader) { r.enter("qifeng demo", "Bank-Error: replayed") }
-
-func walkReadme(r *reader) {
-	r.need("curl")
+// rehearse starts the sample bank and writes a set-up, as most examples begin by doing.
+func (r *reader) rehearse() {
 	r.swapPorts()
-	walkDemo(r)
 	r.start("demo --bank-port")
 	r.enter("init", "Wrote a development set-up")
-	r.start("serve")
-	r.start("adapter")
-	r.enter("curl", "USD/CNY")
-	r.enter("call", `"tools".*reconcile`)
-	r.enter("check", "ok +route /mcp")
 }
 
-func walkQuickStart(r *reader) {
+func walkGuide(r *reader) {
 	r.need("curl")
-	r.swapPorts()
-	r.start("demo --bank-port")
-	r.enter("init", "Wrote a development set-up")
+	r.rehearse()
 	r.enter("cp", silently)
 	r.enter("key generate", `partner/sign.*partner/enc`)
 	r.enter("app add", "acme")
@@ -54,6 +43,7 @@ func walkQuickStart(r *reader) {
 	r.enter("message:stream", "SUBMITTED.*COMPLETED")
 	r.start("adapter")
 	r.enter("curl", "USD/CNY")
+	walkExplain(r)
 }
 
 // walkExplain signs a request with the two mistakes that the page shows.
@@ -66,6 +56,17 @@ func walkExplain(r *reader) {
 	r.enterFor(1, "explain", "/http/rates")
 }
 
+func walkLocalCaller(r *reader) {
+	r.need("curl", "openssl")
+	r.rehearse()
+	r.start("serve")
+	r.enter("openssl rand", silently)
+	r.write("dev/adapter.yaml", r.read("dev/adapter.yaml")+r.yaml("dev/adapter.yaml"))
+	r.start("adapter")
+	r.enter("Bearer", "USD/CNY")
+	r.enter("curl", "unknown_caller")
+}
+
 func walkSocket(r *reader) {
 	r.need("curl")
 	r.atTheBank()
@@ -75,30 +76,42 @@ func walkSocket(r *reader) {
 	r.enter("--unix-socket", "Sample loan officer")
 }
 
-// keepEvidence makes one call, whose answer it saves.
-func (r *reader) keepEvidence(flags ...string) {
-	r.atTheBank(flags...)
-	r.write("adapter.yaml", r.read("adapter.yaml")+r.yaml("adapter.yaml"))
-	r.serve()
-	r.write("answer.json", r.call(0, "", "/http/rates"))
+func walkResuming(r *reader) {
+	r.need("curl", "diff")
+	r.rehearse()
+	r.start("serve")
+	r.start("adapter")
+	r.enter("a2a()", silently)
+	r.enter("message=", silently)
+	r.enter("first.sse", silently)
+	r.find(r.read("first.sse"), "SUBMITTED.*WORKING.*draft offer.*COMPLETED")
+	r.enter("task=", silently)
+	r.enter("cursor=", silently)
+	r.enter("subscribe", `^id: \w+-3\n`)
+	r.enter("diff", silently)
 }
 
 func walkEvidence(r *reader) {
 	const digest = `^(\w{64}) +complete`
+	keepEvidence := func() { r.write("adapter.yaml", r.read("adapter.yaml")+r.yaml("adapter.yaml")) }
 	r.need("openssl")
-	r.keepEvidence()
+	r.rehearse()
+	r.start("serve")
+	keepEvidence()
+	r.enter("call", silently)
 	r.swap("5f1c…", r.enter("verify --key", digest))
 	r.enter("--payload", "the payload matches")
 
-	r.keepEvidence("--encrypt")
+	r.atTheBank("--encrypt")
+	keepEvidence()
+	r.serve()
+	r.write("answer.json", r.call(0, "", "/http/rates"))
 	r.swap("5f1c…", r.find(r.bash(0, "qifeng verify --key bank/sign.pub.pem evidence"), digest))
 	r.write("bundle.yaml", "bank_keys: [{public_key: bank/sign.pub.pem}]")
 	r.enter("--disclose-key", "")
 	r.enter("--content-key", "the content key matches.*the payload matches")
 
 	r.link("docs", "docs")
-	r.write("bank.pub.pem", r.read("bank/sign.pub.pem"))
-	r.write("stream.sse", string(testkit.Must(io.ReadAll(r.send(testbed.Sign(r.partner, "GET", "/http/statement", "")).Body))))
 	r.enter("--explain", "authentic and complete")
 	r.enter("check-seal.sh", "Verified OK")
 }

@@ -39,7 +39,7 @@ func readPage(name string) page {
 }
 
 func manual() (pages []page) {
-	for _, pattern := range []string{"README*.md", "CHANGELOG.md", "docs/*.md", "docs/*/*.md", "sdk/*/README.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md", "sdk/*/README.md"} {
 		for _, path := range testkit.Must(filepath.Glob(filepath.Join(repository, pattern))) {
 			pages = append(pages, readPage(testkit.Must(filepath.Rel(repository, path))))
 		}
@@ -112,8 +112,9 @@ func (p page) anchors() (anchors []string) {
 }
 
 func TestManualsLinksLeadSomewhere(t *testing.T) {
+	const index = "docs/README.md"
 	link, pages := regexp.MustCompile(`\]\(([^)\s]+)\)`), manual()
-	anchors, inReadme := map[string][]string{}, map[string]bool{}
+	anchors, indexed := map[string][]string{}, map[string]bool{}
 	for _, p := range pages {
 		anchors[p.name] = p.anchors()
 	}
@@ -130,12 +131,12 @@ func TestManualsLinksLeadSomewhere(t *testing.T) {
 			} else if to.Fragment != "" && !slices.Contains(anchors[target], to.Fragment) {
 				t.Errorf("%s: %s has no heading for #%s", p.name, target, to.Fragment)
 			}
-			inReadme[target] = inReadme[target] || p.name == "README.md"
+			indexed[target] = indexed[target] || p.name == index
 		}
 	}
 	for _, p := range pages {
-		if strings.HasPrefix(p.name, "docs/") && !inReadme[p.name] {
-			t.Errorf("the README does not list %s", p.name)
+		if filepath.Dir(p.name) != "." && p.name != index && !indexed[p.name] {
+			t.Errorf("%s does not list %s", index, p.name)
 		}
 	}
 }
