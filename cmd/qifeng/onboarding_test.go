@@ -13,6 +13,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
 	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
@@ -91,6 +92,20 @@ func TestCallSaysWhenAStreamEndedEarly(t *testing.T) {
 	}))
 	s.serve()
 	matches(t, s.call(3, "upstream_error", "/http/x", "-H", "X-Order: 1,2"), "^data: 1,2\n\n$")
+}
+
+func TestCallFollowsATaskFromACursor(t *testing.T) {
+	s := initialise(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		_, _ = io.WriteString(w, "data: "+testbed.Task("t", "WORKING")+"\n\ndata: "+testbed.Status("t", "COMPLETED")+"\n\n")
+	}))
+	s.serve()
+	whole := s.call(0, "", "/a2a/message:stream", "-d", `{"message":{"messageId":"m","role":"ROLE_USER","parts":[{"text":"go"}]}}`)
+	first, rest, _ := strings.Cut(whole, "\n\n")
+	cursor := regexp.MustCompile(`id: (.*)`).FindStringSubmatch(first)[1]
+	if got := s.call(0, "", "/a2a/tasks/t:subscribe", "-X", "POST", "-H", "Last-Event-ID: "+cursor); got != rest || rest == "" {
+		t.Errorf("got %q, want %q", got, rest)
+	}
 }
 
 func TestCallSaysWhyTheGatewayIsOutOfReach(t *testing.T) {

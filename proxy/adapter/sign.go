@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/emmansun/gmsm/sm3"
 
@@ -30,7 +31,7 @@ type outgoing struct {
 func (x *exchange) prepare(body []byte) outgoing {
 	out := outgoing{
 		method: cmp.Or(x.request.Method, http.MethodGet), target: x.request.URL.RequestURI(), header: http.Header{}, body: body,
-		subscribes: x.operation.Name == a2a.SubscribeToTask,
+		subscribes: x.operation.Name == a2a.SubscribeToTask || x.route == noRoute && strings.HasSuffix(x.request.URL.Path, ":subscribe"),
 	}
 	for name, values := range x.request.Header {
 		name = http.CanonicalHeaderKey(name)
