@@ -7,6 +7,8 @@ SOAKTIME ?= 30m
 
 # Under -race these would allocate more, and leave out the raw system calls.
 WITHOUT_RACE := ./envelope ./internal/transport/relay ./internal/transport/sock
+# These only compute, which -race makes twenty times slower, so they run once without it.
+GUARD_SWEEPS := ^Test(BankAnswers|NoInterruptionShows|APayloadBeyondALimit|AnySplitIsMasked)
 
 .PHONY: test fuzz soak lint packages node compile build dist
 
@@ -14,7 +16,8 @@ WITHOUT_RACE := ./envelope ./internal/transport/relay ./internal/transport/sock
 test: export GOFLAGS += -gcflags=all=-dwarf=false
 test:
 	$(MAKE) -j4 --no-print-directory lint
-	go test -race -vet=off -p 3 -timeout 12m ./...
+	go test -race -vet=off -p 3 -timeout 15m -skip '$(GUARD_SWEEPS)' ./...
+	go test -vet=off -run '$(GUARD_SWEEPS)' ./internal/content/guard
 	go test -vet=off $(WITHOUT_RACE)
 	CGO_ENABLED=0 go vet ./hsmpool/pkcs11 ./hsmpool/sdf
 
