@@ -43,7 +43,7 @@ func (t *Terminator) report(a Arrival) (netip.Addr, []byte, error) {
 	if len(certificates) == 0 || len(certificates[0]) == 0 {
 		return address, nil, nil
 	}
-	certificate, err := decodeReported(string(certificates[0]))
+	certificate, err := decodeReported(certificates[0])
 	if err != nil || len(certificate) == 0 {
 		return netip.Addr{}, nil, fmt.Errorf("%w: %s is not one certificate in escaped PEM or base64", ErrBadReport, t.CertificateHeader)
 	}
