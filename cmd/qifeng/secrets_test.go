@@ -21,26 +21,26 @@ import (
 )
 
 // mark is in all that is planted, and what follows it says where. It is short, as errors may quote only a start.
-const mark = "zq7x"
+const mark = "zq7xw9k4"
 
 // leakyAnswers are an upstream's, good and bad, as they go on the wire.
 var leakyAnswers = map[string]string{
-	"whole":       "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nSet-Cookie: zq7x-cookie\r\n\r\n" + `{"zq7x-member":"zq7x-whole"}`,
-	"error":       "HTTP/1.1 500 zq7x-reason\r\n\r\nzq7x-error",
-	"stream":      "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\nevent: zq7x-type\ndata: {\"zq7x-event\":1}\n\ndata: zq7x-cut",
-	"no-http":     "zq7x-not-http\r\n\r\n",
-	"bad-header":  "HTTP/1.1 200 OK\r\nSet-Cookie zq7x-header\r\n\r\nzq7x-behind-the-header",
-	"bad-length":  "HTTP/1.1 200 OK\r\nContent-Length: x\r\nSet-Cookie: zq7x-cookie\r\n\r\nzq7x-behind-the-length",
-	"bad-chunk":   "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\nzq7x-chunk\r\n",
-	"bad-trailer": "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nzq7x-trailer\r\n\r\n",
-	"bad-coding":  "HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\nzq7x-not-gzip",
+	"whole":       "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nSet-Cookie: zq7xw9k4-cookie\r\n\r\n" + `{"zq7xw9k4-member":"zq7xw9k4-whole"}`,
+	"error":       "HTTP/1.1 500 zq7xw9k4-reason\r\n\r\nzq7xw9k4-error",
+	"stream":      "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\nevent: zq7xw9k4-type\ndata: {\"zq7xw9k4-event\":1}\n\ndata: zq7xw9k4-cut",
+	"no-http":     "zq7xw9k4-not-http\r\n\r\n",
+	"bad-header":  "HTTP/1.1 200 OK\r\nSet-Cookie zq7xw9k4-header\r\n\r\nzq7xw9k4-behind-the-header",
+	"bad-length":  "HTTP/1.1 200 OK\r\nContent-Length: x\r\nSet-Cookie: zq7xw9k4-cookie\r\n\r\nzq7xw9k4-behind-the-length",
+	"bad-chunk":   "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\nzq7xw9k4-chunk\r\n",
+	"bad-trailer": "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nzq7xw9k4-trailer\r\n\r\n",
+	"bad-coding":  "HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\nzq7xw9k4-not-gzip",
 }
 
 // answerLeakily gives the one that tracestate names, as that header passes on every route.
 func answerLeakily(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(io.Discard, r.Body)
 	conn, _, _ := http.NewResponseController(w).Hijack()
-	_, _ = io.WriteString(conn, strings.Replace(leakyAnswers[strings.TrimPrefix(r.Header.Get("Tracestate"), "zq7x=")], "\r\n", "\r\nConnection: close\r\n", 1))
+	_, _ = io.WriteString(conn, strings.Replace(leakyAnswers[strings.TrimPrefix(r.Header.Get("Tracestate"), "zq7xw9k4=")], "\r\n", "\r\nConnection: close\r\n", 1))
 	_ = conn.Close()
 }
 
@@ -48,7 +48,7 @@ func TestPayloadsTokensAndPINsAppearInNoOutput(t *testing.T) {
 	t.Parallel()
 	s, deviceDir := initialise(t, http.HandlerFunc(answerLeakily)), t.TempDir()
 	pin := filepath.Join(deviceDir, "pin")
-	if err := os.WriteFile(pin, []byte("zq7x-pin"), 0o600); err != nil {
+	if err := os.WriteFile(pin, []byte("zq7xw9k4-pin"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	device := s.simulate(deviceDir, "bank/sign.key.pem")
@@ -56,24 +56,24 @@ func TestPayloadsTokensAndPINsAppearInNoOutput(t *testing.T) {
 	server := httptest.NewUnstartedServer(nil)
 	issuerURL := "http://" + server.Listener.Addr().String()
 	issuer, holder := sampleissuer.New(issuerURL, "agents"), sampleissuer.NewHolder()
-	issuer.AddClient(sampleissuer.Client{ID: "gateway", Secret: "zq7x-client-secret"})
+	issuer.AddClient(sampleissuer.Client{ID: "gateway", Secret: "zq7xw9k4-client-secret"})
 	server.Config.Handler = issuer
 	server.Start()
 	t.Cleanup(server.Close)
-	s.write("issuer.secret", "zq7x-client-secret")
-	s.write(devsetup.AdminTokenFile, "zq7x-the-admin-token")
+	s.write("issuer.secret", "zq7xw9k4-client-secret")
+	s.write(devsetup.AdminTokenFile, "zq7xw9k4-the-admin-token")
 	s.edit("gateway.yaml", "\napps:", fmt.Sprintf("\nissuers: [{name: bank, issuer: '%s', audience: agents, timeout: 20s, "+
 		"introspection: {url: '%[1]s/introspect', client_id: gateway, client_secret_file: issuer.secret}}]\napps:", issuerURL))
 	s.edit("gateway.yaml", "    encryption_keys:", "    issuer: bank\n    client_ids: [portal]\n    encryption_keys:")
 	s.edit("gateway.yaml", "\nadmin:", "\nadmin:\n  pprof: true")
-	traces := s.collectTraces("1", "zq7x-collector-token")
+	traces := s.collectTraces("1", "zq7xw9k4-collector-token")
 	o := s.operate("--log-format=json", "--log-level=debug")
 	adapter := s.listening("adapter", "-c", s.path("adapter.yaml"), "--log-format=json", "--log-level=debug")
 
 	var agentSaw strings.Builder
 	through := func(path, body string, headers ...string) {
 		request := testkit.Must(http.NewRequest("POST", "http://"+s.adapter+path, strings.NewReader(body)))
-		headers = append(headers, "Content-Type", "application/json", "A2A-Version", "1.0", "Cookie", "zq7x-cookie",
+		headers = append(headers, "Content-Type", "application/json", "A2A-Version", "1.0", "Cookie", "zq7xw9k4-cookie",
 			"Traceparent", "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01")
 		for i := 0; i < len(headers); i += 2 {
 			request.Header.Set(headers[i], headers[i+1])
@@ -83,15 +83,15 @@ func TestPayloadsTokensAndPINsAppearInNoOutput(t *testing.T) {
 			_ = response.Body.Close()
 		}
 	}
-	toolCall := testbed.MCP(1, "tools/call", `{"name":"balance","arguments":{"zq7x-name":"zq7x-argument"}}`)
+	toolCall := testbed.MCP(1, "tools/call", `{"name":"balance","arguments":{"zq7xw9k4-name":"zq7xw9k4-argument"}}`)
 	for name := range leakyAnswers {
-		through("/http/form?secret=zq7x-query", `{"a":"zq7x-request"}`, "Tracestate", "zq7x="+name)
-		through("/mcp", toolCall, append(testbed.MCPHeaders(toolCall), "Tracestate", "zq7x="+name, "Accept", "application/json, text/event-stream")...)
+		through("/http/form?secret=zq7xw9k4-query", `{"a":"zq7xw9k4-request"}`, "Tracestate", "zq7xw9k4="+name)
+		through("/mcp", toolCall, append(testbed.MCPHeaders(toolCall), "Tracestate", "zq7xw9k4="+name, "Accept", "application/json, text/event-stream")...)
 		for _, send := range []string{"send", "stream"} {
-			through("/a2a/message:"+send, `{"message":{"messageId":"`+name+send+`","role":"ROLE_USER","parts":[{"text":"zq7x-message"}]}}`, "Tracestate", "zq7x="+name)
+			through("/a2a/message:"+send, `{"message":{"messageId":"`+name+send+`","role":"ROLE_USER","parts":[{"text":"zq7xw9k4-message"}]}}`, "Tracestate", "zq7xw9k4="+name)
 		}
 	}
-	for _, body := range []string{`zq7x-not-json`, `{"message":"zq7x-text"}`, `{"a":"zq7x-cut`, `{"a":"zq7x-first","a":"zq7x-second"}`, `{"message":{"parts":[{"url":"zq7x:url"}]}}`} {
+	for _, body := range []string{`zq7xw9k4-not-json`, `{"message":"zq7xw9k4-text"}`, `{"a":"zq7xw9k4-cut`, `{"a":"zq7xw9k4-first","a":"zq7xw9k4-second"}`, `{"message":{"parts":[{"url":"zq7xw9k4:url"}]}}`} {
 		for _, path := range []string{"/mcp", "/a2a/message:send"} {
 			s.send(testbed.Sign(s.partner, "POST", path, body, "Content-Type", "application/json"))
 		}
@@ -101,23 +101,23 @@ func TestPayloadsTokensAndPINsAppearInNoOutput(t *testing.T) {
 	proof := holder.Proof("GET", "http://"+s.gateway+"/http/form", token, nil)
 	for _, shown := range [][]string{
 		{"Authorization", "DPoP " + token, "DPoP", proof}, {"Authorization", "DPoP " + token, "DPoP", proof},
-		{"Authorization", "DPoP " + token, "DPoP", "zq7x-proof"}, {"Authorization", "Bearer " + token},
-		{"Authorization", "DPoP zq7x-token", "DPoP", holder.Proof("GET", "http://"+s.gateway+"/http/form", "zq7x-token", nil)},
-		{"Authorization", "Basic zq7x-password"},
+		{"Authorization", "DPoP " + token, "DPoP", "zq7xw9k4-proof"}, {"Authorization", "Bearer " + token},
+		{"Authorization", "DPoP zq7xw9k4-token", "DPoP", holder.Proof("GET", "http://"+s.gateway+"/http/form", "zq7xw9k4-token", nil)},
+		{"Authorization", "Basic zq7xw9k4-password"},
 	} {
-		s.send(testbed.Sign(s.partner, "GET", "/http/form", "", append(shown, "Tracestate", "zq7x=whole")...))
+		s.send(testbed.Sign(s.partner, "GET", "/http/form", "", append(shown, "Tracestate", "zq7xw9k4=whole")...))
 	}
-	altered := testbed.Sign(s.partner, "POST", "/http/form", "zq7x-signed", "Authorization", "Bearer zq7x-token")
-	altered.Body = "zq7x-altered"
+	altered := testbed.Sign(s.partner, "POST", "/http/form", "zq7xw9k4-signed", "Authorization", "Bearer zq7xw9k4-token")
+	altered.Body = "zq7xw9k4-altered"
 	for _, wire := range []string{
-		altered.Wire(), altered.Wire("Authorization zq7x-no-colon"), altered.Wire("Authorization: zq7x-repeated"),
-		altered.Head("Transfer-Encoding: chunked") + "zq7x-chunk\r\n", "GET /http/?zq7x-unsigned HTTP/1.1\r\nHost: a\r\nAuthorization: zq7x-token\r\n\r\n",
+		altered.Wire(), altered.Wire("Authorization zq7xw9k4-no-colon"), altered.Wire("Authorization: zq7xw9k4-repeated"),
+		altered.Head("Transfer-Encoding: chunked") + "zq7xw9k4-chunk\r\n", "GET /http/?zq7xw9k4-unsigned HTTP/1.1\r\nHost: a\r\nAuthorization: zq7xw9k4-token\r\n\r\n",
 	} {
 		testbed.Dial(t, s.gateway).Send(wire)
 	}
-	o.ask("GET", "/metrics?zq7x-query", "Bearer zq7x-wrong-token")
+	o.ask("GET", "/metrics?zq7xw9k4-query", "Bearer zq7xw9k4-wrong-token")
 
-	s.edit("gateway.yaml", "token_file: bank/admin.token", "token_file: zq7x-pasted-token")
+	s.edit("gateway.yaml", "token_file: bank/admin.token", "token_file: zq7xw9k4-pasted-token")
 	o.reload("the config was not reloaded")
 	launch(t, "hsm", "fault", deviceDir, "change-pin").expectExit(t, 0, "")
 	launch(t, "hsm", "fault", deviceDir, "log-out").expectExit(t, 0, "")
@@ -143,8 +143,8 @@ func TestPayloadsTokensAndPINsAppearInNoOutput(t *testing.T) {
 	}
 
 	// The marks did travel, and each output did see the calls that bore them.
-	matches(t, agentSaw.String(), "zq7x-whole")
-	matches(t, agentSaw.String(), "zq7x-event")
+	matches(t, agentSaw.String(), "zq7xw9k4-whole")
+	matches(t, agentSaw.String(), "zq7xw9k4-event")
 	for name, pattern := range map[string]string{
 		"gateway": `"request":"\w{64}".*"trace":"0af76519`, "adapter": "stream ended early", "traces": "tools/call /mcp",
 		"audit": `"bank.li"|"li"`, "status": "PIN", "metrics": `code="invalid_token"`,
