@@ -132,7 +132,7 @@ func walkBenchmarks(r *reader) {
 		testkit.Need(r.t, "Linux", errors.ErrUnsupported)
 	}
 	testkit.NeedCgo(r.t)
-	r.swap("--runs 5 --duration 2s", "--duration 20ms --streams 2")
+	r.swap("--runs 3 --duration 2s", "--duration 20ms --streams 2")
 	r.enter("flat,paced", `flat +qifeng .*paced +baseline`)
 	r.find(r.read("relay.svg"), "<rect")
 	r.enter("paced-a2a,idle", `paced-a2a +qifeng .*short +qifeng`)
