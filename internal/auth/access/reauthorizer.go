@@ -48,7 +48,7 @@ type Watch struct {
 
 	confirmed time.Time // once watched, this and the next four belong to the recheck loop
 	asker     Asker
-	edition   int64 // the Reauthorizer's reviews when asker was found
+	review    int64 // the Reauthorizer's reviews when asker was found
 	size      int
 	asked     digest
 	checking  atomic.Bool // the loop has lent them to a check of the credentials

@@ -78,14 +78,14 @@ func (wd *Reauthorizer) recheck(ctx context.Context) {
 // due groups the watches that ask the same. Those that ask least come first, so
 // that if time runs out, it does so for the calls that took it.
 func (wd *Reauthorizer) due(now time.Time) [][]*Watch {
-	due, edition := map[digest][]*Watch{}, wd.reviews.Load()
+	due, review := map[digest][]*Watch{}, wd.reviews.Load()
 	for key := range wd.watches.Range {
 		w := key.(*Watch)
 		if w.checking.Load() || now.Sub(w.confirmed) < wd.Interval*4/5 {
 			continue
 		}
-		if w.asked == (digest{}) || w.Current != nil && w.edition != edition {
-			if w.asker, w.edition = w.Asker, edition; w.Current != nil {
+		if w.asked == (digest{}) || w.Current != nil && w.review != review {
+			if w.asker, w.review = w.Asker, review; w.Current != nil {
 				w.asker = w.Current()
 			}
 			w.asked, w.size = w.asker.digest(w.Needs)

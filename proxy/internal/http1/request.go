@@ -13,12 +13,8 @@ import (
 	"github.com/qifeng-gateway/qifeng/proxy/internal/inbound"
 )
 
-// Errors of a request that cannot be read, besides the connection's own.
-// fasthttp's are not passed on, since they may quote a token.
-var (
-	ErrHeaderTooLarge = inbound.ErrHeaderTooLarge
-	errNotHTTP        = errors.New("the request is not well-formed HTTP/1.1")
-)
+// errNotHTTP stands in for fasthttp's errors, since they may quote a token.
+var errNotHTTP = errors.New("the request is not well-formed HTTP/1.1")
 
 // A Request reads as its body, and holds until its handler returns. Unless the
 // body is read to its end, the connection is closed after the response.
@@ -70,7 +66,7 @@ func (r *Request) releaseReader() {
 func (r *Request) readHeader() {
 	err := r.Header.Read(r.reader)
 	if _, tooLarge := errors.AsType[*fasthttp.ErrSmallBuffer](err); tooLarge {
-		r.Err = ErrHeaderTooLarge
+		r.Err = inbound.ErrHeaderTooLarge
 	} else if timeout, ok := errors.AsType[timeoutError](err); ok && timeout.Timeout() {
 		r.Err = timeout
 	} else if err != nil {
@@ -147,5 +143,5 @@ func (r *Request) skipTrailer() error {
 		}
 		room -= len(line)
 	}
-	return ErrHeaderTooLarge
+	return inbound.ErrHeaderTooLarge
 }

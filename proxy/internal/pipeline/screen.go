@@ -61,7 +61,7 @@ func (a *attempt) screenHeaders(given map[string]string) map[string]string {
 
 func (a *attempt) dropArtifacts(answer *relay.Answer) *call.Fault {
 	if answer.Source != nil {
-		answer.Source = &withoutArtifacts{Source: answer.Source}
+		answer.Source = &edited{Source: answer.Source, edit: withholdArtifacts}
 	} else if answer.Status < http.StatusBadRequest {
 		cut := a2a.WithoutArtifacts
 		if a.call.Operation.Cancels {
@@ -74,21 +74,10 @@ func (a *attempt) dropArtifacts(answer *relay.Answer) *call.Fault {
 	return nil
 }
 
-type withoutArtifacts struct {
-	relay.Source
-	event envelope.Event
-}
-
-func (s *withoutArtifacts) Next(wait bool) (*envelope.Event, *relay.End) {
-	event, end := s.Source.Next(wait)
-	if event == nil {
-		return nil, end
+func withholdArtifacts(event *envelope.Event) {
+	if event.Data = a2a.WithoutArtifacts(event.Data); event.Data == nil {
+		event.Event, event.Withheld = sse.Event{}, true
 	}
-	s.event = *event
-	if s.event.Data = a2a.WithoutArtifacts(event.Data); s.event.Data == nil {
-		s.event.Event, s.event.Withheld = sse.Event{}, true
-	}
-	return &s.event, end
 }
 
 // A revocable source stops at once when authority is withdrawn, whatever it has at hand.
@@ -126,7 +115,7 @@ func (a *attempt) pastEvents(before *envelope.Event, visit func([]byte)) error {
 // editMessages changes an answer's body, or each of its events.
 func editMessages(answer *relay.Answer, edit func([]byte) []byte) {
 	if answer.Source != nil {
-		answer.Source = &edited{Source: answer.Source, edit: edit}
+		answer.Source = &edited{Source: answer.Source, edit: func(event *envelope.Event) { event.Data = edit(event.Data) }}
 	} else {
 		answer.Body = edit(answer.Body)
 	}
@@ -134,7 +123,7 @@ func editMessages(answer *relay.Answer, edit func([]byte) []byte) {
 
 type edited struct {
 	relay.Source
-	edit  func([]byte) []byte
+	edit  func(*envelope.Event)
 	event envelope.Event // a copy, since other readers may share the source's
 }
 
@@ -144,6 +133,6 @@ func (s *edited) Next(wait bool) (*envelope.Event, *relay.End) {
 		return nil, end
 	}
 	s.event = *event
-	s.event.Data = s.edit(event.Data)
+	s.edit(&s.event)
 	return &s.event, end
 }

@@ -79,8 +79,10 @@ func (s *session) sealFault(fault *call.Fault) inbound.Response {
 	maps.Copy(headers, fault.Headers)
 	var recipient *envelope.PublicKey
 	if fault.Status < http.StatusBadRequest { // an adapter that requires encryption takes only errors without
-		if recipient, _ = routeRecipient(c); s.terms.Load() != nil {
-			recipient = s.terms.Load().recipient
+		if g := s.terms.Load(); g != nil {
+			recipient = g.recipient
+		} else {
+			recipient, _ = routeRecipient(c)
 		}
 	}
 	response, tooLarge := s.sealWhole(s.head(fault.Status, headers), body, recipient)
