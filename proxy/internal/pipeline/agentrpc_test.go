@@ -40,6 +40,7 @@ func TestPlainRouteIsNoWayToAnAgent(t *testing.T) {
 		{offers: "JSONRPC 0.2 http://a/", target: "/http/x", body: "\ufeff" + `{"method":"tasks/send"}`},
 		{offers: "JSONRPC 1.0 http://a/", target: "/http/x", body: "packed", coding: "gzip"},
 		{offers: "JSONRPC 1.0 http://a/", target: "/http/x", body: "{\x00}\x00"},
+		{offers: "JSONRPC 1.0 http://a/", target: "/http/x", body: "{method:GetTask}"},
 		{offers: "HTTP+JSON 1.0 http://a/", target: "/http/message:send"}, // as the tenant "http"
 		{offers: "HTTP+JSON 0.3 http://a/http/old", target: "/http/old/v1/tasks/t:cancel"},
 		{offers: "", target: "/http/x", body: rpc},
