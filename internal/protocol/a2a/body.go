@@ -3,7 +3,6 @@ package a2a
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"net/http"
 
@@ -42,16 +41,14 @@ func readSend(op *call.Operation, body []byte) *call.Fault {
 			return PushRefused
 		}
 	}
-	var taskErr, contextErr, idErr, partsErr error
+	var taskErr, contextErr, idErr, partsErr, referencesErr error
 	op.Resource, taskErr = jsonscan.PickText(message, "taskId")
 	op.Context, contextErr = jsonscan.PickText(message, "contextId")
 	op.MessageID, idErr = jsonscan.PickText(message, "messageId")
 	op.URLs, partsErr = partURLs(present(message, "parts"))
-	if err := cmp.Or(taskErr, contextErr, idErr, partsErr); err != nil {
+	op.Tasks, referencesErr = taskIDs(present(message, "referenceTaskIds"))
+	if err := cmp.Or(taskErr, contextErr, idErr, partsErr, referencesErr); err != nil {
 		return call.BadRequest("%v", err)
-	}
-	if references := present(message, "referenceTaskIds"); references != nil && json.Unmarshal(references, &op.Tasks) != nil {
-		return call.BadRequest("referenceTaskIds must be a list of strings")
 	}
 	if op.Context != "" && !call.ValidID(op.Context) {
 		return call.BadRequest("contextId must be at most %d printable ASCII characters", call.MaxID)
@@ -61,8 +58,25 @@ func readSend(op *call.Operation, body []byte) *call.Fault {
 	return nil
 }
 
+var errReferences = errors.New("referenceTaskIds must be a list of strings")
+
+// taskIDs stops at one more than a request may name.
+func taskIDs(list []byte) (ids []string, _ error) {
+	if list != nil && list[0] != '[' {
+		return nil, errReferences
+	}
+	for id := range jsonscan.Elements(list) {
+		if id[0] != '"' {
+			return nil, errReferences
+		} else if ids = append(ids, string(jsonscan.Text(id))); len(ids) > call.MaxTasks {
+			break
+		}
+	}
+	return ids, nil
+}
+
 func partURLs(parts []byte) (urls []string, err error) {
-	for _, part := range items(parts) {
+	for part := range jsonscan.Elements(parts) {
 		contents := 0
 		for name, value := range jsonscan.Members(part) {
 			switch name := string(name); {

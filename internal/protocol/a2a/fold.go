@@ -20,6 +20,12 @@ func (o object) object(name string) object {
 
 func (o object) list(name string) []json.RawMessage { return items(o[name]) }
 
+// items returns those of a list, and none for any other value.
+func items(list []byte) (all []json.RawMessage) {
+	_ = json.Unmarshal(list, &all)
+	return all
+}
+
 func (o object) mergeMetadata(from object) {
 	if added := from.object("metadata"); len(added) > 0 {
 		merged := object{}

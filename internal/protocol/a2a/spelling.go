@@ -1,7 +1,6 @@
 package a2a
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
 	"unicode"
@@ -94,16 +93,10 @@ func (s shape) checkEach(list []byte, name string) error {
 		return fmt.Errorf("%s must be a list", name)
 	}
 	where := "an item of " + name
-	for _, item := range items(list) {
+	for item := range jsonscan.Elements(list) {
 		if err := s.check(item, where); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// items returns those of a list, and none for any other value.
-func items(list []byte) (all []json.RawMessage) {
-	_ = json.Unmarshal(list, &all)
-	return all
 }
