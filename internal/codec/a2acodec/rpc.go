@@ -14,6 +14,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2arpc"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
+	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
 )
 
@@ -26,8 +27,11 @@ func (c *Codec) callRPC(ctx context.Context, at endpoint, request *upstream.Requ
 	op.Tenant = cmp.Or(op.Tenant, at.tenant)
 	dialect := a2arpc.DialectOf(at.Binding)
 	body, refusal := dialect.Request(op, query, request.Body)
-	if refusal != nil {
+	if refusal = cmp.Or(refusal, dialect.CheckBound(c.client.Route.Bind, request.Body)); refusal != nil {
 		return upstream.Whole(refusal.HTTP()), false, nil
+	}
+	if err := memory.Of(ctx).Cover(len(request.Body) + cap(body)); err != nil { // small parts grow sixfold in 0.3
+		return nil, false, notSent(err)
 	}
 
 	out := request.With(http.MethodPost, at.path, body)

@@ -1,8 +1,11 @@
 package a2arpc
 
 import (
+	"bytes"
 	"errors"
+	"slices"
 
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 )
 
@@ -69,14 +72,43 @@ func currentPart(w *writer, object []byte) {
 		w.member("mediaType", file[2], keep)
 		w.member("filename", file[3], keep)
 	case is("data") && data != nil:
-		if string(jsonscan.Get(metadata, wrappedFlag)) == "true" && jsonscan.Get(data, "value") != nil {
-			data, metadata = jsonscan.Get(data, "value"), unflagged(metadata)
+		if string(jsonscan.Get(metadata, wrappedFlag)) == "true" && wrapped(data) != nil {
+			data, metadata = wrapped(data), unflagged(metadata)
 		}
 		w.member("data", data, keep)
 	default:
 		w.fail(errEmptyPart)
 	}
 	w.member("metadata", metadata, keep)
+}
+
+// wrapped returns the value of data that has nothing else.
+func wrapped(data []byte) (only []byte) {
+	for name, value := range jsonscan.Members(data) {
+		if only != nil || string(name) != "value" {
+			return nil
+		}
+		only = value
+	}
+	return only
+}
+
+// inWrapper is where wrapped data ends up.
+var inWrapper = call.Place{"message", "parts", "data", "value"}
+
+// CheckBound refuses a send whose translation would move a list to a bound place, where the policy has not seen it.
+// Binding has refused any other data that is wrapped, but for null.
+func (d *Dialect) CheckBound(bind call.Bindings, body []byte) *Error {
+	isInWrapper := func(p call.Place) bool { return slices.Equal(p[:min(len(p), len(inWrapper))], inWrapper) }
+	if d != Older || !slices.ContainsFunc(bind.Places(), isInWrapper) {
+		return nil
+	}
+	for part := range jsonscan.Elements(jsonscan.Get(body, "message", "parts")) {
+		if bytes.HasPrefix(jsonscan.Get(part, "data"), []byte("[")) {
+			return &Error{Code: codeInvalidParams, Message: `for this agent, a part's data must be an object; send a list as {"value": [...]}`}
+		}
+	}
+	return nil
 }
 
 // unflagged returns nil if the flag was all.

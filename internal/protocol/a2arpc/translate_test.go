@@ -56,6 +56,14 @@ func TestMembersOfTheOtherVersionDoNotPass(t *testing.T) {
 	}
 }
 
+func TestDataThatIsMoreThanAWrapperStaysWhole(t *testing.T) {
+	const content = `"data":{"value":1,"currency":"CNY"},"metadata":{"data_part_compat":true}`
+	c := olderCall(t, `{"message":{"parts":[{"kind":"data",`+content+`}]}}`)
+	if got := string(jsonscan.Get(c.Body, "message", "parts")); got != "[{"+content+"}]" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestErrorsKeepTheirCodeAndData(t *testing.T) {
 	for _, code := range []int{-32700, -32601, -32602, -32603, -32001, -32002, -32007, -32000, 42} {
 		status, body := (&a2arpc.Error{Code: code, Message: "m", Data: []byte(`{"n":1.10}`)}).HTTP()

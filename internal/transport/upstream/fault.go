@@ -24,6 +24,8 @@ func Fault(err error) *call.Fault {
 		fault = call.Faultf(http.StatusGatewayTimeout, "upstream_timeout", "the upstream did not answer in time")
 	case errors.Is(err, ErrTooLarge), errors.Is(err, envelope.ErrTooLarge):
 		fault = call.Faultf(http.StatusBadGateway, "upstream_too_large", "the upstream's answer is too large to seal")
+	case errors.Is(err, memory.ErrFull) && errors.Is(err, ErrNotSent):
+		fault = call.Faultf(http.StatusServiceUnavailable, call.CodeUnavailable, "the gateway has no memory left for this app's requests").RetryAfter(time.Second)
 	case errors.Is(err, memory.ErrFull):
 		fault = call.Faultf(http.StatusBadGateway, "upstream_too_large", "the gateway has no memory left for this app to take in the upstream's answer")
 	}
