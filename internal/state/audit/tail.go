@@ -153,6 +153,9 @@ func (l *Log) catchUp(ctx context.Context, wentBack bool) error {
 			if err != nil && !unreadable(err) { // such a head counts as none
 				return err
 			}
+			if own && !wentBack { // so that a loss shows even before the first note
+				l.noted = head.Value.Seq
+			}
 			behind := own && wentBack || !head.Exists() || head.Value.Behind
 			tails = append(tails, &Tail{Behind: behind, book: l.options.Ledger, dir: dir, head: head, last: position{chain: filepath.Base(dir)}})
 		}

@@ -34,28 +34,38 @@ func (m *Mender) revocations(ctx context.Context, changes []audit.Change) (lacki
 	return lacking, lifted, err
 }
 
-// lastWords leaves out a change that failed, which is recorded once before it is tried and once with its error.
-func lastWords(changes []audit.Change) revocation.List {
+// carriedOut returns the changes in their order, each once. It leaves out one that
+// failed, which is recorded once before it is tried and once with its error.
+func carriedOut(changes []audit.Change) []audit.Change {
 	slices.SortStableFunc(changes, func(a, b audit.Change) int { return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.Error, b.Error)) })
-	said, seen := map[revocation.Target][]revocation.Entry{}, map[string]bool{}
+	var done []audit.Change
+	seen := map[string]bool{}
 	for _, c := range changes {
-		if seen[c.ID] || c.Action == audit.Purge {
+		if seen[c.ID] {
 			continue
 		}
-		seen[c.ID] = true
-		kind, id, _ := strings.Cut(c.Target, ":")
-		word := revocation.Entry{Target: revocation.Target{Kind: kind, ID: id, App: c.App}, At: c.At, Until: c.Until, Reason: c.Reason, Lifted: c.Action == audit.Lift}
-		if before := said[word.Target]; c.Error == "" {
-			said[word.Target] = append(before, word)
-		} else if n := len(before) - 1; n >= 0 && before[n].Lifted == word.Lifted && before[n].Until.Equal(word.Until) {
-			said[word.Target] = before[:n]
+		if seen[c.ID] = true; c.Error == "" {
+			done = append(done, c)
+			continue
+		}
+		for i, tried := range slices.Backward(done) {
+			if tried.Target == c.Target && tried.App == c.App {
+				if tried.Action == c.Action && tried.Until.Equal(c.Until) {
+					done = slices.Delete(done, i, i+1)
+				}
+				break
+			}
 		}
 	}
+	return done
+}
+
+func lastWords(changes []audit.Change) revocation.List {
 	list := revocation.List{}
-	for target, words := range said {
-		if len(words) > 0 {
-			list[target] = words[len(words)-1]
-		}
+	for _, c := range carriedOut(slices.DeleteFunc(slices.Clone(changes), func(c audit.Change) bool { return c.Action == audit.Purge })) {
+		kind, id, _ := strings.Cut(c.Target, ":")
+		target := revocation.Target{Kind: kind, ID: id, App: c.App}
+		list[target] = revocation.Entry{Target: target, At: c.At, Until: c.Until, Reason: c.Reason, Lifted: c.Action == audit.Lift}
 	}
 	return list
 }
@@ -65,7 +75,7 @@ func (m *Mender) purged(ctx context.Context, f *findings) func(*key) bool {
 	var purges []audit.Change
 	if len(f.keys) > 0 {
 		waiting, _ := (&audit.Ledger{Records: m.Store, Vault: m.Vault}).Waiting(ctx) // at worst, a key too many is marked
-		purges = slices.DeleteFunc(slices.Concat(f.changes, waiting), func(c audit.Change) bool { return c.Action != audit.Purge || c.Error != "" })
+		purges = carriedOut(slices.DeleteFunc(slices.Concat(f.changes, waiting), func(c audit.Change) bool { return c.Action != audit.Purge }))
 	}
 	return func(k *key) bool {
 		return slices.ContainsFunc(purges, func(c audit.Change) bool { return c.Target == "app:"+k.app && !c.At.Before(k.used) })
