@@ -11,11 +11,10 @@ import (
 // once. It is borrowed for a burst, so that a quiet stream holds no buffer.
 type batch struct {
 	arena    []byte
-	messages [][]byte
+	messages []lanes.Message
 	digests  []Digest
 
-	metas [][]byte    // a StreamWriter's, one for each message
-	held  []heldEvent // a StreamReader's
+	held []heldEvent // a StreamReader's
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
@@ -30,9 +29,8 @@ func (b *batch) giveBack() {
 // reset also drops the pointers, which may be to a caller's memory.
 func (b *batch) reset() {
 	clear(b.messages)
-	clear(b.metas)
 	clear(b.held)
-	b.arena, b.messages, b.metas, b.held = b.arena[:0], b.messages[:0], b.metas[:0], b.held[:0]
+	b.arena, b.messages, b.held = b.arena[:0], b.messages[:0], b.held[:0]
 }
 
 // keep returns a copy of the joined parts, which holds until reset.
@@ -51,12 +49,15 @@ func (b *batch) grown(arena []byte) []byte {
 	return added
 }
 
-func (b *batch) add(message []byte) { b.messages = append(b.messages, message) }
+func (b *batch) add(message []byte) { b.messages = append(b.messages, lanes.Message{Data: message}) }
 
 // sum returns the digests of the messages added since the last call.
 func (b *batch) sum() []Digest {
 	b.digests = slices.Grow(b.digests[:0], len(b.messages))[:len(b.messages)]
-	lanes.Sum(b.digests, b.messages)
+	for i := range b.messages {
+		b.messages[i].Digest = (*[32]byte)(&b.digests[i])
+	}
+	lanes.Sum(b.messages)
 	clear(b.messages)
 	b.messages = b.messages[:0]
 	return b.digests

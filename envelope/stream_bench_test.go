@@ -4,24 +4,24 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-
-	"github.com/qifeng-gateway/qifeng/envelope/sse"
 )
 
-// A load is a burst of events under one seal.
+// A load is a burst of events under one seal, on each of some streams.
 type load struct {
-	events, size int
-	text         string
-	encrypted    bool
+	streams, events, size int
+	text                  string
+	encrypted             bool
 }
 
 var loads = []load{
-	{150, 300, "x", false}, {150, 300, "x", true}, {150, 300, "华", false}, {150, 300, "华", true},
-	{1, 300, "x", false}, {16, 4096, "x", false},
+	{32, 150, 300, "x", false}, {32, 150, 300, "x", true}, {32, 150, 300, "华", false}, {32, 150, 300, "华", true},
+	{1, 150, 300, "x", false}, {4, 150, 300, "x", false}, {20, 50, 300, "x", false},
+	{1, 1, 300, "x", false}, {4, 1, 300, "x", false}, {32, 1, 300, "x", false}, {32, 1, 300, "x", true},
+	{1, 16, 4096, "x", false}, {16, 1, 40 << 10, "x", false}, {16, 1, 40 << 10, "x", true}, {16, 1, 1 << 20, "x", false},
 }
 
 func (l load) String() string {
-	return fmt.Sprintf("%dx%dB/ascii=%t/encrypted=%t", l.events, l.size, len(l.text) == 1, l.encrypted)
+	return fmt.Sprintf("%dx%dx%dB/ascii=%t/encrypted=%t", l.streams, l.events, l.size, len(l.text) == 1, l.encrypted)
 }
 
 func (l load) event() *Event {
@@ -31,7 +31,7 @@ func (l load) event() *Event {
 }
 
 func (l load) report(b *testing.B) {
-	b.ReportMetric(float64(b.Elapsed())/float64(b.N*l.events), "ns/event")
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N*l.streams*l.events), "ns/event")
 }
 
 // replay is a source that goes back to the start of its data.
@@ -46,18 +46,22 @@ func (r *replay) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// writing returns a function that parses a burst and frames it, as a gateway does.
+// writing returns a function that frames the bursts and cuts them, as a gateway does.
 func (l load) writing() func() {
-	w, wire := startForTest()
+	writers, wires, hashes := make([]*StreamWriter, l.streams), make([][]byte, l.streams), make([]Digest, l.streams)
+	for i := range writers {
+		writers[i], wires[i] = startForTest()
+	}
 	e := l.event()
-	upstream := sse.NewReader(&replay{data: []byte(strings.Repeat(string(e.Append(nil)), l.events))}, MaxPayload)
 	return func() {
-		wire = wire[:0]
-		for range l.events {
-			e.Event = must(upstream.Next())
-			wire = must(w.AppendEvent(wire, e))
+		for i, w := range writers {
+			wire := wires[i][:0]
+			for range l.events {
+				wire = must(w.AppendEvent(wire, e))
+			}
+			wires[i] = wire
 		}
-		w.Cut()
+		CutAll(writers, hashes)
 	}
 }
 
@@ -76,9 +80,11 @@ func (l load) reading() func() {
 	start := r.chain
 	var native []byte
 	return func() {
-		r.chain, native = start, native[:0]
-		for range l.events {
-			native = must(r.Next()).AppendNative(native)
+		for range l.streams {
+			r.chain, native = start, native[:0]
+			for range l.events {
+				native = must(r.Next()).AppendNative(native)
+			}
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/qifeng-gateway/qifeng/envelope/internal/lanes"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 )
 
@@ -20,15 +21,11 @@ type StreamWriter struct {
 	run   unsealedRun // counting the open frame as unsealed
 	ended bool
 
-	events  uint64
-	pending *batch // the events that the chain has yet to take in, or nil
+	pending *backlog // the events that the chain has yet to take in, or nil
 }
 
-// A writer hashes once this much is pending, which fills the lanes and is still in cache.
-const (
-	pendingEvents = 64
-	pendingBytes  = 64 << 10
-)
+// A writer hashes its payloads once this many are pending, which fills the lanes and is still in cache.
+const pendingEvents = 64
 
 var errMisuse = errors.New("envelope: a frame after the end, or where Cut was due")
 
@@ -48,47 +45,36 @@ func StartStream(dst []byte, head Head, recipient *PublicKey) (*StreamWriter, []
 // AppendEvent appends an event frame. After an error nothing has been
 // appended, and the stream can still be ended.
 func (w *StreamWriter) AppendEvent(dst []byte, e *Event) ([]byte, error) {
+	if w.ended {
+		return dst, errMisuse
+	}
 	if w.pending == nil {
-		w.pending = borrowBatch()
+		w.pending = backlogs.Get().(*backlog)
 	}
 	b := w.pending
-	meta := b.grown(e.appendMeta(b.arena, w.events+1))
+	l := link(b.records.grown(e.appendMeta(beginLink(b.records), w.chain.events+1)))
+	meta := l.meta()
 	if err := w.admit(e, meta); err != nil {
-		w.catchUp()
+		b.records = b.records[:len(b.records)-len(l)]
 		return dst, err
 	}
-	w.events++
+	b.addLink(l, &w.chain)
 	dst = w.openFrame(dst, frameEvent, meta)
 	payload, lineBytes := e.Data, len(e.Data)
-	full := len(b.metas)+1 == pendingEvents || len(b.arena)+len(payload) >= pendingBytes
 	if e.Encrypted {
-		payload = b.grown(w.key.encrypt(slices.Grow(b.arena, len(payload)+tagSize), payload, w.events, w.chain.c0, meta))
+		payload = b.data.grown(w.key.encrypt(slices.Grow(b.data, len(payload)+tagSize), payload, w.chain.events, w.chain.c0, meta))
 		lineBytes = strictBase64.EncodedLen(len(payload))
 		dst = append(appendBase64(append(dst, "data: "...), payload), '\n')
 	} else {
 		dst = sse.AppendData(dst, payload)
-		if !full { // the caller may reuse the data before it is hashed
-			payload = b.keep(payload)
-		}
+		payload = b.data.keep(payload) // the caller may reuse the data before it is hashed
 	}
 	w.run.add(len(meta) + lineBytes + len("\n\n"+noSeal))
-	b.add(payload)
-	if b.metas = append(b.metas, meta); full {
-		w.catchUp()
+	if b.addPayload(l, payload); len(b.payloads) == pendingEvents {
+		lanes.Sum(b.payloads)
+		b.dropPayloads()
 	}
 	return dst, nil
-}
-
-// catchUp adds the pending events to the chain.
-func (w *StreamWriter) catchUp() {
-	if w.pending == nil {
-		return
-	}
-	for i, digest := range w.pending.sum() {
-		w.chain.addEvent(digest, w.pending.metas[i])
-	}
-	w.pending.giveBack()
-	w.pending = nil
 }
 
 // admit checks that a frame can carry the event.
@@ -97,7 +83,7 @@ func (w *StreamWriter) admit(e *Event, meta []byte) error {
 		return err
 	}
 	switch {
-	case w.ended || w.MustCut():
+	case w.MustCut():
 		return errMisuse
 	case !isEventData(e.Data):
 		return fail(ErrMalformed, "an event's data has a CR or is not UTF-8")
@@ -119,7 +105,7 @@ func (w *StreamWriter) AppendEnd(dst []byte, reason Reason) ([]byte, error) {
 	if !slices.Contains(reasons, reason) {
 		return dst, fail(ErrMalformed, "unknown reason %q", reason)
 	}
-	w.catchUp()
+	catchUp(w)
 	summary := w.chain.summary(reason)
 	w.chain.addSummary(summary)
 	w.ended = true
@@ -140,9 +126,35 @@ func (w *StreamWriter) MustCut() bool { return w.run.tooLong() }
 // Cut returns the chain hash whose seal must close the open frame. Call it
 // before waiting for more input, whenever MustCut says so, and at the end.
 func (w *StreamWriter) Cut() Digest {
-	w.catchUp()
-	w.run = unsealedRun{}
-	return w.chain.last
+	var hash [1]Digest
+	CutAll([]*StreamWriter{w}, hash[:])
+	return hash[0]
+}
+
+// CutAll sets hashes[i] to writers[i].Cut(). It hashes the streams side by
+// side, which is several times faster. No writer may be given twice.
+func CutAll(writers []*StreamWriter, hashes []Digest) {
+	catchUp(writers...)
+	for i, w := range writers {
+		w.run, hashes[i] = unsealedRun{}, w.chain.last
+	}
+}
+
+// catchUp adds the pending events to their chains.
+func catchUp(writers ...*StreamWriter) {
+	s := sweeps.Get().(*sweep)
+	for _, w := range writers {
+		if w.pending != nil {
+			s.add(w.pending)
+		}
+	}
+	s.finish()
+	for _, w := range writers {
+		if w.pending != nil {
+			w.pending.giveBack()
+			w.pending = nil
+		}
+	}
 }
 
 // AppendSeal closes the frame that was open at Cut.

@@ -107,3 +107,38 @@ func TestCiphertextIsEncodedAsByTheStandardLibrary(t *testing.T) {
 		}
 	}
 }
+
+func TestStreamsCutTogetherVerify(t *testing.T) {
+	random := rand.New(rand.NewPCG(9, 10))
+	for _, streams := range []int{0, 1, 2, 9, 17, 40} {
+		writers, wires, want := make([]*StreamWriter, streams), make([][]byte, streams), make([][]string, streams)
+		for i := range writers {
+			writers[i], wires[i] = startForTest()
+		}
+		for round := range 3 {
+			for i, w := range writers {
+				for range 1 + random.IntN(1<<random.IntN(9)) {
+					want[i] = append(want[i], strings.Repeat("x", random.IntN(1<<random.IntN(12))))
+					e := dataEvent(want[i][len(want[i])-1])
+					e.Encrypted, e.ID = random.IntN(2) == 0, e.Data[:min(len(e.Data), 150)]
+					wires[i] = must(w.AppendEvent(wires[i], e))
+				}
+				if round == 2 {
+					wires[i] = must(w.AppendEnd(wires[i], ReasonComplete))
+				}
+			}
+			hashes := make([]Digest, streams)
+			CutAll(writers, hashes)
+			for i, w := range writers {
+				if wires[i] = AppendSeal(wires[i], sealOf(hashes[i])); w.pending != nil {
+					t.Fatal("a writer holds a buffer after its cut")
+				}
+			}
+		}
+		for i := range writers {
+			if got, err := drain(liveVerifier(), string(wires[i])); !errors.Is(err, io.EOF) || !slices.Equal(got, want[i]) {
+				t.Fatalf("stream %d of %d: got %d events, %v", i, streams, len(got), err)
+			}
+		}
+	}
+}

@@ -6,6 +6,7 @@ package lanes
 import (
 	"encoding/binary"
 	"math"
+	"math/bits"
 	"sync"
 
 	"github.com/emmansun/gmsm/sm3"
@@ -25,48 +26,69 @@ type kernel struct {
 // kernels are those that this processor can run, best first.
 var kernels = supported()
 
-// Sum sets digests[i] to the SM3 of messages[i].
-func Sum[D ~[sm3.Size]byte](digests []D, messages [][]byte) {
-	if len(kernels) > 0 && len(messages) >= kernels[0].breakEven {
-		sumWith(&kernels[0], digests, messages)
+// A Message is something to hash, and the place for its digest.
+type Message struct {
+	Data   []byte
+	Digest *[sm3.Size]byte
+}
+
+func (m *Message) sumAlone() { *m.Digest = sm3.Sum(m.Data) }
+
+// Sum hashes all messages of all groups, in any order.
+func Sum(groups ...[]Message) { sumWith(kernels, groups, false) }
+
+// SumChains hashes the messages of each chain in order, so that a message's
+// digest may lie in the data of the next.
+func SumChains(chains ...[]Message) { sumWith(kernels, chains, true) }
+
+// sumWith gives each lane the next job as soon as it has finished one.
+func sumWith(kernels []kernel, groups [][]Message, chained bool) {
+	if len(kernels) == 0 {
+		for _, group := range groups {
+			sumAlone(group)
+		}
 		return
 	}
-	for i, message := range messages {
-		digests[i] = sm3.Sum(message)
+	k, m := &kernels[0], machines.Get().(*machine)
+	defer machines.Put(m)
+	total := 0
+	for _, group := range groups {
+		total += work(group)
+	}
+	for _, group := range groups {
+		for len(group) > 0 {
+			job := group[:1]
+			if chained {
+				job = group
+			}
+			group = group[len(job):]
+			if work(job)*k.breakEven > total { // it would run on among empty lanes
+				sumAlone(job)
+				continue
+			}
+			for m.busy == 1<<k.lanes-1 {
+				m.run(k)
+			}
+			m.start(bits.TrailingZeros(^m.busy), job)
+		}
+	}
+	for m.busy != 0 {
+		m.run(k)
+	}
+	m.blocks = [maxLanes]*byte{} // the pool must not keep a message alive
+}
+
+func sumAlone(messages []Message) {
+	for i := range messages {
+		messages[i].sumAlone()
 	}
 }
 
-// sumWith gives each lane the next message as soon as it has finished one.
-func sumWith[D ~[sm3.Size]byte](k *kernel, digests []D, messages [][]byte) {
-	total := 0
-	for _, message := range messages {
-		total += paddedSize(len(message))
+func work(messages []Message) (size int) {
+	for i := range messages {
+		size += paddedSize(len(messages[i].Data))
 	}
-	m := machines.Get().(*machine)
-	for next, busy := 0, 0; next < len(messages) || busy > 0; {
-		for i := 0; i < k.lanes && next < len(messages); {
-			switch message := messages[next]; {
-			case m.lanes[i].busy():
-				i++
-				continue
-			case paddedSize(len(message))*k.breakEven > total: // it would run on among empty lanes
-				digests[next] = sm3.Sum(message)
-			default:
-				m.start(i, next, message)
-				busy++
-			}
-			next++
-		}
-		if busy == 0 {
-			break
-		}
-		for _, i := range m.run(k) {
-			m.digest(i, digests[m.lanes[i].message][:])
-			busy--
-		}
-	}
-	m.blocks = [maxLanes]*byte{} // the pool must not keep a message alive
-	machines.Put(m)
+	return size
 }
 
 // paddedSize allows for the end marker and the length.
@@ -74,11 +96,11 @@ func paddedSize(size int) int { return (size + 1 + 8 + sm3.BlockSize - 1) &^ (sm
 
 // A machine is a kernel's memory. It is too large for the stack of every stream.
 type machine struct {
-	state    [8][maxLanes]uint32
-	words    [69][maxLanes]uint32
-	blocks   [maxLanes]*byte
-	lanes    [maxLanes]lane
-	finished [maxLanes]int
+	state  [8][maxLanes]uint32
+	words  [69][maxLanes]uint32
+	blocks [maxLanes]*byte
+	lanes  [maxLanes]lane
+	busy   uint // a bit for each lane
 }
 
 var machines = sync.Pool{New: func() any { return new(machine) }}
@@ -86,26 +108,26 @@ var machines = sync.Pool{New: func() any { return new(machine) }}
 // A lane reads a message's whole blocks where they lie, and then a padded copy
 // of its end. So a kernel never reads past a message.
 type lane struct {
-	message    int
+	job        []Message // of which the first is under way
 	now, later []byte
 	end        [2 * sm3.BlockSize]byte
 }
 
-func (l *lane) busy() bool { return len(l.now) > 0 }
-
 var initialState = [8]uint32{0x7380166f, 0x4914b2b9, 0x172442d7, 0xda8a0600, 0xa96f30bc, 0x163138aa, 0xe38dee4d, 0xb0fb0e4e}
 
-func (m *machine) start(i, index int, message []byte) {
+func (m *machine) start(i int, job []Message) {
 	for word, value := range &initialState {
 		m.state[word][i] = value
 	}
+	message := job[0].Data
 	l, whole := &m.lanes[i], len(message)&^(sm3.BlockSize-1)
 	clear(l.end[:])
 	end := l.end[:paddedSize(len(message))-whole]
 	end[copy(end, message[whole:])] = 0x80
 	binary.BigEndian.PutUint64(end[len(end)-8:], 8*uint64(len(message)))
-	l.message, l.now, l.later = index, message[:whole], end
+	l.job, l.now, l.later = job, message[:whole], end
 	l.advance(0)
+	m.busy |= 1 << i
 }
 
 func (l *lane) advance(size int) {
@@ -117,36 +139,41 @@ func (l *lane) advance(size int) {
 // maxRun keeps a call short, because the scheduler cannot preempt assembly.
 const maxRun = 256 * sm3.BlockSize
 
-// run compresses as far as every busy lane can go, and returns those that finished.
-func (m *machine) run(k *kernel) []int {
+// run compresses as far as every busy lane can go.
+func (m *machine) run(k *kernel) {
 	lanes, size, shortest := m.lanes[:k.lanes], math.MaxInt, 0
 	for i := range lanes {
-		if l := &lanes[i]; l.busy() && len(l.now) < size {
+		if l := &lanes[i]; len(l.now) > 0 && len(l.now) < size {
 			size, shortest = len(l.now), i
 		}
 	}
 	size = min(size, maxRun)
 	for i := range lanes {
-		if lanes[i].busy() {
+		if len(lanes[i].now) > 0 {
 			m.blocks[i] = &lanes[i].now[0]
 		} else {
 			m.blocks[i] = &lanes[shortest].now[0] // it must read something
 		}
 	}
 	k.compress(&m.state, &m.blocks, &m.words, size/sm3.BlockSize)
-	finished := m.finished[:0]
 	for i := range lanes {
-		if l := &lanes[i]; l.busy() {
-			if l.advance(size); !l.busy() {
-				finished = append(finished, i)
+		if l := &lanes[i]; len(l.now) > 0 {
+			if l.advance(size); len(l.now) == 0 {
+				m.finish(i)
 			}
 		}
 	}
-	return finished
 }
 
-func (m *machine) digest(i int, dst []byte) {
+func (m *machine) finish(i int) {
+	l := &m.lanes[i]
 	for word := range m.state {
-		binary.BigEndian.PutUint32(dst[4*word:], m.state[word][i])
+		binary.BigEndian.PutUint32(l.job[0].Digest[4*word:], m.state[word][i])
 	}
+	if len(l.job) > 1 {
+		m.start(i, l.job[1:])
+		return
+	}
+	l.job = nil
+	m.busy &^= 1 << i
 }

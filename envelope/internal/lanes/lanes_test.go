@@ -9,26 +9,35 @@ import (
 	"github.com/emmansun/gmsm/sm3"
 )
 
-// check holds Sum, and each kernel that this processor has, against gmsm.
-func check(t *testing.T, messages [][]byte) {
-	t.Helper()
-	want := make([][32]byte, len(messages))
-	for i, message := range messages {
-		want[i] = sm3.Sum(message)
+// ways are the choices of kernel to test: this processor's, none, and each kernel with nothing left to gmsm.
+func ways() map[string][]kernel {
+	all := map[string][]kernel{"default": kernels, "gmsm": nil}
+	for _, k := range kernels {
+		k.breakEven = 0
+		all[k.name] = []kernel{k}
 	}
-	compare := func(name string, sum func(got [][32]byte)) {
-		got := make([][32]byte, len(messages))
-		sum(got)
-		for i := range got {
-			if got[i] != want[i] {
-				t.Fatalf("%s: message %d of %d, of %d bytes, differs", name, i, len(messages), len(messages[i]))
+	return all
+}
+
+func messagesOf(data [][]byte) []Message {
+	messages := make([]Message, len(data))
+	for i := range data {
+		messages[i] = Message{Data: data[i], Digest: new([32]byte)}
+	}
+	return messages
+}
+
+// check holds each way against gmsm.
+func check(t *testing.T, data [][]byte) {
+	t.Helper()
+	for name, kernels := range ways() {
+		messages := messagesOf(data)
+		sumWith(kernels, [][]Message{messages[:len(data)/3], nil, messages[len(data)/3:]}, false)
+		for i, m := range messages {
+			if *m.Digest != sm3.Sum(data[i]) {
+				t.Fatalf("%s: message %d of %d, of %d bytes, differs", name, i, len(data), len(data[i]))
 			}
 		}
-	}
-	compare("Sum", func(got [][32]byte) { Sum(got, messages) })
-	for _, k := range kernels {
-		k.breakEven = 0 // nothing goes to gmsm
-		compare(k.name, func(got [][32]byte) { sumWith(&k, got, messages) })
 	}
 }
 
@@ -74,24 +83,14 @@ func FuzzSum(f *testing.F) {
 
 func BenchmarkSum(b *testing.B) {
 	for _, shape := range []struct{ count, size int }{{2, 300}, {3, 300}, {64, 65}, {64, 300}, {16, 4096}} {
-		messages := slices.Collect(slices.Chunk(noise(shape.count*shape.size), shape.size))
-		digests := make([][32]byte, shape.count)
-		run := func(name string, sum func()) {
+		messages := messagesOf(slices.Collect(slices.Chunk(noise(shape.count*shape.size), shape.size)))
+		for name, kernels := range ways() {
 			b.Run(fmt.Sprintf("%dx%dB/%s", shape.count, shape.size, name), func(b *testing.B) {
 				b.SetBytes(int64(shape.count * shape.size))
 				for b.Loop() {
-					sum()
+					sumWith(kernels, [][]Message{messages}, false)
 				}
 			})
-		}
-		run("gmsm", func() {
-			for i, message := range messages {
-				digests[i] = sm3.Sum(message)
-			}
-		})
-		for _, k := range kernels {
-			k.breakEven = 0
-			run(k.name, func() { sumWith(&k, digests, messages) })
 		}
 	}
 }
