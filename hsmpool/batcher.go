@@ -99,22 +99,34 @@ func (b *Batcher) Reschedule(inFlight int, signers ...ScheduledSigner) {
 // returns nil, done is called exactly once, with the seal record or an error.
 // done must neither block nor keep the record.
 func (b *Batcher) Submit(chainHash envelope.Digest, done func(seal []byte, err error)) error {
+	_, err := b.SubmitAll([]envelope.Digest{chainHash}, []func([]byte, error){done})
+	return err
+}
+
+// SubmitAll is Submit for several at once, which then share a signature if the
+// batch has room. With an error, only the first few were queued.
+func (b *Batcher) SubmitAll(chainHashes []envelope.Digest, done []func(seal []byte, err error)) (queued int, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	switch {
-	case b.closed:
-		return ErrUnavailable
-	case !b.queue.push(request{chainHash, done}):
-		return ErrOverloaded
-	case !b.gathering:
+	if b.closed {
+		return 0, ErrUnavailable
+	}
+	wasFull := b.queue.len >= b.batchSize
+	for queued < len(done) && b.queue.push(request{chainHashes[queued], done[queued]}) {
+		queued++
+	}
+	if !b.gathering {
 		b.work.Signal()
-	case b.queue.len == b.batchSize:
+	} else if !wasFull && b.queue.len >= b.batchSize {
 		select {
 		case b.full <- struct{}{}:
 		default:
 		}
 	}
-	return nil
+	if queued < len(done) {
+		return queued, ErrOverloaded
+	}
+	return queued, nil
 }
 
 // Ready says whether to take on new work. It reports ErrOverloaded at half the

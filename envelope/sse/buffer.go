@@ -31,9 +31,47 @@ func giveBack(buffer *[]byte) {
 	}
 }
 
-// nextSize follows the traffic, given how much of the buffer is still needed.
-func (r *Reader) nextSize(kept int) int {
-	size, used := cap(r.buf), len(r.buf)
+// kept is how much of the buffer is still needed, for the unfinished event and line.
+func (r *Reader) kept() int { return r.dataEnd - r.dataStart + len(r.buf) - r.pos }
+
+// moveTo keeps only that, at the front of a buffer of that size.
+func (r *Reader) moveTo(size int) error {
+	data, rest, front := r.buf[r.dataStart:r.dataEnd], r.buf[r.pos:], r.buf[:0]
+	if size != cap(r.buf) {
+		if r.Resizing != nil {
+			if err := r.Resizing(size); err != nil {
+				return err
+			}
+		}
+		defer giveBack(r.borrowed)
+		if r.borrowed, front = nil, nil; size > 0 {
+			r.borrowed = borrowBuffer(size)
+			front = *r.borrowed
+		}
+	}
+	r.buf = append(append(front, data...), rest...)
+	dropped := r.pos - len(data)
+	r.pos, r.cr, r.lf = len(data), r.cr-dropped, r.lf-dropped
+	r.dataStart, r.dataEnd = 0, len(data)
+	return nil
+}
+
+// rest gives the buffer back while the source has nothing, so that busy streams take turns with one that is in cache.
+func (r *Reader) rest() error {
+	kept := r.kept()
+	if r.polled = true; kept > quietBuffer/2 {
+		r.resume = r.nextSize()
+		return r.moveTo(cap(r.buf))
+	}
+	if r.resume = r.nextSize(); kept == 0 {
+		return r.moveTo(0)
+	}
+	return r.moveTo(min(cap(r.buf), quietBuffer))
+}
+
+// nextSize follows the traffic.
+func (r *Reader) nextSize() int {
+	size, used, kept := cap(r.buf), len(r.buf), r.kept()
 	switch {
 	case size == probeBuffer && kept > 0:
 		return r.peak
@@ -48,9 +86,6 @@ func (r *Reader) nextSize(kept int) int {
 		}
 	case size > burstBuffer && max(kept, r.lastSize) < burstBuffer/2:
 		size = burstBuffer
-	}
-	if kept == 0 && size > quietBuffer {
-		return probeBuffer
 	}
 	return size
 }

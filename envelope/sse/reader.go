@@ -5,10 +5,12 @@ package sse
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"slices"
 	"strconv"
+	"syscall"
 	"time"
 	"unicode/utf8"
 )
@@ -52,8 +54,10 @@ type Reader struct {
 	pastBOM  bool
 	afterCR  bool // a LF that comes next belongs to the previous line
 	retry    time.Duration
-	lastSize int // of the latest event, which predicts the next
-	peak     int // the buffer size that bursts have reached
+	lastSize int  // of the latest event, which predicts the next
+	peak     int  // the buffer size that bursts have reached
+	polled   bool // the source does not wait
+	resume   int  // while it has nothing, the buffer size to go on with
 	srcErr   error
 	err      error
 }
@@ -65,7 +69,8 @@ func NewReader(src io.Reader, limit int) *Reader {
 
 // Next returns the next event, waiting for input if it must. At the end of
 // input it returns io.EOF, or io.ErrUnexpectedEOF if that is inside an event.
-// Errors are final.
+// Errors are final, except for syscall.EAGAIN from a source that does not wait.
+// After that one the Reader holds no more memory than an unfinished event needs.
 func (r *Reader) Next() (Event, error) {
 	for {
 		if event, ok := r.Buffered(); ok {
@@ -73,6 +78,10 @@ func (r *Reader) Next() (Event, error) {
 		}
 		if r.err == nil {
 			r.err = r.fill()
+		}
+		if errors.Is(r.srcErr, syscall.EAGAIN) && r.err == nil {
+			r.srcErr, r.err = nil, r.rest()
+			return Event{}, cmp.Or[error](r.err, syscall.EAGAIN)
 		}
 		if r.err != nil {
 			return Event{}, r.err
@@ -202,31 +211,28 @@ func (r *Reader) fill() error {
 		}
 		return r.srcErr
 	}
-	if err := r.makeRoom(); err != nil {
+	if r.polled && r.resume == 0 && r.read() { // usually to hear that there is no more, which needs no room
+		return nil
+	}
+	size := r.resume
+	if size == 0 {
+		size = r.nextSize()
+	}
+	if r.kept() == 0 && size > quietBuffer && !r.polled {
+		size = probeBuffer
+	}
+	if err := r.moveTo(size); err != nil {
 		return err
 	}
-	var n int
-	n, r.srcErr = r.src.Read(r.buf[len(r.buf):cap(r.buf)])
-	r.buf = r.buf[:len(r.buf)+n]
+	r.resume = 0
+	r.read()
 	return nil
 }
 
-// makeRoom keeps only the unfinished event and line, at the front of a buffer
-// of the right size.
-func (r *Reader) makeRoom() error {
-	data, rest := r.buf[r.dataStart:r.dataEnd], r.buf[r.pos:]
-	if size := r.nextSize(len(data) + len(rest)); size != cap(r.buf) {
-		if r.Resizing != nil {
-			if err := r.Resizing(size); err != nil {
-				return err
-			}
-		}
-		defer giveBack(r.borrowed)
-		r.borrowed = borrowBuffer(size)
-	}
-	r.buf = append(append(*r.borrowed, data...), rest...)
-	dropped := r.pos - len(data)
-	r.pos, r.cr, r.lf = len(data), r.cr-dropped, r.lf-dropped
-	r.dataStart, r.dataEnd = 0, len(data)
-	return nil
+// read reports whether the source had anything to say.
+func (r *Reader) read() bool {
+	var n int
+	n, r.srcErr = r.src.Read(r.buf[len(r.buf):cap(r.buf)])
+	r.buf = r.buf[:len(r.buf)+n]
+	return n > 0 || r.srcErr != nil
 }

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/iotest"
 
@@ -17,7 +18,9 @@ func readAll(src io.Reader, limit int) (events []string, err error) {
 	r := sse.NewReader(src, limit)
 	for {
 		e, err := r.Next()
-		if err != nil {
+		if errors.Is(err, syscall.EAGAIN) {
+			continue
+		} else if err != nil {
 			return events, err
 		}
 		events = append(events, string(e.Type)+"|"+string(e.ID)+"|"+string(e.Data))
@@ -78,7 +81,7 @@ func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 func TestWrittenEventsSurviveAnySplitAndLineEnding(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 200 {
+	for round := range 400 {
 		var wire []byte
 		var want []string
 		for range random.IntN(8) {
@@ -93,6 +96,9 @@ func TestWrittenEventsSurviveAnySplitAndLineEnding(t *testing.T) {
 		}
 		src := strings.NewReader(strings.ReplaceAll(string(wire), "\n", []string{"\n", "\r", "\r\n"}[random.IntN(3)]))
 		got, err := readAll(readerFunc(func(p []byte) (int, error) {
+			if round%2 == 1 && random.IntN(2) == 0 {
+				return 0, syscall.EAGAIN
+			}
 			return src.Read(p[:min(len(p), 1+random.IntN(1<<random.IntN(17)))])
 		}), 1<<20)
 		if !errors.Is(err, io.EOF) || !slices.Equal(got, want) {
@@ -126,5 +132,31 @@ func TestAQuietReaderHoldsNoLargeBuffer(t *testing.T) {
 	}), 1<<20)
 	if len(events) != 754 || !errors.Is(err, io.EOF) {
 		t.Errorf("got %d events, %v", len(events), err)
+	}
+}
+
+func TestAReaderWhoseSourceHasNothingHoldsOnlyAnUnfinishedEvent(t *testing.T) {
+	var src strings.Reader
+	r, held := sse.NewReader(readerFunc(func(p []byte) (int, error) {
+		if src.Len() == 0 {
+			return 0, syscall.EAGAIN
+		}
+		return src.Read(p)
+	}), 1<<20), 0
+	r.Resizing = func(size int) error { held = size; return nil }
+	burst := strings.Repeat("data: "+strings.Repeat("x", 300)+"\n\n", 500)
+	for _, arrival := range []struct {
+		text             string
+		events, mostHeld int
+	}{{"", 0, 0}, {burst, 500, 0}, {burst + "data: un", 500, 4 << 10}, {strings.Repeat("x", 100_000), 0, 128 << 10}, {"\n\n", 1, 0}} {
+		src.Reset(arrival.text)
+		events := 0
+		_, err := r.Next()
+		for ; err == nil; _, err = r.Next() {
+			events++
+		}
+		if !errors.Is(err, syscall.EAGAIN) || events != arrival.events || held > arrival.mostHeld {
+			t.Errorf("after %d bytes: %d events, %v, and it holds %d bytes", len(arrival.text), events, err, held)
+		}
 	}
 }

@@ -30,7 +30,7 @@ type recording struct {
 	cursor int
 }
 
-func (r *recording) Next(bool) (*envelope.Event, *relay.End) {
+func (r *recording) Next(relay.Driver) (*envelope.Event, *relay.End) {
 	if r.cursor == len(r.events) {
 		return nil, relay.Complete
 	}
@@ -50,7 +50,7 @@ func (r *recording) screened(action guard.Action) (events []string) {
 		}
 		return nil
 	}})
-	for event, _ := answer.Source.Next(true); event != nil; event, _ = answer.Source.Next(true) {
+	for event, _ := answer.Source.Next(nil); event != nil; event, _ = answer.Source.Next(nil) {
 		events = append(events, string(event.Data))
 	}
 	return events

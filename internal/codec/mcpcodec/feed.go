@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
 )
 
 // maxKept is the largest buffer that a feed keeps between reads.
@@ -51,6 +52,8 @@ func (f *feed) SetDeadline(t time.Time) {
 		f.timer.Reset(time.Until(t))
 	}
 }
+
+func (f *feed) Poll(sock.Waker) bool { return false }
 
 func (f *feed) Cut() { f.Close() }
 

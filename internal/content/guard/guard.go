@@ -26,8 +26,6 @@ type Guard struct {
 // An Origin is what the guard needs of a stream, besides its events.
 type Origin struct {
 	Past Past
-	// Interrupt ends the source's waiting for good.
-	Interrupt func()
 }
 
 // Covers reports whether g keeps back all that another would. A nil Guard keeps nothing back.
@@ -57,7 +55,7 @@ func (g *Guard) Screen(ctx context.Context, answer *relay.Answer, origin Origin)
 	switch {
 	case kept.action >= Withhold:
 	case answer.Source != nil:
-		answer.Source = newStream(g, answer.Source, origin)
+		answer.Source = newStream(g, answer.Source, origin.Past)
 	case g.inspects():
 		kept = g.screenBody(answer, contentType)
 	}

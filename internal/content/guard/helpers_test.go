@@ -51,7 +51,7 @@ type script struct {
 	event    envelope.Event
 }
 
-func (s *script) Next(bool) (*envelope.Event, *relay.End) {
+func (s *script) Next(relay.Driver) (*envelope.Event, *relay.End) {
 	if clear(s.event.Data); s.next == len(s.events) {
 		return nil, s.end
 	}
@@ -85,7 +85,7 @@ func (s *script) through(p *guard.Policy, dialect *guard.Dialect) relay.Source {
 // play returns each event's data or "withheld", and then the stream's reason.
 func (s *script) play(p *guard.Policy, dialect *guard.Dialect) (got []string) {
 	for due, source := s.next+1, s.through(p, dialect); ; due++ {
-		switch event, end := source.Next(true); {
+		switch event, end := source.Next(nil); {
 		case end != nil:
 			return append(got, string(end.Reason))
 		case s.recorded && event.Cursor.Seq != uint64(due):

@@ -1,7 +1,6 @@
 package guard_test
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -81,45 +80,42 @@ func TestAnySplitAcrossEventsIsMaskedAsTheReferenceSays(t *testing.T) {
 	}
 }
 
-// A slowSource gives each event after a pause, and then waits until it is interrupted.
+// A slowSource gives each event after a pause, and then stays silent.
 type slowSource struct {
 	script
-	pause           time.Duration
-	ctx             context.Context
-	reading, closed bool
+	pause  time.Duration
+	due    time.Time
+	closed bool
 }
 
-func (s *slowSource) Next(wait bool) (*envelope.Event, *relay.End) {
-	if !wait {
+func (s *slowSource) Next(d relay.Driver) (*envelope.Event, *relay.End) {
+	if s.due.IsZero() && s.next < len(s.events) {
+		s.due = time.Now().Add(s.pause)
+		time.AfterFunc(s.pause, d.Wake)
+	}
+	if s.due.IsZero() || time.Now().Before(s.due) {
 		return nil, nil
 	}
-	s.reading = true
-	defer func() { s.reading = false }()
-	if s.next == len(s.events) {
-		<-s.ctx.Done()
-		return nil, relay.Imposed(s.ctx)
-	}
-	time.Sleep(s.pause)
-	return s.script.Next(wait)
+	s.due = time.Time{}
+	return s.script.Next(d)
 }
 
-func (s *slowSource) Close() { s.closed = !s.reading }
+func (s *slowSource) Close() { s.closed = true }
 
 // playSlowly returns each event with the time at which it left.
 func playSlowly(t *testing.T, dialect *guard.Dialect, pause time.Duration, events []string) (got []string) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		ctx, interrupt := context.WithCancel(t.Context())
-		defer interrupt()
-		source := &slowSource{script: script{events: events, recorded: dialect == guard.A2A}, pause: pause, ctx: ctx}
+		source := &slowSource{script: script{events: events, recorded: dialect == guard.A2A}, pause: pause}
 		answer, start := &relay.Answer{Source: source}, time.Now()
-		_ = masking.For(new(call.Call), dialect, false).Screen(ctx, answer, guard.Origin{Interrupt: interrupt})
+		_ = masking.For(new(call.Call), dialect, false).Screen(t.Context(), answer, guard.Origin{})
+		next := relay.Awaiting(t.Context(), answer.Source)
 		for range events {
-			event, _ := answer.Source.Next(true)
+			event, _ := next()
 			got = append(got, fmt.Sprint(time.Since(start), " ", string(event.Data)))
 		}
 		if answer.Source.Close(); !source.closed {
-			t.Error("the source was not closed, or was while it was read")
+			t.Error("the source was not closed")
 		}
 	})
 	return got

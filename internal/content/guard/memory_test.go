@@ -40,7 +40,7 @@ func TestAStreamWithoutRoomEndsBeforeWhatItCannotGuard(t *testing.T) {
 	} {
 		answer := &relay.Answer{Source: &script{events: events, end: relay.Complete}}
 		held, _ := screenWithin(t, 1<<20, answer)
-		if event, end := answer.Source.Next(true); event != nil || end.Reason != envelope.ReasonUnavailable || !errors.Is(end.Cause, memory.ErrFull) {
+		if event, end := answer.Source.Next(nil); event != nil || end.Reason != envelope.ReasonUnavailable || !errors.Is(end.Cause, memory.ErrFull) {
 			t.Errorf("%s: got an event: %t, and the end %v", name, event != nil, end)
 		}
 		if answer.Source.Close(); held() != 0 {
@@ -55,11 +55,11 @@ func TestWaitingEventsArePaidForUntilTheyLeave(t *testing.T) {
 	for _, reads := range []int{1, len(events)} {
 		answer := &relay.Answer{Source: &script{events: events, end: relay.Complete}}
 		held, _ := screenWithin(t, 16<<20, answer)
-		if _, end := answer.Source.Next(true); end != nil || held() < 1<<20 {
+		if _, end := answer.Source.Next(nil); end != nil || held() < 1<<20 {
 			t.Errorf("only %d bytes are held", held())
 		}
 		for range reads - 1 {
-			_, _ = answer.Source.Next(true)
+			_, _ = answer.Source.Next(nil)
 		}
 		if reads == 1 {
 			answer.Source.Close()

@@ -27,7 +27,8 @@ const maxKeptPayload = 16 << 10
 // given, in order and under the same cursor, so resuming needs no state of its own.
 type stream struct {
 	*Guard
-	timedSource
+	source    relay.Source
+	alarm     *time.Timer // for the first that waits, or nil
 	artifacts artifacts
 
 	latest       inspected    // reused, so that an event which need not wait costs no allocation
@@ -40,11 +41,11 @@ type stream struct {
 	withheld verdict // on the last event given
 }
 
-func newStream(g *Guard, source relay.Source, origin Origin) *stream {
+func newStream(g *Guard, source relay.Source, past Past) *stream {
 	if g.dialect.continues != nil && g.detector.active() {
 		g.members = &members{byKey: map[memberKey]*member{}}
 	}
-	s := &stream{Guard: g, timedSource: timedSource{source: source, interrupt: origin.Interrupt}, artifacts: artifacts{in: &g.inspector, past: origin.Past}}
+	s := &stream{Guard: g, source: source, artifacts: artifacts{in: &g.inspector, past: past}}
 	s.room, s.latest.room = roomOf(g.work.ctx), roomOf(g.work.ctx)
 	return s
 }
@@ -66,7 +67,7 @@ func (e *inspected) size() int {
 }
 
 // Next implements relay.Source.
-func (s *stream) Next(wait bool) (*envelope.Event, *relay.End) {
+func (s *stream) Next(d relay.Driver) (*envelope.Event, *relay.End) {
 	for {
 		if len(s.waiting) > 0 && !s.waiting[0].mustWait() {
 			first := s.waiting[0]
@@ -85,21 +86,33 @@ func (s *stream) Next(wait bool) (*envelope.Event, *relay.End) {
 				continue
 			}
 		}
-		event, end := s.next(wait, due)
+		event, end := s.source.Next(d)
 		if event != nil {
 			end = s.examine(event)
 		}
 		switch {
 		case end != nil:
 			s.stop(end)
-		case event == nil && !wait:
+		case event == nil:
+			s.wakeAt(due, d)
 			return nil, nil
-		case event == nil: // the first is due
 		case len(s.waiting) == 0 && !s.latest.mustWait():
 			return s.release(&s.latest)
 		default:
 			s.keepLatest()
 		}
+	}
+}
+
+// wakeAt takes the zero time for never.
+func (s *stream) wakeAt(due time.Time, d relay.Driver) {
+	switch {
+	case due.IsZero():
+		s.latest.event = envelope.Event{} // which would keep the source's buffer
+	case s.alarm == nil:
+		s.alarm = time.AfterFunc(time.Until(due), d.Wake)
+	default:
+		s.alarm.Reset(time.Until(due))
 	}
 }
 
@@ -210,7 +223,10 @@ func (s *stream) abandon(end *relay.End) {
 
 // Close implements relay.Source. It gives back its memory, as a task's turn may keep the call's Hold for long.
 func (s *stream) Close() {
-	s.timedSource.Close()
+	if s.alarm != nil {
+		s.alarm.Stop()
+	}
+	s.source.Close()
 	s.abandon(s.end)
 }
 

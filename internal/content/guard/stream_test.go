@@ -61,7 +61,7 @@ func TestAnAmountThatEndsATurnIsLeftAlone(t *testing.T) {
 func TestOnlyAChunkInDoubtWaitsAndNotForEver(t *testing.T) {
 	for text, reads := range map[string]int{"words": 1, "622": 1, "100000": 1, "50000 yuan": 1, "6222": 257} {
 		s := recording(append([]string{chunk(text)}, slices.Repeat([]string{working}, 1000)...)...)
-		if event, _ := s.through(masking, guard.A2A).Next(true); s.next != reads || (string(event.Data) == chunk(text)) != (reads == 1) {
+		if event, _ := s.through(masking, guard.A2A).Next(nil); s.next != reads || (string(event.Data) == chunk(text)) != (reads == 1) {
 			t.Errorf("%q left as %s, after %d events", text, event.Data, s.next)
 		}
 	}
@@ -132,7 +132,7 @@ func repeating(dialect *guard.Dialect, data string) func() {
 	source := s.through(masking, dialect)
 	return func() {
 		s.next = 0
-		if event, _ := source.Next(true); string(event.Data) != data {
+		if event, _ := source.Next(nil); string(event.Data) != data {
 			panic("a clean event was changed")
 		}
 	}

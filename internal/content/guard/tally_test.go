@@ -18,7 +18,7 @@ func TestChangesCountEachFindingOnceByItsRule(t *testing.T) {
 	answer := &relay.Answer{Source: s}
 	_ = g.Screen(context.Background(), answer, guard.Origin{Past: s.past})
 	for end := (*relay.End)(nil); end == nil; {
-		_, end = answer.Source.Next(true)
+		_, end = answer.Source.Next(nil)
 	}
 	if got, want := g.Changes(), map[string]int{"numbers": 3, "income": 1, "pin": 1}; !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)

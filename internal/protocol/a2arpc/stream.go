@@ -3,6 +3,7 @@ package a2arpc
 import (
 	"errors"
 	"io"
+	"syscall"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
@@ -65,7 +66,10 @@ func (s *Stream) fill() error {
 		s.buffer = nil
 	}
 	var event sse.Event
-	if event, s.err = s.events.Next(); s.err != nil && s.events.InsideEvent() {
+	if event, s.err = s.events.Next(); errors.Is(s.err, syscall.EAGAIN) { // from a source that is polled
+		s.buffer, s.err = nil, nil
+		return syscall.EAGAIN
+	} else if s.err != nil && s.events.InsideEvent() {
 		s.buffer = append(s.buffer, "data:"...) // so that our reader, too, knows that an event was cut
 	}
 	for more := s.err == nil; more; event, more = s.events.Buffered() {

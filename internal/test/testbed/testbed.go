@@ -32,7 +32,7 @@ import (
 var ProcessWide = []goleak.Option{
 	goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.updateServerDate.func1"),
 	goleak.IgnoreAnyFunction("github.com/dlclark/regexp2/v2.runClock"),
-	goleak.IgnoreAnyFunction("github.com/qifeng-gateway/qifeng/internal/transport/sock.(*hangups).run"),
+	goleak.IgnoreAnyFunction("github.com/qifeng-gateway/qifeng/internal/transport/sock.(*poller).run"),
 }
 
 // Options vary a Gateway from the set-up that init writes.

@@ -68,9 +68,13 @@ func (b *Budget) Held() map[string]int {
 	return held
 }
 
-// take grows a hold if its app then stays within a multiple of the free room.
+// fits reports whether a hold's app, with n more bytes, stays within a multiple of the free room.
+func (b *Budget) fits(h *Hold, n, multiple int) bool {
+	return h.account.held+n <= multiple*(b.limit-b.used-n)
+}
+
 func (b *Budget) take(h *Hold, n, multiple int) (taken bool) {
-	if taken = h.account.held+n <= multiple*(b.limit-b.used-n); taken {
+	if taken = b.fits(h, n, multiple); taken {
 		b.add(h, n)
 	}
 	return taken

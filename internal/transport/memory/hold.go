@@ -21,6 +21,7 @@ type Hold struct {
 	account *account
 	size    int
 	users   int
+	onWait  func()
 }
 
 type holdKey struct{}
@@ -85,6 +86,15 @@ func (h *Hold) Try(n int) error {
 	return nil
 }
 
+// Spare reports whether the app has room for new work.
+func (h *Hold) Spare() bool {
+	if !h.lock() {
+		return true
+	}
+	defer h.budget.mu.Unlock()
+	return h.budget.fits(h, 0, newWork)
+}
+
 // Cover makes the Hold at least n bytes, for what has been allocated already. It never waits.
 func (h *Hold) Cover(n int) error {
 	if !h.lock() {
@@ -107,11 +117,21 @@ func (h *Hold) Take(ctx context.Context, n int) error {
 		b.mu.Unlock()
 		return nil
 	}
-	w := b.enqueue(h, n)
+	w, onWait := b.enqueue(h, n), h.onWait
 	if b.mu.Unlock(); w == nil {
 		return ErrFull
+	} else if onWait != nil {
+		onWait()
 	}
 	return b.await(ctx, w)
+}
+
+// OnWait has f called whenever Take is about to wait.
+func (h *Hold) OnWait(f func()) {
+	if h.lock() {
+		defer h.budget.mu.Unlock()
+		h.onWait = f
+	}
 }
 
 // Give returns room that was taken.
@@ -133,8 +153,14 @@ func (b *Buffer) Resize(ctx context.Context, size int) error {
 	return b.resized(size, b.Hold.Take(ctx, max(size-b.size, 0)))
 }
 
-// TryResize does not wait.
-func (b *Buffer) TryResize(size int) error { return b.resized(size, b.Hold.Try(max(size-b.size, 0))) }
+// Inherit makes the Buffer at least that size, with bytes that another has just stopped paying for. It is never refused.
+func (b *Buffer) Inherit(size int) {
+	if size > b.size && b.Hold.lock() {
+		defer b.Hold.budget.mu.Unlock()
+		b.Hold.budget.add(b.Hold, size-b.size)
+		b.size = size
+	}
+}
 
 // Shrink makes the Buffer at most that size.
 func (b *Buffer) Shrink(size int) { _ = b.resized(min(size, b.size), nil) }

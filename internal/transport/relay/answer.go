@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
@@ -51,7 +52,7 @@ func Lone(event sse.Event, end *End) Source { return &fixed{&envelope.Event{Even
 // Ended is a Source of none.
 func Ended(end *End) Source { return &fixed{end: end} }
 
-func (f *fixed) Next(bool) (event *envelope.Event, end *End) {
+func (f *fixed) Next(Driver) (event *envelope.Event, end *End) {
 	if event, f.event = f.event, nil; event != nil {
 		return event, nil
 	}
@@ -61,29 +62,40 @@ func (f *fixed) Next(bool) (event *envelope.Event, end *End) {
 func (*fixed) Close() {}
 
 type promised struct {
-	ctx     context.Context
-	pending chan Source
-	source  Source
+	ctx    context.Context
+	source Source // once it has been read
+
+	mu      sync.Mutex
+	pending Source
+	driver  Driver
 }
 
 // Promise returns a Source that waits, while ctx lasts, for the one that fulfil
 // is given. That one is closed only if it has been read.
 func Promise(ctx context.Context) (_ Source, fulfil func(Source)) {
-	p := &promised{ctx: ctx, pending: make(chan Source, 1)}
-	return p, func(s Source) { p.pending <- s }
-}
-
-func (p *promised) Next(wait bool) (*envelope.Event, *End) {
-	if p.source == nil && !wait {
-		return nil, nil
-	} else if p.source == nil {
-		select {
-		case p.source = <-p.pending:
-		case <-p.ctx.Done():
-			return nil, Imposed(p.ctx)
+	p := &promised{ctx: ctx}
+	return p, func(s Source) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.pending = s; p.driver != nil {
+			p.driver.Wake()
 		}
 	}
-	return p.source.Next(wait)
+}
+
+func (p *promised) Next(d Driver) (*envelope.Event, *End) {
+	if p.source == nil {
+		p.mu.Lock()
+		p.source, p.driver = p.pending, d
+		p.mu.Unlock()
+	}
+	switch {
+	case p.source != nil:
+		return p.source.Next(d)
+	case p.ctx.Err() != nil:
+		return nil, Imposed(p.ctx)
+	}
+	return nil, nil
 }
 
 func (p *promised) Close() {

@@ -10,6 +10,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
+	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
 )
 
 // A stream stops reading its source while this much is unsealed or unwritten.
@@ -18,8 +19,8 @@ const (
 	maxPendingBytes = 1 << 20
 )
 
-// What a stream has in hand is paid for by its source. To read ahead, it pays for the
-// runs that wait, and to fall behind, for what the kernel then holds at both its sockets.
+// What a step reads is paid for by the source, and then by the outbox while it waits there. A stream reads ahead
+// only while its app has room to spare. To fall behind, it pays for what the kernel then holds at both its sockets.
 const (
 	freeBytes   = 8 << 10
 	socketBytes = 512 << 10
@@ -76,10 +77,11 @@ func (r *run) finish(seal []byte, err error) {
 // An outbox sends one stream's runs in order, while their seals come back in
 // any. It has a goroutine only while the receiver is behind.
 type outbox struct {
-	ctx   context.Context
-	abort context.CancelCauseFunc
-	to    Receiver
-	beat  time.Duration
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	owner  sock.Waker
+	to     Receiver
+	beat   time.Duration
 
 	mu       sync.Mutex
 	pending  []*run
@@ -88,17 +90,22 @@ type outbox struct {
 	paid     memory.Buffer
 	sent     Progress
 	flushing bool
-	room     chan struct{} // tells await to look again
+	awaiting sock.Waker // who is to look again at the next delivery, or nil
 	heart    *time.Timer
 	closed   bool
 	silent   bool // since the last beat
 }
 
-func (o *outbox) open(ctx context.Context, abort context.CancelCauseFunc, to Receiver, beat time.Duration) {
+func (o *outbox) open(ctx context.Context, cancel context.CancelCauseFunc, owner sock.Waker, to Receiver, beat time.Duration) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.ctx, o.abort, o.to, o.beat, o.paid.Hold = ctx, abort, to, beat, memory.Of(ctx)
-	o.room, o.heart, o.silent = make(chan struct{}, 1), time.AfterFunc(beat, o.keepAlive), true
+	o.ctx, o.cancel, o.owner, o.to, o.beat, o.paid.Hold = ctx, cancel, owner, to, beat, memory.Of(ctx)
+	o.heart, o.silent = time.AfterFunc(beat, o.keepAlive), true
+}
+
+func (o *outbox) abort(cause error) {
+	o.cancel(cause)
+	o.owner.Wake()
 }
 
 // close returns once nothing more will be sent. It gives back what was paid, as a task's turn may keep the call's Hold for long.
@@ -118,25 +125,33 @@ func (o *outbox) add(r *run) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.pending, o.bytes = append(o.pending, r), o.bytes+r.size
+	o.paid.Inherit(o.owed())
 }
 
-// await is the back-pressure. With no runs allowed, it waits until the receiver
-// has everything, and then closes the outbox before a comment can follow.
-func (o *outbox) await(allowed int) error {
-	for {
-		aborted := o.ctx.Err()
+// hasRoom is the back-pressure. Without room, the stream is woken when there may be some.
+func (o *outbox) hasRoom() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	room := len(o.pending) < maxPendingRuns && o.bytes < maxPendingBytes && (o.owed() == 0 || o.paid.Hold.Spare())
+	if !room {
+		o.awaiting = o.owner
+	}
+	return room
+}
+
+// drain waits until the receiver has everything, and then closes the outbox before a
+// comment can follow. A receiver that leaves with everything has aborted nothing.
+func (o *outbox) drain() (delivered bool) {
+	for woken := sock.NewBell(); ; {
+		aborted := o.ctx.Err() != nil
 		o.mu.Lock()
-		enough := len(o.pending) <= allowed && o.bytes < maxPendingBytes && (allowed > 0 || !o.flushing) && o.paid.TryResize(o.owed()) == nil
-		finished := enough && allowed == 0
-		o.closed = finished
-		o.mu.Unlock()
-		if finished { // a receiver that leaves with everything has aborted nothing
-			return nil
-		} else if enough || aborted != nil {
-			return aborted
+		delivered = len(o.pending) == 0 && !o.flushing
+		o.closed, o.awaiting = delivered, woken
+		if o.mu.Unlock(); delivered || aborted {
+			return delivered
 		}
 		select {
-		case <-o.room:
+		case <-woken:
 		case <-o.ctx.Done():
 		}
 	}
@@ -161,10 +176,9 @@ func (o *outbox) deliver() {
 		o.pending, o.bytes = slices.Delete(o.pending, 0, 1), o.bytes-r.size
 		r.recycle()
 	}
-	o.paid.Shrink(o.owed())
-	select {
-	case o.room <- struct{}{}:
-	default:
+	if o.paid.Shrink(o.owed()); o.awaiting != nil {
+		o.awaiting.Wake()
+		o.awaiting = nil
 	}
 }
 

@@ -1,6 +1,8 @@
 // Package relay turns answers into sealed answers.
 //
 //	source → encrypt → chain → seal → write
+//
+// An open stream has no goroutine. A loop steps the streams that have something to do, and hashes and seals their frames together.
 package relay
 
 import (
@@ -22,6 +24,7 @@ type Sealer struct {
 	Patience time.Duration
 
 	streams sync.Map // the open ones
+	loop    loop
 
 	// Events counts those of all streams, a run at a time.
 	Events atomic.Uint64

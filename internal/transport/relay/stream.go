@@ -1,24 +1,32 @@
 package relay
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
 )
 
-// A Stream seals one source for one receiver. Its goroutine reads and hashes,
-// and goes on while seals are outstanding. Whoever brings a seal sends the run.
+// A Stream seals one source for one receiver. It has no goroutine: the loop steps it when
+// it is woken, and it goes on while seals are outstanding. Whoever brings a seal sends the run.
 type Stream struct {
 	sealer  *Sealer
+	source  Source
 	writer  *envelope.StreamWriter
 	encrypt bool
 	open    *run // frames not yet submitted, or nil
 	outbox  outbox
 	events  uint64 // framed so far
 	counted uint64 // of those, in the sealer's Events
+	end     *End   // once it has been framed
+	done    func(*End, error)
+
+	state  atomic.Uint32
+	worker atomic.Pointer[worker] // of its latest step
+	next   *Stream                // in the loop's queue
 }
 
 // A Receiver takes a stream's bytes, from one goroutine at a time.
@@ -34,7 +42,7 @@ type Progress struct {
 	ChainHash envelope.Digest
 }
 
-// Sent says, once Relay has returned, how far the receiver can have got. A write that failed counts.
+// Sent says, once the stream is done, how far the receiver can have got. A write that failed counts.
 func (s *Stream) Sent() Progress { return s.outbox.progress() }
 
 // Stream prepares a stream, encrypted if there is a recipient.
@@ -45,48 +53,68 @@ func (s *Sealer) Stream(head envelope.Head, recipient *envelope.PublicKey) (*Str
 	return stream, err
 }
 
-// Relay sends the sealed stream, closes the source, and returns how the stream
-// ended, or else why it had to be aborted. It aborts by cancel, which must end
-// ctx and the source's waiting. A silence of half to all of keepAlive gets a comment.
-func (s *Stream) Relay(ctx context.Context, cancel context.CancelCauseFunc, to Receiver, source Source, keepAlive time.Duration) (*End, error) {
-	s.outbox.open(ctx, cancel, to, keepAlive/2)
-	defer s.outbox.close()
+// Relay starts to send the sealed stream. In the end it closes the source, and calls done on a goroutine
+// of its own, with how the stream ended or else why it had to be aborted. It aborts by cancel, which must
+// end ctx. Whoever ends ctx must then wake the stream. A silence of half to all of keepAlive gets a comment.
+func (s *Stream) Relay(ctx context.Context, cancel context.CancelCauseFunc, to Receiver, source Source, keepAlive time.Duration, done func(*End, error)) {
+	s.source, s.done = source, done
+	s.outbox.open(ctx, cancel, s, to, keepAlive/2)
+	memory.Of(ctx).OnWait(s.StepAside)
 	s.sealer.streams.Store(s, nil)
-	defer s.sealer.streams.Delete(s)
-	end, err := s.pump(ctx, source)
-	if source.Close(); err == nil {
-		err = s.outbox.await(0)
-	}
-	if err != nil {
-		cancel(err)
-		return nil, context.Cause(ctx)
-	}
-	return end, nil
+	s.Wake()
+	s.sleep()
 }
 
-// pump frames events as they come, and asks for a seal whenever the source has
-// no more at hand.
-func (s *Stream) pump(ctx context.Context, source Source) (end *End, err error) {
-	for end == nil && err == nil {
-		var event *envelope.Event
-		if event, end = source.Next(s.open == nil); event != nil {
-			end = s.append(event)
+// step frames the events that the source has at hand, unless the receiver is too far behind.
+func (s *Stream) step() {
+	if s.outbox.ctx.Err() != nil || !s.outbox.hasRoom() {
+		return
+	}
+	var end *End
+	for end == nil {
+		if s.writer.MustCut() {
+			s.Wake()
+			return
 		}
-		if end == nil && (event == nil || s.writer.MustCut()) {
-			if err = s.submit(ctx); err == nil {
-				err = s.outbox.await(maxPendingRuns - 1)
-			}
+		var event *envelope.Event
+		if event, end = s.source.Next(s); event != nil {
+			end = s.append(event)
+		} else if end == nil {
+			return
 		}
 	}
 	// The receiver's leaving cuts the source, whose end must not be taken for the cause.
-	if err := cmp.Or(err, ctx.Err()); err != nil {
-		return nil, err
+	if s.outbox.ctx.Err() != nil {
+		return
 	}
+	var err error
 	r := s.openRun()
 	if r.frames, err = s.writer.AppendEnd(r.frames, end.Reason); err != nil {
-		return nil, err
+		s.outbox.abort(err)
 	}
-	return end, s.submit(ctx)
+	s.end = end
+}
+
+// settle follows each step, once its frames have been submitted.
+func (s *Stream) settle() {
+	if s.end == nil && s.outbox.ctx.Err() == nil {
+		s.sleep()
+	} else {
+		go s.finish()
+	}
+}
+
+func (s *Stream) finish() {
+	s.source.Close()
+	delivered := s.end != nil && s.outbox.drain()
+	s.outbox.close()
+	s.sealer.streams.Delete(s)
+	memory.Of(s.outbox.ctx).OnWait(nil)
+	if delivered {
+		s.done(s.end, nil)
+	} else {
+		s.done(nil, context.Cause(s.outbox.ctx))
+	}
 }
 
 func (s *Stream) openRun() *run {
@@ -108,13 +136,4 @@ func (s *Stream) append(event *envelope.Event) *End {
 		return &End{envelope.ReasonLimit, err}
 	}
 	return &End{envelope.ReasonUpstreamError, err}
-}
-
-func (s *Stream) submit(ctx context.Context) error {
-	r := s.open
-	s.open, r.progress = nil, Progress{s.events, s.writer.Cut()}
-	s.sealer.Events.Add(s.events - s.counted)
-	s.counted = s.events
-	s.outbox.add(r)
-	return s.sealer.submit(ctx, r.progress.ChainHash, r.onSeal)
 }

@@ -1,13 +1,12 @@
-// Package sock reads and writes sockets behind the scheduler's back.
+// Package sock reads, writes and watches sockets behind the scheduler's back.
 //
 // A call on a non-blocking socket cannot block. Announced as one that might, it
-// wakes the runtime's monitor thread, which costs more than the call does.
+// wakes the runtime's monitor thread, which costs more than the call does. And Go's
+// own poller needs a goroutine for each socket, and wakes a thread for each arrival.
 package sock
 
 import (
-	"errors"
 	"net"
-	"os"
 	"syscall"
 )
 
@@ -20,40 +19,28 @@ func Of(conn net.Conn) syscall.RawConn {
 	return nil
 }
 
-// Reading returns conn with a cheaper Read, for one reader at a time.
-func Reading(conn net.Conn) net.Conn {
-	socket := Of(conn)
-	if socket == nil {
-		return conn
-	}
-	r := &reading{TCPConn: conn.(*net.TCPConn), socket: socket}
-	r.attempt = func(fd uintptr) (done bool) { // bound once, so that a read allocates nothing
-		r.n, r.err = read(fd, r.into)
-		return !errors.Is(r.err, syscall.EAGAIN)
-	}
-	return r
-}
+// A watcher hears from the poller, which it must not keep waiting.
+type watcher interface{ notice(hungUp bool) }
 
-type reading struct {
-	*net.TCPConn
-	socket  syscall.RawConn
-	attempt func(fd uintptr) bool
+// A ticket names a watcher to the kernel, since a descriptor may be reused while its report is on the way.
+type ticket int32
 
-	into []byte
-	n    int
-	err  error
-}
+type onHangup func()
 
-func (r *reading) Read(p []byte) (int, error) {
-	r.into, r.n = p, 0
-	err := r.socket.Read(r.attempt)
-	switch r.into = nil; {
-	case err != nil:
-		return 0, err
-	case r.n > 0:
-		return r.n, nil
-	case r.err != nil && !errors.Is(r.err, syscall.EINTR): // a reset is told only once
-		return 0, os.NewSyscallError("read", r.err)
+func (f onHangup) notice(bool) { f() }
+
+// Hangup calls onGone, which must not block, if the peer closes the socket before
+// stop. It needs no goroutine for that. Where it cannot be had, stop is nil.
+func Hangup(socket syscall.RawConn, onGone func()) (stop func()) {
+	var t ticket
+	if socket != nil {
+		_ = socket.Control(func(fd uintptr) { t, _ = watch(fd, false, onHangup(onGone)) })
 	}
-	return r.TCPConn.Read(p)
+	if t == 0 {
+		return nil
+	}
+	return func() {
+		t.forget()
+		_ = socket.Control(unwatch)
+	}
 }

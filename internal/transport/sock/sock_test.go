@@ -16,9 +16,9 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
 )
 
-func pair(t *testing.T) (near net.Conn, far *net.TCPConn) {
+func pair(t *testing.T) (near *sock.Conn, far *net.TCPConn) {
 	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
-	near = sock.Reading(testkit.Must(net.Dial("tcp", listener.Addr().String())))
+	near = sock.Pollable(testkit.Must(net.Dial("tcp", listener.Addr().String())))
 	far = testkit.Must(listener.Accept()).(*net.TCPConn)
 	t.Cleanup(func() { _, _, _ = listener.Close(), near.Close(), far.Close() })
 	return near, far

@@ -9,11 +9,12 @@ import (
 
 // A wireBody is the Body on a connection.
 type wireBody struct {
-	framing framedBody
-	decode  decoder // nil once it has been started
-	content io.Reader
+	intake     intake
+	framing    framedBody
+	compressed bool
+	decode     decoder // nil once it has been started
+	content    io.Reader
 
-	conn    *conn
 	pool    *pool
 	disarm  func() bool   // stops the cancellation, and reports if it was in time
 	keepFor time.Duration // how long the connection may then be idle
@@ -36,11 +37,15 @@ func (b *wireBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (b *wireBody) SetDeadline(t time.Time) { _ = b.conn.SetDeadline(t) }
+func (b *wireBody) SetDeadline(t time.Time) {
+	if _ = b.intake.conn.SetDeadline(t); !t.IsZero() {
+		b.intake.waker = nil
+	}
+}
 
 func (b *wireBody) Cut() {
 	if b.done.CompareAndSwap(false, true) {
-		b.conn.discard()
+		b.intake.conn.discard()
 	}
 }
 
@@ -48,9 +53,9 @@ func (b *wireBody) Cut() {
 func (b *wireBody) Close() {
 	if b.done.Swap(true) { // the connection may be another call's by now
 		b.disarm()
-	} else if b.disarm() && b.keepFor > 0 && b.framing.drained() {
-		b.pool.put(b.conn, b.keepFor)
+	} else if b.disarm() && b.keepFor > 0 && b.framing.drained() && b.intake.err == nil {
+		b.pool.put(b.intake.conn, b.keepFor)
 	} else {
-		b.conn.discard()
+		b.intake.conn.discard()
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -149,12 +148,12 @@ func (c *Client) Send(ctx context.Context, request *Request, deadline time.Time)
 		conn.discard()
 		return nil, fmt.Errorf("%w: its caller's authority was withdrawn", ErrNotSent)
 	}
-	body := &wireBody{conn: conn, pool: c.pool}
+	body := &wireBody{intake: intake{conn: conn}, pool: c.pool}
 	body.disarm = context.AfterFunc(ctx, conn.discard)
 	_ = conn.SetDeadline(deadline) // on a closed connection the write fails too
 
 	// A server may answer early and stop reading, so a failed write is not final.
-	_, writeErr := (&net.Buffers{c.header(request), request.Body}).WriteTo(conn.Conn)
+	writeErr := conn.write(c.header(request), request.Body)
 	response, err := body.open(request.Method == http.MethodHead)
 	if writeErr != nil {
 		body.keepFor = 0

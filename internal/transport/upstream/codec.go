@@ -13,6 +13,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
 )
 
 // A Codec stands between the gateway, which reads one form of a protocol, and a server that may speak another.
@@ -115,5 +116,6 @@ func (r *Response) headerOf(contentType string) []field {
 type wholeBody struct{ *bytes.Reader }
 
 func (wholeBody) SetDeadline(time.Time) {}
+func (wholeBody) Poll(sock.Waker) bool  { return true }
 func (wholeBody) Cut()                  {}
 func (wholeBody) Close()                {}

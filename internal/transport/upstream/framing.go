@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"strconv"
+	"syscall"
 )
 
 // A framedBody reads a body of known length, or in chunks.
@@ -41,12 +42,14 @@ func (b *framedBody) drained() bool { return b.ended() && !b.excess }
 func (b *framedBody) ended() bool { return b.expect == theEnd && b.left == 0 }
 
 func (b *framedBody) Read(p []byte) (n int, err error) {
-	for n == 0 && b.err == nil && len(p) > 0 {
+	for n == 0 && b.err == nil {
 		if b.ended() {
 			b.err = io.EOF
 			break
 		}
-		n, err = b.src.Read(p)
+		if n, err = b.src.Read(p); len(p) == 0 || errors.Is(err, syscall.EAGAIN) {
+			return 0, err
+		}
 		if n = b.unwrap(p[:n]); n > 0 || b.err != nil || b.ended() {
 			continue // a connection repeats its error
 		}

@@ -36,8 +36,8 @@ var parsers = sync.Pool{New: func() any { return &parser{reader: bufio.NewReader
 func (b *wireBody) open(toHEAD bool) (*Response, error) {
 	p := parsers.Get().(*parser)
 	defer parsers.Put(p)
-	p.reader.Reset(b.conn)
-	defer b.conn.Reclaim(p.reader)
+	p.reader.Reset(b.intake.conn)
+	defer b.intake.conn.Reclaim(p.reader)
 	if err := p.read(); err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (p *parser) read() error {
 }
 
 func (b *wireBody) frame(length int, coding string) error {
-	b.framing.src, b.content = b.conn, &b.framing
+	b.framing.src, b.content = &b.intake, &b.framing
 	switch {
 	case length == 0:
 		return nil
@@ -89,11 +89,12 @@ func (b *wireBody) frame(length int, coding string) error {
 	case length == -1:
 		b.framing.expect = chunkSize
 	default: // it ends with the connection
-		b.content, b.keepFor = b.conn, 0
+		b.content, b.keepFor = &b.intake, 0
 	}
 	var known bool
 	if b.decode, known = decoders[coding]; !known {
 		return fmt.Errorf("content coding %.40q cannot be undone", coding)
 	}
+	b.compressed = b.decode != nil
 	return nil
 }

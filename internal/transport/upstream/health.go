@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"sync/atomic"
+	"syscall"
 )
 
 // watchHealth tells OnFailure what a caller's request shows of the server, now and as its body is read.
@@ -47,7 +48,7 @@ func (b *watchedBody) Cut() {
 
 func (b *watchedBody) Read(p []byte) (int, error) {
 	n, err := b.Body.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) && !b.cut.Load() && !isTimeout(err) { // Drain ends in a timeout
+	if err != nil && !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, io.EOF) && !b.cut.Load() && !isTimeout(err) { // Drain ends in a timeout
 		b.client.noteError(b.ctx, err)
 	}
 	return n, err

@@ -35,14 +35,31 @@ func idleFor(keepAlive []byte) time.Duration {
 	return min(idleTimeout, max(allowed-time.Second, allowed/2))
 }
 
-type conn struct{ sock.Watched }
+type conn struct {
+	sock.Watched
+	socket *sock.Conn // below TLS, or nil if it cannot be polled
+}
+
+// oneWrite is the largest body that is copied, to go out together with its header.
+const oneWrite = 16 << 10
+
+func (c *conn) write(header, body []byte) error {
+	if len(body) <= oneWrite {
+		header, body = append(header, body...), nil
+	}
+	_, err := c.Write(header)
+	if err == nil && body != nil {
+		_, err = c.Write(body)
+	}
+	return err
+}
 
 func (c *conn) discard() { _ = c.Close() }
 
 // A pool keeps idle connections, and watches each for the server's closing it.
 type pool struct {
 	address string
-	dial    func(ctx context.Context, network, address string) (net.Conn, error)
+	tls     *tls.Config // nil for plain HTTP
 
 	mu     sync.Mutex
 	idle   []*conn
@@ -50,12 +67,11 @@ type pool struct {
 }
 
 func newPool(server *url.URL, config *tls.Config) *pool {
-	dialer := &net.Dialer{Timeout: dialTimeout}
-	p := &pool{address: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), server.Scheme)), dial: dialer.DialContext}
+	p := &pool{address: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), server.Scheme))}
 	if server.Scheme == "https" {
-		config = cmp.Or(config, &tls.Config{}).Clone()
-		config.ClientSessionCache = tls.NewLRUClientSessionCache(1) // idle connections are soon closed
-		p.dial = (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext
+		p.tls = cmp.Or(config, &tls.Config{}).Clone()
+		p.tls.ServerName = cmp.Or(p.tls.ServerName, server.Hostname())
+		p.tls.ClientSessionCache = tls.NewLRUClientSessionCache(1) // idle connections are soon closed
 	}
 	return p
 }
@@ -69,11 +85,29 @@ func (p *pool) get(ctx context.Context, deadline time.Time) (*conn, error) {
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	dialed, err := p.dial(ctx, "tcp", p.address)
+	return p.dial(ctx)
+}
+
+func (p *pool) dial(ctx context.Context) (*conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	dialed, err := new(net.Dialer).DialContext(ctx, "tcp", p.address)
 	if err != nil {
 		return nil, err
 	}
-	return &conn{sock.Watched{Conn: sock.Reading(dialed)}}, nil
+	c := &conn{socket: sock.Pollable(dialed)}
+	if c.Conn = dialed; c.socket != nil {
+		c.Conn = c.socket
+	}
+	if p.tls != nil {
+		secure := tls.Client(c.Conn, p.tls)
+		if err := secure.HandshakeContext(ctx); err != nil {
+			c.discard()
+			return nil, err
+		}
+		c.Conn = secure
+	}
+	return c, nil
 }
 
 func (p *pool) pop() (c *conn) {

@@ -5,6 +5,8 @@ import (
 	"io"
 	"slices"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
 )
 
 // ErrTooLarge says that a whole body is over the limit.
@@ -27,6 +29,9 @@ type Body interface {
 	io.Reader
 	// SetDeadline moves the deadline for reading. The zero time removes it.
 	SetDeadline(time.Time)
+	// Poll makes reads fail with syscall.EAGAIN where they would wait, and has w woken when that may
+	// have changed, until a deadline is set. It reports false if this body can only be waited for.
+	Poll(w sock.Waker) bool
 	// Cut makes reads fail, and may interrupt one. It does nothing after Close.
 	Cut()
 	// Close must follow the last read.

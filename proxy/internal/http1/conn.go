@@ -69,7 +69,8 @@ func (c *Conn) serve() {
 		}
 		stream := r.stream
 		if r.recycle(); stream != nil {
-			go c.relay(stream, again) // on a new stack, since the checks have made this one deep
+			c.socket.setEager(true)
+			stream((*Stream)(c), func(err error) { c.endStream(err, again) })
 			return
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/http1"
 )
 
@@ -177,7 +178,7 @@ func streaming(send func(*http1.Stream) error) func(*http1.Request) {
 	return func(r *http1.Request) {
 		if echo(r); string(r.Header.RequestURI()) == "/stream" {
 			r.Response.ResetBody()
-			r.Stream(send)
+			r.Stream(func(to relay.Receiver, done func(error)) { go func() { done(send(to.(*http1.Stream))) }() })
 		}
 	}
 }

@@ -57,7 +57,7 @@ func (r *Request) respond(response inbound.Response) {
 		r.Response.SetConnectionClose()
 	}
 	if send := response.Stream; send != nil {
-		r.Stream(func(client *Stream) error { return send(client) })
+		r.Stream(send)
 	} else {
 		r.Response.SetBodyRaw(response.Body)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/inbound"
 )
 
@@ -31,7 +32,7 @@ type Request struct {
 	body   io.Reader     // nil until it is begun
 	sized  io.LimitedReader
 	broken error // why the body has no end
-	stream func(*Stream) error
+	stream func(relay.Receiver, func(error))
 }
 
 var requests = sync.Pool{New: func() any { return new(Request) }}
@@ -79,9 +80,8 @@ type timeoutError interface {
 	Timeout() bool
 }
 
-// Stream has the response's body written by send, once the handler has returned and the
-// header is out. An error cuts the connection, so that the body does not look whole. It is not for HEAD.
-func (r *Request) Stream(send func(*Stream) error) { r.stream = send }
+// Stream has the response's body written by send, as inbound.Response says. It is not for HEAD.
+func (r *Request) Stream(send func(to relay.Receiver, done func(error))) { r.stream = send }
 
 // Read invites the body, if the client waits for that.
 func (r *Request) Read(p []byte) (int, error) {

@@ -27,9 +27,8 @@ func (s *Stream) Send(data []byte) (taken bool, err error) {
 // Flush waits for the client to take what it was sent.
 func (s *Stream) Flush() error { return s.socket.flush() }
 
-func (c *Conn) relay(send func(*Stream) error, again bool) {
-	c.socket.setEager(true)
-	err := send((*Stream)(c))
+// endStream gives the connection a goroutine again.
+func (c *Conn) endStream(err error, again bool) {
 	if err == nil {
 		_, _ = io.WriteString(&c.wire, "0\r\n\r\n") // the next request finds a broken connection
 		err = c.socket.flush()

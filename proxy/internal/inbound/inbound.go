@@ -38,8 +38,9 @@ type Response struct {
 	Status int
 	Header map[string]string
 	Body   []byte
-	// Stream is called once the header is out. Its error aborts the response, so that it does not look whole.
-	Stream func(relay.Receiver) error
+	// Stream is called once the header is out, and need not wait. It calls done once, on a goroutine
+	// that done may keep. An error aborts the response, so that it does not look whole.
+	Stream func(to relay.Receiver, done func(error))
 	// Last says that the connection is to carry no further request.
 	Last bool
 	// Done, if set, is called once the Body, or a stream's header, has been written.

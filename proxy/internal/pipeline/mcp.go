@@ -108,7 +108,7 @@ func (a *mcpCall) prepare() *call.Fault {
 }
 
 func (a *mcpCall) stream(_ *upstream.Response, result idempotency.Result) (relay.Last, *call.Fault) {
-	return func(data []byte) (bool, *relay.End) {
+	return func(data []byte, d relay.Driver) (bool, *relay.End) {
 		if !mcp.Answers(data, a.call.Operation.RPCID) {
 			if a.keeper != nil {
 				a.keeper.Hear(data)
@@ -123,6 +123,7 @@ func (a *mcpCall) stream(_ *upstream.Response, result idempotency.Result) (relay
 			}
 			return false, nil
 		}
+		d.StepAside()
 		result.Event, result.Body = new(""), data
 		if fault := a.settle(result); fault != nil {
 			return false, relay.EndOf(fault)

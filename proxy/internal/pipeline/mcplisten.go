@@ -31,9 +31,9 @@ func (a *mcpCall) listen(source relay.Source) relay.Source {
 	}
 }
 
-func (s *subscription) Next(wait bool) (*envelope.Event, *relay.End) {
+func (s *subscription) Next(d relay.Driver) (*envelope.Event, *relay.End) {
 	for !s.over {
-		switch event, end := s.Source.Next(wait); {
+		switch event, end := s.Source.Next(d); {
 		case end == endOfListen:
 			s.over = true
 			return &envelope.Event{Event: sse.Event{Data: mcp.EndOfListen(s.of.call.Operation.RPCID)}}, nil

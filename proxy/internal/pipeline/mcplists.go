@@ -124,8 +124,8 @@ func (a *mcpCall) forwardWhole() (*relay.Answer, *call.Fault) {
 	late := &relay.End{Reason: envelope.ReasonUpstreamError, Cause: os.ErrDeadlineExceeded}
 	defer time.AfterFunc(time.Until(deadline), func() { a.cancelUpstream(late) }).Stop()
 	whole := &relay.Answer{Status: answer.Status, Headers: map[string]string{"content-type": "application/json"}}
-	for {
-		switch event, end := answer.Source.Next(true); {
+	for next := relay.Awaiting(a.upstreamCtx, answer.Source); ; {
+		switch event, end := next(); {
 		case end == relay.Complete:
 			return whole, nil
 		case end == late:

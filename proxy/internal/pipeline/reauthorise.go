@@ -57,7 +57,7 @@ func (s *session) withdraw(end *relay.End) {
 
 // hangUp keeps a slow reader from draining its buffers at leisure.
 func (s *session) hangUp() {
-	if s.streams.Load() && s.ctx.Err() == nil {
+	if s.stream.Load() != nil && s.ctx.Err() == nil {
 		s.logger().Info("a denied stream did not take its end in time, and is cut")
 		s.cancel(errClientLeft)
 	}

@@ -32,7 +32,7 @@ func (a *attempt) screen(answer *relay.Answer, fault *call.Fault) (*relay.Answer
 		a.carrier.keepPrivate(answer)
 	}
 	if fault == nil && a.guard != nil {
-		fault = a.guard.Screen(a.ctx, answer, guard.Origin{Past: a.pastEvents, Interrupt: func() { a.cancelUpstream(nil) }})
+		fault = a.guard.Screen(a.ctx, answer, guard.Origin{Past: a.pastEvents})
 	}
 	if fault != nil {
 		return nil, fault
@@ -86,8 +86,8 @@ type revocable struct {
 	session *session
 }
 
-func (s *revocable) Next(wait bool) (*envelope.Event, *relay.End) {
-	event, end := s.Source.Next(wait)
+func (s *revocable) Next(d relay.Driver) (*envelope.Event, *relay.End) {
+	event, end := s.Source.Next(d)
 	if withdrawn := s.session.withdrawn.Load(); withdrawn != nil && end != relay.Complete {
 		return nil, withdrawn
 	}
@@ -98,6 +98,7 @@ var errCaughtUp = errors.New("the event was reached")
 
 // pastEvents is a guard.Past.
 func (a *attempt) pastEvents(before *envelope.Event, visit func([]byte)) error {
+	a.stream.Load().StepAside()
 	task := tasklog.Task{Route: a.call.Route.Path, ID: string(before.TaskID)}
 	_, err := a.tasks.Book.Walk(a.upstreamCtx, task, func(e *tasklog.Event) error {
 		if e.Cursor == before.Cursor {
@@ -127,9 +128,10 @@ type edited struct {
 	event envelope.Event // a copy, since other readers may share the source's
 }
 
-func (s *edited) Next(wait bool) (*envelope.Event, *relay.End) {
-	event, end := s.Source.Next(wait)
+func (s *edited) Next(d relay.Driver) (*envelope.Event, *relay.End) {
+	event, end := s.Source.Next(d)
 	if event == nil {
+		s.event = envelope.Event{} // which would keep the source's buffer
 		return nil, end
 	}
 	s.event = *event

@@ -118,8 +118,8 @@ func (s *session) sealStream(head envelope.Head, source relay.Source, recipient 
 	}
 	header := transportHeader(sse.MediaType)
 	header["x-accel-buffering"] = "no"
-	s.streams.Store(true)
-	return inbound.Response{Status: http.StatusOK, Header: header, Stream: func(client relay.Receiver) error { return s.relay(stream, source, client) }}, nil
+	s.stream.Store(stream)
+	return inbound.Response{Status: http.StatusOK, Header: header, Stream: func(client relay.Receiver, done func(error)) { s.relay(source, client, done) }}, nil
 }
 
 // transportHeader is outside the seal, and an adapter trusts none of it.
@@ -129,15 +129,20 @@ func transportHeader(contentType string) map[string]string {
 
 var endOnShutdown = &relay.End{Reason: envelope.ReasonUnavailable, Cause: errors.New("the gateway is stopping")}
 
-func (s *session) relay(stream *relay.Stream, source relay.Source, client relay.Receiver) error {
-	defer s.finish()
-	defer context.AfterFunc(s.draining, func() { s.cancelUpstream(endOnShutdown) })()
+func (s *session) relay(source relay.Source, client relay.Receiver, done func(error)) {
+	stream := s.stream.Load()
+	stopDraining := context.AfterFunc(s.draining, func() { s.cancelUpstream(endOnShutdown) })
+	context.AfterFunc(s.upstreamCtx, stream.Wake)
+	context.AfterFunc(s.ctx, stream.Wake)
 	s.monitor.StreamBegan(s.trail.call.AppID)
-	end, err := stream.Relay(s.ctx, s.cancel, client, source, s.limits.KeepAlive.Duration)
-	s.trail.streamed(stream.Sent(), end)
-	s.reportEnd(end, err)
-	s.logEnd(end, err)
-	return err
+	stream.Relay(s.ctx, s.cancel, client, source, s.limits.KeepAlive.Duration, func(end *relay.End, err error) {
+		stopDraining()
+		s.trail.streamed(stream.Sent(), end)
+		s.reportEnd(end, err)
+		s.logEnd(end, err)
+		s.finish()
+		done(err)
+	})
 }
 
 func (s *session) logEnd(end *relay.End, aborted error) {

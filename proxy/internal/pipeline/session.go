@@ -41,8 +41,8 @@ type session struct {
 	// terms is set once the call is subject to review. Other goroutines read nothing else of the call.
 	terms     atomic.Pointer[grant]
 	withdrawn atomic.Pointer[relay.End]
-	streams   atomic.Bool // and so outlives the handler
-	held      []func()    // each gives up a watch or a place
+	stream    atomic.Pointer[relay.Stream] // if it outlives the handler
+	held      []func()                     // each gives up a watch or a place
 
 	// ctx ends when nobody waits for the answer. upstreamCtx ends then too, or
 	// earlier with a *relay.End, which the client is still to be told.

@@ -1,10 +1,12 @@
 package tasks
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
+	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
@@ -18,9 +20,10 @@ type feed struct {
 	users int // guarded by feeds
 
 	mu       sync.Mutex
-	changed  chan struct{} // nil while nobody waits
-	outage   error         // until the next tick
-	recorder *recorder     // the rest holds only while there is one
+	version  uint64 // counts the changes
+	waiting  []relay.Driver
+	outage   error     // until the next tick
+	recorder *recorder // the rest holds only while there is one
 	log      ledger.Log
 	before   envelope.Cursor // the event that tail follows
 	tail     []tasklog.Event
@@ -57,20 +60,30 @@ func (f *feed) withdraw(r *recorder, outage error) {
 }
 
 func (f *feed) signal() {
-	if f.changed != nil {
-		close(f.changed)
-		f.changed = nil
+	f.version++
+	for _, d := range f.waiting {
+		d.Wake()
 	}
+	clear(f.waiting)
+	f.waiting = f.waiting[:0]
 }
 
-// next returns a channel that closes at the next change, and why there may be none.
-func (f *feed) next() (<-chan struct{}, error) {
+// stand returns the version, and why there may be no other.
+func (f *feed) stand() (version uint64, outage error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.changed == nil {
-		f.changed = make(chan struct{})
+	return f.version, f.outage
+}
+
+// await has d woken at the next change, unless there has been one since that version.
+func (f *feed) await(version uint64, d relay.Driver) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.version != version {
+		d.Wake()
+	} else if !slices.Contains(f.waiting, d) {
+		f.waiting = append(f.waiting, d)
 	}
-	return f.changed, f.outage
 }
 
 // read returns all that follows a cursor, if the feed holds that very point.

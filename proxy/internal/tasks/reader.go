@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
 	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
@@ -35,73 +36,76 @@ type reader struct {
 	// fold starts the stream with the whole task as it stands.
 	fold bool
 
-	feed  *feed
-	page  []tasklog.Event
-	paid  memory.Buffer // for the page
-	level bool          // the last page reached the history's end, so the next is likely to be short
-	end   *relay.End    // once the page is used up
-	event envelope.Event
+	feed    *feed
+	page    []tasklog.Event
+	paid    memory.Buffer // for the page
+	level   bool          // the last page reached the history's end, so the next is likely to be short
+	end     *relay.End    // once the page is used up
+	gave    bool          // an event, when it was last asked
+	version uint64        // the feed's, before the page was read
+	event   envelope.Event
 }
 
 func (m *Manager) reader(ctx context.Context, task tasklog.Task, after envelope.Cursor) *reader {
 	return &reader{Manager: m, ctx: ctx, task: task, at: after, paid: memory.Buffer{Hold: memory.Of(ctx)}, event: envelope.Event{TaskID: []byte(task.ID)}}
 }
 
-// Next implements relay.Source.
-func (r *reader) Next(wait bool) (*envelope.Event, *relay.End) {
-	if len(r.page) == 0 && r.end == nil && wait {
-		r.await()
+// Next implements relay.Source. A step gives one page.
+func (r *reader) Next(d relay.Driver) (*envelope.Event, *relay.End) {
+	if len(r.page) == 0 && r.end == nil && !r.gave {
+		r.end = r.turnPage(d)
 	}
-	if len(r.page) == 0 {
-		r.page = nil
-		return nil, r.end
+	if r.gave = len(r.page) > 0; r.gave {
+		next := &r.page[0]
+		r.page, r.at = r.page[1:], next.Cursor
+		r.event.Event, r.event.Cursor, r.event.Resync = next.Event, next.Cursor, next.Resync
+		return &r.event, nil
 	}
-	next := &r.page[0]
-	r.page, r.at = r.page[1:], next.Cursor
-	r.event.Event, r.event.Cursor, r.event.Resync = next.Event, next.Cursor, next.Resync
-	return &r.event, nil
+	r.page, r.event.Event = nil, sse.Event{}
+	r.paid.Shrink(0)
+	switch {
+	case r.end != nil:
+	case r.level && r.ctx.Err() == nil:
+		r.feed.await(r.version, d)
+	default:
+		d.Wake()
+	}
+	return nil, r.end
 }
 
-// await returns with a page or an end.
-func (r *reader) await() {
-	if r.feed == nil {
+// turnPage returns how the stream ends after the new page, if it does.
+func (r *reader) turnPage(d relay.Driver) *relay.End {
+	if r.ctx.Err() != nil {
+		return relay.Imposed(r.ctx)
+	} else if r.feed == nil {
 		r.feed = r.feeds.join(r.task)
 	}
-	for r.ctx.Err() == nil {
-		changed, outage := r.feed.next() // before reading, so that no change slips between
-		log, page, err := r.read()
-		if err == nil {
-			err = r.payFor(page)
-		}
-		if err == nil && len(page) == 0 && endings[log.State] == nil {
-			err = outage
-		}
-		if err != nil && r.ctx.Err() == nil {
-			r.end = &relay.End{Reason: envelope.ReasonUnavailable, Cause: err}
-			return
-		} else if err != nil {
-			break
-		}
-		if r.page, r.level = page, len(page) == 0 || page[len(page)-1].Cursor == log.Last; r.level {
-			r.end = endings[log.State]
-		}
-		if len(page) > 0 || r.end != nil {
-			return
-		}
-		select {
-		case <-changed:
-		case <-r.ctx.Done():
-		}
+	var outage error
+	r.version, outage = r.feed.stand() // before reading, so that no change slips between
+	log, page, err := r.read(d)
+	if err == nil {
+		err = r.payFor(page)
 	}
-	r.end = relay.Imposed(r.ctx)
+	if err == nil && len(page) == 0 && endings[log.State] == nil {
+		err = outage
+	}
+	if err != nil && r.ctx.Err() != nil {
+		return relay.Imposed(r.ctx)
+	} else if err != nil {
+		return &relay.End{Reason: envelope.ReasonUnavailable, Cause: err}
+	}
+	if r.page, r.level = page, len(page) == 0 || page[len(page)-1].Cursor == log.Last; !r.level {
+		return nil
+	}
+	return endings[log.State]
 }
 
-func (r *reader) read() (ledger.Log, []tasklog.Event, error) {
+func (r *reader) read(d relay.Driver) (ledger.Log, []tasklog.Event, error) {
 	folds := r.fold && r.at.Seq == 0
 	if log, page, ok := r.feed.read(r.at); ok && !folds {
 		return log, page, nil
 	}
-	if !r.level { // or readers without number could each be fetching a full page
+	if d.StepAside(); !r.level { // or readers without number could each be fetching a full page
 		if err := r.paid.Resize(r.ctx, 2*tasklog.PageBytes); err != nil {
 			return ledger.Log{}, nil, err
 		}

@@ -37,6 +37,7 @@ func (m *Manager) openStream(response *upstream.Response) (*source, error) {
 	}
 	s.first = &first
 	s.limit(time.Time{})
+	response.Gather()
 	return s, nil
 }
 

@@ -110,7 +110,7 @@ func (t *turn) patience() time.Duration {
 func (m *Manager) awaitRecorded(ctx context.Context, task tasklog.Task, after envelope.Cursor) *call.Fault {
 	r := m.reader(ctx, task, after)
 	defer r.Close()
-	if _, end := r.Next(true); end != nil && end.Reason == envelope.ReasonUnavailable {
+	if _, end := relay.Awaiting(ctx, r)(); end != nil && end.Reason == envelope.ReasonUnavailable {
 		return call.LedgerFault(end.Cause)
 	}
 	return nil
