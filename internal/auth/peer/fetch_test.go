@@ -120,6 +120,15 @@ func TestOnlyATrustedCertificatesPointsAreFetched(t *testing.T) {
 	}
 }
 
+func TestAFileThatMayBeAPartitionDoesNotSpareTheWaitForACertificatesOwnList(t *testing.T) {
+	ca, point := devca.New("partners"), newRepository(t)
+	lost := ca.Client("lost", listedAt(point.url))
+	point.publish(ca.CRL(inAnHour(), lost))
+	s := following(t, testkit.Must(load(files(t, ca.CRL(inAnHour())), often(), ca)))
+	expect(t, "at its first request", s, lost, peer.ErrBadCertificate)
+	expect(t, "with a point that fails", s, ca.Client("agent", listedAt(newRepository(t).url)), nil)
+}
+
 func TestAReloadGoesOnFollowingDistributionPoints(t *testing.T) {
 	ca, point := devca.New("partners"), newRepository(t)
 	client := ca.Client("agent", listedAt(point.url))
@@ -143,7 +152,7 @@ func TestNoListStandsInForOneThatHasNotCome(t *testing.T) {
 	up.publish(scoped(next, issuingPoint(true, pointAt(up.url))))
 	s := following(t, testkit.Must(load(nil, often(up.url, down.url), old, next)))
 	expect(t, "in the list that came", s, next.Client("agent", listedAt(up.url)), nil)
-	expect(t, "with no point", s, next.Client("agent"), peer.ErrStaleCRL)
+	expect(t, "with no point", s, next.Client("agent", byStepCA), peer.ErrStaleCRL)
 	expect(t, "of the older key", s, old.Client("agent", listedAt(up.url)), peer.ErrStaleCRL)
 }
 

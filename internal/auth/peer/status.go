@@ -35,13 +35,14 @@ func linksOf(chains [][]*smx509.Certificate) (links []link) {
 }
 
 // check passes a certificate only if no link in any of its chains is in doubt.
-// In doubt, it waits for lists that are being fetched for the first time.
+// In doubt, it waits for lists that are being fetched for the first time. It always
+// waits for the certificate's own, since a list at hand may be a partition that does not say so.
 func (c *CRLs) check(links []link, now time.Time) error {
 	untried, full := c.discover(links)
 	err := c.status(links, now)
 	for _, url := range untried {
-		if !errors.Is(err, ErrStaleCRL) {
-			break
+		if !errors.Is(err, ErrStaleCRL) && (err != nil || !c.isNewPoint(url)) {
+			continue
 		}
 		select {
 		case <-url.tried:
@@ -53,6 +54,18 @@ func (c *CRLs) check(links []link, now time.Time) error {
 		return errors.Join(err, full)
 	}
 	return err
+}
+
+// isNewPoint reports whether a certificate named the URL, and no list from there is held.
+func (c *CRLs) isNewPoint(url *source) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for list := range c.all {
+		if list.from.name == url.name {
+			return false
+		}
+	}
+	return url.discovered
 }
 
 func (c *CRLs) status(links []link, now time.Time) (doubt error) {
@@ -114,8 +127,8 @@ func (c *CRLs) covers(list *held, l link, now time.Time) bool {
 	case list.scope.isAtOneOf(l.points):
 		return true
 	}
-	// step-ca names a point in its one list, and by default none in its certificates. With a second partition, either could be theirs.
-	return l.namesNoPoint && c.allDelivered() && !slices.ContainsFunc(c.lists[l.ca.name], func(other *held) bool {
+	// By RFC 5280 that is all. But step-ca, which makes no partitions, names a point in its list and by default none in its certificates.
+	return l.namesNoPoint && isStepCA(l.certificate, list.scope) && c.allDelivered() && !slices.ContainsFunc(c.lists[l.ca.name], func(other *held) bool {
 		current := other.offered || other.checkFresh(now) == nil
 		return current && other.scope.takesKindOf(l.certificate) && other.scope.names != nil && !slices.Equal(other.scope.names, list.scope.names)
 	})
