@@ -14,13 +14,15 @@ const (
 	// A step applies one subschema to one value, or looks at one member, item or run of bytes.
 	baseSteps    = 4_000_000
 	stepsPerByte = 32
-	bytesPerStep = 16
+	// A text of more than richBytes is bulk data, which takes few steps for each byte.
+	richBytes, stepsPerBulkByte = 512 << 10, 4
+	bytesPerStep                = 16
 	// The context is asked once in so many steps.
 	stepsPerLook = 4096
 
 	// Neither engine counts its work, so all the patterns of a check share an allowance of time.
 	basePatternTime    = time.Second
-	patternTimePerByte = time.Microsecond
+	patternTimePerByte = time.Microsecond / 4
 
 	// maxNesting bounds the stack, and ends a reference that leads back to itself.
 	maxNesting = 8192
@@ -42,7 +44,7 @@ type budget struct {
 func budgetFor(ctx context.Context, size int) budget {
 	return budget{
 		ctx: ctx, nextLook: stepsPerLook,
-		steps:       baseSteps + stepsPerByte*int64(size),
+		steps:       baseSteps + stepsPerByte*int64(min(size, richBytes)) + stepsPerBulkByte*int64(max(0, size-richBytes)),
 		patternTime: basePatternTime + patternTimePerByte*time.Duration(size),
 	}
 }

@@ -63,11 +63,11 @@ func TestLargeOrdinaryTextsAreWellWithinTheBudget(t *testing.T) {
 	kinds := numbered(`{"properties":{"kind":{"const":%d},"id":{"type":"string"},"amount":{"multipleOf":0.01}},"required":["kind","id"]}`, 50)
 	for schema, text := range map[string]string{
 		filter(untagged, ""):                                `{"args":` + list(nested(`{"args":["a",`, `"a"`, `],"op":"or"}`, 30), 200) + `,"op":"or"}`,
-		`{"items":{"oneOf":[` + kinds + `]}}`:               list(`{"id":"6222020000000000001","amount":1200.50,"kind":49}`, 1000),
+		`{"items":{"oneOf":[` + kinds + `]}}`:               list(`{"id":"6222020000000000001","amount":1200.50,"kind":49}`, 10_000),
 		`{"items":{"enum":[` + numbered("%d", 5000) + `]}}`: list("4999", 10_000),
 		`{"uniqueItems":true}`:                              "[" + numbered(`{"a":[%d]}`, 10_000) + "]",
 	} {
-		if steps, err := counted(t.Context(), compiled(t, schema), text); err != nil || steps > stepsPerByte/2*int64(len(text)) {
+		if steps, err := counted(t.Context(), compiled(t, schema), text); err != nil || steps > stepsPerByte/2*int64(len(text)) || steps > budgetFor(t.Context(), len(text)).steps/3 {
 			t.Errorf("%.60s: %d steps for %d bytes, %v", schema, steps, len(text), err)
 		}
 	}
@@ -90,6 +90,12 @@ func TestCheckPastItsBudgetIsNeitherValidNorInvalid(t *testing.T) {
 		if steps, err := counted(t.Context(), compiled(t, c.schema), c.text); !errors.Is(err, c.want) || steps > baseSteps+stepsPerByte*int64(len(c.text))+2*stepsPerLook {
 			t.Errorf("%.60s: %d steps, %v", c.schema, steps, err)
 		}
+	}
+}
+
+func TestTheLargestBodyHasLittleMoreBudgetThanALargeOne(t *testing.T) {
+	if steps, err := counted(t.Context(), compiled(t, costly), list("1", 2_000_000)); !errors.Is(err, errSteps) || steps > 35_000_000 {
+		t.Errorf("%d steps, %v", steps, err)
 	}
 }
 
