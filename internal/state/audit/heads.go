@@ -80,6 +80,17 @@ func checkFormat(record string, format int) error {
 	return nil
 }
 
+// patiently outlasts a cut connection, and a store's restart. It is for a start, which has no later chance.
+func patiently(ctx context.Context, ask func() error) (err error) {
+	_ = retry.Persist(ctx, catchUpPatience, func() error {
+		if err = ask(); unreadable(err) { // the store has answered
+			return nil
+		}
+		return err
+	})
+	return err
+}
+
 // Heads returns those of all chains.
 func (l *Ledger) Heads(ctx context.Context) (heads []Head, err error) {
 	err = l.eachHead(ctx, func(row vault.Row[Head]) error {
@@ -132,12 +143,19 @@ func (l *Log) checkHead(dir string) error {
 	if l.options.Ledger == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), ledgerWait)
-	defer cancel()
-	row, err := l.options.Ledger.head(ctx, filepath.Base(dir))
-	if err != nil {
+	var row vault.Row[Head]
+	err := patiently(context.Background(), func() (err error) {
+		ctx, cancel := context.WithTimeout(context.Background(), ledgerWait)
+		defer cancel()
+		row, err = l.options.Ledger.head(ctx, filepath.Base(dir))
+		return err
+	})
+	switch {
+	case unreadable(err):
 		return fmt.Errorf("%s cannot be compared with the ledger, and may be %w: %w", dir, errDamaged, err)
-	} else if !row.Exists() {
+	case err != nil: // which says nothing about the chain
+		return fmt.Errorf("its chain cannot be compared with the ledger: %w", err)
+	case !row.Exists():
 		return nil
 	}
 	if found, err := hasEntry(dir, row.Value); found || err != nil {
@@ -228,7 +246,7 @@ func (l *Log) headAt(at position) Head {
 // of idle chains under the current ledger key, as nothing else would.
 func (l *Log) surveyHeads(ctx context.Context) {
 	book := l.options.Ledger
-	err := book.eachHead(ctx, func(row vault.Row[Head]) error {
+	visit := func(row vault.Row[Head]) error {
 		head := row.Value
 		if _, err := os.Stat(filepath.Join(l.options.Dir, head.Chain)); errors.Is(err, fs.ErrNotExist) && head.belongsIn(l.options.Dir) {
 			l.log.Error("ALERT: an audit chain has been removed; run qifeng audit verify", "alert", true, "chain", head.Chain, "entries", head.Seq)
@@ -237,7 +255,8 @@ func (l *Log) surveyHeads(ctx context.Context) {
 			return nil
 		}
 		return book.setHead(ctx, row, head)
-	})
+	}
+	err := patiently(ctx, func() error { return book.eachHead(ctx, visit) })
 	if err != nil && ctx.Err() == nil {
 		l.log.Error("the audit folder could not be compared with the ledger; run qifeng audit verify", "error", err)
 	}

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
+	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
 )
 
@@ -115,5 +117,38 @@ func TestPostedChangesAreRecordedOnceAmongGateways(t *testing.T) {
 	failed := slices.DeleteFunc(b.changes(), func(c Change) bool { return c.Error == "" })
 	if entries := b.entries(KindChange); len(entries) != 22 || len(failed) != 1 {
 		t.Errorf("%d entries, of which %d failed", len(entries), len(failed))
+	}
+}
+
+// A shaky store fails the first reading of each record, and the first listing, as a cut connection does.
+type shaky struct {
+	ledger.Records
+	asked sync.Map
+}
+
+func (s *shaky) Record(ctx context.Context, name string) (ledger.Record, error) {
+	if _, again := s.asked.LoadOrStore(name, true); !again && strings.HasPrefix(name, HeadPrefix) {
+		return ledger.Record{}, io.ErrUnexpectedEOF
+	}
+	return s.Records.Record(ctx, name)
+}
+
+func (s *shaky) RecordNames(ctx context.Context, prefix string) ([]string, error) {
+	if _, again := s.asked.LoadOrStore("first list", true); !again {
+		return nil, io.ErrUnexpectedEOF
+	}
+	s.asked.Store("second list", true)
+	return s.Records.RecordNames(ctx, prefix)
+}
+
+func TestACutConnectionToTheLedgerIsNoDamage(t *testing.T) {
+	b, book := newBankWithLedger(t)
+	chain := b.run(1)
+	store := &shaky{Records: book.Records}
+	book.Records = store
+	l := b.open()
+	testkit.Eventually(t, "the heads are surveyed", func() bool { _, done := store.asked.Load("second list"); return done })
+	if b.succeed(l.Close()); l.segments.dir != chain || strings.Contains(b.log.String(), "audit verify") {
+		t.Errorf("it writes to %s after %s\n%s", l.segments.dir, chain, &b.log)
 	}
 }
