@@ -23,6 +23,7 @@ const (
 	KindOutcome Kind = "outcome"
 	KindRefusal Kind = "refusal"
 	KindGiven   Kind = "given"
+	KindCharge  Kind = "charge"
 	KindChange  Kind = "change"
 	KindCount   Kind = "count"
 	KindStart   Kind = "start"
@@ -46,6 +47,8 @@ type Entry struct {
 	Change *Change `json:"change,omitempty"`
 	// Voucher is a revocation, lift or purge once more, encrypted under the ledger's key.
 	Voucher []byte `json:"voucher,omitempty"`
+	// Charge is a change of a daily total, encrypted likewise.
+	Charge []byte `json:"charge,omitempty"`
 
 	// Counts are of what has no entry of its own, since the last count.
 	Counts map[string]uint64 `json:"counts,omitempty"`

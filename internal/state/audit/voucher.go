@@ -3,13 +3,14 @@ package audit
 import (
 	"encoding/json"
 
+	"github.com/qifeng-gateway/qifeng/internal/state/totals"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 )
 
 // What may be put back into a ledger is kept under the ledger's key. A seal would not do:
 // the latest entries have none, and a starting gateway seals whatever it finds.
 
-var changePlace = []byte("audit change\n")
+var changePlace, chargePlace = []byte("audit change\n"), []byte("audit charge\n")
 
 func keyPlace(request string) []byte { return []byte("audit key\n" + request) }
 
@@ -42,4 +43,25 @@ func (c *Call) KeyRecord(v *vault.Vault) (string, bool) {
 	}
 	record, err := v.Open(c.Signed.KeyRecord, keyPlace(c.Request))
 	return string(record), err == nil
+}
+
+// Charge is a totals.Journal. It needs Options.Ledger.
+func (l *Log) Charge(m totals.Move) (await func() error) {
+	text, _ := json.Marshal(m) // plain values
+	seq, commit := l.note(&Entry{Kind: KindCharge, Charge: l.options.Ledger.Vault.Seal(nil, text, chargePlace)})
+	return func() error {
+		if seq == 0 {
+			return errSlow
+		}
+		return l.await(commit)
+	}
+}
+
+// Move returns what Charge kept.
+func (e *Entry) Move(v *vault.Vault) (m totals.Move, err error) {
+	text, err := v.Open(e.Charge, chargePlace)
+	if err == nil {
+		err = json.Unmarshal(text, &m)
+	}
+	return m, err
 }

@@ -88,7 +88,8 @@ func (i *importer) addRecord(ctx context.Context, r record) error {
 			return damagef("record %q: %w", r.name, vault.ErrDamaged)
 		}
 		i.done.Present.Records++
-		return about("record", r.name, totals.Merge(ctx, totals.Rows{Records: i.Store, Vault: i.Vault}, r.name, day))
+		_, err := totals.Merge(ctx, totals.Rows{Records: i.Store, Vault: i.Vault}, r.name, day)
+		return about("record", r.name, err)
 	default:
 		i.done.Present.Records++
 	}

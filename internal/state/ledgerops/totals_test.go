@@ -15,7 +15,7 @@ func TestImportAddsToTheDaysTotals(t *testing.T) {
 	charge := func(b *bed, text string) error {
 		sum, _ := money.Parse(text)
 		limit, _ := money.Parse("10")
-		_, err := totals.New(totals.Rows{Records: b.store, Vault: keys}, time.UTC).Charge(t.Context(), frozenCaller.Principal, "CNY", sum, limit)
+		_, err := totals.New(totals.Rows{Records: b.store, Vault: keys}, time.UTC, unkept).Charge(t.Context(), frozenCaller.Principal, "CNY", sum, limit)
 		return err
 	}
 	from, to := pebbleBed(t), pebbleBed(t)
@@ -28,3 +28,5 @@ func TestImportAddsToTheDaysTotals(t *testing.T) {
 	to.same("more than is left", charge(to, "3.01"), totals.ErrExceeded)
 	succeed(t, charge(to, "3"))
 }
+
+func unkept(totals.Move) func() error { return func() error { return nil } }

@@ -54,9 +54,10 @@ type Rows = vault.Table[Day]
 
 // A Book is one gateway's part in the counting. It needs Run.
 type Book struct {
-	rows   Rows
-	zone   *time.Location
-	holder string
+	rows    Rows
+	zone    *time.Location
+	holder  string
+	journal Journal
 
 	mu       sync.Mutex
 	accounts map[string]*account // those in use or in doubt, by the record's name
@@ -73,8 +74,8 @@ type account struct {
 }
 
 // New returns a Book whose days begin at midnight in the zone.
-func New(rows Rows, zone *time.Location) *Book {
-	return &Book{rows: rows, zone: zone, holder: rand.Text(), accounts: map[string]*account{}}
+func New(rows Rows, zone *time.Location, journal Journal) *Book {
+	return &Book{rows: rows, zone: zone, holder: rand.Text(), journal: journal, accounts: map[string]*account{}}
 }
 
 // A Charge has been counted. The nil Charge is that of a call without amounts.
@@ -87,20 +88,26 @@ func (c *Charge) Refund() {
 	}
 }
 
-// Charge adds a sum to the caller's total for today, durably, unless that would then exceed the limit.
+// Charge adds a sum to the caller's total for today, durably in the store and the journal, unless that would then exceed the limit.
 // After any error nothing stays charged, provided that this gateway lives to reach the store again.
 func (b *Book) Charge(ctx context.Context, caller identity.Principal, currency string, sum, limit money.Decimal) (*Charge, error) {
 	who, _ := json.Marshal([]any{caller, currency})
 	digest := sm3.Sum(who) // keeps subjects' names out of the store
 	name := Prefix + time.Now().In(b.zone).Format(time.DateOnly) + " " + hex.EncodeToString(digest[:])
-	if err := b.settle(ctx, name, money.Decimal{}, sum, limit); err != nil {
+	awaitJournal, err := b.settle(ctx, name, money.Decimal{}, sum, limit)
+	if err != nil {
 		return nil, err
 	}
-	return &Charge{sync.OnceFunc(func() {
+	charge := &Charge{sync.OnceFunc(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), mendInterval)
 		defer cancel()
-		_ = b.settle(ctx, name, sum, money.Decimal{}, money.Decimal{}) // or Run does
-	})}, nil
+		_, _ = b.settle(ctx, name, sum, money.Decimal{}, money.Decimal{}) // or Run does
+	})}
+	if err := awaitJournal(); err != nil {
+		charge.Refund()
+		return nil, err
+	}
+	return charge, nil
 }
 
 // Run mends what a failing store has left in doubt, until ctx ends.
@@ -115,56 +122,63 @@ func (b *Book) Run(ctx context.Context) {
 		}
 		b.mu.Unlock()
 		for _, name := range unsettled {
-			_ = b.settle(ctx, name, money.Decimal{}, money.Decimal{}, money.Decimal{}) // the store logs its own outages
+			_, _ = b.settle(ctx, name, money.Decimal{}, money.Decimal{}, money.Decimal{}) // the store logs its own outages
 		}
 	})
 }
 
 // settle writes this gateway's share, less the refunds so far and plus the sum.
-func (b *Book) settle(ctx context.Context, name string, refund, sum, limit money.Decimal) error {
+func (b *Book) settle(ctx context.Context, name string, refund, sum, limit money.Decimal) (awaitJournal func() error, _ error) {
 	a := b.enter(name, refund)
 	defer b.leave(name, a)
 	select {
 	case a.turn <- struct{}{}:
 		defer func() { <-a.turn }()
 	case <-ctx.Done():
-		return context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	}
 	row, err := b.rows.Get(ctx, name)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	b.takeRefunds(a, row.Value.Shares[b.holder])
+	if refunds := b.takeRefunds(a, row.Value.Shares[b.holder]); !refunds.IsZero() {
+		b.journal(Move{Format: format, Record: name, Holder: b.holder, Refunded: refunds}) // if it is lost, a total is too high, which is safe
+	}
 	for {
 		day, err := opened(row)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if day.Shares[b.holder] = a.truth.Plus(sum); !sum.IsZero() && day.total().Exceeds(limit) {
-			return ErrExceeded
+			return nil, ErrExceeded
 		} else if err := ctx.Err(); err != nil {
-			return err
+			return nil, err
 		}
 		// A caller's leaving does not cut the write short, as that would leave it in doubt.
 		a.inDoubt = true
 		next := b.rows.Seal(name, day, time.Now().Add(retention))
 		if row, err = b.rows.Swap(context.WithoutCancel(ctx), name, row, next); err != nil {
-			return err
+			return nil, err
 		} else if row.Is(next) {
-			a.inDoubt = false
-			return nil
+			break
 		}
 	}
+	if a.inDoubt = false; sum.IsZero() {
+		return func() error { return nil }, nil
+	}
+	return b.journal(Move{Format: format, Record: name, Holder: b.holder, Before: a.truth, Charged: sum}), nil
 }
 
 // takeRefunds works out the true share. It needs the account's turn.
-func (b *Book) takeRefunds(a *account, stored money.Decimal) {
+func (b *Book) takeRefunds(a *account, stored money.Decimal) (taken money.Decimal) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !a.inDoubt {
 		a.truth = stored
 	}
-	a.truth, a.inDoubt, a.refunds = a.truth.Minus(a.refunds), a.inDoubt || !a.refunds.IsZero(), money.Decimal{}
+	taken, a.refunds = a.refunds, money.Decimal{}
+	a.truth, a.inDoubt = a.truth.Minus(taken), a.inDoubt || !taken.IsZero()
+	return taken
 }
 
 func (b *Book) enter(name string, refund money.Decimal) *account {
@@ -196,23 +210,27 @@ func opened(row vault.Row[Day]) (Day, error) {
 	return day, nil
 }
 
-// Merge adds an exported record to the one that stands. Of two shares of one gateway, the larger holds.
-func Merge(ctx context.Context, rows Rows, name string, exported Day) error {
+// Merge adds an exported or replayed record to the one that stands, and reports whether
+// that lacked anything. Of two shares of one gateway, the larger holds.
+func Merge(ctx context.Context, rows Rows, name string, other Day) (lacked bool, _ error) {
 	row, err := rows.Get(ctx, name)
 	for err == nil {
 		var day Day
 		if day, err = opened(row); err != nil {
 			break
 		}
-		for holder, share := range exported.Shares {
+		for holder, share := range other.Shares {
 			if share.Exceeds(day.Shares[holder]) {
 				day.Shares[holder] = share
 			}
 		}
+		if !day.total().Exceeds(row.Value.total()) {
+			break
+		}
 		next := rows.Seal(name, day, time.Now().Add(retention))
 		if row, err = rows.Swap(ctx, name, row, next); err == nil && row.Is(next) {
-			return nil
+			return true, nil
 		}
 	}
-	return err
+	return false, err
 }

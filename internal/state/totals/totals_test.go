@@ -20,7 +20,11 @@ import (
 var alice = identity.Principal{App: "erp", Subject: "alice"}
 
 func bookOn(records ledger.Records, zone *time.Location) *Book {
-	return New(Rows{Records: records, Vault: vault.New(vault.Key{1})}, zone)
+	return New(Rows{Records: records, Vault: vault.New(vault.Key{1})}, zone, failingWith(nil))
+}
+
+func failingWith(err error) Journal {
+	return func(Move) func() error { return func() error { return err } }
 }
 
 func charge(b *Book, who identity.Principal, currency, sum, limit string) (*Charge, error) {
@@ -127,4 +131,41 @@ func TestOutageLeavesNoRefusedCallCharged(t *testing.T) {
 	if _, err := charge(b, alice, "CNY", "0.01", "10"); !errors.Is(err, ErrExceeded) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestReplayOfAnyTailGivesTheTotalThoughTheLedgerWentBack(t *testing.T) {
+	var moves []Move
+	b := bookOn(teststore.Open(t), time.UTC)
+	b.journal = func(m Move) func() error {
+		moves = append(moves, m)
+		return failingWith(nil)(m)
+	}
+	testkit.Must(charge(b, alice, "CNY", "1", "100"))
+	unsent := testkit.Must(charge(b, alice, "CNY", "2", "100"))
+	testkit.Must(charge(b, alice, "CNY", "4", "100"))
+	b.rows.Records = teststore.Open(t)
+	unsent.Refund()
+	testkit.Must(charge(b, alice, "CNY", "8", "100"))
+	for from := range 3 {
+		replay := Replay{}
+		for _, m := range moves[from:] {
+			if err := replay.Add(m); err != nil {
+				t.Fatal(err)
+			}
+		}
+		name := moves[0].Record
+		if lacked := testkit.Must(Merge(t.Context(), b.rows, name, replay[name])); lacked != (from == 0) || replay[name].total().String() != "13" {
+			t.Errorf("from move %d: got %v, and lacked is %v", from, replay, lacked)
+		}
+	}
+}
+
+func TestChargeThatTheJournalLacksIsRefunded(t *testing.T) {
+	b := bookOn(teststore.Open(t), time.UTC)
+	b.journal = failingWith(errDown)
+	if _, err := charge(b, alice, "CNY", "10", "10"); !errors.Is(err, errDown) {
+		t.Errorf("got %v", err)
+	}
+	b.journal = failingWith(nil)
+	testkit.Must(charge(b, alice, "CNY", "10", "10"))
 }

@@ -1,5 +1,5 @@
 // Package catchup gives a ledger that was lost, restored or rolled back what the audit log still knows:
-// the nonces, idempotency keys and revocations without which a call could pass that must not.
+// the nonces, idempotency keys, revocations and daily totals without which a call could pass that must not.
 //
 // It only ever adds refusals. So it may be interrupted and repeated, and no entry can open anything.
 package catchup
@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +21,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/internal/state/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/state/revocation"
+	"github.com/qifeng-gateway/qifeng/internal/state/totals"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
@@ -28,6 +31,8 @@ const (
 	overlap = 5 * time.Minute
 	// slack is how much longer than a seal interval the noting of a head may take.
 	slack = 5 * time.Second
+	// day is how long a charge counts at most.
+	day = 24 * time.Hour
 	// writers share the store's syncs.
 	writers = 128
 )
@@ -152,6 +157,12 @@ func (m *Mender) putBack(ctx context.Context, f *findings, certain bool) error {
 	if err != nil {
 		return fmt.Errorf("putting back revocations: %w", err)
 	}
+	days, err := each(ctx, slices.Collect(maps.Keys(f.totals)), func(name string) (bool, error) {
+		return totals.Merge(ctx, totals.Rows{Records: m.Store, Vault: m.Vault}, name, f.totals[name])
+	})
+	if err != nil {
+		return fmt.Errorf("putting back daily totals: %w", err)
+	}
 	if len(f.keys)+len(f.nonces) > 0 { // which can take a while
 		m.Log.Info("comparing the ledger with the audit log", "keys", len(f.keys), "nonces", len(f.nonces)+len(f.newest))
 	}
@@ -172,9 +183,9 @@ func (m *Mender) putBack(ctx context.Context, f *findings, certain bool) error {
 			return fmt.Errorf("putting back nonces: %w", err)
 		}
 	}
-	if certain || nonces+keys > 0 || len(revoked)+f.unbelieved > 0 {
+	if certain || nonces+keys+days > 0 || len(revoked)+f.unbelieved > 0 {
 		m.Log.Error("ALERT: the ledger was behind the audit log, so it was lost or restored; what the log knows was put back", "alert", true,
-			"nonces", nonces, "keys", keys, "revocations", len(revoked),
+			"nonces", nonces, "keys", keys, "revocations", len(revoked), "totals", days,
 			"lifts_not_repeated", lifted, "unreadable_calls", f.unreadable, "unreadable_changes", f.unbelieved)
 	}
 	return nil

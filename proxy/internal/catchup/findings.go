@@ -9,6 +9,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
+	"github.com/qifeng-gateway/qifeng/internal/state/totals"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 )
 
@@ -37,19 +38,20 @@ type findings struct {
 	open    map[uint64]*key // by intent
 	settled *key            // the latest that the upstream is known to have answered
 	changes []audit.Change
-	// These count the intents and the changes that do not open under the ledger's keys.
+	totals  totals.Replay
+	// These count the intents and charges, and the changes, that do not open under the ledger's keys.
 	unreadable, unbelieved int
 }
 
 func (m *Mender) newFindings() *findings {
-	return &findings{vault: m.Vault, now: time.Now(), window: m.Window, retention: m.Keys.Retention, open: map[uint64]*key{}}
+	return &findings{vault: m.Vault, now: time.Now(), window: m.Window, retention: m.Keys.Retention, open: map[uint64]*key{}, totals: totals.Replay{}}
 }
 
 // replayable is how long after its entry a request may pass again: it can be dated one window ahead.
 func replayable(window time.Duration) time.Duration { return 2 * window }
 
 func (f *findings) callsFrom() time.Time {
-	return f.now.Add(-max(replayable(f.window), f.retention))
+	return f.now.Add(-max(replayable(f.window), f.retention, day))
 }
 
 func (f *findings) visitor(ctx context.Context) func(*audit.Entry) error {
@@ -66,6 +68,10 @@ func (f *findings) add(e *audit.Entry) {
 			f.changes = append(f.changes, change)
 		} else {
 			f.unbelieved++
+		}
+	case e.Kind == audit.KindCharge:
+		if move, err := e.Move(f.vault); err != nil || f.totals.Add(move) != nil {
+			f.unreadable++
 		}
 	case e.Request != "" && (e.Kind == audit.KindIntent || e.Kind == audit.KindRefusal):
 		f.addCall(e)

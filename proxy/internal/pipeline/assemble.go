@@ -56,7 +56,7 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 		keys.Lease = l.Lease.Duration
 		g.fleet = g.joinFleet(cfg)
 	}
-	g.totals = totals.New(totals.Rows{Records: store, Vault: l.Vault}, l.UTCOffset.Zone())
+	g.totals = totals.New(totals.Rows{Records: store, Vault: l.Vault}, l.UTCOffset.Zone(), func(m totals.Move) func() error { return g.audit.Charge(m) })
 	g.rounds.Rows.Records, g.rounds.Rows.Vault = store, l.Vault
 	g.keys = idempotency.New(store, l.Vault, keys)
 	g.mender = &catchup.Mender{Store: store, Vault: l.Vault, Keys: g.keys, Log: log, Window: cfg.Limits.ClockWindow.Duration, SealInterval: cfg.Audit.SealInterval}
