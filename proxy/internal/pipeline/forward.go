@@ -59,7 +59,10 @@ func (a *attempt) lastingIfKeyed() context.Context {
 		return a.upstreamCtx
 	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(a.upstreamCtx))
-	stop := context.AfterFunc(a.overdue, cancel)
+	stop := context.AfterFunc(a.overdue, func() {
+		a.withdraw(endOverdue) // first, or the cut would be taken for the upstream's failure
+		cancel()
+	})
 	a.hold(func() { stop(); cancel() })
 	return ctx
 }
