@@ -161,9 +161,9 @@ func TestLedgerBesideARunningGateway(t *testing.T) {
 	}
 	launch(t, "serve", "-c", s.path("gateway.yaml")).expectExit(t, 1, "in use")
 
-	matches(t, s.ledger(0, "", "export", s.path("backup")), `exported: 3 tasks, 604 events, (9|10|11) records`) // the gateway adds two for its audit chain
+	matches(t, s.ledger(0, "", "export", s.path("backup")), `exported: 3 tasks, 604 events, (9|1[0-3]) records`) // the gateway adds two for its audit chain, and two for its routes
 	matches(t, s.ledger(0, "", "purge", "--app", "acme"), "removed: 2 task logs")
-	matches(t, s.ledger(0, "", "import", s.path("backup")), "imported: 2 tasks, 603 events, 5 records\nalready there: 1 tasks, 1 events, [456] records")
+	matches(t, s.ledger(0, "", "import", s.path("backup")), "imported: 2 tasks, 603 events, 5 records\nalready there: 1 tasks, 1 events, [4-8] records")
 	if after := s.contents(); after != before {
 		t.Errorf("got %s", after)
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/state/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/state/owners"
 	"github.com/qifeng-gateway/qifeng/internal/state/revocation"
+	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
 	"github.com/qifeng-gateway/qifeng/internal/state/totals"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
@@ -67,7 +68,8 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 
 	g.bareIDs = idempotency.NewBareIDs(g.keys, g.tasks.Book, g.owners)
 	revocations := revocation.NewTable(store, l.Vault)
-	g.recaller = &tasks.Recaller{Owners: g.owners, Tasks: g.tasks, Revocations: revocations, Log: log, Cancel: cancelTask}
+	g.recaller = &tasks.Recaller{Owners: g.owners, Tasks: g.tasks, Revocations: revocations, Log: log, Upstream: g.upstreamOf, Cancel: cancelTask}
+	g.taskUpstreams.byName, g.mcpTasks.byTask = map[string]*upstream.Client{}, map[tasklog.Task]*mcpWatch{}
 	g.recaller.Rounds = tasks.Rounds{Interval: roundIntervals * cfg.Policy.Recheck, Leads: g.fleet.Leads, Withdrawn: g.taskWithdrawn}
 	g.reauthorizer = &access.Reauthorizer{
 		Policy: currentPolicy{g}, Interval: cfg.Policy.Recheck,
@@ -107,6 +109,7 @@ func (g *Gateway) start(ctx context.Context, parts Parts) (stop func(grace conte
 		endLoops()
 		loops.Wait()
 		awaitRecalls()
+		g.mcpTasks.close()
 		g.current.Load().retire()
 	}
 }

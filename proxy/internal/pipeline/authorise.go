@@ -13,6 +13,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/state/owners"
+	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
 )
 
 var faultReconciling = call.Faultf(http.StatusConflict, "reconciling", "this task's authority was withdrawn, and it could not be cancelled: reconciling, do not retry")
@@ -90,7 +91,11 @@ func claim(s *session, g *grant) error {
 	if c.Operation.Name == mcp.UpdateTask {
 		task := g.named.Tasks[c.Operation.Resource]
 		task.Caller, task.Accounts, task.Bound = c.Caller, g.accounts, task.Bound.With(access.Bound(&c.Operation))
-		return s.owners.Claim(s.ctx, owners.Task(c.Route.Path, c.Operation.Resource), task)
+		err := s.owners.Claim(s.ctx, owners.Task(c.Route.Path, c.Operation.Resource), task)
+		if err == nil && task.Standing == owners.Running {
+			s.overseeMCPTask(tasklog.Task{Route: c.Route.Path, ID: c.Operation.Resource}, task)
+		}
+		return err
 	}
 	if c.Operation.Context == "" || known.Owner == c.Caller.Principal && len(owners.Besides(g.accounts, known.Accounts)) == 0 {
 		return nil

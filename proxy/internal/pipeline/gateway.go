@@ -62,6 +62,9 @@ type Gateway struct {
 
 	bareIDs *idempotency.BareIDs
 
+	taskUpstreams upstreams
+	mcpTasks      mcpWatches
+
 	draining context.Context // ends when streams should
 	overdue  context.Context // and when all other calls should
 	// EndCalls ends the calls that are still open, each within LastWord.

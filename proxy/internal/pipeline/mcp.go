@@ -165,9 +165,7 @@ func (a *mcpCall) secureTask(id string) *call.Fault {
 	} else if err != nil {
 		return call.LedgerFault(err)
 	}
-	if errors.As(a.reauthorizer.Check(&c.Caller, c.Operation.Tool), new(access.Revoked)) { // the sweep may have passed
-		a.recaller.Recall(tasklog.Task{Route: c.Route.Path, ID: id})
-	}
+	a.overseeMCPTask(tasklog.Task{Route: c.Route.Path, ID: id}, entry)
 	if !c.Operation.TakesTasks { // some clients would take it for an empty success
 		return upstream.Fault(errors.New("the result is a task, for a client that did not opt in to one"))
 	}
@@ -179,6 +177,7 @@ func (a *mcpCall) noteEnd(response []byte) {
 	id := a.call.Operation.Resource
 	if status := mcp.TaskStatus(response); a.named.Tasks[id].Standing == owners.Running && (status == "completed" || status == "failed" || status == "cancelled") {
 		_, _, _ = a.owners.Mark(a.ctx, owners.Task(a.call.Route.Path, id), owners.Running, owners.Ended) // or a recall finds that out
+		a.mcpTasks.forget(tasklog.Task{Route: a.call.Route.Path, ID: id})
 	}
 }
 

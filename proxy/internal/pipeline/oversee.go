@@ -20,8 +20,21 @@ const roundIntervals = 12
 
 // oversee has a task that is being recorded cancelled once its creator may no longer run it.
 func (g *Gateway) oversee(task tasklog.Task, entry owners.Entry, adopted bool) (stop func()) {
-	unwatch, err := g.reauthorizer.Admit(&access.Watch{
-		Asker: access.Asker{Caller: &entry.Caller}, Needs: access.ToGoOn(task.Route, entry), Patient: true,
+	unwatch := g.watchTask(task, entry, g.recaller.Recall)
+	if _, why := g.current.Load().termsOf(task, entry); why != nil && (!adopted || g.fleet.Leads()) {
+		g.recaller.Recall(task) // the config changed while the upstream was asked, or while nobody recorded
+	}
+	if !adopted {
+		return unwatch
+	}
+	release := g.limiter.Adopt(g.current.Load().identifier.Partners.Scopes(&entry.Caller))
+	return func() { unwatch(); release() }
+}
+
+// watchTask calls end once a revocation, a reload or the policy refuses the task.
+func (g *Gateway) watchTask(task tasklog.Task, entry owners.Entry, end func(tasklog.Task)) (stop func()) {
+	stop, err := g.reauthorizer.Admit(&access.Watch{
+		Asker: access.Asker{Caller: &entry.Caller}, Needs: access.ToGoOn(task.Route, entry), Tools: []string{entry.Tool}, Patient: true,
 		Current: func() access.Asker {
 			asker, _ := g.current.Load().termsOf(task, entry)
 			return asker
@@ -32,22 +45,16 @@ func (g *Gateway) oversee(task tasklog.Task, entry owners.Entry, adopted bool) (
 			}
 			return nil
 		},
-		End: func(*relay.End) { g.recaller.Recall(task) },
+		End: func(*relay.End) { end(task) },
 	})
 	if err != nil {
-		g.recaller.Recall(task)
-		unwatch = func() {}
-	} else if _, why := g.current.Load().termsOf(task, entry); why != nil && (!adopted || g.fleet.Leads()) {
-		g.recaller.Recall(task) // the config changed while the upstream was asked, or while nobody recorded
+		end(task)
+		return func() {}
 	}
-	if !adopted {
-		return unwatch
-	}
-	release := g.limiter.Adopt(g.current.Load().identifier.Partners.Scopes(&entry.Caller))
-	return func() { unwatch(); release() }
+	return stop
 }
 
-// taskWithdrawn is recall.Rounds.Withdrawn.
+// taskWithdrawn is tasks.Rounds.Withdrawn. An MCP task that may go on is watched from then on.
 func (g *Gateway) taskWithdrawn(ctx context.Context, task tasklog.Task, entry owners.Entry, waits bool) (why, err error) {
 	s := g.current.Load()
 	if waits { // its next input is decided when it comes
@@ -58,13 +65,21 @@ func (g *Gateway) taskWithdrawn(ctx context.Context, task tasklog.Task, entry ow
 	if why != nil {
 		return why, nil
 	}
-	denials, err := asker.Decide(ctx, s.policy, access.ToGoOn(task.Route, entry))
-	if errors.Is(err, access.ErrTooComplex) {
+	if err := g.reauthorizer.Check(&entry.Caller, entry.Tool); errors.As(err, new(access.Revoked)) {
 		return err, nil
-	} else if err != nil || denials[0] == nil {
-		return nil, err
 	}
-	return denials[0], nil
+	denials, err := asker.Decide(ctx, s.policy, access.ToGoOn(task.Route, entry))
+	switch {
+	case errors.Is(err, access.ErrTooComplex):
+		return err, nil
+	case err != nil:
+		return nil, err
+	case denials[0] != nil:
+		return denials[0], nil
+	case entry.Tool != "":
+		g.watchMCPTask(task, entry, mcpWatchMemory/2) // the rest is for new tasks, which are likelier to be running
+	}
+	return nil, nil
 }
 
 // termsOf returns who asks for a task under this config, and why that ends it whatever the policy says, if it does.

@@ -9,7 +9,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
 	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
 	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
-	"github.com/qifeng-gateway/qifeng/internal/codec"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/content/cards"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
@@ -55,17 +54,18 @@ func (g *Gateway) newSnapshot(ctx context.Context, cfg *config.Gateway) *snapsho
 	for _, issuer := range cfg.Issuers {
 		s.issuers = append(s.issuers, issuer.URL())
 	}
-	for _, route := range s.routes {
-		client := codec.Connect(route, cfg.Voucher)
-		client.MaxEvent, client.MaxBody, client.Memory = int(g.limits.Event), int(g.limits.ResponseBody), g.memory
-		if earlier := g.recaller.Upstreams.Get(route.Path); earlier != nil {
-			client.Succeed(earlier)
-		}
-		s.upstreams[route.Path] = client
-	}
 
 	ctx, endLoops := context.WithCancel(ctx)
 	var loops sync.WaitGroup
+	for _, route := range s.routes {
+		client, address := s.connect(route), cfg.AddressOf(route)
+		if earlier := g.taskUpstreams.get(addressName(address.Kind, route.Path)); earlier != nil {
+			client.Succeed(earlier)
+		}
+		if s.upstreams[route.Path] = client; address.Kind != "http" { // which has no tasks
+			loops.Go(func() { s.keepAddress(ctx, address) })
+		}
+	}
 	loops.Go(func() { s.channel.Watch(ctx, g.log) })
 	for path, settings := range cfg.Catalogues {
 		keeper := catalogue.NewKeeper(settings, s.upstreams[path], vault.Table[catalogue.Changes]{Records: g.store, Vault: g.vault}, g.log)
@@ -100,12 +100,7 @@ func (s *snapshot) watchCards(ctx context.Context, loops *sync.WaitGroup) {
 
 // publish puts a snapshot in force. A route that it lacks is still known to the tasks that run there.
 func (s *snapshot) publish() {
-	for _, client := range s.upstreams {
-		s.recaller.Upstreams.Put(client)
-		if bindingOf(client.Route).recordsTasks() {
-			s.tasks.Agents.Put(client)
-		}
-	}
+	s.enlistUpstreams()
 	for _, gap := range s.config.AmountGaps() {
 		s.log.Error("calls that name amounts are refused", "why", gap)
 	}

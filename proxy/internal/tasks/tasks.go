@@ -22,16 +22,15 @@ const (
 	parallelism           = 16
 )
 
-var errNoRoute = errors.New("the config does not have the task's route, so its upstream is unknown")
-
 // A Recaller cancels tasks under the gateway's own identity.
 type Recaller struct {
 	Owners      *owners.Table
 	Tasks       *Manager
-	Upstreams   upstream.Directory
 	Revocations revocation.Table
 	Audit       *audit.Log
 	Log         *slog.Logger
+	// Upstream finds a task's, whether or not the config still has its route.
+	Upstream func(context.Context, tasklog.Task, owners.Entry) (*upstream.Client, error)
 	// Cancel carries an Order out in its route's protocol.
 	Cancel func(context.Context, Order) error
 	Rounds Rounds
@@ -51,6 +50,8 @@ type job struct {
 	task tasklog.Task
 	// untracked says that the task may have ended long ago.
 	untracked bool
+	// doubted says that the task was judged by an entry which a later turn may have replaced.
+	doubted bool
 	// begun says that an earlier attempt may have marked the task, and asked that it may have reached the upstream.
 	begun, asked bool
 	// busy and due are under the Recaller's lock. The rest belongs to whoever made it busy.
@@ -71,6 +72,9 @@ func (r *Recaller) Start(ctx context.Context) (wait func()) {
 
 // Recall cancels a running task in the background. If it completes first, it is listed.
 func (r *Recaller) Recall(task tasklog.Task) { r.enqueue(&job{task: task}) }
+
+// Reconsider is Recall, unless the task may go on by its entry as the ledger has it.
+func (r *Recaller) Reconsider(task tasklog.Task) { r.enqueue(&job{task: task, doubted: true}) }
 
 // Pending says how many cancellations are not done yet.
 func (r *Recaller) Pending() int {
@@ -158,6 +162,9 @@ func (r *Recaller) try(j *job) error {
 // attempt marks the task first, so that one gateway asks, and a crash leaves it listed.
 func (r *Recaller) attempt(j *job) (done bool, _ error) {
 	name := owners.Task(j.task.Route, j.task.ID)
+	if j.doubted && !j.begun && r.mayGoOn(j.task, name) {
+		return true, nil
+	}
 	entry, marked, err := r.Owners.Mark(r.ctx, name, owners.Running, owners.Reconciling)
 	if err != nil {
 		return false, err
@@ -181,16 +188,26 @@ func (r *Recaller) attempt(j *job) (done bool, _ error) {
 	}
 }
 
+// mayGoOn is false unless that is certain.
+func (r *Recaller) mayGoOn(task tasklog.Task, name owners.Name) bool {
+	entry, err := r.Owners.Look(r.ctx, name)
+	if err != nil || entry.Standing != owners.Running {
+		return false
+	}
+	why, err := r.Rounds.Withdrawn(r.ctx, task, entry, false)
+	return why == nil && err == nil
+}
+
 // ask is audited as a call is.
 func (r *Recaller) ask(j *job, entry owners.Entry) error {
-	client := r.Upstreams.Get(j.task.Route)
-	if client == nil {
-		return errNoRoute
+	client, err := r.Upstream(r.ctx, j.task, entry)
+	if err != nil {
+		return err
 	}
 	intent := r.Audit.Insist(audited(j.task, entry))
 	ctx, stop := context.WithTimeout(context.WithoutCancel(r.ctx), patience)
 	defer stop()
-	err := r.Cancel(ctx, Order{client, r.Tasks, j.task, entry, j.untracked, j.asked})
+	err = r.Cancel(ctx, Order{client, r.Tasks, j.task, entry, j.untracked, j.asked})
 	if j.asked = true; err != nil {
 		r.Audit.Conclude(intent, "", audit.Outcome{End: audit.Reconciling, Alert: true})
 	} else {
