@@ -2,13 +2,21 @@ package main
 
 import (
 	"bufio"
+	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509/pkix"
+	"encoding/asn1"
 	"fmt"
+	"io"
+	"math/big"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/emmansun/gmsm/smx509"
 
 	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
 	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
@@ -55,4 +63,52 @@ channel:
 	o.reload("the config was reloaded")
 	o.stderr.Await(t, "older than the one in use")
 	await(second, 403)
+}
+
+func TestEveryPartitionOfACRLCounts(t *testing.T) {
+	t.Parallel()
+	s, ca := initialise(t, newTicker()), devca.New("partners")
+	point := func(n int) string { return fmt.Sprintf("http://ca.invalid/%d.crl", n) }
+	listedIn := func(n int) *devca.Identity {
+		return ca.Client("agent", func(c *smx509.Certificate) { c.CRLDistributionPoints = []string{point(n)} })
+	}
+	lost := []*devca.Identity{listedIn(0), listedIn(1)}
+	for n, client := range lost {
+		name := testkit.Must(asn1.MarshalWithParams([]byte(point(n)), "tag:6"))
+		for range 2 { // a fullName, in a distributionPoint
+			name = testkit.Must(asn1.Marshal(asn1.RawValue{Class: asn1.ClassContextSpecific, IsCompound: true, Bytes: name}))
+		}
+		s.write(fmt.Sprint(n, ".crl"), string(testkit.Must(smx509.CreateRevocationList(rand.Reader, &smx509.RevocationList{
+			Number: big.NewInt(int64(n + 1)), ThisUpdate: time.Now(), NextUpdate: time.Now().Add(time.Hour),
+			RevokedCertificateEntries: []smx509.RevocationListEntry{{SerialNumber: client.Certificate.SerialNumber, RevocationTime: time.Now()}},
+			ExtraExtensions:           []pkix.Extension{{Id: asn1.ObjectIdentifier{2, 5, 29, 28}, Value: testkit.Must(asn1.Marshal([]asn1.RawValue{{FullBytes: name}}))}},
+		}, ca.Certificate, ca.Key))))
+	}
+	succeed(t, ca.Server("127.0.0.1").Write(s.path("server")))
+	s.write("ca.pem", string(ca.PEM()))
+	s.edit("gateway.yaml", "dev: true", "dev: true\nchannel:\n  tls: {certificate: server.pem, private_key: server.key.pem}\n  clients: {ca: ca.pem, crls: [0.crl], optional: true}")
+	clients := []*devca.Identity{lost[0], lost[1], listedIn(0), listedIn(1), listedIn(2), ca.Client("agent")}
+	expect := func(statuses string) {
+		t.Helper()
+		var got []string
+		for _, client := range clients {
+			conn := tls.Client(testbed.Dial(t, s.gateway), &tls.Config{RootCAs: ca.Pool(), ServerName: "127.0.0.1", Certificates: client.TLS()})
+			_, _ = io.WriteString(conn, testbed.Sign(s.partner, "GET", "/http/whole", "").Wire()) // a refusal shows in the answer
+			if answer, err := http.ReadResponse(bufio.NewReader(conn), nil); err == nil {
+				got = append(got, fmt.Sprint(answer.StatusCode))
+			} else if strings.Contains(err.Error(), "bad certificate") {
+				got = append(got, "refused")
+			}
+		}
+		if fmt.Sprint(got) != statuses {
+			t.Errorf("got %v, want %s", got, statuses)
+		}
+	}
+	gateway := s.serve()
+	expect("[refused 503 200 503 503 503]")
+	for _, edit := range [][2]string{{"[0.crl]", "[0.crl, 1.crl]"}, {"[0.crl, 1.crl]", "[1.crl, 0.crl]"}} {
+		s.edit("gateway.yaml", edit[0], edit[1])
+		gateway.reload(t, reloaded)
+		expect("[refused refused 200 200 503 503]")
+	}
 }

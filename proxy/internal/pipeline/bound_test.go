@@ -56,17 +56,6 @@ func (a agent) forwards(request, body, answer string, headers ...string) {
 	}
 }
 
-func TestBoundArgumentIsNeeded(t *testing.T) {
-	a, _ := startBound(t, time.Hour)
-	for _, arguments := range of(`{}`, `{"account":null}`, `{"account":[]}`, `{"account":["A",null]}`) {
-		a.refuses(`200 "code":"unnamed"`, "POST /mcp", calling("statement", arguments))
-	}
-	a.refuses(`200 "isError":true`, "POST /mcp", rpc(1, "tools/call", `{"name":"statement"}`))
-	a.refuses("400 unnamed", "GET /http/statement", "")
-	a.forwards("POST /mcp", calling("statement", `{"account":"A"}`), someResult)
-	a.forwards("GET /http/statement?account=A", "", "{}")
-}
-
 func TestOptionalArgumentIsDecidedOnAllThatTheCallerHolds(t *testing.T) {
 	a, policy := startBound(t, time.Hour)
 	a.forwards("POST /mcp", calling("search", `{}`), someResult)

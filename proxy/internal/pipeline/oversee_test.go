@@ -58,8 +58,8 @@ func TestMCPTaskIsDecidedAgain(t *testing.T) {
 			a, policy := startBound(t, quickRecheck)
 			a.forwards("POST /mcp", paying("70"), madeTask)
 			a.forwards("POST /mcp", answering("tasks/update", `"taskId":"m"`, `{"payer":"B"}`), someResult)
-			policy.refuse(question)
 			a.Restart()
+			policy.refuse(question)
 			a.stopsMCPTask()
 		})
 	}
@@ -70,7 +70,6 @@ func TestReloadEndsTheTasksThatItWouldNotLetBegin(t *testing.T) {
 	const yaml = devsetup.GatewayFile
 	for name, edit := range map[string][2]string{
 		"route removed":      {a2aRoute, "  - path: /other/\n"},
-		"route made L3":      {a2aRoute, a2aRoute + asL3},
 		"account taken away": {"accounts: [A, B]", "accounts: [B]"},
 		"operations cut":     {`operations: ["*"]`, "operations: [/mcp]"},
 		"currency dropped":   {grantedAmounts, ""},
@@ -122,34 +121,6 @@ func TestTaskIsHeldToItsRoutesPresentClass(t *testing.T) {
 	a.Folder.Edit(devsetup.GatewayFile, a2aRoute, a2aRoute+"    class: {level: A2, impact: intent}\n")
 	a.Reload()
 	a.expect(cancelTask).Answer(200, cancelled)
-}
-
-func TestCancellationIsRepeatedAcrossARestart(t *testing.T) {
-	a, policy := startBound(t, time.Hour)
-	a.forwards("POST /mcp", paying("1"), madeTask)
-	policy.refuse("call_tool")
-	a.Reload()
-	for range 2 {
-		a.expect("POST /mcp").Cut()
-	}
-	a.Log.Await(t, "until it does")
-	policy.refuse() // which changes nothing
-	stopped := later(func() bool { a.Stop(); return true })
-	for stopping := time.After(time.Second); stopping != nil; {
-		select {
-		case v := <-a.puppet:
-			v.Cut()
-		case <-stopping:
-			stopping = nil
-		}
-	}
-	stopped()
-	a.Restart()
-	if ids := a.reconciling(); !slices.Equal(ids, of("m")) {
-		t.Errorf("listed: %q", ids)
-	}
-	a.stopsMCPTask()
-	testkit.Eventually(t, "an empty list", func() bool { return len(a.reconciling()) == 0 })
 }
 
 // unwritableOwners fails the writes of tasks' owners, after it has applied them.

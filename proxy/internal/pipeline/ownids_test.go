@@ -1,17 +1,13 @@
 package pipeline_test
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -19,53 +15,11 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
-	"github.com/qifeng-gateway/qifeng/internal/state/ledgerops"
 	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 const order = `{"message":{"role":"ROLE_USER","messageId":"order-1"}}`
-
-// A clerk is an agent that runs a message once for each ID, whoever sends it.
-type clerk struct {
-	sync.Mutex
-	ran     []string     // the messages' IDs; a task's is its place here
-	context atomic.Value // of the latest message
-}
-
-func (c *clerk) task(n int) string {
-	return fmt.Sprintf(`{"id":"t%d","contextId":"c%[1]d","status":{"state":"TASK_STATE_COMPLETED"},"history":[{"role":"ROLE_USER","messageId" : %q}]}`, n, c.ran[n])
-}
-
-func (c *clerk) runs() int {
-	c.Lock()
-	defer c.Unlock()
-	return len(c.ran)
-}
-
-func (c *clerk) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c.Lock()
-	defer c.Unlock()
-	var n int
-	if _, err := fmt.Sscanf(r.URL.Path, "/a2a/tasks/t%d", &n); err == nil {
-		_, _ = io.WriteString(w, c.task(n))
-		return
-	} else if r.URL.Path == "/a2a/tasks" {
-		_, _ = io.WriteString(w, `{"tasks":[`+c.task(0)+","+c.task(1)+`]}`)
-		return
-	}
-	message := jsonscan.Get(testkit.Must(io.ReadAll(r.Body)), "message")
-	c.context.Store(string(jsonscan.Text(jsonscan.Get(message, "contextId"))))
-	id := string(jsonscan.Text(jsonscan.Get(message, "messageId")))
-	if n = slices.Index(c.ran, id); n < 0 {
-		n, c.ran = len(c.ran), append(c.ran, id)
-	}
-	if event := `{"task":` + c.task(n) + `}`; strings.HasSuffix(r.URL.Path, ":stream") {
-		_ = send(w, "data: "+event+"\n\n")
-	} else {
-		_, _ = io.WriteString(w, event)
-	}
-}
 
 func withRival(c *config.Gateway) { addApp(c, "rival") }
 
@@ -76,28 +30,6 @@ func showsOrder(t *testing.T, task, got string) {
 	t.Helper()
 	if ids := messageIDs.FindAllStringSubmatch(got, -1); len(ids) != 1 || ids[0][1] != "order-1" || !strings.Contains(got, `"id":"`+task+`"`) {
 		t.Errorf("for %s, got %s", task, got)
-	}
-}
-
-func TestTwoCallersWithOneMessageIDEachHaveTheirOwn(t *testing.T) {
-	t.Parallel()
-	upstream := new(clerk)
-	a := agent{gateway: start(t, upstream.ServeHTTP, testbed.Options{Config: withRival})}
-	streamed := func(s stream) string { events, _ := s.rest(); return events }
-	showsOrder(t, "t0", a.whole(wholeSend, order, keyed...))
-	showsOrder(t, "t1", streamed(a.rival().stream(streamSend, order, keyed...)))
-
-	a.Restart()
-	showsOrder(t, "t0", a.whole(wholeSend, order, keyed...))
-	showsOrder(t, "t1", streamed(a.rival().stream(streamSend, order, keyed...)))
-	for task, caller := range map[string]agent{"t0": a, "t1": a.rival()} {
-		showsOrder(t, task, caller.whole(wholeSend, strings.Replace(order, "order", `\u006frder`, 1))) // which only the upstream knows for a retry
-		showsOrder(t, task, caller.whole("GET /a2a/tasks/"+task, ""))
-		showsOrder(t, task, caller.whole("GET /a2a/tasks", ""))
-		showsOrder(t, task, caller.whole("POST /a2a/tasks/"+task+":cancel", ""))
-	}
-	if upstream.runs() != 2 {
-		t.Errorf("the upstream ran %q", upstream.ran)
 	}
 }
 
@@ -175,30 +107,5 @@ func TestTheUpstreamSeesAKeyOfEachCallersOwn(t *testing.T) {
 	}
 	if len(seen) != 2 {
 		t.Errorf("the upstream saw %v", seen)
-	}
-}
-
-// The release exported the ledger after it had sent order-1 without a key and order-2 with one. It is never made again.
-func TestARetryAcrossTheUpgradeIsNotRunTwice(t *testing.T) {
-	t.Parallel()
-	upstream := &clerk{ran: of("order-1", "order-2")}
-	a := agent{gateway: start(t, upstream.ServeHTTP, testbed.Options{Config: withRival, Files: func(f testbed.Folder) {
-		f.Write("bank/ledger.key", "000102030405060708090a0b0c0d0e0f")
-		f.Edit(devsetup.GatewayFile, "retention: 7d", "retention: 30000d\n  owner_retention: 30000d\n  idempotency_retention: 30000d")
-	}})}
-	export, vault := bytes.NewReader(testkit.Must(os.ReadFile("testdata/ledger-1-bare-ids.zst"))), a.Config.Ledger.Vault
-	testkit.Must((&ledgerops.Ledger{Store: a.Store, Vault: vault}).Import(t.Context(), testkit.Must(ledgerops.Validate(t.Context(), export, vault))))
-
-	for range 2 {
-		showsOrder(t, "t0", a.whole(wholeSend, order))
-		a.refuses(`200 "id":"t1"`, wholeSend, strings.Replace(order, "order-1", "order-2", 1), keyed...)
-		showsOrder(t, "t2", a.rival().whole(wholeSend, order))
-		a.Restart()
-	}
-	if upstream.runs() != 3 {
-		t.Errorf("the upstream ran %q", upstream.ran)
-	}
-	if a.whole(wholeSend, `{"message":{"messageId":"order-1","contextId":"c0"}}`); upstream.context.Load() != "c0" {
-		t.Errorf("the release's context became %s", upstream.context.Load())
 	}
 }

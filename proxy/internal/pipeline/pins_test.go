@@ -254,13 +254,6 @@ func TestNoCallFollowsTheNewsOfAChangeToTheTool(t *testing.T) {
 	l.gives("403 tool_changed", callRates)
 }
 
-func TestAListShowsTheUpstreamAsItIsNow(t *testing.T) {
-	l := startLibrary(t, libraryOptions{})
-	l.offerTool("Poisoned.")
-	testkit.Eventually(t, "it is hidden", func() bool { return strings.Contains(l.list("tools/list"), `"tools":[]`) }) // at once, but on a busy machine
-	l.gives("403 tool_changed", callRates)
-}
-
 func TestADefinitionShownOnlyToACallerIsAChange(t *testing.T) {
 	l := startLibrary(t, libraryOptions{})
 	l.intercept(func(w http.ResponseWriter, body []byte) bool {

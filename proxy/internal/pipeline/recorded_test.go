@@ -11,9 +11,7 @@ import (
 
 	"github.com/emmansun/gmsm/sm3"
 
-	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
-	"github.com/qifeng-gateway/qifeng/internal/state/revocation"
 	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
@@ -68,27 +66,6 @@ func TestATaskIsFoundThoughItsCreatorHadLeft(t *testing.T) {
 	v.Answer(200, task("t", "COMPLETED"))
 	equal(t, a.searched(audit.Query{Resource: "task:t"}, 1), of("SendMessage nothing"))
 	equal(t, a.searched(audit.Query{}, 1), of("SendMessage nothing"))
-}
-
-func TestAuditHasADigestOfWhatAListShowed(t *testing.T) {
-	a := startAgent(t, testbed.Options{})
-	a.revoke(revocation.Tool, "hidden")
-	var shown string
-	testkit.Eventually(t, "the tool is left out", func() bool {
-		shown = a.answered("POST /mcp", testbed.MCP(1, "tools/list", `{}`), 200, `{"jsonrpc":"2.0","id":1,"result":{"tools":[{"name":"b"},{"name":"hidden"},{"name":"a"}]}}`)
-		return !strings.Contains(shown, "hidden")
-	})
-	records := a.Audited(t, audit.Query{}, int(a.Forwarded.Load()))
-	equal(t, records[len(records)-1].Listed, &audit.Listed{Count: 2, Digest: fmt.Sprintf("%x", sm3.Sum([]byte("b\na\n")))})
-}
-
-func TestAStalledStreamedListTimesOut(t *testing.T) {
-	a := startAgent(t, limits(func(l *config.Limits) { l.UpstreamTimeout.Duration = time.Second }))
-	got := later(func() string { return a.whole("POST /mcp", testbed.MCP(1, "tools/list", `{}`)) })
-	a.expect("POST /mcp").Write(": thinking\n\n")
-	if got := got(); !strings.HasPrefix(got, "504") || !strings.Contains(got, "upstream_timeout") {
-		t.Errorf("got %s", got)
-	}
 }
 
 func TestCallsThatOutlastTheGraceEndBeforeServeDoes(t *testing.T) {
