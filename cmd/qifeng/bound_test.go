@@ -87,7 +87,7 @@ func TestGatewaysOnOneRedisFindTheirNumberAndKeepToOneLimit(t *testing.T) {
 	b := newBoundBranch(t)
 	b.edit("gateway.yaml", "state_dir: state", "redis: {addresses: ['"+testkit.StartRedis(t, testkit.Durable).Address+"']}")
 	b.edit("gateway.yaml", "retention: 7d", "retention: 7d\n  lease: 3s")
-	b.edit("gateway.yaml", "streams: 100000, tasks: 100000", "streams: 100000, tasks: 2")
+	b.edit("gateway.yaml", "rate: 1000000, streams: 100000, tasks: 100000", "rate: 0.001, burst: 10, tasks: 2")
 	first, here, there := b.operate("--first-start"), b.customer(), b.customer()
 	there.address = testkit.FreeAddress()
 	b.edit("gateway.yaml", `listen: "`+b.gateway, `listen: "`+there.address)
@@ -101,6 +101,9 @@ func TestGatewaysOnOneRedisFindTheirNumberAndKeepToOneLimit(t *testing.T) {
 		c.begins(fmt.Sprintf(`{"task":"run%d"}`, i))
 	}
 	there.gets("429 ", "POST /a2a/message:send", `{"message":{"messageId":"m"}}`)
+	for i := range 8 { // five of the burst are left
+		[]customer{here, there}[i%2].gets(map[bool]string{true: "200 ", false: "429 "}[i < 5], "GET /http/rates?account=A", "")
+	}
 	second.kill()
 	first.awaitMetrics("gateways 1")
 }

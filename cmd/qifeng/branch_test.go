@@ -185,9 +185,9 @@ func (c customer) gets(pattern, request, body string, headers ...string) {
 	matches(c.t, c.ask(request, body, headers...), "(?s)^"+pattern)
 }
 
-func (c customer) calls(pattern, tool, arguments string, headers ...string) {
+func (c customer) calls(pattern, tool, arguments string) {
 	c.t.Helper()
-	c.gets(pattern, "POST /mcp", toolCall(tool, arguments), headers...)
+	c.gets(pattern, "POST /mcp", toolCall(tool, arguments))
 }
 
 func toolCall(tool, arguments string) string {

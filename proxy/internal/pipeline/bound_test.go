@@ -48,23 +48,23 @@ func startBound(t *testing.T, recheck time.Duration, edits ...[3]string) (agent,
 	}), policy
 }
 
-// forwards requires that a call is forwarded, and answers it.
-func (a agent) forwards(request, body, answer string, headers ...string) {
+// forwards requires that an MCP call is forwarded, and answers it.
+func (a agent) forwards(body, answer string, headers ...string) {
 	a.t.Helper()
-	if got := a.answered(request, body, 200, answer, headers...); !strings.HasPrefix(got, "200") {
-		a.t.Errorf("%s %s: got %s", request, body, got)
+	if got := a.answered("POST /mcp", body, 200, answer, headers...); !strings.HasPrefix(got, "200") {
+		a.t.Errorf("%s: got %s", body, got)
 	}
 }
 
 func TestOptionalArgumentIsDecidedOnAllThatTheCallerHolds(t *testing.T) {
 	a, policy := startBound(t, time.Hour)
-	a.forwards("POST /mcp", calling("search", `{}`), someResult)
+	a.forwards(calling("search", `{}`), someResult)
 	for _, question := range of("call_tool account A", "call_tool account B", "call_tool customer C1") {
 		policy.refuse(question)
 		a.refuses("403 does not allow", "POST /mcp", calling("search", `{"account":null}`))
 	}
 	policy.refuse("call_tool account B")
-	a.forwards("POST /mcp", calling("search", `{"account":"A"}`), someResult)
+	a.forwards(calling("search", `{"account":"A"}`), someResult)
 	a.refuses("403 does not allow", "POST /mcp", calling("search", `{"account":["A",null]}`))
 
 	a.Folder.Edit(devsetup.GatewayFile, "accounts: [A, B]", "accounts: []")
@@ -79,7 +79,7 @@ func TestToolWithoutItsRoutesAccountIsDecidedOnAllThatTheCallerHolds(t *testing.
 	a.refuses("403 does not allow", "POST /mcp", calling("pay", `{"account":null}`))
 	a.refuses("403 does not allow", "POST /mcp", calling("pay", `{"account":["A",null]}`))
 	a.refuses("403 does not allow", "GET /http/", "")
-	a.forwards("POST /mcp", toolCall, someResult)
+	a.forwards(toolCall, someResult)
 }
 
 func answering(method, members, content string) string {
@@ -93,15 +93,15 @@ func TestAnswerToAnElicitationIsDecidedOn(t *testing.T) {
 	a.refuses("400 spelt another way", "POST /mcp", answering("tools/call", statement, `{"Account":"Z"}`))
 	a.refuses("403 beyond_scope", "POST /mcp", answering("tools/call", pay, `{"payer":["A","Z"]}`))
 	a.refuses("403 over_daily_total", "POST /mcp", answering("tools/call", pay, `{"fee":10000}`))
-	a.forwards("POST /mcp", answering("tools/call", statement, `{"account":"B","note":"Z"}`), someResult)
+	a.forwards(answering("tools/call", statement, `{"account":"B","note":"Z"}`), someResult)
 
-	a.forwards("POST /mcp", calling("pay", `{"amount":0.1,"currency":"USD"}`), madeTask)
+	a.forwards(calling("pay", `{"amount":0.1,"currency":"USD"}`), madeTask)
 	a.refuses("403 beyond_scope", "POST /mcp", answering("tasks/update", `"taskId":"m"`, `{"payer":"Z"}`))
 	a.refuses("403 total in USD", "POST /mcp", answering("tasks/update", `"taskId":"m"`, `{"amount":0.21}`))
 	policy.refuse("add_input account B")
 	a.refuses("403 does not allow", "POST /mcp", answering("tasks/update", `"taskId":"m"`, `{"payer":"B"}`))
 	policy.refuse()
-	a.forwards("POST /mcp", answering("tasks/update", `"taskId":"m"`, `{"amount":0.2}`), someResult)
+	a.forwards(answering("tasks/update", `"taskId":"m"`, `{"amount":0.2}`), someResult)
 }
 
 func TestCallThatNamesTooMuchIsRefusedClearly(t *testing.T) {

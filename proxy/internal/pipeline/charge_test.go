@@ -20,35 +20,35 @@ func sending(metadata string) string {
 func (a agent) hasLeft(amount string) {
 	a.t.Helper()
 	a.refuses("403 over_daily_total", "POST /mcp", paying(`"`+amount+`.000000000000000001"`))
-	a.forwards("POST /mcp", paying(amount), someResult)
+	a.forwards(paying(amount), someResult)
 }
 
 func TestAmountsKeepToTheDailyTotalOfTheirCurrency(t *testing.T) {
 	a, _ := startBound(t, time.Hour, [3]string{"policy.cedar", "// Any known caller",
 		`forbid (principal, action, resource is Amount) when { resource.currency == "USD" && resource.hundredths > 20 };` + "\n//"})
 	a.refuses("403 over_daily_total", "POST /mcp", paying("[9999,9999]"))
-	a.forwards("POST /mcp", paying("9999"), someResult)
+	a.forwards(paying("9999"), someResult)
 	a.Restart()
 	a.refuses("403 over_daily_total", "POST /mcp", paying("9999"))
 	a.refuses("403 OVER_DAILY_TOTAL", wholeSend, sending(`{"amount":9999}`))
 	a.refuses("403 over_daily_total", "POST /http/pay?account=A&amount=9999", "")
 	a.refuses("403 no amounts in KWD", "POST /mcp", calling("pay", `{"amount":1,"currency":"KWD"}`))
 	a.refuses("403 does not allow", "POST /mcp", calling("pay", `{"amount":0.3,"currency":"USD"}`))
-	a.forwards("POST /mcp", calling("pay", `{"amount":0.1,"currency":"USD"}`), someResult)
-	a.forwards("POST /mcp", calling("pay", `{"amount":0.2,"currency":"usd"}`), someResult)
-	a.forwards("POST /mcp", calling("quote", `{"amount":1000000}`), someResult)
-	a.rival().forwards("POST /mcp", paying("9999"), someResult)
+	a.forwards(calling("pay", `{"amount":0.1,"currency":"USD"}`), someResult)
+	a.forwards(calling("pay", `{"amount":0.2,"currency":"usd"}`), someResult)
+	a.forwards(calling("quote", `{"amount":1000000}`), someResult)
+	a.rival().forwards(paying("9999"), someResult)
 	a.hasLeft("1")
 }
 
 func TestInputToATaskIsInTheTasksCurrency(t *testing.T) {
 	a, _ := startBound(t, time.Hour)
 	update := func(content string) string { return answering("tasks/update", `"taskId":"m"`, content) }
-	a.forwards("POST /mcp", calling("pay", `{"amount":0.1,"currency":"USD"}`), madeTask)
+	a.forwards(calling("pay", `{"amount":0.1,"currency":"USD"}`), madeTask)
 	a.refuses("400 in USD", "POST /mcp", update(`{"amount":9999,"currency":"CNY"}`))
 	a.refuses("400 in USD", "POST /mcp", update(`{"currency":"CNY"}`))
 	a.refuses("403 over_daily_total", "POST /mcp", update(`{"amount":9999}`))
-	a.forwards("POST /mcp", update(`{"amount":0.1,"currency":"usd"}`), someResult)
+	a.forwards(update(`{"amount":0.1,"currency":"usd"}`), someResult)
 }
 
 func TestAmountWithoutCurrencyOrGrantIsRefused(t *testing.T) {
@@ -96,16 +96,16 @@ func TestCallRefusedForItsTotalLeavesItsKeyFree(t *testing.T) {
 	a.refuses("403 over_daily_total", "POST /mcp", paying("10001"), keyed...)
 	a.Folder.Edit(devsetup.GatewayFile, "daily_total: 10000", "daily_total: 10001")
 	a.Reload()
-	a.forwards("POST /mcp", paying("10001"), someResult, keyed...)
+	a.forwards(paying("10001"), someResult, keyed...)
 }
 
 func TestRoundsOfOneCallAreChargedOnce(t *testing.T) {
 	a, _ := startBound(t, time.Hour)
 	const asks = `{"jsonrpc":"2.0","id":1,"result":{"resultType":"input_required","requestState":"s"}}`
 	next := answering("tools/call", `"name":"pay","arguments":{"amount":6000},"requestState":"s"`, `{"fee":5}`)
-	a.forwards("POST /mcp", paying("6000"), asks)
+	a.forwards(paying("6000"), asks)
 	a.answered("POST /mcp", next, 429, "{}")
-	a.forwards("POST /mcp", next, someResult)
+	a.forwards(next, someResult)
 	for _, again := range of(next, strings.Replace(next, `,"requestState":"s"`, "", 1)) {
 		a.refuses("403 over_daily_total", "POST /mcp", again)
 	}

@@ -35,7 +35,7 @@ func startWithUnlistedTask(t *testing.T) (agent, *movingPolicy) {
 			policy.PDP, c.Policy = c.Policy.PDP, config.Policy{PDP: policy, Recheck: quickRecheck}
 		},
 	})
-	a.forwards("POST /mcp", toolCall, madeTask)
+	a.forwards(toolCall, madeTask)
 	return a, policy
 }
 

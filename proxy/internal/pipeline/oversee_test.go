@@ -56,8 +56,8 @@ func TestMCPTaskIsDecidedAgain(t *testing.T) {
 	for _, question := range of("call_tool tool pay", "call_tool amount 70", "call_tool account B") {
 		t.Run(question, func(t *testing.T) {
 			a, policy := startBound(t, quickRecheck)
-			a.forwards("POST /mcp", paying("70"), madeTask)
-			a.forwards("POST /mcp", answering("tasks/update", `"taskId":"m"`, `{"payer":"B"}`), someResult)
+			a.forwards(paying("70"), madeTask)
+			a.forwards(answering("tasks/update", `"taskId":"m"`, `{"payer":"B"}`), someResult)
 			a.Restart()
 			policy.refuse(question)
 			a.stopsMCPTask()
@@ -103,9 +103,9 @@ func TestReloadEndsTheTasksThatItWouldNotLetBegin(t *testing.T) {
 	})
 	t.Run("tool made L3", func(t *testing.T) {
 		a, _ := startBound(t, time.Hour)
-		a.forwards("POST /mcp", paying("1"), strings.Replace(madeTask, `"m"`, `"over"`, 1))
-		a.forwards("POST /mcp", rpc(1, "tasks/get", `{"taskId":"over"}`), `{"jsonrpc":"2.0","id":1,"result":{"status":"completed"}}`)
-		a.forwards("POST /mcp", paying("1"), madeTask)
+		a.forwards(paying("1"), strings.Replace(madeTask, `"m"`, `"over"`, 1))
+		a.forwards(rpc(1, "tasks/get", `{"taskId":"over"}`), `{"jsonrpc":"2.0","id":1,"result":{"status":"completed"}}`)
+		a.forwards(paying("1"), madeTask)
 		a.Folder.Edit(toolsFile, "[pay]\n    class: {level: A2, impact: intent}", "[pay]\n    class: {level: A2, impact: L3}")
 		a.Reload()
 		if a.stopsMCPTask(); strings.Contains(a.Log.String(), "task=over") {
