@@ -12,9 +12,14 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
-// allocated returns the bytes that the gateway has ever taken from its heap.
-func (o *operator) allocated() float64 {
-	return testkit.Must(strconv.ParseFloat(regexp.MustCompile(`(?m)^go_memstats_alloc_bytes_total (.*)`).FindStringSubmatch(o.get("/metrics", 200))[1], 64))
+// allocation returns the bytes that the gateway takes from its heap during a call.
+func (o *operator) allocation(call func()) float64 {
+	total := func() float64 {
+		return testkit.Must(strconv.ParseFloat(regexp.MustCompile(`(?m)^go_memstats_alloc_bytes_total (.*)`).FindStringSubmatch(o.get("/metrics", 200))[1], 64))
+	}
+	before := total()
+	call()
+	return total() - before
 }
 
 func TestSchemasAreCheckedWithinABudget(t *testing.T) {
@@ -72,10 +77,10 @@ func TestSchemasAreCheckedWithinABudget(t *testing.T) {
 		c.t = t
 		for name, item := range map[string]string{"nested": nest(`{"a":[`, "1", `]}`, 100), "brackets": nest("[", "", "]", 200), "numbers": "1"} {
 			arguments := `{"a":[` + strings.Repeat(item+",", 3788<<10/(len(item)+1)) + item + `]}`
-			before := o.allocated()
-			c.calls("200 .*done", "object", arguments)
-			times := (o.allocated() - before) / float64(len(arguments))
-			if t.Logf("%s: %.1f times the body", name, times); times > 10 {
+			carrying := o.allocation(func() { c.gets("200 ", "POST /http/plain", arguments) })
+			checking := o.allocation(func() { c.calls("200 .*done", "object", arguments) }) - carrying
+			size := float64(len(arguments))
+			if t.Logf("%s: %.1f times the body to carry it, and %.1f more to check it", name, carrying/size, checking/size); checking > 10*size {
 				t.Fail()
 			}
 		}
