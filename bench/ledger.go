@@ -14,6 +14,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 )
@@ -176,7 +177,7 @@ func (s *site) openBook() (*tasklog.Book, error) {
 		return nil, err
 	}
 	s.disconnect = store.Close
-	book := config.Ledger{LedgerSettings: config.DefaultLedger, Vault: vault.New(vault.Key{})}.Book(store)
+	book := (&live.Gateway{Gateway: &config.Gateway{Ledger: config.Ledger{LedgerSettings: config.DefaultLedger}}, Vault: vault.New(vault.Key{})}).Book(store)
 	book.MaxEvents, book.MaxBytes = 1<<53, 1<<53
 	return book, nil
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/state/storerpc"
 	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
@@ -95,16 +96,16 @@ func edit(t *testing.T, text, old, replacement string) string {
 
 // openBook reads the histories as the ledger commands do.
 func openBook(t *testing.T, path string) *tasklog.Book {
-	cfg := testkit.Must(config.LoadGateway(path))
+	cfg := testkit.Must(live.Load(path))
 	if cfg.Redis == nil {
 		store := testkit.Must(storerpc.Dial(cfg.StateDir))
 		t.Cleanup(func() { _ = store.Close() })
-		return cfg.Ledger.Book(guest{client: store})
+		return cfg.Book(guest{client: store})
 	}
 	cfg.Redis.Logger = slog.New(slog.DiscardHandler)
 	store := testkit.Must(redisstore.Open(*cfg.Redis))
 	t.Cleanup(func() { _ = store.Close() })
-	return cfg.Ledger.Book(store)
+	return cfg.Book(store)
 }
 
 // A guest only reads the logs, through the gateway that has Pebble open.

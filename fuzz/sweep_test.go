@@ -58,9 +58,8 @@ func faultsOf(calls map[string]int) (faults []fault) {
 // A stage is a gateway in this process, with an agent and a partner.
 type stage struct {
 	*testbed.Gateway
-	agent    *agent
-	partner  *partner
-	settings config.Ledger
+	agent   *agent
+	partner *partner
 }
 
 // newStage wraps the store until the gateway is restarted.
@@ -69,7 +68,6 @@ func newStage(t *testing.T, upstreamTimeout time.Duration, wrap func(ledger.Stor
 	s.Gateway = testbed.Start(t, s.agent.ServeHTTP, testbed.Options{
 		Config: func(c *config.Gateway) {
 			c.Ledger.Lease.Duration, c.Limits.UpstreamTimeout.Duration = lease, upstreamTimeout
-			s.settings = c.Ledger
 		},
 		Store: func(store ledger.Store) ledger.Store {
 			if restarted {
@@ -84,7 +82,7 @@ func newStage(t *testing.T, upstreamTimeout time.Duration, wrap func(ledger.Stor
 }
 
 func (s *stage) gather(t *testing.T) evidence {
-	return gather(t, s.agent, s.partner, s.settings.Book(s.Store))
+	return gather(t, s.agent, s.partner, s.Config.Book(s.Store))
 }
 
 // playUnder plays the scenario on a new gateway, and returns how often each kind of call was made.

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
-	"github.com/qifeng-gateway/qifeng/internal/backends"
-	"github.com/qifeng-gateway/qifeng/internal/backends/selftest"
-	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/backends"
+	"github.com/qifeng-gateway/qifeng/internal/live/selftest"
 	"github.com/qifeng-gateway/qifeng/internal/state/storerpc"
 	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/pipeline"
@@ -66,7 +66,7 @@ func run(ctx context.Context, rig backends.Rig, options Options) (err error) {
 			return err
 		}
 		defer sealing.Close()
-		parts.Batcher, parts.Reload = sealing.Batcher, func(running *config.Gateway) (*config.Gateway, error) {
+		parts.Batcher, parts.Reload = sealing.Batcher, func(running *live.Gateway) (*live.Gateway, error) {
 			next, err := rig.Load(running)
 			if err == nil {
 				err = sealing.Use(next.Signing)

@@ -13,8 +13,8 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
-	"github.com/qifeng-gateway/qifeng/internal/backends"
-	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 	"github.com/qifeng-gateway/qifeng/proxy"
@@ -30,9 +30,9 @@ func (allowAll) Decide(_ context.Context, questions []policy.Question) ([]policy
 }
 
 func serveWithoutPolicy(path string) {
-	cfg := testkit.Must(config.LoadGateway(path))
-	cfg.Policy.PDP = allowAll{cfg.Policy.PDP}
-	rig := backends.Rig{Load: func(*config.Gateway) (*config.Gateway, error) { return cfg, nil }}
+	cfg := testkit.Must(live.Load(path))
+	cfg.PDP = allowAll{cfg.PDP}
+	rig := backends.Rig{Load: func(*live.Gateway) (*live.Gateway, error) { return cfg, nil }}
 	panic(proxy.Serve(backends.WithRig(context.Background(), rig), path, proxy.Options{Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))}))
 }
 

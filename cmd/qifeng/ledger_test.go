@@ -19,8 +19,8 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
-	"github.com/qifeng-gateway/qifeng/internal/backends"
-	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/internal/state/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/state/owners"
@@ -43,13 +43,13 @@ type books struct {
 }
 
 func (s *setup) withBooks(use func(*books)) {
-	cfg := testkit.Must(config.LoadGateway(s.path("gateway.yaml")))
+	cfg := testkit.Must(live.Load(s.path("gateway.yaml")))
 	store := testkit.Must(backends.OpenStore(cfg, false, new(testkit.Log).Logger()))
 	defer func() { succeed(s.t, store.Close()) }()
 	use(&books{
-		s.t, store, cfg.Ledger.Book(store),
-		&owners.Table{Rows: vault.Table[owners.Entry]{Records: store, Vault: cfg.Ledger.Vault}, Retention: time.Hour},
-		idempotency.New(store, cfg.Ledger.Vault, idempotency.Options{Retention: time.Hour, MaxResult: 100, Wait: time.Second}),
+		s.t, store, cfg.Book(store),
+		&owners.Table{Rows: vault.Table[owners.Entry]{Records: store, Vault: cfg.Vault}, Retention: time.Hour},
+		idempotency.New(store, cfg.Vault, idempotency.Options{Retention: time.Hour, MaxResult: 100, Wait: time.Second}),
 	})
 }
 

@@ -18,8 +18,8 @@ import (
 // The line "apps:", its end, and the indentation of its first item.
 var appsSection = regexp.MustCompile(`(?m)^(?:\x{feff})?apps:[ \t]*(?:#[^\r\n]*)?(\r?\n)(?:[ \t]*(?:#[^\r\n]*)?\r?\n)*( *)- `)
 
-// AddApp puts an entry first under apps, and keeps every other byte of the file. It changes nothing unless the result loads.
-func AddApp(path string, entry yaml.MapSlice) error {
+// AddApp puts an entry first under apps, and keeps every other byte of the file. It changes nothing unless vet accepts the result.
+func AddApp(path string, entry yaml.MapSlice, vet func(*Gateway, error) error) error {
 	text, readErr := os.ReadFile(path)
 	item, encodeErr := yaml.MarshalWithOptions([]yaml.MapSlice{entry}, yaml.CustomMarshaler(quoted))
 	if err := errors.Join(readErr, encodeErr); err != nil {
@@ -39,7 +39,7 @@ func AddApp(path string, entry yaml.MapSlice) error {
 	if err != nil {
 		return err
 	}
-	if _, err := parseGateway(path, decoded); err != nil {
+	if err := vet(parseGateway(path, decoded)); err != nil {
 		return err
 	}
 	return durable.Replace(path, 0o644, durable.Bytes(text))

@@ -2,11 +2,8 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 
-	"github.com/qifeng-gateway/qifeng/internal/content/cards"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
@@ -43,23 +40,6 @@ func (d *document) agentRules(key, kind string, entry agentEntry) a2a.Rules {
 		}
 	}
 	return rules
-}
-
-// checkCards is apart from the routes, which must load before their first pin.
-func (d *document) checkCards(routes call.Routes, dev bool) {
-	taken := map[string]bool{}
-	for i, route := range routes {
-		key := fmt.Sprintf("routes[%d].card", i)
-		rules, isA2A := a2a.RulesOf(route)
-		d.require(!taken[rules.CardFile], key, "is another route's file, and pinning one would unpin the other")
-		if taken[rules.CardFile] = rules.CardFile != ""; rules.CardFile == "" {
-			d.require(dev || !isA2A, key, `is needed outside development: name a file, and run "qifeng card pin"`)
-		} else if _, err := cards.Read(rules.CardFile); errors.Is(err, fs.ErrNotExist) {
-			d.failf(key, `%s is missing; run "qifeng card pin"`, rules.CardFile)
-		} else {
-			d.check(key, err)
-		}
-	}
 }
 
 // reservePaths tells each route where its server has other agents, and what is classed L3.

@@ -2,13 +2,11 @@ package config
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/goccy/go-yaml/ast"
 
-	"github.com/qifeng-gateway/qifeng/internal/auth/access"
-	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/money"
 )
 
@@ -22,13 +20,13 @@ type amount string
 
 func (a *amount) UnmarshalYAML(node ast.Node) error {
 	if *a = amount(node.GetToken().Value); !money.Form.MatchString(string(*a)) {
-		return &badValue{node.GetToken().Position.Line, fmt.Sprintf("%q is not a plain decimal, such as 50000 or 1200.50", string(*a))}
+		return BadValue(node, "%q is not a plain decimal, such as 50000 or 1200.50", string(*a))
 	}
 	return nil
 }
 
-func (d *document) dailyTotals(key string, entries []amountEntry) access.DailyTotals {
-	totals := access.DailyTotals{}
+func (d *document) dailyTotals(key string, entries []amountEntry) settings.DailyTotals {
+	totals := settings.DailyTotals{}
 	for i, entry := range entries {
 		key := fmt.Sprintf("%s[%d]", key, i)
 		currency := d.currency(key+".currency", entry.Currency)
@@ -62,32 +60,3 @@ func (o *Offset) UnmarshalYAML(node ast.Node) error {
 
 // Zone returns it as a location.
 func (o Offset) Zone() *time.Location { return time.FixedZone("", int(o)) }
-
-// AmountGaps names what binds amounts that no call could pass with: for want of a currency, or of any grant.
-func (g *Gateway) AmountGaps() (gaps []string) {
-	granted := false
-	for _, partner := range g.Partners {
-		granted = granted || len(partner.UserAmounts) > 0
-		for _, service := range partner.Services {
-			granted = granted || len(service.Amounts) > 0
-		}
-	}
-	note := func(what string, class call.Class, own, route call.Bindings) {
-		switch {
-		case !own.CountsAmounts() || !access.Charged(class) || class.Impact == call.Binding:
-		case own.Currency+route.Currency == "" && len(own.Currencies)+len(route.Currencies) == 0:
-			gaps = append(gaps, what+" binds amounts, and has neither bind.currency nor bind.currencies")
-		case !granted:
-			gaps = append(gaps, what+" binds amounts, and no service has amounts, nor any app user_amounts")
-		}
-	}
-	for _, route := range g.Routes {
-		note("the route "+route.Path, route.Class, route.Bind, route.Bind)
-		if classes := g.Catalogues[route.Path].Classes; classes != nil {
-			for _, entry := range classes.Entries() {
-				note(fmt.Sprintf("the tool %s of %s", strings.Join(entry.Tools, ", "), route.Path), entry.Class, entry.Bind, route.Bind)
-			}
-		}
-	}
-	return gaps
-}

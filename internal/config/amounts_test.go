@@ -4,15 +4,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 const grantedAccounts, amountsKey = `accounts: ["*"]`, "apps[0].services[0].amounts"
 
 func TestAmountErrorsNameFileLineAndKey(t *testing.T) {
-	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := config.LoadGateway(path); return err }, []mistake{
+	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := live.Load(path); return err }, []mistake{
 		{grantedAccounts, "amounts: [{currency: 元, daily_total: 1}]", amountsKey + "[0].currency: must be a code of three letters"},
 		{grantedAccounts, "amounts: [{currency: CNY}]", amountsKey + "[0].daily_total: is needed"},
 		{grantedAccounts, "amounts: [{currency: CNY, daily_total: 1e4}]", amountsKey + `[0].daily_total: "1e4" is not a plain decimal`},
@@ -27,7 +27,7 @@ func TestAmountErrorsNameFileLineAndKey(t *testing.T) {
 func TestTotalAndOffsetAreReadAsTyped(t *testing.T) {
 	path, _ := edited(t, devsetup.GatewayFile, strings.NewReplacer(
 		grantedAccounts, "amounts: [{currency: cny, daily_total: 9999999999999999.99}]", "retention: 7d", "utc_offset: -05:30").Replace)
-	g := testkit.Must(config.LoadGateway(path))
+	g := testkit.Must(live.Load(path))
 	for _, service := range g.Partners[devsetup.AppID].Services {
 		if got := service.Amounts["CNY"].String(); got != "9999999999999999.99" || g.Ledger.UTCOffset != -19800 {
 			t.Errorf("got %s, and an offset of %d s", got, g.Ledger.UTCOffset)

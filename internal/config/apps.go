@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/auth/access"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 )
@@ -51,7 +51,7 @@ type registrar struct {
 }
 
 func (d *document) apps(entries []appEntry, g *Gateway, dev bool) {
-	g.Apps, g.Partners = identity.Registry{}, access.Partners{}
+	g.Apps, g.Partners = identity.Registry{}, map[string]*settings.Partner{}
 	r := registrar{d, g, dev, map[envelope.KeyID]string{}}
 	for i, entry := range entries {
 		r.app(fmt.Sprintf("apps[%d]", i), entry)
@@ -66,9 +66,9 @@ func (r registrar) app(key string, entry appEntry) {
 		SigningKeys:    r.keys(key+".signing_keys", entry.SigningKeys),
 		EncryptionKeys: r.keys(key+".encryption_keys", entry.EncryptionKeys),
 	}
-	partner := &access.Partner{
+	partner := &settings.Partner{
 		Tenants: entry.Tenants, Channel: entry.Channel, Certificates: r.pins(key+".certificates", entry.Certificates),
-		Issuer: r.gateway.Issuers[entry.Issuer], ClientIDs: entry.ClientIDs, Services: map[envelope.KeyID]*access.Service{},
+		IssuerName: entry.Issuer, ClientIDs: entry.ClientIDs, Services: map[envelope.KeyID]*settings.Service{},
 		Limits:        r.quota(key+".limits", entry.Limits, defaultAppQuota),
 		SubjectLimits: r.quota(key+".subject_limits", entry.SubjectLimits, defaultSubjectQuota),
 		UserAmounts:   r.dailyTotals(key+".user_amounts", entry.UserAmounts),
@@ -96,9 +96,9 @@ func (r registrar) checkName(key, name string) {
 }
 
 func (r registrar) checkCertificates(key string, pinned bool) {
-	channel := r.gateway.Channel
-	r.require(!pinned || channel.KnowsClients(), key, "needs channel.clients, by which they are verified")
-	r.require(pinned || !channel.KnowsClients() || channel.Optional, key, "is needed, to tie a client certificate to this app")
+	clients := r.gateway.Channel.Clients
+	r.require(!pinned || clients != nil, key, "needs channel.clients, by which they are verified")
+	r.require(pinned || clients == nil || clients.Optional, key, "is needed, to tie a client certificate to this app")
 }
 
 func (r registrar) checkUsers(key string, entry appEntry) {
@@ -109,7 +109,8 @@ func (r registrar) checkUsers(key string, entry appEntry) {
 		r.require(len(entry.UserAmounts) == 0, key+".user_amounts", "needs an issuer; an unattended agent's amounts go under services")
 		return
 	}
-	r.require(r.gateway.Issuers[entry.Issuer] != nil, key+".issuer", "%q is not among the issuers, %q", entry.Issuer, slices.Sorted(maps.Keys(r.gateway.Issuers)))
+	_, known := r.gateway.Issuers[entry.Issuer]
+	r.require(known, key+".issuer", "%q is not among the issuers, %q", entry.Issuer, slices.Sorted(maps.Keys(r.gateway.Issuers)))
 	r.require(len(entry.ClientIDs) > 0 && !slices.Contains(entry.ClientIDs, ""), key+".client_ids", "must list the app's client IDs at its issuer")
 	r.require(len(entry.SigningKeys)+len(entry.Services) > 0, key+".signing_keys", "needs at least one key")
 }
@@ -124,7 +125,7 @@ func (r registrar) keys(key string, entries []publicKeyEntry) []envelope.Trusted
 	return keys
 }
 
-func (r registrar) service(key string, entry serviceEntry, partner *access.Partner) *access.Service {
+func (r registrar) service(key string, entry serviceEntry, partner *settings.Partner) *settings.Service {
 	r.checkName(key+".name", entry.Name)
 	r.require(len(entry.SigningKeys) > 0, key+".signing_keys", "needs at least one key")
 	r.require(r.dev || !entry.NotAfter.at.IsZero(), key+".not_after", "is needed outside development")
@@ -132,7 +133,7 @@ func (r registrar) service(key string, entry serviceEntry, partner *access.Partn
 	tenant, known := partner.Tenant(entry.Tenant)
 	r.require(known, key+".tenant", "must be one of the app's tenants, %q", partner.Tenants)
 
-	service := &access.Service{NotAfter: entry.NotAfter.at, Limits: r.quota(key+".limits", entry.Limits, partner.SubjectLimits), Caller: identity.Caller{
+	service := &settings.Service{NotAfter: entry.NotAfter.at, Limits: r.quota(key+".limits", entry.Limits, partner.SubjectLimits), Caller: identity.Caller{
 		Principal: identity.Principal{Tenant: tenant, Subject: identity.ServicePrefix + entry.Name}, Kind: identity.Service, Proof: identity.ProofOfKey,
 		Channel: partner.Channel, UserType: entry.UserType, Branch: entry.Branch, DataScope: entry.DataScope, Customer: entry.Customer,
 		Roles: entry.Roles, Accounts: entry.Accounts,
@@ -149,4 +150,12 @@ func (r registrar) service(key string, entry serviceEntry, partner *access.Partn
 		service.Operations = append(service.Operations, permit)
 	}
 	return service
+}
+
+// Tenants returns those of every app.
+func (g *Gateway) Tenants() (tenants []string) {
+	for _, partner := range g.Partners {
+		tenants = append(tenants, partner.Tenants...)
+	}
+	return tenants
 }

@@ -4,13 +4,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 )
 
 func TestRegistryErrorsNameFileLineAndKey(t *testing.T) {
 	const id, name, operations, service = "id: demo-partner", "name: demo-agent", `operations: ["*"]`, "apps[0].services[0]"
-	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := config.LoadGateway(path); return err }, []mistake{
+	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := live.Load(path); return err }, []mistake{
 		{id, id + "\n    issuer: staff", `apps[0].issuer: "staff" is not among the issuers`},
 		{id, id + "\n    client_ids: [a]", "apps[0].client_ids: needs an issuer"},
 		{id, id + "\n    signing_keys: [{public_key: bank/sign.pub.pem}]", "apps[0].signing_keys: are for calls with a token"},
@@ -37,7 +37,7 @@ func TestRegistryErrorsNameFileLineAndKey(t *testing.T) {
 
 func TestShortcutsNeedDevelopmentMode(t *testing.T) {
 	path, _ := edited(t, devsetup.GatewayFile, strings.NewReplacer("dev: true", "", "127.0.0.1:9000/mcp", "mcp.bank.example/mcp").Replace)
-	_, err := config.LoadGateway(path)
+	_, err := live.Load(path)
 	for _, want := range []string{"allows a software key", "channel: needs tls or a terminator", "not_after: is needed", "routes[0].upstream: ",
 		"routes[0].catalogue: is needed", "routes[1].class: is needed", "routes[1].card: is needed", "routes[2].class: is needed"} {
 		if err == nil || !strings.Contains(err.Error(), want) {

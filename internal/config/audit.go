@@ -3,9 +3,13 @@ package config
 import (
 	"cmp"
 	"time"
-
-	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 )
+
+// Audit says where the audit log is, how often it is sealed, and how long it is kept.
+type Audit struct {
+	Dir                     string
+	SealInterval, Retention time.Duration
+}
 
 type auditEntry struct {
 	Dir          string   `yaml:"dir"`
@@ -14,8 +18,8 @@ type auditEntry struct {
 	Retention Duration `yaml:"retention"`
 }
 
-func (d *document) audit(entry auditEntry) audit.Options {
-	o := audit.Options{
+func (d *document) audit(entry auditEntry) Audit {
+	o := Audit{
 		Dir:          d.resolve(cmp.Or(entry.Dir, "audit")),
 		SealInterval: cmp.Or(entry.SealInterval.Duration, time.Second),
 		Retention:    entry.Retention.Duration,

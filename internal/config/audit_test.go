@@ -6,13 +6,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 func TestAuditMistakes(t *testing.T) {
-	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := config.LoadGateway(path); return err }, []mistake{
+	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := live.Load(path); return err }, []mistake{
 		{"# retention: 1825d", "seal_interval: 1h", "audit.seal_interval: must be from 10ms to 1m"},
 		{"# retention: 1825d", "retention: 6m", "audit.retention: must be at least 1d"},
 	})
@@ -22,7 +22,7 @@ func TestAuditIsOnAndKeepsEverythingByDefault(t *testing.T) {
 	path, _ := edited(t, devsetup.GatewayFile, strings.NewReplacer("audit:\n", "", "  dir: audit\n", "").Replace)
 	asInitWrites, _ := edited(t, devsetup.GatewayFile, func(text string) string { return text + "\n" })
 	for _, path := range []string{path, asInitWrites} {
-		got := testkit.Must(config.LoadGateway(path)).Audit
+		got := testkit.Must(live.Load(path)).Audit
 		if got.Dir != filepath.Join(filepath.Dir(path), "audit") || got.SealInterval != time.Second || got.Retention != 0 {
 			t.Errorf("got %+v", got)
 		}

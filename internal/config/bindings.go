@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 )
 
 type placesEntry struct {
@@ -66,7 +66,7 @@ func (d *document) toolBindings(key string, entry toolBindEntry) call.Bindings {
 		d.require(!slices.ContainsFunc(places, func(p call.Place) bool { return len(p) > 1 }), key+".elicited."+name, "must be fields without dots, as an elicitation's are")
 		return places
 	}
-	b := d.bindings(key, entry.Arguments, catalogue.ArgumentsAt)
+	b := d.bindings(key, entry.Arguments, mcp.ArgumentsAt)
 	b.Elicited.Customers, b.Elicited.Accounts = fields("customers", entry.Elicited.Customers), fields("accounts", entry.Elicited.Accounts)
 	b.Elicited.Amounts = fields("amounts", entry.Elicited.Amounts)
 	return b

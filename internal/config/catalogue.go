@@ -3,13 +3,11 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/emmansun/gmsm/sm3"
-
-	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 )
@@ -37,17 +35,39 @@ type toolsEntry struct {
 	Class       classEntry    `yaml:"class"`
 	LongRunning bool          `yaml:"long_running"`
 	Bind        toolBindEntry `yaml:"bind"`
-	For         struct {
-		Channels   []string `yaml:"channels"`
-		UserTypes  []string `yaml:"user_types"`
-		Roles      []string `yaml:"roles"`
-		Branches   []string `yaml:"branches"`
-		DataScopes []string `yaml:"data_scopes"`
-	} `yaml:"for"`
+	For         Audience      `yaml:"for"`
+}
+
+// A Catalogue is one MCP route's.
+type Catalogue struct {
+	// Entries is nil without a file that classes the tools.
+	Entries []ToolClass
+	// Closed refuses what is not listed. PinFile may be empty only without it.
+	Closed  bool
+	PinFile string
+	Poll    time.Duration
+}
+
+// A ToolClass says the same of each of some tools.
+type ToolClass struct {
+	Tools []string
+	call.Class
+	LongRunning bool
+	Bind        call.Bindings
+	For         Audience
+}
+
+// An Audience has the values that each of a caller's attributes may take. With none, any will do.
+type Audience struct {
+	Channels   []string `yaml:"channels"`
+	UserTypes  []string `yaml:"user_types"`
+	Roles      []string `yaml:"roles"`
+	Branches   []string `yaml:"branches"`
+	DataScopes []string `yaml:"data_scopes"`
 }
 
 // Catalogues holds those of MCP routes, by path.
-type Catalogues map[string]catalogue.Settings
+type Catalogues map[string]Catalogue
 
 // Upstreams is what it takes to compare servers with their catalogues and pinned cards.
 type Upstreams struct {
@@ -104,30 +124,30 @@ func (d *document) catalogues(routes []routeEntry, dev bool) Catalogues {
 			continue
 		}
 		d.require(route.Kind == "mcp", key, "is only for mcp routes; others have a class")
-		settings := catalogue.Settings{Closed: entry.Closed || !dev, Poll: cmp.Or(entry.Poll.Duration, defaultPoll)}
-		if d.require(entry.Pins != "" || !settings.Closed, key+".pins", `is needed: it is the file that "qifeng tools pin" writes`) && entry.Pins != "" {
-			settings.PinFile = d.resolve(entry.Pins)
+		c := Catalogue{Closed: entry.Closed || !dev, Poll: cmp.Or(entry.Poll.Duration, defaultPoll)}
+		if d.require(entry.Pins != "" || !c.Closed, key+".pins", `is needed: it is the file that "qifeng tools pin" writes`) && entry.Pins != "" {
+			c.PinFile = d.resolve(entry.Pins)
 		}
 		for other, earlier := range catalogues {
-			d.require(settings.PinFile == "" || earlier.PinFile != settings.PinFile, key+".pins", "is the file of %s already", other)
+			d.require(c.PinFile == "" || earlier.PinFile != c.PinFile, key+".pins", "is the file of %s already", other)
 		}
 		if d.require(entry.Tools != "", key+".tools", "is needed: it is the file that classes them") {
 			var err error
-			settings.Classes, err = loadClasses(d.resolve(entry.Tools))
+			c.Entries, err = loadClasses(d.resolve(entry.Tools))
 			d.check(key+".tools", err)
 		}
-		catalogues[route.Path] = settings
+		catalogues[route.Path] = c
 	}
 	return catalogues
 }
 
-func loadClasses(path string) (*catalogue.Classes, error) {
+func loadClasses(path string) ([]ToolClass, error) {
 	var file toolsFile
 	d, err := load(path, &file)
 	if err != nil {
 		return nil, err
 	}
-	entries, listed, hash := make([]*catalogue.Entry, len(file.Catalogue)), map[string]int{}, sm3.New()
+	entries, listed := make([]ToolClass, len(file.Catalogue)), map[string]int{}
 	for i, entry := range file.Catalogue {
 		key := fmt.Sprintf("catalogue[%d]", i)
 		d.require(len(entry.Tools) > 0, key+".tools", "must list at least one name")
@@ -137,24 +157,16 @@ func loadClasses(path string) (*catalogue.Classes, error) {
 			d.require(name != "" && name == strings.TrimSpace(name) && !strings.Contains(name, "*"), key+".tools", "%q is not a tool's exact name", name)
 			listed[name] = i
 		}
-		entries[i] = d.toolEntry(key, entry)
-		_, _ = fmt.Fprintf(hash, "%#v", *entries[i]) // so comments and layout make no new version
+		entries[i] = d.toolClass(key, entry)
 	}
-	return catalogue.NewClasses(string(hash.Sum(nil)), entries), d.err()
+	return entries, d.err()
 }
 
-func (d *document) toolEntry(key string, entry toolsEntry) *catalogue.Entry {
-	values := func(name string, given []string) []string {
-		d.require(given == nil || len(given) > 0 && !slices.Contains(given, ""), key+".for."+name, "must list its values, or be left out to allow any")
-		return given
+func (d *document) toolClass(key string, entry toolsEntry) ToolClass {
+	class := ToolClass{entry.Tools, d.class(key+".class", entry.Class), entry.LongRunning, d.toolBindings(key+".bind", entry.Bind), entry.For}
+	for field, given := range reflect.ValueOf(entry.For).Fields() {
+		values := given.Interface().([]string)
+		d.require(values == nil || len(values) > 0 && !slices.Contains(values, ""), key+".for."+field.Tag.Get("yaml"), "must list its values, or be left out to allow any")
 	}
-	return &catalogue.Entry{
-		Tools: entry.Tools, Class: d.class(key+".class", entry.Class), LongRunning: entry.LongRunning,
-		Bind: d.toolBindings(key+".bind", entry.Bind),
-		Audience: catalogue.Audience{
-			catalogue.Channel: values("channels", entry.For.Channels), catalogue.UserType: values("user_types", entry.For.UserTypes),
-			catalogue.Role: values("roles", entry.For.Roles), catalogue.Branch: values("branches", entry.For.Branches),
-			catalogue.DataScope: values("data_scopes", entry.For.DataScopes),
-		},
-	}
+	return class
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 )
 
 func TestCatalogueErrorsNameFileLineAndKey(t *testing.T) {
@@ -41,7 +42,7 @@ func TestGuardRuleNamesOnlyCataloguedTools(t *testing.T) {
     catalogue: {tools: tools.yaml, pins: pins.json, closed: true}
     guard: {rules: [{detect: [card], action: mask, tools: [a, b]}]}`).Replace)
 	_ = os.WriteFile(filepath.Join(filepath.Dir(path), "tools.yaml"), []byte("catalogue: [{tools: [a], class: {level: A2, impact: L1}}]"), 0o600)
-	if _, err := config.LoadGateway(path); err == nil || strings.Contains(err.Error(), `"a"`) || !strings.Contains(err.Error(), `"b" is not in the catalogue`) {
+	if _, err := live.Load(path); err == nil || strings.Contains(err.Error(), `"a"`) || !strings.Contains(err.Error(), `"b" is not in the catalogue`) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
@@ -13,7 +14,8 @@ import (
 	"github.com/emmansun/gmsm/smx509"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 )
 
 const (
@@ -24,6 +26,21 @@ const (
 	defaultAddressHeader = "X-Real-IP"
 	defaultClientHeader  = "X-Client-Certificate"
 )
+
+// A Channel says how partners reach the gateway. The zero value is plain HTTP.
+type Channel struct {
+	Certificate *tls.Certificate     // the listener's own, or nil
+	Terminator  *settings.Terminator // unless nil, the only way in
+	Clients     *Clients             // nil if client certificates are not used
+}
+
+// Clients says whose certificates are accepted.
+type Clients struct {
+	Authorities []*smx509.Certificate
+	CRLs        *settings.CRLSources // nil if revocation is not checked
+	// Optional lets in a client that has no certificate.
+	Optional bool
+}
 
 type channelEntry struct {
 	TLS        *keyPairEntry    `yaml:"tls"`
@@ -40,7 +57,7 @@ type clientsEntry struct {
 	Optional   bool        `yaml:"optional"`
 }
 
-// channel.Fetching explains these.
+// settings.CRLFetching explains these.
 type fetchEntry struct {
 	URLs               []string  `yaml:"urls"`
 	DistributionPoints bool      `yaml:"distribution_points"`
@@ -64,7 +81,7 @@ type pinEntry struct {
 	SubjectOf string `yaml:"subject_of"`
 }
 
-func (d *document) channel(entry channelEntry, dev bool, listen string) (s peer.Settings) {
+func (d *document) channel(entry channelEntry, dev bool, listen string) (s Channel) {
 	secured := entry.TLS != nil || entry.Terminator != nil
 	d.require(secured || dev, "channel", "needs tls or a terminator outside development")
 	if entry.TLS != nil {
@@ -79,43 +96,36 @@ func (d *document) channel(entry channelEntry, dev bool, listen string) (s peer.
 	}
 	if entry.Clients != nil {
 		d.require(secured, "channel.clients", "needs channel.tls or channel.terminator")
-		s.Clients, s.Optional = d.clients("channel.clients", entry.Clients), entry.Clients.Optional
+		s.Clients = d.clients("channel.clients", entry.Clients)
 	}
 	return s
 }
 
-// clients never returns nil, so that one problem does not set off others.
-func (d *document) clients(key string, entry *clientsEntry) *peer.Trust {
+func (d *document) clients(key string, entry *clientsEntry) *Clients {
 	checked := len(entry.CRLs) > 0 || entry.FetchCRLs != nil
 	d.require(entry.WithoutCRL != checked, key+".crls", "needs a file from each CA or fetch_crls, or else without_crl: true, and not both")
-	authorities := d.certificates(key+".ca", entry.CA)
-	trust, err := peer.NewTrust(authorities)
-	if !d.check(key+".ca", err) {
-		return &peer.Trust{}
-	}
-	if authorities != nil && checked {
-		sources := peer.Sources{Reload: cmp.Or(entry.CRLReload.Duration, defaultCRLReload)}
+	c := &Clients{Authorities: d.certificates(key+".ca", entry.CA), Optional: entry.Optional}
+	if c.Authorities != nil && checked {
+		c.CRLs = &settings.CRLSources{Reload: cmp.Or(entry.CRLReload.Duration, defaultCRLReload)}
 		for _, path := range entry.CRLs {
-			sources.Files = append(sources.Files, d.resolve(path))
+			c.CRLs.Files = append(c.CRLs.Files, d.resolve(path))
 		}
 		if entry.FetchCRLs != nil {
-			sources.Fetching = d.fetching(key+".fetch_crls", entry.FetchCRLs)
+			c.CRLs.Fetching = d.fetching(key+".fetch_crls", entry.FetchCRLs)
 		}
-		trust.CRLs, err = peer.LoadCRLs(sources, authorities)
-		d.check(key+".crls", err)
 	}
-	return trust
+	return c
 }
 
 // fetching allows plain HTTP, since a list is signed.
-func (d *document) fetching(key string, entry *fetchEntry) *peer.Fetching {
+func (d *document) fetching(key string, entry *fetchEntry) *settings.CRLFetching {
 	d.require(len(entry.URLs) > 0 || entry.DistributionPoints, key, "needs urls, or distribution_points: true")
-	d.require(len(entry.URLs) <= peer.MaxURLs, key+".urls", "may have at most %d entries", peer.MaxURLs)
+	d.require(len(entry.URLs) <= settings.MaxCRLURLs, key+".urls", "may have at most %d entries", settings.MaxCRLURLs)
 	for i, text := range entry.URLs {
 		_, err := ParseEndpoint(text)
 		d.check(fmt.Sprintf("%s.urls[%d]", key, i), err)
 	}
-	f := &peer.Fetching{
+	f := &settings.CRLFetching{
 		URLs: entry.URLs, DistributionPoints: entry.DistributionPoints,
 		Refresh: d.atMost(key+".refresh", entry.Refresh, defaultCRLRefresh, day),
 		Timeout: d.atMost(key+".timeout", entry.Timeout, defaultCRLTimeout, time.Minute),
@@ -126,8 +136,8 @@ func (d *document) fetching(key string, entry *fetchEntry) *peer.Fetching {
 	return f
 }
 
-func (d *document) terminator(key string, entry *terminatorEntry) *peer.Terminator {
-	t := &peer.Terminator{
+func (d *document) terminator(key string, entry *terminatorEntry) *settings.Terminator {
+	t := &settings.Terminator{
 		AddressHeader:     cmp.Or(entry.AddressHeader, defaultAddressHeader),
 		CertificateHeader: cmp.Or(entry.CertificateHeader, defaultClientHeader),
 	}
@@ -150,11 +160,11 @@ func (d *document) terminator(key string, entry *terminatorEntry) *peer.Terminat
 }
 
 // pins reads the certificates of one app.
-func (d *document) pins(key string, entries []pinEntry) (pins peer.Pins) {
+func (d *document) pins(key string, entries []pinEntry) (pins settings.Pins) {
 	for i, entry := range entries {
 		at := fmt.Sprintf("%s[%d]", key, i)
 		pin := d.pin(at, entry)
-		if other, taken := d.pinned[pin]; taken && pin != (peer.Pin{}) {
+		if other, taken := d.pinned[pin]; taken && pin != (settings.Pin{}) {
 			d.require(other == key, at, "is also in %s; a certificate has one app", other)
 		}
 		d.pinned[pin] = key
@@ -168,13 +178,13 @@ const attribute = `(CN|OU|O|L|ST|C)=(\\[^[:xdigit:]]|[^\\,])+`
 
 var subjectForm = regexp.MustCompile(`^` + attribute + `(,` + attribute + `)*$`)
 
-func (d *document) pin(key string, entry pinEntry) (pin peer.Pin) {
+func (d *document) pin(key string, entry pinEntry) (pin settings.Pin) {
 	switch entry {
 	case pinEntry{}:
 		d.failf(key, "needs one of file, sha256, subject and subject_of")
 	case pinEntry{File: entry.File}:
 		if leaf := d.leaf(key+".file", entry.File); leaf != nil {
-			pin.Thumbprint = peer.Thumbprint(leaf.Raw)
+			pin.Thumbprint = keyfile.Thumbprint(leaf.Raw)
 		}
 	case pinEntry{SHA256: entry.SHA256}:
 		digest, err := hex.DecodeString(strings.NewReplacer(":", "", " ", "").Replace(entry.SHA256))
@@ -185,8 +195,8 @@ func (d *document) pin(key string, entry pinEntry) (pin peer.Pin) {
 		pin.Subject = entry.Subject
 	case pinEntry{SubjectOf: entry.SubjectOf}:
 		// The pin outlasts this certificate, so its expiry is not noted.
-		if chain, err := peer.ReadCertificates(d.resolve(entry.SubjectOf)); d.check(key+".subject_of", err) {
-			pin.Subject = peer.Subject(chain[0])
+		if chain, err := keyfile.Certificates(d.resolve(entry.SubjectOf)); d.check(key+".subject_of", err) {
+			pin.Subject = keyfile.Subject(chain[0])
 			d.require(pin.Subject != "", key+".subject_of", "the certificate has no subject")
 		}
 	default:
@@ -200,10 +210,10 @@ func (d *document) certificates(key, path string) []*smx509.Certificate {
 	if !d.require(path != "", key, "is missing") {
 		return nil
 	}
-	certificates, err := peer.ReadCertificates(d.resolve(path))
+	certificates, err := keyfile.Certificates(d.resolve(path))
 	d.check(key, err)
 	for _, c := range certificates {
-		d.expiries.note("certificate", key+" "+peer.Subject(c), c.NotAfter)
+		d.expiries.note("certificate", key+" "+keyfile.Subject(c), c.NotAfter)
 	}
 	return certificates
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
@@ -43,7 +44,7 @@ func TestChannelMistakes(t *testing.T) {
 	pins := func(list, want string) mistake {
 		return mistake{"id: demo-partner", "id: demo-partner\n    certificates: [" + list + "]", "apps[0].certificates" + want}
 	}
-	expectMistakes(t, devsetup.GatewayFile, func(path string) error { certified(t, path); _, err := config.LoadGateway(path); return err }, []mistake{
+	expectMistakes(t, devsetup.GatewayFile, func(path string) error { certified(t, path); _, err := live.Load(path); return err }, []mistake{
 		adding("channel: {tls: {certificate: sm2.pem, private_key: sm2.key.pem}}", "channel.tls.certificate: is an SM2 certificate"),
 		adding("channel: {tls: {certificate: server.pem, private_key: agent.key.pem}}", "channel.tls.certificate: tls: private key does not match"),
 		adding("channel: {clients: {ca: ca.pem, without_crl: true}}", "channel.clients: needs channel.tls or channel.terminator"),
@@ -72,23 +73,23 @@ func TestCertificatesAsPeopleNameThem(t *testing.T) {
 		return "channel: {" + listenerTLS + ", clients: {ca: both.pem, crls: [ca.crl, sm2.crl]}}\n" + text
 	})
 	f, agent := certified(t, path)
-	if _, err := config.LoadGateway(path); err == nil || !strings.Contains(err.Error(), "to tie a client certificate to this app") {
+	if _, err := live.Load(path); err == nil || !strings.Contains(err.Error(), "to tie a client certificate to this app") {
 		t.Errorf("with no certificate for the app: got %v", err)
 	}
 	f.Write("agent.cer", string(agent.Certificate.Raw))
 	fingerprint := strings.ReplaceAll(fmt.Sprintf("% X", sha256.Sum256(agent.Certificate.Raw)), " ", ":")
 	f.Edit(devsetup.GatewayFile, "id: demo-partner", `id: demo-partner
     certificates: [{file: agent.cer}, {sha256: "`+fingerprint+`"}, {subject: CN=agent}, {subject_of: agent.pem}]`)
-	cfg := testkit.Must(config.LoadGateway(path))
+	cfg := testkit.Must(live.Load(path))
 	peer, pins := testkit.Must(cfg.Channel.Peer(peer.Arrival{Certificate: agent.Certificate.Raw})), cfg.Partners[devsetup.AppID].Certificates
 	for i := range 4 {
-		if !pins[i : i+1].Match(peer) {
+		if !pins[i:i+1].Match(peer.Thumbprint, peer.Subject) {
 			t.Errorf("%+v does not match", pins[i])
 		}
 	}
 
 	f.Edit(devsetup.GatewayFile, "\napps:", "\napps:\n  - {id: rival, certificates: [{file: agent.pem}]}")
-	if _, err := config.LoadGateway(path); err == nil || !strings.Contains(err.Error(), "a certificate has one app") {
+	if _, err := live.Load(path); err == nil || !strings.Contains(err.Error(), "a certificate has one app") {
 		t.Errorf("in two apps: got %v", err)
 	}
 }
@@ -140,7 +141,7 @@ func TestReloadDoesNotUndoARevocation(t *testing.T) {
 	f.Edit(devsetup.GatewayFile, "id: demo-partner", "id: demo-partner\n    certificates: [{subject: CN=agent}]")
 	before, revoking, after := ca.CRL(due), ca.CRL(due, agent), ca.CRL(due, agent)
 	f.Write("ca.crl", string(revoking))
-	running := testkit.Must(config.LoadGateway(path))
+	running := testkit.Must(live.Load(path))
 
 	for _, list := range [][]byte{revoking, after} {
 		f.Write("ca.crl", string(list))
@@ -161,7 +162,7 @@ func TestExpiriesAreThoseThatStopCalls(t *testing.T) {
 	})
 	f, _ := certified(t, path)
 	var names []string
-	for what := range testkit.Must(config.LoadGateway(path)).Expiries() {
+	for what := range testkit.Must(live.Load(path)).Expiries() {
 		names = append(names, what.Kind+" "+what.Name)
 	}
 	slices.Sort(names)
@@ -173,7 +174,7 @@ func TestExpiriesAreThoseThatStopCalls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { // whose clock starts in 2000
 		f.Edit(devsetup.GatewayFile, "- public_key: partner/enc.pub.pem",
 			"- {public_key: partner/enc.pub.pem, not_after: 2000-01-02}\n      - {public_key: bank/sign.pub.pem, not_before: 2000-01-03}")
-		cfg, keys := testkit.Must(config.LoadGateway(path)), config.Expiring{Kind: "encryption_key", Name: devsetup.AppID}
+		cfg, keys := testkit.Must(live.Load(path)), config.Expiring{Kind: "encryption_key", Name: devsetup.AppID}
 		before := cfg.Expiries()[keys]
 		time.Sleep(72 * time.Hour)
 		if after := cfg.Expiries()[keys]; before.Day() != 2 || !after.IsZero() {

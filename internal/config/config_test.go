@@ -12,6 +12,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool/pkcs11"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
@@ -52,7 +53,7 @@ func expectMistakes(t *testing.T, name string, load func(string) error, mistakes
 func TestGatewayErrorsNameFileLineAndKey(t *testing.T) {
 	const partnerKey, softwareKey = "public_key: partner/enc.pub.pem", "private_key: bank/sign.key.pem"
 	device := func(keys string) string { return "{public_key: bank/sign.pub.pem, devices: [{" + keys + "}]}" }
-	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := config.LoadGateway(path); return err }, []mistake{
+	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := live.Load(path); return err }, []mistake{
 		{"dev: true", "dev: true\ndebug: true", `debug: unknown key "debug"`},
 		{"kind: a2a", "kind: a2a\n    encrypted: true", `routes[1].encrypted: unknown key`},
 		{`:9000/http/"`, `:9000/MCP/"`, "routes[2].upstream: is also that of /mcp"},
@@ -126,8 +127,8 @@ func TestLimitsThatInitWritesAreTheDefaults(t *testing.T) {
 	omitted, _ := edited(t, devsetup.GatewayFile, func(text string) string {
 		return text[:strings.Index(text, "\nlimits:")+1] + text[strings.Index(text, "routes:"):]
 	})
-	limits := testkit.Must(config.LoadGateway(omitted)).Limits
-	if !reflect.DeepEqual(testkit.Must(config.LoadGateway(written)).Limits, limits) || limits.RequestBody != 4<<20 {
+	limits := testkit.Must(live.Load(omitted)).Limits
+	if !reflect.DeepEqual(testkit.Must(live.Load(written)).Limits, limits) || limits.RequestBody != 4<<20 {
 		t.Errorf("the defaults are %+v", limits)
 	}
 }
@@ -137,7 +138,7 @@ func TestOneLimitLeavesTheOthersAndPeriodsAreRead(t *testing.T) {
 		text = strings.Replace(text, "sign.pub.pem", "sign.pub.pem\n            not_before: 2026-01-01\n            not_after: 2027-01-01T08:00:00+08:00", 1)
 		return text[:strings.Index(text, "\nlimits:")+1] + "limits: {event: 2 kib}\n" + text[strings.Index(text, "routes:"):]
 	})
-	cfg := testkit.Must(config.LoadGateway(path))
+	cfg := testkit.Must(live.Load(path))
 	key := cfg.Apps[devsetup.AppID].SigningKeys[0]
 	if cfg.Limits.Event != 2048 || cfg.Limits.Connections == 0 || key.NotAfter.Sub(key.NotBefore) != 365*24*time.Hour {
 		t.Errorf("got %+v and %+v", cfg.Limits, key.Validity)
@@ -154,7 +155,7 @@ func TestDeviceAsPeopleWriteIt(t *testing.T) {
 	}
 	want := pkcs11.Config{Module: filepath.Join(filepath.Dir(path), "m.so"), Token: "007", Key: "a b", PIN: "12 34", Dialect: pkcs11.Presets()["tass"]}
 	want.Dialect.Mechanism, want.Dialect.Input = 0x8000ABCD, "message"
-	if key := testkit.Must(config.LoadGateway(path)).Signing.Keys[0]; *key.Devices[0].PKCS11 != want || key.SkipVerify {
+	if key := testkit.Must(live.Load(path)).Signing.Keys[0]; *key.Devices[0].PKCS11 != want || key.SkipVerify {
 		t.Errorf("got %+v", key.Devices[0].PKCS11)
 	}
 }
@@ -162,7 +163,7 @@ func TestDeviceAsPeopleWriteIt(t *testing.T) {
 func TestTheOtherEndsConfigIsNamedAsSuch(t *testing.T) {
 	path, _ := edited(t, devsetup.GatewayFile, windows)
 	_, asAdapter := config.LoadAdapter(path)
-	_, asGateway := config.LoadGateway(filepath.Join(filepath.Dir(path), devsetup.AdapterFile))
+	_, asGateway := live.Load(filepath.Join(filepath.Dir(path), devsetup.AdapterFile))
 	if !strings.Contains(fmt.Sprint(asAdapter), "like a gateway's") || !strings.Contains(fmt.Sprint(asGateway), "like an adapter's") {
 		t.Errorf("got %v\nand %v", asAdapter, asGateway)
 	}

@@ -1,5 +1,5 @@
-// Package config reads gateway.yaml and adapter.yaml. Every error names the
-// file, the line and the key. docs/operators/configuration.md is the reference.
+// Package config reads gateway.yaml and adapter.yaml into checked data, of which package live makes a gateway's parts.
+// Every error names the file, the line and the key. docs/operators/configuration.md is the reference.
 package config
 
 import (
@@ -18,7 +18,7 @@ import (
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
 
-	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 )
 
@@ -29,8 +29,8 @@ type document struct {
 	places   []place // in the file's order
 	problems []error
 
-	tokenPINs map[[2]string]string // by module and label
-	pinned    map[peer.Pin]string  // to which app
+	tokenPINs map[[2]string]string    // by module and label
+	pinned    map[settings.Pin]string // to which app
 	expiries  expiries
 }
 
@@ -56,7 +56,7 @@ func parse(path, text string, into any) (*document, error) {
 			return nil, fmt.Errorf("%s:%d: this line is not UTF-8; save the file as UTF-8", path, i+1)
 		}
 	}
-	d := &document{path: path, expiries: expiries{}, tokenPINs: map[[2]string]string{}, pinned: map[peer.Pin]string{}}
+	d := &document{path: path, expiries: expiries{}, tokenPINs: map[[2]string]string{}, pinned: map[settings.Pin]string{}}
 	d.version = fmt.Sprintf("%.6x", sm3.Sum([]byte(text)))
 	file, err := parser.Parse(asTyped(lexer.Tokenize(text)), 0, parser.AllowDuplicateMapKey()) // index names the key
 	if err != nil {
@@ -115,15 +115,11 @@ func (d *document) index(key string, node ast.Node) {
 
 // explain restates an error of the YAML library.
 func (d *document) explain(err error) error {
-	var line int
-	var message string
-	if bad, ok := errors.AsType[*badValue](err); ok {
-		line, message = bad.line, bad.message
-	} else if located, ok := errors.AsType[yaml.Error](err); ok {
-		line, message = located.GetToken().Position.Line, located.GetMessage()
-	} else {
+	located, ok := errors.AsType[yaml.Error](err)
+	if !ok {
 		return fmt.Errorf("%s: %w", d.path, err)
 	}
+	line, message := located.GetToken().Position.Line, located.GetMessage()
 	if mismatch, ok := errors.AsType[*yaml.TypeError](err); ok {
 		message = "must be " + describe(mismatch.DstType)
 	}
@@ -179,3 +175,26 @@ func (d *document) resolve(path string) string {
 	}
 	return filepath.Join(filepath.Dir(d.path), path)
 }
+
+// A Review gathers the problems that another package finds in a file, each with its line and key.
+type Review struct{ d *document }
+
+// Decode reads a YAML file of another package's, as strictly as a config.
+func Decode(path string, into any) (Review, error) {
+	d, err := load(path, into)
+	return Review{d}, err
+}
+
+// Review begins one of the gateway's file.
+func (g *Gateway) Review() Review { return Review{&document{path: g.path, places: g.places}} }
+
+// Require notes a problem unless ok, and returns ok.
+func (r Review) Require(ok bool, key, format string, args ...any) bool {
+	return r.d.require(ok, key, format, args...)
+}
+
+// Check notes err, and reports whether it was nil.
+func (r Review) Check(key string, err error) bool { return r.d.check(key, err) }
+
+// Err returns all that was noted.
+func (r Review) Err() error { return r.d.err() }

@@ -17,13 +17,10 @@ func (e expiries) note(kind, name string, end time.Time) {
 	}
 }
 
-// Expiries says when each key, certificate, CRL and grant that has an end runs out.
+// Expiries says when each key, certificate and grant that has an end runs out.
 func (g *Gateway) Expiries() map[Expiring]time.Time {
 	all := maps.Clone(g.expiries)
 	all.noteKeys(g, time.Now())
-	for ca, due := range g.Channel.CRLsDue() {
-		all.note("crl", ca, due)
-	}
 	return all
 }
 

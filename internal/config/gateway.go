@@ -7,15 +7,11 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/auth/access"
-	"github.com/qifeng-gateway/qifeng/internal/auth/oauth"
-	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
-	"github.com/qifeng-gateway/qifeng/internal/content/guard"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
-	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/ledger/redisstore"
 )
 
@@ -26,20 +22,20 @@ type Gateway struct {
 	Version     string
 	Listen      string
 	Authorities []string
-	Channel     peer.Settings
+	Channel     Channel
 	StateDir    string
 	Redis       *redisstore.Options // in place of StateDir, unless nil
 	Ledger      Ledger
-	Audit       audit.Options
+	Audit       Audit
 	Signing     Signing
 	Apps        identity.Registry
-	Partners    access.Partners
-	Issuers     map[string]*oauth.Issuer
+	Partners    map[string]*settings.Partner // by app
+	Issuers     map[string]Issuer            // by name
 	Policy      Policy
 	Voucher     upstreamctx.Keyring // nil if upstreams are not told who is calling
 	Routes      call.Routes
 	Catalogues  Catalogues
-	Guards      map[string]*guard.Policy // by the route's path
+	Guards      map[string]*Guard // by the route's path
 	Limits      Limits
 	Admin       *Admin   // nil for no admin listener
 	Tracing     *Tracing // nil for no traces
@@ -47,6 +43,7 @@ type Gateway struct {
 	path     string
 	text     string
 	file     gatewayFile
+	places   []place
 	expiries expiries
 }
 
@@ -107,6 +104,7 @@ type gatewayFile struct {
 }
 
 // LoadGateway reads a gateway's config, and reports all that is wrong with it.
+// If the file could be decoded, a result comes with the error, fit only for finding more problems.
 func LoadGateway(path string) (*Gateway, error) {
 	text, err := textfile.Read(path)
 	if err != nil {
@@ -125,7 +123,7 @@ func parseGateway(path, text string) (*Gateway, error) {
 	d.checkInstances(&file)
 	d.checkLimits(file.Limits)
 	g := &Gateway{
-		Version: d.version, Dev: file.Dev, path: path, text: text, file: file,
+		Version: d.version, Dev: file.Dev, path: path, text: text, file: file, places: d.places,
 		Listen:      file.Listen,
 		Authorities: d.authorities(file.Authorities, file.Listen),
 		Channel:     d.channel(file.Channel, file.Dev, file.Listen),
@@ -138,16 +136,14 @@ func parseGateway(path, text string) (*Gateway, error) {
 		Voucher:     d.upstreamContext("upstream_context", file.Context),
 		Routes:      d.routes(file.Routes, file.Dev),
 		Catalogues:  d.catalogues(file.Routes, file.Dev),
-		Guards:      d.guards(file.Routes),
 		Limits:      file.Limits,
 		Admin:       d.admin(file.Admin, file.Dev),
 		Tracing:     d.tracing(file.Tracing),
 		expiries:    d.expiries,
 	}
-	d.checkCards(g.Routes, file.Dev)
+	g.Guards = d.guards(file.Routes, g.Catalogues)
 	d.checkContextKey(file.Context, g.Routes, file.Dev)
 	d.apps(file.Apps, g, file.Dev)
-	d.checkGuardedTools(file.Routes, g.Catalogues)
 	if file.Redis != nil {
 		d.require(file.StateDir == "", "state_dir", "is not used with redis; leave one of them out")
 		g.Redis = d.redis(file.Redis)

@@ -3,8 +3,8 @@ package config_test
 import (
 	"testing"
 
-	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 )
 
 func TestGuardErrorsNameFileLineAndKey(t *testing.T) {
@@ -14,7 +14,7 @@ func TestGuardErrorsNameFileLineAndKey(t *testing.T) {
 	rule := func(keys, want string) mistake {
 		return on("mcp", "{rules: [{"+keys+"}]}", "routes[0].guard.rules[0]"+want)
 	}
-	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := config.LoadGateway(path); return err }, []mistake{
+	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := live.Load(path); return err }, []mistake{
 		rule("detect: [card]", ".action: must be one of block, encrypt, mask, pass, remove, withhold"),
 		rule("detect: [phone], action: mask", ".detect[0]: must be one of card, id_number, mobile"),
 		rule("action: mask", ": needs detect or paths"),

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/auth/oauth"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 )
 
-// oauth.Options explains these.
+// settings.Issuer explains these.
 type issuerEntry struct {
 	Name            string              `yaml:"name"`
 	Issuer          string              `yaml:"issuer"`
@@ -56,8 +56,8 @@ type claimsEntry struct {
 	Accounts      string `yaml:"accounts"`
 }
 
-func (c claimsEntry) over(usual oauth.ClaimNames) oauth.ClaimNames {
-	return oauth.ClaimNames{
+func (c claimsEntry) over(usual settings.ClaimNames) settings.ClaimNames {
+	return settings.ClaimNames{
 		Client: cmp.Or(c.Client, usual.Client), ConsentExpiry: cmp.Or(c.ConsentExpiry, usual.ConsentExpiry),
 		Tenant: cmp.Or(c.Tenant, usual.Tenant), Channel: cmp.Or(c.Channel, usual.Channel), UserType: cmp.Or(c.UserType, usual.UserType),
 		Branch: cmp.Or(c.Branch, usual.Branch), DataScope: cmp.Or(c.DataScope, usual.DataScope), AuthStrength: cmp.Or(c.AuthStrength, usual.AuthStrength),
@@ -66,21 +66,27 @@ func (c claimsEntry) over(usual oauth.ClaimNames) oauth.ClaimNames {
 	}
 }
 
-// issuers returns them by name.
-func (d *document) issuers(entries []issuerEntry, dev bool) map[string]*oauth.Issuer {
-	issuers := map[string]*oauth.Issuer{}
+// An Issuer is one that apps can name.
+type Issuer struct {
+	settings.Issuer
+	// Key is its place in the file.
+	Key string
+}
+
+func (d *document) issuers(entries []issuerEntry, dev bool) map[string]Issuer {
+	issuers := map[string]Issuer{}
 	for i, entry := range entries {
 		key := fmt.Sprintf("issuers[%d]", i)
 		if d.require(entry.Name != "", key+".name", "is needed, for apps to refer to") {
-			d.require(issuers[entry.Name] == nil, key+".name", "%q is the name of another issuer", entry.Name)
+			d.require(issuers[entry.Name].Key == "", key+".name", "%q is the name of another issuer", entry.Name)
 		}
-		issuers[entry.Name] = oauth.NewIssuer(d.issuer(key, entry, dev))
+		issuers[entry.Name] = Issuer{d.issuer(key, entry, dev), key}
 	}
 	return issuers
 }
 
-func (d *document) issuer(key string, entry issuerEntry, dev bool) oauth.Options {
-	options := oauth.Defaults
+func (d *document) issuer(key string, entry issuerEntry, dev bool) settings.Issuer {
+	options := settings.DefaultIssuer
 	options.Issuer, options.Audience = d.issuerURL(key+".issuer", entry.Issuer, ParseServer, dev), entry.Audience
 	options.Claims, options.ConsentOptional, options.ClientsLackSub = entry.Claims.over(options.Claims), entry.ConsentOptional, entry.ClientsLackSub
 	options.Timeout = d.atMost(key+".timeout", entry.Timeout, options.Timeout, time.Minute)
@@ -102,7 +108,7 @@ func (d *document) issuer(key string, entry issuerEntry, dev bool) oauth.Options
 	return options
 }
 
-func (d *document) jwks(key string, entry *jwksEntry, dev bool, options *oauth.Options) {
+func (d *document) jwks(key string, entry *jwksEntry, dev bool, options *settings.Issuer) {
 	options.KeysRefresh = d.atMost(key+".refresh", entry.Refresh, options.KeysRefresh, day)
 	if entry.Types != nil {
 		options.Types = entry.Types
@@ -114,11 +120,10 @@ func (d *document) jwks(key string, entry *jwksEntry, dev bool, options *oauth.O
 		options.KeysURL = d.issuerURL(key+".url", entry.URL, ParseEndpoint, dev)
 	} else {
 		options.KeysFile = d.resolve(entry.File)
-		d.check(key+".file", oauth.CheckKeysFile(options.KeysFile))
 	}
 }
 
-func (d *document) introspection(key string, issuer issuerEntry, dev bool, options *oauth.Introspection) {
+func (d *document) introspection(key string, issuer issuerEntry, dev bool, options *settings.Introspection) {
 	entry := issuer.Introspection
 	options.URL, options.ClientID = d.issuerURL(key+".url", entry.URL, ParseEndpoint, dev), entry.ClientID
 	options.Cache = d.atMost(key+".cache", entry.Cache, options.Cache, 5*time.Minute)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/oauth"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
@@ -44,19 +45,19 @@ func TestAnIssuersKeysBecomeItsOptions(t *testing.T) {
 			o.Timeout, o.ProofWindow, o.ConsentOptional = 7*time.Second, 9*time.Second, true
 		},
 		"introspection: {url: https://login.example/i, client_id: gateway, client_secret_file: secret, cache: 1s}, claims: {client: azp}": func(o *oauth.Options, _ *document) {
-			o.Introspection = oauth.Introspection{URL: "https://login.example/i", ClientID: "gateway", ClientSecret: "open sesame", Cache: time.Second}
+			o.Introspection = settings.Introspection{URL: "https://login.example/i", ClientID: "gateway", ClientSecret: "open sesame", Cache: time.Second}
 			o.Claims.Client = "azp"
 		},
 		"jwks: {file: jwks.json}, claims: {client: a, consent_expiry: b, tenant: c, channel: d, user_type: e, branch: f, " +
 			"data_scope: g, auth_strength: h, roles: i, scopes: j, accounts: k, customer: l}": func(o *oauth.Options, d *document) {
-			o.KeysFile, o.Claims = d.resolve("jwks.json"), oauth.ClaimNames{
+			o.KeysFile, o.Claims = d.resolve("jwks.json"), settings.ClaimNames{
 				Client: "a", ConsentExpiry: "b", Tenant: "c", Channel: "d", UserType: "e", Branch: "f",
 				DataScope: "g", AuthStrength: "h", Roles: "i", Scopes: "j", Accounts: "k", Customer: "l",
 			}
 		},
 	} {
 		d, entries := loadIssuers(t, "{"+soundIssuer+", "+keys+"}")
-		want := oauth.Defaults
+		want := settings.DefaultIssuer
 		want.Issuer, want.Audience = "https://login.example", "agents"
 		change(&want, d)
 		if got := d.issuer("issuers[0]", entries[0], false); d.err() != nil || !reflect.DeepEqual(got, want) {
@@ -86,9 +87,6 @@ func TestAnIssuersMistakesAreNamed(t *testing.T) {
 		with("jwks: {url: https://a.example}, tls: {ca: b}"):  "tls.ca: open ",
 		`{issuer: "https://a.example?b", ` + keys + "}":       "issuers[0].issuer: the URL may not have a query",
 		with(`jwks: {url: "https://a.example?b#c"}`):          "jwks.url: the URL may not have a fragment",
-		with("jwks: {file: missing.json}"):                    "jwks.file: open ",
-		with("jwks: {file: secret}"):                          "jwks.file: a JWKS is expected",
-		with("jwks: {file: empty.json}"):                      "jwks.file: the JWKS holds no signing key",
 		with("jwks: {file: jwks.json, refresh: 2d}"):          "jwks.refresh: must be at most 24h",
 		with("jwks: {file: jwks.json, types: []}"):            "jwks.types: must list what typ may be",
 		with("introspection: {url: http://login.example/i}"):  "introspection.url: must be https outside development",

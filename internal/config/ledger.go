@@ -5,15 +5,13 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
-	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
-	"github.com/qifeng-gateway/qifeng/internal/state/vault"
-	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
 // Ledger says how much is kept, for how long, and under which keys.
 type Ledger struct {
 	LedgerSettings
-	Vault *vault.Vault
+	// The first key encrypts. The others only open what they once encrypted.
+	Keys [][16]byte
 }
 
 // LedgerSettings are the parts of the ledger section that name no key.
@@ -38,7 +36,6 @@ type LedgerSettings struct {
 }
 
 type ledgerEntry struct {
-	// The first key encrypts. The others only open what they once encrypted.
 	Keys     []string       `yaml:"keys"`
 	Settings LedgerSettings `yaml:",inline"`
 }
@@ -65,22 +62,10 @@ func (d *document) ledger(entry ledgerEntry) Ledger {
 	d.require(l.Recorders > 0, "ledger.recorders", "must be at least 1")
 	d.require(l.Lease.Duration >= 100*time.Millisecond, "ledger.lease", "must be at least 100ms")
 	d.require(len(entry.Keys) > 0, "ledger.keys", "needs at least one key file, as from \"openssl rand -hex 16\"")
-	var keys []vault.Key
 	for i, path := range entry.Keys {
-		if key := readKey(d, fmt.Sprintf("ledger.keys[%d]", i), path, keyfile.Secret[vault.Key]); key != nil {
-			keys = append(keys, *key)
+		if key := readKey(d, fmt.Sprintf("ledger.keys[%d]", i), path, keyfile.Secret[[16]byte]); key != nil {
+			l.Keys = append(l.Keys, *key)
 		}
 	}
-	if keys != nil {
-		l.Vault = vault.New(keys[0], keys[1:]...)
-	}
 	return l
-}
-
-// Book returns the histories in a store.
-func (l Ledger) Book(logs ledger.Logs) *tasklog.Book {
-	return &tasklog.Book{
-		Logs: logs, Vault: l.Vault, Retention: l.Retention.Duration,
-		MaxEvents: uint64(l.TaskEvents), MaxBytes: int64(l.TaskBytes), Lease: l.Lease.Duration,
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
@@ -20,7 +21,7 @@ func replaced(t *testing.T, old, replacement string) (path string) {
 
 func TestLedgerErrorsNameFileLineAndKey(t *testing.T) {
 	const retention, key = "retention: 7d", "bank/ledger.key"
-	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := config.LoadGateway(path); return err }, []mistake{
+	expectMistakes(t, devsetup.GatewayFile, func(path string) error { _, err := live.Load(path); return err }, []mistake{
 		{retention, "retention: 7", `ledger.retention: "7" is not a duration`},
 		{retention, "retention: 0d", `ledger.retention: "0d" is not a duration`},
 		{retention, "retention: -1d", `ledger.retention: "-1d" is not a duration`},
@@ -43,7 +44,7 @@ func TestLedgerErrorsNameFileLineAndKey(t *testing.T) {
 func TestLedgerNeedsAKeyFileAndQuotesNoKey(t *testing.T) {
 	const key = "a1b2c3d4e5f60718293a4b5c6d7e8f90"
 	for _, keys := range []string{"", "keys: []", "keys: [" + key + "]", "keys: " + key} {
-		_, err := config.LoadGateway(replaced(t, "keys:\n    - bank/ledger.key", keys))
+		_, err := live.Load(replaced(t, "keys:\n    - bank/ledger.key", keys))
 		if err == nil || !strings.Contains(err.Error(), "ledger.keys") || strings.Contains(err.Error(), key) {
 			t.Errorf("%q: got %v", keys, err)
 		}
@@ -56,7 +57,7 @@ func TestOneLedgerSettingLeavesTheOthers(t *testing.T) {
 	for setting, want := range map[string]config.LedgerSettings{
 		"": config.DefaultLedger, "retention: 7d": config.DefaultLedger, "retention: 30d": longer, "retention: 720h": longer,
 	} {
-		if got := testkit.Must(config.LoadGateway(replaced(t, "retention: 7d", setting))).Ledger.LedgerSettings; got != want {
+		if got := testkit.Must(live.Load(replaced(t, "retention: 7d", setting))).Ledger.LedgerSettings; got != want {
 			t.Errorf("%q: got %+v", setting, got)
 		}
 	}
@@ -68,7 +69,7 @@ func TestFirstLedgerKeySealsAndAllOpen(t *testing.T) {
 	if err := keyfile.GenerateSecret[vault.Key](current); err != nil {
 		t.Fatal(err)
 	}
-	v := testkit.Must(config.LoadGateway(path)).Ledger.Vault
+	v := testkit.Must(live.Load(path)).Vault
 	_, err := v.Open(vault.New(*testkit.Must(keyfile.Secret[vault.Key](old))).Seal(nil, nil, nil), nil)
 	if id := vault.KeyOf(v.Seal(nil, nil, nil)); err != nil || id != testkit.Must(keyfile.Secret[vault.Key](current)).ID() {
 		t.Errorf("it seals under %s, and opening gave %v", id, err)

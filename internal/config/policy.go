@@ -6,14 +6,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
-	"github.com/qifeng-gateway/qifeng/internal/auth/policy/authzen"
-	"github.com/qifeng-gateway/qifeng/internal/auth/policy/cedar"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 )
 
 // Policy is who decides, and how often open streams are decided again.
 type Policy struct {
-	PDP     policy.PDP
+	// Cedar is a policy file, unless there is an AuthZEN server.
+	Cedar   string
+	AuthZEN *settings.AuthZEN
 	Recheck time.Duration
 }
 
@@ -25,7 +25,7 @@ type policyEntry struct {
 	Recheck Duration      `yaml:"recheck_interval"`
 }
 
-// authzen.Options explains these.
+// settings.AuthZEN explains these.
 type authzenEntry struct {
 	URL             string    `yaml:"url"`
 	EvaluationPath  string    `yaml:"evaluation_path"`
@@ -43,15 +43,15 @@ type authzenEntry struct {
 	IgnoreRequestID bool      `yaml:"ignore_request_id"`
 }
 
-// LoadPolicy opens only the files of the policy section, so it needs none of the gateway's keys.
-func LoadPolicy(path string) (Policy, error) {
+// LoadPolicy fills in only the Policy, so it needs none of the gateway's keys.
+func LoadPolicy(path string) (*Gateway, error) {
 	var file gatewayFile
 	d, err := load(path, &file)
 	if err != nil {
-		return Policy{}, err
+		return nil, err
 	}
-	policy := d.policy(file.Policy, file.Dev)
-	return policy, d.err()
+	g := &Gateway{Policy: d.policy(file.Policy, file.Dev), path: path, places: d.places}
+	return g, d.err()
 }
 
 func (d *document) policy(entry policyEntry, dev bool) Policy {
@@ -59,14 +59,14 @@ func (d *document) policy(entry policyEntry, dev bool) Policy {
 	if (entry.Cedar == "") == (entry.AuthZEN == nil) {
 		d.failf("policy", "needs either cedar, with a policy file, or authzen")
 	} else if entry.AuthZEN != nil {
-		policy.PDP = d.authzen("policy.authzen", entry.AuthZEN, dev)
-	} else if embedded, err := cedar.Load(d.resolve(entry.Cedar)); d.check("policy.cedar", err) {
-		policy.PDP = embedded
+		policy.AuthZEN = d.authzen("policy.authzen", entry.AuthZEN, dev)
+	} else {
+		policy.Cedar = d.resolve(entry.Cedar)
 	}
 	return policy
 }
 
-func (d *document) authzen(key string, entry *authzenEntry, dev bool) policy.PDP {
+func (d *document) authzen(key string, entry *authzenEntry, dev bool) *settings.AuthZEN {
 	server, err := ParseServer(strings.TrimRight(entry.URL, "/"))
 	if !d.check(key+".url", err) {
 		return nil
@@ -83,8 +83,8 @@ func (d *document) authzen(key string, entry *authzenEntry, dev bool) policy.PDP
 		d.require(1 <= n && n <= most, key+name, "must be from 1 to %d", most)
 		return n
 	}
-	defaults := authzen.Defaults
-	options := authzen.Options{
+	defaults := settings.DefaultAuthZEN
+	options := settings.AuthZEN{
 		URL:             server,
 		EvaluationPath:  path(".evaluation_path", entry.EvaluationPath, defaults.EvaluationPath),
 		EvaluationsPath: path(".evaluations_path", entry.EvaluationsPath, defaults.EvaluationsPath),
@@ -103,5 +103,5 @@ func (d *document) authzen(key string, entry *authzenEntry, dev bool) policy.PDP
 	if entry.TLS != nil && d.require(server.Scheme == "https", key+".tls", "is not used with an http:// URL") {
 		options.TLS = d.clientTLS(key+".tls", entry.TLS)
 	}
-	return authzen.New(options)
+	return &options
 }

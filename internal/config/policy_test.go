@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,6 +17,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
@@ -29,8 +29,8 @@ func savedOnWindows(t *testing.T, dir, name, text string) (path string) {
 	return path
 }
 
-func askPolicy(t *testing.T, loaded config.Policy) (allowed bool, err error) {
-	decisions, err := loaded.PDP.Decide(t.Context(), []policy.Question{
+func askPolicy(t *testing.T, pdp policy.PDP) (allowed bool, err error) {
+	decisions, err := pdp.Decide(t.Context(), []policy.Question{
 		{Subject: &policy.Entity{Type: "user", ID: "u1"}, Action: "list", Resource: policy.Entity{Type: "route", ID: "/mcp"}},
 	})
 	return err == nil && decisions[0].Allow, err
@@ -40,8 +40,9 @@ func TestPolicyLoadsWithoutTheRestOfTheConfig(t *testing.T) {
 	dir := t.TempDir()
 	savedOnWindows(t, dir, "p.cedar", "permit (principal, action, resource);")
 	for more, want := range map[string]time.Duration{"": 5 * time.Second, ", recheck_interval: 1s": time.Second} {
-		policy := testkit.Must(config.LoadPolicy(savedOnWindows(t, dir, "g.yaml", "signing: {keys: [{private_key: absent.pem}]}\npolicy: {cedar: p.cedar"+more+"}")))
-		if allowed, err := askPolicy(t, policy); !allowed || policy.Recheck != want {
+		path := savedOnWindows(t, dir, "g.yaml", "signing: {keys: [{private_key: absent.pem}]}\npolicy: {cedar: p.cedar"+more+"}")
+		policy := testkit.Must(config.LoadPolicy(path)).Policy
+		if allowed, err := askPolicy(t, testkit.Must(live.LoadPolicy(path))); !allowed || policy.Recheck != want {
 			t.Errorf("got %+v and %v", policy, err)
 		}
 	}
@@ -67,7 +68,7 @@ func TestPolicyErrorsNameFileLineAndKey(t *testing.T) {
 		server("discover: true, evaluation_path: /a"): "discover: finds the endpoints",
 	} {
 		path := savedOnWindows(t, dir, "g.yaml", "policy: {"+section+"}")
-		if _, err := config.LoadPolicy(path); err == nil || !strings.HasPrefix(err.Error(), path+":2: ") || !strings.Contains(err.Error(), want) {
+		if _, err := live.LoadPolicy(path); err == nil || !strings.HasPrefix(err.Error(), path+":2: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", section, err)
 		}
 	}
@@ -109,60 +110,9 @@ func TestAuthZENOverMutualTLS(t *testing.T) {
 		{mutual, "ca: ca.pem", false},
 	} {
 		text := fmt.Sprintf("policy: {authzen: {url: '%s/', timeout: 1m, token_file: token, tls: {%s}}}", c.url, c.tls)
-		allowed, err := askPolicy(t, testkit.Must(config.LoadPolicy(savedOnWindows(t, dir, "g.yaml", text))))
+		allowed, err := askPolicy(t, testkit.Must(live.LoadPolicy(savedOnWindows(t, dir, "g.yaml", text))))
 		if allowed != c.want || (err == nil) != c.want || reached.Swap(false) != c.want {
 			t.Errorf("%+v: got %t and %v", c, allowed, err)
-		}
-	}
-}
-
-const oneCase = `callers:
-  a: {app: p, tenant: t, branch: 0571, accounts: [0012, 62220200000000000001234, 1.10]}
-  b: {app: q, tenant: t, id: a}
-cases:
-  - caller: a
-    action: read
-    resource: {type: task, id: 007}
-    owner: b
-    context: {proof: dpop}
-    expect: deny
-`
-
-func TestPolicyCasesKeepTextAsTyped(t *testing.T) {
-	c := testkit.Must(config.LoadPolicyCases(savedOnWindows(t, t.TempDir(), "cases.yaml", oneCase)))[0]
-	caller := c.Question.Subject.Properties
-	got := []any{c.Name, c.Allow, len(caller), caller["branch"], caller["accounts"], c.Question.Resource.Properties, c.Question.Context}
-	want := []any{
-		"a: read on task 007", false, len(policy.SubjectProperties), "0571", []string{"0012", "62220200000000000001234", "1.10"},
-		policy.Properties{"owner_app": "q", "owner_tenant": "t", "owner_subject": "a", "created_by_caller": false},
-		policy.Properties{"proof": "dpop", "address": "", "route": "", "operation": "", "level": "", "impact": ""},
-	}
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got  %v\nwant %v", got, want)
-	}
-}
-
-func TestPolicyCaseErrorsNameLineAndKey(t *testing.T) {
-	for _, m := range []mistake{
-		{"branch:", "brnach:", `:3: callers.a.brnach: "brnach" is not one of`},
-		{"branch: 0571", "roles: admin", ":3: callers.a.roles: must be a list"},
-		{"branch: 0571", "branch: [1]", ":3: callers.a.branch: must be text"},
-		{"branch: 0571", "branch: {a: b}", "must be text, or a list"},
-		{"branch: 0571", "type: robot", ":3: callers.a.type: "},
-		{"caller: a", "caller: c", `:6: cases[0].caller: "c" is not one of [a b]`},
-		{"action: read", "action: raed", ":7: cases[0].action: "},
-		{"type: task", "type: tool", `:8: cases[0].resource.type: "tool" is not one of [task account]`},
-		{", id: 007", "", ":8: cases[0].resource.id: is missing"},
-		{"type: task", "type: account", ":9: cases[0].owner: only a task"},
-		{"    owner: b\n", "", ":6: cases[0].owner: "},
-		{"proof: dpop", "address: here", ":10: cases[0].context.address: "},
-		{"expect: deny", "expect: no", ":11: cases[0].expect: "},
-		{"expect:", "expected:", ":11: cases[0].expected: unknown key"},
-		{oneCase, "cases: []", "cases: needs at least one"},
-	} {
-		_, err := config.LoadPolicyCases(savedOnWindows(t, t.TempDir(), "cases.yaml", strings.Replace(oneCase, m.old, m.replacement, 1)))
-		if err == nil || !strings.Contains(err.Error(), m.want) {
-			t.Errorf("got  %v\nwant %s", err, m.want)
 		}
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-
-	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 )
 
 // reloadable lists the keys that a running gateway can take up. Any other needs a restart.
@@ -15,39 +13,19 @@ var reloadable = []string{
 	"admin.token_file", "admin.token_env", "admin.tls", "admin.pprof",
 }
 
-// Reload reads the file again, and fails unless the result can take over from g.
-func (g *Gateway) Reload() (*Gateway, error) {
-	next, err := LoadGateway(g.path)
-	if err != nil {
-		return nil, err
-	}
+// CheckSuccessor fails if it would take a restart to go from g to next.
+func (g *Gateway) CheckSuccessor(next *Gateway) error {
 	fixed := changedKeys("", reflect.ValueOf(g.file), reflect.ValueOf(next.file))
 	if (g.Channel.Certificate == nil) != (next.Channel.Certificate == nil) {
 		fixed = append(fixed, "whether the listener speaks TLS")
 	}
-	if !slices.Equal(g.Ledger.Vault.KeyIDs, next.Ledger.Vault.KeyIDs) {
+	if !slices.Equal(g.Ledger.Keys, next.Ledger.Keys) {
 		fixed = append(fixed, "the ledger's keys")
 	}
 	if len(fixed) > 0 {
-		return nil, fmt.Errorf("%s: it takes a restart to change %s", g.path, strings.Join(fixed, ", "))
+		return fmt.Errorf("%s: it takes a restart to change %s", g.path, strings.Join(fixed, ", "))
 	}
-	if err := next.Channel.TakeOver(g.Channel); err != nil {
-		return nil, fmt.Errorf("%s: channel.clients.crls: %w", g.path, err)
-	}
-	for _, settings := range next.Catalogues { // a gateway starts without them, but should not be made to refuse
-		if settings.PinFile == "" {
-			continue
-		}
-		if _, err := catalogue.ReadPins(settings.PinFile); err != nil {
-			return nil, err
-		}
-	}
-	for name, issuer := range next.Issuers {
-		if earlier := g.Issuers[name]; earlier != nil {
-			issuer.Succeed(earlier)
-		}
-	}
-	return next, nil
+	return nil
 }
 
 // changedKeys leaves out what is reloadable.

@@ -33,7 +33,7 @@ type routeEntry struct {
 	Class             *classEntry     `yaml:"class"`
 	Catalogue         *catalogueEntry `yaml:"catalogue"`
 	Bind              bindEntry       `yaml:"bind"`
-	Guard             *guardEntry     `yaml:"guard"`
+	Guard             *Guard          `yaml:"guard"`
 }
 
 const defaultConcurrency = 10000

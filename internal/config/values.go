@@ -14,18 +14,16 @@ import (
 	"github.com/goccy/go-yaml/ast"
 )
 
-type badValue struct {
-	line    int
-	message string
+// BadValue is the error of an UnmarshalYAML, which is then given its line and key.
+func BadValue(node ast.Node, format string, args ...any) error {
+	return &yaml.SyntaxError{Token: node.GetToken(), Message: fmt.Sprintf(format, args...)}
 }
-
-func (e *badValue) Error() string { return e.message }
 
 // scalar gives a node's text to parse, and says what was expected if it fails.
 func scalar(node ast.Node, expected string, parse func(text string) bool) error {
 	var text string
 	if yaml.NodeToValue(node, &text) != nil || !parse(strings.TrimSpace(text)) {
-		return &badValue{node.GetToken().Position.Line, fmt.Sprintf("%q is not %s", node.GetToken().Value, expected)}
+		return BadValue(node, "%q is not %s", node.GetToken().Value, expected)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/oauth"
 	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/ledger"
@@ -31,7 +32,7 @@ type Identifier struct {
 type Credentials struct {
 	Caller identity.Caller
 	// Service is nil for a caller with a token.
-	Service *Service
+	Service *settings.Service
 
 	issuer    string
 	token     *oauth.Token
@@ -44,7 +45,7 @@ func (i *Identifier) Identify(ctx context.Context, c *call.Call, peer peer.Peer)
 	if partner == nil {
 		return nil, i.Challenge(c, nil)
 	}
-	if len(partner.Certificates) > 0 && !partner.Certificates.Match(peer) {
+	if len(partner.Certificates) > 0 && !partner.Certificates.Match(peer.Thumbprint, peer.Subject) {
 		return nil, call.Faultf(http.StatusForbidden, "wrong_certificate", "this app must connect with a client certificate of its own")
 	}
 

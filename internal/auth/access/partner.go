@@ -3,51 +3,17 @@
 package access
 
 import (
-	"slices"
-	"time"
-
-	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/auth/limits"
 	"github.com/qifeng-gateway/qifeng/internal/auth/oauth"
-	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
-	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 )
 
-// A Partner is what the registry says of an app, besides its keys.
+// A Partner is what the registry says of an app, with the issuer of its users' tokens.
 type Partner struct {
-	// Tenants are those that its callers may belong to. One alone is every caller's.
-	Tenants []string
-	Channel string
-	// Certificates tie client certificates to the app. With any, one is required.
-	Certificates peer.Pins
-
+	*settings.Partner
 	// Issuer is nil for an app that has no users.
-	Issuer    *oauth.Issuer
-	ClientIDs []string
-	Services  map[envelope.KeyID]*Service
-
-	Limits, SubjectLimits limits.Limits
-	// UserAmounts are those of each caller with a token.
-	UserAmounts DailyTotals
-}
-
-// Tenant returns the tenant of a caller that claims one, or none, and whether the app has it.
-func (p *Partner) Tenant(claimed string) (string, bool) {
-	if claimed == "" && len(p.Tenants) == 1 {
-		return p.Tenants[0], true
-	}
-	return claimed, slices.Contains(p.Tenants, claimed) || claimed == "" && len(p.Tenants) == 0
-}
-
-// A Service is the grant of an unattended agent, which its signing key stands for.
-type Service struct {
-	// Caller has the attributes that the registry gives.
-	Caller     identity.Caller
-	Operations call.Permits
-	NotAfter   time.Time
-	Limits     limits.Limits
-	Amounts    DailyTotals
+	Issuer *oauth.Issuer
 }
 
 // Partners holds them by app ID.

@@ -11,6 +11,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/auth/oauth"
 	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
@@ -31,8 +32,8 @@ func (c *Credentials) StillRegistered(apps identity.Registry, partners Partners,
 	receives := func(k envelope.TrustedKey) bool { return k.Key.ID() == recipient.ID() && k.Covers(now) }
 	switch {
 	case !known, recipient != nil && !slices.ContainsFunc(app.EncryptionKeys, receives):
-	case len(partner.Certificates) > 0 && !partner.Certificates.Match(peer):
-	case c.Service != nil && partner.Services[made.KeyID].grants(c.Service.Caller, made):
+	case len(partner.Certificates) > 0 && !partner.Certificates.Match(peer.Thumbprint, peer.Subject):
+	case c.Service != nil && grants(partner.Services[made.KeyID], c.Service.Caller, made):
 		return nil
 	case c.Service == nil && partner.knows(c):
 		return nil
@@ -56,7 +57,7 @@ func (c *Credentials) Recheck(ctx context.Context, partners Partners) error {
 	return err
 }
 
-func (s *Service) grants(caller identity.Caller, made *call.Call) bool {
+func grants(s *settings.Service, caller identity.Caller, made *call.Call) bool {
 	return s != nil && reflect.DeepEqual(s.Caller, caller) && s.Operations.Allow(made.Route.Path, made.Operation) &&
 		(s.NotAfter.IsZero() || s.NotAfter.After(time.Now()))
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
-	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/internal/state/owners"
 )
 
@@ -16,14 +15,6 @@ func ToGoOn(route string, task owners.Entry) []Need {
 		first = Need{action: callTool, kind: "tool", id: task.Tool, accounts: task.Bound.Accounts}
 	}
 	return append(onBound(first.action, task.Bound), first)
-}
-
-// Now returns a task's creator with the attributes that the grant has now.
-func (s *Service) Now(creator identity.Caller) *identity.Caller {
-	granted := &s.Caller
-	creator.Channel, creator.UserType, creator.Branch, creator.DataScope = granted.Channel, granted.UserType, granted.Branch, granted.DataScope
-	creator.Customer, creator.Roles, creator.Accounts = granted.Customer, granted.Roles, granted.Accounts
-	return &creator
 }
 
 // CheckTask says why a grant does not cover a running task, which one of those operations began.

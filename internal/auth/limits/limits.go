@@ -10,15 +10,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
-// Limits are those of one app or subject. Zero is no limit.
-type Limits struct {
-	// Rate is in requests a second. Burst is how many may come at once.
-	Rate                  float64
-	Burst, Streams, Tasks int
-}
+// Limits are those of one app or subject.
+type Limits = settings.Quota
 
 // A Scope is someone whose use is counted. A call's scopes are tried in order,
 // so the narrowest goes first: what it refuses then costs the others nothing.

@@ -11,7 +11,7 @@ import (
 // placeRetry is a guess, since nobody knows when a stream or task will end.
 const placeRetry = time.Second
 
-func (l Limits) places(what string) int {
+func placesOf(l Limits, what string) int {
 	if what == Streams {
 		return l.Streams
 	}
@@ -22,7 +22,7 @@ func (l Limits) places(what string) int {
 func (l *Limiter) hold(what string, scopes []Scope, take func(Scope) (*account, error)) (release func(), err error) {
 	var held []*account
 	for _, scope := range scopes {
-		if scope.Limits.places(what) == 0 {
+		if placesOf(scope.Limits, what) == 0 {
 			continue
 		}
 		a, err := take(scope)
@@ -38,7 +38,7 @@ func (l *Limiter) hold(what string, scopes []Scope, take func(Scope) (*account, 
 func (l *Limiter) enter(ctx context.Context, what string, scope Scope) (*account, error) {
 	l.mu.Lock()
 	a := l.account(what, scope)
-	if a.have >= scope.Limits.places(what) {
+	if a.have >= placesOf(scope.Limits, what) {
 		l.mu.Unlock()
 		return nil, &Exceeded{what, placeRetry}
 	}
@@ -69,7 +69,7 @@ func (l *Limiter) leave(held ...*account) {
 // whatever an earlier one left in doubt. It needs l.mu.
 func (l *Limiter) occupy(a *account, r *round) {
 	l.serial++
-	claim := ledger.Claim{Holder: l.holder, Serial: l.serial, Keep: a.have, More: r.asked, Limit: a.limits.places(a.what), Lease: l.lease}
+	claim := ledger.Claim{Holder: l.holder, Serial: l.serial, Keep: a.have, More: r.asked, Limit: placesOf(a.limits, a.what), Lease: l.lease}
 	var got int
 	if l.unlocked(func(ctx context.Context) { got, r.err = l.store.Occupy(ctx, a.name, claim) }); r.err != nil {
 		return

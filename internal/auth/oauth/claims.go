@@ -8,12 +8,6 @@ import (
 	"unicode"
 )
 
-// ClaimNames say where an issuer puts the claims on which issuers differ. Dots
-// lead into objects, unless there is a claim with that very name.
-type ClaimNames struct {
-	Client, ConsentExpiry, Tenant, Channel, UserType, Branch, DataScope, Customer, AuthStrength, Roles, Scopes, Accounts string
-}
-
 // lastSecond ends the year 9999. A time in milliseconds is beyond it.
 const lastSecond = 253402300799
 

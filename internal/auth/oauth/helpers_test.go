@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/oauth"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/dev/sampleissuer"
 	"github.com/qifeng-gateway/qifeng/internal/test/teststore"
 	"github.com/qifeng-gateway/qifeng/ledger"
@@ -47,7 +48,7 @@ func byKeys(o *oauth.Options, url string) { o.KeysURL = url + sampleissuer.KeysP
 const gatewayID, gatewaySecret = "gate:way", "s&cr=t +%密"
 
 func byIntrospection(o *oauth.Options, url string) {
-	o.Introspection = oauth.Introspection{URL: url + sampleissuer.IntrospectionPath, ClientID: gatewayID, ClientSecret: gatewaySecret, Cache: time.Hour}
+	o.Introspection = settings.Introspection{URL: url + sampleissuer.IntrospectionPath, ClientID: gatewayID, ClientSecret: gatewaySecret, Cache: time.Hour}
 }
 
 func uncached(o *oauth.Options, _ string) { o.Introspection.Cache = 0 }
@@ -70,7 +71,7 @@ func newWorld(t *testing.T, options ...option) *world {
 }
 
 func (w *world) trust(url string, options ...option) {
-	o := oauth.Defaults
+	o := settings.DefaultIssuer
 	o.Issuer, o.Audience, o.Timeout = issuerURL, audience, 20*time.Second
 	for _, apply := range options {
 		apply(&o, url)

@@ -12,19 +12,12 @@ import (
 	"time"
 
 	"github.com/go-jose/go-jose/v4/json" // which refuses a repeated name
+
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 )
 
-// Introspection is how to ask an issuer about a token, by RFC 7662.
-type Introspection struct {
-	URL string
-	// Without a ClientSecret, the gateway authenticates by its certificate.
-	ClientID, ClientSecret string
-	// Cache is how long an answer of "active" is believed.
-	Cache time.Duration
-}
-
 type introspector struct {
-	Introspection
+	settings.Introspection
 	options Options
 	servers sync.Map // from an app to its *server
 }

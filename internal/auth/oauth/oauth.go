@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"crypto/tls"
 	"fmt"
 	"slices"
 	"time"
@@ -14,45 +13,12 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
-// Options describe an issuer. Start from Defaults, and set one of KeysURL,
-// KeysFile and Introspection.URL.
-type Options struct {
-	// Issuer is its tokens' iss, and Audience what their aud must include.
-	Issuer, Audience string
-
-	KeysURL, KeysFile string
-	// KeysRefresh is how old the keys get before they are read again.
-	KeysRefresh time.Duration
-	// Types are what a JWT's typ may be.
-	Types []string
-
-	Introspection Introspection
-
-	TLS *tls.Config
-	// Timeout covers one request to the issuer.
-	Timeout time.Duration
-
-	Claims ClaimNames
-	// ConsentOptional admits a user's token that does not say when consent ends.
-	ConsentOptional bool
-	// ClientsLackSub says that every user's token has a sub, and no client's own has.
-	ClientsLackSub bool
-	// ProofWindow is how far a DPoP proof's iat may be from our clock, either way.
-	ProofWindow time.Duration
-}
-
-// Defaults are the options that need not be given.
-var Defaults = Options{
-	KeysRefresh: 5 * time.Minute, Types: []string{"at+jwt"}, Introspection: Introspection{Cache: 5 * time.Second},
-	Timeout: 2 * time.Second, ProofWindow: time.Minute,
-	Claims: ClaimNames{
-		Client: "client_id", ConsentExpiry: "consent_exp", Tenant: "tenant", Channel: "channel", UserType: "user_type", Branch: "branch",
-		DataScope: "data_scope", Customer: "customer_id", AuthStrength: "acr", Roles: "roles", Scopes: "scope", Accounts: "accounts",
-	},
-}
+// Options describe an issuer.
+type Options = settings.Issuer
 
 const cachedTokens = 16384
 

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/emmansun/gmsm/smx509"
+
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 )
 
 // A crl is a verified list.
@@ -43,7 +45,7 @@ func parseCRL(der []byte, authorities []*smx509.Certificate) (*crl, error) {
 		return nil, errors.New("the CRL has no next update, so it could never be found stale")
 	}
 	parsed := &crl{
-		signer: issuerOf(authorities[signer]), subject: Subject(authorities[signer]),
+		signer: issuerOf(authorities[signer]), subject: keyfile.Subject(authorities[signer]),
 		thisUpdate: list.ThisUpdate, nextUpdate: list.NextUpdate, number: list.Number, revoked: map[string]bool{},
 	}
 	// What narrows a list counts even if it is not marked critical, which EJBCA leaves to its operator.

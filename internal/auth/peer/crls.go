@@ -7,25 +7,18 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/emmansun/gmsm/smx509"
+
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 )
 
 const crlBlock = "X509 CRL"
 
-// Sources say where revocation lists come from.
-type Sources struct {
-	Files []string
-	// Reload is how often the files are read again.
-	Reload time.Duration
-	// Fetching is nil if no list is fetched.
-	Fetching *Fetching
-}
-
 // CRLs holds the newest revocation list of each series that each source has given.
 type CRLs struct {
-	Sources
+	settings.CRLSources
 	authorities []*smx509.Certificate
 	successors  map[issuer][]*smx509.Certificate
 	configured  []*source
@@ -60,8 +53,8 @@ type held struct {
 }
 
 // LoadCRLs reads the files, and does not connect. Unless lists are fetched, the files must have one for each CA.
-func LoadCRLs(sources Sources, authorities []*smx509.Certificate) (*CRLs, error) {
-	c := &CRLs{Sources: sources, authorities: authorities, successors: successorsAmong(authorities), lists: map[string][]*held{}, urls: map[string]*source{}}
+func LoadCRLs(sources settings.CRLSources, authorities []*smx509.Certificate) (*CRLs, error) {
+	c := &CRLs{CRLSources: sources, authorities: authorities, successors: successorsAmong(authorities), lists: map[string][]*held{}, urls: map[string]*source{}}
 	for _, path := range sources.Files {
 		c.configured = append(c.configured, &source{name: path})
 	}
@@ -88,7 +81,7 @@ func (c *CRLs) checkEachCAIsListed(where string) error {
 	for _, ca := range c.authorities {
 		key := issuerOf(ca)
 		if !slices.ContainsFunc(c.lists[key.name], func(list *held) bool { return list.signer == key || c.successor(key, list) != nil }) {
-			return fmt.Errorf("no %s holds a CRL of %q", where, Subject(ca))
+			return fmt.Errorf("no %s holds a CRL of %q", where, keyfile.Subject(ca))
 		}
 	}
 	return nil
@@ -97,7 +90,7 @@ func (c *CRLs) checkEachCAIsListed(where string) error {
 // readFiles keeps what it had of a file that is missing, half written or rolled back.
 func (c *CRLs) readFiles() (problems error) {
 	for _, file := range c.configured[:len(c.Files)] {
-		blocks, err := readDER(file.name, crlBlock)
+		blocks, err := keyfile.ReadDER(file.name, crlBlock)
 		if err == nil {
 			err = c.take(file, blocks)
 		}

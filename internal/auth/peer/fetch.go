@@ -2,7 +2,6 @@ package peer
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -10,28 +9,18 @@ import (
 	"net/url"
 	"slices"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 )
 
 const (
-	// MaxURLs bounds the URLs that are followed, whoever named them.
-	MaxURLs = 256
-
 	maxCRL     = 16 << 20
 	maxFetches = 8
 	// A URL is asked again within retryPause of a failure, and a list's last moments cost one request in minPause.
 	retryPause = 10 * time.Second
 	minPause   = time.Second
 )
-
-// Fetching says which lists are fetched, and how.
-type Fetching struct {
-	URLs []string
-	// DistributionPoints adds the URLs in each certificate that chains to one of the CAs.
-	DistributionPoints bool
-	// Refresh is the longest time between two fetches of a URL, and Timeout covers one.
-	Refresh, Timeout time.Duration
-	TLS              *tls.Config
-}
 
 type fetcher struct {
 	timeout   time.Duration
@@ -40,9 +29,9 @@ type fetcher struct {
 	added     chan *source // for Watch to follow
 }
 
-func newFetcher(f *Fetching) *fetcher {
+func newFetcher(f *settings.CRLFetching) *fetcher {
 	return &fetcher{
-		timeout: f.Timeout, turns: make(chan struct{}, maxFetches), added: make(chan *source, MaxURLs),
+		timeout: f.Timeout, turns: make(chan struct{}, maxFetches), added: make(chan *source, settings.MaxCRLURLs),
 		transport: &http.Transport{TLSClientConfig: f.TLS, TLSHandshakeTimeout: f.Timeout, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10},
 	}
 }
@@ -118,12 +107,12 @@ func (c *CRLs) addURL(url string, discovered bool) (*source, error) {
 	if added := c.enlist(url, discovered); added != nil {
 		return added, nil
 	}
-	return nil, fmt.Errorf("%s is not fetched, since %d URLs already are", url, MaxURLs)
+	return nil, fmt.Errorf("%s is not fetched, since %d URLs already are", url, settings.MaxCRLURLs)
 }
 
 // enlist has Watch follow a URL, and returns nil if there are too many. It needs the lock.
 func (c *CRLs) enlist(url string, discovered bool) *source {
-	if c.urls[url] == nil && len(c.urls) < MaxURLs {
+	if c.urls[url] == nil && len(c.urls) < settings.MaxCRLURLs {
 		c.urls[url] = &source{name: url, discovered: discovered, tried: make(chan struct{})}
 		c.fetcher.added <- c.urls[url]
 	}
@@ -172,8 +161,8 @@ func (c *CRLs) fetch(ctx context.Context, url *source) {
 	blocks := [][]byte{body}
 	if err != nil {
 		err = fmt.Errorf("%s: %w", url.name, err)
-	} else if !isDER(body) {
-		blocks, err = decodePEM(url.name, body, crlBlock)
+	} else if !keyfile.IsDER(body) {
+		blocks, err = keyfile.DecodePEM(url.name, body, crlBlock)
 	}
 	if err == nil {
 		err = c.take(url, blocks)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
@@ -49,8 +50,8 @@ func (r *repository) awaitFetch(t *testing.T) {
 	testkit.Eventually(t, "the list is fetched", func() bool { return r.asked.Load() >= enough })
 }
 
-func often(urls ...string) *peer.Fetching {
-	return &peer.Fetching{URLs: urls, DistributionPoints: urls == nil, Refresh: 20 * time.Millisecond, Timeout: 10 * time.Second}
+func often(urls ...string) *settings.CRLFetching {
+	return &settings.CRLFetching{URLs: urls, DistributionPoints: urls == nil, Refresh: 20 * time.Millisecond, Timeout: 10 * time.Second}
 }
 
 func following(t *testing.T, s peer.Settings) peer.Settings {
@@ -91,7 +92,7 @@ func TestAListIsFetchedAgainBeforeItIsDueAndLapsesIfItCannotBe(t *testing.T) {
 	t.Parallel()
 	ca, point := devca.New("partners"), newRepository(t)
 	point.serve(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(ca.CRL(time.Now().Add(4 * time.Second))) })
-	s := following(t, testkit.Must(load(nil, &peer.Fetching{URLs: []string{point.url}, Refresh: time.Hour, Timeout: time.Minute}, ca)))
+	s := following(t, testkit.Must(load(nil, &settings.CRLFetching{URLs: []string{point.url}, Refresh: time.Hour, Timeout: time.Minute}, ca)))
 	client := ca.Client("agent")
 	for range 45 {
 		expect(t, "across its next update", s, client, nil)
@@ -133,7 +134,7 @@ func TestAReloadGoesOnFollowingDistributionPoints(t *testing.T) {
 	ca, point := devca.New("partners"), newRepository(t)
 	client := ca.Client("agent", listedAt(point.url))
 	point.publish(ca.CRL(inAnHour()))
-	seldom := &peer.Fetching{DistributionPoints: true, Refresh: time.Hour, Timeout: time.Minute}
+	seldom := &settings.CRLFetching{DistributionPoints: true, Refresh: time.Hour, Timeout: time.Minute}
 	running := following(t, testkit.Must(load(nil, seldom, ca)))
 	expect(t, "at first", running, client, nil)
 
@@ -175,10 +176,10 @@ func TestAFetchIsBounded(t *testing.T) {
 	}
 
 	var urls []string
-	for i := range peer.MaxURLs + 1 {
+	for i := range settings.MaxCRLURLs + 1 {
 		urls = append(urls, fmt.Sprint(point.url, i))
 	}
-	_, err := arrive(testkit.Must(load(nil, &peer.Fetching{DistributionPoints: true, Timeout: time.Millisecond}, ca)), ca.Client("agent", listedAt(urls...)))
+	_, err := arrive(testkit.Must(load(nil, &settings.CRLFetching{DistributionPoints: true, Timeout: time.Millisecond}, ca)), ca.Client("agent", listedAt(urls...)))
 	expectError(t, err, "since 256 URLs already are")
 }
 

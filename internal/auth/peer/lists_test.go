@@ -16,6 +16,7 @@ import (
 	"github.com/emmansun/gmsm/smx509"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
@@ -72,13 +73,13 @@ func files(t *testing.T, lists ...[]byte) (paths []string) {
 	return paths
 }
 
-func load(paths []string, fetching *peer.Fetching, cas ...*devca.CA) (s peer.Settings, err error) {
+func load(paths []string, fetching *settings.CRLFetching, cas ...*devca.CA) (s peer.Settings, err error) {
 	var authorities []*smx509.Certificate
 	for _, ca := range cas {
 		authorities = append(authorities, ca.Certificate)
 	}
 	s.Clients = testkit.Must(peer.NewTrust(authorities))
-	s.Clients.CRLs, err = peer.LoadCRLs(peer.Sources{Files: paths, Reload: reload, Fetching: fetching}, authorities)
+	s.Clients.CRLs, err = peer.LoadCRLs(settings.CRLSources{Files: paths, Reload: reload, Fetching: fetching}, authorities)
 	return s, err
 }
 

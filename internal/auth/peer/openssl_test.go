@@ -11,6 +11,8 @@ import (
 	"github.com/emmansun/gmsm/smx509"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
@@ -40,13 +42,13 @@ func TestSM2CertificatesAndCRLsMadeByOpenSSL(t *testing.T) {
 	openssl("ca -config ca.conf -revoke agent.der")
 	openssl("ca -config ca.conf -gencrl -sigopt ID -out revoked.crl")
 
-	authorities := testkit.Must(peer.ReadCertificates("ca.pem"))
+	authorities := testkit.Must(keyfile.Certificates("ca.pem"))
 	check := func(crl string, client *smx509.Certificate) (peer.Peer, error) {
 		trust := testkit.Must(peer.NewTrust(authorities))
-		trust.CRLs = testkit.Must(peer.LoadCRLs(peer.Sources{Files: []string{crl}, Reload: reload}, authorities))
+		trust.CRLs = testkit.Must(peer.LoadCRLs(settings.CRLSources{Files: []string{crl}, Reload: reload}, authorities))
 		return peer.Settings{Clients: trust}.Peer(peer.Arrival{From: from, Certificate: client.Raw})
 	}
-	agent := testkit.Must(peer.ReadCertificates("agent.der"))[0]
+	agent := testkit.Must(keyfile.Certificates("agent.der"))[0]
 	got, err := check("empty.crl", agent)
 	if want := openssl("x509 -in agent.der -noout -subject -nameopt RFC2253,-esc_msb"); err != nil || "subject="+got.Subject != want {
 		t.Errorf("got %q, %v; want %q", got.Subject, err, want)

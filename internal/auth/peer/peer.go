@@ -52,9 +52,6 @@ func (s Settings) Scheme() string {
 	return "http"
 }
 
-// KnowsClients reports whether a Peer can have a certificate.
-func (s Settings) KnowsClients() bool { return s.Clients != nil }
-
 // Peer identifies the client of one request. A connection may outlast its
 // certificate, and a terminator's carries many clients.
 func (s Settings) Peer(a Arrival) (Peer, error) {

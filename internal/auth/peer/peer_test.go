@@ -24,6 +24,7 @@ import (
 	"github.com/emmansun/gmsm/smx509"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
@@ -51,7 +52,7 @@ func trusting(t *testing.T, cas ...*devca.CA) (s peer.Settings, crlPath string) 
 	}
 	crlPath = write(t, filepath.Join(t.TempDir(), "crl.pem"), lists...)
 	s.Clients = testkit.Must(peer.NewTrust(authorities))
-	s.Clients.CRLs = testkit.Must(peer.LoadCRLs(peer.Sources{Files: []string{crlPath}, Reload: reload}, authorities))
+	s.Clients.CRLs = testkit.Must(peer.LoadCRLs(settings.CRLSources{Files: []string{crlPath}, Reload: reload}, authorities))
 	return s, crlPath
 }
 
@@ -202,7 +203,7 @@ func TestAPartialCRLIsRefused(t *testing.T) {
 	delta := pkix.Extension{Id: asn1.ObjectIdentifier{2, 5, 29, 27}, Critical: true, Value: testkit.Must(asn1.Marshal(1))}
 	list := &smx509.RevocationList{Number: big.NewInt(2), NextUpdate: inAnHour(), ExtraExtensions: []pkix.Extension{delta}}
 	path := write(t, filepath.Join(t.TempDir(), "delta.crl"), testkit.Must(smx509.CreateRevocationList(rand.Reader, list, ca.Certificate, ca.Key)))
-	if _, err := peer.LoadCRLs(peer.Sources{Files: []string{path}, Reload: reload}, []*smx509.Certificate{ca.Certificate}); err == nil || !strings.Contains(err.Error(), "complete list") {
+	if _, err := peer.LoadCRLs(settings.CRLSources{Files: []string{path}, Reload: reload}, []*smx509.Certificate{ca.Certificate}); err == nil || !strings.Contains(err.Error(), "complete list") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -215,13 +216,13 @@ func TestPinsMatchTheWholeSubjectOrTheOneCertificate(t *testing.T) {
 		commonName := asn1.ObjectIdentifier{2, 5, 4, 3}
 		c.Subject.ExtraNames = []pkix.AttributeTypeAndValue{{Type: commonName, Value: "other"}, {Type: commonName, Value: "agent"}}
 	})))
-	for pin, want := range map[peer.Pin][]bool{
+	for pin, want := range map[settings.Pin][]bool{
 		{Thumbprint: first.Thumbprint}: {true, false, false, false},
 		{Subject: "CN=agent"}:          {true, true, false, false},
 		{}:                             {false, false, false, false},
 	} {
 		for i, shown := range []peer.Peer{first, renewed, twoNames, {}} {
-			if (peer.Pins{pin}).Match(shown) != want[i] {
+			if (settings.Pins{pin}).Match(shown.Thumbprint, shown.Subject) != want[i] {
 				t.Errorf("%+v and peer %d: want %v", pin, i, want[i])
 			}
 		}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/emmansun/gmsm/smx509"
+
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 )
 
 // A link is a certificate in a verified chain, as a list would know it.
@@ -73,7 +75,7 @@ func (c *CRLs) status(links []link, now time.Time) (doubt error) {
 	defer c.mu.RUnlock()
 	for _, l := range links {
 		if c.revokes(l) {
-			return fmt.Errorf("%w: %q is revoked", ErrBadCertificate, Subject(l.certificate))
+			return fmt.Errorf("%w: %q is revoked", ErrBadCertificate, keyfile.Subject(l.certificate))
 		}
 		doubt = cmp.Or(doubt, c.checkCovered(l, now))
 	}
@@ -115,7 +117,7 @@ func (c *CRLs) checkCovered(l link, now time.Time) (stale error) {
 	if stale != nil {
 		return stale
 	}
-	return fmt.Errorf("%w: none covers %q, whose distribution points are %q", ErrStaleCRL, Subject(l.certificate), l.certificate.CRLDistributionPoints)
+	return fmt.Errorf("%w: none covers %q, whose distribution points are %q", ErrStaleCRL, keyfile.Subject(l.certificate), l.certificate.CRLDistributionPoints)
 }
 
 func (c *CRLs) covers(list *held, l link, now time.Time) bool {

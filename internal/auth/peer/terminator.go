@@ -10,21 +10,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/emmansun/gmsm/smx509"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 )
 
 // SecretHeader carries the secret of a terminator that has one.
 const SecretHeader = "X-Terminator-Secret"
 
-// A Terminator ends the partners' TLS or TLCP, and reports on them in headers.
-// It must show each kind of credential that is set.
-type Terminator struct {
-	// Certificates are those with which it may make its own TLS connections to us.
-	Certificates []*smx509.Certificate
-	Secret       string
-
-	AddressHeader, CertificateHeader string
-}
+// A Terminator reports on the partners whose TLS or TLCP it ends.
+type Terminator settings.Terminator
 
 // report returns the client's address and, if it had one, its unverified certificate.
 func (t *Terminator) report(a Arrival) (netip.Addr, []byte, error) {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/emmansun/gmsm/smx509"
+
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 )
 
 // maxKnown bounds the verified certificates that are remembered.
@@ -37,7 +39,7 @@ func NewTrust(authorities []*smx509.Certificate) (*Trust, error) {
 	t := &Trust{roots: smx509.NewCertPool(), intermediates: smx509.NewCertPool(), known: map[string]*verified{}}
 	for _, ca := range authorities {
 		if !ca.IsCA {
-			return nil, fmt.Errorf("%q is not a CA's certificate", Subject(ca))
+			return nil, fmt.Errorf("%q is not a CA's certificate", keyfile.Subject(ca))
 		}
 		issued := func(by *smx509.Certificate) bool {
 			return bytes.Equal(ca.RawIssuer, by.RawSubject) && !bytes.Equal(ca.RawSubject, by.RawSubject)
@@ -84,9 +86,9 @@ func (t *Trust) verifyChains(der []byte, now time.Time) (*verified, error) {
 		Roots: t.roots, Intermediates: t.intermediates, CurrentTime: now, KeyUsages: []smx509.ExtKeyUsage{smx509.ExtKeyUsageClientAuth},
 	})
 	if err != nil {
-		return nil, fmt.Errorf("%q: %w", Subject(leaf), err)
+		return nil, fmt.Errorf("%q: %w", keyfile.Subject(leaf), err)
 	}
-	peer := Peer{Certificate: leaf.Raw, Thumbprint: Thumbprint(der), Subject: Subject(leaf), NotAfter: leaf.NotAfter}
+	peer := Peer{Certificate: leaf.Raw, Thumbprint: keyfile.Thumbprint(der), Subject: keyfile.Subject(leaf), NotAfter: leaf.NotAfter}
 	for _, certificate := range slices.Concat(chains...) {
 		if certificate.NotAfter.Before(peer.NotAfter) {
 			peer.NotAfter = certificate.NotAfter

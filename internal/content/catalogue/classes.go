@@ -51,7 +51,6 @@ func (a *Audience) Includes(c *identity.Caller) bool {
 // Classes are one route's entries. They do not change.
 type Classes struct {
 	version string
-	entries []*Entry
 	byTool  map[string]*Entry
 	// Each entry is filed under the values of its most telling attribute, or is open to all.
 	filed [attributes]map[string][]*Entry
@@ -60,7 +59,7 @@ type Classes struct {
 
 // NewClasses indexes entries, no two of which name one tool.
 func NewClasses(version string, entries []*Entry) *Classes {
-	c := &Classes{version: version, entries: entries, byTool: map[string]*Entry{}}
+	c := &Classes{version: version, byTool: map[string]*Entry{}}
 	for attribute := range c.filed {
 		c.filed[attribute] = map[string][]*Entry{}
 	}
@@ -85,9 +84,6 @@ func (c *Classes) file(e *Entry) {
 		c.filed[attribute][value] = append(c.filed[attribute][value], e)
 	}
 }
-
-// Entries returns them all, in the file's order.
-func (c *Classes) Entries() []*Entry { return c.entries }
 
 // Entry returns nil for a tool that is not listed.
 func (c *Classes) Entry(tool string) *Entry { return c.byTool[tool] }

@@ -54,6 +54,20 @@ func NewKeeper(settings Settings, client *upstream.Client, changes vault.Table[C
 	return k
 }
 
+// Succeed keeps the compiled schemas of the route's earlier Keeper, and the changes that it has seen.
+// The server is still compared again. It must precede Run.
+func (k *Keeper) Succeed(earlier *Keeper) {
+	if earlier == nil || earlier.PinFile != k.PinFile {
+		return
+	}
+	earlier.reading.Lock()
+	defer earlier.reading.Unlock()
+	k.pins = earlier.pins
+	for kind, found := range earlier.view.Load().of {
+		k.view.Load().of[kind].changes = found.changes
+	}
+}
+
 // Current returns a comparison that can be believed about these kinds. It waits for one if there is cause.
 func (k *Keeper) Current(ctx context.Context, about ...Kind) (*View, error) {
 	if k.PinFile == "" {
@@ -180,6 +194,7 @@ func (k *Keeper) readPins() (_ PinSet, version string, _ error) {
 		k.log.Info("the catalogue is loaded", "version", version, "listed", len(k.Classes.byTool), "pinned", pins.count())
 		k.version = version
 	}
+	pins.reuse(k.pins)
 	k.pins, k.read = pins, now
 	return k.pins, k.version, nil
 }

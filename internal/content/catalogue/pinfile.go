@@ -1,6 +1,7 @@
 package catalogue
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -62,6 +63,17 @@ func verify(kind Kind, all []*Pin) (Pins, error) {
 		pin.PinnedAt, pins[pin.Name] = stated.PinnedAt, pin
 	}
 	return pins, nil
+}
+
+// reuse takes each pin that is unchanged from an earlier reading, whose schemas may be compiled already.
+func (set PinSet) reuse(earlier PinSet) {
+	for kind, pins := range set {
+		for name, pin := range pins {
+			if old := earlier[kind][name]; old != nil && old.PinnedAt.Equal(pin.PinnedAt) && bytes.Equal(old.Definition, pin.Definition) {
+				pins[name] = old
+			}
+		}
+	}
 }
 
 func (pins Pins) sorted() []*Pin {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
 )
 
@@ -134,7 +135,7 @@ func pinFor(kind Kind, entry *Entry, definitions [][]byte) (*Pin, error) {
 	}
 	// A misspelt binding would find nothing, and so check nothing.
 	for _, place := range entry.Bind.Places() {
-		if argument := place[len(ArgumentsAt)]; !s.input.Declares(argument) {
+		if argument := place[len(mcp.ArgumentsAt)]; !s.input.Declares(argument) {
 			return nil, fmt.Errorf("the catalogue binds the argument %q, which its inputSchema does not have", argument)
 		}
 	}

@@ -91,6 +91,3 @@ func (p *Pin) CheckResult(ctx context.Context, result []byte) error {
 	}
 	return errors.New("the result lacks the structuredContent that the pinned schema asks for")
 }
-
-// ArgumentsAt is where a request has a tool's arguments.
-var ArgumentsAt = call.Place{"params", "arguments"}

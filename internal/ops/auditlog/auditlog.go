@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/backends"
-	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/files/durable"
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/ops/console"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/ledger"
@@ -31,7 +31,7 @@ type Log struct {
 // A Source is a log, and what the flags let it be compared with.
 type Source struct {
 	audit.Source
-	config *config.Gateway // or nil
+	config *live.Gateway // or nil
 	// unreadLedger says why there are no Heads, and waiting how many changes are in the ledger's inbox.
 	unreadLedger error
 	waiting      int
@@ -40,7 +40,7 @@ type Source struct {
 // consultLedger is only for a gateway's own folder. A copy or an export would be behind the ledger.
 func (s *Source) consultLedger(ctx context.Context, log *slog.Logger) {
 	err := backends.Peek(s.config, log, func(records ledger.Records) (err error) {
-		book := audit.Ledger{Records: records, Vault: s.config.Ledger.Vault}
+		book := audit.Ledger{Records: records, Vault: s.config.Vault}
 		s.Heads, err = book.Heads(ctx)
 		waiting, failure := book.Waiting(ctx)
 		s.waiting = len(waiting)
@@ -67,7 +67,7 @@ func (l Log) Open(ctx context.Context) (Source, error) {
 		trusted = append(trusted, envelope.TrustedKey{Key: key})
 	}
 	if l.Config != "" {
-		cfg, err := config.LoadGateway(l.Config)
+		cfg, err := live.Load(l.Config)
 		if err != nil {
 			return source, err
 		}

@@ -10,9 +10,9 @@ import (
 	"github.com/emmansun/gmsm/sm3"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/files/durable"
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/ops/console"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
@@ -74,7 +74,7 @@ func (c Claim) find(source audit.Source) (found *audit.Call, _ error) {
 	return found, nil
 }
 
-func (c Claim) keys(cfg *config.Gateway, app string) (ledger []*vault.Vault, partner []*envelope.PublicKey, err error) {
+func (c Claim) keys(cfg *live.Gateway, app string) (ledger []*vault.Vault, partner []*envelope.PublicKey, err error) {
 	if partner, err = keyfile.Publics("--partner-key", c.PartnerKey); err != nil {
 		return nil, nil, err
 	}
@@ -86,7 +86,7 @@ func (c Claim) keys(cfg *config.Gateway, app string) (ledger []*vault.Vault, par
 		ledger = append(ledger, vault.New(*key))
 	}
 	if cfg != nil {
-		ledger = append(ledger, cfg.Ledger.Vault)
+		ledger = append(ledger, cfg.Vault)
 	} else if ledger == nil {
 		return nil, nil, errors.New("the request is encrypted in the log; give -c or --ledger-key")
 	}

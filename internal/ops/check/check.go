@@ -10,8 +10,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/qifeng-gateway/qifeng/internal/backends/selftest"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/selftest"
 	"github.com/qifeng-gateway/qifeng/internal/ops/console"
 )
 
@@ -62,7 +63,7 @@ func load(path string, log *slog.Logger) (kind string, _ []trial, _ error) {
 		}
 		return "an adapter for the app " + cfg.AppID, adapterTrials(cfg), nil
 	}
-	cfg, err := config.LoadGateway(path)
+	cfg, err := live.Load(path)
 	if err != nil {
 		return "", nil, err
 	}

@@ -15,15 +15,16 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
-	"github.com/qifeng-gateway/qifeng/internal/backends"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/internal/state/revocation"
 	"github.com/qifeng-gateway/qifeng/internal/state/storerpc"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
-func gatewayTrials(cfg *config.Gateway, log *slog.Logger) []trial {
+func gatewayTrials(cfg *live.Gateway, log *slog.Logger) []trial {
 	trials := slices.Concat([]trial{listenTrial("listen", cfg.Listen)}, channelTrials(cfg), monitoringTrials(cfg), signingTrials(cfg.Signing), ledgerTrials(cfg, log))
 	trials = append(trials, revocationsTrial(cfg, log), folderTrial("audit.dir", cfg.Audit.Dir), policyTrial(cfg))
 	for _, name := range slices.Sorted(maps.Keys(cfg.Issuers)) {
@@ -44,7 +45,7 @@ func gatewayTrials(cfg *config.Gateway, log *slog.Logger) []trial {
 	return trials
 }
 
-func channelTrials(cfg *config.Gateway) (trials []trial) {
+func channelTrials(cfg *live.Gateway) (trials []trial) {
 	if own := cfg.Channel.Certificate; own != nil {
 		trials = certificateTrials("channel.tls", *own)
 	}
@@ -56,7 +57,7 @@ func channelTrials(cfg *config.Gateway) (trials []trial) {
 }
 
 // monitoringTrials only warn of the collector, as calls go on without it.
-func monitoringTrials(cfg *config.Gateway) (trials []trial) {
+func monitoringTrials(cfg *live.Gateway) (trials []trial) {
 	if admin := cfg.Admin; admin != nil {
 		if trials = append(trials, listenTrial("admin.listen", admin.Listen)); admin.TLS != nil {
 			trials = append(trials, certificateTrials("admin.tls", admin.TLS.Certificates...)...)
@@ -86,7 +87,7 @@ func signingTrials(signing config.Signing) []trial {
 	return append([]trial{periodsTrial("signing.keys", "Add a key whose not_before and not_after cover the present.", periods...)}, devices...)
 }
 
-func ledgerTrials(cfg *config.Gateway, log *slog.Logger) []trial {
+func ledgerTrials(cfg *live.Gateway, log *slog.Logger) []trial {
 	if cfg.Redis != nil {
 		return []trial{{"redis", func(ctx context.Context) (string, error) {
 			store, err := backends.OpenAsGuest(cfg, false, log)
@@ -101,13 +102,13 @@ func ledgerTrials(cfg *config.Gateway, log *slog.Logger) []trial {
 }
 
 // readAndClose reads the revocations, without which a gateway serves nobody.
-func readAndClose(ctx context.Context, cfg *config.Gateway, store backends.GuestStore) error {
-	_, err := revocation.NewTable(store, cfg.Ledger.Vault).Read(ctx)
+func readAndClose(ctx context.Context, cfg *live.Gateway, store backends.GuestStore) error {
+	_, err := revocation.NewTable(store, cfg.Vault).Read(ctx)
 	return errors.Join(err, store.Close())
 }
 
 // tryEmbeddedStore never opens it, as the lock would keep a gateway from starting.
-func tryEmbeddedStore(ctx context.Context, cfg *config.Gateway) (string, error) {
+func tryEmbeddedStore(ctx context.Context, cfg *live.Gateway) (string, error) {
 	existing := nearestExisting(cfg.StateDir)
 	disk, err := vfs.Default.GetDiskUsage(existing)
 	if err != nil {
@@ -131,19 +132,19 @@ func tryEmbeddedStore(ctx context.Context, cfg *config.Gateway) (string, error) 
 }
 
 // policyTrial wants a decision, and does not mind which.
-func policyTrial(cfg *config.Gateway) trial {
+func policyTrial(cfg *live.Gateway) trial {
 	question := policy.Question{
 		Subject: &policy.Entity{Type: identity.Service, ID: identity.ServicePrefix + "qifeng-check", Properties: policy.SubjectProperties},
 		Action:  "discover", Resource: policy.Entity{Type: "route", ID: cfg.Routes[0].Path}, Context: policy.ContextProperties,
 	}
 	return trial{"policy", func(ctx context.Context) (string, error) {
-		_, err := cfg.Policy.PDP.Decide(ctx, []policy.Question{question})
-		return cfg.Policy.PDP.Version() + " decides", err
+		_, err := cfg.PDP.Decide(ctx, []policy.Question{question})
+		return cfg.PDP.Version() + " decides", err
 	}, `Check the server's url, paths and token. "qifeng policy test" puts fuller questions to it.`}
 }
 
 // tryApp only warns, so that one partner's lapse does not hold up a deployment.
-func tryApp(cfg *config.Gateway, id string) (string, error) {
+func tryApp(cfg *live.Gateway, id string) (string, error) {
 	found, err := coverage(periodsOf(cfg.Apps[id].SigningKeys)...)
 	var lapses []string
 	if err != nil {
@@ -166,12 +167,12 @@ func tryApp(cfg *config.Gateway, id string) (string, error) {
 }
 
 // revocationsTrial warns of what is revoked, which would otherwise look like a fault of the partner's.
-func revocationsTrial(cfg *config.Gateway, log *slog.Logger) trial {
+func revocationsTrial(cfg *live.Gateway, log *slog.Logger) trial {
 	const most = 20
 	return trial{name: "revocations", try: func(ctx context.Context) (string, error) {
 		var list revocation.List
 		err := backends.Peek(cfg, log, func(records ledger.Records) (err error) {
-			list, err = revocation.NewTable(records, cfg.Ledger.Vault).Read(ctx)
+			list, err = revocation.NewTable(records, cfg.Vault).Read(ctx)
 			return err
 		})
 		if err != nil {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
 	"github.com/qifeng-gateway/qifeng/internal/auth/policy/cedar"
-	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/ops/console"
 )
 
@@ -22,7 +22,7 @@ func (c PolicyTest) Run(ctx context.Context) error {
 	if err != nil {
 		return console.Usage(err)
 	}
-	cases, err := config.LoadPolicyCases(c.Cases)
+	cases, err := LoadPolicyCases(c.Cases)
 	if err != nil {
 		return console.Usage(err)
 	}
@@ -48,11 +48,10 @@ func (c PolicyTest) policy() (policy.PDP, error) {
 	if c.Cedar != "" {
 		return cedar.Load(c.Cedar)
 	}
-	loaded, err := config.LoadPolicy(c.Config)
-	return loaded.PDP, err
+	return live.LoadPolicy(c.Config)
 }
 
-func reportCase(want config.PolicyCase, got policy.Decision) (passed bool) {
+func reportCase(want PolicyCase, got policy.Decision) (passed bool) {
 	mark, outcome := "ok", verdict(got.Allow, cmp.Or(strings.Join(got.Rules, ", "), "no named rule"))
 	if passed = got.Allow == want.Allow && (want.Rule == "" || slices.Contains(got.Rules, want.Rule)); !passed {
 		mark, outcome = "FAIL", outcome+"; expected "+verdict(want.Allow, want.Rule)

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/qifeng-gateway/qifeng/internal/codec"
-	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/content/cards"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/ops/pins"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
@@ -16,7 +16,7 @@ import (
 )
 
 // tryUpstream only warns of a changed pin, as the gateway starts and serves the rest.
-func tryUpstream(ctx context.Context, cfg *config.Gateway, route *call.Route) (string, error) {
+func tryUpstream(ctx context.Context, cfg *live.Gateway, route *call.Route) (string, error) {
 	found, err := reach(ctx, route.Upstream, route.TLS)
 	if err != nil || route.Class.Impact == call.Binding { // which is never called
 		return found, err
@@ -28,7 +28,7 @@ func tryUpstream(ctx context.Context, cfg *config.Gateway, route *call.Route) (s
 		return "", excuseAbsence(ctx, cfg, route, err)
 	}
 	found = route.Upstream.Host + " speaks " + speaks
-	if tools := cfg.Catalogues[route.Path]; tools.PinFile != "" {
+	if tools := cfg.Content[route.Path].Catalogue; tools.PinFile != "" {
 		return found + ", and its tools are as pinned", compareTools(ctx, client, tools)
 	}
 	if rules, _ := a2a.RulesOf(route); rules.CardFile != "" {
@@ -38,7 +38,7 @@ func tryUpstream(ctx context.Context, cfg *config.Gateway, route *call.Route) (s
 }
 
 // excuseAbsence only warns of a protocol that a server lacks, if that serves another in development, where init writes a route for each.
-func excuseAbsence(ctx context.Context, cfg *config.Gateway, route *call.Route, err error) error {
+func excuseAbsence(ctx context.Context, cfg *live.Gateway, route *call.Route, err error) error {
 	if unservable, ok := errors.AsType[*upstream.Unservable](err); !ok || !unservable.Absent || !cfg.Dev {
 		return err
 	}
@@ -67,16 +67,12 @@ func compareTools(ctx context.Context, client *upstream.Client, tools catalogue.
 	return err
 }
 
-func compareCards(ctx context.Context, client *upstream.Client, file string, cfg *config.Gateway) error {
-	var tenants []string
-	for _, partner := range cfg.Partners {
-		tenants = append(tenants, partner.Tenants...)
-	}
+func compareCards(ctx context.Context, client *upstream.Client, file string, cfg *live.Gateway) error {
 	pinned, err := cards.ReadFor(client.Route, file)
 	if err != nil {
 		return err
 	}
-	offered, err := cards.Fetch(ctx, client, tenants)
+	offered, err := cards.Fetch(ctx, client, cfg.Tenants())
 	if err == nil && pins.CardsDiffer(pinned, offered) {
 		return warnf(`its cards are not as pinned; see "qifeng card diff"`)
 	}

@@ -7,8 +7,9 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
-	"github.com/qifeng-gateway/qifeng/internal/backends"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 )
 
 // A Subject is a key to measure, in at most one device.
@@ -20,7 +21,7 @@ type Subject struct {
 
 // Configured picks a device of a gateway.yaml by its name, or with none, the first.
 func Configured(configPath, name string) (Subject, error) {
-	cfg, err := config.LoadGateway(configPath)
+	cfg, err := live.Load(configPath)
 	if err != nil {
 		return Subject{}, err
 	}

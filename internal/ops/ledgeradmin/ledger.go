@@ -14,9 +14,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/qifeng-gateway/qifeng/internal/backends"
-	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/files/durable"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/ops/console"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/internal/state/ledgerops"
@@ -31,8 +31,8 @@ type Ledger struct {
 }
 
 // use runs work on a store that exists already.
-func (a Ledger) use(work func(*config.Gateway, *ledgerops.Ledger) error) error {
-	cfg, err := config.LoadGateway(a.Config)
+func (a Ledger) use(work func(*live.Gateway, *ledgerops.Ledger) error) error {
+	cfg, err := live.Load(a.Config)
 	if err != nil {
 		return err
 	}
@@ -40,13 +40,13 @@ func (a Ledger) use(work func(*config.Gateway, *ledgerops.Ledger) error) error {
 }
 
 // visit runs work, prints what it reports, and fails if any of that was damage.
-func (a Ledger) visit(cfg *config.Gateway, create bool, work func(*ledgerops.Ledger) error) error {
+func (a Ledger) visit(cfg *live.Gateway, create bool, work func(*ledgerops.Ledger) error) error {
 	store, err := backends.OpenAsGuest(cfg, create, a.Log)
 	if err != nil {
 		return err
 	}
 	var damaged int
-	err = work(&ledgerops.Ledger{Store: store, Vault: cfg.Ledger.Vault, Report: func(err error) {
+	err = work(&ledgerops.Ledger{Store: store, Vault: cfg.Vault, Report: func(err error) {
 		if fmt.Fprintln(os.Stderr, err); ledgerops.IsDamage(err) {
 			damaged++
 		}
@@ -59,7 +59,7 @@ func (a Ledger) visit(cfg *config.Gateway, create bool, work func(*ledgerops.Led
 
 // Check decrypts everything, and counts by key.
 func (a Ledger) Check(ctx context.Context) error {
-	return a.use(func(_ *config.Gateway, l *ledgerops.Ledger) error {
+	return a.use(func(_ *live.Gateway, l *ledgerops.Ledger) error {
 		census, err := l.Check(ctx)
 		if err != nil {
 			return err
@@ -88,7 +88,7 @@ func describe(c ledgerops.Counts) string {
 
 // Export creates a file.
 func (a Ledger) Export(ctx context.Context, path string, skipDamaged bool) error {
-	return a.use(func(_ *config.Gateway, l *ledgerops.Ledger) error {
+	return a.use(func(_ *live.Gateway, l *ledgerops.Ledger) error {
 		var written ledgerops.Counts
 		err := durable.Create(path, 0o600, func(w io.Writer) (err error) {
 			written, err = l.Export(ctx, w, skipDamaged)
@@ -105,7 +105,7 @@ func (a Ledger) Export(ctx context.Context, path string, skipDamaged bool) error
 
 // Import reads a whole export before it adds any of it.
 func (a Ledger) Import(ctx context.Context, path string) error {
-	cfg, err := config.LoadGateway(a.Config)
+	cfg, err := live.Load(a.Config)
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (a Ledger) Import(ctx context.Context, path string) error {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	archive, err := ledgerops.Validate(ctx, file, cfg.Ledger.Vault)
+	archive, err := ledgerops.Validate(ctx, file, cfg.Vault)
 	if err != nil {
 		return fmt.Errorf("nothing was imported from %s: %w", path, err)
 	}
@@ -136,7 +136,7 @@ func (a Ledger) Import(ctx context.Context, path string) error {
 
 // Purge removes an app's tasks and idempotency keys.
 func (a Ledger) Purge(ctx context.Context, app string, dryRun bool) error {
-	return a.use(func(cfg *config.Gateway, l *ledgerops.Ledger) error {
+	return a.use(func(cfg *live.Gateway, l *ledgerops.Ledger) error {
 		if cfg.Apps[app] != nil {
 			a.Log.Warn("the app is still in the config, so it can add more, and after a purge its retries are forwarded anew", "app", app)
 		}
@@ -163,7 +163,7 @@ func (a Ledger) ForgetChain(ctx context.Context, chain, reason string) error {
 	if len(reason) > revocation.MaxText {
 		return console.Usagef("a reason may have at most %d bytes", revocation.MaxText)
 	}
-	return a.use(func(_ *config.Gateway, l *ledgerops.Ledger) error {
+	return a.use(func(_ *live.Gateway, l *ledgerops.Ledger) error {
 		return l.Audit().Forget(ctx, strings.ToLower(strings.TrimSpace(chain)), reason)
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/ops/console"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/internal/state/ledgerops"
@@ -17,7 +17,7 @@ import (
 
 // Revoke stops a target for a period, or with none, until that is lifted.
 func (a Ledger) Revoke(ctx context.Context, target revocation.Target, period time.Duration, reason string) error {
-	return a.use(func(cfg *config.Gateway, l *ledgerops.Ledger) error {
+	return a.use(func(cfg *live.Gateway, l *ledgerops.Ledger) error {
 		if err := checkRegistered(cfg, target); err != nil {
 			return err
 		}
@@ -31,7 +31,7 @@ func (a Ledger) Revoke(ctx context.Context, target revocation.Target, period tim
 
 // Lift ends a revocation.
 func (a Ledger) Lift(ctx context.Context, target revocation.Target, reason string) error {
-	return a.use(func(_ *config.Gateway, l *ledgerops.Ledger) error {
+	return a.use(func(_ *live.Gateway, l *ledgerops.Ledger) error {
 		return record(ctx, l, audit.Change{Action: audit.Lift, Reason: reason}, "lifted:", target, func(t revocation.Table) error { return t.Lift(ctx, target) })
 	})
 }
@@ -47,7 +47,7 @@ func record(ctx context.Context, l *ledgerops.Ledger, change audit.Change, done 
 }
 
 // checkRegistered catches a slip that would leave the operator sure of a revocation that matches nothing.
-func checkRegistered(cfg *config.Gateway, target revocation.Target) error {
+func checkRegistered(cfg *live.Gateway, target revocation.Target) error {
 	app := target.App
 	if target.Kind == revocation.App {
 		app = target.ID
@@ -74,7 +74,7 @@ func checkRegistered(cfg *config.Gateway, target revocation.Target) error {
 
 // Revocations prints those in force that name an app, or with no app, all.
 func (a Ledger) Revocations(ctx context.Context, app string, asJSON bool) error {
-	return a.use(func(_ *config.Gateway, l *ledgerops.Ledger) error {
+	return a.use(func(_ *live.Gateway, l *ledgerops.Ledger) error {
 		list, err := revocation.NewTable(l.Store, l.Vault).Read(ctx)
 		if err != nil {
 			return err

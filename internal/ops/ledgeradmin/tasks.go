@@ -8,7 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/ops/console"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/internal/state/ledgerops"
@@ -17,7 +17,7 @@ import (
 
 // List prints an app's tasks, or with no app, all.
 func (a Ledger) List(ctx context.Context, app string, asJSON bool) error {
-	return a.use(func(_ *config.Gateway, l *ledgerops.Ledger) error {
+	return a.use(func(_ *live.Gateway, l *ledgerops.Ledger) error {
 		if asJSON {
 			return l.List(ctx, app, console.JSONLine)
 		}
@@ -31,7 +31,7 @@ func (a Ledger) List(ctx context.Context, app string, asJSON bool) error {
 
 // Show prints a task's events. It needs no route if only one has that ID.
 func (a Ledger) Show(ctx context.Context, task tasklog.Task, asJSON bool) error {
-	return a.use(func(_ *config.Gateway, l *ledgerops.Ledger) error {
+	return a.use(func(_ *live.Gateway, l *ledgerops.Ledger) error {
 		if task.Route == "" {
 			routes, err := l.Routes(ctx, task.ID)
 			switch {
@@ -77,7 +77,7 @@ func printEventJSON(e tasklog.Event) error {
 
 // Reconciling prints the tasks that lost their authority and could not be cancelled.
 func (a Ledger) Reconciling(ctx context.Context, asJSON bool) error {
-	return a.use(func(_ *config.Gateway, l *ledgerops.Ledger) error {
+	return a.use(func(_ *live.Gateway, l *ledgerops.Ledger) error {
 		if asJSON {
 			return l.Reconciling(ctx, console.JSONLine)
 		}
@@ -91,7 +91,7 @@ func (a Ledger) Reconciling(ctx context.Context, asJSON bool) error {
 
 // Reconciled takes a task off that list.
 func (a Ledger) Reconciled(ctx context.Context, task tasklog.Task) error {
-	return a.use(func(cfg *config.Gateway, l *ledgerops.Ledger) error {
+	return a.use(func(cfg *live.Gateway, l *ledgerops.Ledger) error {
 		return l.Audit().Do(ctx, audit.Change{Action: audit.Reconcile, Target: "task:" + task.ID}, func() error {
 			return l.Reconciled(ctx, task, cfg.Ledger.OwnerRetention.Duration)
 		})

@@ -9,9 +9,9 @@ import (
 	"net/http"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
-	"github.com/qifeng-gateway/qifeng/internal/backends"
-	"github.com/qifeng-gateway/qifeng/internal/backends/selftest"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live/backends"
+	"github.com/qifeng-gateway/qifeng/internal/live/selftest"
 	"github.com/qifeng-gateway/qifeng/internal/ops/daemon"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )

@@ -12,8 +12,8 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/codec"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/config/inventory"
 	"github.com/qifeng-gateway/qifeng/internal/content/cards"
+	"github.com/qifeng-gateway/qifeng/internal/live/inventory"
 	"github.com/qifeng-gateway/qifeng/internal/ops/console"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 )

@@ -12,8 +12,9 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/codec"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/config/inventory"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/inventory"
 	"github.com/qifeng-gateway/qifeng/internal/ops/console"
 )
 
@@ -37,7 +38,7 @@ func (t Tools) review(ctx context.Context) (reviews []toolReview, _ error) {
 	}
 	unknown := slices.Clone(t.Tools)
 	for _, route := range cfg.Routes {
-		settings := cfg.Catalogues[route.Path]
+		settings := live.Catalogue(cfg.Catalogues[route.Path])
 		if settings.PinFile == "" || t.Route != "" && t.Route != route.Path {
 			continue
 		}

@@ -14,11 +14,11 @@ import (
 	"github.com/goccy/go-yaml"
 	"github.com/gofrs/flock"
 
-	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/config/inventory"
 	"github.com/qifeng-gateway/qifeng/internal/files/durable"
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/inventory"
 )
 
 // An App is the flags of "qifeng app add".
@@ -61,7 +61,7 @@ func (a *App) register(configPath string, entry yaml.MapSlice, folder string, fi
 		}
 	}
 	if err = durable.SyncDir(filepath.Dir(configPath)); err == nil { // which has apps/
-		err = config.AddApp(configPath, entry)
+		err = config.AddApp(configPath, entry, live.Vet)
 	}
 	if err == nil {
 		return nil
@@ -104,7 +104,7 @@ func (a *App) entry(folder string, files map[string][]byte) (yaml.MapSlice, erro
 		set(&app, "encryption_keys", keys("enc.pub.pem", a.EncryptionKey), true)
 	}
 	if a.Certificate != "" {
-		certificates, err := peer.ReadCertificates(a.Certificate)
+		certificates, err := keyfile.Certificates(a.Certificate)
 		for _, certificate := range certificates { // and not a private key that came in the same file
 			files["tls.pem"] = append(files["tls.pem"], pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})...)
 		}

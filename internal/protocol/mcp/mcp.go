@@ -137,3 +137,6 @@ func (m message) describe(op *call.Operation) (err error) {
 	op.Round.Continues = op.Round.State != "" || op.Answers != nil
 	return err
 }
+
+// ArgumentsAt is where a request has a tool's arguments.
+var ArgumentsAt = call.Place{"params", "arguments"}

@@ -41,7 +41,7 @@ func (g *Gateway) Audited(t testing.TB, query audit.Query, atLeast int) (records
 
 func (g *Gateway) checkProof(t testing.TB, c *audit.Call) {
 	t.Helper()
-	proof, err := c.Proof(g.Config.Ledger.Vault)
+	proof, err := c.Proof(g.Config.Vault)
 	if app := g.Config.Apps[c.App]; err == nil && app != nil {
 		var keys []*envelope.PublicKey
 		for _, k := range app.SigningKeys {

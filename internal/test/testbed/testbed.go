@@ -19,9 +19,11 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
-	"github.com/qifeng-gateway/qifeng/internal/backends"
+	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
@@ -43,6 +45,8 @@ type Options struct {
 	// Files may change the set-up before it is read, and Config what was read.
 	Files  func(Folder)
 	Config func(*config.Gateway)
+	// Policy may wrap the PDP.
+	Policy func(policy.PDP) policy.PDP
 	// Signer may wrap the bank's key.
 	Signer  func(hsmpool.Signer) hsmpool.Signer
 	Batcher hsmpool.Options
@@ -51,12 +55,29 @@ type Options struct {
 	Grace time.Duration
 }
 
-func (o Options) vary(cfg *config.Gateway) *config.Gateway {
+func (o Options) load(previous *live.Gateway, path string) (*live.Gateway, error) {
+	cfg, err := config.LoadGateway(path)
+	if err != nil {
+		return nil, err
+	}
 	cfg.Admin = nil // its checks would write to the store and ask the PDP, where tests count both
 	if o.Config != nil {
 		o.Config(cfg)
 	}
-	return cfg
+	if previous != nil && o.Policy != nil { // its PDP is wrapped already, and must not be kept
+		unwrapped := *previous
+		previous, unwrapped.PDP = &unwrapped, previous.PDP.(wrappedPolicy).inner
+	}
+	built, err := live.Build(previous, cfg)
+	if err == nil && o.Policy != nil {
+		built.PDP = wrappedPolicy{o.Policy(built.PDP), built.PDP}
+	}
+	return built, err
+}
+
+type wrappedPolicy struct {
+	policy.PDP
+	inner policy.PDP
 }
 
 // A Gateway is running, in front of an upstream.
@@ -66,7 +87,7 @@ type Gateway struct {
 	// Forwarded counts the requests that reached the upstream.
 	Forwarded atomic.Int64
 	Partner   *config.Adapter
-	Config    *config.Gateway
+	Config    *live.Gateway
 	Store     ledger.Store
 	Log       testkit.Log
 	// Stop shuts the gateway down, and waits for it.
@@ -100,19 +121,18 @@ func Start(t testing.TB, upstream http.HandlerFunc, options Options) *Gateway {
 		options.Files(g.Folder)
 	}
 	g.Partner = testkit.Must(config.LoadAdapter(filepath.Join(dir, devsetup.AdapterFile)))
-	cfg := options.vary(testkit.Must(config.LoadGateway(filepath.Join(dir, devsetup.GatewayFile))))
+	cfg := testkit.Must(options.load(nil, filepath.Join(dir, devsetup.GatewayFile)))
 	g.Config = cfg
 	reloads := make(chan os.Signal)
-	load := func(running *config.Gateway) (*config.Gateway, error) {
+	load := func(running *live.Gateway) (*live.Gateway, error) {
 		if running == nil {
 			return cfg, nil
 		}
-		next, err := running.Reload()
+		next, err := options.load(running, running.Path())
 		if err != nil {
 			t.Errorf("the reload was refused: %v", err)
-			return nil, err
 		}
-		return options.vary(next), nil
+		return next, err
 	}
 	g.Reload = func() {
 		done := func() int { return strings.Count(g.Log.String(), "the config was reloaded") }

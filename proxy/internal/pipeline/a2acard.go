@@ -59,7 +59,7 @@ func (a *a2aCall) checkPin(file string, card a2a.Card) *call.Fault {
 	}
 	pinned, offered := cards.Digest(pins[path]), cards.Digest(card)
 	if pinned != "" {
-		a.cards[a.call.Route.Path].Saw(path, pinned == offered)
+		a.routes[a.call.Route.Path].cards.Saw(path, pinned == offered)
 	}
 	if pinned != "" && pinned == offered {
 		return nil
@@ -71,7 +71,7 @@ func (a *a2aCall) checkPin(file string, card a2a.Card) *call.Fault {
 
 // confirmCards keeps a message from an agent that is not the one that the bank approved.
 func (a *a2aCall) confirmCards() *call.Fault {
-	watch := a.cards[a.call.Route.Path]
+	watch := a.routes[a.call.Route.Path].cards
 	if watch == nil {
 		return nil
 	}

@@ -17,7 +17,7 @@ const madeTask = `{"jsonrpc":"2.0","id":1,"result":{"resultType":"task","taskId"
 // restartWith leaves the caller only these accounts.
 func (a agent) restartWith(accounts ...string) {
 	a.Stop()
-	grantOf(a.Config, devsetup.AppID).Caller.Accounts = accounts
+	grantOf(a.Config.Gateway, devsetup.AppID).Caller.Accounts = accounts
 	a.Restart()
 }
 
@@ -54,8 +54,8 @@ func TestCallerWithManyAccountsCanList(t *testing.T) {
 		for i := range 2000 {
 			caller.Accounts = append(caller.Accounts, fmt.Sprint(i))
 		}
-		c.Policy.PDP.(*movingPolicy).PDP = lenientPolicy{}
 	})
+	policy.over(lenientPolicy{})
 	var page []string
 	for i := range 16 {
 		page = append(page, testbed.BareTask(fmt.Sprint(i), "COMPLETED"))

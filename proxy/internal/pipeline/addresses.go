@@ -97,24 +97,22 @@ func (g *Gateway) upstreamOf(ctx context.Context, task tasklog.Task, entry owner
 	if g.taskUpstreams.byName[name] == nil { // a reload may have brought the route back meanwhile
 		client := s.connect(route)
 		client.Close() // so that it keeps no connection, like one that a reload has retired
-		g.enlist(name, client)
+		g.taskUpstreams.byName[name] = client
 	}
 	return g.taskUpstreams.byName[name], nil
 }
 
-// enlist needs the lock of taskUpstreams.
-func (g *Gateway) enlist(name string, client *upstream.Client) {
-	if g.taskUpstreams.byName[name] = client; bindingOf(client.Route).recordsTasks() {
-		g.tasks.Agents.Put(client)
-	}
+// agentAt is tasks.Options.Agent.
+func (g *Gateway) agentAt(path string) *upstream.Client {
+	return g.taskUpstreams.get(addressName("a2a", path))
 }
 
 // enlistUpstreams tells tasks of this config's routes.
 func (s *snapshot) enlistUpstreams() {
 	s.taskUpstreams.Lock()
 	defer s.taskUpstreams.Unlock()
-	for path, client := range s.upstreams {
-		s.enlist(addressName(s.config.AddressOf(client.Route).Kind, path), client)
+	for path, r := range s.routes {
+		s.taskUpstreams.byName[addressName(s.config.AddressOf(r.client.Route).Kind, path)] = r.client
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/auth/access"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
 )
@@ -47,14 +47,14 @@ func startAgent(t *testing.T, options testbed.Options) agent {
 }
 
 // grantOf returns the one service principal of an app.
-func grantOf(c *config.Gateway, app string) *access.Service {
+func grantOf(c *config.Gateway, app string) *settings.Service {
 	return c.Partners[app].Services[c.Apps[app].SigningKeys[0].Key.ID()]
 }
 
 // addApp registers a copy of the demo's app, which signs with the same key.
-func addApp(c *config.Gateway, id string) *access.Service {
+func addApp(c *config.Gateway, id string) *settings.Service {
 	app, partner, grant := *c.Apps[devsetup.AppID], *c.Partners[devsetup.AppID], *grantOf(c, devsetup.AppID)
-	app.ID, partner.Services = id, map[envelope.KeyID]*access.Service{app.SigningKeys[0].Key.ID(): &grant}
+	app.ID, partner.Services = id, map[envelope.KeyID]*settings.Service{app.SigningKeys[0].Key.ID(): &grant}
 	c.Apps[id], c.Partners[id] = &app, &partner
 	return &grant
 }

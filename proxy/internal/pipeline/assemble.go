@@ -12,8 +12,8 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
 	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
 	"github.com/qifeng-gateway/qifeng/internal/auth/limits"
-	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/config/inventory"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/inventory"
 	"github.com/qifeng-gateway/qifeng/internal/state/fleet"
 	"github.com/qifeng-gateway/qifeng/internal/state/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/state/owners"
@@ -36,16 +36,16 @@ var cpus = runtime.GOMAXPROCS(0)
 const tailShare = 8
 
 // assemble makes a gateway's parts, and starts none of them.
-func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store, log *slog.Logger) *Gateway {
+func assemble(cfg *live.Gateway, batcher *hsmpool.Batcher, store ledger.Store, log *slog.Logger) *Gateway {
 	l, tails := cfg.Ledger, int(cfg.Limits.Memory/tailShare)
 	g := &Gateway{
 		limits: cfg.Limits,
 		store:  store,
-		vault:  l.Vault,
+		vault:  cfg.Vault,
 		memory: memory.NewBudget(int(cfg.Limits.Memory)-tails, cfg.Limits.UpstreamTimeout.Duration),
 		// A signature is under half of a call's work, so half of the CPUs keep all of them busy.
 		turnstile: admission.NewTurnstile[sender](max(1, cpus/2)),
-		owners:    &owners.Table{Rows: vault.Table[owners.Entry]{Records: store, Vault: l.Vault}, Retention: l.OwnerRetention.Duration},
+		owners:    &owners.Table{Rows: vault.Table[owners.Entry]{Records: store, Vault: cfg.Vault}, Retention: l.OwnerRetention.Duration},
 		sealer:    relay.Sealer{Batcher: batcher, Patience: cfg.Signing.OutageTimeout},
 	}
 	g.monitor = g.newMonitor()
@@ -57,17 +57,17 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 		keys.Lease = l.Lease.Duration
 		g.fleet = g.joinFleet(cfg)
 	}
-	g.totals = totals.New(totals.Rows{Records: store, Vault: l.Vault}, l.UTCOffset.Zone(), func(m totals.Move) func() error { return g.audit.Charge(m) })
-	g.rounds.Rows.Records, g.rounds.Rows.Vault = store, l.Vault
-	g.keys = idempotency.New(store, l.Vault, keys)
-	g.mender = &catchup.Mender{Store: store, Vault: l.Vault, Keys: g.keys, Log: log, Window: cfg.Limits.ClockWindow.Duration, SealInterval: cfg.Audit.SealInterval}
+	g.totals = totals.New(totals.Rows{Records: store, Vault: cfg.Vault}, l.UTCOffset.Zone(), func(m totals.Move) func() error { return g.audit.Charge(m) })
+	g.rounds.Rows.Records, g.rounds.Rows.Vault = store, cfg.Vault
+	g.keys = idempotency.New(store, cfg.Vault, keys)
+	g.mender = &catchup.Mender{Store: store, Vault: cfg.Vault, Keys: g.keys, Log: log, Window: cfg.Limits.ClockWindow.Duration, SealInterval: cfg.Audit.SealInterval}
 	g.tasks = tasks.New(tasks.Options{
-		Book: l.Book(store), Owners: g.owners, Agents: new(upstream.Directory), Recorders: int(l.Recorders), Oversee: g.oversee, Log: log,
+		Book: cfg.Book(store), Owners: g.owners, Agent: g.agentAt, Recorders: int(l.Recorders), Oversee: g.oversee, Log: log,
 		MaxEvent: int(g.limits.Event), MaxBody: int(g.limits.ResponseBody), TailMemory: tails, Timeout: g.limits.UpstreamTimeout.Duration,
 	})
 
 	g.bareIDs = idempotency.NewBareIDs(g.keys, g.tasks.Book, g.owners)
-	revocations := revocation.NewTable(store, l.Vault)
+	revocations := revocation.NewTable(store, cfg.Vault)
 	g.recaller = &tasks.Recaller{Owners: g.owners, Tasks: g.tasks, Revocations: revocations, Log: log, Upstream: g.upstreamOf, Cancel: cancelTask}
 	g.taskUpstreams.byName, g.mcpTasks.byTask = map[string]*upstream.Client{}, map[tasklog.Task]*mcpWatch{}
 	g.recaller.Rounds = tasks.Rounds{Interval: roundIntervals * cfg.Policy.Recheck, Leads: g.fleet.Leads, Withdrawn: g.taskWithdrawn}
@@ -78,10 +78,10 @@ func assemble(cfg *config.Gateway, batcher *hsmpool.Batcher, store ledger.Store,
 	return g
 }
 
-func (g *Gateway) joinFleet(cfg *config.Gateway) *fleet.Member {
+func (g *Gateway) joinFleet(cfg *live.Gateway) *fleet.Member {
 	l := cfg.Ledger
 	return fleet.New(fleet.Options{
-		Rows: vault.Table[fleet.Roll]{Records: g.store, Vault: l.Vault}, Lease: l.Lease.Duration, Log: g.log,
+		Rows: vault.Table[fleet.Roll]{Records: g.store, Vault: cfg.Vault}, Lease: l.Lease.Duration, Log: g.log,
 		Terms:   fmt.Sprintf("clock_window %v, lease %v, utc_offset %s", cfg.Limits.ClockWindow, l.Lease, time.Now().In(l.UTCOffset.Zone()).Format("-07:00")),
 		OnCount: g.limiter.ShareAmong, OnLead: func() { g.recaller.Review() },
 	})

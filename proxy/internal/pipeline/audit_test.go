@@ -63,7 +63,7 @@ func TestAuditHasTheIntentBeforeTheUpstreamHasTheCall(t *testing.T) {
 	r := a.Audited(t, audit.Query{Request: request.Digest().String()}, 1)[0]
 	equal(t, r.Call, audit.Call{
 		Request: request.Digest().String(), App: devsetup.AppID, Key: request.KeyID.String(), Tenant: "acme", Subject: "service:demo-agent",
-		Channel: grantOf(a.Config, devsetup.AppID).Caller.Channel, Address: "127.0.0.1",
+		Channel: grantOf(a.Config.Gateway, devsetup.AppID).Caller.Channel, Address: "127.0.0.1",
 		Route: "/http/", Operation: "POST", Resources: of("account:A", "path:/http/loans"),
 		Level: "A2", Impact: "L2", Policy: policy.Version(), Decision: audit.Allow,
 	})

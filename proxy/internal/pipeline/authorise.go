@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"errors"
 	"net/http"
 	"time"
@@ -127,7 +126,7 @@ func selectGuard(s *session, g *grant) *call.Fault {
 }
 
 func (s *snapshot) guardOf(route *call.Route) *guard.Policy {
-	return cmp.Or(s.guards[route.Path], guard.Default)
+	return s.routes[route.Path].guard
 }
 
 // decide asks the PDP, and has what it allowed watched from then on.

@@ -40,11 +40,8 @@ func startBound(t *testing.T, recheck time.Duration, edits ...[3]string) (agent,
 				f.Edit(edit[0], edit[1], edit[2])
 			}
 		},
-		Config: func(c *config.Gateway) {
-			policy.Lock()
-			defer policy.Unlock()
-			policy.PDP, c.Policy = c.Policy.PDP, config.Policy{PDP: policy, Recheck: recheck}
-		},
+		Config: func(c *config.Gateway) { c.Policy.Recheck = recheck },
+		Policy: policy.over,
 	}), policy
 }
 

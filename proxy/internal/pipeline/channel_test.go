@@ -15,8 +15,10 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 	"github.com/qifeng-gateway/qifeng/proxy/behind"
@@ -88,7 +90,7 @@ func served(address string, client *devca.Identity) string {
 	if client == nil {
 		return "200 /http/ " + address + " "
 	}
-	return "200 /http/ " + address + " " + peer.Thumbprint(client.Certificate.Raw)
+	return "200 /http/ " + address + " " + keyfile.Thumbprint(client.Certificate.Raw)
 }
 
 func (s *secured) publishCRL(validFor time.Duration, revoked ...*devca.Identity) {
@@ -210,7 +212,7 @@ func TestOptionalCertificateIsStillNeededByAnAppThatHasOne(t *testing.T) {
 	s.gets(served("127.0.0.1", nil), s.connectAs(nil))
 	s.gets("remote error: tls: bad certificate", s.connectAs(devca.New("partners").Client("agent")))
 	s.Stop()
-	s.Config.Partners[devsetup.AppID].Certificates = peer.Pins{{Subject: "CN=agent"}}
+	s.Config.Partners[devsetup.AppID].Certificates = settings.Pins{{Subject: "CN=agent"}}
 	s.Restart()
 	s.gets("403 wrong_certificate", s.connectAs(nil))
 }

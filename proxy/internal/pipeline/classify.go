@@ -39,7 +39,7 @@ func (s *session) viewCatalogue(keeper *catalogue.Keeper, about ...catalogue.Kin
 // rest on a config alone, and so serve for admission and for review. With a fault, they return as far as they got.
 func classify(s *snapshot, c call.Call, view viewer) (classified, *call.Fault) {
 	listed := classified{call: &c}
-	if c.Listing.Class = c.Route.Class; s.routes.Bar(&c) {
+	if c.Listing.Class = c.Route.Class; s.config.Routes.Bar(&c) {
 		c.Listing.Impact = call.Binding
 		return listed, call.FaultBinding
 	}

@@ -109,7 +109,7 @@ func TestKeysAreStoredAsEveryReleaseStoredThem(t *testing.T) {
 	s, _ := a.send(newTask, of(completed), keyed...)
 	s.sees(t, "1 "+completed, "complete")
 
-	rows := vault.Table[struct{ Content string }]{Records: a.Store, Vault: a.Config.Ledger.Vault}
+	rows := vault.Table[struct{ Content string }]{Records: a.Store, Vault: a.Config.Vault}
 	stored := map[string]string{}
 	for _, name := range testkit.Must(a.Store.RecordNames(t.Context(), idempotency.Prefix)) {
 		stored[name] = testkit.Must(rows.Get(t.Context(), name)).Value.Content

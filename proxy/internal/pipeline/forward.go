@@ -70,7 +70,7 @@ func (a *attempt) lastingIfKeyed() context.Context {
 // forward calls the upstream, while ctx lasts, for an answer that is not recorded.
 func (a *attempt) forward(ctx context.Context) (*relay.Answer, *call.Fault) {
 	route := a.call.Route
-	response, err := a.upstreams[route.Path].Do(ctx, a.upstreamRequest(), time.Now().Add(a.limits.UpstreamTimeout.Duration))
+	response, err := a.routes[route.Path].client.Do(ctx, a.upstreamRequest(), time.Now().Add(a.limits.UpstreamTimeout.Duration))
 	if err != nil {
 		if errors.Is(err, upstream.ErrNotSent) {
 			a.unsent()

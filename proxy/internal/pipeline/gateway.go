@@ -13,7 +13,8 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
 	"github.com/qifeng-gateway/qifeng/internal/auth/limits"
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/config/inventory"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/inventory"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/internal/state/fleet"
 	"github.com/qifeng-gateway/qifeng/internal/state/idempotency"
@@ -74,13 +75,13 @@ type Gateway struct {
 
 // Parts are what a gateway is made of.
 type Parts struct {
-	Config  *config.Gateway
+	Config  *live.Gateway
 	Batcher *hsmpool.Batcher
 	Store   ledger.Store
 	Log     *slog.Logger
 	// Each of Reloads has Reload called, which returns the next config, with its keys in the Batcher.
 	Reloads <-chan os.Signal
-	Reload  func(running *config.Gateway) (*config.Gateway, error)
+	Reload  func(running *live.Gateway) (*live.Gateway, error)
 }
 
 // Start readies a gateway that will serve at an address. When ctx ends, it ends its open streams with the reason "unavailable".
@@ -123,10 +124,11 @@ func instanceName(address net.Addr) string {
 	return host + " " + address.String()
 }
 
-func (g *Gateway) openAudit(options audit.Options, address net.Addr) (err error) {
-	options.Gateway, options.Ledger = instanceName(address), &audit.Ledger{Records: g.store, Vault: g.vault}
-	options.CatchUp = g.mender.CatchUp
-	g.audit, err = audit.Open(options, g.sealer.Batcher, g.log)
+func (g *Gateway) openAudit(given config.Audit, address net.Addr) (err error) {
+	g.audit, err = audit.Open(audit.Options{
+		Dir: given.Dir, SealInterval: given.SealInterval, Retention: given.Retention,
+		Gateway: instanceName(address), Ledger: &audit.Ledger{Records: g.store, Vault: g.vault}, CatchUp: g.mender.CatchUp,
+	}, g.sealer.Batcher, g.log)
 	g.recaller.Audit = g.audit
 	return err
 }

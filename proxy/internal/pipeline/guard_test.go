@@ -104,8 +104,8 @@ func TestGuardFollowsANumberFromASnapshotAndIntoTheNextTurn(t *testing.T) {
 
 func TestPlaintextGoesOnlyUnderAKeyAndWhileTheRightLasts(t *testing.T) {
 	policy, options := new(movingPolicy), guarded("a2a", encryptCards)
-	options.Config = func(c *config.Gateway) {
-		policy.PDP, c.Policy = c.Policy.PDP, config.Policy{PDP: policy, Recheck: 50 * time.Millisecond}
+	options.Policy, options.Config = policy.over, func(c *config.Gateway) {
+		c.Policy.Recheck = 50 * time.Millisecond
 		grantOf(c, devsetup.AppID).Caller.Roles = []string{"plaintext_reader"}
 	}
 	a := startAgent(t, options)
@@ -146,8 +146,7 @@ func TestPlaintextIsAskedForOnlyWhereARuleNeedsIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			policy, options := new(movingPolicy), guarded("mcp", c.guard)
-			options.Encrypt, options.Config = c.encrypt, func(cfg *config.Gateway) {
-				policy.PDP, cfg.Policy.PDP = cfg.Policy.PDP, policy
+			options.Encrypt, options.Policy, options.Config = c.encrypt, policy.over, func(cfg *config.Gateway) {
 				if c.reader {
 					grantOf(cfg, devsetup.AppID).Caller.Roles = []string{"plaintext_reader"}
 				}

@@ -24,7 +24,7 @@ type httpBinding struct{ refusing }
 // classify refuses a call that a wider plain route would carry past another's class and
 // guard: to a server of another protocol, or to another spelling of a narrower route's path.
 func (httpBinding) classify(s *snapshot, c *call.Call, _ viewer) (*catalogue.View, *call.Fault) {
-	for _, r := range s.routes {
+	for _, r := range s.config.Routes {
 		_, isPlain := r.Protocol.(call.Plain)
 		if c.Misses(r) || !isPlain && len(r.Upstream.Path) > len(c.Route.Upstream.Path) && c.Reaches(r) {
 			return nil, faultSkirting
@@ -57,7 +57,8 @@ func (a *httpCall) answer() (*relay.Answer, *call.Fault) {
 // keepOffAgents refuses a plain call that would reach an agent where only its card says that it is.
 // It is no part of classify, since it may have to ask for that card.
 func (a *httpCall) keepOffAgents() *call.Fault {
-	for _, client := range a.upstreams {
+	for _, r := range a.routes {
+		client := r.client
 		agent, isAgent := client.Codec.(*a2acodec.Codec)
 		if !isAgent || !client.Route.SharesServer(a.call.Route) {
 			continue

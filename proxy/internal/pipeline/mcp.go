@@ -30,7 +30,7 @@ func (b mcpBinding) classify(s *snapshot, c *call.Call, view viewer) (*catalogue
 	if origin, sent := c.Header["origin"]; sent && !b.rules.Origins.Allow(origin) {
 		return nil, call.Faultf(http.StatusForbidden, "bad_origin", "this Origin is not among the route's origins")
 	}
-	keeper := s.catalogues[c.Route.Path]
+	keeper := s.routes[c.Route.Path].catalogue
 	if c.Listing.Tool = c.Operation.Tool; keeper == nil {
 		return nil, nil
 	}
@@ -63,7 +63,7 @@ func (mcpBinding) dialect() *guard.Dialect { return guard.MCP }
 func (mcpBinding) cancel(ctx context.Context, order tasks.Order) error { return order.CancelMCP(ctx) }
 
 func (b mcpBinding) carrier(a *attempt) carrier {
-	return &mcpCall{attempt: a, rules: b.rules, keeper: a.catalogues[a.call.Route.Path], catalogue: a.catalogue}
+	return &mcpCall{attempt: a, rules: b.rules, keeper: a.routes[a.call.Route.Path].catalogue, catalogue: a.catalogue}
 }
 
 type mcpCall struct {

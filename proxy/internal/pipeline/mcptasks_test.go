@@ -28,12 +28,9 @@ func (s unlistedTasks) RecordNames(ctx context.Context, prefix string) ([]string
 func startWithUnlistedTask(t *testing.T) (agent, *movingPolicy) {
 	policy := new(movingPolicy)
 	a := startAgent(t, testbed.Options{
-		Store: func(s ledger.Store) ledger.Store { return unlistedTasks{s} },
-		Config: func(c *config.Gateway) {
-			policy.Lock()
-			defer policy.Unlock()
-			policy.PDP, c.Policy = c.Policy.PDP, config.Policy{PDP: policy, Recheck: quickRecheck}
-		},
+		Store:  func(s ledger.Store) ledger.Store { return unlistedTasks{s} },
+		Config: func(c *config.Gateway) { c.Policy.Recheck = quickRecheck },
+		Policy: policy.over,
 	})
 	a.forwards(toolCall, madeTask)
 	return a, policy
@@ -60,7 +57,7 @@ func TestMCPTaskWaitsForNoRound(t *testing.T) {
 
 func TestMCPTaskRunsOnTheAuthorityOfItsLatestInputAtAnyGateway(t *testing.T) {
 	a, _ := startWithUnlistedTask(t)
-	table, name := owners.Table{Rows: vault.Table[owners.Entry]{Records: a.Store, Vault: a.Config.Ledger.Vault}, Retention: time.Hour}, owners.Task("/mcp", "m")
+	table, name := owners.Table{Rows: vault.Table[owners.Entry]{Records: a.Store, Vault: a.Config.Vault}, Retention: time.Hour}, owners.Task("/mcp", "m")
 	entry := testkit.Must(table.Look(t.Context(), name))
 	first := entry.Caller.Key
 	entry.Caller.Key = "next"

@@ -59,11 +59,12 @@ func (g *Gateway) state() status.State {
 	if last := g.lastReload.Load(); last != nil {
 		s.Reloaded, s.ReloadError = last.at, last.err
 	}
-	for route, keeper := range now.catalogues {
-		s.ChangedTools[route] = keeper.Changed()
-	}
-	for route, watch := range now.cards {
-		s.ChangedTools[route] = watch.Changed()
+	for path, r := range now.routes {
+		if r.catalogue != nil {
+			s.ChangedTools[path] = r.catalogue.Changed()
+		} else if r.cards != nil {
+			s.ChangedTools[path] = r.cards.Changed()
+		}
 	}
 	return s
 }

@@ -98,7 +98,7 @@ func (s *snapshot) termsOf(task tasklog.Task, entry owners.Entry) (_ access.Aske
 	if service != nil {
 		asker.Caller = service.Now(entry.Caller)
 	}
-	if keeper := s.catalogues[task.Route]; keeper != nil {
+	if keeper := s.routes[task.Route].catalogue; keeper != nil {
 		classes := keeper.WithoutPins()
 		if fault := classes.Check(entry.Tool, asker.Caller); fault != nil {
 			return asker, fmt.Errorf("the catalogue refuses its tool: %s", fault.Message)
@@ -110,7 +110,7 @@ func (s *snapshot) termsOf(task tasklog.Task, entry owners.Entry) (_ access.Aske
 
 // routeOf returns why no task may run on its route, if none may.
 func (s *snapshot) routeOf(task tasklog.Task, entry owners.Entry) (_ *call.Route, why error) {
-	client := s.upstreams[task.Route]
+	client := s.routes[task.Route].client
 	if client == nil {
 		return nil, errors.New("its route has been removed")
 	}
@@ -118,7 +118,7 @@ func (s *snapshot) routeOf(task tasklog.Task, entry owners.Entry) (_ *call.Route
 	if entry.Tool == "" && !bindingOf(client.Route).recordsTasks() || entry.Tool != "" && !isMCP {
 		return nil, errors.New("its route is of another kind")
 	}
-	if s.routes.BarRoute(client.Route) {
+	if s.config.Routes.BarRoute(client.Route) {
 		return nil, errors.New("its route is classed L3")
 	}
 	return client.Route, nil

@@ -140,10 +140,9 @@ func (s *unwritableOwners) Swap(ctx context.Context, name string, old []byte, ne
 func TestCancellationOutlastsALongOutageOfTheStore(t *testing.T) {
 	store, policy := new(unwritableOwners), new(movingPolicy)
 	a := startAgent(t, testbed.Options{
-		Store: func(s ledger.Store) ledger.Store { store.Store = s; return store },
-		Config: func(c *config.Gateway) {
-			policy.PDP, c.Policy = c.Policy.PDP, config.Policy{PDP: policy, Recheck: time.Second}
-		},
+		Store:  func(s ledger.Store) ledger.Store { store.Store = s; return store },
+		Config: func(c *config.Gateway) { c.Policy.Recheck = time.Second },
+		Policy: policy.over,
 	})
 	a.running()
 	store.down.Store(true)

@@ -20,6 +20,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
@@ -99,7 +100,7 @@ func pinAll(f testbed.Folder) {
 	cfg := testkit.Must(config.LoadUpstreams(f.Path(devsetup.GatewayFile)))
 	client, set := codec.Connect(cfg.Routes[0], cfg.Voucher), catalogue.PinSet{{}, {}, {}}
 	defer client.Close()
-	for _, finding := range testkit.Must(catalogue.Review(context.Background(), client, cfg.Catalogues["/shop"], set)) {
+	for _, finding := range testkit.Must(catalogue.Review(context.Background(), client, live.Catalogue(cfg.Catalogues["/shop"]), set)) {
 		set[finding.Kind][finding.Name] = finding.Pin
 	}
 	if err := set.Write(f.Path("pins.json")); err != nil {
@@ -327,7 +328,7 @@ func TestManyListsShareFewLooks(t *testing.T) {
 func TestAChangeThatAnotherGatewaySawHoldsHere(t *testing.T) {
 	l := startLibrary(t, libraryOptions{})
 	const name = "changed-tools /shop"
-	table, pins := vault.Table[catalogue.Changes]{Records: l.Store, Vault: l.Config.Ledger.Vault}, testkit.Must(catalogue.ReadPins(l.Folder.Path("pins.json")))
+	table, pins := vault.Table[catalogue.Changes]{Records: l.Store, Vault: l.Config.Vault}, testkit.Must(catalogue.ReadPins(l.Folder.Path("pins.json")))
 	seen := table.Seal(name, catalogue.Changes{"rates": pins[catalogue.Tools]["rates"].PinnedAt}, time.Now().Add(time.Hour))
 	testkit.Must(table.Swap(t.Context(), name, vault.Row[catalogue.Changes]{}, seen))
 	l.Log.Await(t, "alert=true tool=rates")

@@ -22,7 +22,7 @@ func (g *Gateway) Handle(r *inbound.Request) inbound.Response {
 	}
 
 	// From here on every answer is sealed.
-	c, malformed := call.Decode(request.Admitted, request.snapshot.routes)
+	c, malformed := call.Decode(request.Admitted, request.snapshot.config.Routes)
 	s := beginSession(r, request, c, arrived)
 	answer, fault := s.metadata(c.Method, c.Authority, c.Target), malformed
 	switch {

@@ -58,11 +58,19 @@ func (p *movingPolicy) silence(silent bool) {
 	p.silent = silent
 }
 
+// over puts it in front of another policy.
+func (p *movingPolicy) over(pdp policy.PDP) policy.PDP {
+	p.Lock()
+	defer p.Unlock()
+	p.PDP = pdp
+	return p
+}
+
 // startGoverned registers a service with the accounts A and B, in a company that has an administrator and a clerk.
 func startGoverned(t *testing.T, recheck time.Duration, changes ...func(*config.Gateway)) (agent, *movingPolicy) {
 	policy := new(movingPolicy)
-	return startAgent(t, testbed.Options{Config: func(c *config.Gateway) {
-		policy.PDP, c.Policy = c.Policy.PDP, config.Policy{PDP: policy, Recheck: recheck}
+	return startAgent(t, testbed.Options{Policy: policy.over, Config: func(c *config.Gateway) {
+		c.Policy.Recheck = recheck
 		c.Routes[0].Bind.Accounts = call.Places{{"params", "arguments", "account"}}
 		c.Routes[1].Bind.Accounts = call.Places{{"message", "metadata", "account"}}
 		c.Routes[2].Bind = call.Bindings{Accounts: call.Places{{"?account"}}, Optional: call.Places{{"?account"}}}
@@ -146,13 +154,13 @@ func TestSilentPolicyRefuses(t *testing.T) {
 }
 
 func TestServiceIsHeldToItsGrant(t *testing.T) {
-	a, _ := startGoverned(t, time.Hour, func(c *config.Gateway) {
-		c.Policy.PDP = lenientPolicy{}
+	a, policy := startGoverned(t, time.Hour, func(c *config.Gateway) {
 		grantOf(c, devsetup.AppID).Operations = call.Permits{{"/mcp", "tools/call", "pay"}, {"/http/", "GET", "*"}}
 		addApp(c, "lapsed").NotAfter = time.Now()
 		addApp(c, "keyed")
 		clear(c.Partners["keyed"].Services)
 	})
+	policy.over(lenientPolicy{})
 	a.answered("POST /mcp", toolCall, 200, "{}")
 	a.refuses("403 grant", "POST /mcp", strings.Replace(toolCall, "pay", "close", 1))
 	a.refuses("403 grant", "POST /http/", "")
@@ -181,7 +189,7 @@ func TestCreatorLosesTheTaskWithItsAccount(t *testing.T) {
 	a.answered(wholeSend, newTask, 200, task("t", "COMPLETED"), key...) // it names no account, so it may concern both
 	a.answered(wholeSend, about("B"), 200, task("u", "COMPLETED"))
 	a.Stop()
-	grantOf(a.Config, devsetup.AppID).Caller.Accounts = []string{"B"}
+	grantOf(a.Config.Gateway, devsetup.AppID).Caller.Accounts = []string{"B"}
 	a.Restart()
 
 	for _, request := range []string{getTask, subscribeTo, cancelTask} {
@@ -258,7 +266,8 @@ func TestUpstreamConcurrencyIsCapped(t *testing.T) {
 }
 
 func TestNoPolicyOpensAColleaguesTask(t *testing.T) {
-	a, _ := startGoverned(t, time.Hour, func(c *config.Gateway) { c.Policy.PDP = lenientPolicy{} })
+	a, policy := startGoverned(t, time.Hour)
+	policy.over(lenientPolicy{})
 	a.running()
 	if got := a.as("clerk").answered(cancelTask, "", 200, `{"id":"t","status":{},"artifacts":["secret"]}`); !strings.HasPrefix(got, "200") || strings.Contains(got, "secret") {
 		t.Errorf("got %s", got)

@@ -65,10 +65,9 @@ func (s *unreadableOwners) Record(ctx context.Context, name string) (ledger.Reco
 func TestRecallOutlastsAFailingStore(t *testing.T) {
 	store, policy := new(unreadableOwners), new(movingPolicy)
 	a := startAgent(t, testbed.Options{
-		Store: func(s ledger.Store) ledger.Store { store.Store = s; return store },
-		Config: func(c *config.Gateway) {
-			policy.PDP, c.Policy = c.Policy.PDP, config.Policy{PDP: policy, Recheck: quickRecheck}
-		},
+		Store:  func(s ledger.Store) ledger.Store { store.Store = s; return store },
+		Config: func(c *config.Gateway) { c.Policy.Recheck = quickRecheck },
+		Policy: policy.over,
 	})
 	a.running()
 	store.failures.Store(2)

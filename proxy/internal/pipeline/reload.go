@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 )
 
 // cataloguePatience is how long the old snapshot serves on while the new one compares its tools.
@@ -28,7 +28,7 @@ func (g *Gateway) keepReloading(ctx context.Context, parts Parts) {
 	}
 }
 
-func (g *Gateway) reload(ctx context.Context, next func(*config.Gateway) (*config.Gateway, error)) error {
+func (g *Gateway) reload(ctx context.Context, next func(*live.Gateway) (*live.Gateway, error)) error {
 	running := g.current.Load().config
 	cfg, err := next(running)
 	if err != nil {
@@ -40,8 +40,10 @@ func (g *Gateway) reload(ctx context.Context, next func(*config.Gateway) (*confi
 	s := g.newSnapshot(context.WithoutCancel(ctx), cfg)
 	ctx, cancel := context.WithTimeout(ctx, cataloguePatience)
 	defer cancel()
-	for _, keeper := range s.catalogues {
-		_, _ = keeper.Current(ctx) // one that cannot compare says so, and refuses
+	for _, r := range s.routes {
+		if r.catalogue != nil {
+			_, _ = r.catalogue.Current(ctx) // one that cannot compare says so, and refuses
+		}
 	}
 	s.publish()
 	g.log.Info("the config was reloaded", "version", cfg.Version, "apps", len(cfg.Apps), "routes", len(cfg.Routes))

@@ -9,7 +9,6 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
-	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
 )
@@ -164,7 +163,7 @@ func (p gatedPolicy) Decide(ctx context.Context, questions []policy.Question) ([
 
 func TestACallThatAReloadOvertakesInItsChecksIsNotForwarded(t *testing.T) {
 	gate := make(chan struct{})
-	g := start(t, echo, testbed.Options{Config: func(c *config.Gateway) { c.Policy.PDP = gatedPolicy{c.Policy.PDP, gate} }})
+	g := start(t, echo, testbed.Options{Policy: func(pdp policy.PDP) policy.PDP { return gatedPolicy{pdp, gate} }})
 	answer := later(func() *http.Response { return g.dial().Send(g.sign("POST", "/http/x", "body").Wire()) })
 	<-gate
 	g.Folder.Edit(devsetup.GatewayFile, httpRoute, httpRoute+asL3)

@@ -54,7 +54,7 @@ func (g *grant) stillRegistered(now *snapshot) *relay.End {
 
 // classifyUnder takes the request through another config, with what was found out about its caller and its tasks.
 func (g *grant) classifyUnder(s *snapshot) (*call.Call, *call.Fault) {
-	c, fault := call.Decode(g.call.Admitted, s.routes)
+	c, fault := call.Decode(g.call.Admitted, s.config.Routes)
 	if fault != nil {
 		return nil, fault
 	}

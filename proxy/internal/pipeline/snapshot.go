@@ -13,6 +13,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/content/cards"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/content/guard"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
@@ -21,7 +22,7 @@ import (
 // A snapshot is the gateway under one config. A reload replaces it, and a request keeps the one that admitted it, subject to review.
 type snapshot struct {
 	*Gateway
-	config *config.Gateway
+	config *live.Gateway
 
 	channel    peer.Settings
 	tls        *tls.Config // nil for plain HTTP
@@ -30,26 +31,29 @@ type snapshot struct {
 	issuers    []string // their URLs
 	policy     policy.PDP
 
-	routes     call.Routes
-	upstreams  map[string]*upstream.Client  // by route
-	catalogues map[string]*catalogue.Keeper // likewise
-	cards      map[string]*cards.Watch
-	guards     map[string]*guard.Policy
+	routes map[string]route // by path
 
 	retire func() // ends its loops, and lets its calls go on
 }
 
+// A route is all that serves one path.
+type route struct {
+	client    *upstream.Client
+	guard     *guard.Policy
+	catalogue *catalogue.Keeper // nil without one
+	cards     *cards.Watch      // nil unless they are pinned
+}
+
 // newSnapshot starts the loops of a config, which run until ctx ends or it is retired.
-func (g *Gateway) newSnapshot(ctx context.Context, cfg *config.Gateway) *snapshot {
+func (g *Gateway) newSnapshot(ctx context.Context, cfg *live.Gateway) *snapshot {
 	s := &snapshot{
-		Gateway: g, config: cfg, channel: cfg.Channel, tls: cfg.Channel.TLS(), policy: cfg.Policy.PDP,
+		Gateway: g, config: cfg, channel: cfg.Channel, tls: cfg.Channel.TLS(), policy: cfg.PDP,
 		verifier: admission.Verifier{
 			Authorities: cfg.Authorities, Apps: cfg.Apps, Nonces: g.store,
 			Window: cfg.Limits.ClockWindow.Duration, MaxBody: int(cfg.Limits.RequestBody),
 		},
 		identifier: access.Identifier{Partners: cfg.Partners, Nonces: g.store, Scheme: cfg.Channel.Scheme()},
-		routes:     cfg.Routes, guards: cfg.Guards,
-		upstreams: map[string]*upstream.Client{}, catalogues: map[string]*catalogue.Keeper{},
+		routes:     map[string]route{},
 	}
 	for _, issuer := range cfg.Issuers {
 		s.issuers = append(s.issuers, issuer.URL())
@@ -57,48 +61,46 @@ func (g *Gateway) newSnapshot(ctx context.Context, cfg *config.Gateway) *snapsho
 
 	ctx, endLoops := context.WithCancel(ctx)
 	var loops sync.WaitGroup
-	for _, route := range s.routes {
-		client, address := s.connect(route), cfg.AddressOf(route)
-		if earlier := g.taskUpstreams.get(addressName(address.Kind, route.Path)); earlier != nil {
-			client.Succeed(earlier)
-		}
-		if s.upstreams[route.Path] = client; address.Kind != "http" { // which has no tasks
+	loops.Go(func() { s.channel.Watch(ctx, g.log) })
+	for _, given := range cfg.Routes {
+		address := cfg.AddressOf(given)
+		if address.Kind != "http" { // which has no tasks
 			loops.Go(func() { s.keepAddress(ctx, address) })
 		}
+		r := s.newRoute(given, address)
+		if s.routes[given.Path] = r; r.catalogue != nil {
+			loops.Go(func() { r.catalogue.Run(ctx) })
+		} else if r.cards != nil {
+			loops.Go(func() { r.cards.Run(ctx) })
+		}
 	}
-	loops.Go(func() { s.channel.Watch(ctx, g.log) })
-	for path, settings := range cfg.Catalogues {
-		keeper := catalogue.NewKeeper(settings, s.upstreams[path], vault.Table[catalogue.Changes]{Records: g.store, Vault: g.vault}, g.log)
-		s.catalogues[path] = keeper
-		loops.Go(func() { keeper.Run(ctx) })
-	}
-	s.watchCards(ctx, &loops)
 	s.retire = func() {
 		endLoops()
 		loops.Wait()
-		for _, client := range s.upstreams {
-			client.Close()
+		for _, r := range s.routes {
+			r.client.Close()
 		}
 	}
 	return s
 }
 
-// watchCards starts a Watch for each route with pinned cards.
-func (s *snapshot) watchCards(ctx context.Context, loops *sync.WaitGroup) {
-	var tenants []string
-	for _, partner := range s.config.Partners {
-		tenants = append(tenants, partner.Tenants...)
+// newRoute has connections of its own. It keeps the sessions, the count of calls and the compiled schemas that its path has had.
+func (s *snapshot) newRoute(given *call.Route, address config.RouteAddress) route {
+	content, client := s.config.Content[given.Path], s.connect(given)
+	if earlier := s.taskUpstreams.get(addressName(address.Kind, given.Path)); earlier != nil {
+		client.Succeed(earlier)
 	}
-	s.cards = map[string]*cards.Watch{}
-	for path, client := range s.upstreams {
-		if watch := cards.NewWatch(client, tenants, s.log); watch != nil {
-			s.cards[path] = watch
-			loops.Go(func() { watch.Run(ctx) })
+	r := route{client: client, guard: content.Guard, cards: cards.NewWatch(client, s.config.Tenants(), s.log)}
+	if content.Catalogue.Classes != nil {
+		r.catalogue = catalogue.NewKeeper(content.Catalogue, client, vault.Table[catalogue.Changes]{Records: s.store, Vault: s.vault}, s.log)
+		if running := s.current.Load(); running != nil {
+			r.catalogue.Succeed(running.routes[given.Path].catalogue)
 		}
 	}
+	return r
 }
 
-// publish puts a snapshot in force. A route that it lacks is still known to the tasks that run there.
+// publish puts a snapshot in force.
 func (s *snapshot) publish() {
 	s.enlistUpstreams()
 	for _, gap := range s.config.AmountGaps() {

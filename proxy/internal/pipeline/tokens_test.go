@@ -83,7 +83,7 @@ func startPortal(t *testing.T, way string, changes ...func(testbed.Folder)) port
 			c.Routes[2].Bind = call.Bindings{Accounts: call.Places{{"?account"}}, Shared: true}
 			c.Partners["rival"].ClientIDs, c.Partners["rival"].Services = of("rival"), nil
 			addApp(c, "unattended")
-			c.Partners["unattended"].Issuer = nil
+			c.Partners["unattended"].IssuerName = ""
 		},
 	})
 	return p

@@ -35,7 +35,7 @@ func (s *snapshot) answerUnverified(r *inbound.Request, asFarAs verified, err er
 func (s *snapshot) metadata(method, authority, target string) *relay.Answer {
 	path, asked := strings.CutPrefix(target, access.MetadataPath)
 	isRoute := func(r *call.Route) bool { return strings.TrimSuffix(r.Path, "/") == path }
-	if !asked || method != http.MethodGet || len(s.issuers) == 0 || path != "" && !slices.ContainsFunc(s.routes, isRoute) {
+	if !asked || method != http.MethodGet || len(s.issuers) == 0 || path != "" && !slices.ContainsFunc(s.config.Routes, isRoute) {
 		return nil
 	}
 	body := oauth.Metadata(s.identifier.Scheme+"://"+authority+path, s.issuers)

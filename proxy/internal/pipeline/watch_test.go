@@ -39,7 +39,7 @@ func (a agent) running() (stream, *testbed.Visit) {
 }
 
 func (a agent) revocations() revocation.Table {
-	return revocation.NewTable(a.Store, a.Config.Ledger.Vault)
+	return revocation.NewTable(a.Store, a.Config.Vault)
 }
 
 func (a agent) revoke(kind, id string) revocation.Target {
@@ -59,7 +59,7 @@ func (a agent) lift(target revocation.Target) {
 }
 
 func (a agent) reconciling() (ids []string) {
-	l := ledgerops.Ledger{Store: a.Store, Vault: a.Config.Ledger.Vault}
+	l := ledgerops.Ledger{Store: a.Store, Vault: a.Config.Vault}
 	if err := l.Reconciling(a.t.Context(), func(task ledgerops.Unsettled) error { ids = append(ids, task.ID); return nil }); err != nil {
 		a.t.Fatal(err)
 	}
@@ -125,7 +125,7 @@ func TestStreamsAreCheckedAgainInBatches(t *testing.T) {
 func TestExpiryOnlyStopsDelivery(t *testing.T) {
 	a, _ := startGoverned(t, time.Hour)
 	a.Stop()
-	grant := grantOf(a.Config, devsetup.AppID)
+	grant := grantOf(a.Config.Gateway, devsetup.AppID)
 	grant.NotAfter = time.Now().Add(4 * time.Second)
 	a.Restart()
 	s, v := a.running()
@@ -161,7 +161,7 @@ func TestRevocationEndsStreamsAndRefusesCalls(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			a := startAgent(t, testbed.Options{Encrypt: true})
 			s, v := a.opened("POST /mcp", toolCall)
-			revoked := a.revoke(target(a.Config))
+			revoked := a.revoke(target(a.Config.Gateway))
 			s.sees(t, "denied")
 			<-v.Context().Done()
 			a.refuses("403 revoked", "POST /mcp", toolCall)

@@ -90,7 +90,7 @@ func (l *listing) fetch(ctx context.Context, size int) (answer *relay.Answer, pa
 		query.Set("pageToken", l.mark.Upstream)
 	}
 	request.Target += "?" + query.Encode()
-	response, err := l.Agents.Get(l.call.Route.Path).Do(ctx, &request, time.Now().Add(l.Timeout))
+	response, err := l.Agent(l.call.Route.Path).Do(ctx, &request, time.Now().Add(l.Timeout))
 	if err != nil {
 		return nil, page, upstream.Fault(err)
 	}

@@ -27,8 +27,8 @@ const upkeepInterval = time.Second
 type Options struct {
 	Book   *tasklog.Book
 	Owners *owners.Table
-	// Agents has the upstream of each A2A route.
-	Agents *upstream.Directory
+	// Agent returns the upstream of an A2A route, or nil.
+	Agent func(route string) *upstream.Client
 	// Recorders is the most tasks that are followed at a time.
 	Recorders         int
 	MaxEvent, MaxBody int
@@ -126,7 +126,7 @@ func (m *Manager) adoptOrphans() {
 	defer acquired.Wait()
 	for _, name := range names {
 		task := tasklog.Named(name)
-		if m.Agents.Get(task.Route) == nil {
+		if m.Agent(task.Route) == nil {
 			continue
 		}
 		acquired.Add(1)

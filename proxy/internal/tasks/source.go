@@ -101,7 +101,7 @@ func OwnRequest(route *call.Route, id string, entry owners.Entry, method, verb s
 }
 
 func (m *Manager) ask(ctx context.Context, s subject, method, verb, accept string) (*upstream.Response, error) {
-	agent := m.Agents.Get(s.Route)
+	agent := m.Agent(s.Route)
 	request := OwnRequest(agent.Route, s.ID, s.Entry, method, verb)
 	request.Header["accept"] = accept
 	return agent.Do(ctx, request, time.Now().Add(m.Timeout))

@@ -139,7 +139,7 @@ func (t *turn) run(request *upstream.Request) {
 
 // forward replies exactly once, and settles the intent before that.
 func (t *turn) forward(request *upstream.Request) {
-	response, err := t.Agents.Get(t.call.Route.Path).Do(memory.With(t.alive, memory.Of(t.caller)), request, time.Now().Add(t.patience()))
+	response, err := t.Agent(t.call.Route.Path).Do(memory.With(t.alive, memory.Of(t.caller)), request, time.Now().Add(t.patience()))
 	if err != nil {
 		if t.declined = errors.Is(err, upstream.ErrNotSent); t.declined {
 			t.giveTurnBack()

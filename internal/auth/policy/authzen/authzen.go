@@ -3,53 +3,22 @@ package authzen
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 )
 
-// Options describe a server. Start from Defaults.
-type Options struct {
-	// URL identifies the server. It has no trailing slash.
-	URL *url.URL
-	// EvaluationPath and EvaluationsPath are below URL.
-	EvaluationPath, EvaluationsPath string
-	// Discover takes the endpoints from the server's metadata instead.
-	Discover bool
-	Token    string
-	TLS      *tls.Config
-
-	// Timeout covers all of one Decide.
-	Timeout time.Duration
-	// BatchSize is the most questions in a request. 1 uses only the single endpoint.
-	BatchSize int
-	// Parallel is the most requests that one Decide has under way.
-	Parallel int
-	// After BreakerFailures in a row, the server is left alone for BreakerPause.
-	BreakerFailures int
-	BreakerPause    time.Duration
-
-	// EscapeIDs percent-encodes IDs, for a server that reserves some characters.
-	EscapeIDs bool
-	// IgnoreRequestID is for a server that answers with an X-Request-ID of its own.
-	IgnoreRequestID bool
-}
-
-// Defaults are the options but for the URL.
-var Defaults = Options{
-	EvaluationPath: "/access/v1/evaluation", EvaluationsPath: "/access/v1/evaluations",
-	Timeout: 2 * time.Second, BatchSize: 50, Parallel: 8, BreakerFailures: 5, BreakerPause: 2 * time.Second,
-}
+// Options describe a server.
+type Options = settings.AuthZEN
 
 const maxConnections = 256
 

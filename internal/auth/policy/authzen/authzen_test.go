@@ -18,6 +18,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
 	"github.com/qifeng-gateway/qifeng/internal/auth/policy/authzen"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
@@ -39,7 +40,7 @@ func start(t *testing.T, handler http.HandlerFunc, adjust ...func(*authzen.Optio
 		handler(w, request)
 	}))
 	t.Cleanup(server.Close)
-	options := authzen.Defaults
+	options := settings.DefaultAuthZEN
 	options.URL, options.Token, options.Timeout = testkit.Must(url.Parse(server.URL+"/bank")), token, time.Minute
 	for _, change := range adjust {
 		change(&options)

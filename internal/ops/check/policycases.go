@@ -1,4 +1,4 @@
-package config
+package check
 
 import (
 	"fmt"
@@ -10,6 +10,7 @@ import (
 	"github.com/goccy/go-yaml/ast"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
+	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
@@ -61,29 +62,32 @@ func factText(node ast.Node) (string, error) {
 	case *ast.StringNode, *ast.BoolNode:
 		return node.GetToken().Value, nil
 	}
-	return "", &badValue{node.GetToken().Position.Line, "must be text, or a list of texts"}
+	return "", config.BadValue(node, "must be text, or a list of texts")
 }
+
+type casesReader struct{ config.Review }
 
 // LoadPolicyCases reads the table for "qifeng policy test".
 func LoadPolicyCases(path string) ([]PolicyCase, error) {
 	var file casesFile
-	d, err := load(path, &file)
+	review, err := config.Decode(path, &file)
 	if err != nil {
 		return nil, err
 	}
+	d := casesReader{review}
 	callers := map[string]*policy.Entity{}
 	for _, name := range slices.Sorted(maps.Keys(file.Callers)) {
 		callers[name] = d.testCaller(name, file.Callers[name])
 	}
-	d.require(len(file.Cases) > 0, "cases", "needs at least one case")
+	d.Require(len(file.Cases) > 0, "cases", "needs at least one case")
 	var cases []PolicyCase
 	for i, entry := range file.Cases {
 		cases = append(cases, d.policyCase(fmt.Sprintf("cases[%d]", i), entry, callers))
 	}
-	return cases, d.err()
+	return cases, d.Err()
 }
 
-func (d *document) testCaller(name string, given map[string]fact) *policy.Entity {
+func (d casesReader) testCaller(name string, given map[string]fact) *policy.Entity {
 	defaults := policy.Properties{"type": "user", "id": name}
 	maps.Copy(defaults, policy.SubjectProperties)
 	facts := d.facts("callers."+name, given, defaults)
@@ -94,7 +98,7 @@ func (d *document) testCaller(name string, given map[string]fact) *policy.Entity
 	return caller
 }
 
-func (d *document) policyCase(key string, entry caseEntry, callers map[string]*policy.Entity) PolicyCase {
+func (d casesReader) policyCase(key string, entry caseEntry, callers map[string]*policy.Entity) PolicyCase {
 	names := slices.Sorted(maps.Keys(callers))
 	resource := d.facts(key+".resource", entry.Resource, policy.Properties{"type": "", "id": "", "currency": ""})
 	q := policy.Question{
@@ -107,19 +111,19 @@ func (d *document) policyCase(key string, entry caseEntry, callers map[string]*p
 	if d.oneOf(key+".action", q.Action, policy.Actions) {
 		d.oneOf(key+".resource.type", q.Resource.Type, policy.AskedOn[q.Action])
 	}
-	d.require(q.Resource.ID != "", key+".resource.id", "is missing")
+	d.Require(q.Resource.ID != "", key+".resource.id", "is missing")
 	if q.Resource.Type != "task" {
-		d.require(entry.Owner == "", key+".owner", "only a task has one")
+		d.Require(entry.Owner == "", key+".owner", "only a task has one")
 	} else if d.oneOf(key+".owner", entry.Owner, names) && known {
 		q.Resource.Properties = taskProperties(callers[entry.Owner], q.Subject)
 	}
-	if hundredths, ok := call.Hundredths(q.Resource.ID); q.Resource.Type == "amount" && d.require(ok, key+".resource.id", "must be an amount, such as 1200.50") {
+	if hundredths, ok := call.Hundredths(q.Resource.ID); q.Resource.Type == "amount" && d.Require(ok, key+".resource.id", "must be an amount, such as 1200.50") {
 		q.Resource.Properties = policy.Properties{"hundredths": hundredths, "currency": strings.ToUpper(resource["currency"].(string))}
 	}
-	d.require(resource["currency"] == "" || q.Resource.Type == "amount", key+".resource.currency", "only an amount has one")
+	d.Require(resource["currency"] == "" || q.Resource.Type == "amount", key+".resource.currency", "only an amount has one")
 	if address := q.Context["address"].(string); address != "" {
 		_, err := netip.ParseAddr(address)
-		d.require(err == nil, key+".context.address", "%q is not an IP address", address)
+		d.Require(err == nil, key+".context.address", "%q is not an IP address", address)
 	}
 	d.oneOf(key+".expect", entry.Expect, []string{"allow", "deny"})
 	if entry.Name == "" {
@@ -137,24 +141,19 @@ func taskProperties(owner, caller *policy.Entity) policy.Properties {
 }
 
 // facts returns the defaults, with those that are given in their place.
-func (d *document) facts(key string, given map[string]fact, defaults policy.Properties) policy.Properties {
+func (d casesReader) facts(key string, given map[string]fact, defaults policy.Properties) policy.Properties {
 	facts := maps.Clone(defaults)
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		_, isList := given[name].value.([]string)
 		_, wantsList := defaults[name].([]string)
-		switch at := key + "." + name; {
-		case !d.oneOf(at, name, slices.Sorted(maps.Keys(defaults))):
-		case wantsList && !isList:
-			d.failf(at, "must be a list, such as [a, b]")
-		case isList && !wantsList:
-			d.failf(at, "must be text, not a list")
-		default:
+		if at := key + "." + name; d.oneOf(at, name, slices.Sorted(maps.Keys(defaults))) &&
+			d.Require(isList || !wantsList, at, "must be a list, such as [a, b]") && d.Require(wantsList || !isList, at, "must be text, not a list") {
 			facts[name] = given[name].value
 		}
 	}
 	return facts
 }
 
-func (d *document) oneOf(key, word string, words []string) bool {
-	return d.require(slices.Contains(words, word), key, "%q is not one of %v", word, words)
+func (d casesReader) oneOf(key, word string, words []string) bool {
+	return d.Require(slices.Contains(words, word), key, "%q is not one of %v", word, words)
 }

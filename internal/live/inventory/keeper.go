@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
@@ -56,8 +57,8 @@ type Keeper struct {
 }
 
 // Start records how a gateway's first config and its pins differ from those that its chain knows.
-func Start(ctx context.Context, log *audit.Log, records ledger.Records, cfg *config.Gateway) *Keeper {
-	k := &Keeper{log: log, table: vault.Table[record]{Records: records, Vault: cfg.Ledger.Vault}, parts: map[string]Values{}}
+func Start(ctx context.Context, log *audit.Log, records ledger.Records, cfg *live.Gateway) *Keeper {
+	k := &Keeper{log: log, table: vault.Table[record]{Records: records, Vault: cfg.Vault}, parts: map[string]Values{}}
 	ctx, cancel := context.WithTimeout(ctx, ledgerWait)
 	defer cancel()
 	if row, err := k.table.Get(ctx, RecordPrefix+log.Chain()); err == nil && row.Value.Format == recordFormat {
@@ -68,14 +69,14 @@ func Start(ctx context.Context, log *audit.Log, records ledger.Records, cfg *con
 }
 
 // Reloaded records a config that is about to come into force, also if it is the same.
-func (k *Keeper) Reloaded(cfg *config.Gateway) { k.take(audit.Reload, cfg) }
+func (k *Keeper) Reloaded(cfg *live.Gateway) { k.take(audit.Reload, cfg) }
 
 // Refused records a reload that left the running config in force.
-func (k *Keeper) Refused(running *config.Gateway, cause error) {
+func (k *Keeper) Refused(running *live.Gateway, cause error) {
 	_ = k.log.Record(audit.Change{Action: audit.Reload, By: ownerOf(running.Path()).By, Error: cause.Error()}) // it stays queued
 }
 
-func (k *Keeper) take(action audit.Action, cfg *config.Gateway) {
+func (k *Keeper) take(action audit.Action, cfg *live.Gateway) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	before, after := k.parts[configPart], Values(cfg.Settings())
@@ -99,7 +100,7 @@ func (k *Keeper) take(action audit.Action, cfg *config.Gateway) {
 	k.lookAtPins(false)
 }
 
-func pinFilesOf(cfg *config.Gateway) (files []*pinFile) {
+func pinFilesOf(cfg *live.Gateway) (files []*pinFile) {
 	for _, route := range cfg.Routes {
 		if path := cfg.Catalogues[route.Path].PinFile; path != "" {
 			files = append(files, &pinFile{target: "route:" + route.Path, path: path, read: ReadTools})

@@ -11,7 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/state/ledgerops"
 	"github.com/qifeng-gateway/qifeng/internal/state/storerpc"
 	"github.com/qifeng-gateway/qifeng/ledger"
@@ -20,7 +20,7 @@ import (
 )
 
 // OpenStore opens the store as a gateway does, which is to serve requests from it.
-func OpenStore(cfg *config.Gateway, firstStart bool, log *slog.Logger) (ledger.Store, error) {
+func OpenStore(cfg *live.Gateway, firstStart bool, log *slog.Logger) (ledger.Store, error) {
 	window := cfg.Limits.ClockWindow.Duration
 	if cfg.Redis == nil {
 		return pebblestore.Open(cfg.StateDir, pebblestore.Options{Window: window, FirstStart: firstStart, Reserve: int64(cfg.Ledger.DiskReserve), Logger: log})
@@ -37,7 +37,7 @@ type GuestStore interface {
 }
 
 // OpenAsGuest gives no clock window, which leaves the nonces to the gateways.
-func OpenAsGuest(cfg *config.Gateway, create bool, log *slog.Logger) (GuestStore, error) {
+func OpenAsGuest(cfg *live.Gateway, create bool, log *slog.Logger) (GuestStore, error) {
 	if cfg.Redis != nil {
 		options := *cfg.Redis
 		options.Logger = log
@@ -58,7 +58,7 @@ func OpenAsGuest(cfg *config.Gateway, create bool, log *slog.Logger) (GuestStore
 
 // Peek lets read see the records, if there is a store.
 // It neither locks nor writes the store, since a gateway may be starting.
-func Peek(cfg *config.Gateway, log *slog.Logger, read func(ledger.Records) error) (err error) {
+func Peek(cfg *live.Gateway, log *slog.Logger, read func(ledger.Records) error) (err error) {
 	var store interface {
 		ledger.Records
 		io.Closer

@@ -4,14 +4,14 @@ import (
 	"context"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
-	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 )
 
 // A Rig gives a gateway under test what no file could say. It travels in a
 // context, as net/http's own hooks do, so that it is no part of package proxy's API.
 type Rig struct {
 	// Load stands in for reading the config. At the start, running is nil.
-	Load func(running *config.Gateway) (*config.Gateway, error)
+	Load func(running *live.Gateway) (*live.Gateway, error)
 	// Batcher, if set, stands in for the config's keys.
 	Batcher *hsmpool.Batcher
 }
@@ -28,9 +28,9 @@ func RigOf(ctx context.Context, configPath string) Rig {
 	if rig, ok := ctx.Value(rigKey{}).(Rig); ok {
 		return rig
 	}
-	return Rig{Load: func(running *config.Gateway) (*config.Gateway, error) {
+	return Rig{Load: func(running *live.Gateway) (*live.Gateway, error) {
 		if running == nil {
-			return config.LoadGateway(configPath)
+			return live.Load(configPath)
 		}
 		return running.Reload()
 	}}
