@@ -21,7 +21,6 @@ func loadIssuers(t *testing.T, list string) (*document, []issuerEntry) {
 	for name, text := range map[string]string{
 		"issuers.yaml": "issuers: [" + list + "]",
 		"secret":       "open sesame",
-		"empty.json":   `{"keys": []}`,
 		"jwks.json":    `{"keys": [{"kty": "OKP", "crv": "Ed25519", "x": "WGZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmY"}]}`,
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte("\ufeff\r\n"+text+"\r\n\r\n"), 0o600); err != nil {
