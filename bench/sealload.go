@@ -10,6 +10,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 // A sealLoad asks a batcher for seals, and is also the signer beneath it, so as
@@ -121,9 +122,6 @@ func (l *sealLoad) offer(rate int) {
 
 // sleep returns early, with the cause, if ctx ends.
 func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
+	retry.Sleep(ctx, d)
 	return context.Cause(ctx)
 }

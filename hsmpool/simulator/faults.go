@@ -74,13 +74,8 @@ func (d *Device) waitOutHang(op string) {
 	if chosen {
 		d.faults[HangOne], d.faults[oneIsHung] = false, true
 	}
-	for d.faults[Hang] || chosen && d.faults[oneIsHung] {
-		select {
-		case <-d.closing:
-			return
-		default:
-			d.thawed.Wait()
-		}
+	for d.running.Err() == nil && (d.faults[Hang] || chosen && d.faults[oneIsHung]) {
+		d.thawed.Wait()
 	}
 }
 

@@ -2,6 +2,7 @@ package simulator
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"io"
 	"net"
@@ -64,15 +65,9 @@ func (d *Device) accept() {
 }
 
 func (d *Device) serve(conn net.Conn) {
-	done := make(chan struct{})
-	defer close(done)
-	d.serving.Go(func() {
-		select {
-		case <-d.closing:
-		case <-done:
-		}
-		_ = conn.Close()
-	})
+	open, hangUp := context.WithCancel(d.running)
+	defer hangUp()
+	context.AfterFunc(open, func() { _ = conn.Close() })
 
 	var m message
 	var attached uint64 // the client whose lifeline this is

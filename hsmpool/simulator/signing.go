@@ -68,7 +68,7 @@ func (d *Device) sign(m Mechanism, s *session, input []byte) []byte {
 	signature := m.sign(d.settings.Key, input, wrong)
 	select {
 	case <-time.After(time.Until(start.Add(d.settings.Latency))):
-	case <-d.closing:
+	case <-d.running.Done():
 	}
 	d.mu.Lock()
 	s.inCall = false

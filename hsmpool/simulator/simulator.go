@@ -8,6 +8,7 @@ package simulator
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -62,8 +63,8 @@ type Device struct {
 	settings Settings
 	dir      string
 	listener net.Listener
-	closing  chan struct{}
-	closed   sync.Once
+	running  context.Context
+	stop     context.CancelFunc
 	serving  sync.WaitGroup
 
 	mu        sync.Mutex
@@ -114,7 +115,7 @@ func Start(dir string, settings Settings) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Device{settings: settings, dir: dir, closing: make(chan struct{}), clients: map[uint64]*client{}, faults: map[Fault]bool{}}
+	d := &Device{settings: settings, dir: dir, clients: map[uint64]*client{}, faults: map[Fault]bool{}}
 	d.thawed.L, d.lastID = &d.mu, uint64(time.Now().UnixNano()) // no ID of an earlier server comes again
 	socket, err := socketOf(dir)
 	if err != nil {
@@ -126,6 +127,7 @@ func Start(dir string, settings Settings) (*Device, error) {
 	if d.listener, err = net.Listen("unix", socket); err != nil {
 		return nil, fmt.Errorf("a simulated device seems to be running in %s already: %w", dir, err)
 	}
+	d.running, d.stop = context.WithCancel(context.Background())
 	d.serving.Go(d.accept)
 	return d, nil
 }
@@ -144,7 +146,7 @@ func (d *Device) Stats() Stats {
 
 // Close cuts every client off, as a power cut would. It may be called again.
 func (d *Device) Close() {
-	d.closed.Do(func() { close(d.closing) })
+	d.stop()
 	_ = d.listener.Close()
 	d.mu.Lock()
 	d.thawed.Broadcast()

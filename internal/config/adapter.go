@@ -127,8 +127,5 @@ func (d *document) wayToGateway(file *adapterFile) *tls.Config {
 		d.require(gateway.Scheme == "https" || tunnel != "" || file.Dev && Protected(gateway), "gateway", "must be https, unless there is a tunnel, or it is on loopback and dev is true")
 		d.require(file.TLS == nil || gateway.Scheme == "https" && tunnel == "", "tls", "needs an https gateway and no tunnel")
 	}
-	if file.TLS == nil {
-		return nil
-	}
 	return d.clientTLS("tls", file.TLS)
 }

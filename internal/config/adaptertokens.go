@@ -48,9 +48,7 @@ func (d *document) tokenClient(entry *tokenClientEntry, a *Adapter, dev bool) *t
 		}
 	}
 
-	if entry.TLS != nil {
-		c.TLS = d.clientTLS("oauth.tls", entry.TLS)
-	}
+	c.TLS = d.clientTLS("oauth.tls", entry.TLS)
 	certificate := ownCertificate(c.TLS)
 	if entry.SecretFile != "" || entry.SecretEnv != "" {
 		c.ClientSecret = d.secret("oauth.client_secret", "client secret", entry.SecretFile, entry.SecretEnv)

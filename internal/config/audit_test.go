@@ -23,7 +23,7 @@ func TestAuditIsOnAndKeepsEverythingByDefault(t *testing.T) {
 	asInitWrites, _ := edited(t, devsetup.GatewayFile, func(text string) string { return text + "\n" })
 	for _, path := range []string{path, asInitWrites} {
 		got := testkit.Must(live.Load(path)).Audit
-		if got.Dir != filepath.Join(filepath.Dir(path), "audit") || got.SealInterval != time.Second || got.Retention != 0 {
+		if got.Dir != filepath.Join(filepath.Dir(path), "audit") || got.SealInterval.Duration != time.Second || got.Retention.Duration != 0 {
 			t.Errorf("got %+v", got)
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
-	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 )
 
 const defaultPoll = 30 * time.Second
@@ -69,27 +69,19 @@ type Audience struct {
 // Catalogues holds those of MCP routes, by path.
 type Catalogues map[string]Catalogue
 
-// Upstreams is what it takes to compare servers with their catalogues and pinned cards.
-type Upstreams struct {
-	Routes     call.Routes
-	Catalogues Catalogues
-	Voucher    upstreamctx.Keyring
-	Tenants    []string // of every app
-}
-
-// LoadUpstreams needs none of the gateway's keys but that of the context.
-func LoadUpstreams(path string) (Upstreams, error) {
+// LoadUpstreams fills in only what it takes to compare servers with their pins, so it needs none of the gateway's keys but that of the context.
+func LoadUpstreams(path string) (*Gateway, error) {
 	var file gatewayFile
 	d, err := load(path, &file)
 	if err != nil {
-		return Upstreams{}, err
+		return nil, err
 	}
-	var tenants []string
+	g := &Gateway{Routes: d.routes(file.Routes, file.Dev), Catalogues: d.catalogues(file.Routes, file.Dev), Voucher: d.upstreamContext("upstream_context", file.Context)}
+	g.Partners = map[string]*settings.Partner{}
 	for _, app := range file.Apps {
-		tenants = append(tenants, app.Tenants...)
+		g.Partners[app.ID] = &settings.Partner{Tenants: app.Tenants}
 	}
-	u := Upstreams{d.routes(file.Routes, file.Dev), d.catalogues(file.Routes, file.Dev), d.upstreamContext("upstream_context", file.Context), tenants}
-	return u, d.err()
+	return g, d.err()
 }
 
 // routeClass covers all that a route serves, except for MCP tools.
@@ -124,10 +116,8 @@ func (d *document) catalogues(routes []routeEntry, dev bool) Catalogues {
 			continue
 		}
 		d.require(route.Kind == "mcp", key, "is only for mcp routes; others have a class")
-		c := Catalogue{Closed: entry.Closed || !dev, Poll: cmp.Or(entry.Poll.Duration, defaultPoll)}
-		if d.require(entry.Pins != "" || !c.Closed, key+".pins", `is needed: it is the file that "qifeng tools pin" writes`) && entry.Pins != "" {
-			c.PinFile = d.resolve(entry.Pins)
-		}
+		c := Catalogue{Closed: entry.Closed || !dev, PinFile: d.resolve(entry.Pins), Poll: cmp.Or(entry.Poll.Duration, defaultPoll)}
+		d.require(entry.Pins != "" || !c.Closed, key+".pins", `is needed: it is the file that "qifeng tools pin" writes`)
 		for other, earlier := range catalogues {
 			d.require(c.PinFile == "" || earlier.PinFile != c.PinFile, key+".pins", "is the file of %s already", other)
 		}

@@ -125,15 +125,12 @@ func (d *document) fetching(key string, entry *fetchEntry) *settings.CRLFetching
 		_, err := ParseEndpoint(text)
 		d.check(fmt.Sprintf("%s.urls[%d]", key, i), err)
 	}
-	f := &settings.CRLFetching{
+	return &settings.CRLFetching{
 		URLs: entry.URLs, DistributionPoints: entry.DistributionPoints,
 		Refresh: d.atMost(key+".refresh", entry.Refresh, defaultCRLRefresh, day),
 		Timeout: d.atMost(key+".timeout", entry.Timeout, defaultCRLTimeout, time.Minute),
+		TLS:     d.clientTLS(key+".tls", entry.TLS),
 	}
-	if entry.TLS != nil {
-		f.TLS = d.clientTLS(key+".tls", entry.TLS)
-	}
-	return f
 }
 
 func (d *document) terminator(key string, entry *terminatorEntry) *settings.Terminator {
@@ -147,10 +144,8 @@ func (d *document) terminator(key string, entry *terminatorEntry) *settings.Term
 
 	hasSecret := entry.SecretFile != "" || entry.SecretEnv != ""
 	d.require(hasSecret || len(entry.Certificates) > 0, key, "must authenticate itself: give certificates, secret_file or secret_env")
-	if hasSecret {
-		t.Secret = d.secret(key+".secret", "terminator secret", entry.SecretFile, entry.SecretEnv)
-		d.require(t.Secret == "" || len(t.Secret) >= minTerminatorSecret, key, "its secret must have at least %d characters", minTerminatorSecret)
-	}
+	t.Secret = d.optionalSecret(key+".secret", "terminator secret", entry.SecretFile, entry.SecretEnv)
+	d.require(t.Secret == "" || len(t.Secret) >= minTerminatorSecret, key, "its secret must have at least %d characters", minTerminatorSecret)
 	for i, path := range entry.Certificates {
 		if leaf := d.leaf(fmt.Sprintf("%s.certificates[%d]", key, i), path); leaf != nil {
 			t.Certificates = append(t.Certificates, leaf)

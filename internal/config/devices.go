@@ -70,9 +70,7 @@ type pkcs11Entry struct {
 func (d *document) device(key string, entry deviceEntry, defaultName string) Device {
 	device := Device{Name: cmp.Or(entry.Name, defaultName), Sessions: entry.Sessions.or(DefaultSessions), Timeout: entry.Timeout.Duration, PIN: entry.PIN}
 	d.require(device.Sessions >= 1 && device.Sessions <= MaxSessions, key+".sessions", "must be from 1 to %d", MaxSessions)
-	if entry.PIN.File != "" {
-		device.PIN.File = d.resolve(entry.PIN.File)
-	}
+	device.PIN.File = d.resolve(entry.PIN.File)
 	var pin string
 	if entry.Driver == "" || entry.PIN != (PINSource{}) {
 		pin = d.secret(key+".pin", "PIN", entry.PIN.File, entry.PIN.Env)

@@ -168,9 +168,9 @@ func (d *document) check(key string, err error) bool { return d.require(err == n
 
 func (d *document) err() error { return errors.Join(d.problems...) }
 
-// resolve makes a path relative to the config file.
+// resolve makes a path relative to the config file. An empty one stays so.
 func (d *document) resolve(path string) string {
-	if filepath.IsAbs(path) {
+	if path == "" || filepath.IsAbs(path) {
 		return path
 	}
 	return filepath.Join(filepath.Dir(d.path), path)

@@ -91,7 +91,7 @@ type gatewayFile struct {
 	StateDir    string        `yaml:"state_dir"`
 	Redis       *redisEntry   `yaml:"redis"`
 	Ledger      ledgerEntry   `yaml:"ledger"`
-	Audit       auditEntry    `yaml:"audit"`
+	Audit       Audit         `yaml:"audit"`
 	Signing     signingEntry  `yaml:"signing"`
 	Issuers     []issuerEntry `yaml:"issuers"`
 	Policy      policyEntry   `yaml:"policy"`

@@ -45,10 +45,7 @@ type privateKeyEntry struct {
 }
 
 func (d *document) privateKey(key string, entry privateKeyEntry) *sm2.PrivateKey {
-	var password string
-	if entry.PasswordFile != "" {
-		password = d.secret(key+".password", "password", entry.PasswordFile, "")
-	}
+	password := d.optionalSecret(key+".password", "password", entry.PasswordFile, "")
 	return readKey(d, key+".private_key", entry.PrivateKey, func(path string) (*sm2.PrivateKey, error) { return keyfile.PrivateWith(path, password) })
 }
 

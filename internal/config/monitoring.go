@@ -74,9 +74,7 @@ func (d *document) tracing(entry *tracingEntry) *Tracing {
 	}
 	options := &Tracing{Endpoint: endpoint, Sample: *cmp.Or(entry.Sample, new(0.01))}
 	d.require(0 <= options.Sample && options.Sample <= 1, "tracing.sample", "must be from 0 to 1")
-	if entry.TokenFile+entry.TokenEnv != "" {
-		options.Token = d.secret("tracing.token", "token", entry.TokenFile, entry.TokenEnv)
-	}
+	options.Token = d.optionalSecret("tracing.token", "token", entry.TokenFile, entry.TokenEnv)
 	if entry.TLS != nil && d.require(endpoint.Scheme == "https", "tracing.tls", "is not used with an http:// URL") {
 		options.TLS = d.clientTLS("tracing.tls", entry.TLS)
 	}

@@ -97,9 +97,7 @@ func (d *document) authzen(key string, entry *authzenEntry, dev bool) *settings.
 		EscapeIDs:       entry.EscapeIDs,
 		IgnoreRequestID: entry.IgnoreRequestID,
 	}
-	if entry.TokenFile+entry.TokenEnv != "" {
-		options.Token = d.secret(key+".token", "token", entry.TokenFile, entry.TokenEnv)
-	}
+	options.Token = d.optionalSecret(key+".token", "token", entry.TokenFile, entry.TokenEnv)
 	if entry.TLS != nil && d.require(server.Scheme == "https", key+".tls", "is not used with an http:// URL") {
 		options.TLS = d.clientTLS(key+".tls", entry.TLS)
 	}

@@ -43,9 +43,7 @@ func (d *document) redis(entry *redisEntry) *redisstore.Options {
 		d.require(sentinel.Master != "", "redis.sentinel.master", "is missing")
 		options.SentinelMaster, options.Sentinels = sentinel.Master, d.account("redis.sentinel", sentinel.Account)
 	}
-	if entry.TLS != nil {
-		options.TLS = d.clientTLS("redis.tls", entry.TLS)
-	}
+	options.TLS = d.clientTLS("redis.tls", entry.TLS)
 	return options
 }
 

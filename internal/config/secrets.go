@@ -50,10 +50,7 @@ func (d *document) secret(stem, what, file, variable string) string {
 	if variable != "" {
 		key = stem + "_env"
 	}
-	if file != "" {
-		file = d.resolve(file)
-	}
-	secret, err := readSecret(what, file, variable)
+	secret, err := readSecret(what, d.resolve(file), variable)
 	d.check(key, err)
 	return secret
 }
@@ -72,4 +69,12 @@ func (d *document) checkKeyFile(key, value string, err error) bool {
 		err = withoutPath(err)
 	}
 	return d.check(key, err)
+}
+
+// optionalSecret is secret, or empty if neither is given.
+func (d *document) optionalSecret(stem, what, file, variable string) string {
+	if file+variable == "" {
+		return ""
+	}
+	return d.secret(stem, what, file, variable)
 }

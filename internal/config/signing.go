@@ -29,9 +29,9 @@ func (k ScheduledKey) Expired() bool { return !k.NotAfter.IsZero() && k.NotAfter
 
 // A SigningKey is either in software or in devices.
 type SigningKey struct {
+	Public   *envelope.PublicKey
 	Software crypto.Signer
 
-	Public     *envelope.PublicKey
 	Devices    []Device
 	SkipVerify bool
 }
@@ -74,6 +74,7 @@ func (d *document) signingKey(key string, entry signingKeyEntry) (k SigningKey) 
 	if len(entry.Devices) == 0 && entry.PublicKey == "" && entry.Verify == nil {
 		if private := d.privateKey(key, privateKeyEntry{entry.PrivateKey, entry.PasswordFile}); private != nil {
 			k.Software = private
+			k.Public, _ = envelope.NewPublicKey(private.Public()) // it was checked when it was read
 		}
 		return k
 	}

@@ -27,7 +27,11 @@ type keyPairEntry struct {
 	PrivateKey  string `yaml:"private_key"`
 }
 
+// clientTLS returns nil without an entry.
 func (d *document) clientTLS(key string, entry *tlsEntry) *tls.Config {
+	if entry == nil {
+		return nil
+	}
 	config := &tls.Config{ServerName: entry.ServerName}
 	if entry.CA != "" {
 		config.RootCAs = d.roots(key+".ca", entry.CA)

@@ -22,12 +22,23 @@ func (b *Backoff) Next() time.Duration {
 }
 
 // Wait sleeps for the Next pause. It reports whether ctx is still alive.
-func (b *Backoff) Wait(ctx context.Context) bool {
+func (b *Backoff) Wait(ctx context.Context) bool { return Sleep(ctx, b.Next()) }
+
+// Sleep ends early if ctx does, and reports whether that is still alive.
+func Sleep(ctx context.Context, pause time.Duration) bool {
 	select {
 	case <-ctx.Done():
-	case <-time.After(b.Next()):
+	case <-time.After(pause):
 	}
 	return ctx.Err() == nil
+}
+
+// Nudge wakes a loop before its time, without waiting. The channel has room for one, so nudges that come together count once.
+func Nudge(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
 }
 
 // Reset starts again from First.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 const (
@@ -123,13 +124,8 @@ func (c *CRLs) enlist(url string, discovered bool) *source {
 func (c *CRLs) follow(ctx context.Context, url *source) {
 	c.fetch(ctx, url)
 	close(url.tried)
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(c.pause(url, time.Now())):
-			c.fetch(ctx, url)
-		}
+	for retry.Sleep(ctx, c.pause(url, time.Now())) {
+		c.fetch(ctx, url)
 	}
 }
 

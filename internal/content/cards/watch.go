@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/qifeng-gateway/qifeng/internal/content/poll"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
@@ -112,7 +113,7 @@ func (w *Watch) pinnedAnew() bool {
 		return false
 	}
 	now, err := os.Stat(w.file)
-	return err == nil && (!os.SameFile(now, latest.file) || !now.ModTime().Equal(latest.file.ModTime()))
+	return err == nil && !textfile.Unchanged(now, latest.file)
 }
 
 // Saw takes note of a card that a caller fetched. The nil Watch takes none.

@@ -73,7 +73,6 @@ func (k *Keeper) rowName(kind Kind) string {
 
 // shareChanges merges what this gateway has seen with what the store has.
 func (k *Keeper) shareChanges(ctx context.Context, kind Kind) error {
-	const forever = 100 * 365 * 24 * time.Hour
 	name := k.rowName(kind)
 	row, err := k.changes.Get(ctx, name)
 	for err == nil {
@@ -82,7 +81,7 @@ func (k *Keeper) shareChanges(ctx context.Context, kind Kind) error {
 		if seen.equal(row.Value) {
 			return nil
 		}
-		row, err = k.changes.Swap(ctx, name, row, k.changes.Seal(name, seen, time.Now().Add(forever)))
+		row, err = k.changes.Swap(ctx, name, row, k.changes.Seal(name, seen, time.Now().Add(vault.Forever)))
 	}
 	return err
 }

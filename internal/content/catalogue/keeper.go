@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/content/poll"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
@@ -183,7 +184,7 @@ func (k *Keeper) readPins() (_ PinSet, version string, _ error) {
 	k.reading.Lock()
 	defer k.reading.Unlock()
 	now, err := os.Stat(k.PinFile)
-	if err == nil && k.read != nil && os.SameFile(now, k.read) && now.ModTime().Equal(k.read.ModTime()) && now.Size() == k.read.Size() {
+	if err == nil && textfile.Unchanged(now, k.read) {
 		return k.pins, k.version, nil
 	}
 	pins, err := ReadPins(k.PinFile)

@@ -87,10 +87,7 @@ func (p *Poller) lookOnce(ctx context.Context, look func(context.Context) error)
 
 func (p *Poller) rest(ctx context.Context, longest, took time.Duration) {
 	over, rested := time.After(longest), time.After(restFactor*took)
-	select {
-	case <-ctx.Done():
-	case <-time.After(minPause):
-	}
+	retry.Sleep(ctx, minPause)
 	for wanted := (<-chan struct{})(nil); ; wanted = p.wanted {
 		select {
 		case <-rested:
@@ -109,7 +106,7 @@ func (p *Poller) Suspect() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.due = p.begun + 1
-	signal(p.urgent)
+	retry.Nudge(p.urgent)
 }
 
 // Failed is Suspect for a server that is gone. On a weaker sign, calls wait only
@@ -124,7 +121,7 @@ func (p *Poller) Failed(gone bool) {
 func (p *Poller) Ask() (number uint64, isQuick bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	signal(p.wanted)
+	retry.Nudge(p.wanted)
 	return p.begun + 1, p.last.took < quick
 }
 
@@ -171,7 +168,7 @@ func (p *Poller) need() (number uint64, believed bool) {
 		return 0, true
 	}
 	if number = max(p.due, p.last.number+1); number > p.begun {
-		signal(p.urgent)
+		retry.Nudge(p.urgent)
 	}
 	return number, false
 }
@@ -190,13 +187,6 @@ func (p *Poller) reach(ctx context.Context, number uint64) (outcome, error) {
 		case <-ctx.Done():
 			return outcome{}, context.Cause(ctx)
 		}
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 

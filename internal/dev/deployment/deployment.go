@@ -14,6 +14,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,6 +27,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/dev/child"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/dev/freeport"
+	"github.com/qifeng-gateway/qifeng/internal/files/durable"
 )
 
 //go:embed *.tmpl
@@ -127,11 +129,7 @@ func (d *Deployment) Configure() (err error) {
 }
 
 func render(path, name string, values any) error {
-	var text bytes.Buffer
-	if err := templates.ExecuteTemplate(&text, name, values); err != nil {
-		return err
-	}
-	return os.WriteFile(path, text.Bytes(), 0o600)
+	return durable.Replace(path, 0o600, func(w io.Writer) error { return templates.ExecuteTemplate(w, name, values) })
 }
 
 // Start follows Configure. Call Stop even if it fails.

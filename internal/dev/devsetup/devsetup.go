@@ -2,11 +2,11 @@
 package devsetup
 
 import (
-	"bytes"
 	"crypto/rand"
 	"embed"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/url"
 	"os"
@@ -18,6 +18,7 @@ import (
 	"text/template"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/files/durable"
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
@@ -95,30 +96,25 @@ func fill(dir, folder string, v values) error {
 	if err := os.MkdirAll(filepath.Join(dir, "bank"), 0o755); err != nil {
 		return err
 	}
-	if err := errors.Join(keyfile.GenerateSecret[vault.Key](filepath.Join(dir, "bank/ledger.key")), writeContextKeys(dir, server.Host)); err != nil {
-		return err
-	}
-	if err := textfile.Create(filepath.Join(dir, AdminTokenFile), []byte(rand.Text()+"\n"), 0o600); err != nil {
+	if err := writeSecrets(dir, server.Host); err != nil {
 		return err
 	}
 	templates := template.Must(template.New("").Funcs(templateFuncs).ParseFS(files, path.Join(folder, "*.tmpl")))
 	for _, name := range []string{GatewayFile, AdapterFile} {
-		var text bytes.Buffer
-		if err := templates.ExecuteTemplate(&text, name+".tmpl", v); err != nil {
-			return err
-		}
-		if err := textfile.Create(filepath.Join(dir, name), text.Bytes(), 0o644); err != nil {
+		filled := func(w io.Writer) error { return templates.ExecuteTemplate(w, name+".tmpl", v) }
+		if err := durable.Create(filepath.Join(dir, name), 0o644, filled); err != nil {
 			return err
 		}
 	}
 	return copyFiles(dir, policyFiles...)
 }
 
-func writeContextKeys(dir, upstream string) error {
+func writeSecrets(dir, upstream string) error {
 	var master upstreamctx.MasterKey
 	_, _ = rand.Read(master[:])
 	key := master.For(upstream)
-	return errors.Join(keyfile.WriteSecret(filepath.Join(dir, MasterKeyFile), master[:]), keyfile.WriteSecret(filepath.Join(dir, ContextKeyFile), key[:]))
+	return errors.Join(keyfile.WriteSecret(filepath.Join(dir, MasterKeyFile), master[:]), keyfile.WriteSecret(filepath.Join(dir, ContextKeyFile), key[:]),
+		keyfile.GenerateSecret[vault.Key](filepath.Join(dir, "bank/ledger.key")), textfile.Create(filepath.Join(dir, AdminTokenFile), []byte(rand.Text()+"\n"), 0o600))
 }
 
 // splitUpstream takes a server's base URL or, as MCP servers print theirs, its endpoint.

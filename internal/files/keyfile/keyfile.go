@@ -40,6 +40,15 @@ func Publics(flag string, paths []string) (keys []*envelope.PublicKey, err error
 	return keys, nil
 }
 
+// Trusted is Publics for keys that are trusted at any time.
+func Trusted(flag string, paths []string) (trusted []envelope.TrustedKey, err error) {
+	keys, err := Publics(flag, paths)
+	for _, key := range keys {
+		trusted = append(trusted, envelope.TrustedKey{Key: key})
+	}
+	return trusted, err
+}
+
 // Private reads a private key.
 func Private(path string) (*sm2.PrivateKey, error) { return PrivateWith(path, "") }
 

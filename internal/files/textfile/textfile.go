@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"strings"
 
@@ -26,15 +27,18 @@ func Read(path string) (string, error) {
 }
 
 // ReadBytes returns a file's content as it is.
-func ReadBytes(path string) ([]byte, error) {
+func ReadBytes(path string) ([]byte, error) { return ReadAtMost(path, maxSize) }
+
+// ReadAtMost is ReadBytes with another limit, in whole MiB.
+func ReadAtMost(path string, limit int) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	content, err := io.ReadAll(io.LimitReader(file, maxSize+1))
-	if len(content) > maxSize {
-		return nil, fmt.Errorf("%s is over 16 MiB", path)
+	content, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
+	if len(content) > limit {
+		return nil, fmt.Errorf("%s is over %d MiB", path, limit>>20)
 	}
 	return content, err
 }
@@ -83,4 +87,9 @@ func ReadPEM(path string) (trimmed []byte, err error) {
 // Create writes a file that must not exist yet.
 func Create(path string, content []byte, mode os.FileMode) error {
 	return durable.Create(path, mode, durable.Bytes(content))
+}
+
+// Unchanged reports whether two looks at a path found the same file as it was. Nil stands for no file.
+func Unchanged(a, b fs.FileInfo) bool {
+	return a == nil && b == nil || os.SameFile(a, b) && a.ModTime().Equal(b.ModTime()) && a.Size() == b.Size()
 }

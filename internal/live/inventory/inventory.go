@@ -12,7 +12,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/content/cards"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
-	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 )
 
@@ -54,15 +53,11 @@ func ReadCards(path string) (Values, error) {
 // ReadTools is the Reader of an MCP route's pins. A value has its time, since pinning
 // the same definition again puts a tool that had changed back into use.
 func ReadTools(path string) (Values, error) {
-	if _, err := catalogue.ReadPins(path); err != nil { // what a gateway refuses is not in force
-		return nil, err
-	}
-	var file struct{ Tools, Prompts, Templates []*catalogue.Pin }
-	err := textfile.ReadJSON(path, &file)
+	set, err := catalogue.ReadPins(path)
 	values := Values{}
-	for kind, pins := range map[string][]*catalogue.Pin{"tool:": file.Tools, "prompt:": file.Prompts, "template:": file.Templates} {
-		for _, pin := range pins {
-			values[kind+pin.Name] = pin.SM3 + " " + pin.PinnedAt.Format(time.RFC3339Nano)
+	for kind, pins := range set {
+		for name, pin := range pins {
+			values[catalogue.Kind(kind).String()+":"+name] = pin.SM3 + " " + pin.PinnedAt.Format(time.RFC3339Nano)
 		}
 	}
 	return values, err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/retry"
@@ -122,8 +123,8 @@ func (k *Keeper) record(part string, values Values, changes []audit.Change) {
 func (k *Keeper) lookAtPins(patient bool) {
 	for _, p := range k.pins {
 		now, _ := os.Stat(p.path)
-		resting := sameVersion(now, p.seen)
-		if p.seen = now; patient && (!resting || sameVersion(now, p.recorded)) {
+		resting := textfile.Unchanged(now, p.seen)
+		if p.seen = now; patient && (!resting || textfile.Unchanged(now, p.recorded)) {
 			continue
 		}
 		p.recorded = now
@@ -132,13 +133,6 @@ func (k *Keeper) lookAtPins(patient bool) {
 			k.record(p.target, after, attribute(p.path, k.parts[p.target].changesTo(after), pin))
 		}
 	}
-}
-
-func sameVersion(a, b fs.FileInfo) bool {
-	if a == nil || b == nil {
-		return a == b
-	}
-	return os.SameFile(a, b) && a.ModTime().Equal(b.ModTime()) && a.Size() == b.Size()
 }
 
 // Run watches the pins, which a gateway takes up without a reload, until ctx ends.

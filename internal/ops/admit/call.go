@@ -3,18 +3,15 @@ package admit
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"net/http"
-	"path"
 	"strings"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/dev/sampleissuer"
-	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
@@ -109,16 +106,14 @@ func (t *trial) open(c call) *answer {
 	if c.header["Authorization"] != "" {
 		signer = "users"
 	}
-	signingKey, signingErr := keyfile.Private(t.Path(path.Join(t.app, signer+".key.pem")))
-	decrypter, decrypterErr := keyfile.Private(t.Path(path.Join(t.app, "enc.key.pem")))
-	request, requestErr := c.request(t.ctx, "http://"+t.Front)
-	if !t.ok(errors.Join(signingErr, decrypterErr, requestErr)) {
+	request, err := c.request(t.ctx, "http://"+t.Front)
+	if !t.ok(err) {
 		return noAnswer()
 	}
 	tap := &wiretap{call: c, transport: t.transport}
 	config := adapter.Config{
-		Gateway: "http://" + t.Front, AppID: t.app, Signer: signingKey, Decrypter: decrypter, BankKeys: []envelope.TrustedKey{t.bankKey},
-		Routes: routes, Transport: tap, ResumeFor: -1, Logger: slog.New(slog.DiscardHandler),
+		Gateway: "http://" + t.Front, AppID: t.app, Signer: t.keys[t.app+"/"+signer].Private, Decrypter: t.keys[t.app+"/enc"].Private,
+		BankKeys: []envelope.TrustedKey{t.bankKey}, Routes: routes, Transport: tap, ResumeFor: -1, Logger: slog.New(slog.DiscardHandler),
 	}
 	if c.partner != nil {
 		c.partner(&config)

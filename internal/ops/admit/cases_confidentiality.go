@@ -15,7 +15,6 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
 	"github.com/qifeng-gateway/qifeng/internal/dev/sampleissuer"
-	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
@@ -31,12 +30,8 @@ var confidentiality = []scenario{{
 	upstream: []string{"GET /http/statement for service:agent ×2"},
 	audit:    []string{loggedGet + "complete ×2"},
 	play: func(t *trial) string {
-		other, err := keyfile.Private(t.Path(probeApp + "/enc.key.pem"))
-		if !t.ok(err) {
-			return ""
-		}
 		own, stolen := t.ask(get("/statement")), get("/statement")
-		stolen.partner = func(config *adapter.Config) { config.Decrypter = other }
+		stolen.partner = func(config *adapter.Config) { config.Decrypter = t.keys[probeApp+"/enc"].Private }
 		stolen.alterAnswer = func(_ http.Header, body []byte) []byte { return body } // takes all of it first
 		return then(own, whether(own.has("46250.00"), "readable"), own.hides("46250.00"), t.ask(stolen))
 	},
@@ -95,12 +90,8 @@ var confidentiality = []scenario{{
 	upstream: []string{sawTask + " ×2", "POST /desk/tasks/ID:cancel by the gateway ×2"},
 	audit:    []string{loggedTask + "denied ×2", "service:agent GET → refuse 403 revoked ×2", "service:agent cancel → recall stopped ×2"},
 	play: func(t *trial) string {
-		key, err := keyfile.Public(t.Path(t.app + "/agent.pub.pem"))
-		if !t.ok(err) {
-			return ""
-		}
 		first, second := t.open(newTask().via(t, 0)).read(2), t.open(newTask().via(t, 1)).read(2)
-		t.command("revoke", "--key", strings.ToUpper(key.ID().String())) // as some tools print it
+		t.command("revoke", "--key", strings.ToUpper(t.keys[t.app+"/agent"].Public.ID().String())) // as some tools print it
 		revoked := time.Now()
 		var readers sync.WaitGroup
 		readers.Go(func() {

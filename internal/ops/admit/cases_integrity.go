@@ -9,7 +9,6 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
-	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
@@ -48,12 +47,10 @@ var integrity = []scenario{{
 	upstream: []string{sawRates},
 	audit:    []string{loggedGet + "200"},
 	play: func(t *trial) string {
-		other, err := keyfile.Public(t.Path(probeApp + "/agent.pub.pem"))
-		if !t.ok(err) {
-			return ""
-		}
 		c := get("/http/rates")
-		c.partner = func(config *adapter.Config) { config.BankKeys = []envelope.TrustedKey{{Key: other}} }
+		c.partner = func(config *adapter.Config) {
+			config.BankKeys = []envelope.TrustedKey{{Key: t.keys[probeApp+"/agent"].Public}}
+		}
 		return t.ask(c).String()
 	},
 },

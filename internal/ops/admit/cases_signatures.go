@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/dev/sampleissuer"
-	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
@@ -40,12 +39,8 @@ var signatures = []scenario{{
 	outcome: "401 unknown_key",
 	audit:   []string{"counted: unknown_key"},
 	play: func(t *trial) string {
-		rival, err := keyfile.Private(t.Path(probeApp + "/agent.key.pem"))
-		if !t.ok(err) {
-			return ""
-		}
 		c := get("/http/rates")
-		c.partner = func(config *adapter.Config) { config.Signer = rival }
+		c.partner = func(config *adapter.Config) { config.Signer = t.keys[probeApp+"/agent"].Private }
 		return t.ask(c).String()
 	},
 }, {

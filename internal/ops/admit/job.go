@@ -1,17 +1,17 @@
 package admit
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/dev/deployment"
+	"github.com/qifeng-gateway/qifeng/internal/files/durable"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 )
 
 // A Job is the flags of "qifeng admit".
@@ -47,11 +47,12 @@ func (j *Job) Run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the run did not finish, and there is no report: %w", err)
 	}
-	if err := errors.Join(j.write(admissionHTML, report.WriteHTML), j.write(admissionJSON, report.WriteJSON)); err != nil {
+	html, json := filepath.Join(j.Out, admissionHTML), filepath.Join(j.Out, admissionJSON)
+	if err := errors.Join(durable.Replace(html, 0o644, report.WriteHTML), textfile.ReplaceJSON(json, report)); err != nil {
 		return err
 	}
 	fmt.Println("\nNot covered:\n  " + strings.Join(report.NotCovered, "\n  "))
-	fmt.Printf("\n%s. The reports are %s and %s.\n", report.Summary(), filepath.Join(j.Out, admissionHTML), filepath.Join(j.Out, admissionJSON))
+	fmt.Printf("\n%s. The reports are %s and %s.\n", report.Summary(), html, json)
 	if !report.Passed {
 		return errors.New(strings.Join(append([]string{"the admission run failed: " + report.Summary()}, report.Problems...), "\n"))
 	}
@@ -74,14 +75,6 @@ func (j *Job) clearReports() error {
 		}
 	}
 	return nil
-}
-
-func (j *Job) write(name string, render func(io.Writer) error) error {
-	var text bytes.Buffer
-	if err := render(&text); err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(j.Out, name), text.Bytes(), 0o644)
 }
 
 func printCase(c *Case) {

@@ -1,7 +1,6 @@
 package admit
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"html/template"
@@ -152,13 +151,6 @@ func (g *Group) Count(result Result) (n int) {
 		}
 	}
 	return n
-}
-
-// WriteJSON writes the report for programs.
-func (r *Report) WriteJSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
 }
 
 var page = template.Must(template.ParseFS(files, "report.html"))

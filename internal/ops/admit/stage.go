@@ -5,12 +5,10 @@ import (
 	"context"
 	"embed"
 	"errors"
-	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
-	"path"
 	"text/template"
-	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/dev/deployment"
@@ -33,50 +31,34 @@ type stage struct {
 	issuer    *sampleissuer.Issuer
 	bankKey   envelope.TrustedKey
 	transport *http.Transport
-	servers   []*http.Server
+	servers   []*httptest.Server
+	keys      map[string]keyfile.Key // of the apps, as "APP/agent"
 }
 
 func newStage(v variant, trials []*trial) (_ *stage, err error) {
-	s := &stage{transport: &http.Transport{DisableCompression: true, DisableKeepAlives: true, ExpectContinueTimeout: caseTimeout}}
+	s := &stage{keys: map[string]keyfile.Key{}, transport: &http.Transport{DisableCompression: true, DisableKeepAlives: true, ExpectContinueTimeout: caseTimeout}}
 	if s.Deployment, err = deployment.New(v.Command, v.Dir, v.Embedded != ""); err != nil {
 		return nil, err
 	}
 	if s.bankKey.Key, err = keyfile.Public(s.Path("bank/sign.pub.pem")); err != nil {
 		return nil, err
 	}
-	issuer, issuerErr := s.serve(func(address string) (http.Handler, error) {
-		s.issuer = sampleissuer.New("http://"+address, s.Front)
-		return s.issuer, nil
-	})
-	bank, bankErr := s.serve(func(address string) (_ http.Handler, err error) {
-		s.bank, err = newBank(address, s.Path(devsetup.ContextKeyFile))
-		return s.bank, err
-	})
-	if err := errors.Join(issuerErr, bankErr, s.configure(issuer, bank, trials, v.LaxPolicy)); err != nil {
+	issuer, bank := httptest.NewUnstartedServer(nil), httptest.NewUnstartedServer(nil)
+	s.servers, s.issuer = []*httptest.Server{issuer, bank}, sampleissuer.New("http://"+issuer.Listener.Addr().String(), s.Front)
+	s.bank, err = newBank(bank.Listener.Addr().String(), s.Path(devsetup.ContextKeyFile))
+	issuer.Config.Handler, bank.Config.Handler = s.issuer, s.bank
+	issuer.Start()
+	bank.Start()
+	if err := errors.Join(err, s.configure(issuer.URL, bank.URL, trials, v.LaxPolicy)); err != nil {
 		s.closeServers()
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *stage) serve(handlerAt func(address string) (http.Handler, error)) (url string, err error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	handler, err := handlerAt(listener.Addr().String())
-	if err != nil {
-		return "", errors.Join(err, listener.Close())
-	}
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
-	s.servers = append(s.servers, server)
-	go func() { _ = server.Serve(listener) }() // the cases fail if it does
-	return "http://" + listener.Addr().String(), nil
-}
-
 func (s *stage) closeServers() {
 	for _, server := range s.servers {
-		_ = server.Close()
+		_ = server.Config.Close() // its own Close would wait for the calls that a case has left open
 	}
 }
 
@@ -85,8 +67,12 @@ func (s *stage) configure(issuer, bank string, trials []*trial, laxPolicy bool) 
 	var apps []map[string]string
 	for _, t := range append([]*trial{{app: probeApp}}, trials...) {
 		apps = append(apps, map[string]string{"App": t.app, "Limits": t.limits})
-		for _, key := range []string{"users", "agent", "enc"} {
-			if err := keyfile.Generate(s.Path(path.Join(t.app, key))); err != nil {
+		for _, stem := range []string{t.app + "/users", t.app + "/agent", t.app + "/enc"} {
+			err := keyfile.Generate(s.Path(stem))
+			if err == nil {
+				s.keys[stem], err = keyfile.Any(s.Path(stem+".key.pem"), "")
+			}
+			if err != nil {
 				return err
 			}
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/dev/child"
 	"github.com/qifeng-gateway/qifeng/internal/dev/freeport"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 )
 
@@ -56,11 +57,9 @@ func (t *trial) ok(err error) bool {
 
 func (t *trial) await(what string, holds func() bool) {
 	for !holds() {
-		select {
-		case <-t.ctx.Done():
+		if !retry.Sleep(t.ctx, 50*time.Millisecond) {
 			t.ok(errors.New("gave up waiting until " + what))
 			return
-		case <-time.After(50 * time.Millisecond):
 		}
 	}
 }

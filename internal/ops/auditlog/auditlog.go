@@ -58,13 +58,9 @@ func (l Log) Open(ctx context.Context) (Source, error) {
 	if l.Config == "" && (len(l.Keys) == 0 || len(l.Paths) == 0) {
 		return source, errors.New("give -c gateway.yaml, or else --key and an export or audit folder")
 	}
-	given, err := keyfile.Publics("--key", l.Keys)
+	trusted, err := keyfile.Trusted("--key", l.Keys)
 	if err != nil {
 		return source, err
-	}
-	var trusted []envelope.TrustedKey
-	for _, key := range given {
-		trusted = append(trusted, envelope.TrustedKey{Key: key})
 	}
 	if l.Config != "" {
 		cfg, err := live.Load(l.Config)
@@ -72,11 +68,6 @@ func (l Log) Open(ctx context.Context) (Source, error) {
 			return source, err
 		}
 		for _, k := range cfg.Signing.Keys {
-			if k.Software != nil {
-				if k.Public, err = envelope.NewPublicKey(k.Software.Public()); err != nil {
-					return source, err
-				}
-			}
 			trusted = append(trusted, envelope.TrustedKey{Key: k.Public, Validity: k.Validity})
 		}
 		if source.config = cfg; len(l.Paths) == 0 {

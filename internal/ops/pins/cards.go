@@ -45,7 +45,7 @@ func (c Cards) review(ctx context.Context) (reviews []cardReview, _ error) {
 		rules.CardFile = "" // the extended card is asked for where the offered card says
 		route.Protocol = a2a.Protocol{Rules: rules}
 		client := codec.Connect(route, cfg.Voucher)
-		r.offered, err = cards.Fetch(ctx, client, cfg.Tenants)
+		r.offered, err = cards.Fetch(ctx, client, cfg.Tenants())
 		if client.Close(); err != nil {
 			return nil, err
 		}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 )
 
 // questions are what verify is asked about one answer, besides whether it is authentic.
@@ -34,7 +35,7 @@ func (j *Job) questions(v *envelope.Verifier) (q *questions, err error) {
 		return nil, errors.New("--disclose-key needs --decrypt-key")
 	}
 	if j.Payload != nil {
-		if q.payload, err = readPayload(*j.Payload); err != nil {
+		if q.payload, err = textfile.ReadAtMost(*j.Payload, envelope.MaxBody); err != nil {
 			return nil, fmt.Errorf("--payload: %w", err)
 		}
 		plain := bytes.ReplaceAll(bytes.TrimPrefix(q.payload, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
@@ -44,19 +45,6 @@ func (j *Job) questions(v *envelope.Verifier) (q *questions, err error) {
 		v.Witness = q.see
 	}
 	return q, nil
-}
-
-func readPayload(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	payload, err := io.ReadAll(io.LimitReader(file, envelope.MaxBody+1))
-	if len(payload) > envelope.MaxBody {
-		return nil, fmt.Errorf("%s is over 64 MiB, which no answer is", path)
-	}
-	return payload, err
 }
 
 func (q *questions) any() bool {

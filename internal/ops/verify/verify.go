@@ -69,13 +69,9 @@ func withFile(path string, read func(*bufio.Reader) error) error {
 }
 
 func (j *Job) verifier() (*envelope.Verifier, error) {
-	keys, err := keyfile.Publics("--key", j.Key)
+	trusted, err := keyfile.Trusted("--key", j.Key)
 	if err != nil {
 		return nil, err
-	}
-	var trusted []envelope.TrustedKey
-	for _, key := range keys {
-		trusted = append(trusted, envelope.TrustedKey{Key: key})
 	}
 	if j.Keys != nil {
 		if trusted, err = config.LoadBankKeys(*j.Keys); err != nil {

@@ -78,15 +78,10 @@ func (l *Log) resume() (bool, error) {
 		return false, err
 	}
 	path := paths[len(paths)-1]
-	last, err := os.Open(path)
-	if err != nil {
-		return false, err
-	}
-	defer func() { _ = last.Close() }()
 
 	var size int64
 	damaged := fmt.Errorf("%s is %w", path, errDamaged)
-	_, err = eachLine(last, func(line []byte) error {
+	_, err = eachLine(path, func(line []byte) error {
 		if size == 0 {
 			header, err := parseMark(line)
 			if errors.Is(err, errVersion) {

@@ -3,6 +3,8 @@ package audit
 import (
 	"context"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 // A commit is one write and one sync, for all that was queued before it began.
@@ -13,15 +15,8 @@ type commit struct {
 
 func newCommit() *commit { return &commit{done: make(chan struct{})} }
 
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
-
 func (l *Log) await(c *commit) error {
-	signal(l.urgent)
+	retry.Nudge(l.urgent)
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
 	select {
@@ -56,7 +51,7 @@ func (l *Log) keepWriting(ctx context.Context) {
 			l.log.Info("the audit log can be written again")
 		}
 		if failing = err != nil; failing {
-			signal(l.pending)
+			retry.Nudge(l.pending)
 		}
 	}
 }

@@ -65,12 +65,7 @@ func (l *Log) expire() error {
 
 // firstEntry returns nil for a segment that has none yet.
 func firstEntry(path string) (first *Entry, err error) {
-	segment, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = segment.Close() }()
-	_, err = eachLine(segment, func(line []byte) error {
+	_, err = eachLine(path, func(line []byte) error {
 		if _, _, isEntry := splitEntry(line); !isEntry {
 			return nil
 		}

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"errors"
 	"io"
-	"os"
 )
 
 var (
@@ -64,12 +63,7 @@ func (s Source) sealedChains() (report *Report, sealed []*Chain, err error) {
 
 // copyEntries copies those of a file's entries that continue a chain, up to the last.
 func copyEntries(out *bufio.Writer, path string, at position, last uint64) (position, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return at, err
-	}
-	defer func() { _ = file.Close() }()
-	_, err = eachLine(file, func(line []byte) error {
+	_, err := eachLine(path, func(line []byte) error {
 		stated, hashed, isEntry := splitEntry(line)
 		if next := at.next(hashed); isEntry && next.hash == stated && at.seq < last {
 			at = next

@@ -7,7 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
+	"os"
 	"regexp"
 	"strconv"
 	"time"
@@ -129,9 +129,14 @@ func parseMark(line []byte) (mark, error) {
 	return m, nil
 }
 
-// eachLine visits complete lines without their LF, and returns the size of an unfinished last one.
-func eachLine(r io.Reader, visit func(line []byte) error) (torn int, err error) {
-	lines := bufio.NewScanner(r)
+// eachLine visits a file's complete lines without their LF, and returns the size of an unfinished last one.
+func eachLine(path string, visit func(line []byte) error) (torn int, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = file.Close() }()
+	lines := bufio.NewScanner(file)
 	lines.Buffer(make([]byte, 64<<10), maxLine)
 	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		if line, _, complete := bytes.Cut(data, []byte("\n")); complete {

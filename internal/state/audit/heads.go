@@ -25,7 +25,6 @@ const HeadPrefix = "audit-head "
 const (
 	// recordFormat is that of the audit log's records in the ledger.
 	recordFormat = 1
-	forever      = 100 * 365 * 24 * time.Hour
 	// ledgerWait bounds each use of the ledger, on which no call waits.
 	ledgerWait = 2 * time.Second
 )
@@ -115,7 +114,7 @@ func (l *Ledger) eachHead(ctx context.Context, visit func(vault.Row[Head]) error
 // setHead does nothing if another has changed the head since it was read.
 func (l *Ledger) setHead(ctx context.Context, old vault.Row[Head], head Head) error {
 	name := HeadPrefix + head.Chain
-	_, err := l.heads().Swap(ctx, name, old, l.heads().Seal(name, head, time.Now().Add(forever)))
+	_, err := l.heads().Swap(ctx, name, old, l.heads().Seal(name, head, time.Now().Add(vault.Forever)))
 	return err
 }
 
@@ -176,13 +175,8 @@ func hasEntry(dir string, head Head) (found bool, err error) {
 	} else if after < 0 {
 		after = len(paths)
 	}
-	segment, err := os.Open(paths[after-1])
-	if err != nil {
-		return false, err
-	}
-	defer func() { _ = segment.Close() }()
 	start := fmt.Appendf(nil, `%s%s%s"seq":%d,`, hashOpen, head.Hash, hashClose, head.Seq)
-	_, err = eachLine(segment, func(line []byte) error {
+	_, err = eachLine(paths[after-1], func(line []byte) error {
 		found = found || bytes.HasPrefix(line, start)
 		return nil
 	})

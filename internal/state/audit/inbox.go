@@ -34,23 +34,18 @@ type Inbox struct {
 	TakenUntil time.Time `json:"taken_until,omitzero"`
 }
 
-// updateInbox repeats change until nobody has come between. It stores nothing if that returns false.
+// updateInbox stores nothing if change returns false.
 func (l *Ledger) updateInbox(ctx context.Context, change func(*Inbox) bool) error {
 	table := vault.Table[Inbox]{Records: l.Records, Vault: l.Vault}
-	row, err := table.Get(ctx, InboxName)
-	for err == nil {
+	_, err := table.Update(ctx, InboxName, func(row vault.Row[Inbox]) (next vault.Row[Inbox], _ error) {
 		inbox := row.Value
 		if err := checkFormat(InboxName, inbox.Format); err != nil || !change(&inbox) {
-			return err
+			return row, err
+		} else if inbox.Format = recordFormat; len(inbox.Changes) > 0 {
+			next = table.Seal(InboxName, inbox, time.Now().Add(vault.Forever))
 		}
-		var next vault.Row[Inbox]
-		if inbox.Format = recordFormat; len(inbox.Changes) > 0 {
-			next = table.Seal(InboxName, inbox, time.Now().Add(forever))
-		}
-		if row, err = table.Swap(ctx, InboxName, row, next); err == nil && row.Is(next) {
-			return nil
-		}
-	}
+		return next, nil
+	})
 	return err
 }
 

@@ -230,7 +230,7 @@ func (l *Log) note(e *Entry) (uint64, *commit) {
 		l.Count("unrecorded/" + string(e.Kind))
 		return 0, l.commit
 	}
-	signal(l.pending)
+	retry.Nudge(l.pending)
 	return l.link(e.Kind, object), l.commit
 }
 

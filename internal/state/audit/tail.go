@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strconv"
 	"time"
@@ -117,19 +116,15 @@ func (t *Tail) LastCall(since time.Time) (*Entry, error) {
 
 // eachEntryLine passes over damage, which is for Verify to find, and over a segment that has just expired.
 func eachEntryLine(path string, visit func(seq uint64, hash envelope.Digest, at, rest, line []byte) error) error {
-	segment, err := os.Open(path)
-	if err == nil {
-		defer func() { _ = segment.Close() }()
-		_, err = eachLine(segment, func(line []byte) error {
-			hash, hashed, isEntry := splitEntry(line)
-			digits, rest, _ := bytes.Cut(bytes.TrimPrefix(hashed, []byte(`"seq":`)), []byte(`,"time":"`))
-			at, rest, _ := bytes.Cut(rest, []byte(`"`))
-			if seq, err := strconv.ParseUint(string(digits), 10, 64); isEntry && err == nil {
-				return visit(seq, hash, at, rest, line)
-			}
-			return nil
-		})
-	}
+	_, err := eachLine(path, func(line []byte) error {
+		hash, hashed, isEntry := splitEntry(line)
+		digits, rest, _ := bytes.Cut(bytes.TrimPrefix(hashed, []byte(`"seq":`)), []byte(`,"time":"`))
+		at, rest, _ := bytes.Cut(rest, []byte(`"`))
+		if seq, err := strconv.ParseUint(string(digits), 10, 64); isEntry && err == nil {
+			return visit(seq, hash, at, rest, line)
+		}
+		return nil
+	})
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, bufio.ErrTooLong) {
 		return nil
 	}

@@ -147,13 +147,8 @@ func (v *verifier) problem(format string, args ...any) {
 var errResaved = errors.New("it was saved with a byte-order mark or CRLF, and a log must be copied byte for byte")
 
 func (v *verifier) readFile(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Close() }()
 	v.file, v.line, v.chain = path, 0, nil
-	torn, err := eachLine(file, v.readLine)
+	torn, err := eachLine(path, v.readLine)
 	switch {
 	case errors.Is(err, bufio.ErrTooLong):
 		v.problem("the next line is over %d MiB", maxLine>>20)

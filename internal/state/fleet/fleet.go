@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 )
 
@@ -93,10 +94,7 @@ func (m *Member) isLast(roll []entry) bool { return len(roll) > 0 && m.isSelf(ro
 // Reloaded says that this gateway has taken up a new config.
 func (m *Member) Reloaded() {
 	if m != nil {
-		select {
-		case m.fresh <- struct{}{}:
-		default:
-		}
+		retry.Nudge(m.fresh)
 	}
 }
 
@@ -179,18 +177,13 @@ func (m *Member) learn(roll []entry) {
 }
 
 func (m *Member) change(ctx context.Context, edit func([]entry) []entry) ([]entry, error) {
-	row, err := m.Rows.Get(ctx, RecordName)
-	for err == nil {
+	row, err := m.Rows.Update(ctx, RecordName, func(row vault.Row[Roll]) (next vault.Row[Roll], _ error) {
 		if row.Exists() && row.Value.Format != format {
-			return nil, fmt.Errorf("the roll of gateways has format %d, and this version reads only %d", row.Value.Format, format)
+			return row, fmt.Errorf("the roll of gateways has format %d, and this version reads only %d", row.Value.Format, format)
+		} else if roll := edit(row.Value.Gateways); len(roll) > 0 {
+			next = m.Rows.Seal(RecordName, Roll{format, roll}, time.Now().Add(retention))
 		}
-		next := m.Rows.Seal(RecordName, Roll{format, edit(row.Value.Gateways)}, time.Now().Add(retention))
-		if len(next.Value.Gateways) == 0 {
-			next = vault.Row[Roll]{}
-		}
-		if row, err = m.Rows.Swap(ctx, RecordName, row, next); err == nil && row.Is(next) {
-			return next.Value.Gateways, nil
-		}
-	}
-	return nil, err
+		return next, nil
+	})
+	return row.Value.Gateways, err
 }

@@ -44,7 +44,7 @@ func NewBareIDs(keys *Keys, book *tasklog.Book, owners *owners.Table) *BareIDs {
 }
 
 func bareName(caller identity.Principal, route, id string) string {
-	return Scope{Caller: caller, Route: route, Operation: "messageId", Key: id}.name()
+	return Scope{Caller: caller, Route: route, Operation: "messageId", Key: id}.RecordName()
 }
 
 // Has reports whether this caller sent a message under that very ID. A survey that it begins runs while lasting does.
@@ -66,7 +66,7 @@ func (b *BareIDs) Has(ctx, lasting context.Context, caller identity.Principal, r
 }
 
 func (b *BareIDs) survey(ctx context.Context) error {
-	const forever, atOnce = 100 * 365 * 24 * time.Hour, 32
+	const atOnce = 32
 	surveys := vault.Table[survey]{Records: b.keys.rows.Records, Vault: b.keys.rows.Vault}
 	if b.done.Load() != nil {
 		return nil
@@ -93,7 +93,7 @@ func (b *BareIDs) survey(ctx context.Context) error {
 	}
 	if len(logs) == 0 { // a new ledger
 		found.Until = began
-	} else if _, err := surveys.Swap(ctx, surveyName, row, surveys.Seal(surveyName, found, began.Add(forever))); err != nil {
+	} else if _, err := surveys.Swap(ctx, surveyName, row, surveys.Seal(surveyName, found, began.Add(vault.Forever))); err != nil {
 		return err
 	}
 	b.done.Store(&found)

@@ -56,7 +56,7 @@ func TestAnyOneFailedCallChangesNothing(t *testing.T) {
 }
 
 func lose(t *testing.T, store ledger.Records) {
-	testkit.Must(store.Swap(t.Context(), scope.name(), testkit.Must(store.Record(t.Context(), scope.name())).Value, ledger.Record{}))
+	testkit.Must(store.Swap(t.Context(), scope.RecordName(), testkit.Must(store.Record(t.Context(), scope.RecordName())).Value, ledger.Record{}))
 }
 
 func TestOutageNeverLetsARequestThroughTwice(t *testing.T) {

@@ -40,7 +40,8 @@ type Scope struct {
 // Prefix starts the name of each key's record. The app and a space follow.
 const Prefix = "key "
 
-func (s Scope) name() string {
+// RecordName is where the ledger has this use of a key.
+func (s Scope) RecordName() string {
 	parts := fmt.Appendf(nil, "%+q", []string{s.Caller.Tenant, s.Caller.Subject, s.Route, s.Operation, s.Key})
 	return fmt.Sprintf("%s%s %x", Prefix, s.Caller.App, sm3.Sum(parts))
 }
@@ -97,7 +98,7 @@ func New(records ledger.Records, v *vault.Vault, options Options) *Keys {
 // Begin returns either a durable Intent, which must be settled, or the first
 // request's Result.
 func (k *Keys) Begin(ctx context.Context, scope Scope, content envelope.Digest) (*Intent, *Result, error) {
-	i := &Intent{keys: k, name: scope.name()}
+	i := &Intent{keys: k, name: scope.RecordName()}
 	i.mine = entry{Content: content.String(), Holder: k.process + rand.Text()}
 	k.held.Store(i.mine.Holder, nil)
 	result, err := k.contend(ctx, i)

@@ -10,9 +10,6 @@ import (
 // lost stands for a key of which only the audit log knew. No request has this content, so none is forwarded.
 var lost = entry{Content: "lost"}
 
-// RecordName is where the ledger has this use of a key.
-func (s Scope) RecordName() string { return s.name() }
-
 // MarkLost gives a key an unknown outcome, unless the ledger has it. It reports whether it did.
 func (k *Keys) MarkLost(ctx context.Context, name string, used time.Time) (bool, error) {
 	mark := k.rows.Seal(name, lost, used.Add(k.Retention)).Record
@@ -22,7 +19,7 @@ func (k *Keys) MarkLost(ctx context.Context, name string, used time.Time) (bool,
 
 // Lost tells a key that MarkLost marked from one that was used for another request.
 func (k *Keys) Lost(ctx context.Context, scope Scope) bool {
-	row, _ := k.rows.Get(ctx, scope.name()) // the request is refused either way
+	row, _ := k.rows.Get(ctx, scope.RecordName()) // the request is refused either way
 	return row.Value == lost
 }
 

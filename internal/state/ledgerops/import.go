@@ -63,37 +63,35 @@ func (i *importer) addRecord(ctx context.Context, r record) error {
 	if err == nil && i.improves(r, standing) {
 		standing, err = i.Store.Swap(ctx, r.name, standing, ledger.Record{Value: sealed, Expires: r.Expires})
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return about("record", r.name, err)
-	case bytes.Equal(standing, sealed):
+	} else if bytes.Equal(standing, sealed) {
 		i.done.Added.Records++
+		return nil
+	}
+	i.done.Present.Records++
+	switch {
 	case r.name == revocation.RecordName: // neither list may hide the other's entries
-		var entries []revocation.Entry
-		if json.Unmarshal(r.plain, &entries) != nil {
-			return damagef("record %q: %w", r.name, vault.ErrDamaged)
-		}
-		i.done.Present.Records++
-		return revocation.NewTable(i.Store, i.Vault).Merge(ctx, entries)
+		return merge(r, func(entries []revocation.Entry) error {
+			return revocation.NewTable(i.Store, i.Vault).Merge(ctx, entries)
+		})
 	case r.name == audit.InboxName: // likewise
-		var inbox audit.Inbox
-		if json.Unmarshal(r.plain, &inbox) != nil {
-			return damagef("record %q: %w", r.name, vault.ErrDamaged)
-		}
-		i.done.Present.Records++
-		return i.Audit().Merge(ctx, inbox.Changes...)
+		return merge(r, func(inbox audit.Inbox) error { return i.Audit().Merge(ctx, inbox.Changes...) })
 	case strings.HasPrefix(r.name, totals.Prefix): // nor what was spent before the export, or since
-		var day totals.Day
-		if json.Unmarshal(r.plain, &day) != nil {
-			return damagef("record %q: %w", r.name, vault.ErrDamaged)
-		}
-		i.done.Present.Records++
-		_, err := totals.Merge(ctx, totals.Rows{Records: i.Store, Vault: i.Vault}, r.name, day)
-		return about("record", r.name, err)
-	default:
-		i.done.Present.Records++
+		return merge(r, func(day totals.Day) error {
+			_, err := totals.Merge(ctx, totals.Rows{Records: i.Store, Vault: i.Vault}, r.name, day)
+			return about("record", r.name, err)
+		})
 	}
 	return nil
+}
+
+func merge[T any](r record, into func(T) error) error {
+	var value T
+	if json.Unmarshal(r.plain, &value) != nil {
+		return damagef("record %q: %w", r.name, vault.ErrDamaged)
+	}
+	return into(value)
 }
 
 // improves is true of a key that a gateway, started before the import, could only mark as lost.

@@ -29,11 +29,8 @@ const (
 	reserved = 1000
 )
 
-const (
-	forever = 100 * 365 * 24 * time.Hour
-	// liftKept outlasts any gateway that might still hold what was lifted.
-	liftKept = 30 * 24 * time.Hour
-)
+// liftKept outlasts any gateway that might still hold what was lifted.
+const liftKept = 30 * 24 * time.Hour
 
 // The kinds of target.
 const (
@@ -191,16 +188,12 @@ func (t Table) Merge(ctx context.Context, entries []Entry) error {
 func (e Entry) obsolete() bool { return !e.InForce() && time.Since(e.At) > liftKept }
 
 func (t Table) update(ctx context.Context, change func(List) (bool, error)) error {
-	row, err := t.Get(ctx, RecordName)
-	for err == nil {
+	_, err := t.Update(ctx, RecordName, func(row vault.Row[[]Entry]) (vault.Row[[]Entry], error) {
 		l := listOf(slices.DeleteFunc(slices.Clone(row.Value), Entry.obsolete))
 		if changed, err := change(l); !changed {
-			return err
+			return row, err
 		}
-		next := t.Seal(RecordName, l.Entries(), time.Now().Add(forever))
-		if row, err = t.Swap(ctx, RecordName, row, next); err == nil && row.Is(next) {
-			return nil
-		}
-	}
+		return t.Seal(RecordName, l.Entries(), time.Now().Add(vault.Forever)), nil
+	})
 	return err
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
+// Forever is the lifetime of a record that must not expire.
+const Forever = 100 * 365 * 24 * time.Hour
+
 // A Table holds values of one type as sealed JSON records.
 type Table[T any] struct {
 	Records ledger.Records
@@ -64,6 +67,21 @@ func (t Table[T]) Swap(ctx context.Context, name string, old, next Row[T]) (Row[
 		return next, nil
 	}
 	return t.open(name, ledger.Record{Value: standing})
+}
+
+// Update stores what change makes of a row, and starts again if another has come between.
+// To leave the row as it is, change returns it. Update returns the row that then stands.
+func (t Table[T]) Update(ctx context.Context, name string, change func(Row[T]) (Row[T], error)) (Row[T], error) {
+	row, err := t.Get(ctx, name)
+	for done := false; err == nil && !done; {
+		var next Row[T]
+		if next, err = change(row); err != nil || next.Is(row) {
+			break
+		}
+		row, err = t.Swap(ctx, name, row, next)
+		done = row.Is(next)
+	}
+	return row, err
 }
 
 func (t Table[T]) open(name string, record ledger.Record) (Row[T], error) {

@@ -29,14 +29,12 @@ func (m *Mender) Seen(request envelope.Digest) bool {
 // keepDigests adds to those in the ledger, which the next start needs, and takes them all up.
 func (m *Mender) keepDigests(ctx context.Context, found []uint64) error {
 	table := vault.Table[[]uint64]{Records: m.Store, Vault: m.Vault}
-	row, err := table.Get(ctx, digestsName)
-	for err == nil && len(found) > 0 {
-		all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(row.Value, found))))
-		next := table.Seal(digestsName, all, time.Now().Add(replayable(m.Window)))
-		if row, err = table.Swap(ctx, digestsName, row, next); row.Is(next) {
-			break
+	row, err := table.Update(ctx, digestsName, func(row vault.Row[[]uint64]) (vault.Row[[]uint64], error) {
+		if len(found) > 0 {
+			row = table.Seal(digestsName, slices.Compact(slices.Sorted(slices.Values(slices.Concat(row.Value, found)))), time.Now().Add(replayable(m.Window)))
 		}
-	}
+		return row, nil
+	})
 	if row.Exists() {
 		m.digests.Store(&row.Value)
 	}

@@ -85,21 +85,12 @@ func (t Table) Take(ctx context.Context, c *call.Call) (round int, err error) {
 }
 
 func (t Table) change(ctx context.Context, c *call.Call, name string, edit func(tickets) (tickets, error)) error {
-	for {
-		old, err := t.Rows.Get(ctx, name)
-		if err != nil {
-			return err
-		}
+	_, err := t.Rows.Update(ctx, name, func(old vault.Row[tickets]) (vault.Row[tickets], error) {
 		open, err := edit(old.Value)
-		if err != nil {
-			return err
-		}
 		// An empty record stays: were it deleted, two takers could each think that they had done so.
-		next := t.Rows.Seal(name, open, time.Now().Add(rulesOf(c).InputTimeout))
-		if standing, err := t.Rows.Swap(ctx, name, old, next); err != nil || standing.Is(next) {
-			return err
-		}
-	}
+		return t.Rows.Seal(name, open, time.Now().Add(rulesOf(c).InputTimeout)), err
+	})
+	return err
 }
 
 func rulesOf(c *call.Call) mcp.Protocol { return c.Route.Protocol.(mcp.Protocol) }

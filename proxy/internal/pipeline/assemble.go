@@ -60,7 +60,7 @@ func assemble(cfg *live.Gateway, batcher *hsmpool.Batcher, store ledger.Store, l
 	g.totals = totals.New(totals.Rows{Records: store, Vault: cfg.Vault}, l.UTCOffset.Zone(), func(m totals.Move) func() error { return g.audit.Charge(m) })
 	g.rounds.Rows.Records, g.rounds.Rows.Vault = store, cfg.Vault
 	g.keys = idempotency.New(store, cfg.Vault, keys)
-	g.mender = &catchup.Mender{Store: store, Vault: cfg.Vault, Keys: g.keys, Log: log, Window: cfg.Limits.ClockWindow.Duration, SealInterval: cfg.Audit.SealInterval}
+	g.mender = &catchup.Mender{Store: store, Vault: cfg.Vault, Keys: g.keys, Log: log, Window: cfg.Limits.ClockWindow.Duration, SealInterval: cfg.Audit.SealInterval.Duration}
 	g.tasks = tasks.New(tasks.Options{
 		Book: cfg.Book(store), Owners: g.owners, Agent: g.agentAt, Recorders: int(l.Recorders), Oversee: g.oversee, Log: log,
 		MaxEvent: int(g.limits.Event), MaxBody: int(g.limits.ResponseBody), TailMemory: tails, Timeout: g.limits.UpstreamTimeout.Duration,

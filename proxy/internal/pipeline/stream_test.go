@@ -243,7 +243,7 @@ func (s hookedSigner) Sign(message []byte) (envelope.Signature, error) {
 func beforeSigning(batcher hsmpool.Options, hook func() error) testbed.Options {
 	return testbed.Options{
 		Batcher: batcher, Signer: func(s hsmpool.Signer) hsmpool.Signer { return hookedSigner{s, hook} },
-		Config: func(c *config.Gateway) { c.Audit.SealInterval = time.Hour }, // so that the hook sees only answers' seals
+		Config: func(c *config.Gateway) { c.Audit.SealInterval.Duration = time.Hour }, // so that the hook sees only answers' seals
 	}
 }
 

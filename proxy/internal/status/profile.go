@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"runtime/pprof"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 const longestProfile = 2 * time.Minute
@@ -34,8 +36,5 @@ func profileCPU(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer pprof.StopCPUProfile()
-	select {
-	case <-time.After(length):
-	case <-r.Context().Done():
-	}
+	retry.Sleep(r.Context(), length)
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/state/owners"
 	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
@@ -30,7 +31,7 @@ type Rounds struct {
 }
 
 // Review has a round made soon. It does not block.
-func (r *Recaller) Review() { nudge(r.review) }
+func (r *Recaller) Review() { retry.Nudge(r.review) }
 
 func (r *Recaller) makeRounds() {
 	for {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/internal/state/owners"
 	"github.com/qifeng-gateway/qifeng/internal/state/revocation"
@@ -91,15 +92,8 @@ func (r *Recaller) enqueue(j *job) bool {
 		return false
 	}
 	r.jobs[j.task] = j
-	nudge(r.wake)
+	retry.Nudge(r.wake)
 	return true
-}
-
-func nudge(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
 }
 
 // dispatch gives each job that is due a turn. What is left when it ends is found again by the next gateway's round.
