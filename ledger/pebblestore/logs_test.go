@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -60,44 +61,46 @@ func TestFullDiskDamagesNothingAndIsFreed(t *testing.T) {
 		expires bool
 	}{"deletion": {400, false}, "expiry of a long log": {400, true}, "expiry of a short log": {10, true}} {
 		t.Run(name, func(t *testing.T) {
-			dir, record := t.TempDir(), ledger.Record{Value: []byte("v"), Expires: time.Now().Add(time.Hour)}
-			s := open(t, dir, true)
-			s.stop() // the test sweeps
-			s.sweeper.Wait()
-			s.space.free = func() (uint64, error) { // on a disk with room for 1 MiB of tables
-				free := s.space.reserve + 1<<20
-				for _, path := range testkit.Must(filepath.Glob(filepath.Join(dir, "*.sst"))) {
-					if info, err := os.Stat(path); err == nil {
-						free -= uint64(info.Size())
+			synctest.Test(t, func(t *testing.T) {
+				dir, record := t.TempDir(), ledger.Record{Value: []byte("v"), Expires: time.Now().Add(time.Hour)}
+				s := open(t, dir, true)
+				s.stop() // the test sweeps
+				s.sweeper.Wait()
+				s.space.free = func() (uint64, error) { // on a disk with room for 1 MiB of tables
+					free := s.space.reserve + 1<<20
+					for _, path := range testkit.Must(filepath.Glob(filepath.Join(dir, "*.sst"))) {
+						if info, err := os.Stat(path); err == nil {
+							free -= uint64(info.Size())
+						}
 					}
+					return free, nil
 				}
-				return free, nil
-			}
-			is(t, s.Append(t.Context(), next(t, s, "kept", 2, 10)), nil)
-			refused, large := next(t, s, "kept", 1, 10), next(t, s, "large", c.entries, 4<<20/c.entries)
-			if c.expires {
-				large.Log.Expires = time.Now().Add(-time.Second)
-			}
-			is(t, errors.Join(s.Append(t.Context(), large), s.db.Compact(t.Context(), []byte("a"), []byte("z"), false)), nil) // to the bottom, as old data is
-			time.Sleep(spaceInterval)
+				is(t, s.Append(t.Context(), next(t, s, "kept", 2, 10)), nil)
+				refused, large := next(t, s, "kept", 1, 10), next(t, s, "large", c.entries, 4<<20/c.entries)
+				if c.expires {
+					large.Log.Expires = time.Now().Add(-time.Second)
+				}
+				is(t, errors.Join(s.Append(t.Context(), large), s.db.Compact(t.Context(), []byte("a"), []byte("z"), false)), nil) // to the bottom, as old data is
+				time.Sleep(spaceInterval)
 
-			_, swapErr := s.Swap(t.Context(), "r", nil, record)
-			_, acquireErr := s.Acquire(t.Context(), "new", ledger.Epoch{1}, time.Hour, record.Expires)
-			for _, err := range []error{swapErr, acquireErr, s.Append(t.Context(), refused)} {
-				is(t, err, ledger.ErrNoSpace)
-			}
-			expect(t, s, 1, time.Now(), ledger.ErrNoSpace)
-			expectLength(t, s, "kept", 2)
+				_, swapErr := s.Swap(t.Context(), "r", nil, record)
+				_, acquireErr := s.Acquire(t.Context(), "new", ledger.Epoch{1}, time.Hour, record.Expires)
+				for _, err := range []error{swapErr, acquireErr, s.Append(t.Context(), refused)} {
+					is(t, err, ledger.ErrNoSpace)
+				}
+				expect(t, s, 1, time.Now(), ledger.ErrNoSpace)
+				expectLength(t, s, "kept", 2)
 
-			if c.expires {
-				is(t, s.sweepExpired(t.Context()), nil)
-			} else {
-				is(t, s.DeleteLog(t.Context(), "large"), nil)
-			}
-			testkit.Eventually(t, "there is room again", func() bool { return s.Append(t.Context(), refused) == nil })
-			expect(t, s, 1, time.Now(), nil)
-			is(t, s.Close(), nil)
-			expectLength(t, open(t, dir, false), "kept", 3)
+				if c.expires {
+					is(t, s.sweepExpired(t.Context()), nil)
+				} else {
+					is(t, s.DeleteLog(t.Context(), "large"), nil)
+				}
+				testkit.Eventually(t, "there is room again", func() bool { return s.Append(t.Context(), refused) == nil })
+				expect(t, s, 1, time.Now(), nil)
+				is(t, s.Close(), nil)
+				expectLength(t, open(t, dir, false), "kept", 3)
+			})
 		})
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
@@ -107,18 +108,20 @@ func TestGatewaysShareABurst(t *testing.T) {
 }
 
 func TestRetryAfterIsLongEnough(t *testing.T) {
-	l, _ := start(t, teststore.Open(t), time.Minute)
-	scopes := scope("a", Limits{Rate: 20, Burst: 1})
-	for range 3 {
-		var err error
-		for err == nil {
-			err = l.Spend(t.Context(), scopes)
+	synctest.Test(t, func(t *testing.T) {
+		l, _ := start(t, teststore.Open(t), time.Minute)
+		scopes := scope("a", Limits{Rate: 20, Burst: 1})
+		for range 3 {
+			var err error
+			for err == nil {
+				err = l.Spend(t.Context(), scopes)
+			}
+			time.Sleep(expectExceeded(t, err, Requests))
+			if err := l.Spend(t.Context(), scopes); err != nil {
+				t.Fatal(err)
+			}
 		}
-		time.Sleep(expectExceeded(t, err, Requests))
-		if err := l.Spend(t.Context(), scopes); err != nil {
-			t.Fatal(err)
-		}
-	}
+	})
 }
 
 func TestMostRequestsAndRefusalsCostNoCall(t *testing.T) {

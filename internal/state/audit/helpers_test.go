@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/emmansun/gmsm/sm2"
@@ -143,4 +144,13 @@ func rehashed(lines []string) []string {
 		text, at = at.appendEntry(text, when, encode(&e))
 	}
 	return []string{string(text)}
+}
+
+// today runs a test on a fake clock that starts at the real time, since a segment's day is that of its file.
+func today(t *testing.T, test func(*testing.T)) {
+	now := time.Now()
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(now))
+		test(t)
+	})
 }

@@ -66,65 +66,67 @@ func TestIntentsWaitForASyncAndShareIt(t *testing.T) {
 
 // Writes and syncs fail after doing none, some or all of their work, also around new segments.
 func TestNoFailedWriteBreaksTheChainOrLosesAnIntent(t *testing.T) {
-	for seed := range uint64(4) {
-		b, random := newBank(t), rand.New(rand.NewPCG(seed, 0))
-		var flaky atomic.Bool
-		var failures atomic.Int64
-		fail := func() error {
-			if flaky.Load() && random.IntN(4) == 0 {
-				failures.Add(1)
-				return errors.New("the disk is playing up")
+	today(t, func(t *testing.T) {
+		for seed := range uint64(4) {
+			b, random := newBank(t), rand.New(rand.NewPCG(seed, 0))
+			var flaky atomic.Bool
+			var failures atomic.Int64
+			fail := func() error {
+				if flaky.Load() && random.IntN(4) == 0 {
+					failures.Add(1)
+					return errors.New("the disk is playing up")
+				}
+				return nil
 			}
-			return nil
-		}
-		b.options.segmentSize, b.options.SealInterval = 2000, 5*time.Millisecond
-		b.options.wrap = func(f file) file {
-			return hookedFile{f, func(size int) (int, error) {
-				if err := fail(); err != nil {
-					return []int{0, random.IntN(size), size}[random.IntN(3)], err
-				}
-				return size, nil
-			}, fail}
-		}
-		l := b.open()
-		flaky.Store(true)
-		var served, queued sync.Map
-		var callers sync.WaitGroup
-		for caller := range 4 {
-			callers.Go(func() {
-				for i := 0; i < 10 || failures.Load() < 8; {
-					request := fmt.Sprint(caller, "-", rand.Int64())
-					intent, err := l.Intend(Call{Request: request})
-					if intent != 0 {
-						queued.Store(request, nil)
-						l.Conclude(intent, "", Outcome{Status: 200})
+			b.options.segmentSize, b.options.SealInterval = 2000, 5*time.Millisecond
+			b.options.wrap = func(f file) file {
+				return hookedFile{f, func(size int) (int, error) {
+					if err := fail(); err != nil {
+						return []int{0, random.IntN(size), size}[random.IntN(3)], err
 					}
-					if err == nil {
-						served.Store(request, nil)
-						i++
+					return size, nil
+				}, fail}
+			}
+			l := b.open()
+			flaky.Store(true)
+			var served, queued sync.Map
+			var callers sync.WaitGroup
+			for caller := range 4 {
+				callers.Go(func() {
+					for i := 0; i < 10 || failures.Load() < 8; {
+						request := fmt.Sprint(caller, "-", rand.Int64())
+						intent, err := l.Intend(Call{Request: request})
+						if intent != 0 {
+							queued.Store(request, nil)
+							l.Conclude(intent, "", Outcome{Status: 200})
+						}
+						if err == nil {
+							served.Store(request, nil)
+							i++
+						}
+						time.Sleep(time.Millisecond)
 					}
-					time.Sleep(time.Millisecond)
-				}
-			})
-		}
-		callers.Wait()
-		flaky.Store(false)
-		b.succeed(l.Close())
+				})
+			}
+			callers.Wait()
+			flaky.Store(false)
+			b.succeed(l.Close())
 
-		intents := b.entries(KindIntent)
-		for _, e := range intents {
-			served.Delete(e.Request)
-			if _, once := queued.LoadAndDelete(e.Request); !once {
-				t.Errorf("seed %d: %s is there twice", seed, e.Request)
+			intents := b.entries(KindIntent)
+			for _, e := range intents {
+				served.Delete(e.Request)
+				if _, once := queued.LoadAndDelete(e.Request); !once {
+					t.Errorf("seed %d: %s is there twice", seed, e.Request)
+				}
+			}
+			for request := range served.Range {
+				t.Errorf("seed %d: %s was served, and is not there", seed, request)
+			}
+			if c := b.intact().Chains[0]; c.Unsealed > 0 || len(b.entries(KindOutcome)) != len(intents) || len(b.segments()) < 2 {
+				t.Errorf("seed %d: %+v", seed, c)
 			}
 		}
-		for request := range served.Range {
-			t.Errorf("seed %d: %s was served, and is not there", seed, request)
-		}
-		if c := b.intact().Chains[0]; c.Unsealed > 0 || len(b.entries(KindOutcome)) != len(intents) || len(b.segments()) < 2 {
-			t.Errorf("seed %d: %+v", seed, c)
-		}
-	}
+	})
 }
 
 func TestTornTailIsDroppedAndDeclared(t *testing.T) {
@@ -184,25 +186,27 @@ func TestGatewaysShareAFolderAndContinueItsChains(t *testing.T) {
 }
 
 func TestItGoesOnWithoutTheSignerAndIsSealedAfterwards(t *testing.T) {
-	b := newBank(t)
-	b.down.Store(true)
-	b.options.SealInterval = 5 * time.Millisecond
-	l := b.open()
-	serve(l, Call{})
-	b.log.Await(t, "goes on unsealed")
-	serve(l, Call{})
-	b.succeed(l.flush())
-	now := time.Now()
-	if c := b.intact().Chains[0]; c.Sealed != 0 || c.Unsealed != 5 || c.Overdue(now, time.Minute) || !c.Overdue(now.Add(time.Hour), time.Minute) {
-		t.Errorf("got %+v", c)
-	}
-	b.down.Store(false)
-	testkit.Eventually(t, "all is sealed", func() bool { return b.intact().Chains[0].Unsealed == 0 })
-	time.Sleep(10 * b.options.SealInterval)
-	if seals := len(b.entries(KindSeal)); seals != 1 {
-		t.Errorf("an idle log has %d seals", seals)
-	}
-	b.succeed(l.Close())
+	today(t, func(t *testing.T) {
+		b := newBank(t)
+		b.down.Store(true)
+		b.options.SealInterval = 5 * time.Millisecond
+		l := b.open()
+		serve(l, Call{})
+		b.log.Await(t, "goes on unsealed")
+		serve(l, Call{})
+		b.succeed(l.flush())
+		now := time.Now()
+		if c := b.intact().Chains[0]; c.Sealed != 0 || c.Unsealed != 5 || c.Overdue(now, time.Minute) || !c.Overdue(now.Add(time.Hour), time.Minute) {
+			t.Errorf("got %+v", c)
+		}
+		b.down.Store(false)
+		testkit.Eventually(t, "all is sealed", func() bool { return b.intact().Chains[0].Unsealed == 0 })
+		time.Sleep(10 * b.options.SealInterval)
+		if seals := len(b.entries(KindSeal)); seals != 1 {
+			t.Errorf("an idle log has %d seals", seals)
+		}
+		b.succeed(l.Close())
+	})
 }
 
 func TestOpenSegmentThatIsRemovedOrEmptiedIsNoticed(t *testing.T) {
@@ -220,39 +224,41 @@ func TestOpenSegmentThatIsRemovedOrEmptiedIsNoticed(t *testing.T) {
 }
 
 func TestRetentionDeletesOnlyUnderASeal(t *testing.T) {
-	b := newBank(t)
-	b.options.segmentSize = 500
-	b.run(10)
-	b.source.Checkpoints = []string{b.saved(b.source.Checkpoint)}
-	b.options.SealInterval, b.options.Retention = 5*time.Millisecond, time.Hour
-	first := b.segments()[0]
-	l := b.open()
-	testkit.Eventually(t, "a seal", func() bool { return len(b.entries(KindSeal)) == 2 })
-	b.succeed(l.Close())
+	today(t, func(t *testing.T) {
+		b := newBank(t)
+		b.options.segmentSize = 500
+		b.run(10)
+		b.source.Checkpoints = []string{b.saved(b.source.Checkpoint)}
+		b.options.SealInterval, b.options.Retention = 5*time.Millisecond, time.Hour
+		first := b.segments()[0]
+		l := b.open()
+		testkit.Eventually(t, "a seal", func() bool { return len(b.entries(KindSeal)) == 2 })
+		b.succeed(l.Close())
 
-	b.down.Store(true)
-	b.options.Retention = time.Millisecond
-	l = b.open()
-	b.log.Await(t, "goes on unsealed")
-	if time.Sleep(10 * b.options.SealInterval); b.segments()[0] != first || len(b.entries(KindExpiry)) != 1 {
-		t.Fatalf("%s is the first segment, after %+v", b.segments()[0], b.entries(KindExpiry))
-	}
-	b.down.Store(false)
-	testkit.Eventually(t, "it is deleted", func() bool { return b.segments()[0] != first })
-	l.stopUpkeep()
-	for range 5 {
-		serve(l, Call{})
-	}
-	b.succeed(l.Close())
-	if c := b.intact().Chains[0]; c.First < 20 || !strings.Contains(fmt.Sprint(c.Notes), "proves nothing") {
-		t.Errorf("got %+v", c)
-	}
+		b.down.Store(true)
+		b.options.Retention = time.Millisecond
+		l = b.open()
+		b.log.Await(t, "goes on unsealed")
+		if time.Sleep(10 * b.options.SealInterval); b.segments()[0] != first || len(b.entries(KindExpiry)) != 1 {
+			t.Fatalf("%s is the first segment, after %+v", b.segments()[0], b.entries(KindExpiry))
+		}
+		b.down.Store(false)
+		testkit.Eventually(t, "it is deleted", func() bool { return b.segments()[0] != first })
+		l.stopUpkeep()
+		for range 5 {
+			serve(l, Call{})
+		}
+		b.succeed(l.Close())
+		if c := b.intact().Chains[0]; c.First < 20 || !strings.Contains(fmt.Sprint(c.Notes), "proves nothing") {
+			t.Errorf("got %+v", c)
+		}
 
-	exported := b.source
-	exported.Paths = []string{b.saved(b.source.Export)}
-	b.succeed(testkit.Must(exported.Verify(nil)).Err())
-	b.succeed(os.Remove(b.segments()[0]))
-	b.rejected("no sealed expiry accounts for them")
+		exported := b.source
+		exported.Paths = []string{b.saved(b.source.Export)}
+		b.succeed(testkit.Must(exported.Verify(nil)).Err())
+		b.succeed(os.Remove(b.segments()[0]))
+		b.rejected("no sealed expiry accounts for them")
+	})
 }
 
 func TestFloodOfRefusalsIsCounted(t *testing.T) {

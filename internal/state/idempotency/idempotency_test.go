@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -92,27 +93,29 @@ func TestEveryPartOfTheScopeCounts(t *testing.T) {
 }
 
 func TestConcurrentDuplicatesGetOneIntent(t *testing.T) {
-	store := teststore.Open(t)
-	var intents atomic.Int64
-	var callers sync.WaitGroup
-	for range 3 {
-		k := process(store, time.Minute)
-		k.Wait = time.Minute
-		for range 10 {
-			callers.Go(func() {
-				if intent, got, err := k.Begin(t.Context(), scope, content); intent != nil {
-					intents.Add(1)
-					time.Sleep(20 * time.Millisecond)
-					complete(t, intent, answer)
-				} else if !reflect.DeepEqual(got, &answer) {
-					t.Errorf("got %+v and %v", got, err)
-				}
-			})
+	synctest.Test(t, func(t *testing.T) {
+		store := teststore.Open(t)
+		var intents atomic.Int64
+		var callers sync.WaitGroup
+		for range 3 {
+			k := process(store, time.Minute)
+			k.Wait = time.Minute
+			for range 10 {
+				callers.Go(func() {
+					if intent, got, err := k.Begin(t.Context(), scope, content); intent != nil {
+						intents.Add(1)
+						time.Sleep(20 * time.Millisecond)
+						complete(t, intent, answer)
+					} else if !reflect.DeepEqual(got, &answer) {
+						t.Errorf("got %+v and %v", got, err)
+					}
+				})
+			}
 		}
-	}
-	if callers.Wait(); intents.Load() != 1 {
-		t.Errorf("got %d intents", intents.Load())
-	}
+		if callers.Wait(); intents.Load() != 1 {
+			t.Errorf("got %d intents", intents.Load())
+		}
+	})
 }
 
 func TestWithdrawFreesTheKeyAndAbandonDoesNot(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
@@ -109,16 +110,18 @@ func (f *failing) Record(ctx context.Context, name string) (ledger.Record, error
 }
 
 func TestMirrorRefusesWithinASecondOfLosingItsStore(t *testing.T) {
-	store := &failing{Records: teststore.Open(t)}
-	mirror := revocation.Mirror{Table: revocation.NewTable(store, vault.New(vault.Key{1}))}
-	testkit.Must(mirror.Current())
-	store.down.Store(true)
-	time.Sleep(time.Second)
-	if _, err := mirror.Current(); err == nil {
-		t.Error("a stale list was used")
-	}
-	store.down.Store(false)
-	testkit.Must(mirror.Current())
+	synctest.Test(t, func(t *testing.T) {
+		store := &failing{Records: teststore.Open(t)}
+		mirror := revocation.Mirror{Table: revocation.NewTable(store, vault.New(vault.Key{1}))}
+		testkit.Must(mirror.Current())
+		store.down.Store(true)
+		time.Sleep(time.Second)
+		if _, err := mirror.Current(); err == nil {
+			t.Error("a stale list was used")
+		}
+		store.down.Store(false)
+		testkit.Must(mirror.Current())
+	})
 }
 
 func TestTokensCannotCrowdOutAnApp(t *testing.T) {
