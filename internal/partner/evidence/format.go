@@ -26,7 +26,7 @@ type entry struct {
 	Sent   *sent    `json:"sent,omitzero"`
 	Whole  *whole   `json:"whole,omitzero"`
 	Frames string   `json:"frames,omitzero"`
-	// End is the adapter's own word on how the exchange ended.
+	// End is how the adapter says that the exchange ended.
 	End    string `json:"end,omitzero"`
 	Closed bool   `json:"closed,omitzero"`
 

@@ -36,7 +36,7 @@ type Request struct {
 	// Time, Method and Path are from the base. They are unconfirmed while lines are Omitted.
 	Time, Method, Path string
 	Omitted            []string
-	// Follows and Outcome are the adapter's own word, which nothing seals.
+	// Follows and Outcome are what the adapter noted, which nothing seals.
 	Follows, Outcome string
 }
 

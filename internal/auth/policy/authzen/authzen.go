@@ -25,7 +25,7 @@ const maxConnections = 256
 // errTooMany says that the server was answering when time ran out.
 var errTooMany = errors.New("it answered only some of the questions")
 
-// A Client is a pdp.PDP.
+// A Client is a policy.PDP.
 type Client struct {
 	options   Options
 	transport *http.Transport // used bare, so that no redirect is followed

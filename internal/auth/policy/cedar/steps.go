@@ -27,7 +27,7 @@ func (e effort) plus(r rule) effort {
 	return e
 }
 
-// Steps implements pdp.Estimator.
+// Steps implements policy.Estimator.
 func (p *Policy) Steps(q policy.Question) int {
 	e, members := p.efforts[topic{q.Action, q.Resource.Type}], 0
 	if e.scans > 0 {
