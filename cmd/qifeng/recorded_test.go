@@ -54,7 +54,7 @@ func TestTheAuditLogSaysWhoGotATaskAndWhatAnAnswerHeld(t *testing.T) {
 func TestInitAsksForNoAuditEntryToBeDeleted(t *testing.T) {
 	t.Parallel()
 	s := initialise(t, http.NotFoundHandler())
-	if retention := testkit.Must(config.LoadGateway(s.path("gateway.yaml"))).Audit.Retention; retention != 0 {
+	if retention := testkit.Must(config.LoadGateway(s.path("gateway.yaml"))).Audit.Retention.Duration; retention != 0 {
 		t.Errorf("entries are kept for %v", retention)
 	}
 	s.dir = t.TempDir()
