@@ -117,6 +117,8 @@ func TestWhereASendGoes(t *testing.T) {
 		"the one that answers":   {server: &server{cards: cardAt(own, "HTTP+JSON 1.0 "+host+"/rest", "JSONRPC 1.0 "+host+"/rpc"), rpc: list("/rpc")}, want: "/rpc 1.0"},
 		"a card of 0.3":          {server: &server{cards: map[string]string{own: `{"url":"` + host + `","protocolVersion":"0.3.0"}`}, rpc: list("/")}, want: "/ 0.3"},
 		"JSON-RPC behind a name": {server: &server{cards: cardAt(own, "JSONRPC 1.0 "+host+"/rpc"), rpc: list("/rpc /agents/loans")}, want: "/agents/loans 1.0"},
+		"a slash that it lacks":  {server: &server{cards: cardAt(own, "JSONRPC 1.0 "+host+"/rpc"), rpc: list("/rpc/")}, want: "/rpc/ 1.0"},
+		"a slash too many":       {server: &server{cards: cardAt(own, "JSONRPC 1.0 "+host+own), rpc: list("/agents/loans")}, want: "/agents/loans 1.0"},
 		"a card above, of its":   {server: &server{cards: cardAt("/", "JSONRPC 1.0 "+host+own+"rpc"), rpc: list(own + "rpc")}, want: own + "rpc 1.0"},
 		"another agent's above":  {server: &server{cards: cardAt("/", "JSONRPC 1.0 "+host+"/rpc"), rpc: list("/rpc")}, want: own + "message:send 1.0"},
 		"the root's by setting":  {server: &server{cards: cardAt("/", "JSONRPC 1.0 "+host+"/rpc"), rpc: list("/rpc")}, route: rootCard, want: "/rpc 1.0"},

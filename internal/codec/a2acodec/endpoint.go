@@ -60,12 +60,18 @@ func (c *Codec) endpointOf(i a2a.Interface) (endpoint, error) {
 }
 
 // candidates has the upstream's own path before each one in the card, which may be that of a public URL.
+// A server may want a final slash that its card leaves out, or the reverse, since it can redirect its other clients.
 func (c *Codec) candidates(named []endpoint) []endpoint {
 	all := []endpoint{c.configured()}
 	for _, at := range named {
 		paths := []string{at.path}
-		if at.Binding != a2a.REST && asFolder(at.path) != c.base {
-			paths = []string{cmp.Or(strings.TrimSuffix(c.base, "/"), "/"), c.base, at.path}
+		if at.Binding != a2a.REST {
+			if twin := slashTwin(at.path); !c.client.Route.Yields(twin) {
+				paths = append(paths, twin)
+			}
+			if asFolder(at.path) != c.base {
+				paths = append([]string{slashTwin(c.base), c.base}, paths...)
+			}
 		}
 		for _, at.path = range paths {
 			if !slices.Contains(all, at) {
@@ -74,4 +80,12 @@ func (c *Codec) candidates(named []endpoint) []endpoint {
 		}
 	}
 	return all
+}
+
+// slashTwin returns a path with a final slash if it has none, and else without.
+func slashTwin(path string) string {
+	if bare, had := strings.CutSuffix(path, "/"); had {
+		return cmp.Or(bare, "/")
+	}
+	return path + "/"
 }
