@@ -41,6 +41,8 @@ type server struct {
 	idPrefix string
 	requests atomic.Uint64
 
+	statePrefix string // tells the questions that wait here from another gateway's
+
 	mu        sync.Mutex // also guards each session's state
 	sessions  map[owner]*session
 	idle      list.List // the least recently used first
@@ -53,7 +55,8 @@ type server struct {
 // New returns the Codec of a route's client.
 func New(client *upstream.Client, rules mcp.Protocol) *Codec {
 	c := &Codec{client, rules, &server{
-		probing: make(chan struct{}, 1), idPrefix: `"` + rand.Text()[:8], sessions: map[owner]*session{}, parked: map[string][]*flight{},
+		probing: make(chan struct{}, 1), idPrefix: `"` + rand.Text()[:8], statePrefix: rand.Text()[:8],
+		sessions: map[owner]*session{}, parked: map[string][]*flight{},
 	}}
 	c.server.latest.Store(c)
 	return c

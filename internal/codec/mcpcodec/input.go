@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
@@ -17,12 +18,18 @@ import (
 // maxParked is how many of one app's calls may wait for input on a route. The oldest makes way.
 const maxParked = 1000
 
-var faultUnknownState = call.Faultf(http.StatusBadRequest, mcp.CodeUnknownState,
-	"no call waits for this input here: it has timed out, the upstream has lost its session, or it was made with other rights or through another gateway")
+var (
+	faultUnknownState = call.Faultf(http.StatusBadRequest, mcp.CodeUnknownState,
+		"no call waits for this input: it has timed out, the upstream has lost its session, or it was made with other rights")
+	faultAskedElsewhere = call.Faultf(http.StatusBadRequest, mcp.CodeUnknownState,
+		"this question was asked through another gateway, or before this one restarted, so the upstream did not get the answer. "+
+			"The upstream speaks an MCP from before %s, whose questions only the gateway that passed them on can answer. "+
+			"Send the answer again to that gateway, and ask the bank to have its load balancer keep each partner on one", mcp.Revision)
+)
 
 // park keeps a flight until the caller comes back with the state that it returns.
 func (f *flight) park(question mcp.Inbound) (state string) {
-	state = rand.Text()
+	state = f.statePrefix + rand.Text()
 	f.parkAs(state, question)
 	return state
 }
@@ -78,6 +85,9 @@ func (s *server) claim(caller *identity.Caller, state string) *flight {
 
 // resume gives the server the caller's input, and the caller what follows. It never begins the call anew.
 func (s *server) resume(ctx context.Context, request *upstream.Request, out mcp.Outbound, deadline time.Time) (*upstream.Response, error) {
+	if !strings.HasPrefix(out.State, s.statePrefix) {
+		return refuse(out, faultAskedElsewhere), nil
+	}
 	f := s.claim(request.Caller, out.State)
 	if f == nil {
 		return refuse(out, faultUnknownState), nil

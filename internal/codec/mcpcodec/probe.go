@@ -93,7 +93,7 @@ func (s *server) probe(ctx context.Context, request *upstream.Request) (revision
 	case !answered:
 		return "", err
 	case len(offered)+len(refused.offered) > 0 && !slices.Contains(refused.offered, mcp.Revision):
-		return "", speaks(fmt.Sprintf("MCP %.100q", append(offered, refused.offered...)))
+		return "", speaks(fmt.Sprintf("MCP %.100q", slices.Compact(slices.Sorted(slices.Values(append(offered, refused.offered...))))))
 	case refused.foreign && response.Status == http.StatusOK && !mcp.HasResult(answer):
 		return "", &upstream.Unservable{Absent: true, Reason: "the upstream speaks JSON-RPC without MCP's methods; set the route's upstream to an endpoint that speaks " + mcp.Served}
 	case isAbsence(response.Status) && isAbsence(refused.status) && !mcp.ReadInbound(answer).Dispatched():

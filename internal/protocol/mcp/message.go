@@ -87,7 +87,7 @@ type message struct {
 // readMessage returns the id even with a Fault, if it got that far.
 func readMessage(r call.Request) (m message, _ *call.Fault) {
 	if r.Method != http.MethodPost {
-		fault := call.Faultf(http.StatusMethodNotAllowed, "method_not_allowed", "MCP takes only POST")
+		fault := call.Faultf(http.StatusMethodNotAllowed, "method_not_allowed", "MCP takes only POST here. The HTTP+SSE transport, which begins with a GET, is not served; what would work is %s", Served)
 		fault.Headers = map[string]string{"allow": http.MethodPost}
 		return m, fault
 	}

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"time"
@@ -11,6 +12,13 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
 )
+
+// BadTaskID is for an answer whose task has no ID that call.ValidID takes.
+func BadTaskID() *call.Fault {
+	fault := Fault(errors.New("the answer names no task by an ID that can be sealed"))
+	fault.Message = fmt.Sprintf("the upstream may have acted, but its task cannot be followed: a task's ID must have from 1 to %d printable ASCII characters", call.MaxID)
+	return fault
+}
 
 // Fault tells the partner what kind of trouble it was, and only the log where.
 func Fault(err error) *call.Fault {

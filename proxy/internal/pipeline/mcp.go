@@ -154,7 +154,7 @@ func (a *mcpCall) conclude(result *idempotency.Result) *call.Fault {
 // secureTask gives the task that a tool call made to its caller.
 func (a *mcpCall) secureTask(id string) *call.Fault {
 	if !call.ValidID(id) {
-		return upstream.Fault(errors.New("the result names no task by an ID that can be kept"))
+		return upstream.BadTaskID()
 	}
 	a.give("", id)
 	c := a.call

@@ -18,7 +18,7 @@ func (t *turn) claim(first a2a.Event) *call.Fault {
 	case t.declined && task.ID == "", first.Kind == a2a.Error:
 		return t.claimContext(first.Context)
 	case !call.ValidID(task.ID):
-		return upstream.Fault(errors.New("the answer names no task by an ID that can be sealed"))
+		return upstream.BadTaskID()
 	case t.task == task: // resume has claimed it
 		return t.claimContext(first.Context)
 	case t.task.ID != "":
