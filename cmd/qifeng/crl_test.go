@@ -112,3 +112,43 @@ func TestEveryPartitionOfACRLCounts(t *testing.T) {
 		expect("[refused refused 200 200 503 503]")
 	}
 }
+
+// listWithItsPoint returns a CA's complete list with a critical issuingDistributionPoint, as step-ca writes it.
+func listWithItsPoint(ca *devca.CA, url string, revoked *devca.Identity) []byte {
+	point := asn1.RawValue{Class: asn1.ClassContextSpecific, Tag: 6, Bytes: []byte(url)}
+	for range 2 { // as fullName, in distributionPoint
+		point = asn1.RawValue{Class: asn1.ClassContextSpecific, IsCompound: true, Bytes: testkit.Must(asn1.Marshal(point))}
+	}
+	onlyUsers := asn1.RawValue{Class: asn1.ClassContextSpecific, Tag: 1, Bytes: []byte{0xff}}
+	return testkit.Must(smx509.CreateRevocationList(rand.Reader, &smx509.RevocationList{
+		Number: big.NewInt(1), ThisUpdate: time.Now(), NextUpdate: time.Now().Add(time.Hour),
+		RevokedCertificateEntries: []smx509.RevocationListEntry{{SerialNumber: revoked.Certificate.SerialNumber, RevocationTime: time.Now()}},
+		ExtraExtensions:           []pkix.Extension{{Id: asn1.ObjectIdentifier{2, 5, 29, 28}, Critical: true, Value: testkit.Must(asn1.Marshal([]asn1.RawValue{point, onlyUsers}))}},
+	}, ca.Certificate, ca.Key))
+}
+
+func TestListsWithACriticalPointAreReadFromFilesAndDistributionPoints(t *testing.T) {
+	t.Parallel()
+	repository := http.NewServeMux()
+	s, filed, fetched := initialise(t, repository), devca.New("filed"), devca.New("fetched")
+	url := s.upstream + "/1.0/crl"
+	listed := func(c *smx509.Certificate) { c.CRLDistributionPoints = []string{url} }
+	revokedInFile, revokedAtPoint := filed.Client("agent"), fetched.Client("agent", listed)
+	s.write("filed.crl", string(listWithItsPoint(filed, s.upstream+"/filed", revokedInFile)))
+	repository.Handle("/1.0/crl", answering(200, string(listWithItsPoint(fetched, url, revokedAtPoint))))
+	repository.Handle("/http/", newTicker())
+	succeed(t, filed.Server("127.0.0.1").Write(s.path("server")))
+	s.write("ca.pem", string(filed.PEM())+string(fetched.PEM()))
+	s.edit("gateway.yaml", "dev: true", `dev: true
+channel:
+  tls: {certificate: server.pem, private_key: server.key.pem}
+  clients: {ca: ca.pem, crls: [filed.crl], fetch_crls: {distribution_points: true}, optional: true}`)
+	s.serve()
+
+	for client, want := range map[*devca.Identity]string{filed.Client("agent"): "200 ", fetched.Client("agent", listed): "200 ", revokedInFile: "bad certificate", revokedAtPoint: "bad certificate"} {
+		conn := tls.Client(testbed.Dial(t, s.gateway), &tls.Config{RootCAs: filed.Pool(), ServerName: "127.0.0.1", Certificates: client.TLS()})
+		_, _ = io.WriteString(conn, testbed.Sign(s.partner, "GET", "/http/whole", "").Wire())
+		status, err := bufio.NewReader(conn).ReadString('\n')
+		has(t, fmt.Sprint(status, err), want)
+	}
+}

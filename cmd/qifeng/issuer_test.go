@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -12,7 +13,7 @@ import (
 )
 
 // startWithIssuer serves a gateway whose partner has users, and returns how to call as one.
-func startWithIssuer(t *testing.T) (s *setup, gateway *process, issuerServer *httptest.Server, call func(jti string) *http.Response) {
+func startWithIssuer(t *testing.T) (s *setup, gateway *process, issuerServer *httptest.Server, call func(claims sampleissuer.Claims) *http.Response) {
 	s = initialise(t, newTicker())
 	issuer, holder := sampleissuer.New("http://issuer.example", "bank"), sampleissuer.NewHolder()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -26,11 +27,9 @@ issuers: [{name: bank, issuer: "http://issuer.example", audience: bank, claims: 
 	s.edit("gateway.yaml", "id: demo-partner", "id: demo-partner\n    issuer: bank\n    client_ids: [erp]")
 	s.write("policy.cedar", "permit (principal, action, resource);")
 	s.check("gateway.yaml", 0, "ok +issuer bank: usable keys in its JWKS: 1")
-	return s, s.serve(), server, func(jti string) *http.Response {
-		token := issuer.Mint(sampleissuer.Claims{
-			"iss": "http://issuer.example", "aud": "bank", "exp": time.Now().Add(time.Hour).Unix(), "cnf": holder.Confirmation(),
-			"jti": jti, "sub": "5c0e", "azp": "erp", "preferred_username": "service-account-erp",
-		})
+	return s, s.serve(), server, func(claims sampleissuer.Claims) *http.Response {
+		maps.Copy(claims, sampleissuer.Claims{"iss": "http://issuer.example", "aud": "bank", "exp": time.Now().Add(time.Hour).Unix(), "cnf": holder.Confirmation(), "azp": "erp"})
+		token := issuer.Mint(claims)
 		proof := holder.Proof("GET", "http://"+s.gateway+"/http/whole", token, nil)
 		return s.send(testbed.Sign(s.partner, "GET", "/http/whole", "", "Authorization", "DPoP "+token, "DPoP", proof))
 	}
@@ -38,12 +37,27 @@ issuers: [{name: bank, issuer: "http://issuer.example", audience: bank, claims: 
 
 func TestAServiceAccountNeedsNoConsentAndItsNamesakeDoes(t *testing.T) {
 	t.Parallel()
-	_, _, _, call := startWithIssuer(t)
-	for jti, want := range map[string]int{"trrtcc:0f4b": 200, "onrtac:0f4b": 401} {
-		if got := call(jti); got.StatusCode != want {
-			t.Errorf("%s: got %s, %s", jti, got.Status, got.Header.Get("WWW-Authenticate"))
+	s, gateway, _, call := startWithIssuer(t)
+	expect := func(status int, claims sampleissuer.Claims) {
+		t.Helper()
+		if got := call(claims); got.StatusCode != status {
+			t.Errorf("%v: got %s, %s", claims, got.Status, got.Header.Get("WWW-Authenticate"))
 		}
 	}
+	expect(200, keycloakClaims("trrtcc:0f4b"))
+	expect(401, keycloakClaims("onrtac:0f4b"))
+
+	expect(200, sampleissuer.Claims{"jti": "trltcc:0f4b"})
+	expect(401, sampleissuer.Claims{})
+	s.edit("gateway.yaml", "audience: bank", "audience: bank, clients_lack_sub: true")
+	gateway.reload(t, reloaded)
+	expect(200, sampleissuer.Claims{})
+	expect(401, sampleissuer.Claims{"sid": "1"})
+	expect(401, sampleissuer.Claims{"sub": "ann"})
+}
+
+func keycloakClaims(jti string) sampleissuer.Claims {
+	return sampleissuer.Claims{"jti": jti, "sub": "5c0e", "preferred_username": "service-account-erp"}
 }
 
 func TestReloadKeepsTheKeysOfAnIssuerThatIsDown(t *testing.T) {
@@ -51,7 +65,7 @@ func TestReloadKeepsTheKeysOfAnIssuerThatIsDown(t *testing.T) {
 	s, gateway, issuer, call := startWithIssuer(t)
 	expect := func(when string, status int) {
 		t.Helper()
-		if got := call("trrtcc:" + when); got.StatusCode != status {
+		if got := call(keycloakClaims("trrtcc:" + when)); got.StatusCode != status {
 			t.Errorf("%s: got %s", when, got.Status)
 		}
 	}

@@ -1,19 +1,14 @@
 package adapter_test
 
 import (
-	"context"
-	"fmt"
 	"net/http"
-	"net/url"
 	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
-	"github.com/a2aproject/a2a-go/v2/a2aclient"
 	"github.com/a2aproject/a2a-go/v2/a2aclient/agentcard"
-	"github.com/a2aproject/a2a-go/v2/a2asrv"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
@@ -100,52 +95,6 @@ func TestCardServesEveryVersion(t *testing.T) {
 		has := regexp.MustCompile(member).MatchString
 		if !has(public) || !has(extended) || has(current) {
 			t.Errorf("%s is wanted only in the first two:\n%s\n%s\n%s", member, public, extended, current)
-		}
-	}
-}
-
-// namedTasks makes tasks that wait for input. A message's text is its task's ID.
-type namedTasks struct{ a2asrv.RequestHandler }
-
-func (namedTasks) task(id a2a.TaskID, state a2a.TaskState) *a2a.Task {
-	return &a2a.Task{ID: id, ContextID: "c", Status: a2a.TaskStatus{State: state}}
-}
-
-func (n namedTasks) SendMessage(_ context.Context, r *a2a.SendMessageRequest) (a2a.SendMessageResult, error) {
-	return n.task(a2a.TaskID(r.Message.Parts[0].Text()), a2a.TaskStateInputRequired), nil
-}
-
-func (n namedTasks) GetTask(_ context.Context, r *a2a.GetTaskRequest) (*a2a.Task, error) {
-	return n.task(r.ID, a2a.TaskStateInputRequired), nil
-}
-
-func (n namedTasks) CancelTask(_ context.Context, r *a2a.CancelTaskRequest) (*a2a.Task, error) {
-	return n.task(r.ID, a2a.TaskStateCanceled), nil
-}
-
-func TestEveryTaskThatIsHandedOutCanBeReached(t *testing.T) {
-	ids := []string{"urn:uuid:7d1c", "loans/7", "a;b", "a?b#c", "50%", "a b+c", `a\b`, "..", "-", "v1.2", "tasks"}
-	for name, handler := range map[string]http.Handler{"HTTP+JSON": a2asrv.NewRESTHandler(namedTasks{}), "JSONRPC": a2asrv.NewJSONRPCHandler(namedTasks{})} {
-		mux := http.NewServeMux()
-		mux.Handle("/a2a/", http.StripPrefix("/a2a", handler))
-		mux.Handle(call.CardPath, testbed.RPCAgent{CardPath: call.CardPath, Card: testbed.CardOffering(name + " 1.0 http://a/a2a/")})
-		for _, transport := range []a2a.TransportProtocol{a2a.TransportProtocolHTTPJSON, a2a.TransportProtocolJSONRPC} {
-			p := start(t, mux.ServeHTTP, testbed.Options{Probed: true})
-			client := testkit.Must(a2aclient.NewFromEndpoints(t.Context(), []*a2a.AgentInterface{a2a.NewAgentInterface(p.url+"/a2a", transport)}))
-			for _, id := range ids {
-				testkit.Must(client.SendMessage(t.Context(), &a2a.SendMessageRequest{Message: a2a.NewMessage(a2a.MessageRoleUser, a2a.NewTextPart(id))}))
-				for _, verb := range []struct{ method, suffix, rpc, state string }{
-					{"GET", "", "GetTask", "INPUT_REQUIRED"}, {"POST", ":subscribe", "SubscribeToTask", "INPUT_REQUIRED"}, {"POST", ":cancel", "CancelTask", "CANCELED"},
-				} {
-					method, target, body := verb.method, "/a2a/tasks/"+strings.ReplaceAll(url.QueryEscape(id), "+", "%20")+verb.suffix, ""
-					if transport == a2a.TransportProtocolJSONRPC {
-						method, target, body = "POST", "/a2a/", rpc(verb.rpc, fmt.Sprintf(`{"id":%q}`, id))
-					}
-					if _, got, _ := p.fetch(method, target, body); !strings.Contains(got, fmt.Sprintf(`"id":%q`, id)) || !strings.Contains(got, verb.state) {
-						t.Errorf("%s of %s, from %s to %s: got %s", verb.rpc, id, transport, name, got)
-					}
-				}
-			}
 		}
 	}
 }

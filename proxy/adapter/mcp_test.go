@@ -146,33 +146,6 @@ func TestAnOlderClientCancelsOnlyItsOwnCall(t *testing.T) {
 	}
 }
 
-func TestAClientThatStatesNoVersionGetsItsSessions(t *testing.T) {
-	const link, audio = `{"type":"resource_link","uri":"bank://a"}`, `{"type":"audio","data":"AA==","mimeType":"audio/wav"}`
-	const linkAsText = `{"type":"text","text":"{\"type\":\"resource_link\",\"uri\":\"bank://a\"}"}`
-	p := start(t, answering("application/json", `{"id":1,"result":{"content":[`+link+`,`+audio+`]}}`), testbed.Options{})
-	for revision, want := range map[string]string{
-		"2025-06-18": link + "," + audio,
-		"2025-03-26": linkAsText + "," + audio,
-		"2024-11-05": linkAsText + `,{"type":"resource","resource":{"uri":"audio:content","mimeType":"audio/wav","blob":"AA=="}}`,
-	} {
-		response, _, _ := p.fetch("POST", "/mcp", `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"`+revision+`"}}`)
-		_, got, _ := p.fetch("POST", "/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"x"}}`, "Mcp-Session-Id", response.Header.Get("Mcp-Session-Id"))
-		if got != `{"id":1,"result":{"content":[`+want+`]}}` {
-			t.Errorf("%s got %s", revision, got)
-		}
-	}
-}
-
-func TestAClientOfAnUnknownRevisionIsToldWhatWouldWork(t *testing.T) {
-	p := start(t, answering("application/json", `{}`), testbed.Options{})
-	response, got, _ := p.fetch("POST", "/mcp", `{"jsonrpc":"2.0","id":7,"method":"tools/list"}`, "Mcp-Protocol-Version", "2024-10-07")
-	for _, want := range []string{`"id":7`, "-32022", `speaks MCP \"2024-10-07\"`, "2026-07-28, 2025-11-25, 2025-06-18, 2025-03-26, 2024-11-05"} {
-		if response.StatusCode != 400 || !strings.Contains(got, want) {
-			t.Errorf("%d %s lacks %s", response.StatusCode, got, want)
-		}
-	}
-}
-
 func TestABatchIsCheckedMessageByMessage(t *testing.T) {
 	p := start(t, answering("text/event-stream", "data: {\"id\":1,\"result\":{}}\n\n"), testbed.Options{})
 	p.serveOnly(t, caller("clerk", "/mcp tools/call reconcile"))

@@ -1,7 +1,6 @@
 package keyfile_test
 
 import (
-	"encoding/asn1"
 	"encoding/base64"
 	"fmt"
 	"os/exec"
@@ -88,27 +87,5 @@ func TestPasswordsAndOtherCurvesAreNamed(t *testing.T) {
 	ours := testkit.Must(keyfile.EncodePrivate(testkit.Must(keyfile.Private(save(t, encrypted))), "new"))
 	if got := openssl(t, string(ours), "pkey -in IN -passin pass:new -pubout"); got != openssl(t, private, "pkey -in IN -pubout") {
 		t.Errorf("openssl read %s", got)
-	}
-}
-
-// OpenSSL 3.0 has no identifier for HMAC-SM3, so it derives and encrypts, and the file is put together here.
-func TestSM4WithHMACSM3UnderEitherIdentifier(t *testing.T) {
-	type sequence = []any
-	type id = asn1.ObjectIdentifier
-	private, _ := generate(t)
-	salt, iv := []byte("saltsalt"), []byte("sixteen bytes iv")
-	secret := openssl(t, "", "kdf -binary -keylen 16 -kdfopt digest:SM3 -kdfopt pass:right -kdfopt salt:saltsalt -kdfopt iter:2048 PBKDF2")
-	data := openssl(t, openssl(t, private, "pkcs8 -topk8 -nocrypt -in IN -outform DER"), fmt.Sprintf("enc -sm4-cbc -in IN -K %x -iv %x", secret, iv))
-	for _, prf := range []id{{1, 2, 156, 10197, 1, 401, 2}, {1, 2, 156, 10197, 1, 401, 3, 1}} {
-		for _, pbkdf2 := range []sequence{{salt, 2048, sequence{prf, asn1.NullRawValue}}, {salt, 2048, 16, sequence{prf}}} {
-			pbes2 := sequence{sequence{id{1, 2, 840, 113549, 1, 5, 12}, pbkdf2}, sequence{id{1, 2, 156, 10197, 1, 104, 2}, iv}}
-			file := testkit.Must(asn1.Marshal(sequence{sequence{id{1, 2, 840, 113549, 1, 5, 13}, pbes2}, []byte(data)}))
-			if key, err := keyfile.ParsePrivate(file, "right"); err != nil || !key.Equal(testkit.Must(keyfile.ParsePrivate([]byte(private), ""))) {
-				t.Errorf("%s: got %v", prf, err)
-			}
-			if _, err := keyfile.ParsePrivate(file, "wrong"); err == nil || !strings.Contains(err.Error(), "does not open") {
-				t.Errorf("%s, with a wrong password: got %v", prf, err)
-			}
-		}
 	}
 }

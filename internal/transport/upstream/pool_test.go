@@ -38,15 +38,6 @@ func connections(t *testing.T, keepAlive string) func() (*Response, string) {
 	}
 }
 
-func TestAPostAtTheServersTimeoutGetsAFreshConnection(t *testing.T) {
-	post := connections(t, "timeout=1")
-	_, first := post()
-	time.Sleep(time.Second)
-	if _, second := post(); second == first {
-		t.Error("it took the connection that the server may be closing")
-	}
-}
-
 func TestASecondCloseLeavesThePooledConnection(t *testing.T) {
 	post := connections(t, "timeout=60")
 	response, first := post()

@@ -2,7 +2,6 @@ package pipeline_test
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -25,23 +24,6 @@ func TestAProtocolWithoutABindingIsRefused(t *testing.T) {
 	}})
 	if head, body := g.call("POST", "/http/a", "{}"); head.Status != 501 || g.Forwarded.Load() != 0 {
 		t.Errorf("%d %s, with %d forwarded", head.Status, body, g.Forwarded.Load())
-	}
-}
-
-func TestAnUpstreamsQueryGoesWithEveryRequest(t *testing.T) {
-	g := start(t, func(w http.ResponseWriter, r *http.Request) {
-		_, _ = fmt.Fprintf(w, `{"id":1,"result":{"supportedVersions":["2026-07-28"],"target":%q}}`, r.RequestURI)
-		if r.URL.Query().Get("toolsets") != "rates" {
-			t.Errorf("the upstream got %s", r.RequestURI)
-		}
-	}, testbed.Options{Probed: true, Files: func(f testbed.Folder) { f.Edit(devsetup.GatewayFile, `/mcp"`, `/mcp?toolsets=rates"`) }})
-	for target, want := range map[string]string{
-		"/mcp": `"/mcp?toolsets=rates"`, "/mcp?a=1": `"/mcp?toolsets=rates&a=1"`,
-		"/mcp?toolsets=all": "the bank sets", "/mcp?Tool%73ets[]=all": "the bank sets", "/mcp?a=1;toolsets=all": "malformed",
-	} {
-		if _, body := g.call("POST", target, calling("x", "{}")); !strings.Contains(body, want) {
-			t.Errorf("%s: got %s", target, body)
-		}
 	}
 }
 

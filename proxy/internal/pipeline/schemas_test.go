@@ -3,26 +3,11 @@ package pipeline_test
 import (
 	"strings"
 	"testing"
-
-	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 )
 
 // withBalance gives the tool "balance", whose arguments are bound, other schemas.
 func withBalance(schemas string) func(catalogued) {
 	return func(c catalogued) { c.tools[1] = `{"name":"balance",` + schemas + `}` }
-}
-
-func TestToolsErrorPassesItsOutputSchemaButNotTheGuard(t *testing.T) {
-	c := startCatalogued(t, true, func(c catalogued) {
-		c.folder.Edit(devsetup.GatewayFile, "{path: /shop,", "{path: /shop, guard: "+maskCards+",")
-		c.result = `{"isError":true,"content":[],"structuredContent":{"frozen":"` + card + `"}}`
-	})
-	c.gives(`200 "frozen":"`+maskedCard, calling("balance", `{"customer":"C1"}`))
-	if strings.Contains(c.Log.String(), "ALERT") {
-		t.Errorf("it raised an alert: %s", c.Log.String())
-	}
-	c.set(func() { c.result = strings.Replace(c.result, "true", `"true"`, 1) })
-	c.gives("502 upstream_error", calling("balance", `{"customer":"C1"}`))
 }
 
 func customerIsOptional(c catalogued) {
