@@ -49,7 +49,7 @@ func (c *Codec) callRPC(ctx context.Context, at endpoint, request *upstream.Requ
 		return nil, false, err
 	}
 	if response.RenameHeader(dialect.ExtensionsHeader, a2a.ExtensionsHeader); response.IsStream() && !op.AnswersWhole {
-		return response.WithEvents(events{response.Body, dialect.ServerStream(response.Events(c.client.MaxEvent))}), false, nil
+		return response.WithEvents(events{response, dialect.ServerStream(response.Events(c.client.MaxEvent))}), false, nil
 	}
 	return c.readWhole(dialect, op.Name, response)
 }

@@ -43,7 +43,7 @@ func NewWatch(client *upstream.Client, tenants []string, log *slog.Logger) *Watc
 	}
 	w := &Watch{client: client, file: rules.CardFile, tenants: tenants, log: log.With("route", client.Route.Path), poller: poll.New(rules.CardPoll)}
 	w.latest.Store(new(comparison))
-	client.OnFailure = w.poller.Failed
+	client.OnFailure(w.poller.Failed)
 	return w
 }
 

@@ -51,7 +51,7 @@ func NewKeeper(settings Settings, client *upstream.Client, changes vault.Table[C
 		k.pollers[kind] = poll.New(k.Poll)
 	}
 	k.view.Store(&View{Settings: &k.Settings, Version: PinSet{}.version(k.Classes)})
-	client.OnFailure = k.failed
+	client.OnFailure(k.failed)
 	return k
 }
 

@@ -21,6 +21,11 @@ func IsResult(data []byte) bool {
 	return isResponse && HasResult(data)
 }
 
+// PlainlyNotifies is a quick test for how nearly all notifications begin. Such an event is no response.
+func PlainlyNotifies(data []byte) bool {
+	return bytes.HasPrefix(data, []byte(`{"jsonrpc":"2.0","method":"`)) || bytes.HasPrefix(data, []byte(`{"method":"`))
+}
+
 func responseID(data []byte) (id []byte, isResponse bool) {
 	for name, value := range jsonscan.Members(data) {
 		switch string(name) {

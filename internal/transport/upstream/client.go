@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -59,18 +58,16 @@ type Client struct {
 	MaxEvent, MaxBody int
 	// Memory, if set, pays for the responses that no call under way does.
 	Memory *memory.Budget
-	// OnFailure, if set before the first call, hears of each caller's request that the server fails.
-	// gone is false for a timeout or an error that may be the request's own.
-	OnFailure func(gone bool)
 
 	voucher *upstreamctx.Signer // or nil
 	pool    *pool
 	calls   *atomic.Int64
+	health  *health
 }
 
 // NewClient returns a Client. With a voucher, it tells the server who is calling.
 func NewClient(route *call.Route, voucher *upstreamctx.Signer) *Client {
-	return &Client{Route: route, MaxEvent: envelope.MaxBody, MaxBody: envelope.MaxBody, voucher: voucher, pool: newPool(route.Upstream, route.TLS), calls: new(atomic.Int64)}
+	return &Client{Route: route, MaxEvent: envelope.MaxBody, MaxBody: envelope.MaxBody, voucher: voucher, pool: newPool(route.Upstream, route.TLS), calls: new(atomic.Int64), health: new(health)}
 }
 
 // Succeed has the calls of an earlier Client count towards this one's concurrency,
@@ -86,25 +83,39 @@ func (c *Client) Close() {
 	if c.Codec != nil {
 		c.Codec.Close()
 	}
+	c.health.listener.Store(nil)
 	c.pool.close()
 }
 
 // Do sends a request and reads the response's header. The deadline covers the
 // body too, unless the caller moves it. Cancelling ctx cuts the connection.
 func (c *Client) Do(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
-	leave := sync.OnceFunc(func() { c.calls.Add(-1) })
+	place := &place{calls: c.calls}
 	// The gateway's own calls follow or cancel what is running already, so they always go.
 	if c.calls.Add(1) > int64(c.Route.Concurrency) && !request.own() {
-		leave()
+		place.leave()
 		return nil, ErrBusy
 	}
 	response, err := c.Follow(ctx, request, deadline)
-	if c.watchHealth(ctx, request, response, err); err != nil {
-		leave()
+	if c.health.watch(ctx, request, response, err); err != nil {
+		place.leave()
 		return nil, err
 	}
-	response.Body = &countedBody{response.Body, leave, context.AfterFunc(ctx, leave)}
+	response.place, place.disarm = place, context.AfterFunc(ctx, place.leave)
 	return response, nil
+}
+
+// A place is a call's in the route's concurrency. A nil one is none.
+type place struct {
+	calls  *atomic.Int64
+	left   atomic.Bool
+	disarm func() bool
+}
+
+func (p *place) leave() {
+	if p != nil && !p.left.Swap(true) {
+		p.calls.Add(-1)
+	}
 }
 
 // Follow is Do without a place in the route's concurrency, for the gateway's own watch on a server.
@@ -118,24 +129,6 @@ func (c *Client) Follow(ctx context.Context, request *Request, deadline time.Tim
 		c.meter(ctx, request, response)
 	}
 	return response, err
-}
-
-// A countedBody has a place in the route's concurrency.
-type countedBody struct {
-	Body
-	leave  func()
-	disarm func() bool
-}
-
-func (b *countedBody) Cut() {
-	b.leave()
-	b.Body.Cut()
-}
-
-func (b *countedBody) Close() {
-	b.disarm()
-	b.leave()
-	b.Body.Close()
 }
 
 // Send is Do for a Codec: it translates nothing, and takes no place in the route's concurrency.

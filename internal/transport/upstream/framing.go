@@ -75,6 +75,10 @@ func (b *framedBody) unwrap(raw []byte) (n int) {
 			b.excess = true
 			break
 		}
+		if size, length := plainChunkHead(rest); b.expect == chunkEnd && len(b.line) == 0 && size > 0 {
+			b.left, rest = size, rest[length:]
+			continue
+		}
 		piece, after, whole := bytes.Cut(rest, []byte("\n"))
 		if b.line, rest = append(b.line, piece...), after; len(b.line) > maxFramingLine {
 			b.err = errBadChunk
@@ -84,6 +88,28 @@ func (b *framedBody) unwrap(raw []byte) (n int) {
 	}
 	return n
 }
+
+// plainChunkHead is the quick way from one chunk's end to the next one's content. Its size is 0 for anything unusual.
+func plainChunkHead(raw []byte) (size, length int) {
+	if len(raw) < 8 || string(raw[:2]) != "\r\n" {
+		return 0, 0
+	}
+	for length = 2; length < 6 && hexValues[raw[length]] > 0; length++ {
+		size = size<<4 + int(hexValues[raw[length]]-1)
+	}
+	if string(raw[length:length+2]) != "\r\n" {
+		return 0, 0
+	}
+	return size, length + 2
+}
+
+// hexValues has each digit's value, plus one.
+var hexValues = func() (values [256]byte) {
+	for i := range byte(16) {
+		values["0123456789abcdef"[i]], values["0123456789ABCDEF"[i]] = i+1, i+1
+	}
+	return values
+}()
 
 func (b *framedBody) takeLine(line []byte) error {
 	line, crlf := bytes.CutSuffix(line, []byte("\r"))

@@ -7,49 +7,49 @@ import (
 	"net/http"
 	"os"
 	"sync/atomic"
-	"syscall"
 )
 
-// watchHealth tells OnFailure what a caller's request shows of the server, now and as its body is read.
-func (c *Client) watchHealth(ctx context.Context, request *Request, response *Response, err error) {
-	switch {
-	case c.OnFailure == nil || request.own():
-	case err != nil:
-		c.noteError(ctx, err)
-	case response.Status >= http.StatusInternalServerError:
-		c.OnFailure(response.Status == http.StatusBadGateway || response.Status == http.StatusServiceUnavailable)
-	default:
-		response.Body = &watchedBody{Body: response.Body, ctx: ctx, client: c}
+// A health tells its listener what callers' requests show of a server. It is all that an open stream keeps of its Client.
+type health struct {
+	listener atomic.Pointer[func(gone bool)]
+}
+
+// OnFailure has f hear of each caller's request that the server fails, until the Client
+// is closed. gone is false for a timeout or an error that may be the request's own.
+func (c *Client) OnFailure(f func(gone bool)) { c.health.listener.Store(&f) }
+
+func (h *health) fail(gone bool) {
+	if f := h.listener.Load(); f != nil {
+		(*f)(gone)
 	}
 }
 
-func (c *Client) noteError(ctx context.Context, err error) {
+// watch notes what a request shows now, and as its body is read.
+func (h *health) watch(ctx context.Context, request *Request, response *Response, err error) {
+	switch {
+	case request.own():
+	case err != nil:
+		h.noteError(ctx, err)
+	case response.Status >= http.StatusInternalServerError:
+		h.fail(response.Status == http.StatusBadGateway || response.Status == http.StatusServiceUnavailable)
+	default:
+		response.health = h
+	}
+}
+
+func (h *health) noteError(ctx context.Context, err error) {
 	if ctx.Err() == nil && !errors.Is(err, ErrBusy) && !errors.Is(err, context.Canceled) {
-		c.OnFailure(!isTimeout(err))
+		h.fail(!isTimeout(err))
+	}
+}
+
+// noteRead notices a server that goes away in the middle of an answer.
+func (h *health) noteRead(ctx context.Context, err error) {
+	if !errors.Is(err, io.EOF) && !isTimeout(err) { // Drain ends in a timeout
+		h.noteError(ctx, err)
 	}
 }
 
 func isTimeout(err error) bool {
 	return errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
-}
-
-// A watchedBody notices a server that goes away in the middle of an answer.
-type watchedBody struct {
-	Body
-	ctx    context.Context
-	client *Client
-	cut    atomic.Bool // by the gateway
-}
-
-func (b *watchedBody) Cut() {
-	b.cut.Store(true)
-	b.Body.Cut()
-}
-
-func (b *watchedBody) Read(p []byte) (int, error) {
-	n, err := b.Body.Read(p)
-	if err != nil && !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, io.EOF) && !b.cut.Load() && !isTimeout(err) { // Drain ends in a timeout
-		b.client.noteError(b.ctx, err)
-	}
-	return n, err
 }

@@ -26,18 +26,7 @@ func (c *Client) meter(ctx context.Context, request *Request, r *Response) {
 	if hold == nil && request.Caller != nil {
 		hold = c.Memory.Open(request.Caller.App)
 	}
-	r.payer, r.Body = payer{ctx, hold}, &meteredBody{r.Body, hold}
-}
-
-type meteredBody struct {
-	Body
-	hold *memory.Hold
-}
-
-func (b *meteredBody) Close() {
-	b.Body.Close()
-	b.hold.Release()
-	b.hold = nil
+	r.payer = payer{ctx, hold}
 }
 
 // ReadAll returns a whole body of at most limit bytes.

@@ -50,10 +50,16 @@ func (b *wireBody) Poll(w sock.Waker) bool {
 	return true
 }
 
+// Poll implements Body. The header is dropped, since a stream is past it.
+func (r *Response) Poll(w sock.Waker) bool {
+	r.header = nil
+	return r.Body.Poll(w)
+}
+
 // Gather is for a stream that is read by a goroutine of its own. Its reads still wait, but until
 // a deadline is set they are woken together with those of other streams, which costs far less.
 func (r *Response) Gather() {
-	if woken := sock.NewBell(); r.Poll(woken) {
+	if woken := sock.NewBell(); r.Body.Poll(woken) {
 		r.Body = gathered{r.Body, woken}
 	}
 }

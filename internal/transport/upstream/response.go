@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
@@ -22,6 +24,35 @@ type Response struct {
 	length   int  // if it is known
 	unframed bool // it ends with the connection
 	payer    payer
+	place    *place
+	health   *health // nil if nobody cares how its reads go
+	cut      atomic.Bool
+}
+
+func (r *Response) Read(p []byte) (int, error) {
+	n, err := r.Body.Read(p)
+	if err != nil && !errors.Is(err, syscall.EAGAIN) && r.health != nil && !r.cut.Load() {
+		r.health.noteRead(r.payer.ctx, err)
+	}
+	return n, err
+}
+
+// Cut implements Body.
+func (r *Response) Cut() {
+	r.cut.Store(true)
+	r.place.leave()
+	r.Body.Cut()
+}
+
+// Close implements Body.
+func (r *Response) Close() {
+	if r.place != nil {
+		r.place.disarm()
+		r.place.leave()
+	}
+	r.Body.Close()
+	r.payer.hold.Release()
+	r.payer.hold = nil
 }
 
 // A Body is what follows a response's header.
