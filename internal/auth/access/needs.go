@@ -53,7 +53,13 @@ type Needs struct {
 // Named is what the ledger knows of the tasks and the context in a call.
 type Named struct {
 	Tasks   map[string]owners.Entry
-	Context owners.Entry
+	Context Context
+}
+
+// A Context is as much of an A2A context's entry as a call is decided on.
+type Context struct {
+	Owner    identity.Principal
+	Accounts []string
 }
 
 // Accounts returns those that a task begun or continued by the call concerns.

@@ -48,6 +48,7 @@ func (s *session) listen(ctx context.Context, out mcp.Outbound, deadline time.Ti
 		events.Close()
 		return nil, err
 	}
+	out = out.Sent()
 	events.unread = appendEvent(nil, interest.Acknowledge(out.ID))
 	events.next = func(dst []byte) ([]byte, error) {
 		news, err := receive(events.ctx, l.news)

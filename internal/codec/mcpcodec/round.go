@@ -23,7 +23,7 @@ type round struct {
 }
 
 func (f *flight) attend(events *feed, out mcp.Outbound) *round {
-	r := &round{flight: f, out: out, events: events, keep: context.AfterFunc(events.ctx, func() { f.land(false) })}
+	r := &round{flight: f, out: out.Sent(), events: events, keep: context.AfterFunc(events.ctx, func() { f.land(false) })}
 	events.next = r.next
 	return r
 }

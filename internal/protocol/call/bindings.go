@@ -74,7 +74,13 @@ var (
 
 // Bind adds what the request names in those places to its Operation. It takes linear time, and keeps no more than it may find.
 func (c *Call) Bind(b Bindings) *Fault {
-	if fault := c.checkReadable(b.Places()); fault != nil {
+	places := b.Places()
+	if len(places)+len(b.Elicited.Customers)+len(b.Elicited.Accounts)+len(b.Elicited.Amounts) > 0 || b.Currency != "" {
+		c.bound = append(slices.Clip(c.bound), b)
+	}
+	if c.outline {
+		return nil
+	} else if fault := c.checkReadable(places); fault != nil {
 		return fault
 	}
 	op, r := &c.Operation, binder{c, b}

@@ -27,7 +27,12 @@ type Call struct {
 	Route     *Route          // nil if none matched
 	Operation Operation
 	Listing   Listing // once classified
+
+	bound   []Bindings // those with any place, that it has been held to
+	outline bool
 }
+
+var faultNoRoute = Faultf(http.StatusNotFound, "no_route", "no route serves this path")
 
 // Decode finds a request's route and operation. With a Fault it still returns
 // the Call, as far as it got.
@@ -35,7 +40,7 @@ func Decode(request *Admitted, routes Routes) (*Call, *Fault) {
 	route, path := routes.Match(request.Target)
 	c := &Call{Admitted: request, Route: route}
 	if route == nil {
-		return c, Faultf(http.StatusNotFound, "no_route", "no route serves this path")
+		return c, faultNoRoute
 	}
 	var fault *Fault
 	c.Operation, fault = route.Protocol.Decode(Request{request.Method, path, request.Target, request.Header, request.Body})

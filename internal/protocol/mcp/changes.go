@@ -24,7 +24,7 @@ func (i Interest) Request() (header map[string]string, body []byte) {
 
 // OutdatedBy returns the methods whose lists a server's message says have changed.
 func OutdatedBy(message []byte) (methods []string) {
-	if !bytes.Contains(message, []byte("list_changed")) {
+	if !MayOutdate(message) {
 		return nil
 	}
 	feature := listOf(textAt(message, "method"))
@@ -35,3 +35,6 @@ func OutdatedBy(message []byte) (methods []string) {
 	}
 	return methods
 }
+
+// MayOutdate is a quick test, which is false for nearly all messages that outdate no list.
+func MayOutdate(message []byte) bool { return bytes.Contains(message, []byte("_changed")) }

@@ -26,6 +26,12 @@ type Outbound struct {
 	logLevel              int // or -1
 }
 
+// Sent returns what is needed to answer a request, which holds none of its body.
+func (o Outbound) Sent() Outbound {
+	o.ID, o.progressToken, o.params = bytes.Clone(o.ID), bytes.Clone(o.progressToken), nil
+	return o
+}
+
 // ReadOutbound reads a body that Decode has passed, or one of the gateway's own.
 func ReadOutbound(body []byte) Outbound {
 	m := ReadInbound(body)

@@ -29,8 +29,11 @@ func Imposed(ctx context.Context) *End {
 	return &End{envelope.ReasonUnavailable, context.Cause(ctx)}
 }
 
-// EndOf returns how a stream ends that met a fault after its head was sent.
+// EndOf returns how a stream ends that met a fault after its head was sent, or nil for none.
 func EndOf(fault *call.Fault) *End {
+	if fault == nil {
+		return nil
+	}
 	end := &End{envelope.ReasonUpstreamError, fault}
 	if fault.Code == call.CodeUnavailable {
 		end.Reason = envelope.ReasonUnavailable

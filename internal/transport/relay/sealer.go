@@ -8,7 +8,6 @@ package relay
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,16 +22,15 @@ type Sealer struct {
 	// or for the signer to come back.
 	Patience time.Duration
 
-	streams sync.Map // the open ones
-	loop    loop
+	loop loop
 
 	// Events counts those of all streams, a run at a time.
 	Events atomic.Uint64
 }
 
-// Watch aborts the open streams, silent ones too, once the signer has been
+// Watch has the open streams aborted, silent ones too, once the signer has been
 // unavailable for longer than Patience. It runs until ctx ends.
-func (s *Sealer) Watch(ctx context.Context) {
+func (s *Sealer) Watch(ctx context.Context, abortStreams func(cause error)) {
 	ticker := time.NewTicker(100 * time.Millisecond)
 	defer ticker.Stop()
 	for lastReady := time.Now(); ; {
@@ -44,9 +42,7 @@ func (s *Sealer) Watch(ctx context.Context) {
 		if err := s.Batcher.Ready(); !errors.Is(err, hsmpool.ErrUnavailable) {
 			lastReady = time.Now()
 		} else if time.Since(lastReady) > s.Patience {
-			for stream := range s.streams.Range {
-				stream.(*Stream).outbox.abort(err)
-			}
+			abortStreams(err)
 		}
 	}
 }

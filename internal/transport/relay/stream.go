@@ -60,7 +60,6 @@ func (s *Stream) Relay(ctx context.Context, cancel context.CancelCauseFunc, to R
 	s.source, s.done = source, done
 	s.outbox.open(ctx, cancel, s, to, keepAlive/2)
 	memory.Of(ctx).OnWait(s.StepAside)
-	s.sealer.streams.Store(s, nil)
 	s.Wake()
 	s.sleep()
 }
@@ -108,7 +107,6 @@ func (s *Stream) finish() {
 	s.source.Close()
 	delivered := s.end != nil && s.outbox.drain()
 	s.outbox.close()
-	s.sealer.streams.Delete(s)
 	memory.Of(s.outbox.ctx).OnWait(nil)
 	if delivered {
 		s.done(s.end, nil)

@@ -6,17 +6,9 @@ package mcpinput
 
 import (
 	"context"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
-	"slices"
 	"time"
 
-	"github.com/emmansun/gmsm/sm3"
-	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
-	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 )
 
@@ -36,18 +28,18 @@ type tickets = []int
 type Table struct{ Rows vault.Table[tickets] }
 
 // Issue lets the caller repeat a call with that state, as that round.
-func (t Table) Issue(ctx context.Context, c *call.Call, state string, round int) error {
-	return t.issue(ctx, c, "round "+digest(c, state), round)
+func (t Table) Issue(ctx context.Context, c *Call, state string, round int) error {
+	return t.issue(ctx, c, "round "+c.digest(state), round)
 }
 
 // Credit notes that the amounts of a call which asks for input have been charged.
-func (t Table) Credit(ctx context.Context, c *call.Call, state string) error {
-	return t.issue(ctx, c, "credit "+digest(c, state), 0)
+func (t Table) Credit(ctx context.Context, c *Call, state string) error {
+	return t.issue(ctx, c, "credit "+c.digest(state), 0)
 }
 
 // Redeem uses up the credit of a call that continues, and reports whether it had one.
-func (t Table) Redeem(ctx context.Context, c *call.Call) (bool, error) {
-	err := t.change(ctx, c, "credit "+digest(c, c.Operation.Round.State), func(open tickets) (tickets, error) {
+func (t Table) Redeem(ctx context.Context, c *Call) (bool, error) {
+	err := t.change(ctx, c, "credit "+c.digest(c.state), func(open tickets) (tickets, error) {
 		if len(open) == 0 {
 			return nil, ErrUnknown
 		}
@@ -59,7 +51,7 @@ func (t Table) Redeem(ctx context.Context, c *call.Call) (bool, error) {
 	return err == nil, err
 }
 
-func (t Table) issue(ctx context.Context, c *call.Call, name string, ticket int) error {
+func (t Table) issue(ctx context.Context, c *Call, name string, ticket int) error {
 	return t.change(ctx, c, name, func(open tickets) (tickets, error) {
 		return append(open[max(0, len(open)+1-maxTickets):], ticket), nil
 	})
@@ -67,13 +59,13 @@ func (t Table) issue(ctx context.Context, c *call.Call, name string, ticket int)
 
 // Take uses up the ticket of a call that continues, and returns its round.
 // Input that comes unasked, and without state, is a first round.
-func (t Table) Take(ctx context.Context, c *call.Call) (round int, err error) {
-	state := c.Operation.Round.State
-	err = t.change(ctx, c, "round "+digest(c, state), func(open tickets) (tickets, error) {
+func (t Table) Take(ctx context.Context, c *Call) (round int, err error) {
+	state := c.state
+	err = t.change(ctx, c, "round "+c.digest(state), func(open tickets) (tickets, error) {
 		if len(open) == 0 {
 			return nil, ErrUnknown
 		}
-		if round = open[len(open)-1]; round > rulesOf(c).MaxRounds {
+		if round = open[len(open)-1]; round > c.rules().MaxRounds {
 			return nil, ErrSpent
 		}
 		return open[:len(open)-1], nil
@@ -84,25 +76,11 @@ func (t Table) Take(ctx context.Context, c *call.Call) (round int, err error) {
 	return round, err
 }
 
-func (t Table) change(ctx context.Context, c *call.Call, name string, edit func(tickets) (tickets, error)) error {
+func (t Table) change(ctx context.Context, c *Call, name string, edit func(tickets) (tickets, error)) error {
 	_, err := t.Rows.Update(ctx, name, func(old vault.Row[tickets]) (vault.Row[tickets], error) {
 		open, err := edit(old.Value)
 		// An empty record stays: were it deleted, two takers could each think that they had done so.
-		return t.Rows.Seal(name, open, time.Now().Add(rulesOf(c).InputTimeout)), err
+		return t.Rows.Seal(name, open, time.Now().Add(c.rules().InputTimeout)), err
 	})
 	return err
-}
-
-func rulesOf(c *call.Call) mcp.Protocol { return c.Route.Protocol.(mcp.Protocol) }
-
-// digest binds a state to its caller and its call, however the arguments are laid out.
-func digest(c *call.Call, state string) string {
-	arguments := jsontext.Value(slices.Clone(c.Operation.Arguments))
-	if len(arguments) == 0 {
-		arguments = jsontext.Value("{}")
-	}
-	_ = arguments.Format(jsontext.ReorderRawObjects(true)) // they were checked
-	identity, _ := json.Marshal([]any{c.Caller.Principal, c.Route.Path, c.Operation.Name, c.Operation.Resource, string(arguments), state})
-	sum := sm3.Sum(identity)
-	return hex.EncodeToString(sum[:])
 }

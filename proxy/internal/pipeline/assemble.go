@@ -97,7 +97,7 @@ func (g *Gateway) start(ctx context.Context, parts Parts) (stop func(grace conte
 	g.newSnapshot(lastCall, parts.Config).publish()
 	awaitRecalls := g.recaller.Start(ctx)
 	g.tasks.Start(ctx)
-	loops.Go(func() { g.sealer.Watch(ctx) })
+	loops.Go(func() { g.sealer.Watch(ctx, g.sessions.abortStreams) })
 	loops.Go(func() { g.keepReloading(ctx, parts) })
 	loops.Go(func() { g.inventory.Run(lastCall) })
 	loops.Go(func() { g.reauthorizer.Run(lastCall) })

@@ -15,6 +15,7 @@ import (
 // A trail is what a session will tell the audit log when it finishes.
 type trail struct {
 	call    *call.Call // as far as it is known
+	policy  string     // its version
 	partial bool       // the answer lacks its artifacts
 	metered bool       // the call was within its rate
 	intent  audit.Intent
@@ -29,7 +30,7 @@ func (s *session) noting(listed classified, fault *call.Fault) (classified, *cal
 
 // auditIntent is the last check. It comes before a stored result is repeated, too.
 func auditIntent(s *session, g *grant) *call.Fault {
-	c := s.audited()
+	c := s.audited(s.trail.call)
 	if len(c.Resources) > audit.MaxResources {
 		return call.BadRequest("a request may name at most %d resources", audit.MaxResources)
 	}
@@ -44,7 +45,6 @@ func auditIntent(s *session, g *grant) *call.Fault {
 	if s.trail.intent, err = s.audit.Intend(c); err != nil {
 		return call.Unavailable("the audit log", err)
 	}
-	g.call.Base = nil // which an open stream need not hold
 	return nil
 }
 
@@ -54,9 +54,9 @@ func (s *session) withProof(c audit.Call) audit.Call {
 }
 
 // give records the tasks, or the context, that an answer is about to name and its request did not.
-// It may be called after the session has finished.
+// It may be called on any goroutine, and after the session has finished.
 func (s *session) give(context string, tasks ...string) {
-	c := s.audited()
+	c := s.audited(s.terms.Load().call)
 	given := slices.DeleteFunc(slices.Concat(resourcesOf("context", context), resourcesOf("task", tasks...)),
 		func(resource string) bool { return slices.Contains(c.Resources, resource) })
 	if c.Resources, c.Decision = given, audit.Allow; len(given) > 0 {
@@ -79,9 +79,9 @@ func (s *session) auditOutcome() {
 	case t.intent != 0:
 		s.audit.Conclude(t.intent, "", t.outcome)
 	case t.metered:
-		s.audit.Refuse(s.withProof(s.audited()), t.outcome)
+		s.audit.Refuse(s.withProof(s.audited(s.trail.call)), t.outcome)
 	case t.outcome.Code != "":
-		s.audit.RefuseUnmetered(s.withProof(s.audited()), t.outcome)
+		s.audit.RefuseUnmetered(s.withProof(s.audited(s.trail.call)), t.outcome)
 	}
 }
 
@@ -129,11 +129,10 @@ func (t *trail) streamed(sent relay.Progress, end *relay.End) {
 }
 
 // audited describes the call, as far as it is known.
-func (s *session) audited() audit.Call {
-	c := s.trail.call
+func (s *session) audited(c *call.Call) audit.Call {
 	a := audit.CallBy(&c.Caller)
 	a.Request, a.App, a.Key = c.Digest.String(), c.AppID, c.KeyID.String()
-	a.Operation, a.Resources, a.Policy = c.Operation.Name, s.resources(), s.policy.Version()
+	a.Operation, a.Resources, a.Policy = c.Operation.Name, s.resources(c), s.trail.policy
 	a.Level, a.Impact, a.Definition, a.Catalogue = string(c.Listing.Level), string(c.Listing.Impact), c.Listing.Definition, c.Listing.Catalogue
 	if a.Tool = c.Listing.Tool; a.Tool == "" {
 		a.Tool = c.Operation.Tool
@@ -145,8 +144,8 @@ func (s *session) audited() audit.Call {
 }
 
 // resources lists what the call names, and nothing that it says about them.
-func (s *session) resources() (named []string) {
-	c, op := s.trail.call, &s.trail.call.Operation
+func (s *session) resources(c *call.Call) (named []string) {
+	op := &c.Operation
 	add := func(kind string, ids ...string) { named = append(named, resourcesOf(kind, ids...)...) }
 	add("customer", op.Customers...)
 	add("account", op.Accounts...)

@@ -19,7 +19,7 @@ var faultReconciling = call.Faultf(http.StatusConflict, "reconciling", "this tas
 
 // A grant is the terms on which a call goes on.
 type grant struct {
-	caller
+	*caller
 	classified
 	accounts []string // of a task that the call begins or continues
 	tools    []string // whose revocation ends the call
@@ -31,7 +31,7 @@ type grant struct {
 }
 
 // checkRegistration holds a call to what the registry says of its caller, before anything is looked up for it.
-func checkRegistration(who caller, c *call.Call) *call.Fault {
+func checkRegistration(who *caller, c *call.Call) *call.Fault {
 	if service := who.shown.Service; service != nil && !service.Operations.Allow(c.Route.Path, c.Operation) {
 		return call.Faultf(http.StatusForbidden, call.CodeDenied, "this operation is not in the service principal's grant")
 	}
@@ -50,7 +50,7 @@ func routeRecipient(c *call.Call) (key *envelope.PublicKey, _ *call.Fault) {
 }
 
 // authorise decides whether the call may go on, how much of the answer it gets, and whom to encrypt for.
-func authorise(s *session, who caller, listed classified) (g *grant, fault *call.Fault) {
+func authorise(s *session, who *caller, listed classified) (g *grant, fault *call.Fault) {
 	c, named := listed.call, listed.named
 	g = &grant{caller: who, classified: listed, accounts: access.Accounts(c, named), tools: access.Tools(c, named)}
 	if g.recipient, fault = routeRecipient(c); fault != nil {

@@ -41,7 +41,7 @@ func (a *attempt) chargeAmounts() *call.Fault {
 	sum, elicited := c.Operation.Sums()
 	var err error
 	if round := c.Operation.Round; round != nil && round.Continues { // it repeats the arguments of a call that was charged
-		if a.prepaid, err = a.rounds.Redeem(a.ctx, c); err != nil {
+		if a.prepaid, err = a.rounds.Redeem(a.ctx, a.asRound()); err != nil {
 			return call.LedgerFault(err)
 		} else if a.prepaid {
 			sum = money.Decimal{}
@@ -62,7 +62,7 @@ func (a *attempt) chargeAmounts() *call.Fault {
 // carryCharge lets the next round of a call that asks for input go on what this one was charged.
 func (a *attempt) carryCharge(state string) {
 	if namesAmounts(a.call) {
-		_ = a.rounds.Credit(context.WithoutCancel(a.ctx), a.call, state) // or that round is charged, which is safe
+		_ = a.rounds.Credit(context.WithoutCancel(a.ctx), a.asRound(), state) // or that round is charged, which is safe
 	}
 }
 

@@ -11,8 +11,10 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/state/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/state/totals"
+	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
+	"github.com/qifeng-gateway/qifeng/proxy/internal/mcpinput"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/tracing"
 )
 
@@ -24,6 +26,7 @@ type attempt struct {
 
 	intent  *idempotency.Intent // nil without a key
 	charge  *totals.Charge      // nil without amounts
+	input   *mcpinput.Call      // nil until it is needed
 	prepaid bool                // by an earlier round of the call
 }
 
@@ -33,12 +36,24 @@ func beginAttempt(s *session, g *grant) *attempt {
 	return a
 }
 
+// shedRequest leaves an open stream with the outline of its call, and gives back the memory of the rest.
+func (a *attempt) shedRequest() {
+	if a.call.Operation.Round != nil {
+		a.asRound()
+	}
+	kept := *a.grant
+	kept.call, kept.catalogue = a.call.Outline(), nil
+	memory.Of(a.ctx).Give(memory.BodyCopies * len(a.call.Body))
+	a.grant, a.trail.call = &kept, kept.call
+	a.terms.Store(&kept)
+}
+
 func (a *attempt) upstreamRequest() *upstream.Request {
 	c := a.call
 	request := &upstream.Request{
 		Method: c.Operation.Method, Target: a2a.InTenant(c.Route.Upstream.EscapedPath(), c.UpstreamTarget(), &c.Operation),
 		Header: c.UpstreamHeader(), Unsigned: map[string]string{}, Body: c.Body,
-		Caller: &c.Caller, ID: c.Digest.String(), BodyDigest: c.BodyDigest, Withdrawn: func() bool { return a.withdrawn.Load() != nil },
+		Caller: &a.shown.Caller, ID: c.Digest.String(), BodyDigest: c.BodyDigest, Withdrawn: func() bool { return a.withdrawn.Load() != nil },
 	}
 	maps.Copy(request.Header, c.Operation.Header)
 	maps.Copy(request.Unsigned, a.unsigned)

@@ -61,6 +61,8 @@ type Gateway struct {
 	tasks  *tasks.Manager
 	sealer relay.Sealer
 
+	sessions sessions
+
 	bareIDs *idempotency.BareIDs
 
 	taskUpstreams upstreams
@@ -92,6 +94,8 @@ func Start(ctx context.Context, address net.Addr, parts Parts) (*Gateway, error)
 	}
 	ctx, drain := context.WithCancel(ctx)
 	g.overdue, g.EndCalls = context.WithCancel(context.Background())
+	context.AfterFunc(ctx, func() { g.sessions.each((*session).endIfDraining) })
+	context.AfterFunc(g.overdue, func() { g.sessions.each((*session).endOverdue) })
 	g.stops = append(g.stops, func(context.Context) { drain() }, g.start(ctx, parts))
 	stopAdmin, err := g.serveAdmin()
 	if err != nil {

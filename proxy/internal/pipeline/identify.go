@@ -18,22 +18,22 @@ type caller struct {
 }
 
 // identify returns the call with its caller. It refuses a revoked caller, who then uses up no limit.
-func identify(s *session, c call.Call, from peer.Arrival) (*call.Call, caller, *call.Fault) {
+func identify(s *session, c call.Call, from peer.Arrival) (*call.Call, *caller, *call.Fault) {
 	client, err := s.channel.Peer(from)
 	if err != nil {
-		return nil, caller{}, peer.Fault(err)
+		return nil, nil, peer.Fault(err)
 	}
 	shown, fault := s.identifier.Identify(s.ctx, &c, client)
 	if fault != nil {
-		return nil, caller{}, fault
+		return nil, nil, fault
 	}
 	c.Caller, s.trail.call = shown.Caller, &c
-	who := caller{shown, client, s.identifier.Partners.Scopes(&c.Caller)}
+	who := &caller{shown, client, s.identifier.Partners.Scopes(&c.Caller)}
 	return &c, who, s.revocationFault(s.reauthorizer.Check(&c.Caller, c.Operation.Tool))
 }
 
 // chargeRate counts the call against its app's and its subject's rate.
-func chargeRate(s *session, who caller) *call.Fault {
+func chargeRate(s *session, who *caller) *call.Fault {
 	err := s.limiter.Spend(s.ctx, who.scopes)
 	s.trail.metered = err == nil
 	return limitFault(err)

@@ -57,7 +57,7 @@ func lookUpContext(s *session, listed classified) (classified, *call.Fault) {
 		return listed, call.BadRequest("a new contextId must be at most %d characters", call.MaxID-len(id)+len(given))
 	}
 	c.Operation.Context = id
-	listed.call, listed.named.Context, listed.madeUpContext = &c, entry, id != given
+	listed.call, listed.named.Context, listed.madeUpContext = &c, access.Context{Owner: entry.Owner, Accounts: entry.Accounts}, id != given
 	return listed, nil
 }
 

@@ -63,16 +63,17 @@ func (mcpBinding) dialect() *guard.Dialect { return guard.MCP }
 func (mcpBinding) cancel(ctx context.Context, order tasks.Order) error { return order.CancelMCP(ctx) }
 
 func (b mcpBinding) carrier(a *attempt) carrier {
-	return &mcpCall{attempt: a, rules: b.rules, keeper: a.routes[a.call.Route.Path].catalogue, catalogue: a.catalogue}
+	return &mcpCall{attempt: a, keeper: a.routes[a.call.Route.Path].catalogue, catalogue: a.catalogue, catalogued: a.catalogue != nil}
 }
 
 type mcpCall struct {
 	*attempt
 	refusingCarrier
-	rules     mcp.Protocol
-	keeper    *catalogue.Keeper // nil on a route without a catalogue
-	catalogue *catalogue.View   // the grant's, until a list has looked again
-	round     round
+	keeper     *catalogue.Keeper         // nil on a route without a catalogue
+	catalogue  *catalogue.View           // the grant's, until a list has looked again
+	pins       map[string]*catalogue.Pin // of its tools. An open stream has no more of the catalogue.
+	catalogued bool
+	round      round
 }
 
 // answer does not outlast its caller even with a key, since in MCP leaving cancels.
@@ -85,15 +86,17 @@ func (a *mcpCall) answer() (*relay.Answer, *call.Fault) {
 		a.unsent()
 		return nil, fault
 	}
+	discovered := a.discovery()
+	a.keeper, a.catalogue = nil, nil
 	answer, fault := a.forward(a.upstreamCtx)
 	switch {
 	case fault != nil:
 	case name == mcp.Listen && answer.Source != nil:
 		answer.Source = a.listen(answer.Source)
 	case name == mcp.Discover && answer.Source != nil:
-		editMessages(answer, a.discovered)
+		editMessages(answer, discovered)
 	case name == mcp.Discover && answer.Status < http.StatusBadRequest:
-		if answer.Body = a.discovered(answer.Body); answer.Body == nil {
+		if answer.Body = discovered(answer.Body); answer.Body == nil {
 			return nil, upstream.Fault(errors.New("the answer to a discovery is not a JSON-RPC response"))
 		}
 	}
@@ -108,28 +111,36 @@ func (a *mcpCall) prepare() *call.Fault {
 }
 
 func (a *mcpCall) stream(_ *upstream.Response, result idempotency.Result) (relay.Last, *call.Fault) {
+	if a.intent == nil { // so nothing is stored
+		result.Headers = nil
+	}
+	ofTasks := len(a.named.Tasks) > 0
 	return func(data []byte, d relay.Driver) (bool, *relay.End) {
-		if !mcp.Answers(data, a.call.Operation.RPCID) {
-			if a.keeper != nil {
-				a.keeper.Hear(data)
-			}
-			if mcp.IsResult(data) { // it would pass by all that conclude checks
+		if !mcp.PlainlyNotifies(data) {
+			if mcp.Answers(data, a.call.Operation.RPCID) {
+				d.StepAside()
+				result.Event, result.Body = new(""), data
+				end := relay.EndOf(a.settle(result))
+				return end == nil, end
+			} else if mcp.IsResult(data) { // it would pass by all that conclude checks
 				return false, relay.EndOf(upstream.Fault(errors.New("the stream has a result under another id than the request's")))
 			}
-			if len(a.named.Tasks) > 0 {
-				if fault := a.checkResult(data); fault != nil {
-					return false, relay.EndOf(fault)
-				}
-			}
-			return false, nil
 		}
-		d.StepAside()
-		result.Event, result.Body = new(""), data
-		if fault := a.settle(result); fault != nil {
-			return false, relay.EndOf(fault)
+		if mcp.MayOutdate(data) {
+			a.tellKeeper(data)
 		}
-		return true, nil
+		if ofTasks {
+			return false, relay.EndOf(a.checkResult(data))
+		}
+		return false, nil
 	}, nil
+}
+
+// tellKeeper passes news of a changed list to the catalogue that is in force.
+func (a *mcpCall) tellKeeper(news []byte) {
+	if keeper := a.current.Load().routes[a.call.Route.Path].catalogue; keeper != nil {
+		keeper.Hear(news)
+	}
 }
 
 func (a *mcpCall) conclude(result *idempotency.Result) *call.Fault {
@@ -191,13 +202,13 @@ func (a *mcpCall) replay(first *idempotency.Result) (*relay.Answer, *call.Fault)
 	return answer, nil
 }
 
-// discovered returns what a caller is shown of a response to server/discover.
+// discovery returns what makes a response to server/discover fit for the caller.
 // Instructions reach the model and have no pin, so a route with pins withholds them.
-func (a *mcpCall) discovered(response []byte) []byte {
-	if response = mcp.PinVersion(response); a.catalogue != nil && a.catalogue.PinFile != "" {
-		return mcp.WithoutInstructions(response)
+func (a *mcpCall) discovery() func(response []byte) []byte {
+	if a.catalogue == nil || a.catalogue.PinFile == "" {
+		return mcp.PinVersion
 	}
-	return response
+	return func(response []byte) []byte { return mcp.WithoutInstructions(mcp.PinVersion(response)) }
 }
 
 // keepPrivate says in MCP's own terms what cache-control says in HTTP's.

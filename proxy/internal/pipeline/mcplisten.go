@@ -24,10 +24,11 @@ type subscription struct {
 }
 
 func (a *mcpCall) listen(source relay.Source) relay.Source {
+	rules := a.call.Route.Protocol.(mcp.Protocol)
 	end := func() { a.cancelUpstream(endOfListen) }
 	return &subscription{
 		Source: source, Subscription: mcp.SubscriptionOf(a.call.Operation), of: a,
-		patience: a.rules.ListenIdle, idle: time.AfterFunc(a.rules.ListenIdle, end), lifetime: time.AfterFunc(a.rules.ListenLifetime, end),
+		patience: rules.ListenIdle, idle: time.AfterFunc(rules.ListenIdle, end), lifetime: time.AfterFunc(rules.ListenLifetime, end),
 	}
 }
 

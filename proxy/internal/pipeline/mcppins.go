@@ -19,6 +19,7 @@ func (a *mcpCall) confirmPins() *call.Fault {
 	if a.catalogue == nil {
 		return nil
 	}
+	a.keepPins()
 	op := &a.call.Operation
 	now, err := a.keeper.Current(a.upstreamCtx, catalogue.KindsUsedBy(op)...)
 	switch {
@@ -38,10 +39,25 @@ func (a *mcpCall) confirmPins() *call.Fault {
 	return now.CheckOthers(op)
 }
 
+// keepPins keeps those that the answer is held to.
+func (a *mcpCall) keepPins() {
+	keep := func(tool string) {
+		if pin := a.catalogue.Find(tool).Pin; pin != nil && a.pins == nil {
+			a.pins = map[string]*catalogue.Pin{tool: pin}
+		} else if pin != nil {
+			a.pins[tool] = pin
+		}
+	}
+	keep(a.call.Operation.Tool)
+	for _, task := range a.named.Tasks {
+		keep(task.Tool)
+	}
+}
+
 // checkResult holds a tool's result to its pinned schema: in a response, a task, or a task's notice.
 func (a *mcpCall) checkResult(message []byte) *call.Fault {
 	op := &a.call.Operation
-	if a.catalogue == nil || op.Tool == "" && len(op.Tasks) == 0 {
+	if !a.catalogued || op.Tool == "" && len(op.Tasks) == 0 {
 		return nil
 	}
 	members, err := jsonscan.Pick(message, "result", "params")
@@ -54,7 +70,7 @@ func (a *mcpCall) checkResult(message []byte) *call.Fault {
 		id := cmp.Or(op.Resource, string(jsonscan.Text(jsonscan.Get(task, "taskId"))))
 		tool, result = a.named.Tasks[id].Tool, jsonscan.Get(task, "result")
 	}
-	if pin := a.catalogue.Find(tool).Pin; pin != nil && string(result) != "null" {
+	if pin := a.pins[tool]; pin != nil && string(result) != "null" {
 		if err := pin.CheckResult(a.ctx, result); err != nil {
 			if errors.Is(err, a.ctx.Err()) { // the client left, which is no fault of the tool's
 				return upstream.Fault(err)

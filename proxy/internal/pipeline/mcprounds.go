@@ -17,12 +17,19 @@ type round struct {
 	settled atomic.Bool
 }
 
+func (a *attempt) asRound() *mcpinput.Call {
+	if a.input == nil {
+		a.input = mcpinput.Of(a.call)
+	}
+	return a.input
+}
+
 // takeRound admits a request that continues a call.
 func (a *mcpCall) takeRound() *call.Fault {
 	if asked := a.call.Operation.Round; asked == nil || !asked.Continues {
 		return nil
 	}
-	number, err := a.rounds.Take(a.ctx, a.call)
+	number, err := a.rounds.Take(a.ctx, a.asRound())
 	switch {
 	case errors.Is(err, mcpinput.ErrUnknown):
 		return call.Faultf(http.StatusBadRequest, mcp.CodeUnknownState, "%v", err)
@@ -66,5 +73,5 @@ func (a *mcpCall) giveRoundBack() {
 }
 
 func (a *mcpCall) allowNextRound(state string) error {
-	return a.rounds.Issue(context.WithoutCancel(a.ctx), a.call, state, a.round.number+1)
+	return a.rounds.Issue(context.WithoutCancel(a.ctx), a.asRound(), state, a.round.number+1)
 }

@@ -54,7 +54,10 @@ func serve(s *session, c *call.Call, from peer.Arrival) (*relay.Answer, *call.Fa
 	if fault == nil && answer == nil {
 		answer, fault = a.answerCharged()
 	}
-	return a.screen(answer, fault)
+	if answer, fault = a.screen(answer, fault); fault == nil && answer.Source != nil {
+		a.shedRequest()
+	}
+	return answer, fault
 }
 
 // admit makes every check, and ends with the call's intent in the audit log. The upstream hears of none that it refuses.

@@ -20,8 +20,10 @@ const denialGrace = 500 * time.Millisecond
 
 // watch ends the session once it is no longer authorised.
 func (s *session) watch(g *grant, needs []access.Need) *call.Fault {
-	recheck := func(ctx context.Context) error { return s.recheck(ctx, &g.caller) }
+	who := g.caller // and not the grant, which has the request
+	recheck := func(ctx context.Context) error { return s.recheck(ctx, who) }
 	w := &access.Watch{Asker: askerOf(g.call), Needs: needs, Tools: g.tools, Review: s.review, Recheck: recheck, End: s.withdraw}
+	w.Caller = &who.shown.Caller
 	if g.recipient != nil {
 		w.Recipient = g.recipient.ID().String()
 	}

@@ -28,7 +28,7 @@ func pinConfig(s *session, g *grant) *call.Fault {
 // It waits for nothing: the policy and the issuer are left to the recheck.
 func (s *session) review() *relay.End {
 	now, g := s.current.Load(), s.terms.Load()
-	if now == s.snapshot || g == nil {
+	if now.number == s.admittedUnder || g == nil {
 		return nil
 	}
 	if !slices.Contains(now.verifier.Authorities, g.call.Authority) {
@@ -54,11 +54,10 @@ func (g *grant) stillRegistered(now *snapshot) *relay.End {
 
 // classifyUnder takes the request through another config, with what was found out about its caller and its tasks.
 func (g *grant) classifyUnder(s *snapshot) (*call.Call, *call.Fault) {
-	c, fault := call.Decode(g.call.Admitted, s.config.Routes)
+	c, fault := g.call.Under(s.config.Routes)
 	if fault != nil {
 		return nil, fault
 	}
-	c.Caller = g.call.Caller
 	listed, fault := classify(s, *c, func(keeper *catalogue.Keeper, _ ...catalogue.Kind) (*catalogue.View, *call.Fault) {
 		return keeper.WithoutPins(), nil
 	})
@@ -71,6 +70,6 @@ func (g *grant) classifyUnder(s *snapshot) (*call.Call, *call.Fault) {
 // decidedAlike reports whether two readings of a request put the same questions to the policy.
 func decidedAlike(a, b *call.Call) bool {
 	p, q := &a.Operation, &b.Operation
-	return a.Route.Path == b.Route.Path && p.Name == q.Name && a.Listing.Class == b.Listing.Class &&
+	return a.Route.Path == b.Route.Path && p.Name == q.Name && a.Listing.Class == b.Listing.Class && a.BoundLike(b) &&
 		slices.Equal(p.Customers, q.Customers) && slices.Equal(p.Accounts, q.Accounts) && slices.Equal(p.Amounts, q.Amounts) && p.Currency == q.Currency
 }

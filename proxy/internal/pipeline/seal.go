@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -127,16 +126,12 @@ func transportHeader(contentType string) map[string]string {
 	return map[string]string{"content-type": contentType, "cache-control": "no-store, no-transform"}
 }
 
-var endOnShutdown = &relay.End{Reason: envelope.ReasonUnavailable, Cause: errors.New("the gateway is stopping")}
-
 func (s *session) relay(source relay.Source, client relay.Receiver, done func(error)) {
 	stream := s.stream.Load()
-	stopDraining := context.AfterFunc(s.draining, func() { s.cancelUpstream(endOnShutdown) })
-	context.AfterFunc(s.upstreamCtx, stream.Wake)
-	context.AfterFunc(s.ctx, stream.Wake)
+	s.snapshot, s.unsigned = nil, nil
+	s.endIfDraining()
 	s.monitor.StreamBegan(s.trail.call.AppID)
-	stream.Relay(s.ctx, s.cancel, client, source, s.limits.KeepAlive.Duration, func(end *relay.End, err error) {
-		stopDraining()
+	stream.Relay(s.ctx, s.endCtx, client, source, s.limits.KeepAlive.Duration, func(end *relay.End, err error) {
 		s.trail.streamed(stream.Sent(), end)
 		s.reportEnd(end, err)
 		s.logEnd(end, err)

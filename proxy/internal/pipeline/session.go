@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
@@ -22,16 +21,13 @@ import (
 
 var errClientLeft = errors.New("the client left")
 
-var endOverdue = &relay.End{Reason: envelope.ReasonUnavailable, Cause: errors.New("the gateway stopped before the call had finished")}
-
-// LastWord is how long a call that outlasts a stop's grace has to tell its caller.
-const LastWord = time.Second
-
 // A session is what lives for as long as a verified request and its answer do.
 type session struct {
-	*snapshot
-	binding binding
-	client  net.Addr
+	*Gateway
+	*snapshot            // nil once a stream is open
+	admittedUnder uint64 // its number
+	binding       binding
+	client        net.Addr
 	// unsigned has the headers of tracing, the only ones that the profile lets pass without a signature.
 	unsigned map[string]string
 
@@ -47,15 +43,16 @@ type session struct {
 	// ctx ends when nobody waits for the answer. upstreamCtx ends then too, or
 	// earlier with a *relay.End, which the client is still to be told.
 	ctx, upstreamCtx       context.Context
-	cancel, cancelUpstream context.CancelCauseFunc
+	endCtx, endUpstreamCtx context.CancelCauseFunc
 }
 
 // beginSession returns one that must be finished.
 func beginSession(r *inbound.Request, v verified, c *call.Call, arrived time.Time) *session {
-	s := &session{snapshot: v.snapshot, binding: bindingOf(c.Route), client: r.From, trail: trail{call: c}}
-	s.ctx, s.cancel = context.WithCancelCause(memory.With(context.Background(), v.hold))
-	s.upstreamCtx, s.cancelUpstream = context.WithCancelCause(s.ctx)
-	if s.hold(v.hold.Share().Release, s.endWhenOverdue()); !v.unread {
+	s := &session{Gateway: v.snapshot.Gateway, snapshot: v.snapshot, admittedUnder: v.snapshot.number, binding: bindingOf(c.Route), client: r.From, trail: trail{call: c, policy: v.snapshot.policy.Version()}}
+	s.ctx, s.endCtx = context.WithCancelCause(memory.With(context.Background(), v.hold))
+	s.upstreamCtx, s.endUpstreamCtx = context.WithCancelCause(s.ctx)
+	s.sessions.add(s)
+	if s.hold(v.hold.Share().Release); !v.unread {
 		s.hold(r.Watch(func() { s.cancel(errClientLeft) }))
 	}
 	for _, name := range []string{"Traceparent", "Tracestate"} {
@@ -77,19 +74,28 @@ func (s *session) hold(releases ...func()) { s.held = append(s.held, releases...
 
 func (s *session) finish() {
 	s.auditOutcome()
-	s.cancel(nil)
+	s.sessions.remove(s)
+	s.endCtx(nil)
 	for _, release := range s.held {
 		release()
 	}
 }
 
-// endWhenOverdue ends the call at the end of a stop's grace: first its upstream's part, and then the rest.
-func (s *session) endWhenOverdue() (stop func()) {
-	release := context.AfterFunc(s.overdue, func() {
-		s.withdraw(endOverdue)
-		time.AfterFunc(LastWord, func() { s.cancel(endOverdue) })
-	})
-	return func() { release() }
+// cancel and cancelUpstream also wake a stream, which has no goroutine to notice.
+func (s *session) cancel(cause error) {
+	s.endCtx(cause)
+	s.wake()
+}
+
+func (s *session) cancelUpstream(cause error) {
+	s.endUpstreamCtx(cause)
+	s.wake()
+}
+
+func (s *session) wake() {
+	if stream := s.stream.Load(); stream != nil {
+		stream.Wake()
+	}
 }
 
 // logger names the call by its request digest, which the partner knows too.

@@ -22,6 +22,7 @@ import (
 // A snapshot is the gateway under one config. A reload replaces it, and a request keeps the one that admitted it, subject to review.
 type snapshot struct {
 	*Gateway
+	number uint64 // among those that have been in force
 	config *live.Gateway
 
 	channel    peer.Settings
@@ -105,6 +106,9 @@ func (s *snapshot) publish() {
 	s.enlistUpstreams()
 	for _, gap := range s.config.AmountGaps() {
 		s.log.Error("calls that name amounts are refused", "why", gap)
+	}
+	if old := s.current.Load(); old != nil {
+		s.number = old.number + 1
 	}
 	if old := s.current.Swap(s); old != nil {
 		s.reauthorizer.Review()

@@ -42,12 +42,13 @@ type Send struct {
 // notice whether its caller is still there.
 type turn struct {
 	*Manager
-	call   *call.Call
-	rules  a2a.Rules
-	intent *idempotency.Intent
-	charge *totals.Charge
-	entry  owners.Entry
-	named  func(context string, tasks ...string)
+	call    *call.Call
+	request *upstream.Request // until it has been sent
+	rules   a2a.Rules
+	intent  *idempotency.Intent
+	charge  *totals.Charge
+	entry   owners.Entry
+	named   func(context string, tasks ...string)
 	// caller is for the sources that the caller is given.
 	caller context.Context
 	reply  chan reply
@@ -68,13 +69,13 @@ type reply struct {
 // Send forwards a send and records its task, whether or not ctx lasts. It
 // settles the intent.
 func (m *Manager) Send(ctx context.Context, s Send) (*relay.Answer, *call.Fault) {
-	t := &turn{Manager: m, call: s.Call, intent: s.Intent, charge: s.Charge, named: s.Named, caller: ctx, reply: make(chan reply, 1), entry: owners.Entry{
+	t := &turn{Manager: m, call: s.Call.Outline(), request: s.Request, intent: s.Intent, charge: s.Charge, named: s.Named, caller: ctx, reply: make(chan reply, 1), entry: owners.Entry{
 		Owner: s.Call.Caller.Principal, Caller: s.Call.Caller, Accounts: s.Accounts, Bound: s.Bound, Extensions: s.Call.Header["a2a-extensions"],
 	}}
 	t.rules, _ = a2a.RulesOf(s.Call.Route)
-	hold := memory.Of(ctx).Share() // the turn keeps the request
-	done := func() { hold.Release(); s.Done() }
-	if !m.spawn(func() { defer done(); t.run(s.Request) }) {
+	hold, ended := memory.Of(ctx).Share(), s.Done // the turn may outlast its caller
+	done := func() { hold.Release(); ended() }
+	if !m.spawn(func() { defer done(); t.run() }) {
 		done()
 		s.Intent.Withdraw()
 		s.Charge.Refund()
@@ -116,14 +117,14 @@ func (m *Manager) awaitRecorded(ctx context.Context, task tasklog.Task, after en
 	return nil
 }
 
-func (t *turn) run(request *upstream.Request) {
+func (t *turn) run() {
 	if fault := t.resume(); fault != nil {
 		t.intent.Withdraw()
 		t.charge.Refund()
 		t.reply <- reply{fault: fault}
 		return
 	}
-	t.forward(request)
+	t.forward()
 	switch r := t.recorder; {
 	case r == nil:
 		if t.src != nil {
@@ -138,9 +139,9 @@ func (t *turn) run(request *upstream.Request) {
 }
 
 // forward replies exactly once, and settles the intent before that.
-func (t *turn) forward(request *upstream.Request) {
-	response, err := t.Agent(t.call.Route.Path).Do(memory.With(t.alive, memory.Of(t.caller)), request, time.Now().Add(t.patience()))
-	if err != nil {
+func (t *turn) forward() {
+	response, err := t.Agent(t.call.Route.Path).Do(memory.With(t.alive, memory.Of(t.caller)), t.request, time.Now().Add(t.patience()))
+	if t.request = nil; err != nil {
 		if t.declined = errors.Is(err, upstream.ErrNotSent); t.declined {
 			t.giveTurnBack()
 			t.charge.Refund()
