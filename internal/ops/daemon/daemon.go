@@ -52,6 +52,24 @@ func BoundGarbage() {
 	_, _ = memlimit.Set(memlimit.WithRatio(cgroupShare)) // outside a cgroup there is no limit to keep under
 	if os.Getenv("GOGC") == "" {
 		setGarbageBound(0)
+		go releaseWhenQuiet()
+	}
+}
+
+// releaseWhenQuiet gives the system back what a busy time has left. Go would keep it for
+// minutes, as it collects only when there is new garbage. It at most doubles the collections.
+func releaseWhenQuiet() {
+	const quiet = 1 << 20 // bytes allocated in a second
+	heap := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
+	var before, released uint64
+	for range time.Tick(time.Second) {
+		metrics.Read(heap)
+		allocated, alive := heap[0].Value.Uint64(), heap[1].Value.Uint64()
+		if allocated-before < quiet && allocated-released > garbageFloor+alive*garbagePercent/100 {
+			debug.FreeOSMemory()
+			released = allocated
+		}
+		before = allocated
 	}
 }
 

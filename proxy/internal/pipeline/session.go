@@ -49,8 +49,9 @@ type session struct {
 // beginSession returns one that must be finished.
 func beginSession(r *inbound.Request, v verified, c *call.Call, arrived time.Time) *session {
 	s := &session{Gateway: v.snapshot.Gateway, snapshot: v.snapshot, admittedUnder: v.snapshot.number, binding: bindingOf(c.Route), client: r.From, trail: trail{call: c, policy: v.snapshot.policy.Version()}}
-	s.ctx, s.endCtx = context.WithCancelCause(memory.With(context.Background(), v.hold))
-	s.upstreamCtx, s.endUpstreamCtx = context.WithCancelCause(s.ctx)
+	paid := memory.With(context.Background(), v.hold)
+	s.ctx, s.endCtx = context.WithCancelCause(paid)
+	s.upstreamCtx, s.endUpstreamCtx = context.WithCancelCause(paid) // as a child it would cost each open stream a map
 	s.sessions.add(s)
 	if s.hold(v.hold.Share().Release); !v.unread {
 		s.hold(r.Watch(func() { s.cancel(errClientLeft) }))
@@ -75,24 +76,20 @@ func (s *session) hold(releases ...func()) { s.held = append(s.held, releases...
 func (s *session) finish() {
 	s.auditOutcome()
 	s.sessions.remove(s)
-	s.endCtx(nil)
+	s.cancel(nil)
 	for _, release := range s.held {
 		release()
 	}
 }
 
-// cancel and cancelUpstream also wake a stream, which has no goroutine to notice.
 func (s *session) cancel(cause error) {
 	s.endCtx(cause)
-	s.wake()
+	s.cancelUpstream(cause)
 }
 
+// cancelUpstream also wakes a stream, which has no goroutine to notice.
 func (s *session) cancelUpstream(cause error) {
 	s.endUpstreamCtx(cause)
-	s.wake()
-}
-
-func (s *session) wake() {
 	if stream := s.stream.Load(); stream != nil {
 		stream.Wake()
 	}
