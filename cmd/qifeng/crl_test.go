@@ -105,7 +105,7 @@ func TestEveryPartitionOfACRLCounts(t *testing.T) {
 		}
 	}
 	gateway := s.serve()
-	expect("[refused 503 200 503 503 503]")
+	expect("[refused 503 200 503 503 200]") // the last names no partition, and no second one is known
 	for _, edit := range [][2]string{{"[0.crl]", "[0.crl, 1.crl]"}, {"[0.crl, 1.crl]", "[1.crl, 0.crl]"}} {
 		s.edit("gateway.yaml", edit[0], edit[1])
 		gateway.reload(t, reloaded)

@@ -153,7 +153,7 @@ func TestNoListStandsInForOneThatHasNotCome(t *testing.T) {
 	up.publish(scoped(next, issuingPoint(true, pointAt(up.url))))
 	s := following(t, testkit.Must(load(nil, often(up.url, down.url), old, next)))
 	expect(t, "in the list that came", s, next.Client("agent", listedAt(up.url)), nil)
-	expect(t, "with no point", s, next.Client("agent", byStepCA), peer.ErrStaleCRL)
+	expect(t, "with no point", s, next.Client("agent"), peer.ErrStaleCRL)
 	expect(t, "of the older key", s, old.Client("agent", listedAt(up.url)), peer.ErrStaleCRL)
 }
 

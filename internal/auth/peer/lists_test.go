@@ -62,10 +62,6 @@ func withPoint(fields ...asn1.RawValue) devca.Change {
 	}
 }
 
-func byStepCA(c *smx509.Certificate) {
-	c.ExtraExtensions = []pkix.Extension{{Id: asn1.ObjectIdentifier{1, 3, 6, 1, 4, 1, 37476, 9000, 64, 1}, Value: der([]int{1})}}
-}
-
 func files(t *testing.T, lists ...[]byte) (paths []string) {
 	for i, list := range lists {
 		paths = append(paths, write(t, filepath.Join(t.TempDir(), fmt.Sprint(i, ".crl")), list))
@@ -96,9 +92,7 @@ func TestACAsOneListMayNameItsDistributionPoint(t *testing.T) {
 		lost := ca.Client("lost")
 		s := testkit.Must(load(files(t, scoped(ca, issuingPoint(true, pointAt(first)), lost)), nil, ca))
 		expect(t, "with that point", s, ca.Client("agent", listedAt(second, first)), nil)
-		expect(t, "with no point", s, ca.Client("agent"), peer.ErrStaleCRL)
-		expect(t, "with no point, from step-ca", s, ca.Client("agent", byStepCA), nil)
-		expect(t, "with another point, from step-ca", s, ca.Client("agent", byStepCA, listedAt(second)), peer.ErrStaleCRL)
+		expect(t, "with no point", s, ca.Client("agent"), nil)
 		expect(t, "revoked", s, lost, peer.ErrBadCertificate)
 		expect(t, "with another point", s, ca.Client("agent", listedAt(second)), peer.ErrStaleCRL)
 		keyCompromise := tagged(1, false, []byte{6, 0x40})
@@ -122,7 +116,7 @@ func TestEveryPartitionCounts(t *testing.T) {
 				expect(t, "in the first", s, kept1, nil)
 				expect(t, "in the second", s, kept2, nil)
 				expect(t, "in a third", s, ca.Client("e", listedAt("http://ca.invalid/3.crl")), peer.ErrStaleCRL)
-				expect(t, "in none", s, ca.Client("f", byStepCA), peer.ErrStaleCRL)
+				expect(t, "in none", s, ca.Client("f"), peer.ErrStaleCRL)
 			}
 
 			paths := files(t, one, two)

@@ -1,11 +1,9 @@
 package peer
 
 import (
-	"crypto/x509/pkix"
 	"encoding/asn1"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/emmansun/gmsm/smx509"
 )
@@ -14,7 +12,6 @@ var (
 	oidDeltaCRLIndicator        = asn1.ObjectIdentifier{2, 5, 29, 27}
 	oidIssuingDistributionPoint = asn1.ObjectIdentifier{2, 5, 29, 28}
 	oidCRLDistributionPoints    = asn1.ObjectIdentifier{2, 5, 29, 31}
-	oidStepProvisioner          = asn1.ObjectIdentifier{1, 3, 6, 1, 4, 1, 37476, 9000, 64, 1}
 )
 
 // A scope is the certificates that a list speaks of. The zero value is all of its CA's.
@@ -107,10 +104,4 @@ func (s scope) isAtOneOf(points []string) bool {
 
 func (s scope) equal(other scope) bool {
 	return slices.Equal(s.names, other.names) && s.onlyUsers == other.onlyUsers && s.onlyCAs == other.onlyCAs
-}
-
-// isStepCA knows that CA by the mark that it leaves in a certificate, or by the path at which it serves its list.
-func isStepCA(certificate *smx509.Certificate, list scope) bool {
-	return slices.ContainsFunc(certificate.Extensions, func(e pkix.Extension) bool { return e.Id.Equal(oidStepProvisioner) }) ||
-		len(list.names) == 1 && strings.HasSuffix(list.names[0], "/1.0/crl")
 }

@@ -129,8 +129,8 @@ func (c *CRLs) covers(list *held, l link, now time.Time) bool {
 	case list.scope.isAtOneOf(l.points):
 		return true
 	}
-	// By RFC 5280 that is all. But step-ca, which makes no partitions, names a point in its list and by default none in its certificates.
-	return l.namesNoPoint && isStepCA(l.certificate, list.scope) && c.allDelivered() && !slices.ContainsFunc(c.lists[l.ca.name], func(other *held) bool {
+	// A CA that makes partitions names one in each certificate. Others, such as step-ca, may name a point in their one list alone.
+	return l.namesNoPoint && c.allDelivered() && !slices.ContainsFunc(c.lists[l.ca.name], func(other *held) bool {
 		current := other.offered || other.checkFresh(now) == nil
 		return current && other.scope.takesKindOf(l.certificate) && other.scope.names != nil && !slices.Equal(other.scope.names, list.scope.names)
 	})
