@@ -24,8 +24,9 @@ const hungUp = syscall.EPOLLRDHUP | syscall.EPOLLHUP | syscall.EPOLLERR
 // A poller has the kernel report on many sockets to one goroutine.
 type poller struct {
 	sockets int // an epoll
-	// bell is an epoll of that one alone, and Go's poller waits for it. It
-	// rings once each time that it is set, so nothing disturbs a rest.
+	timer   int // ends a rest, which Go's timers would do up to a millisecond late
+	// bell is an epoll of those two, and Go's poller waits for it. Each
+	// rings it once when it has been set, so nothing disturbs a rest.
 	bell int
 
 	mu      sync.Mutex
@@ -36,7 +37,10 @@ type poller struct {
 var kernel = sync.OnceValues(func() (*poller, error) {
 	sockets, socketsErr := syscall.EpollCreate1(syscall.EPOLL_CLOEXEC)
 	bell, bellErr := syscall.EpollCreate1(syscall.EPOLL_CLOEXEC)
-	err := errors.Join(socketsErr, bellErr, syscall.SetNonblock(bell, true), syscall.EpollCtl(bell, syscall.EPOLL_CTL_ADD, sockets, new(syscall.EpollEvent)))
+	timer, timerErr := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC)
+	err := errors.Join(socketsErr, bellErr, timerErr, syscall.SetNonblock(bell, true),
+		syscall.EpollCtl(bell, syscall.EPOLL_CTL_ADD, sockets, new(syscall.EpollEvent)),
+		syscall.EpollCtl(bell, syscall.EPOLL_CTL_ADD, timer, &syscall.EpollEvent{Events: syscall.EPOLLIN | unix.EPOLLET}))
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +48,7 @@ var kernel = sync.OnceValues(func() (*poller, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &poller{sockets: sockets, bell: bell, watched: map[ticket]watcher{}}
+	p := &poller{sockets: sockets, timer: timer, bell: bell, watched: map[ticket]watcher{}}
 	go p.run(waitable)
 	return p, nil
 })
@@ -97,30 +101,38 @@ func (p *poller) run(bell syscall.RawConn) {
 	var events [256]syscall.EpollEvent
 	var calmAt time.Time // when the reports so far would have been through, at the calm rate
 	_ = bell.Read(func(uintptr) (done bool) {
-		for n := p.report(events[:]); n > 0; n = p.report(events[:]) {
-			now := time.Now()
-			excess := min(max(calmAt.Sub(now), 0)+time.Duration(n)*calmInterval, 2*burst)
-			if calmAt = now.Add(excess); excess > burst && n < len(events) {
-				time.Sleep(rest)
-			}
+		collect(p.bell, events[:])
+		n := p.report(events[:])
+		now := time.Now()
+		excess := min(max(calmAt.Sub(now), 0)+time.Duration(n)*calmInterval, 2*burst)
+		if calmAt = now.Add(excess); excess > burst && n > 0 && n < len(events) {
+			alarm := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(rest))}
+			_, _, _ = syscall.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(p.timer), 0, uintptr(unsafe.Pointer(&alarm)), 0, 0, 0)
+		} else {
+			_ = syscall.EpollCtl(p.bell, syscall.EPOLL_CTL_MOD, p.sockets, &syscall.EpollEvent{Events: syscall.EPOLLIN | syscall.EPOLLONESHOT})
 		}
-		_ = syscall.EpollCtl(p.bell, syscall.EPOLL_CTL_MOD, p.sockets, &syscall.EpollEvent{Events: syscall.EPOLLIN | syscall.EPOLLONESHOT})
 		return false
 	})
 }
 
 // report passes on what the kernel has at hand, and returns how much that was.
-func (p *poller) report(events []syscall.EpollEvent) int {
-	n, _, errno := syscall.RawSyscall6(syscall.SYS_EPOLL_PWAIT, uintptr(p.sockets), uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
-	if errno != 0 {
-		return 0
-	}
-	for _, event := range events[:n] {
+func (p *poller) report(room []syscall.EpollEvent) int {
+	events := collect(p.sockets, room)
+	for _, event := range events {
 		p.mu.Lock()
 		w := p.watched[ticket(event.Fd)]
 		if p.mu.Unlock(); w != nil {
 			w.notice(event.Events&hungUp != 0)
 		}
 	}
-	return int(n)
+	return len(events)
+}
+
+// collect does not wait.
+func collect(epoll int, room []syscall.EpollEvent) []syscall.EpollEvent {
+	n, _, errno := syscall.RawSyscall6(syscall.SYS_EPOLL_PWAIT, uintptr(epoll), uintptr(unsafe.Pointer(&room[0])), uintptr(len(room)), 0, 0, 0)
+	if errno != 0 {
+		return nil
+	}
+	return room[:n]
 }
