@@ -1,8 +1,10 @@
 package guard
 
 import (
+	"bytes"
 	"errors"
 	"hash/maphash"
+	"slices"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
@@ -14,7 +16,7 @@ const maxThreads = 4096
 
 var errTooManyThreads = errors.New("too many unfinished artifacts end in a digit")
 
-// Past visits the data of a task's events, from the first up to the given one, which it leaves out.
+// Past visits the data of a task's events, from the first up to the given one, which it leaves out. If that has no cursor, it visits all.
 type Past func(before *envelope.Event, visit func(data []byte)) error
 
 // artifacts follows the text of a task's artifacts from chunk to chunk.
@@ -23,6 +25,7 @@ type artifacts struct {
 	past Past
 	// informed says that the threads reflect all of the task's earlier events.
 	informed bool
+	whole    bool // the payload is an answer, which the task's history may lack
 	threads  map[uint64]*thread // those that end within digits, by the hash of their artifact's ID
 	// latest is the thread that was last closed. It still has the words that may label its next number.
 	latest   *thread
@@ -45,8 +48,8 @@ func (a *artifacts) follow(event *envelope.Event, read *a2a.Event, found *findin
 			return nil, err
 		}
 	}
-	a.informed = a.informed || read.Kind == a2a.Snapshot || event.Cursor.Seq == 1
-	if completed(read.Status) && !event.Resync { // after a gap, a number may have gone on unseen
+	a.informed = a.informed || event.Cursor.Seq == 1
+	if read.State == a2a.Completed && !event.Resync { // after a gap, a number may have gone on unseen
 		a.endAll((*thread).finish)
 	}
 	a.in.work.grant(event.Data)
@@ -58,7 +61,7 @@ func (a *artifacts) follow(event *envelope.Event, read *a2a.Event, found *findin
 }
 
 func hasText(read *a2a.Event) bool {
-	return read.Kind == a2a.ArtifactUpdate || read.Kind == a2a.StatusUpdate && jsonscan.Get(read.Status, "message") != nil
+	return read.Kind == a2a.Snapshot || read.Kind == a2a.ArtifactUpdate || read.Kind == a2a.StatusUpdate && jsonscan.Get(read.Status, "message") != nil
 }
 
 // recall reads what a stream that starts midway has missed.
@@ -72,6 +75,7 @@ func (a *artifacts) recall(event *envelope.Event) error {
 			if t := a.take(data, &read, &gone); t != nil {
 				t.forget(&gone)
 			}
+			a.in.inspect(data, &gone) // for the masks that a reader has seen
 		}
 	})
 	a.informed = true
@@ -110,7 +114,7 @@ func (a *artifacts) take(data []byte, read *a2a.Event, found *findings) *thread 
 
 // takeTask does not keep a whole task waiting, since it does not say which artifacts may go on.
 func (a *artifacts) takeTask(data, task []byte, found *findings) {
-	if completed(jsonscan.Get(task, "status")) {
+	if a.takeMessages(data, task, found); a2a.StateOf(task) == a2a.Completed {
 		return
 	}
 	for artifact := range jsonscan.Elements(jsonscan.Get(task, "artifacts")) {
@@ -118,6 +122,30 @@ func (a *artifacts) takeTask(data, task []byte, found *findings) {
 			t.hurry(&a.in.detector)
 		}
 	}
+}
+
+// takeMessages follows the agent's status messages, which a task keeps in its history.
+func (a *artifacts) takeMessages(data, task []byte, found *findings) {
+	state, latest := a2a.StateOf(task), jsonscan.Get(task, "status", "message")
+	var t *thread
+	take := func(message []byte) {
+		isLatest, isUsers := bytes.Equal(message, latest), string(jsonscan.Get(message, "role")) == `"ROLE_USER"`
+		if t = a.takeChunk(data, message, true, isUsers || isLatest && state.Phase() != a2a.Active, found); t != nil && isLatest {
+			t.hurry(&a.in.detector)
+		}
+	}
+	for message := range jsonscan.Elements(jsonscan.Get(task, "history")) {
+		take(message)
+	}
+	if latest != nil {
+		take(latest)
+	}
+	if t != nil && state == a2a.Completed {
+		t.finish(&a.in.detector)
+	} else if t != nil {
+		t.hurry(&a.in.detector)
+	}
+	a.in.leadAt = 0
 }
 
 func (a *artifacts) takeChunk(data, artifact []byte, appends, last bool, found *findings) *thread {
@@ -146,6 +174,9 @@ func (a *artifacts) takeChunk(data, artifact []byte, appends, last bool, found *
 			}
 			t.add(a.in, text[1:len(text)-1], found, at)
 		}
+	}
+	if !last && !a.whole {
+		t.allow(d)
 	}
 	if last || len(t.tail) == 0 {
 		t.finish(d)
@@ -180,12 +211,33 @@ func (a *artifacts) endAll(end func(*thread, *detector)) {
 	a.latest = nil
 }
 
-// hideOpenEnds is for a whole answer, which may catch a task in the middle of a number.
-func hideOpenEnds(in *inspector, body []byte, found *findings) {
-	a := artifacts{in: in}
-	a.takeTask(body, body, found)
-	a.takeTask(body, jsonscan.Get(body, "task"), found)
-	for task := range jsonscan.Elements(jsonscan.Get(body, "tasks")) {
-		a.takeTask(body, task, found)
+// inspectTasks is for an answer, which may catch a task in the middle of a number. What it may show
+// of a task's numbers depends on what the task's streams may have shown, so it reads the history of a task that has any.
+func (in *inspector) inspectTasks(body []byte, past Past, found *findings) error {
+	tasks := slices.AppendSeq([][]byte{body, jsonscan.Get(body, "task")}, jsonscan.Elements(jsonscan.Get(body, "tasks")))
+	tasks = slices.DeleteFunc(tasks, func(task []byte) bool { return jsonscan.Get(task, "id") == nil })
+	inspect := func() {
+		found.reset()
+		in.work.grant(body)
+		for _, task := range tasks {
+			(&artifacts{in: in, whole: true}).takeTask(body, task, found)
+		}
+		in.inspect(body, found)
 	}
+	if inspect(); len(found.edits) == 0 || found.action >= Withhold || past == nil {
+		return nil
+	}
+	in.detector.disclosure = disclosure{}
+	for _, task := range tasks {
+		from := cap(body) - cap(task) // task is a part of body
+		if slices.ContainsFunc(found.edits, func(e edit) bool { return from <= e.from && e.from < from+len(task) }) {
+			if err := (&artifacts{in: in, past: past}).recall(&envelope.Event{TaskID: jsonscan.Text(jsonscan.Get(task, "id"))}); err != nil {
+				return err
+			}
+		}
+	}
+	if len(in.detector.starts) > 0 {
+		inspect()
+	}
+	return nil
 }

@@ -15,6 +15,8 @@ type candidate struct {
 	labelled label
 }
 
+func (c *candidate) span() span { return span{c.digits[0].from, c.digits[len(c.digits)-1].to} }
+
 // judge returns what is to become of a whole number. It is sure if no text after it could change that.
 func (c *candidate) judge() (v verdict, sure bool) {
 	for kind, is := range &kinds {
@@ -35,6 +37,11 @@ func (c *candidate) judge() (v verdict, sure bool) {
 	return v, sure
 }
 
+func (c *candidate) isFound() bool {
+	v, _ := c.judge()
+	return v.action != Pass
+}
+
 // hangsTogether asks more of a number the wider its gaps are, since lists and decimals have such gaps too.
 func (c *candidate) hangsTogether(like likeness, groupings [][]int) bool {
 	widest := c.widestGap()
@@ -49,7 +56,7 @@ func (c *candidate) mayBegin() (v verdict) {
 			continue
 		}
 		begins := is.begins(c.number) && (!wide || c.isGrouped(is.groupings, false))
-		if begins && (c.number.beginsUnionPay() || !c.label().spares(Detector(kind))) || c.label() == personal {
+		if begins && (c.number.beginsUnionPay() || c.in.hasShownEnd(c.number) || !c.label().spares(Detector(kind))) || c.label() == personal {
 			v.raise(c.in.verdicts[kind])
 		}
 	}
@@ -130,7 +137,7 @@ func hasCallingCode(before []byte, n number) bool {
 	return bytes.HasSuffix(bytes.TrimRight(before, " -)"), []byte("+86")) || n.pair(0) == 86 && bytes.HasSuffix(before, []byte("+"))
 }
 
-func (c *candidate) after() []byte { return c.in.text[c.digits[len(c.digits)-1].to:] }
+func (c *candidate) after() []byte { return c.in.text[c.span().to:] }
 
 // hasUnit reports whether decimals, an exponent or a unit follow.
 func (c *candidate) hasUnit() bool {
@@ -164,7 +171,7 @@ func (c *candidate) isInDigest() bool {
 		}
 		return at >= 0 && at < len(text) && (isDigit(text[at]) || text[at] == '-')
 	}
-	from, to := c.digits[0].from, c.digits[len(c.digits)-1].to
+	from, to := c.span().from, c.span().to
 	for limit := from - minDigest; from > limit && isHex(from-1); {
 		from--
 	}

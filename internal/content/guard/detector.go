@@ -24,6 +24,7 @@ type passage struct {
 // A detector finds numbers in texts. A number is one or more whole groups of digits, with gaps between them.
 type detector struct {
 	verdicts [len(kinds)]verdict
+	disclosure
 	passage
 	table table
 	run
@@ -49,7 +50,7 @@ func (d *detector) active() bool {
 
 // scan reports each number in a passage. If more may follow, it leaves out
 // those that reach the end, and returns where an escape or a unit is cut short, or else the end.
-func (d *detector) scan(p passage, found func([]digit, verdict)) (end int) {
+func (d *detector) scan(p passage, found func(candidate, verdict)) (end int) {
 	d.passage, d.run = p, run{}
 	d.table.reset()
 	for i := 0; i < len(p.text); {
@@ -98,7 +99,7 @@ func (d *detector) push(at span, value byte) {
 }
 
 // endGroup takes a sign that is no digit.
-func (d *detector) endGroup(r rune, at span, found func([]digit, verdict)) {
+func (d *detector) endGroup(r rune, at span, found func(candidate, verdict)) {
 	short := 0 < d.group && d.group < minGroup
 	if d.group > 0 {
 		d.check(found)
@@ -118,7 +119,7 @@ func (d *detector) endGroup(r rune, at span, found func([]digit, verdict)) {
 }
 
 // check reports the numbers that end with the latest digit.
-func (d *detector) check(found func([]digit, verdict)) {
+func (d *detector) check(found func(candidate, verdict)) {
 	for first := max(0, d.count-longest); first <= d.count-shortest; first++ {
 		if d.digits[first].after == joined {
 			continue
@@ -128,7 +129,7 @@ func (d *detector) check(found func([]digit, verdict)) {
 			d.undecided = true
 		} else if v.action != Pass {
 			d.settled = d.settled || c.widestGap() <= spaced
-			found(c.digits, v)
+			found(c, v)
 		}
 	}
 }

@@ -54,12 +54,12 @@ var stars = strings.Repeat("*", longest)
 func (e *edit) isStars() bool { return len(e.with) == e.to-e.from && strings.HasPrefix(e.with, "*") }
 
 // hide acts on a number in a text that starts at that place in the payload.
-func (f *findings) hide(digits []digit, at int, v verdict) {
+func (f *findings) hide(c *candidate, at int, v verdict) {
 	if f.raise(v); v.action != Mask {
-		f.add(edit{span: span{at + digits[0].from, at + digits[len(digits)-1].to}, rule: v.rule})
+		f.add(edit{span: span{at + c.span().from, at + c.span().to}, rule: v.rule})
 		return
 	}
-	for hidden := digits[shownFirst : len(digits)-shownLast]; len(hidden) > 0; v.rule = "" {
+	for hidden := c.in.hidden(c); len(hidden) > 0; v.rule = "" {
 		n := 1
 		for n < len(hidden) && hidden[n].to-hidden[0].from == n+1 { // plain digits share an edit
 			n++

@@ -57,7 +57,10 @@ func (g *Guard) Screen(ctx context.Context, answer *relay.Answer, origin Origin)
 	case answer.Source != nil:
 		answer.Source = newStream(g, answer.Source, origin.Past)
 	case g.inspects():
-		kept = g.screenBody(answer, contentType)
+		var err error
+		if kept, err = g.screenBody(answer, contentType, origin.Past); err != nil {
+			return call.LedgerFault(err)
+		}
 	}
 	if kept.action < Withhold {
 		return nil
@@ -92,8 +95,8 @@ func (g *Guard) screenField(name string, value []byte, onWhole *verdict) []byte 
 	}
 	var found findings
 	g.work.grant(value)
-	g.detector.scan(passage{text: value, names: [][]byte{[]byte(name)}, work: &g.work}, func(digits []digit, v verdict) {
-		found.hide(digits, 0, v)
+	g.detector.scan(passage{text: value, names: [][]byte{[]byte(name)}, work: &g.work}, func(c candidate, v verdict) {
+		found.hide(&c, 0, v)
 	})
 	found.raise(g.work.refusal)
 	if onWhole.raise(found.verdict); found.action >= Withhold {
@@ -103,7 +106,7 @@ func (g *Guard) screenField(name string, value []byte, onWhole *verdict) []byte 
 }
 
 // screenBody leaves a body that it refuses as it is.
-func (g *Guard) screenBody(answer *relay.Answer, contentType string) verdict {
+func (g *Guard) screenBody(answer *relay.Answer, contentType string, past Past) (verdict, error) {
 	body, encode := decodeText(answer.Body, contentType)
 	found := &findings{room: roomOf(g.work.ctx)}
 	defer found.free()
@@ -111,19 +114,21 @@ func (g *Guard) screenBody(answer *relay.Answer, contentType string) verdict {
 	if answer.Status == http.StatusPartialContent || !isText(body) { // a range could cut a number in two
 		g.found = found
 		g.refuseWhole(body)
-	} else if g.inspect(body, found); g.dialect == A2A && g.detector.active() {
-		hideOpenEnds(&g.inspector, body, found)
+	} else if g.dialect != A2A {
+		g.inspect(body, found)
+	} else if err := g.inspectTasks(body, past, found); err != nil {
+		return verdict{}, err
 	}
 	if found.raise(g.work.refusal); found.action >= Withhold || len(found.edits) == 0 {
-		return found.verdict
+		return found.verdict, nil
 	}
 	if answer.Body = g.tally.apply(body, found.edits); encode != nil {
 		var err error
 		if answer.Body, err = encode(answer.Body); err != nil {
-			return verdict{Block, binaryRule}
+			return verdict{Block, binaryRule}, nil
 		}
 	}
-	return found.verdict
+	return found.verdict, nil
 }
 
 // isText takes NUL for the mark of UTF-16.

@@ -134,7 +134,7 @@ func TestHandlesAreSparedOnlyWhereTheProtocolHasThem(t *testing.T) {
 		`{"id":1,"error":{"message":"no card CARD"}}`:                                                         `{"id":1,"error":{"message":"no card MASKED"}}`,
 	})
 	expectWhole(t, p, guard.A2A, map[string]string{
-		`{"tasks":[{"id":"a13812345678","history":[{"messageId":"CARD","parts":[{"text":"CARD"},{"data":{"id":1}}]}]}]}`: `{"tasks":[{"id":"a13812345678","history":[{"messageId":"CARD","parts":[{"text":"MASKED"},{"data":{"id":"****"}}]}]}]}`,
+		`{"tasks":[{"id":"a13812345678","history":[{"role":"ROLE_USER","messageId":"CARD","parts":[{"text":"CARD"},{"data":{"id":1}}]}]}]}`: `{"tasks":[{"id":"a13812345678","history":[{"role":"ROLE_USER","messageId":"CARD","parts":[{"text":"MASKED"},{"data":{"id":"****"}}]}]}]}`,
 	})
 	expectWhole(t, p, guard.Plain, map[string]string{`{"id":1}`: `{"id":"****"}`})
 }

@@ -35,8 +35,13 @@ var masking = policy(detecting(guard.Mask))
 
 // whole returns the body that the receiver gets, or "refused".
 func whole(p *guard.Policy, dialect *guard.Dialect, body string) string {
+	return wholeAfter(recording(), p, dialect, body)
+}
+
+// wholeAfter is for an answer about a task with that history.
+func wholeAfter(history *script, p *guard.Policy, dialect *guard.Dialect, body string) string {
 	answer := &relay.Answer{Status: 200, Body: []byte(body)}
-	if p.For(new(call.Call), dialect, false).Screen(context.Background(), answer, guard.Origin{}) != nil {
+	if p.For(new(call.Call), dialect, false).Screen(context.Background(), answer, guard.Origin{Past: history.past}) != nil {
 		return "refused"
 	}
 	return string(answer.Body)
@@ -68,7 +73,10 @@ func (s *script) past(before *envelope.Event, visit func([]byte)) error {
 	if s.end == errLedger {
 		return errLedger
 	}
-	for _, data := range s.events[:before.Cursor.Seq-1] {
+	for i, data := range s.events {
+		if uint64(i+1) == before.Cursor.Seq {
+			break
+		}
 		visit([]byte(data))
 	}
 	return nil

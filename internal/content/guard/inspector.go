@@ -188,12 +188,12 @@ func (in *inspector) search(s span, before *lead, names [][]byte) {
 	}
 	names = in.captions.rename(names, in.index)
 	asked, spared := false, false
-	in.detector.scan(passage{text: text, lead: before, names: names, work: &in.work}, func(digits []digit, v verdict) {
+	in.detector.scan(passage{text: text, lead: before, names: names, work: &in.work}, func(c candidate, v verdict) {
 		if !asked {
 			asked, spared = true, in.isAt(in.dialect.handles)
 		}
 		if !spared {
-			in.found.hide(digits, s.from, v)
+			in.found.hide(&c, s.from, v)
 		}
 	})
 }

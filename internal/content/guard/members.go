@@ -105,6 +105,7 @@ func (m *members) follow(threads []*thread, in *inspector, data []byte, found *f
 
 func (m *members) finish(d *detector) {
 	for _, t := range m.byKey {
+		t.stall(d)
 		t.finish(d)
 	}
 }

@@ -54,9 +54,6 @@ func TestANumberIsFollowedAcrossEvents(t *testing.T) {
 	rows := []string{`{"rows":[{"v":"1381"},{"v":"2345"},{"v":"678"}]}`, `{"a":"138123456"}`, `{"b":"78"}`}
 	expect(t, live(rows...).play(masking, guard.Plain), append(rows, "complete")...)
 
-	says := func(text string) string {
-		return `{"statusUpdate":{"taskId":"t","status":{"state":"TASK_STATE_WORKING","message":{"parts":[{"text":"` + text + `"}]}}}}`
-	}
 	expect(t, recording(says("it is 138123456"), says("78 ok"), done).play(masking, guard.A2A), says("it is 138****56"), says("78 ok"), done, "complete")
 	last := strings.Replace(chunk("it is 138123456"), `"append"`, `"lastChunk":true,"append"`, 1)
 	expect(t, recording(last, chunk("78 ok"), done).play(masking, guard.A2A), last, chunk("** ok"), done, "complete")

@@ -50,6 +50,8 @@ func (n number) resemblesAny() bool { return likeCard(n)|likeID(n)|likeMobile(n)
 
 func (n number) pair(at int) int { return int(n[at])*10 + int(n[at+1]) }
 
+func (n number) head() int16 { return int16(n.pair(0)*100 + n.pair(2)) }
+
 // within is also true of a pair of digits that is still to come.
 func (n number) within(at, least, most int) bool {
 	return len(n) < at+2 || least <= n.pair(at) && n.pair(at) <= most
@@ -57,7 +59,7 @@ func (n number) within(at, least, most int) bool {
 
 // An issuer is a range of a card's first four digits, and the lengths of its cards.
 type issuer struct {
-	from, to int
+	from, to int16
 	lengths  []int
 }
 
@@ -85,11 +87,10 @@ var issuers = []issuer{
 
 func (i issuer) begins(n number) bool {
 	if len(n) < 4 {
-		prefix := n.pair(0)*10 + int(n[2])
+		prefix := int16(n.pair(0)*10 + int(n[2]))
 		return i.from/10 <= prefix && prefix <= i.to/10
 	}
-	prefix := n.pair(0)*100 + n.pair(2)
-	return i.from <= prefix && prefix <= i.to && len(n) <= slices.Max(i.lengths)
+	return i.from <= n.head() && n.head() <= i.to && len(n) <= slices.Max(i.lengths)
 }
 
 func (n number) beginsUnionPay() bool { return n.pair(0) == 62 }

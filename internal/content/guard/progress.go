@@ -40,7 +40,7 @@ func progressOfA2A(data []byte, recorded bool) []byte {
 	switch event, err := a2a.ReadEvent(data); {
 	case err != nil:
 		return nil
-	case !recorded, completed(event.Status): // a lone message or error is the final result too
+	case !recorded, event.State == a2a.Completed: // a lone message or error is the final result too
 		return data
 	case event.Kind == a2a.Snapshot, event.Kind == a2a.StatusUpdate:
 		return a2aProgress.keep(data)
@@ -61,8 +61,4 @@ func progressOfMCP(data []byte, _ bool) []byte {
 		return mcpProgress.keep(data)
 	}
 	return nil
-}
-
-func completed(status []byte) bool {
-	return string(jsonscan.Text(jsonscan.Get(status, "state"))) == "TASK_STATE_COMPLETED"
 }

@@ -122,7 +122,7 @@ func (s *stream) stopWaiting(e *inspected) {
 		if e.event.Cursor.Seq > 0 {
 			t.hurry(&s.detector)
 		} else {
-			t.judge(&s.detector)
+			t.stall(&s.detector)
 			t.expose(&e.findings)
 		}
 	}

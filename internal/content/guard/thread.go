@@ -17,7 +17,7 @@ type thread struct {
 	undecided bool
 	// doubt is how many bytes at the tail's end must wait for the next piece.
 	doubt int
-	// exposed is the place in the tail before which digits have left as they were.
+	// exposed is the place in the tail before which digits may have left as they were.
 	exposed int
 }
 
@@ -61,6 +61,11 @@ func (t *thread) add(in *inspector, content []byte, payload *findings, at int) {
 	} else if v.action != Pass {
 		t.doubt = len(text) - end
 	}
+	for _, seam := range append(t.seams, len(text)) { // a piece before the doubt leaves at once, in this stream or in another
+		if seam <= len(text)-t.doubt {
+			t.exposed = max(t.exposed, seam)
+		}
+	}
 	t.keepFrom(text, d.tail(end))
 }
 
@@ -86,8 +91,8 @@ func (t *thread) keepFrom(text []byte, from int) {
 	}
 }
 
-func (t *thread) act(digits []digit, v verdict) {
-	whole := span{digits[0].from, digits[len(digits)-1].to}
+func (t *thread) act(c candidate, v verdict) {
+	whole := c.span()
 	isSplit := t.torn || slices.ContainsFunc(t.seams, func(seam int) bool { return whole.from < seam && (seam < whole.to || t.undecided) })
 	if !isSplit || slices.Contains(t.judged, whole) {
 		return
@@ -98,13 +103,13 @@ func (t *thread) act(digits []digit, v verdict) {
 			p.payload.raise(v)
 		}
 	}
-	switch {
-	case v.action != Mask:
+	if c.digits[shownFirst].from < t.exposed {
+		c.in.showStart(c.number)
+	}
+	if v.action == Mask {
+		t.mask(c.in.hidden(&c), v)
+	} else {
 		t.replace(edit{span: whole, rule: v.rule})
-	case digits[shownFirst].from < t.exposed: // the last digits would complete it
-		t.mask(digits[shownFirst:], v)
-	default:
-		t.mask(digits[shownFirst:len(digits)-shownLast], v)
 	}
 }
 
@@ -169,19 +174,43 @@ func (t *thread) finish(d *detector) {
 	t.doubt = 0
 }
 
-// hurry lets the pieces of a recorded text leave though it may go on. It hides what is in doubt,
-// since a receiver could put that together with the last digits, which a replay shows.
-func (t *thread) hurry(d *detector) {
-	if len(t.pieces) == 0 {
-		return
+// open returns the start of a number that the text ends with, if that is more than a mask shows.
+func (t *thread) open(d *detector) (start candidate, v verdict, ok bool) {
+	if t.doubt > 0 && len(t.pieces) > 0 {
+		d.scan(passage{text: t.tail, lead: &t.lead, names: t.names, more: true}, func(candidate, verdict) {})
+		start, v = d.doubtful()
 	}
-	d.scan(passage{text: t.tail, lead: &t.lead, names: t.names, more: true}, func([]digit, verdict) {})
-	if start, v := d.doubtful(); v.action != Pass && !start.seemsInnocent() {
+	return start, v, len(start.digits) > shownFirst
+}
+
+// stall prepares a piece that is not recorded to leave as it is, though the text may go on.
+func (t *thread) stall(d *detector) {
+	t.judge(d)
+	if start, v, ok := t.open(d); ok && d.hasShownEnd(start.number) {
+		t.mask(start.digits[shownFirst:], v)
+	} else if ok && (len(start.digits) < shortest || !start.isFound()) { // or it has its mask
+		d.showStart(start.number)
+	}
+}
+
+// allow follows a recorded piece. If some reader may be given its doubtful digits as they are, every reader must reckon with that.
+func (t *thread) allow(d *detector) {
+	if start, _, ok := t.open(d); ok && start.seemsInnocent() {
+		d.showStart(start.number)
+		t.exposed = len(t.tail)
+	}
+}
+
+// hurry lets the pieces of a task's text leave though it may go on. It hides what is in doubt, unless that was allowed.
+func (t *thread) hurry(d *detector) {
+	if start, v, ok := t.open(d); ok && (!start.seemsInnocent() || !d.starts[start.number.head()] || d.hasShownEnd(start.number)) {
 		t.mask(start.digits[shownFirst:], v)
 		t.judge(d)
 		t.pieces = t.pieces[:0]
 	}
-	t.finish(d)
+	if len(t.pieces) > 0 {
+		t.finish(d)
+	}
 }
 
 // move follows a payload's findings to another place.

@@ -109,6 +109,8 @@ func (a *attempt) pastEvents(before *envelope.Event, visit func([]byte)) error {
 	})
 	if errors.Is(err, errCaughtUp) {
 		return nil
+	} else if before.Cursor == (envelope.Cursor{}) {
+		return err
 	}
 	return cmp.Or(err, ledger.ErrUnknownCursor) // the history was rolled back meanwhile
 }
