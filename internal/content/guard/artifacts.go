@@ -11,10 +11,10 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 )
 
-// maxThreads is the most artifacts of a task whose text may end in a digit at one time.
+// maxThreads is the most artifacts of a task that are followed at one time.
 const maxThreads = 4096
 
-var errTooManyThreads = errors.New("too many unfinished artifacts end in a digit")
+var errTooManyThreads = errors.New("too many artifacts are unfinished")
 
 // Past visits the data of a task's events, from the first up to the given one, which it leaves out. If that has no cursor, it visits all.
 type Past func(before *envelope.Event, visit func(data []byte)) error
@@ -25,8 +25,8 @@ type artifacts struct {
 	past Past
 	// informed says that the threads reflect all of the task's earlier events.
 	informed bool
-	whole    bool // the payload is an answer, which the task's history may lack
-	threads  map[uint64]*thread // those that end within digits, by the hash of their artifact's ID
+	whole    bool               // the payload is an answer, which the task's history may lack
+	threads  map[uint64]*thread // those that end within digits, or all under a path rule, by the hash of their artifact's ID
 	// latest is the thread that was last closed. It still has the words that may label its next number.
 	latest   *thread
 	latestID uint64
@@ -163,6 +163,10 @@ func (a *artifacts) takeChunk(data, artifact []byte, appends, last bool, found *
 	if !appends {
 		t.hurry(d)
 		t.restart()
+		t.paths = tracker{}
+	}
+	if a.in.pieces == nil && len(a.in.paths) > 0 {
+		a.in.pieces = map[int]bool{}
 	}
 	for part := range jsonscan.Elements(parts) {
 		if text := jsonscan.Get(part, "text"); len(text) > 2 && text[0] == '"' {
@@ -172,13 +176,15 @@ func (a *artifacts) takeChunk(data, artifact []byte, appends, last bool, found *
 				a.in.lead.add(t.tail)
 				a.in.leadAt = at
 			}
-			t.add(a.in, text[1:len(text)-1], found, at)
+			if t.add(a.in, text[1:len(text)-1], found, at); len(a.in.paths) > 0 {
+				a.in.pieces[at] = t.paths.track(a.in, text[1:len(text)-1], at, found)
+			}
 		}
 	}
 	if !last && !a.whole {
 		t.allow(d)
 	}
-	if last || len(t.tail) == 0 {
+	if last || len(t.tail) == 0 && !t.inDataURL && len(a.in.paths) == 0 {
 		t.finish(d)
 		delete(a.threads, id)
 		a.latest, a.latestID = t, id
@@ -198,6 +204,7 @@ func (a *artifacts) threadOf(id uint64) *thread {
 			t = new(thread)
 		} else if a.latestID != id {
 			t.restart()
+			t.paths = tracker{}
 		}
 	}
 	return t

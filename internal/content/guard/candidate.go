@@ -50,7 +50,7 @@ func (c *candidate) hangsTogether(like likeness, groupings [][]int) bool {
 
 // mayBegin returns what would become of a number that starts so, if one can.
 func (c *candidate) mayBegin() (v verdict) {
-	wide := c.widestGap() > spaced || c.in.gap > spaced
+	wide := c.widestGap() > spaced || c.in.gap > spaced && c.in.script != english
 	for kind, is := range &kinds {
 		if c.in.verdicts[kind].action == Pass {
 			continue
@@ -73,6 +73,9 @@ func (c *candidate) seemsInnocent() bool {
 }
 
 func (c *candidate) widestGap() (widest gap) {
+	if c.in.script == english { // no list is written so
+		return spaced
+	}
 	for _, d := range c.digits[1:] {
 		widest = max(widest, d.after)
 	}

@@ -10,6 +10,7 @@ type digit struct {
 }
 
 // minGroup is the fewest digits before a gap. It keeps dates and lists of small numbers apart.
+// A number that is spelt digit by digit is the exception.
 const minGroup = 3
 
 // A passage is a text to be searched, and what is known of its surroundings.
@@ -39,7 +40,8 @@ type run struct {
 	group     int // digits in the latest, until it ends
 	gap       gap // since then
 	gapSigns  int
-	chinese   bool
+	script    script
+	spelt     bool // each group is one digit
 	settled   bool // the latest group has ended a number that has no wide gap
 	undecided bool // or one that a unit may yet follow
 }
@@ -53,8 +55,9 @@ func (d *detector) active() bool {
 func (d *detector) scan(p passage, found func(candidate, verdict)) (end int) {
 	d.passage, d.run = p, run{}
 	d.table.reset()
+	words, inWord := mayHaveWords(p.text) || p.more && endsInWord(p.text), false
 	for i := 0; i < len(p.text); {
-		if d.count == 0 {
+		if d.count == 0 && !words {
 			if i += skipHarmless(p.text[i:], p.more); i == len(p.text) {
 				break
 			}
@@ -64,16 +67,24 @@ func (d *detector) scan(p passage, found func(candidate, verdict)) (end int) {
 			break
 		}
 		r, next := readSign(p.text, i, p.more)
-		switch value, chinese, isDigit := digitOf(r); {
+		if words {
+			if word, end := readWord(p.text, i, p.more); word != 0 && !inWord {
+				r, next = word, end
+			}
+			inWord = isLetter(p.text[i])
+		}
+		switch value, script, isDigit := digitOf(r); {
 		case isDigit:
-			if d.count > 0 && chinese != d.chinese { // as in 13812345678一直
+			if d.count > 0 && script != d.script { // as in 13812345678一直
 				d.endGroup(0, span{i, i}, found)
+			} else if d.spelt && d.group == 1 && d.count > 1 {
+				d.endSpelling(found)
 			}
 			d.push(span{i, next}, value)
-			d.chinese = chinese
+			d.script = script
 		case r == cutShort && p.more:
 			return i
-		case r == '.' && d.count == 1 && isWholeInExponentForm(p.text[i:]):
+		case r == '.' && d.spelt && d.group == 1 && isWholeInExponentForm(p.text[i:]):
 		case d.count > 0:
 			if d.endGroup(r, span{i, next}, found); d.undecided {
 				return i
@@ -81,7 +92,7 @@ func (d *detector) scan(p passage, found func(candidate, verdict)) (end int) {
 		}
 		i = next
 	}
-	if d.group > 0 && !p.more {
+	if (d.group > 0 || d.spelt && d.gap == spaced) && !p.more {
 		d.check(found)
 	}
 	return len(p.text)
@@ -95,18 +106,35 @@ func (d *detector) push(at span, value byte) {
 		d.count = copy(d.values[:], d.values[d.count-longest:])
 	}
 	d.digits[d.count], d.values[d.count] = digit{at, d.gap}, value
-	d.run = run{count: d.count + 1, group: d.group + 1, chinese: d.chinese}
+	d.run = run{count: d.count + 1, group: d.group + 1, script: d.script, spelt: d.count == 0 || d.spelt && d.group == 0}
+}
+
+// endSpelling takes the latest digit from a spelt run, as it has turned out to start a longer group.
+func (d *detector) endSpelling(found func(candidate, verdict)) {
+	d.count--
+	first, value := d.digits[d.count], d.values[d.count]
+	if first.after == spaced {
+		d.check(found)
+	}
+	d.run = run{}
+	d.push(first.span, value)
+}
+
+// opens reports whether a number may start at a digit.
+func (d *detector) opens(at int) bool {
+	return d.digits[at].after > spaced || d.digits[at].after == spaced && (at == 0 || !d.spelt)
 }
 
 // endGroup takes a sign that is no digit.
 func (d *detector) endGroup(r rune, at span, found func(candidate, verdict)) {
-	short := 0 < d.group && d.group < minGroup
-	if d.group > 0 {
+	short := 0 < d.group && d.group < minGroup && !d.spelt
+	if d.group > 0 && !d.spelt || d.spelt && d.gap <= spaced && d.gap.widen(r) > spaced { // spaces are within a spelt number
 		d.check(found)
 	}
 	if (r == 'X' || r == 'x') && !d.undecided {
+		spelt := d.spelt
 		d.push(at, checkX)
-		d.digits[d.count-1].after = joined
+		d.digits[d.count-1].after, d.spelt = joined, spelt
 		d.check(found)
 	}
 	if d.undecided {
@@ -121,7 +149,7 @@ func (d *detector) endGroup(r rune, at span, found func(candidate, verdict)) {
 // check reports the numbers that end with the latest digit.
 func (d *detector) check(found func(candidate, verdict)) {
 	for first := max(0, d.count-longest); first <= d.count-shortest; first++ {
-		if d.digits[first].after == joined {
+		if !d.opens(first) {
 			continue
 		}
 		c := d.candidate(first)
@@ -156,7 +184,7 @@ func (d *detector) tail(end int) int {
 // doubtful follows such a scan too. If the text ends with what may be the start of a number, it returns that and its verdict.
 func (d *detector) doubtful() (candidate, verdict) {
 	for first := max(0, d.count-longest); first <= d.count-shownFirst; first++ {
-		if d.digits[first].after != joined {
+		if d.opens(first) {
 			c := d.candidate(first)
 			if v := c.mayBegin(); v.action != Pass {
 				return c, v

@@ -11,6 +11,8 @@ type Dialect struct {
 	handles *regexp.Regexp
 	// binary values are base64.
 	binary *regexp.Regexp
+	// definitions describe fields, and have none of their values.
+	definitions *regexp.Regexp
 	// continues reports whether a member's text may go on in a later event. It is nil where streams are recorded.
 	continues func(names [][]byte) bool
 	// progress returns what an event says of progress alone, or nil.
@@ -23,17 +25,19 @@ const a2aWrappers = `^((task|tasks|statusUpdate|artifactUpdate|artifact|artifact
 var (
 	Plain = &Dialect{continues: func([][]byte) bool { return true }}
 	A2A   = &Dialect{
-		handles:  regexp.MustCompile(a2aWrappers + `(id|taskId|contextId|messageId|artifactId|referenceTaskIds|nextPageToken)$`),
-		binary:   regexp.MustCompile(a2aWrappers + `parts\.raw$`),
-		progress: progressOfA2A,
+		handles:     regexp.MustCompile(a2aWrappers + `(id|taskId|contextId|messageId|artifactId|referenceTaskIds|nextPageToken)$`),
+		binary:      regexp.MustCompile(a2aWrappers + `parts\.raw$`),
+		definitions: regexp.MustCompile(`^(description|skills\..*)$`),
+		progress:    progressOfA2A,
 	}
 	MCP = &Dialect{
 		handles: regexp.MustCompile(`^(id|params\.(progressToken|requestId|notifications\.taskIds)|result\.(nextCursor|requestState)|` +
 			`result\.tools\.(name|(input|output)Schema(\..*)?)|` + // a schema names the very members that rules do
 			`(params|result)\.(taskId|_meta\.` + regexp.QuoteMeta(subscriptionID) + `))$`),
-		binary:    regexp.MustCompile(`^(params|result)\.(result\.|inputRequests\..+\.)?((messages\.)?(content\.)+(data|resource\.blob)|contents\.blob)$`),
-		continues: isMCPMessage,
-		progress:  progressOfMCP,
+		binary:      regexp.MustCompile(`^(params|result)\.(result\.|inputRequests\..+\.)?((messages\.)?(content\.)+(data|resource\.blob)|contents\.blob)$`),
+		definitions: regexp.MustCompile(`^result\.(instructions|(tools|prompts|resourceTemplates)\..*)$`),
+		continues:   isMCPMessage,
+		progress:    progressOfMCP,
 	}
 )
 

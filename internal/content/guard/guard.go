@@ -112,8 +112,7 @@ func (g *Guard) screenBody(answer *relay.Answer, contentType string, past Past) 
 	defer found.free()
 	g.work.grant(body)
 	if answer.Status == http.StatusPartialContent || !isText(body) { // a range could cut a number in two
-		g.found = found
-		g.refuseWhole(body)
+		g.refuse(span{0, len(body)}, found)
 	} else if g.dialect != A2A {
 		g.inspect(body, found)
 	} else if err := g.inspectTasks(body, past, found); err != nil {
@@ -131,8 +130,13 @@ func (g *Guard) screenBody(answer *relay.Answer, contentType string, past Past) 
 	return found.verdict, nil
 }
 
+// encodedFormats are the starts of documents that may be valid UTF-8, but do not spell out their text.
+var encodedFormats = [][]byte{[]byte("%PDF-"), []byte("%!PS"), []byte(`{\rtf`)}
+
 // isText takes NUL for the mark of UTF-16.
-func isText(body []byte) bool { return utf8.Valid(body) && bytes.IndexByte(body, 0) < 0 }
+func isText(body []byte) bool {
+	return utf8.Valid(body) && bytes.IndexByte(body, 0) < 0 && !slices.ContainsFunc(encodedFormats, func(start []byte) bool { return bytes.HasPrefix(body, start) })
+}
 
 // decodeText returns a body in UTF-8, and the way back, if it is in another charset that it declares, such as GBK.
 func decodeText(body []byte, contentType string) (_ []byte, encode func([]byte) ([]byte, error)) {

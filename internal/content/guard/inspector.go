@@ -23,12 +23,15 @@ type inspector struct {
 	at        int
 	layer     int
 	depth     int
-	names     [][]byte // on the way to the present value
-	captions  captions // of the present member
-	index     int      // of the present value in its list
-	escapes   bool     // the text has a backslash
-	broken    bool     // JSON breaks off, before what may be more members
-	lead      lead     // what came before the string at leadAt, in an earlier event
+	names     [][]byte     // on the way to the present value
+	captions  captions     // of the present member
+	index     int          // of the present value in its list
+	escapes   bool         // the text has a backslash
+	broken    bool         // a path cannot be followed to all that it may name
+	tracked   bool         // the present text is a piece, whose paths a tracker follows
+	pieces    map[int]bool // where the texts start that an artifact's tracker has taken
+	listed    *tracker     // of the texts in the present list
+	lead      lead         // what came before the string at leadAt, in an earlier event
 	leadAt    int
 	unescaped [maxLayers][]byte
 	joined    []byte
@@ -41,9 +44,10 @@ func (in *inspector) inspects() bool { return len(in.paths) > 0 || in.detector.a
 func (in *inspector) inspect(payload []byte, found *findings) (hasProse bool) {
 	in.found, in.broken = found, false
 	hasProse = in.prose(payload, nil)
-	if in.broken && len(in.paths) > 0 { // the members after the break have no path
-		in.refuseWhole(payload)
+	if in.broken && len(in.paths) > 0 {
+		in.refuse(span{0, len(payload)}, found)
 	}
+	clear(in.pieces)
 	return hasProse
 }
 
@@ -53,10 +57,10 @@ func (in *inspector) shrink() {
 	in.detector.passage = passage{}
 }
 
-// refuseWhole applies the binary rule to a payload that cannot be read.
-func (in *inspector) refuseWhole(payload []byte) {
-	if in.found.raise(in.binary); in.binary.action == Remove {
-		in.found.add(edit{span: span{0, len(payload)}, rule: in.binary.rule})
+// refuse applies the binary rule to a part of a payload that cannot be read.
+func (in *inspector) refuse(s span, found *findings) {
+	if found.raise(in.binary); in.binary.action == Remove {
+		found.add(edit{s, "", in.binary.rule, true})
 	}
 }
 
@@ -65,22 +69,30 @@ func (in *inspector) prose(text []byte, before *lead) (hasProse bool) {
 	outer, outerAt, outerEscapes := in.text, in.at, in.escapes
 	in.escapes = bytes.IndexByte(text, '\\') >= 0
 	in.text, in.at = text, len(text)-len(bytes.TrimPrefix(text, []byte("\ufeff")))
-	unread, searched := 0, false
+	unread, unparsed, searched := 0, 0, false
 	for first := true; in.seekJSON(first); first = false {
 		start, mark := in.at, len(in.found.edits)
-		if in.value() {
+		in.checkFields(text[unparsed:start])
+		ok := in.value()
+		if unparsed = start; text[start] != '"' || in.at == len(text) { // or it may be the first cell of a table
+			unparsed = in.at
+		}
+		if ok {
 			in.detect(span{unread, start}, before, in.namesIf(unread == 0))
 			unread, before, hasProse = in.at, nil, hasProse || !first || start > len("\ufeff")
 			continue
 		}
 		// It was prose after all, but a member that a path names stays hidden.
-		in.found.edits = in.found.edits[:mark+len(slices.DeleteFunc(in.found.edits[mark:], func(e edit) bool { return !e.byPath }))]
-		in.broken = in.broken || in.layer == 0 && bytes.Contains(text[start:in.at], []byte(`":`))
-		if !searched && bytes.IndexByte(text[start:in.at], '{') >= 0 { // once, as this covers all later breaks
-			searched, in.broken = true, in.broken || in.mayEndPath(text[in.at:])
+		in.found.edits = in.found.edits[:mark+len(slices.DeleteFunc(in.found.edits[mark:], func(e edit) bool { return !e.byPath || in.tracked }))]
+		if !in.tracked {
+			in.broken = in.broken || in.layer == 0 && bytes.Contains(text[start:in.at], []byte(`":`))
+			if !searched && bytes.IndexByte(text[start:in.at], '{') >= 0 { // once, as this covers all later breaks
+				searched, in.broken = true, in.broken || in.mayEndPath(text[in.at:])
+			}
 		}
 		in.at = max(in.at, start+1)
 	}
+	in.checkFields(text[unparsed:])
 	in.detect(span{unread, len(text)}, before, in.namesIf(unread == 0))
 	in.text, in.at, in.escapes = outer, outerAt, outerEscapes
 	return hasProse || len(bytes.TrimSpace(text[unread:])) > 0
@@ -136,34 +148,64 @@ func (in *inspector) stringValue(s span) {
 	if in.layer == 0 && s.from == in.leadAt {
 		before = &in.lead
 	}
+	var paths *tracker
 	if in.layer == 0 && in.members != nil && in.dialect.continues(in.names) {
-		in.members.note(in.names, s)
+		paths = in.members.note(in.names, s)
+	}
+	outer, broken := in.tracked, in.broken
+	if len(in.paths) > 0 && in.layer == 0 && !outer {
+		in.tracked = in.track(s, paths)
 	}
 	switch {
 	case len(in.names) > 0 && mayBeBinary(in.names[len(in.names)-1]) && in.isAt(in.dialect.binary):
-		if in.found.raise(in.binary); in.binary.action == Remove {
-			in.found.add(edit{s, "", in.binary.rule, true})
-		}
+		in.file(s)
 	case !in.isEscaped(s) && (len(content) < shortest || bytes.IndexByte(content, '[') < 0): // JSON within it would have either
+		in.checkFields(content)
 		in.detect(s, before, in.names)
 	case in.layer == maxLayers:
 		in.found.raise(tooDeep)
 	case !in.isAt(in.dialect.handles):
 		in.descend(s, before)
 	}
+	if in.tracked = outer; in.broken && !broken && in.isAt(in.dialect.definitions) {
+		in.broken = false
+	}
 }
 
-// descend inspects the text that a string stands for, and moves the edits to the string.
-func (in *inspector) descend(s span, before *lead) {
-	e, mark := escaper{content: in.text[s.from:s.to]}, len(in.found.edits)
-	text := unescape(in.unescaped[in.layer][:0], e.content)
-	in.unescaped[in.layer] = text
+// track gives a string to the tracker of the text that it may be a piece of, and reports whether one has taken it.
+func (in *inspector) track(s span, own *tracker) bool {
+	if taken, known := in.pieces[s.from]; known {
+		return taken
+	}
+	if own == nil && (Path{"text"}).matches(in.names) {
+		own = in.listed
+	}
+	return own != nil && own.track(in, in.text[s.from:s.to], s.from, in.found)
+}
+
+func (in *inspector) checkFields(text []byte) {
+	if len(in.paths) > 0 && !in.tracked && in.hasField(text) {
+		in.broken = true
+	}
+}
+
+// inspectLayer returns the edits to a text that the present one holds in some encoding. They hold until the next.
+func (in *inspector) inspectLayer(text []byte, before *lead) []edit {
+	mark := len(in.found.edits)
 	in.layer++
 	in.prose(text, before)
 	in.layer--
 	in.moving = append(in.moving[:0], tidy(in.found.edits[mark:])...)
 	in.found.edits = in.found.edits[:mark]
-	for _, inner := range in.moving {
+	return in.moving
+}
+
+// descend inspects the text that a string stands for, and moves the edits to the string.
+func (in *inspector) descend(s span, before *lead) {
+	e := escaper{content: in.text[s.from:s.to]}
+	text := unescape(in.unescaped[in.layer][:0], e.content)
+	in.unescaped[in.layer] = text
+	for _, inner := range in.inspectLayer(text, before) {
 		from := e.find(inner.from)
 		for ; inner.isStars() && len(inner.with) > 1 && !e.isPlain(inner.to); inner.rule = "" { // a star for each escape
 			inner.from, inner.with = inner.from+1, inner.with[1:]
@@ -178,12 +220,13 @@ func (in *inspector) descend(s span, before *lead) {
 func (in *inspector) detect(s span, before *lead, names [][]byte) {
 	if s.to-s.from >= shortest {
 		in.search(s, before, names)
+		in.findBase64(s)
 	}
 }
 
 func (in *inspector) search(s span, before *lead, names [][]byte) {
 	text := in.text[s.from:s.to]
-	if !in.detector.active() || skipHarmless(text, false) == len(text) {
+	if !in.detector.active() || skipHarmless(text, false) == len(text) && !mayHaveWords(text) {
 		return
 	}
 	names = in.captions.rename(names, in.index)

@@ -44,22 +44,23 @@ func (m *members) begin() {
 	if m.events++; m.events%maxIdleEvents == 0 {
 		m.latest = nil
 		maps.DeleteFunc(m.byKey, func(_ memberKey, old *member) bool {
-			return m.events-old.event > maxIdleEvents && len(old.pieces) == 0
+			return m.events-old.event > maxIdleEvents && len(old.pieces) == 0 && !old.paths.isBusy()
 		})
 	}
 }
 
-// note takes a text of the present event.
-func (m *members) note(names [][]byte, text span) {
+// note takes a text of the present event, and returns its member's tracker.
+func (m *members) note(names [][]byte, text span) *tracker {
 	own := names[max(0, len(names)-2):]
 	if m.latest == nil || m.latest.depth != len(names) || !slices.EqualFunc(m.latest.names, own, bytes.Equal) {
 		if m.latest = m.find(own, len(names)); m.latest == nil {
-			return
+			return nil
 		}
 	}
 	if m.latest.last = text; m.latest.event != m.events {
 		m.latest.event, m.latest.first, m.current = m.events, text, append(m.current, m.latest)
 	}
+	return &m.latest.paths
 }
 
 // find returns nil for a member that there is no room for.
@@ -87,8 +88,23 @@ func (m *members) retract() {
 	m.current = m.current[:0]
 }
 
-// follow adds the noted texts to their threads, and appends those that the event is still a piece of.
-func (m *members) follow(threads []*thread, in *inspector, data []byte, found *findings) []*thread {
+// inspectAndFollow also adds an event's texts to their threads, and appends those that it is still a piece of.
+func (in *inspector) inspectAndFollow(threads []*thread, data []byte, found *findings) []*thread {
+	m := in.members
+	m.begin()
+	if len(in.paths) > 0 && in.dialect == Plain {
+		if whole := m.find(nil, 0); whole != nil {
+			in.tracked = whole.paths.track(in, data, 0, found)
+		}
+	}
+	if len(in.paths) == 0 { // a tracker must see every piece
+		in.preamble.begin(data)
+	}
+	if hasProse := in.inspect(data, found); hasProse {
+		m.retract()
+		m.note(nil, span{0, len(data)})
+	}
+	in.tracked = false
 	for _, t := range m.current {
 		t.add(in, data[t.first.from:t.first.to], found, t.first.from)
 		if t.last != t.first {

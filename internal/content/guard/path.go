@@ -34,6 +34,24 @@ func (p Path) matches(names [][]byte) bool {
 	})
 }
 
+// lastName passes over a "*".
+func (p Path) lastName() string {
+	for p[len(p)-1] == "*" {
+		p = p[:len(p)-1]
+	}
+	return p[len(p)-1]
+}
+
+// verdictOn returns what the rules ask for a member. If its parents are unknown, they may be any.
+func (in *inspector) verdictOn(names [][]byte, orphan bool) (v verdict) {
+	for _, rule := range in.paths {
+		if rule.path.matches(names) || orphan && rule.path[len(rule.path)-1:].matches(names) {
+			v.raise(rule.verdict)
+		}
+	}
+	return v
+}
+
 type pathRule struct {
 	path Path
 	verdict

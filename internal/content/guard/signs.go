@@ -73,12 +73,23 @@ var numerals = func() (values [1 << 16]byte) {
 	return values
 }()
 
-// digitOf returns a digit's value, and whether it is a Chinese numeral.
-func digitOf(r rune) (value byte, chinese, ok bool) {
-	if r < '〇' || r > 0xffff {
-		return byte(r - '0'), false, '0' <= r && r <= '9'
+// A script is a way to write digits. A number keeps to one.
+type script uint8
+
+const (
+	arabic script = iota
+	chinese
+	english
+)
+
+func digitOf(r rune) (value byte, _ script, ok bool) {
+	switch {
+	case r < 0:
+		return byte(r - firstWord), english, r < firstWord+10
+	case r < '〇' || r > 0xffff:
+		return byte(r - '0'), arabic, '0' <= r && r <= '9'
 	}
-	return numerals[r] - 1, true, numerals[r] > 0
+	return numerals[r] - 1, chinese, numerals[r] > 0
 }
 
 // A gap is what stands between a digit and the one before it.

@@ -33,7 +33,7 @@ func endsRun(rest []byte, size int, more bool) bool {
 		return !more
 	}
 	c := rest[0]
-	return c == '"' || c == ':' || isLetter(c) && size != 17 || size < minGroup && (c == ' ' || c == '-' || c == ',' || c == '.' && size > 1)
+	return c == '"' || c == ':' || isLetter(c) && size != 17 || size == minGroup-1 && (c == ' ' || c == '-' || c == ',' || c == '.')
 }
 
 // skipProse returns the first place where a digit may start.
@@ -80,5 +80,5 @@ func markNotProse(word uint64) uint64 {
 // mayEndOpen is false for most texts that cannot end within a number, at a glance.
 func mayEndOpen(text []byte) bool {
 	end := text[max(0, len(text)-(maxGap+1)*maxSign):]
-	return skipProse(end) < len(end)
+	return skipProse(end) < len(end) || endsInWord(end)
 }

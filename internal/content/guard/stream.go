@@ -42,7 +42,7 @@ type stream struct {
 }
 
 func newStream(g *Guard, source relay.Source, past Past) *stream {
-	if g.dialect.continues != nil && g.detector.active() {
+	if g.dialect.continues != nil && g.inspects() {
 		g.members = &members{byKey: map[memberKey]*member{}}
 	}
 	s := &stream{Guard: g, source: source, artifacts: artifacts{in: &g.inspector, past: past}}
@@ -150,7 +150,7 @@ func (s *stream) examine(event *envelope.Event) *relay.End {
 		}
 	}
 	if s.members != nil {
-		s.inspectAndFollow(e)
+		e.threads = s.inspectAndFollow(e.threads, e.event.Data, &e.findings)
 	} else {
 		s.inspect(e.event.Data, &e.findings)
 	}
@@ -162,9 +162,7 @@ func (s *stream) examine(event *envelope.Event) *relay.End {
 
 func (s *stream) followRecorded(e *inspected) *relay.End {
 	read := readRecorded(e.event.Data)
-	if e.phase = read.Phase; !s.detector.active() {
-		return nil
-	}
+	e.phase = read.Phase
 	switch t, err := s.artifacts.follow(&e.event, &read, &e.findings); {
 	case errors.Is(err, errTooManyThreads):
 		return &relay.End{Reason: envelope.ReasonLimit, Cause: err}
@@ -174,16 +172,6 @@ func (s *stream) followRecorded(e *inspected) *relay.End {
 		e.threads = append(e.threads, t)
 	}
 	return nil
-}
-
-func (s *stream) inspectAndFollow(e *inspected) {
-	s.members.begin()
-	s.preamble.begin(e.event.Data)
-	if hasProse := s.inspect(e.event.Data, &e.findings); hasProse {
-		s.members.retract()
-		s.members.note(nil, span{0, len(e.event.Data)})
-	}
-	e.threads = s.members.follow(e.threads, &s.inspector, e.event.Data, &e.findings)
 }
 
 // keepLatest copies it, since the source's bytes hold only until its next event.

@@ -19,6 +19,9 @@ type thread struct {
 	doubt int
 	// exposed is the place in the tail before which digits may have left as they were.
 	exposed int
+
+	inDataURL bool
+	paths     tracker // which its owner feeds
 }
 
 // maxOverlapping is more numbers than a tail can hold.
@@ -34,12 +37,15 @@ type piece struct {
 // restart begins another text.
 func (t *thread) restart() {
 	t.lead.reset()
-	*t = thread{names: t.names, lead: t.lead, tail: t.tail[:0], pieces: t.pieces[:0], seams: t.seams[:0], judged: t.judged[:0]}
+	*t = thread{names: t.names, paths: t.paths, lead: t.lead, tail: t.tail[:0], pieces: t.pieces[:0], seams: t.seams[:0], judged: t.judged[:0]}
 }
 
 // add takes the next piece, which lies at that place in its payload. Numbers
 // within the piece alone are not its business.
 func (t *thread) add(in *inspector, content []byte, payload *findings, at int) {
+	if t.splitsDataURL(content) {
+		in.refuse(span{at, at + len(content)}, payload)
+	}
 	if len(t.tail) == 0 && !mayEndOpen(content) { // most pieces
 		t.lead.add(content)
 		return
@@ -93,7 +99,7 @@ func (t *thread) keepFrom(text []byte, from int) {
 
 func (t *thread) act(c candidate, v verdict) {
 	whole := c.span()
-	isSplit := t.torn || slices.ContainsFunc(t.seams, func(seam int) bool { return whole.from < seam && (seam < whole.to || t.undecided) })
+	isSplit := t.torn || c.in.spelt && len(t.seams) > 0 || slices.ContainsFunc(t.seams, func(seam int) bool { return whole.from < seam && (seam < whole.to || t.undecided) })
 	if !isSplit || slices.Contains(t.judged, whole) {
 		return
 	}

@@ -174,9 +174,9 @@ func (in *inspector) edited(s span, mark int) []byte {
 func (in *inspector) member(name []byte) (value span, v verdict, ok bool) {
 	in.names = append(in.names, name)
 	in.peek()
-	for i := range in.paths {
-		if rule := &in.paths[i]; rule.path.matches(in.names) && !in.isAt(in.dialect.handles) {
-			v.raise(rule.verdict)
+	if len(in.paths) > 0 {
+		if v = in.verdictOn(in.names, false); v.action != Pass && in.isAt(in.dialect.handles) {
+			v = verdict{}
 		}
 	}
 	mark := len(in.found.edits)
@@ -204,6 +204,10 @@ func (in *inspector) replaceSince(mark int, s span, with string, v verdict) {
 func (in *inspector) list() bool {
 	var joined *thread
 	var first span
+	if len(in.paths) > 0 {
+		defer func(outer *tracker) { in.listed = outer }(in.listed)
+		in.listed = new(tracker)
+	}
 	for index, texts := 0, 0; !in.take(']'); index++ {
 		in.index = index
 		text, ok := in.element()
