@@ -133,6 +133,7 @@ func (c *candidate) findLabel() label {
 	if found, blank := reader.beforeNumber(before, len(c.number)); !blank {
 		return found
 	}
+	reader.linked = c.in.isNumber
 	return reader.ofMember(c.in.names)
 }
 

@@ -15,11 +15,12 @@ const minGroup = 3
 
 // A passage is a text to be searched, and what is known of its surroundings.
 type passage struct {
-	text  []byte
-	lead  *lead    // what came before it, if anything
-	names [][]byte // on the way to the member that it is the value of
-	more  bool     // it may go on
-	work  *budget  // nil for a text of bounded length
+	text     []byte
+	lead     *lead    // what came before it, if anything
+	names    [][]byte // on the way to the member that it is the value of
+	isNumber bool     // its type in JSON is that
+	more     bool     // it may go on
+	work     *budget  // nil for a text of bounded length
 }
 
 // A detector finds numbers in texts. A number is one or more whole groups of digits, with gaps between them.

@@ -25,6 +25,7 @@ type inspector struct {
 	depth     int
 	names     [][]byte     // on the way to the present value
 	captions  captions     // of the present member
+	inWord    bool         // the present value is a number or a literal
 	index     int          // of the present value in its list
 	escapes   bool         // the text has a backslash
 	broken    bool         // a path cannot be followed to all that it may name
@@ -231,7 +232,7 @@ func (in *inspector) search(s span, before *lead, names [][]byte) {
 	}
 	names = in.captions.rename(names, in.index)
 	asked, spared := false, false
-	in.detector.scan(passage{text: text, lead: before, names: names, work: &in.work}, func(c candidate, v verdict) {
+	in.detector.scan(passage{text: text, lead: before, names: names, isNumber: in.inWord, work: &in.work}, func(c candidate, v verdict) {
 		if !asked {
 			asked, spared = true, in.isAt(in.dialect.handles)
 		}

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"bytes"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 )
@@ -24,6 +25,9 @@ const (
 	identifier // as "number" is
 	serial     // an identifier that people do not have
 	measure    // a word such as "reached", whose sentence may be about an amount
+	link       // a word such as "is", whose subject names the number
+	sum        // the end of a Chinese word for an amount, which names a number only through a link
+	period     // the heading of a column whose rows name its numbers
 	filler
 )
 
@@ -53,6 +57,7 @@ func spellPlainly(plain, text []byte) []byte {
 type labelReader struct {
 	identified label // identifier or serial, once one has been passed
 	measured   bool
+	linked     bool
 	quantified bool
 	passed     bool // any word
 }
@@ -78,6 +83,9 @@ func (r *labelReader) beforeNumber(text []byte, digits int) (_ label, blank bool
 		return reference, false
 	case found != unlabelled || blank && !r.quantified:
 		return found, blank
+	}
+	if found := subjectOf(text, r.linked); found != unlabelled {
+		return found, false
 	}
 	*r = labelReader{}
 	return r.read(bytes.TrimRight(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"))
@@ -114,14 +122,16 @@ func trimEarlierItems(text []byte, digits int) []byte {
 // ofMember reads a member's name, and its parents' while that is one like "id" or "value".
 func (r *labelReader) ofMember(names [][]byte) label {
 	for i := len(names) - 1; i >= max(0, len(names)-3); i-- {
-		name := lastBytes(names[i], labelWindow)
+		name := bytes.TrimRight(lastBytes(names[i], labelWindow), "0123456789")
 		switch found, blank := r.read(name); {
 		case found != personal && qualifiesPersonal(name):
 			return unlabelled
 		case found == amount && i > 0:
 			return amountUnder(lastBytes(names[i-1], labelWindow))
-		case !blank || r.asName(found) != unlabelled:
+		case r.asName(found) != unlabelled:
 			return r.asName(found)
+		case !blank:
+			return subjectOf(name, true)
 		}
 	}
 	return unlabelled
@@ -167,8 +177,53 @@ func qualifiesPersonal(text []byte) bool {
 	return false
 }
 
-func isPreposition(word []byte) bool {
-	return bytes.EqualFold(word, []byte("for")) || bytes.EqualFold(word, []byte("on")) || bytes.EqualFold(word, []byte("at"))
+func isPreposition(word []byte) bool { return isOneOf(word, " for on at ") }
+
+// isOneOf takes words with a space on each side.
+func isOneOf(word []byte, words string) bool {
+	return len(word) > 0 && strings.Contains(words, " "+strings.ToLower(string(word))+" ")
+}
+
+// subjectOf returns what a phrase is about whose last words only qualify that, as in "deposits at the branch were", "amount financed",
+// "reference for your transfer:" and "余额（不含同业）为". It gives up at any word for a person, a telephone or another number.
+func subjectOf(text []byte, linked bool) (found label) {
+	if !linked && !bytes.HasSuffix(bytes.TrimRight(text, " *"), []byte(":")) {
+		return unlabelled
+	}
+	read := func(head []byte) {
+		if label, blank := new(labelReader).read(head); label == amount {
+			found = quantity
+		} else if !blank {
+			found = label
+		}
+	}
+	text = trimPunctuation(text)
+	if open := bytes.LastIndexByte(text, '('); linked && open >= 0 && bytes.IndexByte(text[open:], ')') >= len(text[open:])-len(")约为") {
+		read(text[:open])
+	}
+	if isOneOf(text[wordStart(text):], " by for from with on ") { // and the number is whom it is by or for
+		return unlabelled
+	}
+	for article := false; wordStart(text) < len(text); {
+		term, _ := lastTerm(text)
+		word := text[wordStart(text):]
+		text = bytes.TrimRight(text[:wordStart(text)], " _-'0123456789")
+		qualifies := isOneOf(word, " for on at of in under across from by with over after before during per this last ") || len(word) > 4 && bytes.HasSuffix(word, []byte("ed"))
+		if term == personal || term == identifier || isOneOf(word, parties) {
+			if found == unlabelled || term == personal {
+				return unlabelled
+			}
+		} else if qualifies {
+			read(text)
+		} else if article { // the phrase starts there
+			break
+		}
+		article = isOneOf(word, " the ")
+	}
+	if found != quantity && found != reference {
+		return unlabelled
+	}
+	return found
 }
 
 // asName returns what has been found if the words are a name, which is surer of its value than prose is.
@@ -197,6 +252,10 @@ func (r *labelReader) read(text []byte) (_ label, blank bool) {
 		case term == identifier, term == serial:
 			r.identified = max(r.identified, term)
 		case term == filler:
+		case term == link:
+			r.linked = true
+		case term == sum && r.linked && r.identified == unlabelled:
+			return quantity, false
 		case term == quantity:
 			r.quantified = true
 		case term == measure:
@@ -212,7 +271,7 @@ func (r *labelReader) read(text []byte) (_ label, blank bool) {
 			return reference, false
 		case term == unlabelled && r.identified == serial:
 			return document, false
-		case term == subject, term == amount && r.identified != unlabelled:
+		case term == subject, term == sum, term == amount && r.identified != unlabelled:
 			return unlabelled, false
 		default:
 			return term, false

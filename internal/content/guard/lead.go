@@ -59,5 +59,5 @@ func (l *lead) heading(more []byte) label {
 	for range countCells(then.line, delimiter) - 1 {
 		rest = rest[cellSize(rest, delimiter):]
 	}
-	return labelOfHeading(rest[:cellSize(rest, delimiter)])
+	return labelOfHeading(rest[:cellSize(rest, delimiter)]).inRow(then.line, delimiter)
 }

@@ -174,11 +174,17 @@ func beginsMobile(n number) bool {
 	return len(rest) <= 11 && rest[0] == 1 && rest[1] >= 3
 }
 
+// unallocated are the second and third digits under which no operator has mobile numbers of 11 digits.
+var unallocated = []int{40, 41, 42, 43, 44, 54, 60, 63, 64, 68, 69, 79, 94}
+
 func likeMobile(n number) likeness {
-	if len(n.national()) == 11 && n[len(n)-1] != checkX && beginsMobile(n) {
-		return likely
+	switch rest := n.national(); {
+	case len(rest) != 11 || n[len(n)-1] == checkX || !beginsMobile(n):
+		return unlike
+	case slices.Contains(unallocated, rest.pair(1)):
+		return faint
 	}
-	return unlike
+	return likely
 }
 
 // national drops China's calling code, 86 or 0086.

@@ -42,6 +42,20 @@ func TestAmountsAndReferencesStay(t *testing.T) {
 	)
 }
 
+func TestAPhraseThatIsAboutAnAmountOrAReferenceSparesIt(t *testing.T) {
+	expectMasks(t,
+		"Deposits at the Ningbo branch were 13512345678", "Balance at year end: 13512345678", "The reference for your transfer is 4111111111111111",
+		"The bank raised 13512345678", "存款余额（不含同业）为13512345678", "应付账款为13512345678", "规模已突破13512345678", "16012345678",
+		`{"amountFinanced":13512345678}`, `{"revenue":{"2025":13512345678,"q1":13512345678}}`, `{"应收账款":13512345678}`,
+		"| | 2025 | 2026 |\n|---|---|---|\n| Deposits | 13512345678 | 13612345678 |",
+
+		"The loan desk is 138‹1234›5678", "The hotline for loans at this branch is 138‹1234›5678", "For fees on transfers the best one is 138‹1234›5678",
+		"Fees for the user are 138‹1234›5678", "The balance was sent to 138‹1234›5678", "收款 138‹1234›5678", `{"收款":"138‹1234›5678"}`, "联系信息为138‹1234›5678", "电话160‹1234›5678",
+		`{"amount_approved_by":"138‹1234›5678"}`, "Limit changed by: 138‹1234›5678",
+		"| | 2025 |\n|---|---|\n| Li | 138‹1234›5678 |",
+	)
+}
+
 func TestALabelSparesOnlyItsOwnNumber(t *testing.T) {
 	expectMasks(t,
 		`{"order_ref":"622‹202123456›7894"}`, `{"amount":"622‹202123456›7894"}`, "622‹202123456›7894元", `{"ref":"110‹10519491231›002X"}`,

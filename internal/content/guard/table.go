@@ -1,6 +1,9 @@
 package guard
 
-import "bytes"
+import (
+	"bytes"
+	"regexp"
+)
 
 // maxColumns is how many headings of a table are read.
 const maxColumns = 256
@@ -44,12 +47,30 @@ func (t *table) heading(text []byte, at int) label {
 	if t.cell > len(t.headings) {
 		return unlabelled
 	}
-	return t.headings[t.cell-1]
+	return t.headings[t.cell-1].inRow(text[t.line.from:t.line.to], t.delimiter)
 }
 
 func labelOfHeading(cell []byte) label {
 	name := spellPlainly(nil, bytes.TrimRight(lastBytes(cell, labelWindow), ",\r\n"))
-	return new(labelReader).ofMember([][]byte{name})
+	found := new(labelReader).ofMember([][]byte{name})
+	if found == unlabelled && periods.Match(name) {
+		return period
+	}
+	return found
+}
+
+var periods = regexp.MustCompile(`\b(FY)?20\d\d|\b[QH][1-4]\b|[本上同]期|[期年月季][初末]|[本上今去]年|\d月`)
+
+// inRow lets a row's first cell name a figure for a period.
+func (l label) inRow(row []byte, delimiter byte) label {
+	if l != period {
+		return l
+	}
+	row = bytes.TrimLeft(row, "| ")
+	if labelOfHeading(row[:cellSize(row, delimiter)]) == amount {
+		return quantity
+	}
+	return unlabelled
 }
 
 func (t *table) nextLine(text []byte) {

@@ -14,9 +14,9 @@ const maxTerm, maxChineseTerm = 24, 4 * len("汉")
 var vocabulary = func() map[string]label {
 	terms := map[string]label{}
 	for meaning, words := range map[label]string{
-		personal: `card pan phone telephone tel mobile cell cellphone msisdn contact call whatsapp
+		personal: `card pan phone telephone tel mobile cell cellphone msisdn contact call whatsapp hotline helpline
 			identity idno idnum idnumber cert nationalid residentid citizenid sfz sfzh zjhm sjh sjhm
-			卡 卡片 手机 电话 身份证 证件 身份 联系方式 联系人 致电 拨打 手機 電話 身份證`,
+			卡 卡片 手机 电话 身份证 证件 身份 联系方式 联系人 致电 拨打 热线 专线 来电 回电 手機 電話 身份證`,
 
 		amount: `amount amt balance bal total subtotal sum price cost fee limit quota principal interest premium tax
 			revenue income profit loss sale turnover volume quantity qty asset liability liabilities equity capital debt exposure
@@ -25,10 +25,21 @@ var vocabulary = func() map[string]label {
 			gmv worth valuation aum nav pnl rate cash cashflow inflow outflow spent drawn undrawn
 			marketvalue facevalue assetvalue parvalue marketcap costbasis progress
 			roseto fellto grewto grewfrom rosefrom fellfrom stoodat standsat valuedat amountsto amountedto totalled totaled
+			holding borrowing financing funds cashpool provision impairment writeoff writedown surplus deficit shortfall arrears overdraft
+			margin ebitda ebit capex opex takings issuance ceiling cap threshold headroom
+			inventory goodwill depreciation accrual allowance purchases spend spending gain bookvalue fairvalue netvalue rwa npl
+			raised disbursed borrowed invested earned deposited withdrew withdrawn owes owed owing wroteoff writtenoff generated
+			roughly nearly almost approximately totalling totaling exceeding upto atleast atmost morethan lessthan upfrom downfrom
+			roseby fellby grewby increasedby decreasedby climbedto droppedto
 			je jyje ye zhye
 			金额 余额 总额 额度 限额 净额 差额 份额 面额 税额 交易额 发生额 销售额 营业额 成交额 保额 敞口 本金 利息 本息 收入 支出 利润
 			资产 负债 资本 资金 市值 净值 价值 估值 规模 合计 总计 共计 累计 价格 单价 总价 费用 手续费 保费 工资 存款 贷款 投资 股本
-			数量 成交量 汇率 利率 预算 增至 降至 增加 减少 金額 餘額`,
+			数量 成交量 汇率 利率 预算 增至 降至 增加 减少 金額 餘額
+			额 现金 基金 保证金 准备金 备付金 资本金 租金 头寸 营收 收益 盈利 盈余 亏损 成本 债务 权益 产值 总值 货值 面值 现值 现金流 存量 增量 总量
+			上限 下限 缺口 拨备 流动性 授信 融资 投放 募集 放款 提款 出资 增资 计提 核销 回购 流入 流出 净增 增长 下降 结余
+			高达 多达 达到 超过 突破 逾 将近 接近 低于 高于 约为 约合 折合 升至 增长至 增长到 下降至 下降到 增加到 减少到 提高到 提高至 提升至`,
+
+		sum: `不足 发放 新增 款 费 价 量 税 资 债 数 盘 池`,
 
 		reference: `ref reference refno rrn arn utr uetr stan serial seq sequence trace tracking waybill nonce uuid guid sku isin imei
 			timestamp time date createdat updatedat checksum hash digest confirmationcode toend lsh ddh
@@ -54,9 +65,9 @@ var vocabulary = func() map[string]label {
 		identifier: `id no nr num nbr number code key 号 号码 號 號碼`,
 		serial:     `编号 编码 編號`,
 
-		filler: `is was are were about approximately around now value before after
- in td th b strong span em
-			为 是 约 达 共 由 分别 高达 达到 变更为 如下 值 為`,
+		link: `is was are were be been remains 为 是 达 共 有 约 变更为 调整为 為`,
+		filler: `about around now currently still just only will has have value before after in q h fy ytd td th b strong span em
+			由 分别 如下 值 了 已 将 仍 还 则 仅 现 目前 大约 预计 剩 剩余`,
 	} {
 		for word := range strings.FieldsSeq(words) {
 			terms[word] = meaning
@@ -64,6 +75,9 @@ var vocabulary = func() map[string]label {
 	}
 	return terms
 }()
+
+// parties are who a telephone number may belong to, and what it may be used as.
+const parties = " officer manager adviser advisor agent desk line team owner holder payee payer recipient sender user login sms text alert alerts to via mr ms mrs "
 
 // wordStart returns where the last word starts, which in camelCase is at a capital.
 func wordStart(text []byte) int {

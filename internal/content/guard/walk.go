@@ -253,7 +253,9 @@ func (in *inspector) word() bool {
 		}
 		searched.to = start + dot + len(".0") // a fraction's digits are no number of ours
 	}
-	if in.detect(searched, nil, in.names); len(in.found.edits) > mark {
+	in.inWord = true
+	in.search(searched, nil, in.names)
+	if in.inWord = false; len(in.found.edits) > mark {
 		with, edits := "null", in.found.edits[mark:]
 		if !slices.ContainsFunc(edits, func(e edit) bool { return e.with == "" }) {
 			with = `"` + string(in.edited(word, mark)) + `"`

@@ -20,7 +20,7 @@ var (
 	cardForm = regexp.MustCompile(`^(` +
 		`(220[0-4]|222[1-9]|22[3-9]\d|2[3-6]\d\d|27[01]\d|2720|352[89]|35[3-8]\d|5[1-5]\d\d|64[4-9]\d|65\d\d)\d{12}|` +
 		`(30[0-5]|3[689]\d)\d{11}|3[47]\d{13}|(60[0-3]|62\d)\d{13,16}|(4\d{3}|5018|5020|5038|6759|676[0-3]|81[0-6]\d|817[01]|955[5-9])(\d{12}|\d{15}))$`)
-	mobileForm = regexp.MustCompile(`^(86|0086)?1[3-9]\d{9}$`)
+	mobileForm = regexp.MustCompile(`^(86|0086)?1([38]\d|4[5-9]|[59][0-35-9]|6[125-7]|7[0-8])\d{8}$`)
 	idForm     = regexp.MustCompile(`^` + province + `\d{4}(18|19|20)\d\d` + day + `\d{3}[\dX]$`)
 	oldIDForm  = regexp.MustCompile(`^` + province + `([0-4]\d|5[0-3]|90)\d{4}` + day + `\d{3}$`)
 	ungroup    = strings.NewReplacer(" ", "", "-", "").Replace
