@@ -3,7 +3,6 @@ package guard_test
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -195,22 +194,20 @@ func (s score) String() string {
 		s.found, s.secrets, 100*float64(s.found)/float64(s.secrets), s.changed, s.harmless, 100*float64(s.changed)/float64(s.harmless))
 }
 
+// The guard's vocabulary is fitted to one file. The other is for measuring alone: fit nothing to it.
 func TestBankAnswers(t *testing.T) {
-	for name, carry := range carriers {
-		t.Run(name, func(t *testing.T) {
-			var all score
-			for _, file := range testkit.Must(filepath.Glob("testdata/answers-*.txt")) {
+	for file, mostChanged := range map[string]float64{"fitted": 0.001, "held-back": 0.001} {
+		templates := strings.Split(strings.TrimSpace(string(testkit.Must(os.ReadFile("testdata/answers-"+file+".txt")))), "\n")
+		for name, carry := range carriers {
+			t.Run(file+"/"+name, func(t *testing.T) {
 				var s score
-				templates := strings.Split(strings.TrimSpace(string(testkit.Must(os.ReadFile(file)))), "\n")
 				for i := range len(templates) * fillings {
 					s.add(t, templates[i/fillings], carry, i)
 				}
-				t.Logf("%s, %d answers: %v", file, len(templates), s)
-				all = score{all.secrets + s.secrets, all.found + s.found, all.harmless + s.harmless, all.changed + s.changed}
-			}
-			if t.Log("all answers:", all); all.secrets == 0 || all.found*100 < all.secrets*99 || all.changed*1000 > all.harmless {
-				t.Error("at least 99% must be found, and at most 0.1% changed")
-			}
-		})
+				if t.Logf("%d answers: %v", len(templates), s); s.secrets == 0 || s.found*100 < s.secrets*99 || float64(s.changed) > mostChanged*float64(s.harmless) {
+					t.Errorf("at least 99%% must be found, and at most %v%% changed", 100*mostChanged)
+				}
+			})
+		}
 	}
 }
