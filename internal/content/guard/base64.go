@@ -44,7 +44,7 @@ func (in *inspector) findBase64(s span) {
 	if mayBeBase64(text) && !in.isAt(in.dialect.handles) {
 		in.decode(s, text)
 	}
-	for at := 0; ; {
+	for at := bytes.IndexByte(text, dataURLMark[0]); at >= 0; {
 		mark := bytes.Index(text[at:], []byte(dataURLMark))
 		if mark < 0 {
 			return

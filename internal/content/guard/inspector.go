@@ -15,7 +15,6 @@ type inspector struct {
 	detector detector
 	binary   verdict
 	work     budget
-	preamble preamble // which only a stream with members has
 	members  *members // nil unless texts may go on in later events
 
 	found     *findings

@@ -1,6 +1,9 @@
 package guard
 
-import "bytes"
+import (
+	"bytes"
+	"cmp"
+)
 
 // maxRow is the longest line of a table that is followed from piece to piece.
 const maxRow = 1 << 10
@@ -28,10 +31,13 @@ func (l *lead) add(text []byte) {
 			l.scratch = text
 		}
 	}
-	for part := range bytes.Lines(text) {
-		if l.line = append(l.line, part[:min(len(part), maxRow-len(l.line))]...); part[len(part)-1] == '\n' {
-			l.endLine()
+	for len(text) > 0 {
+		size := bytes.IndexByte(text, '\n') + 1
+		if l.line = append(l.line, text[:min(cmp.Or(size, len(text)), maxRow-len(l.line))]...); size == 0 {
+			return
 		}
+		l.endLine()
+		text = text[size:]
 	}
 }
 

@@ -21,6 +21,7 @@ var seed = maphash.MakeSeed()
 type members struct {
 	byKey   map[memberKey]*member
 	latest  *member // which is mostly the next too
+	layout  layout
 	events  int
 	current []*member // those of the present event
 }
@@ -57,10 +58,15 @@ func (m *members) note(names [][]byte, text span) *tracker {
 			return nil
 		}
 	}
-	if m.latest.last = text; m.latest.event != m.events {
-		m.latest.event, m.latest.first, m.current = m.events, text, append(m.current, m.latest)
-	}
+	m.take(m.latest, text)
+	m.layout.add(text, m.latest)
 	return &m.latest.paths
+}
+
+func (m *members) take(noted *member, text span) {
+	if noted.last = text; noted.event != m.events {
+		noted.event, noted.first, m.current = m.events, text, append(m.current, noted)
+	}
 }
 
 // find returns nil for a member that there is no room for.
@@ -92,19 +98,15 @@ func (m *members) retract() {
 func (in *inspector) inspectAndFollow(threads []*thread, data []byte, found *findings) []*thread {
 	m := in.members
 	m.begin()
-	if len(in.paths) > 0 && in.dialect == Plain {
-		if whole := m.find(nil, 0); whole != nil {
-			in.tracked = whole.paths.track(in, data, 0, found)
+	if m.layout.fits(data) {
+		for i := range m.layout.slots {
+			if s := &m.layout.slots[i]; s.text != nil {
+				m.take(s.text, s.span)
+			}
 		}
+	} else {
+		in.inspectEvent(data, found)
 	}
-	if len(in.paths) == 0 { // a tracker must see every piece
-		in.preamble.begin(data)
-	}
-	if hasProse := in.inspect(data, found); hasProse {
-		m.retract()
-		m.note(nil, span{0, len(data)})
-	}
-	in.tracked = false
 	for _, t := range m.current {
 		t.add(in, data[t.first.from:t.first.to], found, t.first.from)
 		if t.last != t.first {
@@ -117,6 +119,23 @@ func (in *inspector) inspectAndFollow(threads []*thread, data []byte, found *fin
 		}
 	}
 	return threads
+}
+
+func (in *inspector) inspectEvent(data []byte, found *findings) {
+	m := in.members
+	m.layout.slots, m.layout.valid = m.layout.slots[:0], false
+	if len(in.paths) > 0 && in.dialect == Plain {
+		if whole := m.find(nil, 0); whole != nil {
+			in.tracked = whole.paths.track(in, data, 0, found)
+		}
+	}
+	if hasProse := in.inspect(data, found); hasProse {
+		m.retract()
+		m.note(nil, span{0, len(data)})
+	} else if len(in.paths) == 0 && found.action == Pass && len(found.edits) == 0 && in.work.refusal.action == Pass {
+		m.layout.learn(data)
+	}
+	in.tracked = false
 }
 
 func (m *members) finish(d *detector) {

@@ -130,6 +130,22 @@ func TestAnEventInDoubtWaitsOneSecondAndWhatCompletesItIsMasked(t *testing.T) {
 		"6s "+chunk("it is 138******"), "11s "+chunk("78 ok, 45000"))
 }
 
+func TestAnEventIsScreenedAlikeAfterAHarmlessOneOfItsLayout(t *testing.T) {
+	values := []string{
+		`1`, `13812345678`, `1.3812345678E10`, `-CARD`, `null`, `"ok"`, `"12,345.67 元"`, `"CARD."`, `"138 1234 5678 z"`, `"\u003138\u00312345678 z"`, `"\""`, `""`, `"[CARD]"`,
+		`"MTM4MTIzNDU2Nzg="`, `"a data:;base64,/w=="`, `"one three eight one two three four five six seven eight!"`, `[{"text":"z 6222021"},{"text":"234567894 z"}]`, `[{"text":"a"},{"text":"b"}]`,
+	}
+	event := func(value string) string { return spell(`{"n":1,"v":` + value + `,"z":"z"}`) }
+	for _, first := range values {
+		for _, second := range values {
+			got := live(event(first), event(second)).play(masking, guard.Plain)
+			if want := whole(masking, guard.Plain, event(second)); got[0] != "denied" && got[1] != strings.Replace(want, "refused", "denied", 1) {
+				t.Errorf("after %s, got %s, want %s", first, got[1], want)
+			}
+		}
+	}
+}
+
 func TestAnEventIsScreenedAlikeWhateverCameBeforeIt(t *testing.T) {
 	p := policy(detecting(guard.Mask), at("a.b", guard.Remove), at("c", guard.Mask))
 	members := []string{`"n":1`, `"b":2`, `"c":null`, `"c":3`, `"label":"ref"`, `"value":4111111111111111`, `"v":CARD`, `"text":"6222021"`, `"s":"{\"b\":1}"`}

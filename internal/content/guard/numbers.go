@@ -46,8 +46,6 @@ var kinds = [...]struct {
 	Mobile:   {beginsMobile, likeMobile, [][]int{{3, 4, 4}}},
 }
 
-func (n number) resemblesAny() bool { return likeCard(n)|likeID(n)|likeMobile(n) != unlike }
-
 func (n number) pair(at int) int { return int(n[at])*10 + int(n[at+1]) }
 
 func (n number) head() int16 { return int16(n.pair(0)*100 + n.pair(2)) }

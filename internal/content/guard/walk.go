@@ -96,11 +96,7 @@ func (in *inspector) isEscaped(content span) bool {
 }
 
 func (in *inspector) object() (text span, ok bool) {
-	opening := in.at
-	if in.layer == 0 {
-		in.at = in.preamble.skip(opening)
-	}
-	kept := in.at > opening
+	kept := false
 	var earlier captions
 	var masked map[string]int
 	for previous := in.at - 1; !in.take('}'); {
@@ -137,16 +133,8 @@ func (in *inspector) object() (text span, ok bool) {
 			return text, false
 		}
 		previous, kept = value.to, kept || v.action != Remove
-		if in.preamble.learning && in.text[in.at-1] == ',' && in.isUneventful() && text == (span{}) && earlier.isEmpty() {
-			in.preamble.learn(span{opening, in.at})
-		}
 	}
 	return text, true
-}
-
-// isUneventful reports whether all of an event so far has left no mark.
-func (in *inspector) isUneventful() bool {
-	return in.layer == 0 && in.found.action == Pass && len(in.found.edits) == 0 && !in.broken && len(in.members.current) == 0
 }
 
 // keepApart numbers a name that its edits make the same as an earlier one. It returns how often each has been seen.
@@ -236,15 +224,22 @@ func isWordByte(c byte) bool {
 	return isDigit(c) || isLetter(c) || c == '-' || c == '+' || c == '.'
 }
 
+func wordSize(text []byte) int {
+	size := countDigits(text)
+	for size < len(text) && isWordByte(text[size]) {
+		size++
+	}
+	return size
+}
+
 // word moves past a number or a literal, NaN included.
 func (in *inspector) word() bool {
 	start, mark := in.at, len(in.found.edits)
-	end := start
-	for text := in.text; end < len(text) && isWordByte(text[end]); {
-		end++
-	}
+	end := start + wordSize(in.text[start:])
 	word, searched := span{start, end}, span{start, end}
-	in.at = end
+	if in.at = end; in.layer == 0 && in.members != nil {
+		in.members.layout.add(word, nil)
+	}
 	if text := in.text[start:in.at]; len(text) < shortest {
 		return len(text) > 0
 	} else if dot := bytes.IndexByte(text, '.'); dot >= 0 && len(text)-dot > shortest && !isWholeInExponentForm(text[dot:]) {

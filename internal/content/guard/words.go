@@ -47,6 +47,9 @@ func wordAround(text []byte, i int, more bool) (r rune, next int) {
 // mayHaveWords looks for the names of two digits in a row, at places so close that no number fits between them.
 func mayHaveWords(text []byte) bool {
 	const stride = (shortest - 1) * len("oh ")
+	if len(text) < stride || bytes.IndexByte(text, ' ') < 0 && bytes.IndexByte(text, '-') < 0 {
+		return false
+	}
 	for i := stride - 1; i < len(text); i += stride {
 		if r, next := wordAround(text, i, false); r != 0 && next < len(text)-1 {
 			if r, _ = wordAround(text, next+1, false); r != 0 {
