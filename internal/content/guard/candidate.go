@@ -117,7 +117,7 @@ func (c *candidate) findLabel() label {
 	}
 	var earlier []byte
 	if lead := c.in.lead; lead != nil {
-		if earlier = lead.words; len(lead.header) > 0 && from <= maxRow && c.in.work.spend(from) {
+		if earlier = lead.words; lead.mayHaveHeading() && from <= maxRow && c.in.work.spend(from) {
 			if heading := lead.heading(c.in.text[:from]); heading != unlabelled {
 				return heading
 			}

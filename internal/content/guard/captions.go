@@ -1,6 +1,10 @@
 package guard
 
-import "github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
+import (
+	"regexp"
+
+	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
+)
 
 // captions are what an object's earlier members say of a later one, whose own name says nothing.
 // Forms have {"label": …, "value": …}, and the results of queries {"columns": […], "rows": [[…]]}.
@@ -48,4 +52,19 @@ func (c *captions) rename(names [][]byte, index int) [][]byte {
 		return c.ofColumns[index : index+1]
 	}
 	return names
+}
+
+var (
+	openValue = regexp.MustCompile(`"(?:label|name|key)": ?("[^"]*"), ?"value": ?"?$`)
+	openRow   = regexp.MustCompile(`"(?:columns|headers)": ?\[([^\]{]*)\], ?"(?:rows|data)": ?\[(?:\[[^\]]*\], ?)*\[([^\]]*,)? ?"?$`)
+)
+
+// captionAtEnd returns the caption of the value that comes next, in JSON that is still arriving.
+func captionAtEnd(text []byte) []byte {
+	if found := openValue.FindSubmatch(lastBytes(text, labelWindow)); found != nil {
+		return found[1]
+	} else if found := openRow.FindSubmatch(text); found != nil {
+		return cellAt(found[1], ',', max(0, countCells(found[2], ',')-1))
+	}
+	return nil
 }

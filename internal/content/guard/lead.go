@@ -51,19 +51,20 @@ func (l *lead) endLine() {
 	l.line = l.line[:0]
 }
 
+func (l *lead) mayHaveHeading() bool { return len(l.header) > 0 || len(l.line) > 0 && l.line[0] == '{' }
+
 // heading returns the label of the column that the text is in, once it has gone on so.
 // Until a line shows a delimiter, it may as well be the prose after a table.
 func (l *lead) heading(more []byte) label {
 	var then lead
 	then.set(l)
 	then.add(more)
+	if caption := captionAtEnd(then.line); caption != nil && len(then.line) < maxRow {
+		return labelOfHeading(caption).inRow(nil, ',')
+	}
 	delimiter := delimiterOf(then.header)
 	if delimiter == 0 || delimiterOf(then.line) != delimiter || len(then.line) == maxRow {
 		return unlabelled
 	}
-	rest := then.header
-	for range countCells(then.line, delimiter) - 1 {
-		rest = rest[cellSize(rest, delimiter):]
-	}
-	return labelOfHeading(rest[:cellSize(rest, delimiter)]).inRow(then.line, delimiter)
+	return labelOfHeading(cellAt(then.header, delimiter, countCells(then.line, delimiter)-1)).inRow(then.line, delimiter)
 }

@@ -66,8 +66,7 @@ func (l label) inRow(row []byte, delimiter byte) label {
 	if l != period {
 		return l
 	}
-	row = bytes.TrimLeft(row, "| ")
-	if labelOfHeading(row[:cellSize(row, delimiter)]) == amount {
+	if labelOfHeading(cellAt(bytes.TrimLeft(row, "| "), delimiter, 0)) == amount {
 		return quantity
 	}
 	return unlabelled
@@ -115,6 +114,13 @@ func countCells(line []byte, delimiter byte) (cells int) {
 		line = line[size:]
 	}
 	return cells
+}
+
+func cellAt(line []byte, delimiter byte, index int) []byte {
+	for range index {
+		line = line[cellSize(line, delimiter):]
+	}
+	return line[:cellSize(line, delimiter)]
 }
 
 // cellSize includes the delimiter.

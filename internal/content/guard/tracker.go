@@ -32,7 +32,7 @@ func (t *tracker) track(in *inspector, piece []byte, at int, found *findings) bo
 		return false
 	}
 	var cut edit
-	for i := 0; i < len(piece) && !t.unread && in.work.spend(1); {
+	for i := 0; i < len(piece) && in.work.spend(1); {
 		r, next := readChar(piece, i, 0)
 		if r == '\\' && at > 0 {
 			r, next = readEscape(piece, i)

@@ -98,7 +98,9 @@ var errCaughtUp = errors.New("the event was reached")
 
 // pastEvents is a guard.Past.
 func (a *attempt) pastEvents(before *envelope.Event, visit func([]byte)) error {
-	a.stream.Load().StepAside()
+	if stream := a.stream.Load(); stream != nil { // a whole answer has none
+		stream.StepAside()
+	}
 	task := tasklog.Task{Route: a.call.Route.Path, ID: string(before.TaskID)}
 	_, err := a.tasks.Book.Walk(a.upstreamCtx, task, func(e *tasklog.Event) error {
 		if e.Cursor == before.Cursor {
