@@ -25,7 +25,7 @@ func sendEvents(w http.ResponseWriter, events ...string) {
 			time.Sleep(2 * time.Second)
 			continue
 		}
-		fmt.Fprintf(w, "data: %s\n\n", event)
+		_, _ = fmt.Fprintf(w, "data: %s\n\n", event)
 		_ = http.NewResponseController(w).Flush()
 	}
 }
