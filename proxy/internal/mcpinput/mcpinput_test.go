@@ -23,10 +23,10 @@ func TestGatewaysThatRaceUseEachTicketOnce(t *testing.T) {
 		t.Cleanup(func() { _ = store.Close() })
 		gateways[i].Rows.Records, gateways[i].Rows.Vault = store, vault.New(vault.Key{1})
 	}
-	c := &call.Call{
+	c := mcpinput.Of(&call.Call{
 		Route:     &call.Route{Protocol: mcp.Protocol{MaxRounds: 3, InputTimeout: time.Hour}},
 		Operation: call.Operation{Round: &call.Round{Continues: true, State: "s"}},
-	}
+	})
 	for round := 1; round <= 3; round++ {
 		if err := gateways[0].Issue(t.Context(), c, "s", round); err != nil {
 			t.Fatal(err)
