@@ -6,7 +6,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope/internal/lanes"
 )
 
-// An arena holds the bytes of a burst. What it has given out stays where it is when it grows.
+// An arena holds the messages of a burst, each with its padding. They stay where they are when it grows.
 type arena []byte
 
 // keep returns a copy of the joined parts.
@@ -18,11 +18,11 @@ func (a *arena) keep(parts ...[]byte) []byte {
 	return a.grown(longer)
 }
 
-// grown takes the arena with something appended, and returns what that was.
+// grown takes the arena with a message appended, and returns that message.
 func (a *arena) grown(longer []byte) []byte {
-	added := longer[len(*a):len(longer):len(longer)]
-	*a = longer
-	return added
+	start, end := len(*a), len(longer)
+	*a = lanes.Pad(longer, end-start)
+	return (*a)[start:end:len(*a)]
 }
 
 // A link is what the chain hashes for an event: the domain, the chain hash
@@ -35,10 +35,8 @@ const (
 	linkMeta     = linkPayload + len(Digest{})
 )
 
-// beginLink appends all but the meta, with both digests left blank.
-func beginLink(dst []byte) []byte {
-	return append(append(dst, domainEvent...), make([]byte, linkMeta-linkPrevious)...)
-}
+// blankLink comes before the meta. The digests are filled in as they become known.
+var blankLink = append([]byte(domainEvent), make([]byte, linkMeta-linkPrevious)...)
 
 func (l link) previous() *[32]byte { return (*[32]byte)(l[linkPrevious:]) }
 func (l link) payload() *[32]byte  { return (*[32]byte)(l[linkPayload:]) }
@@ -50,55 +48,46 @@ func (l link) meta() []byte        { return l[linkMeta:] }
 type backlog struct {
 	records, data   arena           // for links, and for payloads
 	links, payloads []lanes.Message // each digest goes straight into the link that needs it
+	held            []heldEvent     // a StreamReader's
+	hashed          sync.WaitGroup  // for one that has joined a meeting
 }
 
 var backlogs = sync.Pool{New: func() any { return new(backlog) }}
 
-// addLink makes l the last link of c.
-func (b *backlog) addLink(l link, c *chain) {
-	if n := len(b.links); n == 0 {
-		*l.previous() = c.last
-	} else {
-		b.links[n-1].Digest = l.previous()
-	}
-	b.links = append(b.links, lanes.Message{Data: l, Digest: (*[32]byte)(&c.last)})
-	c.events++
-}
+func borrowBacklog() *backlog { return backlogs.Get().(*backlog) }
 
-func (b *backlog) addPayload(l link, payload []byte) {
-	b.payloads = append(b.payloads, lanes.Message{Data: payload, Digest: l.payload()})
-}
-
-// dropPayloads also drops the pointers, which may be to a caller's memory.
-func (b *backlog) dropPayloads() {
-	clear(b.payloads)
-	b.payloads, b.data = b.payloads[:0], b.data[:0]
-}
-
+// giveBack drops the pointers, which would keep a stream and outgrown arenas alive.
 func (b *backlog) giveBack() {
-	b.dropPayloads()
-	clear(b.links)
-	b.links, b.records = b.links[:0], b.records[:0]
+	b.records, b.data = b.records[:0], b.data[:0]
+	b.links, b.payloads, b.held = emptied(b.links), emptied(b.payloads), emptied(b.held)
 	backlogs.Put(b)
 }
 
-// A sweep brings several streams' chains up to date together.
-type sweep struct {
-	payloads, chains [][]lanes.Message
+func emptied[T any](s []T) []T {
+	clear(s)
+	return s[:0]
 }
 
-var sweeps = sync.Pool{New: func() any { return new(sweep) }}
-
-func (s *sweep) add(b *backlog) {
-	s.payloads, s.chains = append(s.payloads, b.payloads), append(s.chains, b.links)
+// addLink makes l the last link of c, whose hash is blank until it has been computed.
+func (b *backlog) addLink(l link, c *chain) {
+	if n := len(b.links); n == 0 {
+		*l.previous(), c.last = c.last, Digest{}
+	} else {
+		b.links[n-1].Digest = l.previous()
+	}
+	b.links = append(b.links, lanes.Message{Data: l, Digest: (*[32]byte)(&c.last), Padded: true})
+	c.events++
 }
 
-// finish hashes all that was added, and gives the sweep back.
-func (s *sweep) finish() {
-	lanes.Sum(s.payloads...)
-	lanes.SumChains(s.chains...)
-	clear(s.payloads)
-	clear(s.chains)
-	s.payloads, s.chains = s.payloads[:0], s.chains[:0]
-	sweeps.Put(s)
+// addPayload takes a message of the arena's.
+func (b *backlog) addPayload(payload []byte, digest *[32]byte) {
+	b.payloads = append(b.payloads, lanes.Message{Data: payload, Digest: digest, Padded: true})
+}
+
+// Payloads are hashed once this many are pending, which fills the lanes and is still in cache.
+const pendingPayloads = 32
+
+func (b *backlog) sumPayloads() {
+	lanes.Sum(b.payloads)
+	b.payloads = emptied(b.payloads)
 }

@@ -37,11 +37,6 @@ func startChain(head []byte) chain {
 	return chain{c0: c0, last: c0}
 }
 
-func (c *chain) addEvent(payload Digest, meta []byte) {
-	c.last = hash(domainEvent, c.last[:], payload[:], meta)
-	c.events++
-}
-
 func (c *chain) addSummary(summary []byte) {
 	c.last = hash(domainCompleted, c.last[:], summary)
 }

@@ -6,15 +6,14 @@ import (
 	"encoding/hex"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	vectorbase64 "github.com/segmentio/asm/base64"
+	vectorutf8 "github.com/segmentio/asm/utf8"
 )
 
 var strictBase64 = base64.StdEncoding.Strict()
 
 // appendBase64 is for ciphertext, which is long enough to gain from vectors.
-// What comes from outside is still decoded by the standard library.
 func appendBase64(dst, data []byte) []byte {
 	start, size := len(dst), strictBase64.EncodedLen(len(data))
 	dst = slices.Grow(dst, size)[:start+size]
@@ -27,6 +26,26 @@ func decodeBase64(dst, text []byte) ([]byte, bool) {
 	out, err := strictBase64.AppendDecode(dst, text)
 	// The length betrays line breaks, which even the strict decoder skips.
 	return out, err == nil && strictBase64.EncodedLen(len(out)-len(dst)) == len(text)
+}
+
+// decodeCiphertext is decodeBase64 with vectors. It does re-encode, so it need not trust their decoder.
+func decodeCiphertext(dst, text []byte) ([]byte, bool) {
+	const room = 4 << 10 // to re-encode in
+	start := len(dst)
+	dst = slices.Grow(dst, len(text)+room)
+	size, err := vectorbase64.StdEncoding.Decode(dst[start:start+len(text)], text)
+	if err != nil || strictBase64.EncodedLen(size) != len(text) {
+		return dst, false
+	}
+	dst = dst[:start+size]
+	for piece := range slices.Chunk(dst[start:], room/4*3) {
+		again := appendBase64(dst[len(dst):], piece)
+		if !bytes.HasPrefix(text, again) {
+			return dst, false
+		}
+		text = text[len(again):]
+	}
+	return dst, true
 }
 
 // decodeHex fills dst exactly, from lower-case digits.
@@ -67,5 +86,5 @@ func isToken(s string) bool { return isWord(s, "!#$%&'*+-.^_`|~") }
 
 // isEventData reports whether SSE can carry data unchanged.
 func isEventData(data []byte) bool {
-	return bytes.IndexByte(data, '\r') < 0 && utf8.Valid(data)
+	return bytes.IndexByte(data, '\r') < 0 && vectorutf8.Valid(data)
 }

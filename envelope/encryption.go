@@ -8,6 +8,8 @@ import (
 
 	"github.com/emmansun/gmsm/sm2"
 	"github.com/emmansun/gmsm/sm4"
+
+	"github.com/qifeng-gateway/qifeng/envelope/internal/lanes"
 )
 
 const tagSize = 16
@@ -64,12 +66,11 @@ func (h *Head) commitsTo(k []byte) (*contentKey, error) {
 }
 
 func expandKey(k []byte) (*contentKey, error) {
-	block, err := sm4.NewCipher(k)
+	aead, err := lanes.NewGCM(k)
 	if err != nil {
 		return nil, fail(ErrDecryption, "%w", err)
 	}
-	aead, err := cipher.NewGCM(block)
-	return &contentKey{k: k, aead: aead}, err
+	return &contentKey{k: k, aead: aead}, nil
 }
 
 // bind sets the nonce and associated data of event seq, or with 0 and no meta,

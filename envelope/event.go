@@ -1,6 +1,10 @@
 package envelope
 
-import "github.com/qifeng-gateway/qifeng/envelope/sse"
+import (
+	"strconv"
+
+	"github.com/qifeng-gateway/qifeng/envelope/sse"
+)
 
 // An Event is an upstream's event and what its meta record says about it.
 type Event struct {
@@ -65,15 +69,10 @@ func (e *Event) appendMeta(dst []byte, seq uint64) []byte {
 	if len(e.ID) > 0 {
 		w = w.text("id", e.ID)
 	}
-	if e.Encrypted {
-		w = append(w.name("payload_mode"), `"`+modeCiphertext+`"`...)
-	} else {
-		w = append(w.name("payload_mode"), `"`+modePlaintext+`"`...)
+	if len(w) > len(dst)+len("{") {
+		w = append(w, ',')
 	}
-	if e.Resync {
-		w = w.flag("resync")
-	}
-	w = w.number("stream_chunk_seq", seq)
+	w = strconv.AppendUint(append(w, e.modeMembers()...), seq, 10)
 	if e.Cursor.Seq != 0 {
 		w = w.hex("task_epoch", e.Cursor.Epoch[:]).number("task_event_seq", e.Cursor.Seq).text("task_id", e.TaskID)
 	}
@@ -81,6 +80,20 @@ func (e *Event) appendMeta(dst []byte, seq uint64) []byte {
 		w = w.flag("withheld")
 	}
 	return w.end()
+}
+
+// modeMembers runs from payload_mode to the name of stream_chunk_seq, in one piece for the usual event.
+func (e *Event) modeMembers() string {
+	const mode, resync, seq = `"payload_mode":"`, `","resync":true`, `,"stream_chunk_seq":`
+	switch {
+	case e.Resync && e.Encrypted:
+		return mode + modeCiphertext + resync + seq
+	case e.Resync:
+		return mode + modePlaintext + resync + seq
+	case e.Encrypted:
+		return mode + modeCiphertext + `"` + seq
+	}
+	return mode + modePlaintext + `"` + seq
 }
 
 // parseMeta fills e with slices of record.
@@ -92,11 +105,16 @@ func (e *Event) parseMeta(record []byte) (seq uint64, err error) {
 	if r.has("id") {
 		e.ID = r.nonEmptyText()
 	}
-	mode := r.member("payload_mode").text()
-	e.Encrypted = string(mode) == modeCiphertext
-	r.require(e.Encrypted || string(mode) == modePlaintext, "has an unknown payload_mode")
-	e.Resync = r.flag("resync")
-	seq = r.member("stream_chunk_seq").number(0, maxNumber)
+	if r.opened && r.skip(e.modeMembers()) { // the usual event
+		r.opened = false
+	} else {
+		mode := r.member("payload_mode").text()
+		e.Encrypted = string(mode) == modeCiphertext
+		r.require(e.Encrypted || string(mode) == modePlaintext, "has an unknown payload_mode")
+		e.Resync = r.flag("resync")
+		r.member("stream_chunk_seq")
+	}
+	seq = r.number(0, maxNumber)
 	if r.has("task_epoch") {
 		r.hex(e.Cursor.Epoch[:])
 		e.Cursor.Seq = r.member("task_event_seq").number(1, maxNumber)

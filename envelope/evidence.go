@@ -88,7 +88,7 @@ func (s *StreamReader) noteLink(frameType, record, payload, seal []byte) {
 
 // complete adds what is known of an event only once it has joined the chain.
 func (l *Link) complete(e *heldEvent, chainHash Digest) {
-	l.ChainHash, l.PayloadDigest, l.seq, l.encrypted = chainHash, new(e.digest), e.seq, e.Encrypted
+	l.ChainHash, l.PayloadDigest, l.seq, l.encrypted = chainHash, new(Digest(*e.link.payload())), e.seq, e.Encrypted
 }
 
 // showLinks hands the Witness the frames since the last seal.

@@ -59,9 +59,10 @@ func parseSeal(record, room []byte) (s seal, err error) {
 
 // A Keyring holds the bank keys that a partner trusts. Share one between
 // verifiers: it remembers recent signatures, so that a root which seals many
-// streams costs one SM2 verification.
+// streams costs one SM2 verification, and their streams are hashed side by side.
 type Keyring struct {
-	keys []TrustedKey
+	keys    []TrustedKey
+	streams meeting
 
 	verified [256]struct { // by the root's first byte
 		sync.Mutex // held during a verification, so that others wait for its result

@@ -3,6 +3,7 @@ package envelope
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -47,7 +48,7 @@ func (r *replay) Read(p []byte) (int, error) {
 }
 
 // writing returns a function that frames the bursts and cuts them, as a gateway does.
-func (l load) writing() func() {
+func (l load) writing(testing.TB) func() {
 	writers, wires, hashes := make([]*StreamWriter, l.streams), make([][]byte, l.streams), make([]Digest, l.streams)
 	for i := range writers {
 		writers[i], wires[i] = startForTest()
@@ -65,34 +66,50 @@ func (l load) writing() func() {
 	}
 }
 
-// reading returns a function that verifies a burst and restores it, as an
-// adapter does. The burst is always the same, so the Keyring knows its root.
-func (l load) reading() func() {
-	w, wire := startForTest()
-	source := &replay{data: AppendSeal(wire, sealOf(w.Cut()))}
-	r := liveVerifier().Stream(source)
-	must(r.Head())
-	wire = nil
+// reading returns a function that verifies the bursts and restores them, each
+// in a goroutine as an adapter does. They are always the same, so the Keyring knows their root.
+func (l load) reading(t testing.TB) func() {
+	verifier := liveVerifier()
+	var done sync.WaitGroup
+	w, started := startForTest()
+	started = AppendSeal(started, sealOf(w.Cut()))
+	var wire []byte
 	for range l.events {
 		wire = must(w.AppendEvent(wire, l.event()))
 	}
-	source.data = AppendSeal(wire, sealOf(w.Cut()))
-	start := r.chain
-	var native []byte
-	return func() {
-		for range l.streams {
-			r.chain, native = start, native[:0]
-			for range l.events {
-				native = must(r.Next()).AppendNative(native)
+	wire = AppendSeal(wire, sealOf(w.Cut()))
+	turns := make([]chan struct{}, l.streams)
+	for i := range turns {
+		source := &replay{data: started}
+		r := verifier.Stream(source)
+		must(r.Head())
+		source.data, turns[i] = wire, make(chan struct{}, 1)
+		t.Cleanup(func() { close(turns[i]) })
+		go func() {
+			start := r.chain
+			var native []byte
+			for range turns[i] {
+				r.chain, native = start, native[:0]
+				for range l.events {
+					native = must(r.Next()).AppendNative(native)
+				}
+				done.Done()
 			}
+		}()
+	}
+	return func() {
+		done.Add(len(turns))
+		for _, turn := range turns {
+			turn <- struct{}{}
 		}
+		done.Wait()
 	}
 }
 
-func benchmarkLoads(b *testing.B, prepare func(load) func()) {
+func benchmarkLoads(b *testing.B, prepare func(load, testing.TB) func()) {
 	for _, l := range loads {
 		b.Run(l.String(), func(b *testing.B) {
-			burst := prepare(l)
+			burst := prepare(l, b)
 			burst()
 			b.ReportAllocs()
 			for b.Loop() {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 )
@@ -25,8 +26,7 @@ type StreamReader struct {
 	tasks      taskOrder
 	run        unsealedRun
 
-	batch    *batch      // the events that wait for a seal or are being released, or nil
-	pending  int         // the number of held events, until the chain takes them in
+	backlog  *backlog    // the events that wait for a seal or are being released, or nil
 	released []heldEvent // the held events that are verified and not yet taken
 	links    []Link      // since the last seal, if there is a Witness
 	reason   Reason      // set by a verified completed frame
@@ -35,9 +35,8 @@ type StreamReader struct {
 
 type heldEvent struct {
 	Event
-	seq    uint64
-	meta   []byte
-	digest Digest
+	seq  uint64
+	link link
 }
 
 // Stream verifies the stream that src delivers.
@@ -77,9 +76,9 @@ func (s *StreamReader) Ready() bool {
 }
 
 func (s *StreamReader) step() error {
-	if s.batch != nil && s.run.frames == 0 { // a seal covered it all, and all has been taken
-		s.batch.giveBack()
-		s.batch, s.released = nil, nil
+	if s.backlog != nil && s.run.frames == 0 { // a seal covered it all, and all has been taken
+		s.backlog.giveBack()
+		s.backlog, s.released = nil, nil
 	}
 	if s.reason != "" {
 		return s.finish()
@@ -182,19 +181,21 @@ func (s *StreamReader) start(record []byte) (err error) {
 
 // hold checks an event frame, and keeps it for the chain and for release.
 func (s *StreamReader) hold(meta, lines []byte, redacted bool) (err error) {
-	if s.batch == nil {
-		s.batch = borrowBatch()
+	if s.backlog == nil {
+		s.backlog = borrowBacklog()
 	}
-	e := heldEvent{meta: s.batch.keep(meta)}
-	if e.seq, err = e.parseMeta(e.meta); err != nil {
+	b := s.backlog
+	b.held = append(b.held, heldEvent{link: b.records.keep(blankLink, meta)})
+	e := &b.held[len(b.held)-1] // after an error, no seal releases it
+	if e.seq, err = e.parseMeta(e.link.meta()); err != nil {
 		return err
 	}
-	switch err, last := s.readPayload(&e, lines, redacted), s.chain.events+uint64(s.pending); {
+	switch err := s.readPayload(e, lines, redacted); {
 	case err != nil:
 		return err
-	case e.seq != last+1:
-		return fail(ErrBrokenChain, "event %d follows event %d", e.seq, last)
-	case e.Withheld && (len(e.Data) > 0 || redacted && e.digest != sum(nil)):
+	case e.seq != s.chain.events+1:
+		return fail(ErrBrokenChain, "event %d follows event %d", e.seq, s.chain.events)
+	case e.Withheld && (len(e.Data) > 0 || redacted && *e.link.payload() != sum(nil)):
 		return fail(ErrMalformed, "a withheld event has a payload")
 	case e.Encrypted && !s.head.Encrypted():
 		return fail(ErrMalformed, "ciphertext in a stream whose head has no encryption")
@@ -204,27 +205,30 @@ func (s *StreamReader) hold(meta, lines []byte, redacted bool) (err error) {
 	if err := s.tasks.admit(&e.Event); err != nil {
 		return err
 	}
-	s.batch.add(e.Data)
-	s.batch.held = append(s.batch.held, e)
-	s.pending++
+	if b.addLink(e.link, &s.chain); !redacted {
+		b.addPayload(e.Data, e.link.payload())
+	}
+	if e.Data = slices.Clip(e.Data); len(b.payloads) == pendingPayloads {
+		b.sumPayloads()
+	}
 	return nil
 }
 
-// readPayload sets e.Data to the bytes that are hashed or, if they are redacted, e.digest.
+// readPayload sets e.Data to the bytes that are hashed or, if they are redacted, the link's digest.
 func (s *StreamReader) readPayload(e *heldEvent, lines []byte, redacted bool) error {
-	switch {
+	switch data := &s.backlog.data; {
 	case redacted:
 		e.Opaque = true
-		if !decodeHex(e.digest[:], lines) {
+		if !decodeHex(e.link.payload()[:], lines) {
 			return fail(ErrMalformed, "a redacted frame does not hold a hex digest")
 		}
 	case e.Encrypted:
-		arena, ok := decodeBase64(s.batch.arena, lines)
-		if e.Data = s.batch.grown(arena); !ok || len(e.Data) < tagSize {
+		longer, ok := decodeCiphertext(*data, lines)
+		if e.Data = data.grown(longer); !ok || len(e.Data) < tagSize {
 			return fail(ErrMalformed, "a ciphertext is not one line of canonical base64 with a tag")
 		}
 	default:
-		e.Data = s.batch.keep(lines)
+		e.Data = data.keep(lines)
 	}
 	if len(e.Data) > MaxPayload {
 		return fail(ErrTooLarge, "a payload is over 16 MiB")
@@ -235,20 +239,17 @@ func (s *StreamReader) readPayload(e *heldEvent, lines []byte, redacted bool) er
 // catchUp adds the held events to the chain, and completes their links. It is
 // due at a seal or an error, so it takes them all at once.
 func (s *StreamReader) catchUp() {
-	if s.pending == 0 {
+	b := s.backlog
+	if b == nil || len(b.links) == 0 {
 		return
 	}
-	for i, digest := range s.batch.sum() {
-		e := &s.batch.held[i]
-		if !e.Opaque {
-			e.digest = digest
-		}
-		s.chain.addEvent(e.digest, e.meta)
-		if s.verifier.Witness != nil {
-			s.links[len(s.links)-s.pending+i].complete(e, s.chain.last)
+	s.verifier.Keys.streams.catchUp(b)
+	if s.verifier.Witness != nil {
+		for i, l := range b.links {
+			s.links[len(s.links)-len(b.links)+i].complete(&b.held[i], *l.Digest)
 		}
 	}
-	s.pending = 0
+	b.links, b.payloads = emptied(b.links), emptied(b.payloads)
 }
 
 // release decrypts what a seal has just covered, and frees all of it or none.
@@ -261,8 +262,8 @@ func (s *StreamReader) release() (err error) {
 		return err
 	}
 	var held []heldEvent
-	if s.batch != nil {
-		held = s.batch.held
+	if s.backlog != nil {
+		held = s.backlog.held
 	}
 	for i := range held {
 		if e := &held[i]; e.Encrypted && !e.Opaque {
@@ -280,7 +281,7 @@ func (s *StreamReader) decrypt(e *heldEvent) (err error) {
 		e.Data, e.Opaque = nil, true
 		return nil
 	}
-	if e.Data, err = s.key.decrypt(e.Data[:0], e.Data, e.seq, s.chain.c0, e.meta); err != nil {
+	if e.Data, err = s.key.decrypt(e.Data[:0], e.Data, e.seq, s.chain.c0, e.link.meta()); err != nil {
 		return err
 	}
 	if !isEventData(e.Data) {

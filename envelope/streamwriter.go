@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/qifeng-gateway/qifeng/envelope/internal/lanes"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 )
 
@@ -24,9 +23,6 @@ type StreamWriter struct {
 	pending *backlog // the events that the chain has yet to take in, or nil
 }
 
-// A writer hashes its payloads once this many are pending, which fills the lanes and is still in cache.
-const pendingEvents = 64
-
 var errMisuse = errors.New("envelope: a frame after the end, or where Cut was due")
 
 // StartStream appends the started frame. With a recipient, events may be encrypted.
@@ -37,7 +33,7 @@ func StartStream(dst []byte, head Head, recipient *PublicKey) (*StreamWriter, []
 		return nil, dst, err
 	}
 	w := &StreamWriter{chain: startChain(record), key: key, tasks: taskOrder{lastSeq: head.ResumeAfter}}
-	dst = w.openFrame(dst, frameStarted, record)
+	dst = w.openFrame(dst, beforeFrame+frameStarted+beforeRecord, record)
 	w.run.add(len(record) + len("\n"+noSeal))
 	return w, dst, nil
 }
@@ -49,30 +45,33 @@ func (w *StreamWriter) AppendEvent(dst []byte, e *Event) ([]byte, error) {
 		return dst, errMisuse
 	}
 	if w.pending == nil {
-		w.pending = backlogs.Get().(*backlog)
+		w.pending = borrowBacklog()
 	}
 	b := w.pending
-	l := link(b.records.grown(e.appendMeta(beginLink(b.records), w.chain.events+1)))
-	meta := l.meta()
-	if err := w.admit(e, meta); err != nil {
-		b.records = b.records[:len(b.records)-len(l)]
+	records := e.appendMeta(append(b.records, blankLink...), w.chain.events+1)
+	if err := w.admit(e, records[len(b.records)+linkMeta:]); err != nil {
 		return dst, err
 	}
+	l := link(b.records.grown(records))
 	b.addLink(l, &w.chain)
-	dst = w.openFrame(dst, frameEvent, meta)
-	payload, lineBytes := e.Data, len(e.Data)
-	if e.Encrypted {
-		payload = b.data.grown(w.key.encrypt(slices.Grow(b.data, len(payload)+tagSize), payload, w.chain.events, w.chain.c0, meta))
-		lineBytes = strictBase64.EncodedLen(len(payload))
-		dst = append(appendBase64(append(dst, "data: "...), payload), '\n')
-	} else {
-		dst = sse.AppendData(dst, payload)
-		payload = b.data.keep(payload) // the caller may reuse the data before it is hashed
+	dst = w.openFrame(dst, beforeFrame+frameEvent+beforeRecord, l.meta())
+	lineBytes := len(e.Data)
+	switch {
+	case e.Encrypted:
+		ciphertext := b.data.grown(w.key.encrypt(b.data, e.Data, w.chain.events, w.chain.c0, l.meta()))
+		lineBytes = strictBase64.EncodedLen(len(ciphertext))
+		dst = append(appendBase64(append(dst, "data: "...), ciphertext), '\n')
+		b.addPayload(ciphertext, l.payload())
+	case len(e.Data) > maxRunBytes: // too large to hold a copy of
+		dst, *l.payload() = sse.AppendData(dst, e.Data), sum(e.Data)
+	default:
+		dst = sse.AppendData(dst, e.Data)
+		b.addPayload(b.data.keep(e.Data), l.payload()) // the caller may reuse its data at once
 	}
-	w.run.add(len(meta) + lineBytes + len("\n\n"+noSeal))
-	if b.addPayload(l, payload); len(b.payloads) == pendingEvents {
-		lanes.Sum(b.payloads)
-		b.dropPayloads()
+	w.run.add(len(l.meta()) + lineBytes + len("\n\n"+noSeal))
+	if len(b.payloads) == pendingPayloads {
+		b.sumPayloads()
+		b.data = b.data[:0]
 	}
 	return dst, nil
 }
@@ -109,15 +108,21 @@ func (w *StreamWriter) AppendEnd(dst []byte, reason Reason) ([]byte, error) {
 	summary := w.chain.summary(reason)
 	w.chain.addSummary(summary)
 	w.ended = true
-	return w.openFrame(dst, frameCompleted, summary), nil
+	return w.openFrame(dst, beforeFrame+frameCompleted+beforeRecord, summary), nil
 }
 
-func (w *StreamWriter) openFrame(dst []byte, frameType string, record []byte) []byte {
-	if w.run.frames > 0 {
-		dst = append(dst, "data: "+noSeal+"\n\n"...)
+// What stands around a frame's type, starting with the line that closes an unsealed frame.
+const (
+	unsealedEnd  = "data: " + noSeal + "\n\n"
+	beforeFrame  = unsealedEnd + "event: "
+	beforeRecord = "\ndata: "
+)
+
+func (w *StreamWriter) openFrame(dst []byte, opening string, record []byte) []byte {
+	if w.run.frames == 0 {
+		opening = opening[len(unsealedEnd):]
 	}
-	dst = append(append(dst, "event: "...), frameType...)
-	return append(append(append(dst, "\ndata: "...), record...), '\n')
+	return append(append(append(dst, opening...), record...), '\n')
 }
 
 // MustCut reports whether the open frame needs a seal before another may follow.
@@ -142,7 +147,7 @@ func CutAll(writers []*StreamWriter, hashes []Digest) {
 
 // catchUp adds the pending events to their chains.
 func catchUp(writers ...*StreamWriter) {
-	s := sweeps.Get().(*sweep)
+	s := borrowSweep()
 	for _, w := range writers {
 		if w.pending != nil {
 			s.add(w.pending)

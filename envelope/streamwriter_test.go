@@ -82,7 +82,7 @@ func TestTheCallerMayReuseItsBuffersAtOnce(t *testing.T) {
 	w, wire := startForTest()
 	var want []string
 	var frame []byte
-	for i := range 3 * pendingEvents {
+	for i := range 6 * pendingPayloads {
 		want = append(want, strings.Repeat("x", i*i%5000))
 		e := dataEvent(want[i])
 		e.Encrypted, e.ID = i%3 == 0, []byte("id")

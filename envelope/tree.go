@@ -20,20 +20,26 @@ func (t *Tree) Build(chainHashes []Digest, key KeyID, now time.Time) []byte {
 	if len(chainHashes) == 0 || len(chainHashes) > MaxLeaves {
 		panic("envelope: a tree has 1 to 4,096 leaves")
 	}
-	t.chainHashes, t.nodes = chainHashes, slices.Grow(t.nodes[:0], 2*len(chainHashes))
-	b := borrowBatch()
+	t.chainHashes, t.nodes = chainHashes, slices.Grow(t.nodes[:0], 2*len(chainHashes)+maxDepth) // so that no node moves
+	b := borrowBacklog()
 	defer b.giveBack()
-	for i := range chainHashes {
-		b.add(b.keep([]byte(domainLeaf), chainHashes[i][:]))
+	// add has a message's digest become the next node.
+	add := func(parts ...[]byte) {
+		t.nodes = append(t.nodes, Digest{})
+		b.addPayload(b.data.keep(parts...), (*[32]byte)(&t.nodes[len(t.nodes)-1]))
 	}
-	t.nodes = append(t.nodes, b.sum()...)
+	for i := range chainHashes {
+		add([]byte(domainLeaf), chainHashes[i][:])
+	}
+	b.sumPayloads()
 	// Pairing from the left and lifting an odd last node gives the RFC's split.
 	for level := t.nodes; len(level) > 1; {
 		start := len(t.nodes)
 		for ; len(level) > 1; level = level[2:] {
-			b.add(b.keep([]byte(domainNode), level[0][:], level[1][:]))
+			add([]byte(domainNode), level[0][:], level[1][:])
 		}
-		t.nodes = append(append(t.nodes, b.sum()...), level...)
+		b.sumPayloads()
+		t.nodes = append(t.nodes, level...)
 		level = t.nodes[start:]
 	}
 	t.statement = statement{
@@ -59,7 +65,10 @@ func (t *Tree) AppendSeal(dst []byte, leaf int, signature Signature) []byte {
 	return s.append(dst)
 }
 
-const maxPath = 12 * len(Digest{}) // 2^12 = MaxLeaves
+const (
+	maxDepth = 12 // 2^12 = MaxLeaves
+	maxPath  = maxDepth * len(Digest{})
+)
 
 // rootOf climbs from a leaf along its path, which must be used up exactly.
 func rootOf(chainHash Digest, index, size uint64, path []byte) (root Digest, ok bool) {

@@ -4,6 +4,16 @@
 
 #include "textflag.h"
 
+DATA byteSwap<>+0(SB)/8, $0x0405060700010203
+DATA byteSwap<>+8(SB)/8, $0x0c0d0e0f08090a0b
+DATA byteSwap<>+16(SB)/8, $0x0405060700010203
+DATA byteSwap<>+24(SB)/8, $0x0c0d0e0f08090a0b
+DATA byteSwap<>+32(SB)/8, $0x0405060700010203
+DATA byteSwap<>+40(SB)/8, $0x0c0d0e0f08090a0b
+DATA byteSwap<>+48(SB)/8, $0x0405060700010203
+DATA byteSwap<>+56(SB)/8, $0x0c0d0e0f08090a0b
+GLOBL byteSwap<>(SB), RODATA|NOPTR, $64
+
 DATA roundConstants<>+0(SB)/4, $0x79cc4519
 DATA roundConstants<>+4(SB)/4, $0xf3988a32
 DATA roundConstants<>+8(SB)/4, $0xe7311465
@@ -70,24 +80,6 @@ DATA roundConstants<>+248(SB)/4, $0x9ea1e762
 DATA roundConstants<>+252(SB)/4, $0x3d43cec5
 GLOBL roundConstants<>(SB), RODATA|NOPTR, $256
 
-DATA byteSwap<>+0(SB)/4, $0x00010203
-DATA byteSwap<>+4(SB)/4, $0x04050607
-DATA byteSwap<>+8(SB)/4, $0x08090a0b
-DATA byteSwap<>+12(SB)/4, $0x0c0d0e0f
-DATA byteSwap<>+16(SB)/4, $0x00010203
-DATA byteSwap<>+20(SB)/4, $0x04050607
-DATA byteSwap<>+24(SB)/4, $0x08090a0b
-DATA byteSwap<>+28(SB)/4, $0x0c0d0e0f
-DATA byteSwap<>+32(SB)/4, $0x00010203
-DATA byteSwap<>+36(SB)/4, $0x04050607
-DATA byteSwap<>+40(SB)/4, $0x08090a0b
-DATA byteSwap<>+44(SB)/4, $0x0c0d0e0f
-DATA byteSwap<>+48(SB)/4, $0x00010203
-DATA byteSwap<>+52(SB)/4, $0x04050607
-DATA byteSwap<>+56(SB)/4, $0x08090a0b
-DATA byteSwap<>+60(SB)/4, $0x0c0d0e0f
-GLOBL byteSwap<>(SB), RODATA|NOPTR, $64
-
 // func compressAVX512(state *[8][16]uint32, blocks *[16]*byte, words *[69][16]uint32, count int)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·compressAVX512(SB), NOSPLIT, $0-32
@@ -148,7 +140,7 @@ load:
 	MOVQ         120(CX), DI
 	VINSERTI32X4 $0x03, (DI)(R8*1), Z11, Z11
 
-	// Transpose them four by four.
+	// Transpose four by four.
 	VPUNPCKLDQ  Z9, Z8, Z12
 	VPUNPCKHDQ  Z9, Z8, Z14
 	VPUNPCKLDQ  Z11, Z10, Z13
@@ -297,15 +289,14 @@ early:
 	// W[j] = P1(W[j-16] ^ W[j-9] ^ W[j-3]<<<15) ^ W[j-13]<<<7 ^ W[j-6]
 	VMOVDQU32  64(SI), Z8
 	VPROLD     $0x0f, Z8, Z8
-	VPXORD     -768(SI), Z8, Z8
-	VPXORD     -320(SI), Z8, Z8
+	VMOVDQU32  -320(SI), Z9
+	VPTERNLOGD $0x96, -768(SI), Z9, Z8
 	VPROLD     $0x0f, Z8, Z11
 	VPROLD     $0x17, Z8, Z12
 	VPTERNLOGD $0x96, Z12, Z11, Z8
 	VMOVDQU32  -576(SI), Z9
 	VPROLD     $0x07, Z9, Z9
-	VPXORD     -128(SI), Z9, Z9
-	VPXORD     Z9, Z8, Z8
+	VPTERNLOGD $0x96, -128(SI), Z9, Z8
 	VMOVDQU32  Z8, 256(SI)
 
 	// SS1 = (A<<<12 + T + E)<<<7; SS2 = SS1 ^ A<<<12
@@ -340,15 +331,14 @@ early:
 	// W[j] = P1(W[j-16] ^ W[j-9] ^ W[j-3]<<<15) ^ W[j-13]<<<7 ^ W[j-6]
 	VMOVDQU32  128(SI), Z8
 	VPROLD     $0x0f, Z8, Z8
-	VPXORD     -704(SI), Z8, Z8
-	VPXORD     -256(SI), Z8, Z8
+	VMOVDQU32  -256(SI), Z9
+	VPTERNLOGD $0x96, -704(SI), Z9, Z8
 	VPROLD     $0x0f, Z8, Z11
 	VPROLD     $0x17, Z8, Z12
 	VPTERNLOGD $0x96, Z12, Z11, Z8
 	VMOVDQU32  -512(SI), Z9
 	VPROLD     $0x07, Z9, Z9
-	VPXORD     -64(SI), Z9, Z9
-	VPXORD     Z9, Z8, Z8
+	VPTERNLOGD $0x96, -64(SI), Z9, Z8
 	VMOVDQU32  Z8, 320(SI)
 
 	// SS1 = (A<<<12 + T + E)<<<7; SS2 = SS1 ^ A<<<12
@@ -383,15 +373,14 @@ early:
 	// W[j] = P1(W[j-16] ^ W[j-9] ^ W[j-3]<<<15) ^ W[j-13]<<<7 ^ W[j-6]
 	VMOVDQU32  192(SI), Z8
 	VPROLD     $0x0f, Z8, Z8
-	VPXORD     -640(SI), Z8, Z8
-	VPXORD     -192(SI), Z8, Z8
+	VMOVDQU32  -192(SI), Z9
+	VPTERNLOGD $0x96, -640(SI), Z9, Z8
 	VPROLD     $0x0f, Z8, Z11
 	VPROLD     $0x17, Z8, Z12
 	VPTERNLOGD $0x96, Z12, Z11, Z8
 	VMOVDQU32  -448(SI), Z9
 	VPROLD     $0x07, Z9, Z9
-	VPXORD     (SI), Z9, Z9
-	VPXORD     Z9, Z8, Z8
+	VPTERNLOGD $0x96, (SI), Z9, Z8
 	VMOVDQU32  Z8, 384(SI)
 
 	// SS1 = (A<<<12 + T + E)<<<7; SS2 = SS1 ^ A<<<12
@@ -426,15 +415,14 @@ early:
 	// W[j] = P1(W[j-16] ^ W[j-9] ^ W[j-3]<<<15) ^ W[j-13]<<<7 ^ W[j-6]
 	VMOVDQU32  256(SI), Z8
 	VPROLD     $0x0f, Z8, Z8
-	VPXORD     -576(SI), Z8, Z8
-	VPXORD     -128(SI), Z8, Z8
+	VMOVDQU32  -128(SI), Z9
+	VPTERNLOGD $0x96, -576(SI), Z9, Z8
 	VPROLD     $0x0f, Z8, Z11
 	VPROLD     $0x17, Z8, Z12
 	VPTERNLOGD $0x96, Z12, Z11, Z8
 	VMOVDQU32  -384(SI), Z9
 	VPROLD     $0x07, Z9, Z9
-	VPXORD     64(SI), Z9, Z9
-	VPXORD     Z9, Z8, Z8
+	VPTERNLOGD $0x96, 64(SI), Z9, Z8
 	VMOVDQU32  Z8, 448(SI)
 
 	// SS1 = (A<<<12 + T + E)<<<7; SS2 = SS1 ^ A<<<12
@@ -473,15 +461,14 @@ late:
 	// W[j] = P1(W[j-16] ^ W[j-9] ^ W[j-3]<<<15) ^ W[j-13]<<<7 ^ W[j-6]
 	VMOVDQU32  64(SI), Z8
 	VPROLD     $0x0f, Z8, Z8
-	VPXORD     -768(SI), Z8, Z8
-	VPXORD     -320(SI), Z8, Z8
+	VMOVDQU32  -320(SI), Z9
+	VPTERNLOGD $0x96, -768(SI), Z9, Z8
 	VPROLD     $0x0f, Z8, Z11
 	VPROLD     $0x17, Z8, Z12
 	VPTERNLOGD $0x96, Z12, Z11, Z8
 	VMOVDQU32  -576(SI), Z9
 	VPROLD     $0x07, Z9, Z9
-	VPXORD     -128(SI), Z9, Z9
-	VPXORD     Z9, Z8, Z8
+	VPTERNLOGD $0x96, -128(SI), Z9, Z8
 	VMOVDQU32  Z8, 256(SI)
 
 	// SS1 = (A<<<12 + T + E)<<<7; SS2 = SS1 ^ A<<<12
@@ -516,15 +503,14 @@ late:
 	// W[j] = P1(W[j-16] ^ W[j-9] ^ W[j-3]<<<15) ^ W[j-13]<<<7 ^ W[j-6]
 	VMOVDQU32  128(SI), Z8
 	VPROLD     $0x0f, Z8, Z8
-	VPXORD     -704(SI), Z8, Z8
-	VPXORD     -256(SI), Z8, Z8
+	VMOVDQU32  -256(SI), Z9
+	VPTERNLOGD $0x96, -704(SI), Z9, Z8
 	VPROLD     $0x0f, Z8, Z11
 	VPROLD     $0x17, Z8, Z12
 	VPTERNLOGD $0x96, Z12, Z11, Z8
 	VMOVDQU32  -512(SI), Z9
 	VPROLD     $0x07, Z9, Z9
-	VPXORD     -64(SI), Z9, Z9
-	VPXORD     Z9, Z8, Z8
+	VPTERNLOGD $0x96, -64(SI), Z9, Z8
 	VMOVDQU32  Z8, 320(SI)
 
 	// SS1 = (A<<<12 + T + E)<<<7; SS2 = SS1 ^ A<<<12
@@ -559,15 +545,14 @@ late:
 	// W[j] = P1(W[j-16] ^ W[j-9] ^ W[j-3]<<<15) ^ W[j-13]<<<7 ^ W[j-6]
 	VMOVDQU32  192(SI), Z8
 	VPROLD     $0x0f, Z8, Z8
-	VPXORD     -640(SI), Z8, Z8
-	VPXORD     -192(SI), Z8, Z8
+	VMOVDQU32  -192(SI), Z9
+	VPTERNLOGD $0x96, -640(SI), Z9, Z8
 	VPROLD     $0x0f, Z8, Z11
 	VPROLD     $0x17, Z8, Z12
 	VPTERNLOGD $0x96, Z12, Z11, Z8
 	VMOVDQU32  -448(SI), Z9
 	VPROLD     $0x07, Z9, Z9
-	VPXORD     (SI), Z9, Z9
-	VPXORD     Z9, Z8, Z8
+	VPTERNLOGD $0x96, (SI), Z9, Z8
 	VMOVDQU32  Z8, 384(SI)
 
 	// SS1 = (A<<<12 + T + E)<<<7; SS2 = SS1 ^ A<<<12
@@ -602,15 +587,14 @@ late:
 	// W[j] = P1(W[j-16] ^ W[j-9] ^ W[j-3]<<<15) ^ W[j-13]<<<7 ^ W[j-6]
 	VMOVDQU32  256(SI), Z8
 	VPROLD     $0x0f, Z8, Z8
-	VPXORD     -576(SI), Z8, Z8
-	VPXORD     -128(SI), Z8, Z8
+	VMOVDQU32  -128(SI), Z9
+	VPTERNLOGD $0x96, -576(SI), Z9, Z8
 	VPROLD     $0x0f, Z8, Z11
 	VPROLD     $0x17, Z8, Z12
 	VPTERNLOGD $0x96, Z12, Z11, Z8
 	VMOVDQU32  -384(SI), Z9
 	VPROLD     $0x07, Z9, Z9
-	VPXORD     64(SI), Z9, Z9
-	VPXORD     Z9, Z8, Z8
+	VPTERNLOGD $0x96, 64(SI), Z9, Z8
 	VMOVDQU32  Z8, 448(SI)
 
 	// SS1 = (A<<<12 + T + E)<<<7; SS2 = SS1 ^ A<<<12
@@ -710,7 +694,7 @@ load:
 	MOVQ        56(CX), DI
 	VINSERTI128 $0x01, (DI)(R8*1), Y11, Y11
 
-	// Transpose them four by four.
+	// Transpose four by four.
 	VPUNPCKLDQ  Y9, Y8, Y12
 	VPUNPCKHDQ  Y9, Y8, Y14
 	VPUNPCKLDQ  Y11, Y10, Y13
@@ -913,8 +897,9 @@ early:
 	VPSRLD  $0x11, Y8, Y15
 	VPSLLD  $0x0f, Y8, Y8
 	VPOR    Y15, Y8, Y8
+	VMOVDQU -320(SI), Y9
+	VPXOR   Y9, Y8, Y8
 	VPXOR   -768(SI), Y8, Y8
-	VPXOR   -320(SI), Y8, Y8
 	VPSRLD  $0x11, Y8, Y15
 	VPSLLD  $0x0f, Y8, Y11
 	VPOR    Y15, Y11, Y11
@@ -927,8 +912,8 @@ early:
 	VPSRLD  $0x19, Y9, Y15
 	VPSLLD  $0x07, Y9, Y9
 	VPOR    Y15, Y9, Y9
-	VPXOR   -128(SI), Y9, Y9
 	VPXOR   Y9, Y8, Y8
+	VPXOR   -128(SI), Y8, Y8
 	VMOVDQU Y8, 256(SI)
 
 	// SS1 = (A<<<12 + T + E)<<<7; SS2 = SS1 ^ A<<<12
@@ -978,8 +963,9 @@ early:
 	VPSRLD  $0x11, Y8, Y15
 	VPSLLD  $0x0f, Y8, Y8
 	VPOR    Y15, Y8, Y8
+	VMOVDQU -256(SI), Y9
+	VPXOR   Y9, Y8, Y8
 	VPXOR   -704(SI), Y8, Y8
-	VPXOR   -256(SI), Y8, Y8
 	VPSRLD  $0x11, Y8, Y15
 	VPSLLD  $0x0f, Y8, Y11
 	VPOR    Y15, Y11, Y11
@@ -992,8 +978,8 @@ early:
 	VPSRLD  $0x19, Y9, Y15
 	VPSLLD  $0x07, Y9, Y9
 	VPOR    Y15, Y9, Y9
-	VPXOR   -64(SI), Y9, Y9
 	VPXOR   Y9, Y8, Y8
+	VPXOR   -64(SI), Y8, Y8
 	VMOVDQU Y8, 320(SI)
 
 	// SS1 = (A<<<12 + T + E)<<<7; SS2 = SS1 ^ A<<<12
@@ -1043,8 +1029,9 @@ early:
 	VPSRLD  $0x11, Y8, Y15
 	VPSLLD  $0x0f, Y8, Y8
 	VPOR    Y15, Y8, Y8
+	VMOVDQU -192(SI), Y9
+	VPXOR   Y9, Y8, Y8
 	VPXOR   -640(SI), Y8, Y8
-	VPXOR   -192(SI), Y8, Y8
 	VPSRLD  $0x11, Y8, Y15
 	VPSLLD  $0x0f, Y8, Y11
 	VPOR    Y15, Y11, Y11
@@ -1057,8 +1044,8 @@ early:
 	VPSRLD  $0x19, Y9, Y15
 	VPSLLD  $0x07, Y9, Y9
 	VPOR    Y15, Y9, Y9
-	VPXOR   (SI), Y9, Y9
 	VPXOR   Y9, Y8, Y8
+	VPXOR   (SI), Y8, Y8
 	VMOVDQU Y8, 384(SI)
 
 	// SS1 = (A<<<12 + T + E)<<<7; SS2 = SS1 ^ A<<<12
@@ -1108,8 +1095,9 @@ early:
 	VPSRLD  $0x11, Y8, Y15
 	VPSLLD  $0x0f, Y8, Y8
 	VPOR    Y15, Y8, Y8
+	VMOVDQU -128(SI), Y9
+	VPXOR   Y9, Y8, Y8
 	VPXOR   -576(SI), Y8, Y8
-	VPXOR   -128(SI), Y8, Y8
 	VPSRLD  $0x11, Y8, Y15
 	VPSLLD  $0x0f, Y8, Y11
 	VPOR    Y15, Y11, Y11
@@ -1122,8 +1110,8 @@ early:
 	VPSRLD  $0x19, Y9, Y15
 	VPSLLD  $0x07, Y9, Y9
 	VPOR    Y15, Y9, Y9
-	VPXOR   64(SI), Y9, Y9
 	VPXOR   Y9, Y8, Y8
+	VPXOR   64(SI), Y8, Y8
 	VMOVDQU Y8, 448(SI)
 
 	// SS1 = (A<<<12 + T + E)<<<7; SS2 = SS1 ^ A<<<12
@@ -1177,8 +1165,9 @@ late:
 	VPSRLD  $0x11, Y8, Y15
 	VPSLLD  $0x0f, Y8, Y8
 	VPOR    Y15, Y8, Y8
+	VMOVDQU -320(SI), Y9
+	VPXOR   Y9, Y8, Y8
 	VPXOR   -768(SI), Y8, Y8
-	VPXOR   -320(SI), Y8, Y8
 	VPSRLD  $0x11, Y8, Y15
 	VPSLLD  $0x0f, Y8, Y11
 	VPOR    Y15, Y11, Y11
@@ -1191,8 +1180,8 @@ late:
 	VPSRLD  $0x19, Y9, Y15
 	VPSLLD  $0x07, Y9, Y9
 	VPOR    Y15, Y9, Y9
-	VPXOR   -128(SI), Y9, Y9
 	VPXOR   Y9, Y8, Y8
+	VPXOR   -128(SI), Y8, Y8
 	VMOVDQU Y8, 256(SI)
 
 	// SS1 = (A<<<12 + T + E)<<<7; SS2 = SS1 ^ A<<<12
@@ -1245,8 +1234,9 @@ late:
 	VPSRLD  $0x11, Y8, Y15
 	VPSLLD  $0x0f, Y8, Y8
 	VPOR    Y15, Y8, Y8
+	VMOVDQU -256(SI), Y9
+	VPXOR   Y9, Y8, Y8
 	VPXOR   -704(SI), Y8, Y8
-	VPXOR   -256(SI), Y8, Y8
 	VPSRLD  $0x11, Y8, Y15
 	VPSLLD  $0x0f, Y8, Y11
 	VPOR    Y15, Y11, Y11
@@ -1259,8 +1249,8 @@ late:
 	VPSRLD  $0x19, Y9, Y15
 	VPSLLD  $0x07, Y9, Y9
 	VPOR    Y15, Y9, Y9
-	VPXOR   -64(SI), Y9, Y9
 	VPXOR   Y9, Y8, Y8
+	VPXOR   -64(SI), Y8, Y8
 	VMOVDQU Y8, 320(SI)
 
 	// SS1 = (A<<<12 + T + E)<<<7; SS2 = SS1 ^ A<<<12
@@ -1313,8 +1303,9 @@ late:
 	VPSRLD  $0x11, Y8, Y15
 	VPSLLD  $0x0f, Y8, Y8
 	VPOR    Y15, Y8, Y8
+	VMOVDQU -192(SI), Y9
+	VPXOR   Y9, Y8, Y8
 	VPXOR   -640(SI), Y8, Y8
-	VPXOR   -192(SI), Y8, Y8
 	VPSRLD  $0x11, Y8, Y15
 	VPSLLD  $0x0f, Y8, Y11
 	VPOR    Y15, Y11, Y11
@@ -1327,8 +1318,8 @@ late:
 	VPSRLD  $0x19, Y9, Y15
 	VPSLLD  $0x07, Y9, Y9
 	VPOR    Y15, Y9, Y9
-	VPXOR   (SI), Y9, Y9
 	VPXOR   Y9, Y8, Y8
+	VPXOR   (SI), Y8, Y8
 	VMOVDQU Y8, 384(SI)
 
 	// SS1 = (A<<<12 + T + E)<<<7; SS2 = SS1 ^ A<<<12
@@ -1381,8 +1372,9 @@ late:
 	VPSRLD  $0x11, Y8, Y15
 	VPSLLD  $0x0f, Y8, Y8
 	VPOR    Y15, Y8, Y8
+	VMOVDQU -128(SI), Y9
+	VPXOR   Y9, Y8, Y8
 	VPXOR   -576(SI), Y8, Y8
-	VPXOR   -128(SI), Y8, Y8
 	VPSRLD  $0x11, Y8, Y15
 	VPSLLD  $0x0f, Y8, Y11
 	VPOR    Y15, Y11, Y11
@@ -1395,8 +1387,8 @@ late:
 	VPSRLD  $0x19, Y9, Y15
 	VPSLLD  $0x07, Y9, Y9
 	VPOR    Y15, Y9, Y9
-	VPXOR   64(SI), Y9, Y9
 	VPXOR   Y9, Y8, Y8
+	VPXOR   64(SI), Y8, Y8
 	VMOVDQU Y8, 448(SI)
 
 	// SS1 = (A<<<12 + T + E)<<<7; SS2 = SS1 ^ A<<<12
@@ -1466,4 +1458,499 @@ late:
 	DECQ    BX
 	JNZ     block
 	VZEROUPPER
+	RET
+
+DATA rotate8<>+0(SB)/8, $0x0605040702010003
+DATA rotate8<>+8(SB)/8, $0x0e0d0c0f0a09080b
+DATA rotate8<>+16(SB)/8, $0x0605040702010003
+DATA rotate8<>+24(SB)/8, $0x0e0d0c0f0a09080b
+DATA rotate8<>+32(SB)/8, $0x0605040702010003
+DATA rotate8<>+40(SB)/8, $0x0e0d0c0f0a09080b
+DATA rotate8<>+48(SB)/8, $0x0605040702010003
+DATA rotate8<>+56(SB)/8, $0x0e0d0c0f0a09080b
+GLOBL rotate8<>(SB), RODATA|NOPTR, $64
+
+DATA rotate16<>+0(SB)/8, $0x0504070601000302
+DATA rotate16<>+8(SB)/8, $0x0d0c0f0e09080b0a
+DATA rotate16<>+16(SB)/8, $0x0504070601000302
+DATA rotate16<>+24(SB)/8, $0x0d0c0f0e09080b0a
+DATA rotate16<>+32(SB)/8, $0x0504070601000302
+DATA rotate16<>+40(SB)/8, $0x0d0c0f0e09080b0a
+DATA rotate16<>+48(SB)/8, $0x0504070601000302
+DATA rotate16<>+56(SB)/8, $0x0d0c0f0e09080b0a
+GLOBL rotate16<>(SB), RODATA|NOPTR, $64
+
+DATA rotate24<>+0(SB)/8, $0x0407060500030201
+DATA rotate24<>+8(SB)/8, $0x0c0f0e0d080b0a09
+DATA rotate24<>+16(SB)/8, $0x0407060500030201
+DATA rotate24<>+24(SB)/8, $0x0c0f0e0d080b0a09
+DATA rotate24<>+32(SB)/8, $0x0407060500030201
+DATA rotate24<>+40(SB)/8, $0x0c0f0e0d080b0a09
+DATA rotate24<>+48(SB)/8, $0x0407060500030201
+DATA rotate24<>+56(SB)/8, $0x0c0f0e0d080b0a09
+GLOBL rotate24<>(SB), RODATA|NOPTR, $64
+
+DATA nibble<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA nibble<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA nibble<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA nibble<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
+GLOBL nibble<>(SB), RODATA|NOPTR, $32
+
+DATA unshiftRows<>+0(SB)/8, $0x0b0e0104070a0d00
+DATA unshiftRows<>+8(SB)/8, $0x0306090c0f020508
+DATA unshiftRows<>+16(SB)/8, $0x0b0e0104070a0d00
+DATA unshiftRows<>+24(SB)/8, $0x0306090c0f020508
+GLOBL unshiftRows<>(SB), RODATA|NOPTR, $32
+
+DATA nibblesBefore<>+0(SB)/8, $0x078b37bb820eb23e
+DATA nibblesBefore<>+8(SB)/8, $0x9814a8241d912da1
+DATA nibblesBefore<>+16(SB)/8, $0x37eb19c5f22edc00
+DATA nibblesBefore<>+24(SB)/8, $0x3fe311cdfa26d408
+GLOBL nibblesBefore<>(SB), RODATA|NOPTR, $32
+
+DATA nibblesAfter<>+0(SB)/8, $0x0bb3c179358dff47
+DATA nibblesAfter<>+8(SB)/8, $0x6cd4a61e52ea9820
+DATA nibblesAfter<>+16(SB)/8, $0x2dcd7d9db050e000
+DATA nibblesAfter<>+24(SB)/8, $0xed0dbd5d709020c0
+GLOBL nibblesAfter<>(SB), RODATA|NOPTR, $32
+
+DATA matrixBefore<>+0(SB)/8, $0x4c287db91a22505d
+GLOBL matrixBefore<>(SB), RODATA|NOPTR, $8
+
+DATA matrixAfter<>+0(SB)/8, $0xf3ab34a974a6b589
+GLOBL matrixAfter<>(SB), RODATA|NOPTR, $8
+
+DATA countersGFNIOrder<>+0(SB)/8, $0x0d0905010c080400
+DATA countersGFNIOrder<>+8(SB)/8, $0x0f0b07030e0a0602
+DATA countersGFNIOrder<>+16(SB)/8, $0x1d1915111c181410
+DATA countersGFNIOrder<>+24(SB)/8, $0x1f1b17131e1a1612
+GLOBL countersGFNIOrder<>(SB), RODATA|NOPTR, $32
+
+// func countersGFNI(stream *[512]byte, roundKeys *[32]uint32, nonce *[12]byte, first uint32)
+// Requires: AVX, AVX512BW, AVX512F, GFNI
+TEXT ·countersGFNI(SB), NOSPLIT, $0-28
+	MOVQ         stream+0(FP), AX
+	MOVQ         roundKeys+8(FP), CX
+	MOVQ         nonce+16(FP), DX
+	MOVL         first+24(FP), BX
+	VMOVD        BX, X12
+	VPBROADCASTD X12, Z12
+	VPBROADCASTD (DX), Z0
+	VPSHUFB      byteSwap<>+0(SB), Z0, Z0
+	VPBROADCASTD 4(DX), Z1
+	VPSHUFB      byteSwap<>+0(SB), Z1, Z1
+	VPBROADCASTD 8(DX), Z2
+	VPSHUFB      byteSwap<>+0(SB), Z2, Z2
+	VPMOVZXBD    countersGFNIOrder<>+0(SB), Z3
+	VPADDD       Z12, Z3, Z3
+	VPBROADCASTD (DX), Z4
+	VPSHUFB      byteSwap<>+0(SB), Z4, Z4
+	VPBROADCASTD 4(DX), Z5
+	VPSHUFB      byteSwap<>+0(SB), Z5, Z5
+	VPBROADCASTD 8(DX), Z6
+	VPSHUFB      byteSwap<>+0(SB), Z6, Z6
+	VPMOVZXBD    countersGFNIOrder<>+16(SB), Z7
+	VPADDD       Z12, Z7, Z7
+	MOVL         $0x00000020, DX
+
+rounds:
+	// t = S(X1 ^ X2 ^ X3 ^ rk)
+	VPBROADCASTD           (CX), Z12
+	VPTERNLOGD             $0x96, Z2, Z1, Z12
+	VPXORD                 Z3, Z12, Z12
+	VGF2P8AFFINEQB.BCST    $0x3e, matrixBefore<>+0(SB), Z12, Z12
+	VGF2P8AFFINEINVQB.BCST $0xd3, matrixAfter<>+0(SB), Z12, Z12
+
+	// X4 = X0 ^ t ^ t<<<24 ^ (t ^ t<<<8 ^ t<<<16)<<<2
+	VPSHUFB    rotate8<>+0(SB), Z12, Z13
+	VPSHUFB    rotate16<>+0(SB), Z12, Z14
+	VPTERNLOGD $0x96, Z14, Z12, Z13
+	VPROLD     $0x02, Z13, Z13
+	VPSHUFB    rotate24<>+0(SB), Z12, Z14
+	VPTERNLOGD $0x96, Z12, Z0, Z14
+	VMOVDQU32  Z1, Z0
+	VMOVDQU32  Z2, Z1
+	VMOVDQU32  Z3, Z2
+	VPXORD     Z13, Z14, Z3
+
+	// t = S(X1 ^ X2 ^ X3 ^ rk)
+	VPBROADCASTD           (CX), Z12
+	VPTERNLOGD             $0x96, Z6, Z5, Z12
+	VPXORD                 Z7, Z12, Z12
+	VGF2P8AFFINEQB.BCST    $0x3e, matrixBefore<>+0(SB), Z12, Z12
+	VGF2P8AFFINEINVQB.BCST $0xd3, matrixAfter<>+0(SB), Z12, Z12
+
+	// X4 = X0 ^ t ^ t<<<24 ^ (t ^ t<<<8 ^ t<<<16)<<<2
+	VPSHUFB    rotate8<>+0(SB), Z12, Z13
+	VPSHUFB    rotate16<>+0(SB), Z12, Z14
+	VPTERNLOGD $0x96, Z14, Z12, Z13
+	VPROLD     $0x02, Z13, Z13
+	VPSHUFB    rotate24<>+0(SB), Z12, Z14
+	VPTERNLOGD $0x96, Z12, Z4, Z14
+	VMOVDQU32  Z5, Z4
+	VMOVDQU32  Z6, Z5
+	VMOVDQU32  Z7, Z6
+	VPXORD     Z13, Z14, Z7
+	ADDQ       $0x04, CX
+	DECL       DX
+	JNZ        rounds
+
+	// Transpose four by four.
+	VPUNPCKLDQ  Z2, Z3, Z12
+	VPUNPCKHDQ  Z2, Z3, Z14
+	VPUNPCKLDQ  Z0, Z1, Z13
+	VPUNPCKHDQ  Z0, Z1, Z15
+	VPUNPCKLQDQ Z13, Z12, Z3
+	VPUNPCKHQDQ Z13, Z12, Z2
+	VPUNPCKLQDQ Z15, Z14, Z1
+	VPUNPCKHQDQ Z15, Z14, Z0
+	VPSHUFB     byteSwap<>+0(SB), Z3, Z3
+	VMOVDQU32   Z3, (AX)
+	VPSHUFB     byteSwap<>+0(SB), Z2, Z2
+	VMOVDQU32   Z2, 64(AX)
+	VPSHUFB     byteSwap<>+0(SB), Z1, Z1
+	VMOVDQU32   Z1, 128(AX)
+	VPSHUFB     byteSwap<>+0(SB), Z0, Z0
+	VMOVDQU32   Z0, 192(AX)
+
+	// Transpose four by four.
+	VPUNPCKLDQ  Z6, Z7, Z12
+	VPUNPCKHDQ  Z6, Z7, Z14
+	VPUNPCKLDQ  Z4, Z5, Z13
+	VPUNPCKHDQ  Z4, Z5, Z15
+	VPUNPCKLQDQ Z13, Z12, Z7
+	VPUNPCKHQDQ Z13, Z12, Z6
+	VPUNPCKLQDQ Z15, Z14, Z5
+	VPUNPCKHQDQ Z15, Z14, Z4
+	VPSHUFB     byteSwap<>+0(SB), Z7, Z7
+	VMOVDQU32   Z7, 256(AX)
+	VPSHUFB     byteSwap<>+0(SB), Z6, Z6
+	VMOVDQU32   Z6, 320(AX)
+	VPSHUFB     byteSwap<>+0(SB), Z5, Z5
+	VMOVDQU32   Z5, 384(AX)
+	VPSHUFB     byteSwap<>+0(SB), Z4, Z4
+	VMOVDQU32   Z4, 448(AX)
+	VZEROUPPER
+	RET
+
+DATA countersAESNIOrder<>+0(SB)/8, $0x0705030106040200
+DATA countersAESNIOrder<>+8(SB)/8, $0x0f0d0b090e0c0a08
+DATA countersAESNIOrder<>+16(SB)/8, $0x1715131116141210
+GLOBL countersAESNIOrder<>(SB), RODATA|NOPTR, $24
+
+// func countersAESNI(stream *[512]byte, roundKeys *[32]uint32, nonce *[12]byte, first uint32)
+// Requires: AES, AVX, AVX2
+TEXT ·countersAESNI(SB), NOSPLIT, $0-28
+	MOVQ         stream+0(FP), AX
+	MOVQ         roundKeys+8(FP), CX
+	MOVQ         nonce+16(FP), DX
+	MOVL         first+24(FP), BX
+	VMOVD        BX, X12
+	VPBROADCASTD X12, Y12
+	VPBROADCASTD (DX), Y0
+	VPSHUFB      byteSwap<>+0(SB), Y0, Y0
+	VPBROADCASTD 4(DX), Y1
+	VPSHUFB      byteSwap<>+0(SB), Y1, Y1
+	VPBROADCASTD 8(DX), Y2
+	VPSHUFB      byteSwap<>+0(SB), Y2, Y2
+	VPMOVZXBD    countersAESNIOrder<>+0(SB), Y3
+	VPADDD       Y12, Y3, Y3
+	VPBROADCASTD (DX), Y4
+	VPSHUFB      byteSwap<>+0(SB), Y4, Y4
+	VPBROADCASTD 4(DX), Y5
+	VPSHUFB      byteSwap<>+0(SB), Y5, Y5
+	VPBROADCASTD 8(DX), Y6
+	VPSHUFB      byteSwap<>+0(SB), Y6, Y6
+	VPMOVZXBD    countersAESNIOrder<>+8(SB), Y7
+	VPADDD       Y12, Y7, Y7
+	VPBROADCASTD (DX), Y8
+	VPSHUFB      byteSwap<>+0(SB), Y8, Y8
+	VPBROADCASTD 4(DX), Y9
+	VPSHUFB      byteSwap<>+0(SB), Y9, Y9
+	VPBROADCASTD 8(DX), Y10
+	VPSHUFB      byteSwap<>+0(SB), Y10, Y10
+	VPMOVZXBD    countersAESNIOrder<>+16(SB), Y11
+	VPADDD       Y12, Y11, Y11
+	MOVL         $0x00000020, DX
+
+rounds:
+	// t = S(X1 ^ X2 ^ X3 ^ rk)
+	VPBROADCASTD   (CX), Y12
+	VPXOR          Y1, Y12, Y12
+	VPXOR          Y2, Y12, Y12
+	VPXOR          Y3, Y12, Y12
+	VPSRLD         $0x04, Y12, Y13
+	VPAND          nibble<>+0(SB), Y12, Y12
+	VBROADCASTI128 nibblesBefore<>+0(SB), Y14
+	VPSHUFB        Y12, Y14, Y12
+	VPAND          nibble<>+0(SB), Y13, Y13
+	VBROADCASTI128 nibblesBefore<>+16(SB), Y14
+	VPSHUFB        Y13, Y14, Y13
+	VPXOR          Y13, Y12, Y12
+	VPSHUFB        unshiftRows<>+0(SB), Y12, Y12
+	VEXTRACTI128   $0x01, Y12, X13
+	VAESENCLAST    nibble<>+0(SB), X12, X12
+	VAESENCLAST    nibble<>+0(SB), X13, X13
+	VINSERTI128    $0x01, X13, Y12, Y12
+	VPSRLD         $0x04, Y12, Y13
+	VPAND          nibble<>+0(SB), Y12, Y12
+	VBROADCASTI128 nibblesAfter<>+0(SB), Y14
+	VPSHUFB        Y12, Y14, Y12
+	VPAND          nibble<>+0(SB), Y13, Y13
+	VBROADCASTI128 nibblesAfter<>+16(SB), Y14
+	VPSHUFB        Y13, Y14, Y13
+	VPXOR          Y13, Y12, Y12
+
+	// X4 = X0 ^ t ^ t<<<24 ^ (t ^ t<<<8 ^ t<<<16)<<<2
+	VPSHUFB rotate8<>+0(SB), Y12, Y13
+	VPSHUFB rotate16<>+0(SB), Y12, Y14
+	VPXOR   Y12, Y13, Y13
+	VPXOR   Y14, Y13, Y13
+	VPSRLD  $0x1e, Y13, Y15
+	VPSLLD  $0x02, Y13, Y13
+	VPOR    Y15, Y13, Y13
+	VPSHUFB rotate24<>+0(SB), Y12, Y14
+	VPXOR   Y0, Y14, Y14
+	VPXOR   Y12, Y14, Y14
+	VMOVDQU Y1, Y0
+	VMOVDQU Y2, Y1
+	VMOVDQU Y3, Y2
+	VPXOR   Y13, Y14, Y3
+
+	// t = S(X1 ^ X2 ^ X3 ^ rk)
+	VPBROADCASTD   (CX), Y12
+	VPXOR          Y5, Y12, Y12
+	VPXOR          Y6, Y12, Y12
+	VPXOR          Y7, Y12, Y12
+	VPSRLD         $0x04, Y12, Y13
+	VPAND          nibble<>+0(SB), Y12, Y12
+	VBROADCASTI128 nibblesBefore<>+0(SB), Y14
+	VPSHUFB        Y12, Y14, Y12
+	VPAND          nibble<>+0(SB), Y13, Y13
+	VBROADCASTI128 nibblesBefore<>+16(SB), Y14
+	VPSHUFB        Y13, Y14, Y13
+	VPXOR          Y13, Y12, Y12
+	VPSHUFB        unshiftRows<>+0(SB), Y12, Y12
+	VEXTRACTI128   $0x01, Y12, X13
+	VAESENCLAST    nibble<>+0(SB), X12, X12
+	VAESENCLAST    nibble<>+0(SB), X13, X13
+	VINSERTI128    $0x01, X13, Y12, Y12
+	VPSRLD         $0x04, Y12, Y13
+	VPAND          nibble<>+0(SB), Y12, Y12
+	VBROADCASTI128 nibblesAfter<>+0(SB), Y14
+	VPSHUFB        Y12, Y14, Y12
+	VPAND          nibble<>+0(SB), Y13, Y13
+	VBROADCASTI128 nibblesAfter<>+16(SB), Y14
+	VPSHUFB        Y13, Y14, Y13
+	VPXOR          Y13, Y12, Y12
+
+	// X4 = X0 ^ t ^ t<<<24 ^ (t ^ t<<<8 ^ t<<<16)<<<2
+	VPSHUFB rotate8<>+0(SB), Y12, Y13
+	VPSHUFB rotate16<>+0(SB), Y12, Y14
+	VPXOR   Y12, Y13, Y13
+	VPXOR   Y14, Y13, Y13
+	VPSRLD  $0x1e, Y13, Y15
+	VPSLLD  $0x02, Y13, Y13
+	VPOR    Y15, Y13, Y13
+	VPSHUFB rotate24<>+0(SB), Y12, Y14
+	VPXOR   Y4, Y14, Y14
+	VPXOR   Y12, Y14, Y14
+	VMOVDQU Y5, Y4
+	VMOVDQU Y6, Y5
+	VMOVDQU Y7, Y6
+	VPXOR   Y13, Y14, Y7
+
+	// t = S(X1 ^ X2 ^ X3 ^ rk)
+	VPBROADCASTD   (CX), Y12
+	VPXOR          Y9, Y12, Y12
+	VPXOR          Y10, Y12, Y12
+	VPXOR          Y11, Y12, Y12
+	VPSRLD         $0x04, Y12, Y13
+	VPAND          nibble<>+0(SB), Y12, Y12
+	VBROADCASTI128 nibblesBefore<>+0(SB), Y14
+	VPSHUFB        Y12, Y14, Y12
+	VPAND          nibble<>+0(SB), Y13, Y13
+	VBROADCASTI128 nibblesBefore<>+16(SB), Y14
+	VPSHUFB        Y13, Y14, Y13
+	VPXOR          Y13, Y12, Y12
+	VPSHUFB        unshiftRows<>+0(SB), Y12, Y12
+	VEXTRACTI128   $0x01, Y12, X13
+	VAESENCLAST    nibble<>+0(SB), X12, X12
+	VAESENCLAST    nibble<>+0(SB), X13, X13
+	VINSERTI128    $0x01, X13, Y12, Y12
+	VPSRLD         $0x04, Y12, Y13
+	VPAND          nibble<>+0(SB), Y12, Y12
+	VBROADCASTI128 nibblesAfter<>+0(SB), Y14
+	VPSHUFB        Y12, Y14, Y12
+	VPAND          nibble<>+0(SB), Y13, Y13
+	VBROADCASTI128 nibblesAfter<>+16(SB), Y14
+	VPSHUFB        Y13, Y14, Y13
+	VPXOR          Y13, Y12, Y12
+
+	// X4 = X0 ^ t ^ t<<<24 ^ (t ^ t<<<8 ^ t<<<16)<<<2
+	VPSHUFB rotate8<>+0(SB), Y12, Y13
+	VPSHUFB rotate16<>+0(SB), Y12, Y14
+	VPXOR   Y12, Y13, Y13
+	VPXOR   Y14, Y13, Y13
+	VPSRLD  $0x1e, Y13, Y15
+	VPSLLD  $0x02, Y13, Y13
+	VPOR    Y15, Y13, Y13
+	VPSHUFB rotate24<>+0(SB), Y12, Y14
+	VPXOR   Y8, Y14, Y14
+	VPXOR   Y12, Y14, Y14
+	VMOVDQU Y9, Y8
+	VMOVDQU Y10, Y9
+	VMOVDQU Y11, Y10
+	VPXOR   Y13, Y14, Y11
+	ADDQ    $0x04, CX
+	DECL    DX
+	JNZ     rounds
+
+	// Transpose four by four.
+	VPUNPCKLDQ  Y2, Y3, Y12
+	VPUNPCKHDQ  Y2, Y3, Y14
+	VPUNPCKLDQ  Y0, Y1, Y13
+	VPUNPCKHDQ  Y0, Y1, Y15
+	VPUNPCKLQDQ Y13, Y12, Y3
+	VPUNPCKHQDQ Y13, Y12, Y2
+	VPUNPCKLQDQ Y15, Y14, Y1
+	VPUNPCKHQDQ Y15, Y14, Y0
+	VPSHUFB     byteSwap<>+0(SB), Y3, Y3
+	VMOVDQU     Y3, (AX)
+	VPSHUFB     byteSwap<>+0(SB), Y2, Y2
+	VMOVDQU     Y2, 32(AX)
+	VPSHUFB     byteSwap<>+0(SB), Y1, Y1
+	VMOVDQU     Y1, 64(AX)
+	VPSHUFB     byteSwap<>+0(SB), Y0, Y0
+	VMOVDQU     Y0, 96(AX)
+
+	// Transpose four by four.
+	VPUNPCKLDQ  Y6, Y7, Y12
+	VPUNPCKHDQ  Y6, Y7, Y14
+	VPUNPCKLDQ  Y4, Y5, Y13
+	VPUNPCKHDQ  Y4, Y5, Y15
+	VPUNPCKLQDQ Y13, Y12, Y7
+	VPUNPCKHQDQ Y13, Y12, Y6
+	VPUNPCKLQDQ Y15, Y14, Y5
+	VPUNPCKHQDQ Y15, Y14, Y4
+	VPSHUFB     byteSwap<>+0(SB), Y7, Y7
+	VMOVDQU     Y7, 128(AX)
+	VPSHUFB     byteSwap<>+0(SB), Y6, Y6
+	VMOVDQU     Y6, 160(AX)
+	VPSHUFB     byteSwap<>+0(SB), Y5, Y5
+	VMOVDQU     Y5, 192(AX)
+	VPSHUFB     byteSwap<>+0(SB), Y4, Y4
+	VMOVDQU     Y4, 224(AX)
+
+	// Transpose four by four.
+	VPUNPCKLDQ  Y10, Y11, Y12
+	VPUNPCKHDQ  Y10, Y11, Y14
+	VPUNPCKLDQ  Y8, Y9, Y13
+	VPUNPCKHDQ  Y8, Y9, Y15
+	VPUNPCKLQDQ Y13, Y12, Y11
+	VPUNPCKHQDQ Y13, Y12, Y10
+	VPUNPCKLQDQ Y15, Y14, Y9
+	VPUNPCKHQDQ Y15, Y14, Y8
+	VPSHUFB     byteSwap<>+0(SB), Y11, Y11
+	VMOVDQU     Y11, 256(AX)
+	VPSHUFB     byteSwap<>+0(SB), Y10, Y10
+	VMOVDQU     Y10, 288(AX)
+	VPSHUFB     byteSwap<>+0(SB), Y9, Y9
+	VMOVDQU     Y9, 320(AX)
+	VPSHUFB     byteSwap<>+0(SB), Y8, Y8
+	VMOVDQU     Y8, 352(AX)
+	VZEROUPPER
+	RET
+
+// func substitute(word uint32) uint32
+// Requires: AES, AVX, AVX2
+TEXT ·substitute(SB), NOSPLIT, $0-12
+	MOVL           word+0(FP), AX
+	VMOVD          AX, X0
+	VPSRLD         $0x04, Y0, Y1
+	VPAND          nibble<>+0(SB), Y0, Y0
+	VBROADCASTI128 nibblesBefore<>+0(SB), Y2
+	VPSHUFB        Y0, Y2, Y0
+	VPAND          nibble<>+0(SB), Y1, Y1
+	VBROADCASTI128 nibblesBefore<>+16(SB), Y2
+	VPSHUFB        Y1, Y2, Y1
+	VPXOR          Y1, Y0, Y0
+	VPSHUFB        unshiftRows<>+0(SB), Y0, Y0
+	VEXTRACTI128   $0x01, Y0, X1
+	VAESENCLAST    nibble<>+0(SB), X0, X0
+	VAESENCLAST    nibble<>+0(SB), X1, X1
+	VINSERTI128    $0x01, X1, Y0, Y0
+	VPSRLD         $0x04, Y0, Y1
+	VPAND          nibble<>+0(SB), Y0, Y0
+	VBROADCASTI128 nibblesAfter<>+0(SB), Y2
+	VPSHUFB        Y0, Y2, Y0
+	VPAND          nibble<>+0(SB), Y1, Y1
+	VBROADCASTI128 nibblesAfter<>+16(SB), Y2
+	VPSHUFB        Y1, Y2, Y1
+	VPXOR          Y1, Y0, Y0
+	VMOVD          X0, AX
+	MOVL           AX, ret+8(FP)
+	VZEROUPPER
+	RET
+
+DATA reverse<>+0(SB)/8, $0x08090a0b0c0d0e0f
+DATA reverse<>+8(SB)/8, $0x0001020304050607
+GLOBL reverse<>(SB), RODATA|NOPTR, $16
+
+DATA polynomial<>+0(SB)/8, $0xc200000000000000
+DATA polynomial<>+8(SB)/8, $0x0000000000000000
+GLOBL polynomial<>(SB), RODATA|NOPTR, $16
+
+// func ghash(sum *[2]uint64, powers *[8][2]uint64, blocks *byte, count int)
+// Requires: AVX, CMOV, PCLMULQDQ
+TEXT ·ghash(SB), NOSPLIT, $0-32
+	MOVQ    sum+0(FP), AX
+	MOVQ    powers+8(FP), CX
+	MOVQ    blocks+16(FP), DX
+	MOVQ    count+24(FP), BX
+	VMOVDQU (AX), X0
+
+group:
+	MOVQ    $0x00000008, SI
+	CMPQ    BX, SI
+	CMOVQLT BX, SI
+	SUBQ    SI, BX
+	IMUL3Q  $-16, SI, SI
+	VPXOR   X4, X4, X4
+	VPXOR   X5, X5, X5
+	VPXOR   X6, X6, X6
+
+block:
+	VMOVDQU (DX), X1
+	VPSHUFB reverse<>+0(SB), X1, X1
+
+	// The sum so far joins the group's first block.
+	VPXOR      X0, X1, X1
+	VPXOR      X0, X0, X0
+	VMOVDQU    128(CX)(SI*1), X2
+	VPCLMULQDQ $0x00, X2, X1, X3
+	VPXOR      X3, X4, X4
+	VPCLMULQDQ $0x01, X2, X1, X3
+	VPXOR      X3, X5, X5
+	VPCLMULQDQ $0x10, X2, X1, X3
+	VPXOR      X3, X5, X5
+	VPCLMULQDQ $0x11, X2, X1, X3
+	VPXOR      X3, X6, X6
+	ADDQ       $0x10, DX
+	ADDQ       $0x10, SI
+	JNZ        block
+
+	// Montgomery reduction: fold the lowest 64 bits upwards, twice.
+	VPCLMULQDQ $0x00, polynomial<>+0(SB), X4, X3
+	VPSHUFD    $0x4e, X4, X4
+	VPXOR      X4, X5, X5
+	VPXOR      X3, X5, X5
+	VPCLMULQDQ $0x00, polynomial<>+0(SB), X5, X3
+	VPSHUFD    $0x4e, X5, X5
+	VPXOR      X5, X6, X6
+	VPXOR      X3, X6, X6
+	VMOVDQA    X6, X0
+	TESTQ      BX, BX
+	JNZ        group
+	VMOVDQU    X0, (AX)
 	RET

@@ -2,4 +2,8 @@
 
 package lanes
 
-func supported() []kernel { return nil }
+import "crypto/cipher"
+
+func sm3Kernels() []kernel { return nil }
+
+func ownGCM(*[16]byte) cipher.AEAD { return nil }

@@ -9,7 +9,7 @@ import (
 type vector = reg.VecPhysical
 
 // A boolean sets dst to a bitwise function of x, y and z.
-type boolean func(x, y, z, dst vector)
+type boolean func(x operand.Op, y, z, dst vector)
 
 // An instructionSet is all that differs between the kernels. As in Go's
 // assembly, the destination comes last.
@@ -24,7 +24,7 @@ type instructionSet struct {
 func avx512() instructionSet {
 	// Bit 4z+2y+x of the table is the function's value.
 	ternary := func(table uint64) boolean {
-		return func(x, y, z, dst vector) {
+		return func(x operand.Op, y, z, dst vector) {
 			if z != dst {
 				asm.VMOVDQA32(z, dst)
 			}
@@ -63,20 +63,33 @@ func avx2() instructionSet {
 			asm.VPSLLD(operand.Imm(left), x, dst)
 			asm.VPOR(spare, dst, dst)
 		},
-		xor3: func(x, y, z, dst vector) {
+		xor3: func(x operand.Op, y, z, dst vector) {
 			asm.VPXOR(y, z, dst)
 			asm.VPXOR(x, dst, dst)
 		},
-		majority: func(x, y, z, dst vector) { // x&(y|z) | y&z
+		majority: func(x operand.Op, y, z, dst vector) { // x&(y|z) | y&z
 			asm.VPOR(y, z, dst)
 			asm.VPAND(y, z, spare)
 			asm.VPAND(x, dst, dst)
 			asm.VPOR(spare, dst, dst)
 		},
-		choose: func(x, y, z, dst vector) { // x&(y^z) ^ z
+		choose: func(x operand.Op, y, z, dst vector) { // x&(y^z) ^ z
 			asm.VPXOR(y, z, dst)
 			asm.VPAND(x, dst, dst)
 			asm.VPXOR(z, dst, dst)
 		},
+	}
+}
+
+// transpose turns four vectors four by four words, in each 128 bits.
+func transpose(v, spare []vector) {
+	asm.Comment("Transpose four by four.")
+	for i := range 2 {
+		asm.VPUNPCKLDQ(v[2*i+1], v[2*i], spare[i])
+		asm.VPUNPCKHDQ(v[2*i+1], v[2*i], spare[2+i])
+	}
+	for i := range 2 {
+		asm.VPUNPCKLQDQ(spare[2*i+1], spare[2*i], v[2*i])
+		asm.VPUNPCKHQDQ(spare[2*i+1], spare[2*i], v[2*i+1])
 	}
 }
