@@ -75,13 +75,21 @@ func (b *backlog) addLink(l link, c *chain) {
 	} else {
 		b.links[n-1].Digest = l.previous()
 	}
-	b.links = append(b.links, lanes.Message{Data: l, Digest: (*[32]byte)(&c.last), Padded: true})
+	b.links = appendMessage(b.links, l, (*[32]byte)(&c.last))
 	c.events++
 }
 
 // addPayload takes a message of the arena's.
 func (b *backlog) addPayload(payload []byte, digest *[32]byte) {
-	b.payloads = append(b.payloads, lanes.Message{Data: payload, Digest: digest, Padded: true})
+	b.payloads = appendMessage(b.payloads, payload, digest)
+}
+
+// appendMessage fills the message in place, since copying a literal would wait for all earlier stores.
+func appendMessage(messages []lanes.Message, data []byte, digest *[32]byte) []lanes.Message {
+	messages = append(messages, lanes.Message{})
+	m := &messages[len(messages)-1]
+	m.Data, m.Digest, m.Padded = data, digest, true
+	return messages
 }
 
 // Payloads are hashed once this many are pending, which fills the lanes and is still in cache.

@@ -9,6 +9,8 @@ import (
 
 	vectorbase64 "github.com/segmentio/asm/base64"
 	vectorutf8 "github.com/segmentio/asm/utf8"
+
+	"github.com/qifeng-gateway/qifeng/envelope/internal/lanes"
 )
 
 var strictBase64 = base64.StdEncoding.Strict()
@@ -17,7 +19,8 @@ var strictBase64 = base64.StdEncoding.Strict()
 func appendBase64(dst, data []byte) []byte {
 	start, size := len(dst), strictBase64.EncodedLen(len(data))
 	dst = slices.Grow(dst, size)[:start+size]
-	vectorbase64.StdEncoding.Encode(dst[start:], data)
+	triples := lanes.EncodeBase64(dst[start:], data)
+	vectorbase64.StdEncoding.Encode(dst[start+4*triples:], data[3*triples:])
 	return dst
 }
 

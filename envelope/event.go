@@ -98,6 +98,13 @@ func (e *Event) modeMembers() string {
 
 // parseMeta fills e with slices of record.
 func (e *Event) parseMeta(record []byte) (seq uint64, err error) {
+	for _, e.Encrypted = range [...]bool{false, true} { // the usual event has no other member
+		if r := readRecord("meta", record); r.skip(e.modeMembers()) {
+			if seq = r.number(0, maxNumber); string(r.rest) == "}" {
+				return seq, nil
+			}
+		}
+	}
 	r := readRecord("meta", record)
 	if r.has("event") {
 		e.Type = r.nonEmptyText()
@@ -105,16 +112,11 @@ func (e *Event) parseMeta(record []byte) (seq uint64, err error) {
 	if r.has("id") {
 		e.ID = r.nonEmptyText()
 	}
-	if r.opened && r.skip(e.modeMembers()) { // the usual event
-		r.opened = false
-	} else {
-		mode := r.member("payload_mode").text()
-		e.Encrypted = string(mode) == modeCiphertext
-		r.require(e.Encrypted || string(mode) == modePlaintext, "has an unknown payload_mode")
-		e.Resync = r.flag("resync")
-		r.member("stream_chunk_seq")
-	}
-	seq = r.number(0, maxNumber)
+	mode := r.member("payload_mode").text()
+	e.Encrypted = string(mode) == modeCiphertext
+	r.require(e.Encrypted || string(mode) == modePlaintext, "has an unknown payload_mode")
+	e.Resync = r.flag("resync")
+	seq = r.member("stream_chunk_seq").number(0, maxNumber)
 	if r.has("task_epoch") {
 		r.hex(e.Cursor.Epoch[:])
 		e.Cursor.Seq = r.member("task_event_seq").number(1, maxNumber)

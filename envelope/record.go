@@ -63,8 +63,13 @@ type recordReader struct {
 	err    error
 }
 
-func readRecord(what string, record []byte) recordReader {
-	r := recordReader{what: what, rest: record}
+// readRecord is small enough to be inlined, so its reader is on the caller's stack.
+func readRecord(what string, record []byte) *recordReader {
+	return new(recordReader).open(what, record)
+}
+
+func (r *recordReader) open(what string, record []byte) *recordReader {
+	r.what, r.rest = what, record
 	r.require(len(record) <= maxRecord, "is over 2,048 bytes")
 	r.begin()
 	return r
@@ -77,9 +82,11 @@ func (r *recordReader) require(ok bool, problem string) {
 }
 
 func (r *recordReader) skip(literal string) bool {
-	rest, ok := bytes.CutPrefix(r.rest, []byte(literal))
-	r.rest = rest
-	return ok
+	if len(r.rest) < len(literal) || string(r.rest[:len(literal)]) != literal {
+		return false
+	}
+	r.rest = r.rest[len(literal):]
+	return true
 }
 
 func (r *recordReader) begin() {
@@ -100,13 +107,19 @@ func (r *recordReader) finish() error {
 
 // has consumes the name of the next member, if it is this one.
 func (r *recordReader) has(name string) bool {
-	before := r.rest
-	if (r.opened || r.skip(",")) && r.skip(`"`) && r.skip(name) && r.skip(`":`) {
-		r.opened = false
-		return true
+	rest := r.rest
+	if !r.opened {
+		if len(rest) == 0 || rest[0] != ',' {
+			return false
+		}
+		rest = rest[1:]
 	}
-	r.rest = before
-	return false
+	end := 1 + len(name)
+	if len(rest) < end+2 || rest[0] != '"' || string(rest[end:end+2]) != `":` || string(rest[1:end]) != name {
+		return false
+	}
+	r.rest, r.opened = rest[end+2:], false
+	return true
 }
 
 // member consumes the name of a member that must come next.
@@ -145,18 +158,25 @@ func (r *recordReader) number(least, most uint64) uint64 {
 	return n
 }
 
+var standsForItself = func() (table [256]bool) {
+	for c := byte(0x20); c <= 0x7e; c++ {
+		table[c] = c != '"' && c != '\\'
+	}
+	return table
+}()
+
 // text returns a slice of the record, unless the string holds an escape.
 func (r *recordReader) text() []byte {
 	r.require(r.skip(`"`), "lacks a string where one belongs")
 	var unescaped []byte
 	for r.err == nil {
-		i := 0
-		for i < len(r.rest) && r.rest[i] != '"' && r.rest[i] != '\\' {
+		rest, i := r.rest, 0
+		for i < len(rest) && standsForItself[rest[i]] {
 			i++
 		}
-		plain := r.rest[:i]
-		r.rest = r.rest[i:]
-		r.require(printable(plain), "has a character outside 0x20-0x7E")
+		plain := rest[:i]
+		r.rest = rest[i:]
+		r.require(printable(r.rest[:min(1, len(r.rest))]), "has a character outside 0x20-0x7E")
 		switch {
 		case r.skip(`"`):
 			if unescaped == nil {

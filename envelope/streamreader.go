@@ -185,8 +185,9 @@ func (s *StreamReader) hold(meta, lines []byte, redacted bool) (err error) {
 		s.backlog = borrowBacklog()
 	}
 	b := s.backlog
-	b.held = append(b.held, heldEvent{link: b.records.keep(blankLink, meta)})
+	b.held = append(b.held, heldEvent{})
 	e := &b.held[len(b.held)-1] // after an error, no seal releases it
+	e.link = b.records.keep(blankLink, meta)
 	if e.seq, err = e.parseMeta(e.link.meta()); err != nil {
 		return err
 	}

@@ -46,3 +46,8 @@ func substitute(word uint32) uint32
 //
 //go:noescape
 func ghash(sum *element, powers *[8]element, blocks *byte, count int)
+
+// encodeBase64 takes at least one step of 24 bytes.
+//
+//go:noescape
+func encodeBase64(dst, src *byte, steps int)

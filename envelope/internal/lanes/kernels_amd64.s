@@ -1954,3 +1954,85 @@ block:
 	JNZ        group
 	VMOVDQU    X0, (AX)
 	RET
+
+DATA spread<>+0(SB)/8, $0x0405030401020001
+DATA spread<>+8(SB)/8, $0x0a0b090a07080607
+DATA spread<>+16(SB)/8, $0x0809070805060405
+DATA spread<>+24(SB)/8, $0x0e0f0d0e0b0c0a0b
+GLOBL spread<>(SB), RODATA|NOPTR, $32
+
+DATA evenBits<>+0(SB)/8, $0x0fc0fc000fc0fc00
+DATA evenBits<>+8(SB)/8, $0x0fc0fc000fc0fc00
+DATA evenBits<>+16(SB)/8, $0x0fc0fc000fc0fc00
+DATA evenBits<>+24(SB)/8, $0x0fc0fc000fc0fc00
+GLOBL evenBits<>(SB), RODATA|NOPTR, $32
+
+DATA evenShifts<>+0(SB)/8, $0x0400004004000040
+DATA evenShifts<>+8(SB)/8, $0x0400004004000040
+DATA evenShifts<>+16(SB)/8, $0x0400004004000040
+DATA evenShifts<>+24(SB)/8, $0x0400004004000040
+GLOBL evenShifts<>(SB), RODATA|NOPTR, $32
+
+DATA oddBits<>+0(SB)/8, $0x003f03f0003f03f0
+DATA oddBits<>+8(SB)/8, $0x003f03f0003f03f0
+DATA oddBits<>+16(SB)/8, $0x003f03f0003f03f0
+DATA oddBits<>+24(SB)/8, $0x003f03f0003f03f0
+GLOBL oddBits<>(SB), RODATA|NOPTR, $32
+
+DATA oddShifts<>+0(SB)/8, $0x0100001001000010
+DATA oddShifts<>+8(SB)/8, $0x0100001001000010
+DATA oddShifts<>+16(SB)/8, $0x0100001001000010
+DATA oddShifts<>+24(SB)/8, $0x0100001001000010
+GLOBL oddShifts<>(SB), RODATA|NOPTR, $32
+
+DATA lastUpper<>+0(SB)/8, $0x1919191919191919
+DATA lastUpper<>+8(SB)/8, $0x1919191919191919
+DATA lastUpper<>+16(SB)/8, $0x1919191919191919
+DATA lastUpper<>+24(SB)/8, $0x1919191919191919
+GLOBL lastUpper<>(SB), RODATA|NOPTR, $32
+
+DATA lastLower<>+0(SB)/8, $0x3333333333333333
+DATA lastLower<>+8(SB)/8, $0x3333333333333333
+DATA lastLower<>+16(SB)/8, $0x3333333333333333
+DATA lastLower<>+24(SB)/8, $0x3333333333333333
+GLOBL lastLower<>(SB), RODATA|NOPTR, $32
+
+DATA offsets<>+0(SB)/8, $0xfcfcfcfcfcfc4741
+DATA offsets<>+8(SB)/8, $0x4141f0edfcfcfcfc
+DATA offsets<>+16(SB)/8, $0xfcfcfcfcfcfc4741
+DATA offsets<>+24(SB)/8, $0x4141f0edfcfcfcfc
+GLOBL offsets<>(SB), RODATA|NOPTR, $32
+
+// func encodeBase64(dst *byte, src *byte, steps int)
+// Requires: AVX, AVX2
+TEXT ·encodeBase64(SB), NOSPLIT, $0-24
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+8(FP), CX
+	MOVQ    steps+16(FP), DX
+	VMOVDQU offsets<>+0(SB), Y3
+
+step:
+	VMOVDQU     (CX), X0
+	VINSERTI128 $0x01, 8(CX), Y0, Y0
+	VPSHUFB     spread<>+0(SB), Y0, Y0
+
+	// Multiplications shift each six bits into a byte of their own.
+	VPAND    evenBits<>+0(SB), Y0, Y1
+	VPMULHUW evenShifts<>+0(SB), Y1, Y1
+	VPAND    oddBits<>+0(SB), Y0, Y0
+	VPMULLW  oddShifts<>+0(SB), Y0, Y0
+	VPOR     Y1, Y0, Y0
+
+	// Their range says what to add.
+	VPSUBUSB lastLower<>+0(SB), Y0, Y1
+	VPCMPGTB lastUpper<>+0(SB), Y0, Y2
+	VPSUBB   Y2, Y1, Y1
+	VPSHUFB  Y1, Y3, Y1
+	VPADDB   Y1, Y0, Y0
+	VMOVDQU  Y0, (AX)
+	ADDQ     $0x18, CX
+	ADDQ     $0x20, AX
+	DECQ     DX
+	JNZ      step
+	VZEROUPPER
+	RET

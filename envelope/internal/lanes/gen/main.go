@@ -22,6 +22,7 @@ func main() {
 	counters("countersAESNI", avx2(), 3, viaAES, tables)
 	substitute(viaAES)
 	ghash()
+	base64()
 	asm.Generate()
 }
 
