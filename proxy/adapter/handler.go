@@ -46,6 +46,7 @@ func (a *Adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodHead {
 			w.Header().Set("Content-Length", strconv.FormatInt(response.ContentLength, 10))
 		}
+		out.allow(writeTimeout)
 		w.WriteHeader(response.StatusCode)
 	} else {
 		defer out.startStream()()
@@ -64,7 +65,7 @@ func isLoopback(rawURL string) bool {
 	return ip.IsLoopback() || strings.EqualFold(u.Hostname(), "localhost")
 }
 
-// An agentWriter flushes each write, under a deadline of its own.
+// An agentWriter flushes each write.
 type agentWriter struct {
 	mu      sync.Mutex
 	w       io.Writer
@@ -78,8 +79,6 @@ func (a *agentWriter) Write(p []byte) (int, error) {
 }
 
 func (a *agentWriter) write(p []byte) (int, error) {
-	_ = a.control.SetWriteDeadline(time.Now().Add(writeTimeout))
-	defer func() { _ = a.control.SetWriteDeadline(time.Time{}) }()
 	n, err := a.w.Write(p)
 	if err != nil {
 		return n, err
@@ -87,17 +86,23 @@ func (a *agentWriter) write(p []byte) (int, error) {
 	return n, a.control.Flush()
 }
 
+// allow sets how long from now writes may wait.
+func (a *agentWriter) allow(wait time.Duration) { _ = a.control.SetWriteDeadline(time.Now().Add(wait)) }
+
 // startStream sends the header, and then comments of our own, since the
-// gateway's are unsealed and agents give up on silence.
+// gateway's are unsealed and agents give up on silence. Each moves the deadline
+// on, so that no event touches a timer. A write that is stuck holds them up.
 func (a *agentWriter) startStream() (stop func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.allow(keepAlive + writeTimeout)
 	_, _ = a.write(nil)
 	var timer *time.Timer
 	timer = time.AfterFunc(keepAlive, func() {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		if timer != nil {
+			a.allow(keepAlive + writeTimeout)
 			_, _ = a.write([]byte(sse.KeepAlive)) // a failure shows in the next write too
 			timer.Reset(keepAlive)
 		}
