@@ -48,8 +48,10 @@ func (l link) meta() []byte        { return l[linkMeta:] }
 type backlog struct {
 	records, data   arena           // for links, and for payloads
 	links, payloads []lanes.Message // each digest goes straight into the link that needs it
-	held            []heldEvent     // a StreamReader's
-	hashed          sync.WaitGroup  // for one that has joined a meeting
+	climb           []lanes.Message // from a seal's leaf to its root
+	root            [32]byte
+	held            []heldEvent    // a StreamReader's
+	hashed          sync.WaitGroup // for one that has joined a meeting
 }
 
 var backlogs = sync.Pool{New: func() any { return new(backlog) }}
@@ -58,9 +60,14 @@ func borrowBacklog() *backlog { return backlogs.Get().(*backlog) }
 
 // giveBack drops the pointers, which would keep a stream and outgrown arenas alive.
 func (b *backlog) giveBack() {
-	b.records, b.data = b.records[:0], b.data[:0]
-	b.links, b.payloads, b.held = emptied(b.links), emptied(b.payloads), emptied(b.held)
+	b.records, b.data, b.root = b.records[:0], b.data[:0], Digest{}
+	b.dropMessages()
+	b.held = emptied(b.held)
 	backlogs.Put(b)
+}
+
+func (b *backlog) dropMessages() {
+	b.links, b.payloads, b.climb = emptied(b.links), emptied(b.payloads), emptied(b.climb)
 }
 
 func emptied[T any](s []T) []T {
@@ -94,6 +101,12 @@ func appendMessage(messages []lanes.Message, data []byte, digest *[32]byte) []la
 
 // Payloads are hashed once this many are pending, which fills the lanes and is still in cache.
 const pendingPayloads = 32
+
+// sumAlone hashes all that is pending, without other streams.
+func (b *backlog) sumAlone() {
+	lanes.Sum(b.payloads)
+	lanes.SumChains(b.links, b.climb)
+}
 
 func (b *backlog) sumPayloads() {
 	lanes.Sum(b.payloads)

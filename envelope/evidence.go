@@ -68,11 +68,10 @@ func (l *Link) ContentKey() []byte {
 // signature. It returns nil if there is no seal, or none whose path fits.
 func (l *Link) Statement() ([]byte, Signature) {
 	s, err := parseSeal(l.Seal, nil)
-	fits := false
 	if err == nil {
-		s.root, fits = rootOf(s.chainHash, s.index, s.size, s.path)
+		s.findRoot()
 	}
-	if !fits {
+	if !s.fits {
 		return nil, Signature{}
 	}
 	return s.message(), s.signature

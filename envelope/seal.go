@@ -30,6 +30,7 @@ type seal struct {
 	index     uint64
 	path      []byte
 	signature Signature
+	fits      bool // the path has led to the root
 }
 
 func (s *seal) append(dst []byte) []byte {
@@ -88,17 +89,17 @@ func (k *Keyring) CheckSeal(record []byte, leaf Digest) (signedAt time.Time, err
 	if err != nil {
 		return signedAt, err
 	}
+	s.findRoot()
 	signedAt = time.UnixMilli(int64(s.signedAt))
 	return signedAt, k.check(&s, leaf, signedAt)
 }
 
-// check verifies that the seal is over chainHash, by a key that is valid at the given time.
+// check verifies that the seal, whose root has been sought, is over chainHash, by a key that is valid at the given time.
 func (k *Keyring) check(s *seal, chainHash Digest, at time.Time) error {
 	if s.chainHash != chainHash {
 		return fail(ErrBrokenChain, "the content is not what the bank sealed")
 	}
-	var ok bool
-	if s.root, ok = rootOf(chainHash, s.index, s.size, s.path); !ok {
+	if !s.fits {
 		return fail(ErrBadSeal, "the path does not fit leaf %d of %d", s.index, s.size)
 	}
 	key, err := k.find(s.keyID, at)

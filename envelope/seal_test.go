@@ -39,8 +39,7 @@ func TestTreesMatchTheRFC(t *testing.T) {
 		for index := size - 1; index >= 0; index -= 1 + size/34*10 {
 			s := must(parseSeal(tree.AppendSeal(nil, index, Signature{}), nil))
 			wantRoot, wantPath := rfcTree(leaves, index)
-			root, ok := rootOf(s.chainHash, s.index, s.size, s.path)
-			if !ok || root != wantRoot || tree.statement.root != wantRoot || !slices.Equal(s.path, wantPath) {
+			if s.findRoot(); !s.fits || s.root != wantRoot || tree.statement.root != wantRoot || !slices.Equal(s.path, wantPath) {
 				t.Fatalf("leaf %d of %d differs", index, size)
 			}
 		}

@@ -95,7 +95,7 @@ func (s *StreamReader) step() error {
 		return fail(ErrTruncated, "the stream is cut: %w", err)
 	}
 	if err = s.frame(frame); err != nil {
-		s.catchUp()
+		s.catchUp(0)
 		_ = s.showLinks(false) // the failed check is the error to report
 	}
 	return err
@@ -137,7 +137,7 @@ func (s *StreamReader) frame(frame sse.Event) (err error) {
 		err = s.hold(record, payload, true)
 		size -= len(payload) // a digest may be longer than what it replaced
 	case string(kind) == frameCompleted && started && !hasPayload && sealed:
-		s.catchUp()
+		s.catchUp(0)
 		reason, err = s.chain.checkSummary(record)
 		s.chain.addSummary(record)
 	default:
@@ -156,12 +156,31 @@ func (s *StreamReader) frame(frame sse.Event) (err error) {
 		}
 		return nil
 	}
-	s.catchUp()
-	if err := s.verifier.checkSeal(sealRecord, s.chain.last); err != nil {
+	if err := s.checkSeal(sealRecord); err != nil {
 		return err
 	}
 	s.run, s.reason = unsealedRun{}, reason
 	return s.release()
+}
+
+// checkSeal hashes the seal's path along with the events that it claims to cover.
+func (s *StreamReader) checkSeal(record []byte) error {
+	claim, err := parseSeal(record, make([]byte, 0, maxPath))
+	if err != nil {
+		return err
+	}
+	b := s.borrow()
+	claim.fits = b.addClimb(&claim)
+	s.catchUp(claim.size)
+	claim.root = b.root
+	return s.verifier.checkClimbed(&claim, s.chain.last)
+}
+
+func (s *StreamReader) borrow() *backlog {
+	if s.backlog == nil {
+		s.backlog = borrowBacklog()
+	}
+	return s.backlog
 }
 
 func (s *StreamReader) start(record []byte) (err error) {
@@ -181,10 +200,7 @@ func (s *StreamReader) start(record []byte) (err error) {
 
 // hold checks an event frame, and keeps it for the chain and for release.
 func (s *StreamReader) hold(meta, lines []byte, redacted bool) (err error) {
-	if s.backlog == nil {
-		s.backlog = borrowBacklog()
-	}
-	b := s.backlog
+	b := s.borrow()
 	b.held = append(b.held, heldEvent{})
 	e := &b.held[len(b.held)-1] // after an error, no seal releases it
 	e.link = b.records.keep(blankLink, meta)
@@ -239,18 +255,18 @@ func (s *StreamReader) readPayload(e *heldEvent, lines []byte, redacted bool) er
 
 // catchUp adds the held events to the chain, and completes their links. It is
 // due at a seal or an error, so it takes them all at once.
-func (s *StreamReader) catchUp() {
+func (s *StreamReader) catchUp(leaves uint64) {
 	b := s.backlog
-	if b == nil || len(b.links) == 0 {
+	if b == nil || len(b.links)+len(b.climb) == 0 {
 		return
 	}
-	s.verifier.Keys.streams.catchUp(b)
+	s.verifier.Keys.streams.sum(b, leaves)
 	if s.verifier.Witness != nil {
 		for i, l := range b.links {
 			s.links[len(s.links)-len(b.links)+i].complete(&b.held[i], *l.Digest)
 		}
 	}
-	b.links, b.payloads = emptied(b.links), emptied(b.payloads)
+	b.dropMessages()
 }
 
 // release decrypts what a seal has just covered, and frees all of it or none.
@@ -262,10 +278,7 @@ func (s *StreamReader) release() (err error) {
 	if err := cmp.Or(err, s.showLinks(true)); err != nil {
 		return err
 	}
-	var held []heldEvent
-	if s.backlog != nil {
-		held = s.backlog.held
-	}
+	held := s.backlog.held
 	for i := range held {
 		if e := &held[i]; e.Encrypted && !e.Opaque {
 			if err := s.decrypt(e); err != nil {

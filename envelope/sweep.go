@@ -19,7 +19,7 @@ var sweeps = sync.Pool{New: func() any { return new(sweep) }}
 func borrowSweep() *sweep { return sweeps.Get().(*sweep) }
 
 func (s *sweep) add(b *backlog) {
-	s.payloads, s.chains = append(s.payloads, b.payloads), append(s.chains, b.links)
+	s.payloads, s.chains = append(s.payloads, b.payloads), append(s.chains, b.links, b.climb)
 }
 
 // finish hashes all that was added, and gives the sweep back.
@@ -42,17 +42,16 @@ type meeting struct {
 }
 
 const (
-	// Less work than this, in bytes, is done sooner than goroutines are switched.
-	leastToShare = 2 << 10
+	// A meeting pays for a backlog of this many bytes, or a seal that this many streams share.
+	leastBytes, leastLeaves = 2 << 10, 4
 	// More would keep the others waiting for too long.
-	mostToShare = 4 << 20
+	mostBytes = 4 << 20
 )
 
-// catchUp hashes a backlog, if it pays together with those of other goroutines.
-func (m *meeting) catchUp(b *backlog) {
-	if size := len(b.records) + len(b.data); size < leastToShare || size > mostToShare || lanes.Width() == 1 {
-		lanes.Sum(b.payloads)
-		lanes.SumChains(b.links)
+// sum hashes a backlog whose seal is one of so many leaves, if it pays together with those of other goroutines.
+func (m *meeting) sum(b *backlog, leaves uint64) {
+	if size := len(b.records) + len(b.data); size < leastBytes && leaves < leastLeaves || size > mostBytes || lanes.Width() == 1 {
+		b.sumAlone()
 		return
 	}
 	m.mu.Lock()
@@ -61,7 +60,7 @@ func (m *meeting) catchUp(b *backlog) {
 		s = borrowSweep()
 		m.open = s
 	}
-	if s.add(b); len(s.chains) == lanes.Width() {
+	if s.add(b); len(s.payloads) == lanes.Width() {
 		m.open = nil
 	}
 	if !first {

@@ -70,22 +70,32 @@ const (
 	maxPath  = maxDepth * len(Digest{})
 )
 
-// rootOf climbs from a leaf along its path, which must be used up exactly.
-func rootOf(chainHash Digest, index, size uint64, path []byte) (root Digest, ok bool) {
-	node := hash(domainLeaf, chainHash[:])
-	for i, width := index, size; width > 1; i, width = i/2, (width+1)/2 {
+// addClimb has b.root computed from the seal's leaf and path, which must be used up exactly.
+func (b *backlog) addClimb(s *seal) (fits bool) {
+	var blank Digest
+	b.climb = appendMessage(b.climb, b.records.keep([]byte(domainLeaf), s.chainHash[:]), &b.root)
+	path := s.path
+	for i, width := s.index, s.size; width > 1; i, width = i/2, (width+1)/2 {
 		if i^1 >= width {
 			continue
 		}
-		if len(path) < len(node) {
-			return root, false
+		if len(path) < len(blank) {
+			return false
 		}
-		if sibling := path[:len(node)]; i%2 == 0 {
-			node = hash(domainNode, node[:], sibling)
-		} else {
-			node = hash(domainNode, sibling, node[:])
-		}
-		path = path[len(node):]
+		children, side := [2][]byte{path[:len(blank)], path[:len(blank)]}, int(i%2)
+		children[side] = blank[:]
+		node := b.records.keep([]byte(domainNode), children[0], children[1])
+		b.climb[len(b.climb)-1].Digest = (*[32]byte)(node[len(domainNode)+side*len(blank):])
+		b.climb, path = appendMessage(b.climb, node, &b.root), path[len(blank):]
 	}
-	return node, index < size && len(path) == 0
+	return s.index < s.size && len(path) == 0
+}
+
+// findRoot climbs for a seal that comes alone.
+func (s *seal) findRoot() {
+	b := borrowBacklog()
+	defer b.giveBack()
+	s.fits = b.addClimb(s)
+	b.sumAlone()
+	s.root = b.root
 }

@@ -54,11 +54,16 @@ func (v *Verifier) checkSeal(record []byte, chainHash Digest) error {
 	if err != nil {
 		return err
 	}
+	s.findRoot()
+	return v.checkClimbed(&s, chainHash)
+}
+
+func (v *Verifier) checkClimbed(s *seal, chainHash Digest) error {
 	at := time.Now()
 	if v.Evidence {
 		at = time.UnixMilli(int64(s.signedAt))
 	}
-	return v.Keys.check(&s, chainHash, at)
+	return v.Keys.check(s, chainHash, at)
 }
 
 // contentKey returns K for a verified head, or nil if there is none to be had.

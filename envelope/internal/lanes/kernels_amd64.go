@@ -10,7 +10,7 @@ var hasAVX512 = cpu.X86.HasAVX2 && cpu.X86.HasAVX512F && cpu.X86.HasAVX512BW
 
 func sm3Kernels() (kernels []kernel) {
 	if hasAVX512 {
-		kernels = append(kernels, kernel{"AVX-512", 16, 2, compressAVX512})
+		kernels = append(kernels, kernel{"AVX-512", 16, 3, compressAVX512})
 	}
 	if cpu.X86.HasAVX2 {
 		kernels = append(kernels, kernel{"AVX2", 8, 3, compressAVX2})

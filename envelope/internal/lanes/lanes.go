@@ -93,13 +93,17 @@ func (k *kernel) sumChains(chains [][]Message) {
 		return
 	}
 	m := borrowMachine(k)
-	m.queue = append(m.queue, chains...)
+	for _, chain := range chains {
+		if len(chain) > 0 {
+			m.queue = append(m.queue, chain)
+		}
+	}
 	for next := 0; next < len(m.queue) || m.busy != 0; {
 		if next == len(m.queue) || m.full() {
 			m.run()
 			continue
 		}
-		if chain := m.queue[next]; len(chain) == 0 || len(m.queue)-next+bits.OnesCount(m.busy) < k.breakEven {
+		if chain := m.queue[next]; len(m.queue)-next+bits.OnesCount(m.busy) < k.breakEven {
 			sumAlone(chain)
 		} else {
 			m.add(chain)
