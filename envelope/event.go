@@ -31,10 +31,10 @@ func (e *Event) AppendNative(dst []byte) []byte {
 	if e.Withheld || e.Opaque {
 		return dst
 	}
-	native := e.Event
-	if e.Cursor.Seq != 0 {
-		native.ID = e.Cursor.append(make([]byte, 0, 40))
+	if e.Cursor.Seq == 0 {
+		return e.Append(dst)
 	}
+	native := sse.Event{Type: e.Type, ID: e.Cursor.append(make([]byte, 0, 40)), Data: e.Data}
 	return native.Append(dst)
 }
 

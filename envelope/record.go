@@ -200,13 +200,22 @@ func (r *recordReader) nonEmptyText() []byte {
 	return text
 }
 
+// encoded returns a string as it stands, for a decoder that takes no backslash and checks the rest.
+func (r *recordReader) encoded() []byte {
+	r.require(r.skip(`"`), "lacks a string where one belongs")
+	text, rest, ended := bytes.Cut(r.rest, []byte{'"'})
+	r.rest = rest
+	r.require(ended, "has an unended string")
+	return text
+}
+
 func (r *recordReader) hex(dst []byte) {
-	r.require(decodeHex(dst, r.text()), "has hex of the wrong length or case")
+	r.require(decodeHex(dst, r.encoded()), "has hex of the wrong length or case")
 }
 
 // base64 appends the decoded bytes to dst.
 func (r *recordReader) base64(dst []byte) []byte {
-	dst, ok := decodeBase64(dst, r.text())
+	dst, ok := decodeBase64(dst, r.encoded())
 	r.require(ok, "has base64 that is not canonical")
 	return dst
 }

@@ -114,10 +114,11 @@ func (s *StreamReader) finish() error {
 }
 
 func (s *StreamReader) frame(frame sse.Event) (err error) {
-	first, last := bytes.IndexByte(frame.Data, '\n'), bytes.LastIndexByte(frame.Data, '\n')
+	first := bytes.IndexByte(frame.Data, '\n')
 	if first < 0 {
 		return fail(ErrMalformed, "a frame has too few lines")
 	}
+	last := lastBreak(frame.Data, first)
 	record, sealRecord := frame.Data[:first], frame.Data[last+1:]
 	sealed, hasPayload, started := string(sealRecord) != noSeal, first < last, s.head != nil
 
@@ -161,6 +162,20 @@ func (s *StreamReader) frame(frame sse.Event) (err error) {
 	}
 	s.run, s.reason = unsealedRun{}, reason
 	return s.release()
+}
+
+// lastBreak looks forwards from the first for a frame with a seal, since only that search uses vectors.
+func lastBreak(data []byte, first int) int {
+	if end := "\n" + noSeal; bytes.HasSuffix(data, []byte(end)) {
+		return len(data) - len(end)
+	}
+	for last := first; ; {
+		next := bytes.IndexByte(data[last+1:], '\n')
+		if next < 0 {
+			return last
+		}
+		last += 1 + next
+	}
 }
 
 // checkSeal hashes the seal's path along with the events that it claims to cover.

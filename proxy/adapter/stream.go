@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"sync"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
@@ -28,9 +29,10 @@ type nativeStream struct {
 	*exchange
 	*answer // the latest
 
-	hold           *hold // or nil
-	buffer, unread []byte
-	stopped, err   error // how the latest answer ended, and the stream
+	hold         *hold   // or nil
+	buffer       *[]byte // borrowed for one fill, or nil
+	unread       []byte  // of the buffer
+	stopped, err error   // how the latest answer ended, and the stream
 }
 
 func (s *nativeStream) Read(p []byte) (int, error) { return readEvents(p, &s.unread, s.fill) }
@@ -66,8 +68,11 @@ func (s *nativeStream) fill() error {
 	if len(s.unread) > 0 {
 		return nil
 	}
-	s.buffer = s.buffer[:0]
-	for s.err == nil && (len(s.buffer) == 0 || s.events.Ready()) {
+	if s.buffer != nil {
+		buffers.Put(s.buffer)
+		s.buffer, s.unread = nil, nil
+	}
+	for s.err == nil && (len(s.unread) == 0 || s.events.Ready()) {
 		if s.stopped == nil {
 			var event *envelope.Event
 			if event, s.stopped = s.events.Next(); s.stopped == nil {
@@ -77,16 +82,29 @@ func (s *nativeStream) fill() error {
 			if s.stopped != nil {
 				s.endEvidence(s.stopped)
 			}
-		} else if len(s.buffer) > 0 { // these need not wait for a resume
+		} else if len(s.unread) > 0 { // these need not wait for a resume
 			break
 		} else if s.err = s.goOn(); s.err != nil {
 			s.cancel(nil)
 		}
 	}
-	if s.unread = s.buffer; len(s.unread) > 0 {
+	if len(s.unread) > 0 {
+		*s.buffer = s.unread[:0]
 		return nil
 	}
 	return s.err
+}
+
+// Streams share their buffers, so that a quiet one holds none, and a busy one gets one that is in cache.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// room returns what a fill has restored so far, to append to.
+func (s *nativeStream) room() []byte {
+	if s.buffer == nil {
+		s.buffer = buffers.Get().(*[]byte)
+		return *s.buffer
+	}
+	return s.unread
 }
 
 func (s *nativeStream) restore(event *envelope.Event) (err error) {
@@ -94,9 +112,9 @@ func (s *nativeStream) restore(event *envelope.Event) (err error) {
 		event.Type = s.binding.eventType
 	}
 	if s.hold == nil {
-		s.buffer = event.AppendNative(s.buffer)
+		s.unread = event.AppendNative(s.room())
 	} else {
-		s.buffer, err = s.hold.pass(s.buffer, *event)
+		s.unread, err = s.hold.pass(s.room(), *event)
 	}
 	return err
 }
@@ -149,7 +167,7 @@ func (s *nativeStream) fail(err error) error {
 	if len(event.Type) == 0 {
 		event.Type = s.binding.eventType
 	}
-	s.buffer = event.Append(s.buffer)
+	s.unread = event.Append(s.room())
 	return io.EOF
 }
 
