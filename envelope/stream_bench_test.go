@@ -52,6 +52,7 @@ func (l load) writing(testing.TB) func() {
 	writers, wires, hashes := make([]*StreamWriter, l.streams), make([][]byte, l.streams), make([]Digest, l.streams)
 	for i := range writers {
 		writers[i], wires[i] = startForTest()
+		writers[i].HashInPlace()
 	}
 	e := l.event()
 	return func() {

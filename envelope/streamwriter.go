@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/qifeng-gateway/qifeng/envelope/internal/lanes"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 )
 
@@ -14,11 +15,12 @@ import (
 // AppendSeal. So a burst of events needs one seal, and the stream can go on in
 // a new buffer while that seal is outstanding.
 type StreamWriter struct {
-	chain chain
-	key   *contentKey
-	tasks taskOrder
-	run   unsealedRun // counting the open frame as unsealed
-	ended bool
+	chain   chain
+	key     *contentKey
+	tasks   taskOrder
+	run     unsealedRun // counting the open frame as unsealed
+	ended   bool
+	inPlace bool
 
 	pending *backlog // the events that the chain has yet to take in, or nil
 }
@@ -56,17 +58,15 @@ func (w *StreamWriter) AppendEvent(dst []byte, e *Event) ([]byte, error) {
 	b.addLink(l, &w.chain)
 	dst = w.openFrame(dst, beforeFrame+frameEvent+beforeRecord, l.meta())
 	lineBytes := len(e.Data)
-	switch {
-	case e.Encrypted:
+	if e.Encrypted {
 		ciphertext := b.data.grown(w.key.encrypt(b.data, e.Data, w.chain.events, w.chain.c0, l.meta()))
 		lineBytes = strictBase64.EncodedLen(len(ciphertext))
 		dst = append(appendBase64(append(dst, "data: "...), ciphertext), '\n')
 		b.addPayload(ciphertext, l.payload())
-	case len(e.Data) > maxRunBytes: // too large to hold a copy of
-		dst, *l.payload() = sse.AppendData(dst, e.Data), sum(e.Data)
-	default:
+	} else {
+		start := len(dst) + len("data: ")
 		dst = sse.AppendData(dst, e.Data)
-		b.addPayload(b.data.keep(e.Data), l.payload()) // the caller may reuse its data at once
+		w.addPlaintext(e.Data, dst[start:len(dst)-1], l.payload())
 	}
 	w.run.add(len(l.meta()) + lineBytes + len("\n\n"+noSeal))
 	if len(b.payloads) == pendingPayloads {
@@ -74,6 +74,25 @@ func (w *StreamWriter) AppendEvent(dst []byte, e *Event) ([]byte, error) {
 		b.data = b.data[:0]
 	}
 	return dst, nil
+}
+
+// HashInPlace promises that the caller changes nothing that has been appended
+// until the next cut. That saves the writer a copy of each large payload.
+func (w *StreamWriter) HashInPlace() { w.inPlace = true }
+
+// A payload under this size is copied sooner than its end is padded apart from it.
+const leastInPlace = 1 << 10
+
+// addPlaintext takes the data, which the caller may reuse at once, and what it has become in the frame.
+func (w *StreamWriter) addPlaintext(data, framed []byte, digest *[32]byte) {
+	switch b := w.pending; {
+	case w.inPlace && len(data) >= leastInPlace && len(framed) == len(data): // it is one line
+		b.payloads = append(b.payloads, lanes.Message{Data: framed, Digest: digest})
+	case len(data) > maxRunBytes: // too large to hold a copy of
+		*digest = sum(data)
+	default:
+		b.addPayload(b.data.keep(data), digest)
+	}
 }
 
 // admit checks that a frame can carry the event.

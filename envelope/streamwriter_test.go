@@ -1,6 +1,7 @@
 package envelope
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"math/rand/v2"
@@ -113,14 +114,16 @@ func TestStreamsCutTogetherVerify(t *testing.T) {
 	for _, streams := range []int{0, 1, 2, 9, 17, 40} {
 		writers, wires, want := make([]*StreamWriter, streams), make([][]byte, streams), make([][]string, streams)
 		for i := range writers {
-			writers[i], wires[i] = startForTest()
+			if writers[i], wires[i] = startForTest(); i%2 == 0 {
+				writers[i].HashInPlace()
+			}
 		}
 		for round := range 3 {
 			for i, w := range writers {
 				for range 1 + random.IntN(1<<random.IntN(9)) {
-					want[i] = append(want[i], strings.Repeat("x", random.IntN(1<<random.IntN(12))))
+					want[i] = append(want[i], strings.Repeat("x", random.IntN(1<<random.IntN(13)))+"\ny"[:random.IntN(3)])
 					e := dataEvent(want[i][len(want[i])-1])
-					e.Encrypted, e.ID = random.IntN(2) == 0, e.Data[:min(len(e.Data), 150)]
+					e.Encrypted, e.ID = random.IntN(2) == 0, bytes.Repeat([]byte("i"), random.IntN(150))
 					wires[i] = must(w.AppendEvent(wires[i], e))
 				}
 				if round == 2 {

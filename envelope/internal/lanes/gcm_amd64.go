@@ -65,7 +65,7 @@ func newGCM(kernel sm4Kernel, key []byte) *gcm {
 	return g
 }
 
-// expandKey follows GB/T 32907 section 7.3.
+// expandKey follows GB/T 32907 section 7.3. The kernels take round keys that have entered the S-box.
 func expandKey(key []byte) (roundKeys [32]uint32) {
 	k := [4]uint32{0xa3b1bac6, 0x56aa3350, 0x677d9197, 0xb27022dc}
 	for i := range k {
@@ -73,9 +73,9 @@ func expandKey(key []byte) (roundKeys [32]uint32) {
 	}
 	for i := range roundKeys {
 		n := byte(28 * i)
-		t := substitute(k[1] ^ k[2] ^ k[3] ^ binary.BigEndian.Uint32([]byte{n, n + 7, n + 14, n + 21}))
-		roundKeys[i] = k[0] ^ t ^ bits.RotateLeft32(t, 13) ^ bits.RotateLeft32(t, 23)
-		k = [4]uint32{k[1], k[2], k[3], roundKeys[i]}
+		_, t := substitute(k[1] ^ k[2] ^ k[3] ^ binary.BigEndian.Uint32([]byte{n, n + 7, n + 14, n + 21}))
+		k = [4]uint32{k[1], k[2], k[3], k[0] ^ t ^ bits.RotateLeft32(t, 13) ^ bits.RotateLeft32(t, 23)}
+		roundKeys[i], _ = substitute(k[3])
 	}
 	return roundKeys
 }

@@ -39,8 +39,8 @@ func countersGFNI(stream *keystream, roundKeys *[32]uint32, nonce *[12]byte, fir
 //go:noescape
 func countersAESNI(stream *keystream, roundKeys *[32]uint32, nonce *[12]byte, first uint32)
 
-// substitute puts each byte through SM4's S-box.
-func substitute(word uint32) uint32
+// substitute puts each byte through the first affine map of SM4's S-box, and through all of it.
+func substitute(word uint32) (entered, substituted uint32)
 
 // ghash adds count blocks, at least one, to sum.
 //

@@ -1502,23 +1502,17 @@ DATA unshiftRows<>+16(SB)/8, $0x0b0e0104070a0d00
 DATA unshiftRows<>+24(SB)/8, $0x0306090c0f020508
 GLOBL unshiftRows<>(SB), RODATA|NOPTR, $32
 
-DATA nibblesBefore<>+0(SB)/8, $0x078b37bb820eb23e
-DATA nibblesBefore<>+8(SB)/8, $0x9814a8241d912da1
-DATA nibblesBefore<>+16(SB)/8, $0x37eb19c5f22edc00
-DATA nibblesBefore<>+24(SB)/8, $0x3fe311cdfa26d408
-GLOBL nibblesBefore<>(SB), RODATA|NOPTR, $32
+DATA enterMatrix<>+0(SB)/8, $0x4c287db91a22505d
+GLOBL enterMatrix<>(SB), RODATA|NOPTR, $8
 
-DATA nibblesAfter<>+0(SB)/8, $0x0bb3c179358dff47
-DATA nibblesAfter<>+8(SB)/8, $0x6cd4a61e52ea9820
-DATA nibblesAfter<>+16(SB)/8, $0x2dcd7d9db050e000
-DATA nibblesAfter<>+24(SB)/8, $0xed0dbd5d709020c0
-GLOBL nibblesAfter<>(SB), RODATA|NOPTR, $32
+DATA leaveMatrix<>+0(SB)/8, $0xb3a4f5863284728b
+GLOBL leaveMatrix<>(SB), RODATA|NOPTR, $8
 
-DATA matrixBefore<>+0(SB)/8, $0x4c287db91a22505d
-GLOBL matrixBefore<>(SB), RODATA|NOPTR, $8
+DATA roundMatrixF<>+0(SB)/8, $0x040db891e9a481b7
+GLOBL roundMatrixF<>(SB), RODATA|NOPTR, $8
 
-DATA matrixAfter<>+0(SB)/8, $0xf3ab34a974a6b589
-GLOBL matrixAfter<>(SB), RODATA|NOPTR, $8
+DATA roundMatrixG<>+0(SB)/8, $0x2c020425162040ad
+GLOBL roundMatrixG<>(SB), RODATA|NOPTR, $8
 
 DATA countersGFNIOrder<>+0(SB)/8, $0x0d0905010c080400
 DATA countersGFNIOrder<>+8(SB)/8, $0x0f0b07030e0a0602
@@ -1529,109 +1523,135 @@ GLOBL countersGFNIOrder<>(SB), RODATA|NOPTR, $32
 // func countersGFNI(stream *[512]byte, roundKeys *[32]uint32, nonce *[12]byte, first uint32)
 // Requires: AVX, AVX512BW, AVX512F, GFNI
 TEXT ·countersGFNI(SB), NOSPLIT, $0-28
-	MOVQ         stream+0(FP), AX
-	MOVQ         roundKeys+8(FP), CX
-	MOVQ         nonce+16(FP), DX
-	MOVL         first+24(FP), BX
-	VMOVD        BX, X12
-	VPBROADCASTD X12, Z12
-	VPBROADCASTD (DX), Z0
-	VPSHUFB      byteSwap<>+0(SB), Z0, Z0
-	VPBROADCASTD 4(DX), Z1
-	VPSHUFB      byteSwap<>+0(SB), Z1, Z1
-	VPBROADCASTD 8(DX), Z2
-	VPSHUFB      byteSwap<>+0(SB), Z2, Z2
-	VPMOVZXBD    countersGFNIOrder<>+0(SB), Z3
-	VPADDD       Z12, Z3, Z3
-	VPBROADCASTD (DX), Z4
-	VPSHUFB      byteSwap<>+0(SB), Z4, Z4
-	VPBROADCASTD 4(DX), Z5
-	VPSHUFB      byteSwap<>+0(SB), Z5, Z5
-	VPBROADCASTD 8(DX), Z6
-	VPSHUFB      byteSwap<>+0(SB), Z6, Z6
-	VPMOVZXBD    countersGFNIOrder<>+16(SB), Z7
-	VPADDD       Z12, Z7, Z7
-	MOVL         $0x00000020, DX
+	MOVQ                stream+0(FP), AX
+	MOVQ                roundKeys+8(FP), CX
+	MOVQ                nonce+16(FP), DX
+	VPBROADCASTD        (DX), Z0
+	VPSHUFB             byteSwap<>+0(SB), Z0, Z0
+	VGF2P8AFFINEQB.BCST $0x00, enterMatrix<>+0(SB), Z0, Z0
+	VMOVDQU32           Z0, Z4
+	VPBROADCASTD        4(DX), Z1
+	VPSHUFB             byteSwap<>+0(SB), Z1, Z1
+	VGF2P8AFFINEQB.BCST $0x00, enterMatrix<>+0(SB), Z1, Z1
+	VMOVDQU32           Z1, Z5
+	VPBROADCASTD        8(DX), Z2
+	VPSHUFB             byteSwap<>+0(SB), Z2, Z2
+	VGF2P8AFFINEQB.BCST $0x00, enterMatrix<>+0(SB), Z2, Z2
+	VMOVDQU32           Z2, Z6
+	MOVL                first+24(FP), DX
+	VMOVD               DX, X12
+	VPBROADCASTD        X12, Z12
+	VPMOVZXBD           countersGFNIOrder<>+0(SB), Z3
+	VPADDD              Z12, Z3, Z3
+	VGF2P8AFFINEQB.BCST $0x00, enterMatrix<>+0(SB), Z3, Z3
+	VPMOVZXBD           countersGFNIOrder<>+16(SB), Z7
+	VPADDD              Z12, Z7, Z7
+	VGF2P8AFFINEQB.BCST $0x00, enterMatrix<>+0(SB), Z7, Z7
+	MOVL                $0x00000020, DX
 
 rounds:
-	// t = S(X1 ^ X2 ^ X3 ^ rk)
+	// X4 = X0 ^ L(S(X1 ^ X2 ^ X3 ^ rk))
 	VPBROADCASTD           (CX), Z12
 	VPTERNLOGD             $0x96, Z2, Z1, Z12
 	VPXORD                 Z3, Z12, Z12
-	VGF2P8AFFINEQB.BCST    $0x3e, matrixBefore<>+0(SB), Z12, Z12
-	VGF2P8AFFINEINVQB.BCST $0xd3, matrixAfter<>+0(SB), Z12, Z12
+	VGF2P8AFFINEINVQB.BCST $0x63, roundMatrixG<>+0(SB), Z12, Z15
+	VGF2P8AFFINEINVQB.BCST $0x72, roundMatrixF<>+0(SB), Z12, Z14
+	VPSHUFB                rotate8<>+0(SB), Z15, Z12
+	VPSHUFB                rotate16<>+0(SB), Z15, Z13
+	VPXORD                 Z14, Z15, Z15
+	VPSHUFB                rotate24<>+0(SB), Z15, Z15
+	VPTERNLOGD             $0x96, Z12, Z0, Z14
+	VMOVDQU32              Z1, Z0
+	VMOVDQU32              Z2, Z1
+	VMOVDQU32              Z3, Z2
+	VMOVDQA32              Z14, Z3
+	VPTERNLOGD             $0x96, Z15, Z13, Z3
 
-	// X4 = X0 ^ t ^ t<<<24 ^ (t ^ t<<<8 ^ t<<<16)<<<2
-	VPSHUFB    rotate8<>+0(SB), Z12, Z13
-	VPSHUFB    rotate16<>+0(SB), Z12, Z14
-	VPTERNLOGD $0x96, Z14, Z12, Z13
-	VPROLD     $0x02, Z13, Z13
-	VPSHUFB    rotate24<>+0(SB), Z12, Z14
-	VPTERNLOGD $0x96, Z12, Z0, Z14
-	VMOVDQU32  Z1, Z0
-	VMOVDQU32  Z2, Z1
-	VMOVDQU32  Z3, Z2
-	VPXORD     Z13, Z14, Z3
-
-	// t = S(X1 ^ X2 ^ X3 ^ rk)
+	// X4 = X0 ^ L(S(X1 ^ X2 ^ X3 ^ rk))
 	VPBROADCASTD           (CX), Z12
 	VPTERNLOGD             $0x96, Z6, Z5, Z12
 	VPXORD                 Z7, Z12, Z12
-	VGF2P8AFFINEQB.BCST    $0x3e, matrixBefore<>+0(SB), Z12, Z12
-	VGF2P8AFFINEINVQB.BCST $0xd3, matrixAfter<>+0(SB), Z12, Z12
+	VGF2P8AFFINEINVQB.BCST $0x63, roundMatrixG<>+0(SB), Z12, Z15
+	VGF2P8AFFINEINVQB.BCST $0x72, roundMatrixF<>+0(SB), Z12, Z14
+	VPSHUFB                rotate8<>+0(SB), Z15, Z12
+	VPSHUFB                rotate16<>+0(SB), Z15, Z13
+	VPXORD                 Z14, Z15, Z15
+	VPSHUFB                rotate24<>+0(SB), Z15, Z15
+	VPTERNLOGD             $0x96, Z12, Z4, Z14
+	VMOVDQU32              Z5, Z4
+	VMOVDQU32              Z6, Z5
+	VMOVDQU32              Z7, Z6
+	VMOVDQA32              Z14, Z7
+	VPTERNLOGD             $0x96, Z15, Z13, Z7
+	ADDQ                   $0x04, CX
+	DECL                   DX
+	JNZ                    rounds
+	VMOVDQU32              Z0, 192(AX)
+	VMOVDQU32              Z1, 128(AX)
+	VMOVDQU32              Z2, 64(AX)
+	VMOVDQU32              Z3, (AX)
+	VMOVDQU32              Z4, 448(AX)
+	VMOVDQU32              Z5, 384(AX)
+	VMOVDQU32              Z6, 320(AX)
+	VMOVDQU32              Z7, 256(AX)
+	MOVL                   $0x00000002, CX
 
-	// X4 = X0 ^ t ^ t<<<24 ^ (t ^ t<<<8 ^ t<<<16)<<<2
-	VPSHUFB    rotate8<>+0(SB), Z12, Z13
-	VPSHUFB    rotate16<>+0(SB), Z12, Z14
-	VPTERNLOGD $0x96, Z14, Z12, Z13
-	VPROLD     $0x02, Z13, Z13
-	VPSHUFB    rotate24<>+0(SB), Z12, Z14
-	VPTERNLOGD $0x96, Z12, Z4, Z14
-	VMOVDQU32  Z5, Z4
-	VMOVDQU32  Z6, Z5
-	VMOVDQU32  Z7, Z6
-	VPXORD     Z13, Z14, Z7
-	ADDQ       $0x04, CX
-	DECL       DX
-	JNZ        rounds
-
-	// Transpose four by four.
-	VPUNPCKLDQ  Z2, Z3, Z12
-	VPUNPCKHDQ  Z2, Z3, Z14
-	VPUNPCKLDQ  Z0, Z1, Z13
-	VPUNPCKHDQ  Z0, Z1, Z15
-	VPUNPCKLQDQ Z13, Z12, Z3
-	VPUNPCKHQDQ Z13, Z12, Z2
-	VPUNPCKLQDQ Z15, Z14, Z1
-	VPUNPCKHQDQ Z15, Z14, Z0
-	VPSHUFB     byteSwap<>+0(SB), Z3, Z3
-	VMOVDQU32   Z3, (AX)
-	VPSHUFB     byteSwap<>+0(SB), Z2, Z2
-	VMOVDQU32   Z2, 64(AX)
-	VPSHUFB     byteSwap<>+0(SB), Z1, Z1
-	VMOVDQU32   Z1, 128(AX)
-	VPSHUFB     byteSwap<>+0(SB), Z0, Z0
-	VMOVDQU32   Z0, 192(AX)
+blocks:
+	VMOVDQU32 (AX), Z0
+	VMOVDQU32 64(AX), Z1
+	VMOVDQU32 128(AX), Z2
+	VMOVDQU32 192(AX), Z3
 
 	// Transpose four by four.
-	VPUNPCKLDQ  Z6, Z7, Z12
-	VPUNPCKHDQ  Z6, Z7, Z14
-	VPUNPCKLDQ  Z4, Z5, Z13
-	VPUNPCKHDQ  Z4, Z5, Z15
-	VPUNPCKLQDQ Z13, Z12, Z7
-	VPUNPCKHQDQ Z13, Z12, Z6
-	VPUNPCKLQDQ Z15, Z14, Z5
-	VPUNPCKHQDQ Z15, Z14, Z4
-	VPSHUFB     byteSwap<>+0(SB), Z7, Z7
-	VMOVDQU32   Z7, 256(AX)
-	VPSHUFB     byteSwap<>+0(SB), Z6, Z6
-	VMOVDQU32   Z6, 320(AX)
-	VPSHUFB     byteSwap<>+0(SB), Z5, Z5
-	VMOVDQU32   Z5, 384(AX)
-	VPSHUFB     byteSwap<>+0(SB), Z4, Z4
-	VMOVDQU32   Z4, 448(AX)
+	VPUNPCKLDQ          Z1, Z0, Z12
+	VPUNPCKHDQ          Z1, Z0, Z14
+	VPUNPCKLDQ          Z3, Z2, Z13
+	VPUNPCKHDQ          Z3, Z2, Z15
+	VPUNPCKLQDQ         Z13, Z12, Z0
+	VPUNPCKHQDQ         Z13, Z12, Z1
+	VPUNPCKLQDQ         Z15, Z14, Z2
+	VPUNPCKHQDQ         Z15, Z14, Z3
+	VGF2P8AFFINEQB.BCST $0x00, leaveMatrix<>+0(SB), Z0, Z0
+	VPSHUFB             byteSwap<>+0(SB), Z0, Z0
+	VMOVDQU32           Z0, (AX)
+	VGF2P8AFFINEQB.BCST $0x00, leaveMatrix<>+0(SB), Z1, Z1
+	VPSHUFB             byteSwap<>+0(SB), Z1, Z1
+	VMOVDQU32           Z1, 64(AX)
+	VGF2P8AFFINEQB.BCST $0x00, leaveMatrix<>+0(SB), Z2, Z2
+	VPSHUFB             byteSwap<>+0(SB), Z2, Z2
+	VMOVDQU32           Z2, 128(AX)
+	VGF2P8AFFINEQB.BCST $0x00, leaveMatrix<>+0(SB), Z3, Z3
+	VPSHUFB             byteSwap<>+0(SB), Z3, Z3
+	VMOVDQU32           Z3, 192(AX)
+	ADDQ                $0x00000100, AX
+	DECL                CX
+	JNZ                 blocks
 	VZEROUPPER
 	RET
+
+DATA enterHalves<>+0(SB)/8, $0x39b50985bc308c00
+DATA enterHalves<>+8(SB)/8, $0xa62a961a23af139f
+DATA enterHalves<>+16(SB)/8, $0x37eb19c5f22edc00
+DATA enterHalves<>+24(SB)/8, $0x3fe311cdfa26d408
+GLOBL enterHalves<>(SB), RODATA|NOPTR, $32
+
+DATA leaveHalves<>+0(SB)/8, $0x72f7ab2e5cd98500
+DATA leaveHalves<>+8(SB)/8, $0xf2772baedc590580
+DATA leaveHalves<>+16(SB)/8, $0x4613114402575500
+DATA leaveHalves<>+24(SB)/8, $0xe9bcbeebadf8faaf
+GLOBL leaveHalves<>(SB), RODATA|NOPTR, $32
+
+DATA roundHalvesF<>+0(SB)/8, $0x1791c4426fe9bc3a
+DATA roundHalvesF<>+8(SB)/8, $0x0b8dd85e73f5a026
+DATA roundHalvesF<>+16(SB)/8, $0xc72c1bf037dceb00
+DATA roundHalvesF<>+24(SB)/8, $0x0ae1d63dfa1126cd
+GLOBL roundHalvesF<>(SB), RODATA|NOPTR, $32
+
+DATA roundHalvesG<>+0(SB)/8, $0x34e739ea9447994a
+DATA roundHalvesG<>+8(SB)/8, $0x76a57ba8d605db08
+DATA roundHalvesG<>+16(SB)/8, $0x7fcb3682fd49b400
+DATA roundHalvesG<>+24(SB)/8, $0xc3778a3e41f508bc
+GLOBL roundHalvesG<>(SB), RODATA|NOPTR, $32
 
 DATA countersAESNIOrder<>+0(SB)/8, $0x0705030106040200
 DATA countersAESNIOrder<>+8(SB)/8, $0x0f0d0b090e0c0a08
@@ -1641,52 +1661,86 @@ GLOBL countersAESNIOrder<>(SB), RODATA|NOPTR, $24
 // func countersAESNI(stream *[512]byte, roundKeys *[32]uint32, nonce *[12]byte, first uint32)
 // Requires: AES, AVX, AVX2
 TEXT ·countersAESNI(SB), NOSPLIT, $0-28
-	MOVQ         stream+0(FP), AX
-	MOVQ         roundKeys+8(FP), CX
-	MOVQ         nonce+16(FP), DX
-	MOVL         first+24(FP), BX
-	VMOVD        BX, X12
-	VPBROADCASTD X12, Y12
-	VPBROADCASTD (DX), Y0
-	VPSHUFB      byteSwap<>+0(SB), Y0, Y0
-	VPBROADCASTD 4(DX), Y1
-	VPSHUFB      byteSwap<>+0(SB), Y1, Y1
-	VPBROADCASTD 8(DX), Y2
-	VPSHUFB      byteSwap<>+0(SB), Y2, Y2
-	VPMOVZXBD    countersAESNIOrder<>+0(SB), Y3
-	VPADDD       Y12, Y3, Y3
-	VPBROADCASTD (DX), Y4
-	VPSHUFB      byteSwap<>+0(SB), Y4, Y4
-	VPBROADCASTD 4(DX), Y5
-	VPSHUFB      byteSwap<>+0(SB), Y5, Y5
-	VPBROADCASTD 8(DX), Y6
-	VPSHUFB      byteSwap<>+0(SB), Y6, Y6
-	VPMOVZXBD    countersAESNIOrder<>+8(SB), Y7
-	VPADDD       Y12, Y7, Y7
-	VPBROADCASTD (DX), Y8
-	VPSHUFB      byteSwap<>+0(SB), Y8, Y8
-	VPBROADCASTD 4(DX), Y9
-	VPSHUFB      byteSwap<>+0(SB), Y9, Y9
-	VPBROADCASTD 8(DX), Y10
-	VPSHUFB      byteSwap<>+0(SB), Y10, Y10
-	VPMOVZXBD    countersAESNIOrder<>+16(SB), Y11
-	VPADDD       Y12, Y11, Y11
-	MOVL         $0x00000020, DX
+	MOVQ           stream+0(FP), AX
+	MOVQ           roundKeys+8(FP), CX
+	MOVQ           nonce+16(FP), DX
+	VPBROADCASTD   (DX), Y0
+	VPSHUFB        byteSwap<>+0(SB), Y0, Y0
+	VPSRLD         $0x04, Y0, Y13
+	VPAND          nibble<>+0(SB), Y0, Y0
+	VPAND          nibble<>+0(SB), Y13, Y13
+	VBROADCASTI128 enterHalves<>+0(SB), Y14
+	VPSHUFB        Y0, Y14, Y14
+	VBROADCASTI128 enterHalves<>+16(SB), Y0
+	VPSHUFB        Y13, Y0, Y0
+	VPXOR          Y14, Y0, Y0
+	VMOVDQU        Y0, Y4
+	VMOVDQU        Y0, Y8
+	VPBROADCASTD   4(DX), Y1
+	VPSHUFB        byteSwap<>+0(SB), Y1, Y1
+	VPSRLD         $0x04, Y1, Y13
+	VPAND          nibble<>+0(SB), Y1, Y1
+	VPAND          nibble<>+0(SB), Y13, Y13
+	VBROADCASTI128 enterHalves<>+0(SB), Y14
+	VPSHUFB        Y1, Y14, Y14
+	VBROADCASTI128 enterHalves<>+16(SB), Y1
+	VPSHUFB        Y13, Y1, Y1
+	VPXOR          Y14, Y1, Y1
+	VMOVDQU        Y1, Y5
+	VMOVDQU        Y1, Y9
+	VPBROADCASTD   8(DX), Y2
+	VPSHUFB        byteSwap<>+0(SB), Y2, Y2
+	VPSRLD         $0x04, Y2, Y13
+	VPAND          nibble<>+0(SB), Y2, Y2
+	VPAND          nibble<>+0(SB), Y13, Y13
+	VBROADCASTI128 enterHalves<>+0(SB), Y14
+	VPSHUFB        Y2, Y14, Y14
+	VBROADCASTI128 enterHalves<>+16(SB), Y2
+	VPSHUFB        Y13, Y2, Y2
+	VPXOR          Y14, Y2, Y2
+	VMOVDQU        Y2, Y6
+	VMOVDQU        Y2, Y10
+	MOVL           first+24(FP), DX
+	VMOVD          DX, X12
+	VPBROADCASTD   X12, Y12
+	VPMOVZXBD      countersAESNIOrder<>+0(SB), Y3
+	VPADDD         Y12, Y3, Y3
+	VPSRLD         $0x04, Y3, Y13
+	VPAND          nibble<>+0(SB), Y3, Y3
+	VPAND          nibble<>+0(SB), Y13, Y13
+	VBROADCASTI128 enterHalves<>+0(SB), Y14
+	VPSHUFB        Y3, Y14, Y14
+	VBROADCASTI128 enterHalves<>+16(SB), Y3
+	VPSHUFB        Y13, Y3, Y3
+	VPXOR          Y14, Y3, Y3
+	VPMOVZXBD      countersAESNIOrder<>+8(SB), Y7
+	VPADDD         Y12, Y7, Y7
+	VPSRLD         $0x04, Y7, Y13
+	VPAND          nibble<>+0(SB), Y7, Y7
+	VPAND          nibble<>+0(SB), Y13, Y13
+	VBROADCASTI128 enterHalves<>+0(SB), Y14
+	VPSHUFB        Y7, Y14, Y14
+	VBROADCASTI128 enterHalves<>+16(SB), Y7
+	VPSHUFB        Y13, Y7, Y7
+	VPXOR          Y14, Y7, Y7
+	VPMOVZXBD      countersAESNIOrder<>+16(SB), Y11
+	VPADDD         Y12, Y11, Y11
+	VPSRLD         $0x04, Y11, Y13
+	VPAND          nibble<>+0(SB), Y11, Y11
+	VPAND          nibble<>+0(SB), Y13, Y13
+	VBROADCASTI128 enterHalves<>+0(SB), Y14
+	VPSHUFB        Y11, Y14, Y14
+	VBROADCASTI128 enterHalves<>+16(SB), Y11
+	VPSHUFB        Y13, Y11, Y11
+	VPXOR          Y14, Y11, Y11
+	MOVL           $0x00000020, DX
 
 rounds:
-	// t = S(X1 ^ X2 ^ X3 ^ rk)
+	// X4 = X0 ^ L(S(X1 ^ X2 ^ X3 ^ rk))
 	VPBROADCASTD   (CX), Y12
 	VPXOR          Y1, Y12, Y12
 	VPXOR          Y2, Y12, Y12
 	VPXOR          Y3, Y12, Y12
-	VPSRLD         $0x04, Y12, Y13
-	VPAND          nibble<>+0(SB), Y12, Y12
-	VBROADCASTI128 nibblesBefore<>+0(SB), Y14
-	VPSHUFB        Y12, Y14, Y12
-	VPAND          nibble<>+0(SB), Y13, Y13
-	VBROADCASTI128 nibblesBefore<>+16(SB), Y14
-	VPSHUFB        Y13, Y14, Y13
-	VPXOR          Y13, Y12, Y12
 	VPSHUFB        unshiftRows<>+0(SB), Y12, Y12
 	VEXTRACTI128   $0x01, Y12, X13
 	VAESENCLAST    nibble<>+0(SB), X12, X12
@@ -1694,42 +1748,34 @@ rounds:
 	VINSERTI128    $0x01, X13, Y12, Y12
 	VPSRLD         $0x04, Y12, Y13
 	VPAND          nibble<>+0(SB), Y12, Y12
-	VBROADCASTI128 nibblesAfter<>+0(SB), Y14
-	VPSHUFB        Y12, Y14, Y12
 	VPAND          nibble<>+0(SB), Y13, Y13
-	VBROADCASTI128 nibblesAfter<>+16(SB), Y14
-	VPSHUFB        Y13, Y14, Y13
-	VPXOR          Y13, Y12, Y12
+	VBROADCASTI128 roundHalvesF<>+0(SB), Y14
+	VPSHUFB        Y12, Y14, Y14
+	VBROADCASTI128 roundHalvesG<>+0(SB), Y15
+	VPSHUFB        Y12, Y15, Y15
+	VBROADCASTI128 roundHalvesF<>+16(SB), Y12
+	VPSHUFB        Y13, Y12, Y12
+	VPXOR          Y12, Y14, Y14
+	VBROADCASTI128 roundHalvesG<>+16(SB), Y12
+	VPSHUFB        Y13, Y12, Y12
+	VPXOR          Y12, Y15, Y15
+	VPSHUFB        rotate8<>+0(SB), Y15, Y12
+	VPSHUFB        rotate16<>+0(SB), Y15, Y13
+	VPXOR          Y14, Y15, Y15
+	VPSHUFB        rotate24<>+0(SB), Y15, Y15
+	VPXOR          Y0, Y14, Y14
+	VPXOR          Y12, Y14, Y14
+	VMOVDQU        Y1, Y0
+	VMOVDQU        Y2, Y1
+	VMOVDQU        Y3, Y2
+	VPXOR          Y13, Y14, Y3
+	VPXOR          Y15, Y3, Y3
 
-	// X4 = X0 ^ t ^ t<<<24 ^ (t ^ t<<<8 ^ t<<<16)<<<2
-	VPSHUFB rotate8<>+0(SB), Y12, Y13
-	VPSHUFB rotate16<>+0(SB), Y12, Y14
-	VPXOR   Y12, Y13, Y13
-	VPXOR   Y14, Y13, Y13
-	VPSRLD  $0x1e, Y13, Y15
-	VPSLLD  $0x02, Y13, Y13
-	VPOR    Y15, Y13, Y13
-	VPSHUFB rotate24<>+0(SB), Y12, Y14
-	VPXOR   Y0, Y14, Y14
-	VPXOR   Y12, Y14, Y14
-	VMOVDQU Y1, Y0
-	VMOVDQU Y2, Y1
-	VMOVDQU Y3, Y2
-	VPXOR   Y13, Y14, Y3
-
-	// t = S(X1 ^ X2 ^ X3 ^ rk)
+	// X4 = X0 ^ L(S(X1 ^ X2 ^ X3 ^ rk))
 	VPBROADCASTD   (CX), Y12
 	VPXOR          Y5, Y12, Y12
 	VPXOR          Y6, Y12, Y12
 	VPXOR          Y7, Y12, Y12
-	VPSRLD         $0x04, Y12, Y13
-	VPAND          nibble<>+0(SB), Y12, Y12
-	VBROADCASTI128 nibblesBefore<>+0(SB), Y14
-	VPSHUFB        Y12, Y14, Y12
-	VPAND          nibble<>+0(SB), Y13, Y13
-	VBROADCASTI128 nibblesBefore<>+16(SB), Y14
-	VPSHUFB        Y13, Y14, Y13
-	VPXOR          Y13, Y12, Y12
 	VPSHUFB        unshiftRows<>+0(SB), Y12, Y12
 	VEXTRACTI128   $0x01, Y12, X13
 	VAESENCLAST    nibble<>+0(SB), X12, X12
@@ -1737,42 +1783,34 @@ rounds:
 	VINSERTI128    $0x01, X13, Y12, Y12
 	VPSRLD         $0x04, Y12, Y13
 	VPAND          nibble<>+0(SB), Y12, Y12
-	VBROADCASTI128 nibblesAfter<>+0(SB), Y14
-	VPSHUFB        Y12, Y14, Y12
 	VPAND          nibble<>+0(SB), Y13, Y13
-	VBROADCASTI128 nibblesAfter<>+16(SB), Y14
-	VPSHUFB        Y13, Y14, Y13
-	VPXOR          Y13, Y12, Y12
+	VBROADCASTI128 roundHalvesF<>+0(SB), Y14
+	VPSHUFB        Y12, Y14, Y14
+	VBROADCASTI128 roundHalvesG<>+0(SB), Y15
+	VPSHUFB        Y12, Y15, Y15
+	VBROADCASTI128 roundHalvesF<>+16(SB), Y12
+	VPSHUFB        Y13, Y12, Y12
+	VPXOR          Y12, Y14, Y14
+	VBROADCASTI128 roundHalvesG<>+16(SB), Y12
+	VPSHUFB        Y13, Y12, Y12
+	VPXOR          Y12, Y15, Y15
+	VPSHUFB        rotate8<>+0(SB), Y15, Y12
+	VPSHUFB        rotate16<>+0(SB), Y15, Y13
+	VPXOR          Y14, Y15, Y15
+	VPSHUFB        rotate24<>+0(SB), Y15, Y15
+	VPXOR          Y4, Y14, Y14
+	VPXOR          Y12, Y14, Y14
+	VMOVDQU        Y5, Y4
+	VMOVDQU        Y6, Y5
+	VMOVDQU        Y7, Y6
+	VPXOR          Y13, Y14, Y7
+	VPXOR          Y15, Y7, Y7
 
-	// X4 = X0 ^ t ^ t<<<24 ^ (t ^ t<<<8 ^ t<<<16)<<<2
-	VPSHUFB rotate8<>+0(SB), Y12, Y13
-	VPSHUFB rotate16<>+0(SB), Y12, Y14
-	VPXOR   Y12, Y13, Y13
-	VPXOR   Y14, Y13, Y13
-	VPSRLD  $0x1e, Y13, Y15
-	VPSLLD  $0x02, Y13, Y13
-	VPOR    Y15, Y13, Y13
-	VPSHUFB rotate24<>+0(SB), Y12, Y14
-	VPXOR   Y4, Y14, Y14
-	VPXOR   Y12, Y14, Y14
-	VMOVDQU Y5, Y4
-	VMOVDQU Y6, Y5
-	VMOVDQU Y7, Y6
-	VPXOR   Y13, Y14, Y7
-
-	// t = S(X1 ^ X2 ^ X3 ^ rk)
+	// X4 = X0 ^ L(S(X1 ^ X2 ^ X3 ^ rk))
 	VPBROADCASTD   (CX), Y12
 	VPXOR          Y9, Y12, Y12
 	VPXOR          Y10, Y12, Y12
 	VPXOR          Y11, Y12, Y12
-	VPSRLD         $0x04, Y12, Y13
-	VPAND          nibble<>+0(SB), Y12, Y12
-	VBROADCASTI128 nibblesBefore<>+0(SB), Y14
-	VPSHUFB        Y12, Y14, Y12
-	VPAND          nibble<>+0(SB), Y13, Y13
-	VBROADCASTI128 nibblesBefore<>+16(SB), Y14
-	VPSHUFB        Y13, Y14, Y13
-	VPXOR          Y13, Y12, Y12
 	VPSHUFB        unshiftRows<>+0(SB), Y12, Y12
 	VEXTRACTI128   $0x01, Y12, X13
 	VAESENCLAST    nibble<>+0(SB), X12, X12
@@ -1780,101 +1818,139 @@ rounds:
 	VINSERTI128    $0x01, X13, Y12, Y12
 	VPSRLD         $0x04, Y12, Y13
 	VPAND          nibble<>+0(SB), Y12, Y12
-	VBROADCASTI128 nibblesAfter<>+0(SB), Y14
-	VPSHUFB        Y12, Y14, Y12
 	VPAND          nibble<>+0(SB), Y13, Y13
-	VBROADCASTI128 nibblesAfter<>+16(SB), Y14
-	VPSHUFB        Y13, Y14, Y13
-	VPXOR          Y13, Y12, Y12
+	VBROADCASTI128 roundHalvesF<>+0(SB), Y14
+	VPSHUFB        Y12, Y14, Y14
+	VBROADCASTI128 roundHalvesG<>+0(SB), Y15
+	VPSHUFB        Y12, Y15, Y15
+	VBROADCASTI128 roundHalvesF<>+16(SB), Y12
+	VPSHUFB        Y13, Y12, Y12
+	VPXOR          Y12, Y14, Y14
+	VBROADCASTI128 roundHalvesG<>+16(SB), Y12
+	VPSHUFB        Y13, Y12, Y12
+	VPXOR          Y12, Y15, Y15
+	VPSHUFB        rotate8<>+0(SB), Y15, Y12
+	VPSHUFB        rotate16<>+0(SB), Y15, Y13
+	VPXOR          Y14, Y15, Y15
+	VPSHUFB        rotate24<>+0(SB), Y15, Y15
+	VPXOR          Y8, Y14, Y14
+	VPXOR          Y12, Y14, Y14
+	VMOVDQU        Y9, Y8
+	VMOVDQU        Y10, Y9
+	VMOVDQU        Y11, Y10
+	VPXOR          Y13, Y14, Y11
+	VPXOR          Y15, Y11, Y11
+	ADDQ           $0x04, CX
+	DECL           DX
+	JNZ            rounds
+	VMOVDQU        Y0, 96(AX)
+	VMOVDQU        Y1, 64(AX)
+	VMOVDQU        Y2, 32(AX)
+	VMOVDQU        Y3, (AX)
+	VMOVDQU        Y4, 224(AX)
+	VMOVDQU        Y5, 192(AX)
+	VMOVDQU        Y6, 160(AX)
+	VMOVDQU        Y7, 128(AX)
+	VMOVDQU        Y8, 352(AX)
+	VMOVDQU        Y9, 320(AX)
+	VMOVDQU        Y10, 288(AX)
+	VMOVDQU        Y11, 256(AX)
+	MOVL           $0x00000003, CX
 
-	// X4 = X0 ^ t ^ t<<<24 ^ (t ^ t<<<8 ^ t<<<16)<<<2
-	VPSHUFB rotate8<>+0(SB), Y12, Y13
-	VPSHUFB rotate16<>+0(SB), Y12, Y14
-	VPXOR   Y12, Y13, Y13
-	VPXOR   Y14, Y13, Y13
-	VPSRLD  $0x1e, Y13, Y15
-	VPSLLD  $0x02, Y13, Y13
-	VPOR    Y15, Y13, Y13
-	VPSHUFB rotate24<>+0(SB), Y12, Y14
-	VPXOR   Y8, Y14, Y14
-	VPXOR   Y12, Y14, Y14
-	VMOVDQU Y9, Y8
-	VMOVDQU Y10, Y9
-	VMOVDQU Y11, Y10
-	VPXOR   Y13, Y14, Y11
-	ADDQ    $0x04, CX
-	DECL    DX
-	JNZ     rounds
-
-	// Transpose four by four.
-	VPUNPCKLDQ  Y2, Y3, Y12
-	VPUNPCKHDQ  Y2, Y3, Y14
-	VPUNPCKLDQ  Y0, Y1, Y13
-	VPUNPCKHDQ  Y0, Y1, Y15
-	VPUNPCKLQDQ Y13, Y12, Y3
-	VPUNPCKHQDQ Y13, Y12, Y2
-	VPUNPCKLQDQ Y15, Y14, Y1
-	VPUNPCKHQDQ Y15, Y14, Y0
-	VPSHUFB     byteSwap<>+0(SB), Y3, Y3
-	VMOVDQU     Y3, (AX)
-	VPSHUFB     byteSwap<>+0(SB), Y2, Y2
-	VMOVDQU     Y2, 32(AX)
-	VPSHUFB     byteSwap<>+0(SB), Y1, Y1
-	VMOVDQU     Y1, 64(AX)
-	VPSHUFB     byteSwap<>+0(SB), Y0, Y0
-	VMOVDQU     Y0, 96(AX)
-
-	// Transpose four by four.
-	VPUNPCKLDQ  Y6, Y7, Y12
-	VPUNPCKHDQ  Y6, Y7, Y14
-	VPUNPCKLDQ  Y4, Y5, Y13
-	VPUNPCKHDQ  Y4, Y5, Y15
-	VPUNPCKLQDQ Y13, Y12, Y7
-	VPUNPCKHQDQ Y13, Y12, Y6
-	VPUNPCKLQDQ Y15, Y14, Y5
-	VPUNPCKHQDQ Y15, Y14, Y4
-	VPSHUFB     byteSwap<>+0(SB), Y7, Y7
-	VMOVDQU     Y7, 128(AX)
-	VPSHUFB     byteSwap<>+0(SB), Y6, Y6
-	VMOVDQU     Y6, 160(AX)
-	VPSHUFB     byteSwap<>+0(SB), Y5, Y5
-	VMOVDQU     Y5, 192(AX)
-	VPSHUFB     byteSwap<>+0(SB), Y4, Y4
-	VMOVDQU     Y4, 224(AX)
+blocks:
+	VMOVDQU (AX), Y0
+	VMOVDQU 32(AX), Y1
+	VMOVDQU 64(AX), Y2
+	VMOVDQU 96(AX), Y3
 
 	// Transpose four by four.
-	VPUNPCKLDQ  Y10, Y11, Y12
-	VPUNPCKHDQ  Y10, Y11, Y14
-	VPUNPCKLDQ  Y8, Y9, Y13
-	VPUNPCKHDQ  Y8, Y9, Y15
-	VPUNPCKLQDQ Y13, Y12, Y11
-	VPUNPCKHQDQ Y13, Y12, Y10
-	VPUNPCKLQDQ Y15, Y14, Y9
-	VPUNPCKHQDQ Y15, Y14, Y8
-	VPSHUFB     byteSwap<>+0(SB), Y11, Y11
-	VMOVDQU     Y11, 256(AX)
-	VPSHUFB     byteSwap<>+0(SB), Y10, Y10
-	VMOVDQU     Y10, 288(AX)
-	VPSHUFB     byteSwap<>+0(SB), Y9, Y9
-	VMOVDQU     Y9, 320(AX)
-	VPSHUFB     byteSwap<>+0(SB), Y8, Y8
-	VMOVDQU     Y8, 352(AX)
+	VPUNPCKLDQ     Y1, Y0, Y12
+	VPUNPCKHDQ     Y1, Y0, Y14
+	VPUNPCKLDQ     Y3, Y2, Y13
+	VPUNPCKHDQ     Y3, Y2, Y15
+	VPUNPCKLQDQ    Y13, Y12, Y0
+	VPUNPCKHQDQ    Y13, Y12, Y1
+	VPUNPCKLQDQ    Y15, Y14, Y2
+	VPUNPCKHQDQ    Y15, Y14, Y3
+	VPSRLD         $0x04, Y0, Y13
+	VPAND          nibble<>+0(SB), Y0, Y0
+	VPAND          nibble<>+0(SB), Y13, Y13
+	VBROADCASTI128 leaveHalves<>+0(SB), Y14
+	VPSHUFB        Y0, Y14, Y14
+	VBROADCASTI128 leaveHalves<>+16(SB), Y0
+	VPSHUFB        Y13, Y0, Y0
+	VPXOR          Y14, Y0, Y0
+	VPSHUFB        byteSwap<>+0(SB), Y0, Y0
+	VMOVDQU        Y0, (AX)
+	VPSRLD         $0x04, Y1, Y13
+	VPAND          nibble<>+0(SB), Y1, Y1
+	VPAND          nibble<>+0(SB), Y13, Y13
+	VBROADCASTI128 leaveHalves<>+0(SB), Y14
+	VPSHUFB        Y1, Y14, Y14
+	VBROADCASTI128 leaveHalves<>+16(SB), Y1
+	VPSHUFB        Y13, Y1, Y1
+	VPXOR          Y14, Y1, Y1
+	VPSHUFB        byteSwap<>+0(SB), Y1, Y1
+	VMOVDQU        Y1, 32(AX)
+	VPSRLD         $0x04, Y2, Y13
+	VPAND          nibble<>+0(SB), Y2, Y2
+	VPAND          nibble<>+0(SB), Y13, Y13
+	VBROADCASTI128 leaveHalves<>+0(SB), Y14
+	VPSHUFB        Y2, Y14, Y14
+	VBROADCASTI128 leaveHalves<>+16(SB), Y2
+	VPSHUFB        Y13, Y2, Y2
+	VPXOR          Y14, Y2, Y2
+	VPSHUFB        byteSwap<>+0(SB), Y2, Y2
+	VMOVDQU        Y2, 64(AX)
+	VPSRLD         $0x04, Y3, Y13
+	VPAND          nibble<>+0(SB), Y3, Y3
+	VPAND          nibble<>+0(SB), Y13, Y13
+	VBROADCASTI128 leaveHalves<>+0(SB), Y14
+	VPSHUFB        Y3, Y14, Y14
+	VBROADCASTI128 leaveHalves<>+16(SB), Y3
+	VPSHUFB        Y13, Y3, Y3
+	VPXOR          Y14, Y3, Y3
+	VPSHUFB        byteSwap<>+0(SB), Y3, Y3
+	VMOVDQU        Y3, 96(AX)
+	ADDQ           $0x00000080, AX
+	DECL           CX
+	JNZ            blocks
 	VZEROUPPER
 	RET
 
-// func substitute(word uint32) uint32
+DATA keyHalves<>+0(SB)/8, $0x078b37bb820eb23e
+DATA keyHalves<>+8(SB)/8, $0x9814a8241d912da1
+DATA keyHalves<>+16(SB)/8, $0x37eb19c5f22edc00
+DATA keyHalves<>+24(SB)/8, $0x3fe311cdfa26d408
+GLOBL keyHalves<>(SB), RODATA|NOPTR, $32
+
+DATA keyHalvesF<>+0(SB)/8, $0x0bb3c179358dff47
+DATA keyHalvesF<>+8(SB)/8, $0x6cd4a61e52ea9820
+DATA keyHalvesF<>+16(SB)/8, $0x2dcd7d9db050e000
+DATA keyHalvesF<>+24(SB)/8, $0xed0dbd5d709020c0
+GLOBL keyHalvesF<>(SB), RODATA|NOPTR, $32
+
+DATA keyHalvesG<>+0(SB)/8, $0x0bb3c179358dff47
+DATA keyHalvesG<>+8(SB)/8, $0x6cd4a61e52ea9820
+DATA keyHalvesG<>+16(SB)/8, $0x2dcd7d9db050e000
+DATA keyHalvesG<>+24(SB)/8, $0xed0dbd5d709020c0
+GLOBL keyHalvesG<>(SB), RODATA|NOPTR, $32
+
+// func substitute(word uint32) (entered uint32, substituted uint32)
 // Requires: AES, AVX, AVX2
-TEXT ·substitute(SB), NOSPLIT, $0-12
+TEXT ·substitute(SB), NOSPLIT, $0-16
 	MOVL           word+0(FP), AX
 	VMOVD          AX, X0
 	VPSRLD         $0x04, Y0, Y1
 	VPAND          nibble<>+0(SB), Y0, Y0
-	VBROADCASTI128 nibblesBefore<>+0(SB), Y2
-	VPSHUFB        Y0, Y2, Y0
 	VPAND          nibble<>+0(SB), Y1, Y1
-	VBROADCASTI128 nibblesBefore<>+16(SB), Y2
-	VPSHUFB        Y1, Y2, Y1
-	VPXOR          Y1, Y0, Y0
+	VBROADCASTI128 keyHalves<>+0(SB), Y2
+	VPSHUFB        Y0, Y2, Y2
+	VBROADCASTI128 keyHalves<>+16(SB), Y0
+	VPSHUFB        Y1, Y0, Y0
+	VPXOR          Y2, Y0, Y0
+	VMOVD          X0, AX
+	MOVL           AX, entered+8(FP)
 	VPSHUFB        unshiftRows<>+0(SB), Y0, Y0
 	VEXTRACTI128   $0x01, Y0, X1
 	VAESENCLAST    nibble<>+0(SB), X0, X0
@@ -1882,14 +1958,19 @@ TEXT ·substitute(SB), NOSPLIT, $0-12
 	VINSERTI128    $0x01, X1, Y0, Y0
 	VPSRLD         $0x04, Y0, Y1
 	VPAND          nibble<>+0(SB), Y0, Y0
-	VBROADCASTI128 nibblesAfter<>+0(SB), Y2
-	VPSHUFB        Y0, Y2, Y0
 	VPAND          nibble<>+0(SB), Y1, Y1
-	VBROADCASTI128 nibblesAfter<>+16(SB), Y2
-	VPSHUFB        Y1, Y2, Y1
-	VPXOR          Y1, Y0, Y0
-	VMOVD          X0, AX
-	MOVL           AX, ret+8(FP)
+	VBROADCASTI128 keyHalvesF<>+0(SB), Y2
+	VPSHUFB        Y0, Y2, Y2
+	VBROADCASTI128 keyHalvesG<>+0(SB), Y3
+	VPSHUFB        Y0, Y3, Y3
+	VBROADCASTI128 keyHalvesF<>+16(SB), Y0
+	VPSHUFB        Y1, Y0, Y0
+	VPXOR          Y0, Y2, Y2
+	VBROADCASTI128 keyHalvesG<>+16(SB), Y0
+	VPSHUFB        Y1, Y0, Y0
+	VPXOR          Y0, Y3, Y3
+	VMOVD          X2, AX
+	MOVL           AX, substituted+12(FP)
 	VZEROUPPER
 	RET
 

@@ -50,6 +50,9 @@ func (s *Sealer) Stream(head envelope.Head, recipient *envelope.PublicKey) (*Str
 	stream := &Stream{sealer: s, encrypt: recipient != nil, open: newRun()}
 	var err error
 	stream.writer, stream.open.frames, err = envelope.StartStream(stream.open.frames, head, recipient)
+	if err == nil {
+		stream.writer.HashInPlace()
+	}
 	return stream, err
 }
 

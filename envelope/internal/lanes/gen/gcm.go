@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math/bits"
 	"slices"
 
 	asm "github.com/mmcloughlin/avo/build"
@@ -25,70 +26,95 @@ func newSM4Tables(swap operand.Mem) sm4Tables {
 
 // counters emits SM4 (GB/T 32907 section 7.1) on consecutive counter blocks. Four vectors
 // hold the four words of a group of blocks, and several groups hide each other's latency.
-func counters(name string, set instructionSet, count int, substitute sbox, tables sm4Tables) {
+//
+// Both affine maps are taken off a round's path. The state and the round keys are held with the first
+// one applied. The second merges with L, which for maps F and G of each byte is
+//
+//	L(t) = F(t) ^ G(t)<<<8 ^ G(t)<<<16 ^ (F(t)^G(t))<<<24, with F(b) = b ^ b<<2 and G(b) = b<<<2.
+func counters(name string, set instructionSet, count int, bytes byteSet, tables sm4Tables) {
+	enter, leave := bytes.apply("enter", before.linear), bytes.apply("leave", affine(before.linear).inverse)
+	invert := bytes.invert("round",
+		func(b byte) byte { return before.linear(after(b) ^ after(b)<<2) },
+		func(b byte) byte { return before.linear(bits.RotateLeft8(after(b), 2)) })
 	// Each lane gets the block that the final transposition puts in its place.
 	order := table(name+"Order", count*set.lanes, func(i byte) byte {
 		lanes := byte(set.lanes)
 		return i - i%lanes + i%4*(lanes/4) + i%lanes/4
 	})
+
 	asm.TEXT(name, asm.NOSPLIT, "func(stream *[512]byte, roundKeys *[32]uint32, nonce *[12]byte, first uint32)")
 	stream := operand.Mem{Base: asm.Load(asm.Param("stream"), asm.GP64())}
 	roundKey := operand.Mem{Base: asm.Load(asm.Param("roundKeys"), asm.GP64())}
 	nonce := operand.Mem{Base: asm.Load(asm.Param("nonce"), asm.GP64())}
 	groups, spare := slices.Collect(slices.Chunk(set.v[:4*count], 4)), set.v[12:]
-	t, y, z := spare[0], spare[1], spare[2]
+	t, u, f, g := spare[0], spare[1], spare[2], spare[3]
 
+	for i, word := range groups[0][:3] {
+		asm.VPBROADCASTD(nonce.Offset(4*i), word)
+		asm.VPSHUFB(tables.swap, word, word)
+		enter(word, u, f)
+		for _, x := range groups[1:] {
+			set.move(word, x[i])
+		}
+	}
 	asm.VMOVD(asm.Load(asm.Param("first"), asm.GP32()), t.AsX())
 	asm.VPBROADCASTD(t.AsX(), t)
-	for g, x := range groups {
-		for i, word := range x[:3] {
-			asm.VPBROADCASTD(nonce.Offset(4*i), word)
-			asm.VPSHUFB(tables.swap, word, word)
-		}
-		asm.VPMOVZXBD(order.Offset(g*set.lanes), x[3])
+	for i, x := range groups {
+		asm.VPMOVZXBD(order.Offset(i*set.lanes), x[3])
 		asm.VPADDD(t, x[3], x[3])
+		enter(x[3], u, f)
 	}
 	repeat("rounds", 32, func() {
 		for _, x := range groups {
-			asm.Comment("t = S(X1 ^ X2 ^ X3 ^ rk)")
+			asm.Comment("X4 = X0 ^ L(S(X1 ^ X2 ^ X3 ^ rk))")
 			asm.VPBROADCASTD(roundKey, t)
 			set.xor3(x[2], x[1], t, t)
 			set.xor(x[3], t, t)
-			substitute(t, y, z)
-			asm.Comment("X4 = X0 ^ t ^ t<<<24 ^ (t ^ t<<<8 ^ t<<<16)<<<2")
-			asm.VPSHUFB(tables.rotate[8], t, y)
-			asm.VPSHUFB(tables.rotate[16], t, z)
-			set.xor3(z, t, y, y)
-			set.rotate(2, y, y)
-			asm.VPSHUFB(tables.rotate[24], t, z)
-			set.xor3(t, x[0], z, z)
+			invert(t, u, f, g)
+			asm.VPSHUFB(tables.rotate[8], g, t)
+			asm.VPSHUFB(tables.rotate[16], g, u)
+			set.xor(f, g, g)
+			asm.VPSHUFB(tables.rotate[24], g, g)
+			set.xor3(t, x[0], f, f)
 			for i := range 3 {
 				set.move(x[i+1], x[i])
 			}
-			set.xor(y, z, x[3])
+			set.xor3(g, u, f, x[3])
 		}
 		asm.ADDQ(operand.Imm(4), roundKey.Base)
 	})
-	for g, x := range groups {
-		reversed := []vector{x[3], x[2], x[1], x[0]}
-		transpose(reversed, spare)
-		for i, v := range reversed {
-			asm.VPSHUFB(tables.swap, v, v)
-			set.move(v, stream.Offset((4*g+i)*4*set.lanes))
-		}
+	vectorAt := func(i int) operand.Mem { return stream.Offset(i * 4 * set.lanes) }
+	for i, word := range set.v[:4*count] {
+		set.move(word, vectorAt(i^3)) // the cipher ends by reversing the words
 	}
+	repeat("blocks", uint32(count), func() {
+		for i, word := range groups[0] {
+			set.move(vectorAt(i), word)
+		}
+		transpose(groups[0], spare)
+		for i, v := range groups[0] {
+			leave(v, u, f)
+			asm.VPSHUFB(tables.swap, v, v)
+			set.move(v, vectorAt(i))
+		}
+		asm.ADDQ(operand.U32(vectorAt(4).Disp), stream.Base)
+	})
 	asm.VZEROUPPER()
 	asm.RET()
 }
 
 // substitute is for the key schedule.
-func substitute(sbox sbox) {
-	asm.TEXT("substitute", asm.NOSPLIT, "func(word uint32) uint32")
+func substitute(bytes byteSet) {
+	enter, invert := bytes.apply("key", before), bytes.invert("key", after, after)
+	asm.TEXT("substitute", asm.NOSPLIT, "func(word uint32) (entered, substituted uint32)")
 	word := asm.Load(asm.Param("word"), asm.GP32())
 	asm.VMOVD(word, reg.X0)
-	sbox(reg.Y0, reg.Y1, reg.Y2)
+	enter(reg.Y0, reg.Y1, reg.Y2)
 	asm.VMOVD(reg.X0, word)
-	asm.Store(word, asm.ReturnIndex(0))
+	asm.Store(word, asm.Return("entered"))
+	invert(reg.Y0, reg.Y1, reg.Y2, reg.Y3)
+	asm.VMOVD(reg.X2, word)
+	asm.Store(word, asm.Return("substituted"))
 	asm.VZEROUPPER()
 	asm.RET()
 }

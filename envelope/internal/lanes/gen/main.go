@@ -17,8 +17,8 @@ func main() {
 	compress("compressAVX512", avx512(), constants, swap)
 	compress("compressAVX2", avx2(), constants, swap)
 
-	tables, viaAES := newSM4Tables(swap), sboxByAESNI()
-	counters("countersGFNI", avx512(), 2, sboxByGFNI(), tables)
+	tables, viaAES := newSM4Tables(swap), aesni()
+	counters("countersGFNI", avx512(), 2, gfni(), tables)
 	counters("countersAESNI", avx2(), 3, viaAES, tables)
 	substitute(viaAES)
 	ghash()

@@ -12,11 +12,10 @@ import (
 // or GFNI instructions compute it, between other affine maps, with no table in memory
 // that a secret would index.
 
-// An sbox substitutes each byte of x, and may use y and z.
-type sbox func(x, y, z vector)
-
 // An affine is an affine map of bytes.
 type affine func(byte) byte
+
+func (f affine) linear(x byte) byte { return f(x) ^ f(0) }
 
 func (f affine) inverse(y byte) (x byte) {
 	for f(x) != y {
@@ -60,8 +59,10 @@ func power(x byte, n int) byte {
 	return multiply(x, power(x, n-1))
 }
 
-// aroundInversion returns the maps that make an inversion in AES's field SM4's S-box.
-func aroundInversion() (before, after affine) {
+// Between these two, an inversion in AES's field is SM4's S-box.
+var before, after = aroundInversion()
+
+func aroundInversion() (affine, affine) {
 	var root byte // of SM4's polynomial, x^8 + x^7 + x^6 + x^5 + x^4 + x^2 + 1
 	toAES := affine(func(x byte) byte { return combine(x, func(bit int) byte { return power(root, bit) }) })
 	for power(root, 8) != toAES(0xf5) {
@@ -70,51 +71,89 @@ func aroundInversion() (before, after affine) {
 	return func(x byte) byte { return toAES(sm4Affine(x)) }, func(x byte) byte { return sm4Affine(toAES.inverse(x)) }
 }
 
-func sboxByGFNI() sbox {
-	before, after := aroundInversion()
+// A byteSet is how an instruction set works on each byte of a vector. Its functions
+// declare their tables, and return what emits the instructions. Those may use all of w.
+type byteSet struct {
+	// apply maps w[0].
+	apply func(name string, f affine) emitter
+	// invert sets w[2] to f, and w[3] to g, of the inverse of w[0].
+	invert func(name string, f, g affine) emitter
+}
+
+type emitter func(w ...vector)
+
+func gfni() byteSet {
 	matrix := func(name string, f affine) operand.Mem {
 		return table(name, 8, func(row byte) byte { // byte 7 gives bit 0
-			return combine(0xff, func(bit int) byte { return (f(1<<bit) ^ f(0)) >> (7 - row) & 1 << bit })
+			return combine(0xff, func(bit int) byte { return f.linear(1<<bit) >> (7 - row) & 1 << bit })
 		})
 	}
-	first, second := matrix("matrixBefore", before), matrix("matrixAfter", after)
-	return func(x, _, _ vector) {
-		asm.VGF2P8AFFINEQB_BCST(operand.U8(before(0)), first, x, x)
-		asm.VGF2P8AFFINEINVQB_BCST(operand.U8(after(0)), second, x, x)
+	return byteSet{
+		apply: func(name string, f affine) emitter {
+			m := matrix(name+"Matrix", f)
+			return func(w ...vector) { asm.VGF2P8AFFINEQB_BCST(operand.U8(f(0)), m, w[0], w[0]) }
+		},
+		invert: func(name string, f, g affine) emitter {
+			m, n := matrix(name+"MatrixF", f), matrix(name+"MatrixG", g)
+			return func(w ...vector) {
+				asm.VGF2P8AFFINEINVQB_BCST(operand.U8(g(0)), n, w[0], w[3])
+				asm.VGF2P8AFFINEINVQB_BCST(operand.U8(f(0)), m, w[0], w[2])
+			}
+		},
 	}
 }
 
-func sboxByAESNI() sbox {
-	before, after := aroundInversion()
+// aesni maps a byte by looking both its halves up in a register.
+func aesni() byteSet {
 	nibble := table("nibble", 32, func(byte) byte { return 0x0f })
 	unshiftRows := table("unshiftRows", 32, func(i byte) byte { return 13 * i % 16 })
-	// byNibbles looks both halves of each byte up in a register.
-	byNibbles := func(name string, f affine) sbox {
-		halves := table(name, 32, func(i byte) byte {
+	halves := func(name string, f affine) operand.Mem {
+		return table(name, 32, func(i byte) byte {
 			if i < 16 {
 				return f(i)
 			}
-			return f(i<<4) ^ f(0)
+			return f.linear(i << 4)
 		})
-		return func(x, y, z vector) {
-			asm.VPSRLD(operand.Imm(4), x, y)
-			for i, half := range []vector{x, y} {
-				asm.VPAND(nibble, half, half)
-				asm.VBROADCASTI128(halves.Offset(16*i), z)
-				asm.VPSHUFB(half, z, half)
-			}
-			asm.VPXOR(y, x, x)
-		}
 	}
-	first := byNibbles("nibblesBefore", before)
-	second := byNibbles("nibblesAfter", func(x byte) byte { return after(aesAffine.inverse(x ^ 0x0f)) })
-	return func(x, y, z vector) {
-		first(x, y, z)
-		asm.VPSHUFB(unshiftRows, x, x)
-		asm.VEXTRACTI128(operand.Imm(1), x, y.AsX())
-		asm.VAESENCLAST(nibble, x.AsX(), x.AsX()) // any round key will do, as the second map takes it off
-		asm.VAESENCLAST(nibble, y.AsX(), y.AsX())
-		asm.VINSERTI128(operand.Imm(1), y.AsX(), x, x)
-		second(x, y, z)
+	split := func(low, high vector) {
+		asm.VPSRLD(operand.Imm(4), low, high)
+		asm.VPAND(nibble, low, low)
+		asm.VPAND(nibble, high, high)
+	}
+	lookUp := func(half operand.Mem, index, dst vector) {
+		asm.VBROADCASTI128(half, dst)
+		asm.VPSHUFB(index, dst, dst)
+	}
+	// AESENCLAST follows the inversion with AES's own map, and adds a round key, for which any will do.
+	undoAES := func(f affine) affine { return func(x byte) byte { return f(aesAffine.inverse(x ^ 0x0f)) } }
+	return byteSet{
+		apply: func(name string, f affine) emitter {
+			m := halves(name+"Halves", f)
+			return func(w ...vector) {
+				split(w[0], w[1])
+				lookUp(m, w[0], w[2])
+				lookUp(m.Offset(16), w[1], w[0])
+				asm.VPXOR(w[2], w[0], w[0])
+			}
+		},
+		invert: func(name string, f, g affine) emitter {
+			tables := []operand.Mem{halves(name+"HalvesF", undoAES(f)), halves(name+"HalvesG", undoAES(g))}
+			return func(w ...vector) {
+				x, y := w[0], w[1]
+				asm.VPSHUFB(unshiftRows, x, x)
+				asm.VEXTRACTI128(operand.Imm(1), x, y.AsX())
+				asm.VAESENCLAST(nibble, x.AsX(), x.AsX())
+				asm.VAESENCLAST(nibble, y.AsX(), y.AsX())
+				asm.VINSERTI128(operand.Imm(1), y.AsX(), x, x)
+				split(x, y)
+				for i, m := range tables {
+					lookUp(m, x, w[2+i])
+				}
+				for i, m := range tables {
+					lookUp(m.Offset(16), y, x)
+					asm.VPXOR(x, w[2+i], w[2+i])
+				}
+			}
+		},
 	}
 }
