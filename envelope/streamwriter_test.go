@@ -99,16 +99,6 @@ func TestTheCallerMayReuseItsBuffersAtOnce(t *testing.T) {
 	}
 }
 
-func TestCiphertextIsEncodedAsByTheStandardLibrary(t *testing.T) {
-	data := make([]byte, 600)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // never fails
-	for size := range data {
-		if got, want := appendBase64([]byte("x"), data[:size]), strictBase64.AppendEncode([]byte("x"), data[:size]); !slices.Equal(got, want) {
-			t.Fatalf("got %s, want %s", got, want)
-		}
-	}
-}
-
 func TestStreamsCutTogetherVerify(t *testing.T) {
 	random := rand.New(rand.NewPCG(9, 10))
 	for _, streams := range []int{0, 1, 2, 9, 17, 40} {

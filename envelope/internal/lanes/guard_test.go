@@ -9,8 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The messages touch pages that cannot be read, so a stray load ends the test.
-func TestNothingOutsideAMessageIsRead(t *testing.T) {
+// fenced returns a page between two that cannot be touched, so a stray load or store ends the test.
+func fenced(t *testing.T) []byte {
+	t.Helper()
 	page := os.Getpagesize()
 	memory, err := unix.Mmap(-1, 0, 3*page, unix.PROT_NONE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {
@@ -22,6 +23,12 @@ func TestNothingOutsideAMessageIsRead(t *testing.T) {
 		t.Fatal(err)
 	}
 	copy(data, noise(page))
+	return data
+}
+
+func TestNothingOutsideAMessageIsRead(t *testing.T) {
+	data := fenced(t)
+	page := len(data)
 	for size := range 260 {
 		messages := [][]byte{data[page-size:], data[:size], data}
 		check(t, messages)

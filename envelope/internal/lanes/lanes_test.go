@@ -95,6 +95,18 @@ func TestEveryLengthInEveryNumberOfLanes(t *testing.T) {
 	}
 }
 
+func TestEveryAlignment(t *testing.T) {
+	data := noise(512)
+	for size := range 2*sm3.BlockSize + 2 {
+		var messages [][]byte
+		for offset := range 65 {
+			messages = append(messages, data[offset:][:size])
+		}
+		check(t, messages)
+		check(t, messages[1:]) // others are copied for their padding
+	}
+}
+
 func TestMixedLengths(t *testing.T) {
 	data, random := noise(32*maxRun), rand.New(rand.NewPCG(1, 2))
 	for range 200 {

@@ -6,10 +6,13 @@ import (
 	"bytes"
 	"crypto/cipher"
 	"crypto/rand"
+	"encoding/base64"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/emmansun/gmsm/sm2"
@@ -49,6 +52,7 @@ var tests = []test{
 	{"SM2 signing", sign, ""},
 	{"SM2 decryption", func() ([]byte, error) { return decrypt(unhex(ciphertext)) }, "616263"},
 	{"SM2 encryption", encrypt, "616263"},
+	{"SM4-GCM of an answer, in lanes", encryptAnswer, ""},
 }
 
 // Run names the first test that fails.
@@ -90,26 +94,66 @@ func treeRoot() ([]byte, error) {
 	return hex.DecodeString(regexp.MustCompile(`[0-9a-f]{64}`).FindString(string(statement)))
 }
 
-// hashBurst has no fixed answer, since a stream's head is random. So one stream
-// is continued twice: in a burst, and event by event, which uses no lanes.
+// hashBurst has no fixed answer, since a stream's head is random. So one stream is continued
+// in bursts that are cut together, and also event by event, which uses no lanes.
 func hashBurst() ([]byte, error) {
-	burst, _, err := envelope.StartStream(nil, envelope.Head{AppID: "self-test"}, nil)
+	singly, _, err := envelope.StartStream(nil, envelope.Head{AppID: "self-test"}, nil)
 	if err != nil {
 		return nil, err
 	}
-	singly := *burst
+	bursts, want := make([]*envelope.StreamWriter, messages), make([]envelope.Digest, messages)
+	for i := range bursts {
+		bursts[i] = new(*singly)
+	}
 	for i := range messages {
 		event := &envelope.Event{}
 		event.Data = text(1 + 29*i)
-		_, burstErr := burst.AppendEvent(nil, event)
-		_, singlyErr := singly.AppendEvent(nil, event)
-		singly.Cut()
-		err = errors.Join(err, burstErr, singlyErr)
+		for _, w := range append([]*envelope.StreamWriter{singly}, bursts[i:]...) {
+			if _, err := w.AppendEvent(nil, event); err != nil {
+				return nil, err
+			}
+		}
+		want[i] = singly.Cut()
 	}
-	if err == nil && burst.Cut() != singly.Cut() {
-		err = errors.New("the chain differs from that of lone events")
+	got := make([]envelope.Digest, messages)
+	if envelope.CutAll(bursts, got); !slices.Equal(got, want) {
+		return nil, errors.New("a chain differs from that of lone events")
 	}
-	return nil, err
+	return nil, nil
+}
+
+// encryptAnswer has gmsm open what the profile's own SM4-GCM has made under a random key.
+func encryptAnswer() ([]byte, error) {
+	recipient, err := envelope.NewPublicKey(key().Public())
+	if err != nil {
+		return nil, err
+	}
+	response, _, err := envelope.NewResponse(envelope.Head{AppID: "self-test", Status: 200}, text(1000), recipient)
+	if err != nil {
+		return nil, err
+	}
+	var head struct {
+		Encryption struct {
+			WrappedKey []byte `json:"wrapped_key"`
+		} `json:"encryption"`
+	}
+	record, _ := base64.StdEncoding.DecodeString(response.Head) // a damaged one fails next
+	if err := json.Unmarshal(record, &head); err != nil {
+		return nil, err
+	}
+	contentKey, err := decrypt(head.Encryption.WrappedKey)
+	if err != nil {
+		return nil, err
+	}
+	aead, err := newGCM(contentKey)
+	if err != nil {
+		return nil, err
+	}
+	opened, err := aead.Open(nil, make([]byte, aead.NonceSize()), response.Body, digest(append([]byte("BANK-RESPONSE-v1\n"), record...)))
+	if err != nil || !bytes.Equal(opened, text(1000)) {
+		return nil, errors.New("a ciphertext does not open")
+	}
+	return nil, nil
 }
 
 func encryptBlock() ([]byte, error) {
@@ -122,12 +166,16 @@ func encryptBlock() ([]byte, error) {
 	return encrypted, nil
 }
 
-func sealAndOpen() ([]byte, error) {
-	block, err := sm4.NewCipher(unhex(blockKey))
+func newGCM(key []byte) (cipher.AEAD, error) {
+	block, err := sm4.NewCipher(key)
 	if err != nil {
 		return nil, err
 	}
-	aead, err := cipher.NewGCM(block)
+	return cipher.NewGCM(block)
+}
+
+func sealAndOpen() ([]byte, error) {
+	aead, err := newGCM(unhex(blockKey))
 	if err != nil {
 		return nil, err
 	}
