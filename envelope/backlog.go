@@ -25,6 +25,14 @@ func (a *arena) grown(longer []byte) []byte {
 	return (*a)[start:end:len(*a)]
 }
 
+// emptied lets go of memory that only an earlier, far larger burst needed. A busy pool would keep it for ever.
+func (a arena) emptied() arena {
+	if cap(a) > max(128<<10, 16*len(a)) {
+		return nil
+	}
+	return a[:0]
+}
+
 // A link is what the chain hashes for an event: the domain, the chain hash
 // before it, the payload's digest and the meta.
 type link []byte
@@ -60,7 +68,7 @@ func borrowBacklog() *backlog { return backlogs.Get().(*backlog) }
 
 // giveBack drops the pointers, which would keep a stream and outgrown arenas alive.
 func (b *backlog) giveBack() {
-	b.records, b.data, b.root = b.records[:0], b.data[:0], Digest{}
+	b.records, b.data, b.root = b.records.emptied(), b.data.emptied(), Digest{}
 	b.dropMessages()
 	b.held = emptied(b.held)
 	backlogs.Put(b)

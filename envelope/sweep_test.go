@@ -75,3 +75,15 @@ func TestStreamsVerifiedTogetherAreJudgedApart(t *testing.T) {
 		readers.Wait()
 	}
 }
+
+func TestAnArenaOutlastsOnlyBurstsOfItsOwnSize(t *testing.T) {
+	var a arena
+	a.keep(make([]byte, 1<<20))
+	if a = a.emptied(); cap(a) < 1<<20 {
+		t.Error("the memory for a large burst is not reused")
+	}
+	a.keep([]byte("small"))
+	if a = a.emptied(); cap(a) > 0 {
+		t.Error("a small burst keeps a large one's memory")
+	}
+}

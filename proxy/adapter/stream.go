@@ -89,7 +89,9 @@ func (s *nativeStream) fill() error {
 		}
 	}
 	if len(s.unread) > 0 {
-		*s.buffer = s.unread[:0]
+		if *s.buffer = s.unread[:0]; cap(s.unread) > max(256<<10, 16*len(s.unread)) { // or a busy pool would keep it for ever
+			*s.buffer = nil
+		}
 		return nil
 	}
 	return s.err
