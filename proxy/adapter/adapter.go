@@ -64,7 +64,7 @@ type Config struct {
 	MaxHeld int
 	// MaxSilence is how long the gateway may send nothing, 3 minutes by default.
 	MaxSilence time.Duration
-	// ResumeFor is how long a broken A2A stream is asked for again, 30 seconds by
+	// ResumeFor is how long a broken stream of a task, or of a call with an idempotency key, is asked for again, 30 seconds by
 	// default. A negative value turns resuming off.
 	ResumeFor time.Duration
 	// Transport reaches the gateway, in place of TLS and Tunnel. It must not change
@@ -151,6 +151,7 @@ func New(config Config) (*Adapter, error) {
 		a.routes = append(a.routes, &call.Route{Path: route.Path, Protocol: bindings[route.Kind].protocol, RootCard: route.RootCard})
 		a.bindings[a.routes[len(a.routes)-1]] = bindings[route.Kind]
 	}
+	a.signHeaders = []string{call.PositionHeader}
 	for _, name := range config.SignHeaders {
 		if !envelope.Listable(strings.ToLower(name)) {
 			return nil, fmt.Errorf("adapter: SignHeaders may not list %q", name)

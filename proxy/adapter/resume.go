@@ -16,7 +16,7 @@ import (
 // A stream that lasted this long had recovered, even if it was silent.
 const recovered = 5 * time.Second
 
-// A resumption is where an A2A stream stands, and how to get the rest of it.
+// A resumption is where a stream stands, and how to get the rest of it.
 type resumption struct {
 	possible bool
 	task     string
@@ -28,13 +28,16 @@ type resumption struct {
 
 func (x *exchange) prepareResumption() {
 	keyed := x.outgoing.header.Get(headerIdempotencyKey) != ""
-	x.resumption.possible = x.config.ResumeFor > 0 && (x.operation.Name == a2a.SubscribeToTask || x.operation.Name == a2a.SendStreamingMessage && keyed)
+	x.resumption.possible = x.askForTape(keyed) || x.config.ResumeFor > 0 && (x.operation.Name == a2a.SubscribeToTask || x.operation.Name == a2a.SendStreamingMessage && keyed)
 	x.resumption.backoff = retry.Backoff{First: 50 * time.Millisecond, Last: 2 * time.Second}
 }
 
 // passed notes an event that the agent is given.
-func (r *resumption) passed(event *envelope.Event) {
-	if r.possible = r.possible && event.Cursor.Seq > 0; r.possible { // any other would come twice
+func (x *exchange) passed(event *envelope.Event) {
+	if r := &x.resumption; x.tape.position.Seq > 0 {
+		x.tape.position.Seq++
+		r.deadline = time.Time{}
+	} else if r.possible = r.possible && event.Cursor.Seq > 0; r.possible { // any other would come twice
 		if r.task == "" {
 			r.task = string(event.TaskID)
 		}
@@ -79,6 +82,8 @@ func (x *exchange) resume(cause error) (*answer, error) {
 	}
 	if r.cursor.Seq > 0 {
 		x.outgoing = x.subscription()
+	} else if x.tape.position.Seq > 0 {
+		x.outgoing = x.outgoing.at(x.tape.position.String())
 	}
 	for r.backoff.Wait(x.ctx) && time.Now().Before(r.deadline) {
 		got, err := x.ask()

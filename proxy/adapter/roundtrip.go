@@ -38,6 +38,7 @@ type exchange struct {
 	verifier   *envelope.Verifier // likewise
 	kept       *evidence.Exchange // likewise, or nil
 	resumption resumption
+	tape       tape
 }
 
 // An answer has been verified: whole, or as far as a stream's head.
@@ -141,6 +142,9 @@ func (x *exchange) answerTo(request *http.Request) (*answer, error) {
 	case response.StatusCode == http.StatusOK && mediaType == sse.MediaType && !a2a.AsksForCard(x.operation):
 		got.events = x.verifier.Stream(response.Body)
 		if got.head, err = got.events.Head(); err == nil {
+			err = x.followTape(got.head)
+		}
+		if err == nil {
 			return got, nil
 		}
 	default:

@@ -76,10 +76,11 @@ func (s *nativeStream) fill() error {
 		if s.stopped == nil {
 			var event *envelope.Event
 			if event, s.stopped = s.events.Next(); s.stopped == nil {
-				s.resumption.passed(event)
+				s.passed(event)
 				s.stopped = s.restore(event)
 			}
 			if s.stopped != nil {
+				s.tape.over.Store(errors.Is(s.stopped, io.EOF))
 				s.endEvidence(s.stopped)
 			}
 		} else if len(s.unread) > 0 { // these need not wait for a resume

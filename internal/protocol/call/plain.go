@@ -18,8 +18,7 @@ func (p Plain) Decode(r Request) (Operation, *Fault) {
 	if !slices.Contains(p.Methods, r.Method) {
 		return Operation{}, Faultf(http.StatusMethodNotAllowed, "method_not_allowed", "this route takes %s", strings.Join(p.Methods, ", "))
 	}
-	safe := r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions
-	return Operation{Name: r.Method, Method: r.Method, Acts: !safe, Content: [][]byte{r.Body}}, nil
+	return Operation{Name: r.Method, Method: r.Method, Acts: !Safe(r.Method), Content: [][]byte{r.Body}}, nil
 }
 
 // ErrorBody implements call.Protocol.
@@ -34,3 +33,8 @@ func (Plain) ErrorBody(_ Operation, f *Fault) []byte {
 // ErrorEvent implements call.Protocol. Any event could be taken for data, so
 // only an aborted connection will do.
 func (Plain) ErrorEvent(Operation, *Fault) (sse.Event, bool) { return sse.Event{}, false }
+
+// Safe reports whether a method only reads.
+func Safe(method string) bool {
+	return method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions
+}

@@ -61,6 +61,8 @@ type Result struct {
 	Accounts []string `json:"accounts,omitempty"`
 	// NotKept stands for an answer that was a plain stream, or too large.
 	NotKept bool `json:"not_kept,omitempty"`
+	// Position is where such a stream begins, if it was to be recorded.
+	Position string `json:"position,omitempty"`
 }
 
 // An entry with neither Holder nor Result has an unknown outcome.

@@ -104,6 +104,16 @@ func (b *Book) Read(ctx context.Context, task Task, after envelope.Cursor) (ledg
 	return log, events, nil
 }
 
+// First returns the head and the first event, which is empty if there is none.
+func (b *Book) First(ctx context.Context, task Task) (ledger.Log, Event, error) {
+	log, entries, err := b.read(ctx, task.Name(), envelope.Cursor{}, 1)
+	if err != nil || len(entries) == 0 {
+		return log, Event{}, err
+	}
+	first, err := b.Open(task.Name(), entries[0])
+	return log, first, err
+}
+
 // Open decrypts an entry of the named log.
 func (b *Book) Open(name string, entry ledger.Entry) (Event, error) {
 	stored, err := b.Vault.Open(entry.Data, AppendPlace(make([]byte, 0, 128), name, entry.Cursor))

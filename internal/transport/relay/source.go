@@ -25,14 +25,18 @@ type Driver interface {
 	StepAside()
 }
 
-// waiter is the Driver of a goroutine that has nothing else to do.
-type waiter struct{ sock.Bell }
+// A Waiter is the Driver of a goroutine that has nothing else to do.
+type Waiter struct{ sock.Bell }
 
-func (waiter) StepAside() {}
+// NewWaiter returns one whose Bell is to be waited for.
+func NewWaiter() Waiter { return Waiter{sock.NewBell()} }
+
+// StepAside implements Driver.
+func (Waiter) StepAside() {}
 
 // Awaiting returns a function that waits for each of a source's events in turn, or for its end. The source must end with ctx.
 func Awaiting(ctx context.Context, source Source) func() (*envelope.Event, *End) {
-	w, cancelled := waiter{sock.NewBell()}, ctx.Done()
+	w, cancelled := NewWaiter(), ctx.Done()
 	return func() (*envelope.Event, *End) {
 		for {
 			if event, end := source.Next(w); event != nil || end != nil {

@@ -62,7 +62,8 @@ func assemble(cfg *live.Gateway, batcher *hsmpool.Batcher, store ledger.Store, l
 	g.keys = idempotency.New(store, cfg.Vault, keys)
 	g.mender = &catchup.Mender{Store: store, Vault: cfg.Vault, Keys: g.keys, Log: log, Window: cfg.Limits.ClockWindow.Duration, SealInterval: cfg.Audit.SealInterval.Duration}
 	g.tasks = tasks.New(tasks.Options{
-		Book: cfg.Book(store), Owners: g.owners, Agent: g.agentAt, Recorders: int(l.Recorders), Oversee: g.oversee, Log: log,
+		Book: cfg.Book(store), Owners: g.owners, Readers: vault.Table[tasks.Readers]{Records: store, Vault: cfg.Vault},
+		Agent: g.agentAt, Recorders: int(l.Recorders), Oversee: g.oversee, Log: log,
 		MaxEvent: int(g.limits.Event), MaxBody: int(g.limits.ResponseBody), TailMemory: tails, Timeout: g.limits.UpstreamTimeout.Duration,
 	})
 

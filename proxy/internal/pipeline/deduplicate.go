@@ -13,6 +13,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/state/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/state/owners"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
+	"github.com/qifeng-gateway/qifeng/proxy/internal/tasks"
 )
 
 const keyHeader = "idempotency-key"
@@ -40,6 +41,7 @@ func (a *attempt) deduplicate() (*relay.Answer, *call.Fault) {
 		return a.repeat(first)
 	}
 	a.intent = intent
+	a.planTape()
 	a.hold(func() { a.intent.Abandon() }) // unless it has a result, or a task has taken it over
 	return nil, nil
 }
@@ -61,6 +63,11 @@ func content(c *call.Call) envelope.Digest {
 
 // repeat gives a retry the first request's result.
 func (a *attempt) repeat(first *idempotency.Result) (*relay.Answer, *call.Fault) {
+	if start, err := envelope.ParseCursor(first.Position); err == nil && a.call.Header[call.PositionHeader] == call.PositionStart {
+		if answer, fault := a.play(start); fault != tasks.FaultNoTape {
+			return answer, fault
+		}
+	}
 	if first.NotKept {
 		return nil, call.Faultf(http.StatusConflict, "result_not_kept", "the first request with this key was answered with status %d, and that answer was not kept", first.Status)
 	}
@@ -69,12 +76,18 @@ func (a *attempt) repeat(first *idempotency.Result) (*relay.Answer, *call.Fault)
 			return nil, fault
 		}
 		a.give("", first.Task)
-	} else if lost := owners.Besides(first.Accounts, a.accounts); len(lost) > 0 {
-		if fault := a.decideRetry(access.ToRepeat(lost)); fault != nil {
-			return nil, fault
-		}
+	} else if fault := a.authoriseAccounts(first.Accounts); fault != nil {
+		return nil, fault
 	}
 	return a.carrier.replay(first)
+}
+
+// authoriseAccounts decides on those that an earlier answer may tell of, and that this request is not about.
+func (a *attempt) authoriseAccounts(earlier []string) *call.Fault {
+	if lost := owners.Besides(earlier, a.accounts); len(lost) > 0 {
+		return a.decideRetry(access.ToRepeat(lost))
+	}
+	return nil
 }
 
 // authoriseReplay decides on the task that the first request made, which a retry does not name.

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/state/idempotency"
@@ -24,16 +25,29 @@ type attempt struct {
 	*grant
 	carrier carrier
 
-	intent  *idempotency.Intent // nil without a key
-	charge  *totals.Charge      // nil without amounts
-	input   *mcpinput.Call      // nil until it is needed
-	prepaid bool                // by an earlier round of the call
+	intent   *idempotency.Intent // nil without a key
+	charge   *totals.Charge      // nil without amounts
+	input    *mcpinput.Call      // nil until it is needed
+	position envelope.Cursor     // that its stream follows, if that can be resumed
+	toTape   string              // its retryDigest, if its stream is to be recorded
+	prepaid  bool                // by an earlier round of the call
 }
 
 func beginAttempt(s *session, g *grant) *attempt {
 	a := &attempt{session: s, grant: g}
 	a.carrier = s.binding.carrier(a)
 	return a
+}
+
+// open readies a stream that has been screened.
+func (a *attempt) open(answer *relay.Answer) {
+	if a.shedRequest(); a.toTape != "" {
+		a.record(answer)
+	}
+	if a.position.Seq > 0 {
+		answer.Headers[call.PositionHeader] = a.position.String()
+	}
+	answer.Source = &revocable{answer.Source, a.session} // outermost, so that what waits in the guard is stopped too
 }
 
 // shedRequest leaves an open stream with the outline of its call, and gives back the memory of the rest.

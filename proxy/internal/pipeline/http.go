@@ -73,13 +73,17 @@ func (a *httpCall) keepOffAgents() *call.Fault {
 	return nil
 }
 
-// stream keeps nothing for a retry, since a plain stream has no last event.
+// stream keeps no result for a retry, since a plain stream has no last event.
 func (a *httpCall) stream(response *upstream.Response, result idempotency.Result) (relay.Last, *call.Fault) {
 	if response.RequireEnd(); a.intent == nil {
 		return nil, nil
 	}
 	context.AfterFunc(a.upstreamCtx, response.Cut)
-	return nil, a.settle(idempotency.Result{Status: result.Status, NotKept: true})
+	result = idempotency.Result{Status: result.Status, NotKept: true}
+	if a.toTape != "" {
+		result.Position = a.position.String()
+	}
+	return nil, a.settle(result)
 }
 
 func (a *httpCall) conclude(*idempotency.Result) *call.Fault { return nil }

@@ -50,12 +50,15 @@ func serve(s *session, c *call.Call, from peer.Arrival) (*relay.Answer, *call.Fa
 	}
 	s.trace.Stage("upstream")
 	a := beginAttempt(s, granted)
-	answer, fault := a.deduplicate()
+	answer, fault := a.resume()
+	if fault == nil && answer == nil {
+		answer, fault = a.deduplicate()
+	}
 	if fault == nil && answer == nil {
 		answer, fault = a.answerCharged()
 	}
 	if answer, fault = a.screen(answer, fault); fault == nil && answer.Source != nil {
-		a.shedRequest()
+		a.open(answer)
 	}
 	return answer, fault
 }

@@ -52,8 +52,14 @@ func (s *session) recheck(ctx context.Context, who *caller) error {
 
 func (s *session) withdraw(end *relay.End) {
 	s.withdrawn.CompareAndSwap(nil, end)
-	if s.cancelUpstream(end); end.Reason == envelope.ReasonDenied {
+	switch {
+	case end.Reason == envelope.ReasonDenied:
+		s.cancelUpstream(end)
 		time.AfterFunc(denialGrace, s.hangUp)
+	case s.delivery.Load() != nil && end != endOverdue: // its caller may come back, and be decided afresh
+		s.wake()
+	default:
+		s.cancelUpstream(end)
 	}
 }
 

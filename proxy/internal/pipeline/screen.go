@@ -37,9 +37,6 @@ func (a *attempt) screen(answer *relay.Answer, fault *call.Fault) (*relay.Answer
 	if fault != nil {
 		return nil, fault
 	}
-	if answer.Source != nil { // outermost, so that what waits in the guard is stopped too
-		answer.Source = &revocable{answer.Source, a.session}
-	}
 	answer.Headers = a.screenHeaders(answer.Headers)
 	return answer, nil
 }

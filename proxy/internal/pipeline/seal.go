@@ -131,7 +131,11 @@ func (s *session) relay(source relay.Source, client relay.Receiver, done func(er
 	s.snapshot, s.unsigned = nil, nil
 	s.endIfDraining()
 	s.monitor.StreamBegan(s.trail.call.AppID)
-	stream.Relay(s.ctx, s.cancel, client, source, s.limits.KeepAlive.Duration, func(end *relay.End, err error) {
+	ctx := s.ctx
+	if d := s.delivery.Load(); d != nil {
+		ctx = d.ctx
+	}
+	stream.Relay(ctx, s.dropClient, client, source, s.limits.KeepAlive.Duration, func(end *relay.End, err error) {
 		s.trail.streamed(stream.Sent(), end)
 		s.reportEnd(end, err)
 		s.logEnd(end, err)

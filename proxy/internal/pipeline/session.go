@@ -38,6 +38,8 @@ type session struct {
 	terms     atomic.Pointer[grant]
 	withdrawn atomic.Pointer[relay.End]
 	stream    atomic.Pointer[relay.Stream] // if it outlives the handler
+	delivery  atomic.Pointer[delivery]     // if that is recorded
+	unwatch   func()                       // the client, or nil
 	held      []func()                     // each gives up a watch or a place
 
 	// ctx ends when nobody waits for the answer. upstreamCtx ends then too, or
@@ -54,7 +56,7 @@ func beginSession(r *inbound.Request, v verified, c *call.Call, arrived time.Tim
 	s.upstreamCtx, s.endUpstreamCtx = context.WithCancelCause(paid) // as a child it would cost each open stream a map
 	s.sessions.add(s)
 	if s.hold(v.hold.Share().Release); !v.unread {
-		s.hold(r.Watch(func() { s.cancel(errClientLeft) }))
+		s.unwatch = r.Watch(func() { s.dropClient(errClientLeft) })
 	}
 	for _, name := range []string{"Traceparent", "Tracestate"} {
 		if value := r.Header.Get(name); value != "" && c.Header[strings.ToLower(name)] == "" {
@@ -73,7 +75,20 @@ func beginSession(r *inbound.Request, v verified, c *call.Call, arrived time.Tim
 // hold has something released when the session finishes.
 func (s *session) hold(releases ...func()) { s.held = append(s.held, releases...) }
 
+// finish follows the answer's end.
 func (s *session) finish() {
+	if s.unwatch != nil {
+		s.unwatch()
+	}
+	if d := s.delivery.Load(); d != nil {
+		d.cancel(nil)
+		s.finishPart(d)
+	} else {
+		s.release()
+	}
+}
+
+func (s *session) release() {
 	s.auditOutcome()
 	s.sessions.remove(s)
 	s.cancel(nil)
@@ -82,14 +97,28 @@ func (s *session) finish() {
 	}
 }
 
+// dropClient ends the call too, unless its stream is recorded.
+func (s *session) dropClient(cause error) {
+	if d := s.delivery.Load(); d != nil {
+		d.cancel(cause)
+		s.wake()
+	} else {
+		s.cancel(cause)
+	}
+}
+
 func (s *session) cancel(cause error) {
 	s.endCtx(cause)
 	s.cancelUpstream(cause)
 }
 
-// cancelUpstream also wakes a stream, which has no goroutine to notice.
 func (s *session) cancelUpstream(cause error) {
 	s.endUpstreamCtx(cause)
+	s.wake()
+}
+
+// wake is for a stream, which has no goroutine to notice that a context has ended.
+func (s *session) wake() {
 	if stream := s.stream.Load(); stream != nil {
 		stream.Wake()
 	}

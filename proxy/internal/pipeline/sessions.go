@@ -55,14 +55,18 @@ func (all *sessions) each(do func(*session)) {
 func (all *sessions) abortStreams(cause error) {
 	all.each(func(s *session) {
 		if s.stream.Load() != nil {
-			s.cancel(cause)
+			s.dropClient(cause)
 		}
 	})
 }
 
 // endIfDraining ends a stream once the gateway is stopping.
 func (s *session) endIfDraining() {
-	if s.stream.Load() != nil && s.draining.Err() != nil {
+	switch {
+	case s.stream.Load() == nil, s.draining.Err() == nil:
+	case s.delivery.Load() != nil: // the recording has the grace, and another gateway may serve it meanwhile
+		s.withdraw(endOnShutdown)
+	default:
 		s.cancelUpstream(endOnShutdown)
 	}
 }

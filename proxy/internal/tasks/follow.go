@@ -28,8 +28,10 @@ var restingState = map[a2a.Phase]ledger.State{a2a.NeedsInput: ledger.Waiting, a2
 
 // adopt takes over an orphan.
 func (r *recorder) adopt() {
-	switch state := r.writer.Log.State; state {
-	case ledger.Recording, ledger.Stalled:
+	switch state := r.writer.Log.State; {
+	case state == ledger.Recording && isTape(r.task) && r.Agent(r.task.Route) == nil: // its upstream's connection has gone with its writer
+		r.release(ledger.Lost)
+	case state == ledger.Recording, state == ledger.Stalled:
 		r.logger().Info("taking over a task", "events", r.writer.Log.Last.Seq)
 		r.takeOver(nil)
 	default: // its last writer stopped before it had changed anything

@@ -4,6 +4,7 @@
 //
 // A turn forwards a send. A recorder is a task's one writer, and belongs to the
 // server. A reader is one receiver's cursor, for replay and live events alike.
+// An MCP or plain stream that is to be resumable is recorded and read in the same way, as a tape.
 package tasks
 
 import (
@@ -16,6 +17,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/state/owners"
 	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
+	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
@@ -25,8 +27,9 @@ const upkeepInterval = time.Second
 
 // Options configure a Manager.
 type Options struct {
-	Book   *tasklog.Book
-	Owners *owners.Table
+	Book    *tasklog.Book
+	Owners  *owners.Table
+	Readers vault.Table[Readers]
 	// Agent returns the upstream of an A2A route, or nil.
 	Agent func(route string) *upstream.Client
 	// Recorders is the most tasks that are followed at a time.
@@ -126,7 +129,7 @@ func (m *Manager) adoptOrphans() {
 	defer acquired.Wait()
 	for _, name := range names {
 		task := tasklog.Named(name)
-		if m.Agent(task.Route) == nil {
+		if m.Agent(task.Route) == nil && !isTape(task) {
 			continue
 		}
 		acquired.Add(1)

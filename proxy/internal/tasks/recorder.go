@@ -46,12 +46,16 @@ type recorder struct {
 }
 
 func (m *Manager) acquire(task tasklog.Task) (*recorder, error) {
+	return m.acquireWhile(m.serving, task)
+}
+
+func (m *Manager) acquireWhile(ctx context.Context, task tasklog.Task) (*recorder, error) {
 	writer, err := m.Book.Acquire(m.alive, task)
 	if err != nil {
 		return nil, err
 	}
 	r := &recorder{Manager: m, task: task, writer: writer, feed: m.feeds.join(task)}
-	r.ctx, r.stop = context.WithCancelCause(m.serving)
+	r.ctx, r.stop = context.WithCancelCause(ctx)
 	m.recorders.Store(r, nil)
 	return r, nil
 }
@@ -137,13 +141,22 @@ func (r *recorder) keep(event sse.Event) error {
 	}
 	both := slices.Concat(event.Type, event.Data)
 	kept := tasklog.Event{Event: sse.Event{Type: both[:len(event.Type)], Data: both[len(event.Type):]}, Resync: r.gap}
-	if err := r.writer.Add(&kept); err != nil {
+	if err := r.append(kept); err != nil {
 		return err
 	}
-	if r.added, r.lastResync = append(r.added, kept), nil; r.gap {
+	if r.lastResync = nil; r.gap {
 		r.lastResync, r.gap = kept.Data, false
 	}
 	return nil
+}
+
+// append keeps an event for the next commit.
+func (r *recorder) append(event tasklog.Event) error {
+	err := r.writer.Add(&event)
+	if err == nil {
+		r.added = append(r.added, event)
+	}
+	return err
 }
 
 // commit also marks the task as being recorded, so that readers wait for more.
