@@ -49,8 +49,11 @@ func (r *Reader) moveTo(size int) error {
 			front = *r.borrowed
 		}
 	}
-	r.buf = append(append(front, data...), rest...)
 	dropped := r.pos - len(data)
+	if dropped == 0 && cap(front) == cap(r.buf) { // a large event is in place already
+		return nil
+	}
+	r.buf = append(append(front, data...), rest...)
 	r.pos, r.cr, r.lf = len(data), r.cr-dropped, r.lf-dropped
 	r.dataStart, r.dataEnd = 0, len(data)
 	return nil

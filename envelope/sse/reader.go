@@ -12,7 +12,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
-	"unicode/utf8"
+
+	"github.com/segmentio/asm/utf8"
 )
 
 // Errors of a Reader, besides those of its source.

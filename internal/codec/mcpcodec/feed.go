@@ -3,6 +3,8 @@ package mcpcodec
 import (
 	"context"
 	"os"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
@@ -20,6 +22,9 @@ type feed struct {
 	timer  *time.Timer
 	// next waits while ctx lasts, and appends whole events. With the last it returns io.EOF.
 	next func(dst []byte) ([]byte, error)
+	// ready reports whether next would return at once. Whoever makes it so must call wake.
+	ready func() bool
+	waker atomic.Pointer[sock.Waker] // nil unless it is polled
 
 	buffer, unread []byte
 	err            error
@@ -34,6 +39,10 @@ func newFeed(ctx context.Context, deadline time.Time) *feed {
 
 func (f *feed) Read(p []byte) (int, error) {
 	for len(f.unread) == 0 && f.err == nil {
+		if f.waker.Load() != nil && !f.ready() && f.ctx.Err() == nil {
+			f.buffer, f.unread = nil, nil
+			return 0, syscall.EAGAIN
+		}
 		if cap(f.buffer) > maxKept {
 			f.buffer, f.unread = nil, nil
 		}
@@ -49,17 +58,30 @@ func (f *feed) Read(p []byte) (int, error) {
 
 func (f *feed) SetDeadline(t time.Time) {
 	if f.timer.Stop(); !t.IsZero() {
+		f.waker.Store(nil)
 		f.timer.Reset(time.Until(t))
 	}
 }
 
-func (f *feed) Poll(sock.Waker) bool { return false }
+func (f *feed) Poll(w sock.Waker) bool {
+	f.waker.Store(&w)
+	return true
+}
+
+func (f *feed) wake() {
+	if f == nil {
+		return
+	} else if w := f.waker.Load(); w != nil {
+		(*w).Wake()
+	}
+}
 
 func (f *feed) Cut() { f.Close() }
 
 func (f *feed) Close() {
 	f.timer.Stop()
 	f.cancel(nil)
+	f.wake()
 }
 
 // appendEvent appends nothing for nil.

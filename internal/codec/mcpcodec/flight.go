@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
@@ -28,9 +29,10 @@ type flight struct {
 	cancel     context.CancelFunc
 	unwatch    func() // leaves the side stream, if it is on it
 
-	arrivals  chan arrival     // from its own response
-	aside     chan mcp.Inbound // from the side stream, or nil
-	lastEvent []byte           // belongs to run
+	arrivals  chan arrival         // from its own response
+	aside     chan mcp.Inbound     // from the side stream, or nil
+	feed      atomic.Pointer[feed] // of the latest round
+	lastEvent []byte               // belongs to run
 
 	// These belong to the current round.
 	head  *upstream.Response // empty until it has come
@@ -98,6 +100,7 @@ func (f *flight) run(request *upstream.Request) {
 func (f *flight) deliver(a arrival) {
 	select {
 	case f.arrivals <- a:
+		f.feed.Load().wake()
 	case <-f.ctx.Done():
 	}
 }
@@ -106,6 +109,7 @@ func (f *flight) deliver(a arrival) {
 // the stream before that, and is then asked for the rest, which runs nothing again.
 func (f *flight) follow(response *upstream.Response) error {
 	for {
+		response.Gather()
 		events := response.Events(f.client().MaxEvent)
 		err := f.read(events)
 		if err == nil {

@@ -3,6 +3,7 @@ package mcpcodec
 import (
 	"context"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
@@ -17,11 +18,14 @@ const maxNews = 1024
 type listener struct {
 	wants func(mcp.Inbound) bool
 	news  chan *mcp.Inbound // closed to end it
+	ended atomic.Bool
+	feed  *feed
 }
 
 func (s *session) listen(ctx context.Context, out mcp.Outbound, deadline time.Time) (*upstream.Response, error) {
 	events, interest := newFeed(ctx, deadline), out.Interest(s.greeting.Value())
-	l := &listener{wants: interest.Matches(), news: make(chan *mcp.Inbound, maxNews)}
+	l := &listener{wants: interest.Matches(), news: make(chan *mcp.Inbound, maxNews), feed: events}
+	events.ready = func() bool { return len(l.news) > 0 || l.ended.Load() }
 	unwatch := s.watch(events.ctx)
 	s.mu.Lock()
 	if s.listeners == nil {
@@ -72,6 +76,7 @@ func (s *session) publish(news ...mcp.Inbound) {
 			}
 			select {
 			case l.news <- &news[i]:
+				l.feed.wake()
 			default:
 				s.dismissLocked(l)
 			}
@@ -84,6 +89,8 @@ func (s *session) dismissLocked(l *listener) {
 	if s.listeners[l] {
 		delete(s.listeners, l)
 		close(l.news)
+		l.ended.Store(true)
+		l.feed.wake()
 	}
 }
 

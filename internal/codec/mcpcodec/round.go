@@ -24,7 +24,8 @@ type round struct {
 
 func (f *flight) attend(events *feed, out mcp.Outbound) *round {
 	r := &round{flight: f, out: out.Sent(), events: events, keep: context.AfterFunc(events.ctx, func() { f.land(false) })}
-	events.next = r.next
+	events.next, events.ready = r.next, func() bool { return len(r.queue)+len(r.aside)+len(r.arrivals) > 0 }
+	f.feed.Store(events)
 	return r
 }
 

@@ -204,6 +204,7 @@ func (s *session) placeStraysLocked() {
 func (f *flight) offer(m mcp.Inbound) (taken bool) {
 	select {
 	case f.aside <- m:
+		f.feed.Load().wake()
 		return true
 	default:
 		return false
