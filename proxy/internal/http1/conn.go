@@ -8,8 +8,10 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
 	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
 	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
 )
@@ -27,17 +29,21 @@ var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 16<<10
 type Conn struct {
 	// Certificate is the client's, if it showed one.
 	Certificate []byte
+	Visitor     *admission.Visitor
 
-	server *Server
-	socket *socket
-	wire   sock.Watched // above TLS, where a closing alert is not mistaken for data
-	used   bool
+	server   *Server
+	socket   *socket
+	wire     sock.Watched // above TLS, where a closing alert is not mistaken for data
+	used     bool
+	received atomic.Int64 // below TLS, since it last sat down
 }
 
 func newConn(s *Server, accepted net.Conn) *Conn {
 	c := &Conn{server: s, socket: newSocket(accepted, s.options.WriteTimeout)}
+	from, _ := accepted.RemoteAddr().(*net.TCPAddr)
+	c.Visitor = s.options.Entrance.Arrive(from.AddrPort().Addr(), c.Cut)
 	if c.wire.Conn = c.socket; s.options.TLS != nil {
-		c.wire.Conn = tls.Server(c.socket, s.options.TLS)
+		c.wire.Conn = tls.Server(metered{c.socket, &c.received, c.Visitor.Grow}, s.options.TLS)
 	}
 	return c
 }
@@ -83,6 +89,8 @@ func (c *Conn) await(reader *bufio.Reader) bool {
 	patience, interruption := idleTimeout, c.server.stopping
 	if c.used = true; first {
 		patience, interruption = options.RequestTimeout, c.server.closing
+	} else {
+		c.sit()
 	}
 	_ = c.wire.SetReadDeadline(time.Now().Add(patience)) // on a closed connection the read fails too
 	uninterrupted := context.AfterFunc(interruption, c.Cut)
@@ -144,6 +152,7 @@ func (c *Conn) answer(r *Request) (again bool) {
 func (c *Conn) close() {
 	c.socket.setEager(true) // a closing alert is not worth waiting for
 	_ = c.wire.Close()
+	_ = c.Visitor.Leave()
 	c.server.conns.Delete(c)
 	c.server.open.Add(-1)
 	c.server.busy.Done()

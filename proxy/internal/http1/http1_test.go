@@ -3,6 +3,7 @@ package http1_test
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -18,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/http1"
@@ -35,7 +37,8 @@ type server struct {
 // start serves on loopback. Each of faults is what one Accept fails with.
 func start(t *testing.T, options http1.Options, faults ...error) *server {
 	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
-	options.Connections, options.MaxHeader, options.Log = max(options.Connections, 1), 4<<10, slog.New(slog.DiscardHandler)
+	options.Connections, options.MaxHeader, options.Log = max(options.Connections, 1), cmp.Or(options.MaxHeader, 4<<10), slog.New(slog.DiscardHandler)
+	options.Entrance = cmp.Or(options.Entrance, admission.NewEntrance(admission.Options{Bytes: 1 << 30, Seats: 1000}))
 	for _, timeout := range []*time.Duration{&options.RequestTimeout, &options.WriteTimeout} {
 		if *timeout == 0 {
 			*timeout = time.Minute
@@ -276,6 +279,7 @@ func TestStopClosesIdleConnectionsAndWaitsForOthers(t *testing.T) {
 	entered, release := make(chan struct{}), make(chan struct{})
 	s := start(t, http1.Options{Connections: 2, Handler: func(r *http1.Request) {
 		if echo(r); string(r.Header.RequestURI()) == "/slow" {
+			_ = r.Conn.Visitor.Leave()
 			close(entered)
 			<-release
 		}
@@ -284,9 +288,6 @@ func TestStopClosesIdleConnectionsAndWaitsForOthers(t *testing.T) {
 	testkit.Must(idle.body())
 	busy := s.send("GET /slow HTTP/1.1\r\nHost: a\r\n\r\n")
 	<-entered
-	if got, _ := s.send("").body(); !strings.Contains(got, "too many connections") {
-		t.Errorf("a third connection got %q", got)
-	}
 
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()

@@ -15,7 +15,7 @@ import (
 // Serving returns the Handler for one that knows nothing of HTTP/1.1.
 func Serving(handle func(*inbound.Request) inbound.Response) func(*Request) {
 	return func(r *Request) {
-		request := inbound.Request{Err: r.Err, Body: r, From: r.Conn.RemoteAddr(), Certificate: r.Conn.Certificate, Watch: r.Conn.Watch}
+		request := inbound.Request{Err: r.Err, Body: r, From: r.Conn.RemoteAddr(), Certificate: r.Conn.Certificate, Watch: r.Conn.Watch, Visitor: r.Conn.Visitor}
 		if h := &r.Header; r.Err == nil {
 			request.Method, request.Target, request.Length = string(h.Method()), string(h.RequestURI()), h.ContentLength()
 			if request.Header, request.Err = asSent(h); request.Length < -1 { // neither a length nor chunks

@@ -29,6 +29,7 @@ type Request struct {
 	Done func()
 
 	reader *bufio.Reader // nil once the body has been read
+	heavy  bool          // its header is beyond the ordinary
 	body   io.Reader     // nil until it is begun
 	sized  io.LimitedReader
 	broken error // why the body has no end
@@ -52,6 +53,9 @@ func (r *Request) recycle() {
 	if r.Done != nil {
 		r.Done()
 	}
+	if r.heavy { // the next would hold its tables without paying
+		return
+	}
 	r.Header.Reset()
 	r.Response.Reset()
 	r.Conn, r.Err, r.body, r.sized.R, r.broken, r.stream, r.Done = nil, nil, nil, nil, nil, nil, nil
@@ -60,19 +64,43 @@ func (r *Request) recycle() {
 
 func (r *Request) releaseReader() {
 	r.Conn.wire.Reclaim(r.reader)
-	r.Conn.server.readers.Put(r.reader)
+	if r.reader.Size() > ordinaryHeader {
+		r.Conn.server.largeReaders.Put(r.reader)
+	} else {
+		r.Conn.server.readers.Put(r.reader)
+	}
 	r.reader = nil
 }
 
 func (r *Request) readHeader() {
 	err := r.Header.Read(r.reader)
-	if _, tooLarge := errors.AsType[*fasthttp.ErrSmallBuffer](err); tooLarge {
+	_, tooLarge := errors.AsType[*fasthttp.ErrSmallBuffer](err)
+	if tooLarge && r.reader.Size() < r.Conn.server.options.MaxHeader {
+		r.enlarge()
+		r.readHeader()
+		return
+	}
+	if err != nil {
+		r.Header = fasthttp.RequestHeader{} // with the tables of what was parsed
+	} else if beyond := bytes.Count(r.Header.RawHeaders(), []byte("\n")) - ordinaryFields; beyond > 0 {
+		r.heavy = true
+		r.Conn.Visitor.Grow(beyond * fieldMemory)
+	}
+	if tooLarge {
 		r.Err = inbound.ErrHeaderTooLarge
 	} else if timeout, ok := errors.AsType[timeoutError](err); ok && timeout.Timeout() {
 		r.Err = timeout
 	} else if err != nil {
 		r.Err = errNotHTTP
 	}
+}
+
+// enlarge starts the header again, in a reader for the largest.
+func (r *Request) enlarge() {
+	r.releaseReader()
+	r.heavy, r.reader = true, r.Conn.server.largeReaders.Get().(*bufio.Reader)
+	r.reader.Reset(&r.Conn.wire)
+	r.Conn.Visitor.Grow((1 + copies) * r.reader.Size())
 }
 
 type timeoutError interface {
@@ -129,7 +157,7 @@ func (r *Request) endBody() error {
 
 // skipTrailer drops fields that nobody signed or vouches for.
 func (r *Request) skipTrailer() error {
-	for room := r.reader.Size(); room > 0; {
+	for room := r.Conn.server.options.MaxHeader; room > 0; {
 		line, err := r.reader.ReadSlice('\n')
 		switch {
 		case errors.Is(err, io.EOF):

@@ -17,6 +17,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
 )
 
 const (
@@ -24,6 +26,8 @@ const (
 	// lastCall is how long after Stop a new connection may still begin its first request.
 	lastCall    = time.Second
 	acceptPause = 50 * time.Millisecond
+
+	ordinaryHeader = 4 << 10
 
 	surplusAnswer = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\nThe gateway has too many connections.\n"
 )
@@ -33,6 +37,8 @@ type Options struct {
 	// Handler sets a request's Response, or calls its Stream.
 	Handler func(*Request)
 	TLS     *tls.Config // nil for plain HTTP
+	// Entrance pays for each connection, until a handler has its Visitor leave.
+	Entrance *admission.Entrance
 
 	Connections, MaxHeader int
 	// RequestTimeout bounds the sending of a request, and WriteTimeout the taking of each 256 KiB.
@@ -44,7 +50,8 @@ type Options struct {
 type Server struct {
 	options  Options
 	listener net.Listener
-	readers  sync.Pool
+	// largeReaders hold the largest header, and readers an ordinary one.
+	readers, largeReaders sync.Pool
 
 	stopping, closing context.Context // end at Stop, and lastCall after it
 	stop, close       context.CancelFunc
@@ -56,7 +63,8 @@ type Server struct {
 // New returns a Server, whose Serve must be called.
 func New(listener net.Listener, options Options) *Server {
 	s := &Server{options: options, listener: listener}
-	s.readers.New = func() any { return bufio.NewReaderSize(nil, options.MaxHeader) }
+	s.readers.New = func() any { return bufio.NewReaderSize(nil, min(options.MaxHeader, ordinaryHeader)) }
+	s.largeReaders.New = func() any { return bufio.NewReaderSize(nil, options.MaxHeader) }
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.closing, s.close = context.WithCancel(context.Background())
 	s.busy.Add(1)
@@ -78,7 +86,9 @@ func (s *Server) Serve() error {
 			return nil
 		case mayPass(err):
 			s.options.Log.Error("cannot accept connections for now", "error", err)
-			time.Sleep(acceptPause)
+			if !errors.Is(err, syscall.EMFILE) || !s.options.Entrance.MakeWay() {
+				time.Sleep(acceptPause)
+			}
 		default:
 			return err
 		}
@@ -92,7 +102,7 @@ func mayPass(err error) bool {
 }
 
 func (s *Server) take(accepted net.Conn) {
-	if s.Connections() >= s.options.Connections {
+	if s.Connections() >= s.options.Connections && !s.options.Entrance.MakeWay() {
 		if s.options.TLS == nil { // a handshake would make the others wait
 			_, _ = io.WriteString(accepted, surplusAnswer)
 		}
@@ -103,6 +113,7 @@ func (s *Server) take(accepted net.Conn) {
 	s.busy.Add(1)
 	c := newConn(s, accepted)
 	s.conns.Store(c, nil)
+	c.sit() // here, so that the lobby is never behind the listener
 	go c.serve()
 }
 

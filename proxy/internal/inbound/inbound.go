@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
 )
 
@@ -28,6 +29,8 @@ type Request struct {
 	From net.Addr
 	// Certificate is the client's, if it showed one.
 	Certificate []byte
+	// Visitor is the connection, which is paid for until it leaves.
+	Visitor *admission.Visitor
 	// Watch calls onGone if the client leaves before stop, which must precede the
 	// end of the handler or of its stream. The body must have been read.
 	Watch func(onGone func()) (stop func())

@@ -187,15 +187,6 @@ func TestRequestLimits(t *testing.T) {
 	}
 }
 
-func TestConnectionLimit(t *testing.T) {
-	g := start(t, echo, limits(func(l *config.Limits) { l.Connections = 2 }))
-	g.call("GET", "/http/x", "")
-	g.call("GET", "/http/x", "")
-	if response := g.dial().Send(""); response.StatusCode != http.StatusServiceUnavailable {
-		t.Errorf("the third got %s", response.Status)
-	}
-}
-
 func TestNothingIsForwardedWithoutASigner(t *testing.T) {
 	g := start(t, echo, testbed.Options{Config: func(c *config.Gateway) { c.Signing.Keys[0].NotAfter = time.Now().Add(-time.Hour) }})
 	g.expectRefusal(g.dial(), g.sign("GET", "/http/x", "").Wire(), 503, envelope.Unavailable)

@@ -45,6 +45,7 @@ type Gateway struct {
 	tracer  *tracing.Tracer // nil while tracing is off
 
 	turnstile    *admission.Turnstile[sender]
+	entrance     *admission.Entrance
 	memory       *memory.Budget
 	limiter      *limits.Limiter
 	totals       *totals.Book
@@ -110,6 +111,9 @@ func Start(ctx context.Context, address net.Addr, parts Parts) (*Gateway, error)
 
 // Log returns the gateway's own, which is capped, and feeds the status page.
 func (g *Gateway) Log() *slog.Logger { return g.log }
+
+// Entrance is where each connection must arrive.
+func (g *Gateway) Entrance() *admission.Entrance { return g.entrance }
 
 // Stop must follow the last call. It hands the tasks over within the grace, and closes the audit log.
 func (g *Gateway) Stop(grace context.Context) error {

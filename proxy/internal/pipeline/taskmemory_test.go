@@ -15,7 +15,7 @@ import (
 
 const metricsToken = "a token for this test"
 
-var heldBytes = regexp.MustCompile(`(?m)^qifeng_memory_held_bytes\{.*\} (\S+)$`)
+var heldBytes = regexp.MustCompile(`(?m)^qifeng_memory_held_bytes\{app="[^ ]*"\} (\S+)$`)
 
 // heldAt returns what all apps hold, by the metrics at that address.
 func heldAt(address string) (held int) {

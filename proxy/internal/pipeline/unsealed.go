@@ -28,6 +28,9 @@ func (s *snapshot) answerUnverified(r *inbound.Request, asFarAs verified, err er
 			return inbound.Response{Status: answer.Status, Header: answer.Headers, Body: answer.Body}
 		}
 	}
+	if errors.Is(err, envelope.BadSignature) || errors.Is(err, envelope.Replayed) {
+		r.Visitor.Disprove()
+	}
 	return s.refuse(r.From, rand.Text(), err)
 }
 

@@ -45,6 +45,7 @@ func (v verified) paidFor(response inbound.Response) inbound.Response {
 // verify authenticates a request. No body is read, or invited, without a valid signature.
 func (g *Gateway) verify(r *inbound.Request) (v verified, err error) {
 	s := g.current.Load()
+	r.Visitor.Claim(r.Header.Get("Bank-App-Id"), s.channel.Address(arrival(r)))
 	if r.Err != nil {
 		return v, r.Err
 	}
@@ -71,6 +72,7 @@ func (g *Gateway) verify(r *inbound.Request) (v verified, err error) {
 	if err != nil {
 		return verified{hold: v.hold}, err
 	}
+	r.Visitor.Prove()
 	// An upstream must not act on a request whose answer could not be sealed.
 	if err := g.sealer.Batcher.Ready(); errors.Is(err, hsmpool.ErrUnavailable) {
 		return v, fmt.Errorf("%w: %w", envelope.Unavailable, err)
@@ -100,7 +102,11 @@ func arrival(r *inbound.Request) peer.Arrival {
 func (s *snapshot) readBody(r *inbound.Request, app string, signed *admission.Signed) (v verified, err error) {
 	paid := max(r.Length, 0)
 	v.hold = s.memory.Open(app)
-	v.noRoom = v.hold.Try(config.CallMemory+memory.BodyCopies*paid) != nil
+	if v.noRoom = v.hold.Try(config.CallMemory+memory.BodyCopies*paid) != nil; v.noRoom {
+		r.Visitor.Grow(memory.BodyCopies * smallBody)
+	} else if err := r.Visitor.Leave(); err != nil {
+		return v, fmt.Errorf("%w: %w", envelope.Unavailable, err)
+	}
 	if v.unread = v.noRoom && (r.Length > smallBody || r.Length < 0); !v.unread {
 		v.Admitted, err = s.verifier.Body(context.Background(), signed, memory.Metered(r.Body, paid, v.hold.Try))
 	}
