@@ -3,6 +3,7 @@ package admission
 import (
 	"errors"
 	"net/netip"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
@@ -13,8 +14,10 @@ var ErrEvicted = errors.New("the connection had to make way for others")
 
 // An Entrance shares out what a connection costs before its request is verified.
 type Entrance struct {
-	lobby lobby
-	known acquaintances
+	lobby     lobby
+	known     acquaintances
+	turnstile turnstile
+	brake     brake
 }
 
 // Options size an Entrance.
@@ -22,11 +25,17 @@ type Options struct {
 	// Hold pays for the connections without a call, up to so many Bytes and Seats.
 	Hold         *memory.Hold
 	Bytes, Seats int
+	// Turns is how many requests and handshakes begin between two lulls. Patience is how long one may wait.
+	Turns    int
+	Patience time.Duration
 }
 
 // NewEntrance returns an Entrance, which needs no closing.
 func NewEntrance(o Options) *Entrance {
-	return &Entrance{lobby: lobby{hold: o.Hold, maxBytes: o.Bytes, maxSeats: o.Seats, wings: map[string]*wing{}, parties: map[Sender]*party{}}}
+	return &Entrance{
+		lobby:     lobby{hold: o.Hold, maxBytes: o.Bytes, maxSeats: o.Seats, wings: map[string]*wing{}, parties: map[Sender]*party{}},
+		turnstile: turnstile{turns: o.Turns, share: o.Turns, patience: o.Patience, lull: awaitLull, gates: map[string]*gate{}},
+	}
 }
 
 // MakeWay evicts a connection without a call, and reports whether there was one.
@@ -36,13 +45,15 @@ func (e *Entrance) MakeWay() bool { return e.lobby.makeWay() }
 type Visitor struct {
 	entrance *Entrance
 	seat     seat
+	from     netip.Addr // which may be a terminator's
 	// claim is whom its latest request named, proven whom its latest valid one did, and as for whom it counts.
 	claim, proven, as Sender
 }
 
 // Arrive returns the Visitor for a new connection. cut ends that, from any goroutine.
 func (e *Entrance) Arrive(from netip.Addr, cut func()) *Visitor {
-	return &Visitor{entrance: e, seat: seat{cut: cut}, as: e.known.believe(Sender{returning, network(from)})}
+	from = network(from)
+	return &Visitor{entrance: e, seat: seat{cut: cut, gone: make(chan struct{})}, from: from, as: e.known.believe(Sender{returning, from})}
 }
 
 // Sit pays for the connection until Leave. That may evict it, or others.
@@ -72,10 +83,26 @@ func (v *Visitor) Claim(app string, from netip.Addr) {
 	v.entrance.lobby.move(&v.seat, v.as)
 }
 
+// AwaitTurn precedes a handshake, and the checks of a request. It may fail with ErrOverloaded, ErrLeft or ErrEvicted.
+func (v *Visitor) AwaitTurn(watch Watch) error {
+	return v.entrance.turnstile.wait(v.as, v.seat.gone, watch)
+}
+
+// Brake precedes a refusal, and holds it back if the sender gets very many.
+func (v *Visitor) Brake() {
+	if delay := v.entrance.brake.delay(v.as); delay > 0 {
+		select {
+		case <-time.After(delay):
+		case <-v.seat.gone:
+		}
+	}
+}
+
 // Prove says that the claim was true, and no replay.
 func (v *Visitor) Prove() {
 	if v.proven != v.claim {
 		v.entrance.known.meet(v.claim)
+		v.entrance.known.meet(Sender{returning, v.from})
 	}
 	v.proven, v.as = v.claim, v.claim
 }

@@ -40,6 +40,7 @@ type party struct {
 type seat struct {
 	cut     func()
 	evicted bool
+	gone    chan struct{} // closed at its eviction
 
 	party  *party // nil while it is not taken
 	place  *list.Element
@@ -100,6 +101,7 @@ func (l *lobby) unlock() {
 	l.evicted = nil
 	l.mu.Unlock()
 	for _, s := range evicted {
+		close(s.gone)
 		s.cut()
 	}
 }

@@ -85,7 +85,7 @@ func TestACrowdOfManyAddressesDisplacesNoPartner(t *testing.T) {
 func TestTheLobbyKeepsToItsBoundsAndGivesAllBack(t *testing.T) {
 	const limit, seats = 1000, 30
 	budget, random := memory.NewBudget(2*limit, time.Second), rand.New(rand.NewPCG(1, 2))
-	e, calls := NewEntrance(Options{Hold: budget.Open("lobby"), Bytes: limit, Seats: seats}), memory.Buffer{Hold: budget.Open("calls")}
+	e, calls := NewEntrance(Options{Hold: budget.Open("lobby"), Bytes: limit, Seats: seats}), budget.Open("calls")
 	visitors := make([]*Visitor, 100)
 	for range 20000 {
 		i := random.IntN(len(visitors))
@@ -102,7 +102,8 @@ func TestTheLobbyKeepsToItsBoundsAndGivesAllBack(t *testing.T) {
 			v.Prove()
 			v.Sit(random.IntN(60))
 		}
-		_ = calls.TryResize(random.IntN(2 * limit))
+		calls.Give(budget.Held()["calls"])
+		_ = calls.Try(random.IntN(2 * limit))
 		if held := budget.Held(); held["lobby"] != e.lobby.bytes || held["lobby"] > limit || held["lobby"]+held["calls"] > 2*limit || e.lobby.seats > seats {
 			t.Fatalf("%d seats of %d bytes, and the budget has %v", e.lobby.seats, e.lobby.bytes, held)
 		}

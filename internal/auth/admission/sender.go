@@ -60,7 +60,7 @@ func (a *acquaintances) meet(s Sender) {
 	if a.since == nil || len(a.since) >= maxAcquaintances { // each is met again on its next connection
 		a.since = map[Sender]time.Time{}
 	}
-	a.since[s], a.since[Sender{returning, s.Address}] = time.Time{}, time.Time{}
+	a.since[s] = time.Time{}
 }
 
 func (a *acquaintances) doubt(s Sender) {

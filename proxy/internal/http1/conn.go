@@ -2,7 +2,6 @@ package http1
 
 import (
 	"bufio"
-	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -25,6 +24,13 @@ const (
 
 var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 16<<10) }}
 
+// The phases of a connection, as far as a stop must know them.
+const (
+	busy  int32 = iota
+	fresh       // before its first request
+	idle
+)
+
 // A Conn is a client's connection.
 type Conn struct {
 	// Certificate is the client's, if it showed one.
@@ -35,6 +41,8 @@ type Conn struct {
 	socket   *socket
 	wire     sock.Watched // above TLS, where a closing alert is not mistaken for data
 	used     bool
+	phase    atomic.Int32
+	due      time.Time    // the end of the request
 	received atomic.Int64 // below TLS, since it last sat down
 }
 
@@ -52,7 +60,7 @@ func newConn(s *Server, accepted net.Conn) *Conn {
 func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
 
 // Watch calls onGone if the client leaves before stop, which must precede the
-// end of the handler or of its stream. The body must have been read.
+// end of the handler or of its stream. Meanwhile the body must not be read.
 func (c *Conn) Watch(onGone func()) (stop func()) {
 	if stop = sock.Hangup(c.socket.raw, onGone); stop != nil {
 		return stop
@@ -86,15 +94,16 @@ func (c *Conn) serve() {
 // await waits for the first byte of a request, and starts the time that it has.
 func (c *Conn) await(reader *bufio.Reader) bool {
 	options, first := &c.server.options, !c.used
-	patience, interruption := idleTimeout, c.server.stopping
+	patience, interruption, phase := idleTimeout, c.server.stopping, idle
 	if c.used = true; first {
-		patience, interruption = options.RequestTimeout, c.server.closing
+		patience, interruption, phase = options.RequestTimeout, c.server.closing, fresh
 	} else {
 		c.sit()
 	}
-	_ = c.wire.SetReadDeadline(time.Now().Add(patience)) // on a closed connection the read fails too
-	uninterrupted := context.AfterFunc(interruption, c.Cut)
-	defer uninterrupted()
+	if c.phase.Store(phase); interruption.Err() != nil {
+		return false
+	}
+	c.expectWithin(patience)
 	if secure, isTLS := c.wire.Conn.(*tls.Conn); first && isTLS && !c.handshake(secure) {
 		return false
 	}
@@ -102,12 +111,20 @@ func (c *Conn) await(reader *bufio.Reader) bool {
 		return false
 	}
 	if !first {
-		_ = c.wire.SetReadDeadline(time.Now().Add(options.RequestTimeout))
+		c.expectWithin(options.RequestTimeout)
 	}
-	return uninterrupted()
+	return c.phase.CompareAndSwap(phase, busy)
+}
+
+func (c *Conn) expectWithin(patience time.Duration) {
+	c.due = time.Now().Add(patience)
+	_ = c.wire.SetReadDeadline(c.due) // on a closed connection the read fails too
 }
 
 func (c *Conn) handshake(secure *tls.Conn) bool {
+	if c.Visitor.AwaitTurn(nil) != nil {
+		return false
+	}
 	err := secure.Handshake()
 	if err == nil {
 		c.Certificate = peer.Leaf(secure.ConnectionState())
@@ -126,7 +143,7 @@ func (c *Conn) handshake(secure *tls.Conn) bool {
 
 // answer writes a response, or a stream's header, and reports whether another request may follow.
 func (c *Conn) answer(r *Request) (again bool) {
-	unread := r.reader != nil // what is left of it must not pass for the next request
+	unread := r.reader != nil && !r.skipBody() // what is left of it must not pass for the next request
 	if unread || r.Header.ConnectionClose() || c.server.stopping.Err() != nil {
 		r.Response.SetConnectionClose()
 	}

@@ -38,7 +38,7 @@ type server struct {
 func start(t *testing.T, options http1.Options, faults ...error) *server {
 	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 	options.Connections, options.MaxHeader, options.Log = max(options.Connections, 1), cmp.Or(options.MaxHeader, 4<<10), slog.New(slog.DiscardHandler)
-	options.Entrance = cmp.Or(options.Entrance, admission.NewEntrance(admission.Options{Bytes: 1 << 30, Seats: 1000}))
+	options.Entrance = cmp.Or(options.Entrance, admission.NewEntrance(admission.Options{Bytes: 1 << 30, Seats: 1000, Turns: 1, Patience: time.Minute}))
 	for _, timeout := range []*time.Duration{&options.RequestTimeout, &options.WriteTimeout} {
 		if *timeout == 0 {
 			*timeout = time.Minute
@@ -148,6 +148,8 @@ func TestNextRequestIsReadOnlyAfterAWholeOne(t *testing.T) {
 		"invited":                {post + "Expect: 100-continue\r\nContent-Length: 1\r\n\r\na", "|/=a|/next="},
 		"a request in a GET":     {"GET / HTTP/1.1\r\nHost: a\r\n" + sized, "/=" + get},
 		"a request left unread":  {"POST /unread HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\n" + sized, "unread"},
+		"a request passed over":  {"POST /unread HTTP/1.1\r\nHost: a\r\n" + sized + get, "unread|/next="},
+		"one that is not all in": {"POST /unread HTTP/1.1\r\nHost: a\r\nContent-Length: 99\r\n\r\n", "unread"},
 		"asked to close":         {post + "Connection: close\r\n\r\n", "/="},
 		"length and chunks":      {post + "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", "/="},
 		"two lengths":            {post + "Content-Length: 0\r\nContent-Length: 1\r\n\r\n", "bad header"},

@@ -15,7 +15,7 @@ import (
 // Serving returns the Handler for one that knows nothing of HTTP/1.1.
 func Serving(handle func(*inbound.Request) inbound.Response) func(*Request) {
 	return func(r *Request) {
-		request := inbound.Request{Err: r.Err, Body: r, From: r.Conn.RemoteAddr(), Certificate: r.Conn.Certificate, Watch: r.Conn.Watch, Visitor: r.Conn.Visitor}
+		request := inbound.Request{Err: r.Err, Body: r, From: r.Conn.RemoteAddr(), Certificate: r.Conn.Certificate, Watch: r.watch, Visitor: r.Conn.Visitor}
 		if h := &r.Header; r.Err == nil {
 			request.Method, request.Target, request.Length = string(h.Method()), string(h.RequestURI()), h.ContentLength()
 			if request.Header, request.Err = asSent(h); request.Length < -1 { // neither a length nor chunks
@@ -60,5 +60,18 @@ func (r *Request) respond(response inbound.Response) {
 		r.Stream(send)
 	} else {
 		r.Response.SetBodyRaw(response.Body)
+	}
+}
+
+// watch is Conn.Watch, also for a request whose body is still to come within its time.
+func (r *Request) watch(onGone func()) (stop func()) {
+	unwatch := r.Conn.Watch(onGone)
+	if r.reader == nil {
+		return unwatch
+	}
+	c, due := r.Conn, r.Conn.due
+	return func() {
+		unwatch()
+		_ = c.wire.SetReadDeadline(due)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
@@ -41,7 +42,7 @@ func unfinishedHandshake() string {
 func TestConnectionsWithoutACallStayWithinTheirMemory(t *testing.T) {
 	const limit, crowd = 2 << 20, 300
 	options := http1.Options{
-		Entrance: admission.NewEntrance(admission.Options{Bytes: limit, Seats: crowd}), Connections: 2 * crowd, MaxHeader: 32 << 10,
+		Entrance: admission.NewEntrance(admission.Options{Bytes: limit, Seats: crowd, Turns: 1, Patience: time.Minute}), Connections: 2 * crowd, MaxHeader: 32 << 10,
 		Handler: http1.Serving(func(r *inbound.Request) inbound.Response {
 			_, _ = io.Copy(io.Discard, r.Body)
 			return inbound.Response{Status: 200, Body: []byte(r.Target)}

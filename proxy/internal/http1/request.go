@@ -18,7 +18,7 @@ import (
 var errNotHTTP = errors.New("the request is not well-formed HTTP/1.1")
 
 // A Request reads as its body, and holds until its handler returns. Unless the
-// body is read to its end, the connection is closed after the response.
+// body is read to its end, or came with the header, the connection is closed after the response.
 type Request struct {
 	Conn   *Conn
 	Header fasthttp.RequestHeader
@@ -127,6 +127,17 @@ func (r *Request) Read(p []byte) (int, error) {
 	}
 	r.broken = err
 	return n, err
+}
+
+// skipBody reports whether a body that is not wanted could be dropped without reading any more.
+func (r *Request) skipBody() bool {
+	size := max(r.Header.ContentLength(), 0)
+	if r.Err != nil || r.body != nil || r.chunked() || size > r.reader.Buffered() || r.Response.ConnectionClose() || len(r.Header.Peek("Expect")) > 0 {
+		return false
+	}
+	_, _ = r.reader.Discard(size)
+	r.releaseReader()
+	return true
 }
 
 func (r *Request) chunked() bool { return r.Header.ContentLength() == -1 }

@@ -120,18 +120,31 @@ func (s *Server) take(accepted net.Conn) {
 // Stop closes the listener and the idle connections, and waits for the others while ctx lasts.
 func (s *Server) Stop(ctx context.Context) error {
 	s.stop()
-	time.AfterFunc(lastCall, s.close)
+	s.interrupt(idle)
+	time.AfterFunc(lastCall, func() {
+		s.close()
+		s.interrupt(fresh)
+	})
 	_ = s.listener.Close()
-	idle := make(chan struct{})
+	done := make(chan struct{})
 	go func() {
 		s.busy.Wait()
-		close(idle)
+		close(done)
 	}()
 	select {
-	case <-idle:
+	case <-done:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+}
+
+// interrupt cuts the connections that wait in a phase. Those that come to it later have seen the stop.
+func (s *Server) interrupt(phase int32) {
+	for c := range s.conns.Range {
+		if c := c.(*Conn); c.phase.CompareAndSwap(phase, busy) {
+			c.Cut()
+		}
 	}
 }
 

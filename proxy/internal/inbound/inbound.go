@@ -32,7 +32,7 @@ type Request struct {
 	// Visitor is the connection, which is paid for until it leaves.
 	Visitor *admission.Visitor
 	// Watch calls onGone if the client leaves before stop, which must precede the
-	// end of the handler or of its stream. The body must have been read.
+	// end of the handler or of its stream. Meanwhile the body must not be read.
 	Watch func(onGone func()) (stop func())
 }
 

@@ -4,13 +4,11 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"runtime"
 	"sync"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
-	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
 	"github.com/qifeng-gateway/qifeng/internal/auth/limits"
 	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/live/inventory"
@@ -29,9 +27,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/proxy/internal/tasks"
 )
 
-// cpus is taken before drivers are given scheduler slots of their own.
-var cpus = runtime.GOMAXPROCS(0)
-
 // tailShare is the part of limits.memory that is set aside for the latest events of tasks.
 const tailShare = 8
 
@@ -43,10 +38,8 @@ func assemble(cfg *live.Gateway, batcher *hsmpool.Batcher, store ledger.Store, l
 		store:  store,
 		vault:  cfg.Vault,
 		memory: memory.NewBudget(int(cfg.Limits.Memory)-tails, cfg.Limits.UpstreamTimeout.Duration),
-		// A signature is under half of a call's work, so half of the CPUs keep all of them busy.
-		turnstile: admission.NewTurnstile[sender](max(1, cpus/2)),
-		owners:    &owners.Table{Rows: vault.Table[owners.Entry]{Records: store, Vault: cfg.Vault}, Retention: l.OwnerRetention.Duration},
-		sealer:    relay.Sealer{Batcher: batcher, Patience: cfg.Signing.OutageTimeout},
+		owners: &owners.Table{Rows: vault.Table[owners.Entry]{Records: store, Vault: cfg.Vault}, Retention: l.OwnerRetention.Duration},
+		sealer: relay.Sealer{Batcher: batcher, Patience: cfg.Signing.OutageTimeout},
 	}
 	g.entrance = g.newEntrance()
 	g.monitor = g.newMonitor()

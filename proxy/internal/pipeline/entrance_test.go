@@ -4,9 +4,11 @@ import (
 	"io"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
 func TestACrowdOfIdleConnectionsKeepsNoPartnerOut(t *testing.T) {
@@ -45,4 +47,36 @@ func TestConnectionsWithCallsAreNotDisplaced(t *testing.T) {
 	if response := g.dial().Send(""); response.StatusCode != http.StatusServiceUnavailable {
 		t.Errorf("the third got %s", response.Status)
 	}
+}
+
+func TestARequestThatIsShedKeepsItsNonceAndItsConnection(t *testing.T) {
+	g := start(t, echo, limits(func(l *config.Limits) { l.RequestTimeout.Duration = 60 * time.Millisecond }))
+	requests, conns := make([]*testbed.Request, 500), make([]*testbed.Conn, 500)
+	testkit.Eventually(t, "a burst that outlasts the patience", func() (shed bool) {
+		for i := range requests {
+			requests[i] = g.sign("POST", "/http/x", "body")
+		}
+		for i, request := range requests {
+			conns[i] = g.dial()
+			_, _ = io.WriteString(conns[i], request.Wire()) // on a busy machine it may be too late
+		}
+		last := -1
+		for i, conn := range conns {
+			if response, err := http.ReadResponse(conn.Reader, nil); err == nil && response.Header.Get("Bank-Error") == "unavailable" {
+				if last = i; response.StatusCode != 503 || response.Header.Get("Retry-After") != "1" || response.Close {
+					t.Fatalf("got %+v", response)
+				}
+				testkit.Must(io.Copy(io.Discard, response.Body))
+			}
+		}
+		if last >= 0 {
+			if _, body := g.verify(requests[last], conns[last].Send(requests[last].Wire())); body != "body" {
+				t.Errorf("sent again, it got %s", body)
+			}
+		}
+		for _, conn := range conns {
+			_ = conn.Close()
+		}
+		return last >= 0
+	})
 }

@@ -44,7 +44,6 @@ type Gateway struct {
 	monitor *status.Monitor
 	tracer  *tracing.Tracer // nil while tracing is off
 
-	turnstile    *admission.Turnstile[sender]
 	entrance     *admission.Entrance
 	memory       *memory.Budget
 	limiter      *limits.Limiter

@@ -13,9 +13,12 @@ import (
 
 // Handle is the life of a request. Each stage makes a value that no later one changes.
 //
-//	verify → decode → identify → classify → authorise → audit → deduplicate → forward → screen → seal
+//	queue → verify → decode → identify → classify → authorise → audit → deduplicate → forward → screen → seal
 func (g *Gateway) Handle(r *inbound.Request) inbound.Response {
 	arrived := time.Now()
+	if err := g.awaitTurn(r); err != nil {
+		return g.shed(r, err)
+	}
 	request, err := g.verify(r)
 	if err != nil {
 		return request.paidFor(g.current.Load().answerUnverified(r, request, err))
@@ -37,6 +40,9 @@ func (g *Gateway) Handle(r *inbound.Request) inbound.Response {
 	response := s.seal(answer, fault)
 	if s.reportAnswer(arrived, malformed == nil); response.Stream == nil {
 		s.finish()
+	}
+	if saysLater(fault) {
+		r.Visitor.Brake()
 	}
 	return request.paidFor(response)
 }

@@ -21,6 +21,7 @@ import (
 // answerUnverified gives the metadata to an OAuth client, which cannot sign. Nothing else is public.
 func (s *snapshot) answerUnverified(r *inbound.Request, asFarAs verified, err error) inbound.Response {
 	if asFarAs.Admitted != nil {
+		r.Visitor.Brake()
 		return s.refuse(r.From, asFarAs.Digest.String(), err)
 	}
 	if authority := envelope.Authority(r.Header.Get("Host")); r.Header.Get("Bank-Signature") == "" && slices.Contains(s.verifier.Authorities, authority) {
@@ -31,6 +32,7 @@ func (s *snapshot) answerUnverified(r *inbound.Request, asFarAs verified, err er
 	if errors.Is(err, envelope.BadSignature) || errors.Is(err, envelope.Replayed) {
 		r.Visitor.Disprove()
 	}
+	r.Visitor.Brake()
 	return s.refuse(r.From, rand.Text(), err)
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -45,7 +44,6 @@ func (v verified) paidFor(response inbound.Response) inbound.Response {
 // verify authenticates a request. No body is read, or invited, without a valid signature.
 func (g *Gateway) verify(r *inbound.Request) (v verified, err error) {
 	s := g.current.Load()
-	r.Visitor.Claim(r.Header.Get("Bank-App-Id"), s.channel.Address(arrival(r)))
 	if r.Err != nil {
 		return v, r.Err
 	}
@@ -53,7 +51,7 @@ func (g *Gateway) verify(r *inbound.Request) (v verified, err error) {
 	if err != nil {
 		return v, err
 	}
-	signed, err := s.checkSignature(r, claim)
+	signed, err := s.verifier.Signature(claim, r.Length)
 	if err != nil {
 		return v, err
 	}
@@ -78,20 +76,6 @@ func (g *Gateway) verify(r *inbound.Request) (v verified, err error) {
 		return v, fmt.Errorf("%w: %w", envelope.Unavailable, err)
 	}
 	return v, nil
-}
-
-// A sender has a line of its own at the turnstile. Its address keeps a forger out of the line of the app it names.
-type sender struct {
-	app     string
-	address netip.Addr
-}
-
-func (s *snapshot) checkSignature(r *inbound.Request, claim *admission.Claim) (*admission.Signed, error) {
-	if err := s.turnstile.Enter(sender{claim.AppID(), s.channel.Address(arrival(r))}); err != nil {
-		return nil, fmt.Errorf("%w: app %s: %w", envelope.Unavailable, claim.AppID(), err)
-	}
-	defer s.turnstile.Leave()
-	return s.verifier.Signature(claim, r.Length)
 }
 
 func arrival(r *inbound.Request) peer.Arrival {
