@@ -16,6 +16,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -104,6 +105,7 @@ type Adapter struct {
 	bindings    map[*call.Route]binding
 	signHeaders []string
 	older       *olderClients
+	resuming    atomic.Int64 // streams
 }
 
 // New checks a Config and returns its Adapter.

@@ -3,6 +3,7 @@ package adapter
 import (
 	"crypto/tls"
 	"errors"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"strconv"
@@ -15,6 +16,9 @@ import (
 
 // A stream that lasted this long had recovered, even if it was silent.
 const recovered = 5 * time.Second
+
+// resumeSpacing is the time that each stream adds to the spread of those that broke with it.
+const resumeSpacing = 500 * time.Microsecond
 
 // A resumption is where a stream stands, and how to get the rest of it.
 type resumption struct {
@@ -85,7 +89,9 @@ func (x *exchange) resume(cause error) (*answer, error) {
 	} else if x.tape.position.Seq > 0 {
 		x.outgoing = x.outgoing.at(x.tape.position.String())
 	}
-	for r.backoff.Wait(x.ctx) && time.Now().Before(r.deadline) {
+	x.resuming.Add(1)
+	defer x.resuming.Add(-1)
+	for r.backoff.Wait(x.ctx) && x.waitUntil(time.Now().Add(x.spread())) {
 		got, err := x.ask()
 		r.opened = time.Now()
 		switch {
@@ -97,6 +103,13 @@ func (x *exchange) resume(cause error) (*answer, error) {
 		}
 	}
 	return nil, cause
+}
+
+// spread keeps streams that broke together from coming back at once, at a gateway that has only just started.
+// It is nothing for a lone one, and leaves each most of the time that it has.
+func (x *exchange) spread() time.Duration {
+	others := time.Duration(x.resuming.Load() - 1)
+	return rand.N(max(min(others*resumeSpacing, time.Until(x.resumption.deadline)/4), 1))
 }
 
 // retryAfter reads a number of seconds or a date. Anything else is in the past.
