@@ -42,6 +42,11 @@ func (p *peer) start(ctx context.Context, dir, upstream string, w workload, secu
 			return nil, err
 		}
 	}
+	if w.impatient {
+		if err := s.edit(devsetup.GatewayFile, "request_timeout: 30s", "request_timeout: "+impatientTimeout); err != nil {
+			return nil, err
+		}
+	}
 	if w.sessions {
 		if d.callers, err = s.addCallers(d.first, w.streams); err != nil {
 			return nil, err

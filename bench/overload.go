@@ -11,10 +11,12 @@ const (
 	closedLoopClients = 64
 	// maxOffered bounds the offered calls under way, each of which takes a connection.
 	maxOffered = 4000
+	// impatientTimeout has a request refused after 0.5 s in line, which is before the callers run out.
+	impatientTimeout = "1500ms"
 )
 
 // overload keeps paced streams open, finds the rate of calls that the gateway
-// carries beside them, and offers twice that.
+// carries beside them, and offers a multiple of that.
 func (t *trial) overload(result *relayResult) error {
 	if err := t.openStreams(); err != nil {
 		return err
@@ -23,8 +25,9 @@ func (t *trial) overload(result *relayResult) error {
 	if err != nil {
 		return err
 	}
-	rate := 2 * carried.PerSecond
-	requests, err := t.signAhead(rate, t.warmUp()+t.duration*3/2) // with some to spare for a late window
+	// A call that is not sent leaves its signature to the next. Some are spare for a late window.
+	rate, lasting := t.times*carried.PerSecond, t.warmUp()+t.duration*3/2
+	requests, err := t.signAhead(wholeTool, int(min(rate, 3*carried.PerSecond)*lasting.Seconds())+maxOffered)
 	if err != nil {
 		return err
 	}
@@ -32,18 +35,20 @@ func (t *trial) overload(result *relayResult) error {
 	w, err := t.measure(anEvent)
 	if err != nil {
 		return err
+	} else if len(requests) == 0 {
+		return errors.New("the calls that were signed ahead ran out")
 	}
 	w.reportEvents(result)
 	result.Requests = append([]outcome{carried}, w.offeredOutcomes()...)
 	return nil
 }
 
-// signAhead signs the calls for a time at a rate, so that sending them costs the load little.
-func (t *trial) signAhead(rate float64, lasting time.Duration) (<-chan request, error) {
-	requests := make(chan request, max(closedLoopClients, int(rate*lasting.Seconds())))
+// signAhead signs so many calls, so that sending them costs the load little.
+func (t *trial) signAhead(tool string, count int) (<-chan request, error) {
+	requests := make(chan request, count)
 	defer close(requests)
 	for i := 0; i < cap(requests) && t.ctx.Err() == nil; i++ {
-		r, err := t.partner.prepare(t.partner.toolCall(wholeTool), t.verifies(i))
+		r, err := t.partner.prepare(t.partner.toolCall(tool), t.verifies(i))
 		if err != nil {
 			return nil, err
 		}
@@ -59,7 +64,7 @@ func (t *trial) findCapacity() (carried outcome, err error) {
 		clients[i] = t.partner.newClient(t.ctx, smallBuffer)
 	}
 	for _, lasting := range []time.Duration{0, t.warmUp(), t.duration} {
-		requests, err := t.signAhead(carried.PerSecond, lasting)
+		requests, err := t.signAhead(wholeTool, max(closedLoopClients, int(carried.PerSecond*lasting.Seconds())))
 		if err != nil {
 			return carried, err
 		}
@@ -109,9 +114,8 @@ func (t *trial) offer(rate float64, requests <-chan request) {
 	t.clients.Go(func() {
 		defer close(turns)
 		start, count, callers := clock(), 0.0, 0
-		for r := range requests {
+		for r, more := <-requests; more; count++ {
 			next := turn{r, start + time.Duration(count/rate*float64(time.Second))}
-			count++
 			if time.Sleep(next.due - clock()); t.ctx.Err() != nil {
 				return
 			}
@@ -119,12 +123,14 @@ func (t *trial) offer(rate float64, requests <-chan request) {
 			select {
 			case turns <- next:
 			default:
-				if callers++; callers <= maxOffered {
-					t.clients.Go(func() { call(next) })
-				} else {
+				if callers == maxOffered {
 					t.tallies.Load().unsent.add(0)
+					continue
 				}
+				callers++
+				t.clients.Go(func() { call(next) })
 			}
+			r, more = <-requests
 		}
 	})
 }
@@ -132,7 +138,11 @@ func (t *trial) offer(rate float64, requests <-chan request) {
 // attempt makes a call that may be turned away. It is timed from when it was due, so that every kind of queueing counts.
 func (t *trial) attempt(c *client, r request, due time.Duration) {
 	_, err := t.callWhole(c, r)
-	switch tallies, latency := t.tallies.Load(), clock()-due; {
+	t.count(err, clock()-due)
+}
+
+func (t *trial) count(err error, latency time.Duration) {
+	switch tallies := t.tallies.Load(); {
 	case err == nil:
 		tallies.accepted.add(latency)
 	case errors.Is(err, errShed):

@@ -24,6 +24,7 @@ type peer struct {
 
 // One worker each, buffers of 16 KiB, nothing held back or logged, connections kept on both sides,
 // and the TLS version and cipher that Go chooses. nginx's default of 4 KiB would double its cost for a burst.
+// By default HAProxy keeps no upstream connection once a fifth of its descriptors are in use.
 const (
 	nginxConfig = `daemon off; master_process off; pid nginx.pid;
 events { worker_connections {{.Slots}}; }
@@ -46,6 +47,8 @@ http {
 	haproxyConfig = `global
   nbthread 1
   maxconn {{.Connections}}
+  tune.pool-low-fd-ratio 100
+  tune.pool-high-fd-ratio 100
 listen relay
   mode http
   option http-no-delay

@@ -8,6 +8,8 @@ import (
 	"io"
 	"slices"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/config"
 )
 
 // RelayOptions choose what Relay measures: every combination of the lists.
@@ -40,7 +42,7 @@ func (o *RelayOptions) check() error {
 }
 
 // variants returns a workload at each of the chosen sizes.
-func (o *RelayOptions) variants(name string) (all []workload, err error) {
+func (o *RelayOptions) variants(name string, report *relayReport) (all []workload, err error) {
 	w, known := workloads[name]
 	if !known {
 		return nil, fmt.Errorf("unknown workload %q", name)
@@ -48,6 +50,10 @@ func (o *RelayOptions) variants(name string) (all []workload, err error) {
 	w.name = name
 	counts := o.Streams
 	if len(counts) == 0 {
+		if most := (config.Descriptors() - spareDescriptors) / 2; w.storms && w.streams > most {
+			report.skip(fmt.Errorf("%d of the %d streams of %s, for lack of file descriptors", w.streams-most, w.streams, name))
+			w.streams = most
+		}
 		counts = []int{w.streams}
 	}
 	for _, w.streams = range counts {
@@ -77,7 +83,7 @@ func (o *RelayOptions) plan(report *relayReport) (groups [][]pairing, err error)
 		}
 	}
 	for _, name := range o.Workloads {
-		variants, err := o.variants(name)
+		variants, err := o.variants(name, report)
 		if err != nil {
 			return nil, err
 		}
@@ -134,6 +140,6 @@ func Relay(ctx context.Context, options RelayOptions) (*Report, error) {
 	if len(verifications) > 0 {
 		report.Verification = median(verifications)
 	}
-	report.compareWithNginx()
+	report.compareWithPeers()
 	return render(report, report.writeSVG)
 }

@@ -30,9 +30,10 @@ type relayResult struct {
 	EventBytes int     `json:"event_bytes"`
 	Seconds    float64 `json:"seconds"`
 
-	CPUPerEvent  float64 `json:"cpu_us_per_event,omitempty"`
-	CPUPerCall   float64 `json:"cpu_us_per_call,omitempty"`
-	CPUOverNginx float64 `json:"cpu_over_nginx,omitempty"`
+	CPUPerEvent    float64 `json:"cpu_us_per_event,omitempty"`
+	CPUPerCall     float64 `json:"cpu_us_per_call,omitempty"`
+	CPUOverNginx   float64 `json:"cpu_over_nginx,omitempty"`
+	CPUOverHAProxy float64 `json:"cpu_over_haproxy,omitempty"`
 	// VerificationsAboveNginx is a call's CPU time less nginx's, in SM2 verifications.
 	VerificationsAboveNginx float64 `json:"verifications_above_nginx,omitempty"`
 	// Allocations are the gateway's, for each event or call.
@@ -52,6 +53,8 @@ type relayResult struct {
 	Requests []outcome `json:"requests,omitempty"`
 	// FloodStreams is how many the flooding partner held at the end.
 	FloodStreams float64 `json:"flood_streams,omitempty"`
+	// AllServed is the time until the last stream of a storm had its first event.
+	AllServed float64 `json:"all_served_seconds,omitempty"`
 }
 
 // An outcome is the requests that fared alike, while a gateway was under pressure.
@@ -75,22 +78,31 @@ func (r *relayResult) sameLoad(other relayResult) bool {
 	return r.Workload == other.Workload && r.Streams == other.Streams && r.EventBytes == other.EventBytes && r.Seconds == other.Seconds
 }
 
-func (r *relayReport) compareWithNginx() {
+// cpuOf returns a peer's under the same load, or 0.
+func (r *relayReport) cpuOf(peer string, load *relayResult) float64 {
+	at := slices.IndexFunc(r.Results, func(other relayResult) bool { return other.Relay == peer && load.sameLoad(other) })
+	if at < 0 {
+		return 0
+	}
+	return r.Results[at].cpu()
+}
+
+func (r *relayReport) compareWithPeers() {
 	for i := range r.Results {
 		x := &r.Results[i]
-		at := slices.IndexFunc(r.Results, func(other relayResult) bool { return other.Relay == "nginx" && x.sameLoad(other) })
-		if at < 0 || x.cpu() == 0 {
-			continue
+		if haproxy := r.cpuOf("haproxy", x); haproxy > 0 {
+			x.CPUOverHAProxy = x.cpu() / haproxy
 		}
-		x.CPUOverNginx = x.cpu() / r.Results[at].cpu()
-		if x.CPUPerCall > 0 {
-			x.VerificationsAboveNginx = (x.CPUPerCall - r.Results[at].CPUPerCall) / r.Verification
+		if nginx := r.cpuOf("nginx", x); nginx > 0 {
+			if x.CPUOverNginx = x.cpu() / nginx; x.CPUPerCall > 0 {
+				x.VerificationsAboveNginx = (x.CPUPerCall - nginx) / r.Verification
+			}
 		}
 	}
 }
 
 func (r *relayResult) figures() []*float64 {
-	figures := []*float64{&r.CPUPerEvent, &r.CPUPerCall, &r.EventsPerSecond, &r.CallsPerSecond, &r.P50, &r.P99, &r.MemoryPerStream, &r.PeakMemory, &r.FloodStreams}
+	figures := []*float64{&r.CPUPerEvent, &r.CPUPerCall, &r.EventsPerSecond, &r.CallsPerSecond, &r.P50, &r.P99, &r.MemoryPerStream, &r.PeakMemory, &r.FloodStreams, &r.AllServed}
 	if r.Allocations != nil {
 		figures = append(figures, r.Allocations)
 	}
@@ -119,9 +131,9 @@ func medians(runs []relayResult) relayResult {
 func (r *relayReport) writeTable(w io.Writer) error {
 	row := func(load []string, cells ...string) []string { return slices.Concat(load, cells) }
 	heading := []string{"workload", "relay", "streams", "bytes", "s"}
-	streams := [][]string{row(heading, "CPU µs/event", "× nginx", "events/s", "p50 ms", "p99 ms", "allocs", "KiB/stream", "verified")}
-	calls := [][]string{row(heading, "CPU µs/call", "× nginx", "SM2 above", "calls/s", "p50 ms", "p99 ms", "allocs", "verified")}
-	pressure := [][]string{row(heading, "what", "per second", "p50 ms", "p99 ms", "peak MiB", "flood's streams")}
+	streams := [][]string{row(heading, "CPU µs/event", "× nginx", "× HAProxy", "events/s", "p50 ms", "p99 ms", "allocs", "KiB/stream", "verified")}
+	calls := [][]string{row(heading, "CPU µs/call", "× nginx", "× HAProxy", "SM2 above", "calls/s", "p50 ms", "p99 ms", "allocs", "verified")}
+	pressure := [][]string{row(heading, "what", "per second", "p50 ms", "p99 ms", "peak MiB", "flood's streams", "all served, s")}
 	for _, x := range r.Results {
 		load := []string{x.Workload, x.Relay, fmt.Sprint(x.Streams), fmt.Sprint(x.EventBytes), fmt.Sprint(x.Seconds)}
 		p50, p99, allocations, verified := cell(x.P50, 2), cell(x.P99, 2), "-", cell(float64(x.Verified), 0)
@@ -130,14 +142,14 @@ func (r *relayReport) writeTable(w io.Writer) error {
 		}
 		switch {
 		case x.Requests != nil:
-			pressure = append(pressure, row(load, "events", cell(x.EventsPerSecond, 0), p50, p99, cell(x.PeakMemory, 0), cell(x.FloodStreams, 0)))
+			pressure = append(pressure, row(load, "events", cell(x.EventsPerSecond, 0), p50, p99, cell(x.PeakMemory, 0), cell(x.FloodStreams, 0), cell(x.AllServed, 1)))
 			for _, o := range x.Requests {
-				pressure = append(pressure, row(make([]string, len(load)), o.Name, fmt.Sprintf("%.0f", o.PerSecond), cell(o.P50, 2), cell(o.P99, 2), "", ""))
+				pressure = append(pressure, row(make([]string, len(load)), o.Name, fmt.Sprintf("%.0f", o.PerSecond), cell(o.P50, 2), cell(o.P99, 2), "", "", ""))
 			}
 		case x.CPUPerCall > 0:
-			calls = append(calls, row(load, cell(x.CPUPerCall, 1), cell(x.CPUOverNginx, 1), cell(x.VerificationsAboveNginx, 2), cell(x.CallsPerSecond, 0), p50, p99, allocations, verified))
+			calls = append(calls, row(load, cell(x.CPUPerCall, 1), cell(x.CPUOverNginx, 1), cell(x.CPUOverHAProxy, 1), cell(x.VerificationsAboveNginx, 2), cell(x.CallsPerSecond, 0), p50, p99, allocations, verified))
 		default:
-			streams = append(streams, row(load, cell(x.CPUPerEvent, 2), cell(x.CPUOverNginx, 1), cell(x.EventsPerSecond, 0), p50, p99, allocations, cell(x.MemoryPerStream, 1), verified))
+			streams = append(streams, row(load, cell(x.CPUPerEvent, 2), cell(x.CPUOverNginx, 1), cell(x.CPUOverHAProxy, 1), cell(x.EventsPerSecond, 0), p50, p99, allocations, cell(x.MemoryPerStream, 1), verified))
 		}
 	}
 	for _, table := range []struct {

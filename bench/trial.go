@@ -14,6 +14,8 @@ const (
 	warmUp      = time.Second
 	verifyOneIn = 64 // streams or calls; all are checked for order and content
 	stallLimit  = 2 * time.Minute
+	// spareDescriptors are needed besides the two of each connection.
+	spareDescriptors = 200
 )
 
 // A trial is one measurement: a source, a fresh relay, and their clients.
@@ -43,7 +45,7 @@ type tallies struct {
 }
 
 func runTrial(ctx context.Context, p pairing, secure bool) (result relayResult, err error) {
-	if err := reserveDescriptors(2*p.workload.connections() + 500); err != nil {
+	if err := reserveDescriptors(2*p.workload.connections() + spareDescriptors); err != nil {
 		return result, err
 	}
 	dir, err := os.MkdirTemp("", "qifeng-bench-")

@@ -23,6 +23,10 @@ type workload struct {
 	pressure bool // it pushes a gateway past what it can carry
 	flooded  bool // by the first of two partners
 	hoarded  bool // and that is after its memory
+	storms   bool // its streams open all at once
+
+	times     float64 // its capacity, which a gateway is offered
+	impatient bool    // the gateway refuses after a short wait
 }
 
 const (
@@ -37,17 +41,20 @@ const (
 )
 
 var workloads = map[string]workload{
-	"flat":      {drive: (*trial).streaming, streams: 64, interval: flatOut},
-	"paced":     {drive: (*trial).streaming, streams: 1000, interval: pace},
-	"paced-a2a": {drive: (*trial).streaming, streams: 1000, interval: pace, a2a: true},
-	"idle":      {drive: (*trial).streaming, streams: 5000, interval: never},
-	"whole":     {drive: (*trial).wholeCalls, streams: 64, interval: flatOut, whole: true},
-	"whole-a2a": {drive: (*trial).wholeCalls, streams: 64, interval: flatOut, whole: true, a2a: true},
-	"short":     {drive: (*trial).shortStreams, streams: 64, interval: pace},
-	"sessions":  {drive: (*trial).idleSessions, streams: 10000, interval: never, whole: true, sessions: true},
-	"overload":  {drive: (*trial).overload, streams: 1000, interval: pace, whole: true, pressure: true},
-	"flood":     {drive: (*trial).flood, streams: 1000, interval: pace, whole: true, pressure: true, flooded: true},
-	"hoard":     {drive: (*trial).hoard, streams: 100, interval: pace, whole: true, pressure: true, flooded: true, hoarded: true},
+	"flat":         {drive: (*trial).streaming, streams: 64, interval: flatOut},
+	"paced":        {drive: (*trial).streaming, streams: 1000, interval: pace},
+	"paced-a2a":    {drive: (*trial).streaming, streams: 1000, interval: pace, a2a: true},
+	"idle":         {drive: (*trial).streaming, streams: 5000, interval: never},
+	"whole":        {drive: (*trial).wholeCalls, streams: 64, interval: flatOut, whole: true},
+	"whole-a2a":    {drive: (*trial).wholeCalls, streams: 64, interval: flatOut, whole: true, a2a: true},
+	"short":        {drive: (*trial).shortStreams, streams: 64, interval: pace},
+	"sessions":     {drive: (*trial).idleSessions, streams: 10000, interval: never, whole: true, sessions: true},
+	"overload":     {drive: (*trial).overload, streams: 1000, interval: pace, whole: true, pressure: true, times: 2},
+	"overload-10x": {drive: (*trial).overload, streams: 1000, interval: pace, whole: true, pressure: true, times: 10},
+	"shedding":     {drive: (*trial).overload, streams: 1000, interval: pace, whole: true, pressure: true, times: 2, impatient: true},
+	"storm":        {drive: (*trial).storm, streams: 10000, interval: never, pressure: true, storms: true},
+	"flood":        {drive: (*trial).flood, streams: 1000, interval: pace, whole: true, pressure: true, flooded: true},
+	"hoard":        {drive: (*trial).hoard, streams: 100, interval: pace, whole: true, pressure: true, flooded: true, hoarded: true},
 }
 
 func (w workload) String() string {
@@ -59,7 +66,7 @@ func (w workload) connections() int {
 	switch {
 	case w.hoarded:
 		return (1+2*hoarders)*w.streams + maxOffered
-	case w.pressure:
+	case w.pressure && !w.storms:
 		return w.streams + maxOffered
 	case w.sessions:
 		return openAtOnce

@@ -23,6 +23,7 @@ type relayReport struct {
 		EventBytes      int     `json:"event_bytes"`
 		CPUPerEvent     float64 `json:"cpu_us_per_event"`
 		CPUPerCall      float64 `json:"cpu_us_per_call"`
+		OverHAProxy     float64 `json:"cpu_over_haproxy"`
 		EventsPerSecond float64 `json:"events_per_second"`
 		CallsPerSecond  float64 `json:"calls_per_second"`
 		P50             float64 `json:"p50_ms"`
@@ -68,7 +69,7 @@ func benchRelay(t *testing.T, results int, args ...string) (report relayReport) 
 	}
 	for _, r := range report.Results {
 		gateway := strings.HasPrefix(r.Relay, "qifeng")
-		idle := r.Workload == "idle" || r.Workload == "sessions"
+		idle := r.Workload == "idle" || r.Workload == "sessions" || r.Workload == "storm"
 		costed := !idle && r.Requests == nil
 		flowed := r.EventsPerSecond+r.CallsPerSecond > 0 && r.P50 > 0 && r.P99 >= r.P50
 		if (r.Verified > 0) != (gateway || r.Relay == "baseline") || flowed == idle || r.PeakMemory <= 0 ||
@@ -79,7 +80,11 @@ func benchRelay(t *testing.T, results int, args ...string) (report relayReport) 
 	return report
 }
 
-func TestBenchRelay(t *testing.T) { benchRelay(t, 3*4) }
+func TestBenchRelay(t *testing.T) {
+	if flat := benchRelay(t, 3*4).Results; flat[2].OverHAProxy != flat[2].CPUPerEvent/flat[1].CPUPerEvent {
+		t.Errorf("got %+v", flat[:3])
+	}
+}
 
 func TestBenchRelayBehindASimulatedHSM(t *testing.T) {
 	testkit.NeedCgo(t)
@@ -117,8 +122,8 @@ func TestBenchRelayEventSizes(t *testing.T) {
 }
 
 func TestBenchRelayUnderPressure(t *testing.T) {
-	report := benchRelay(t, 3, "--workloads=overload,flood,hoard", "--relays=qifeng,adapter")
-	for i, wanted := range [][]string{{"carried"}, {"calm", "flood_bad_signature"}, {"accepted"}} {
+	report := benchRelay(t, 5, "--workloads=overload-10x,shedding,storm,flood,hoard", "--relays=qifeng,adapter")
+	for i, wanted := range [][]string{{"carried"}, {"carried"}, {"accepted"}, {"calm", "flood_bad_signature"}, {"accepted"}} {
 		for _, name := range wanted {
 			if r := report.Results[i]; !slices.ContainsFunc(r.Requests, func(o outcome) bool { return o.Name == name && o.PerSecond > 0 }) {
 				t.Errorf("no %s requests in %+v", name, r)
