@@ -3,6 +3,7 @@ package pebblestore
 import (
 	"errors"
 	"log/slog"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -64,4 +65,25 @@ func TestNoncesOutlastAStoreWithoutAWindow(t *testing.T) {
 	s = open(t, dir, false)
 	expect(t, s, 1, now, ledger.ErrReplayed)
 	expect(t, s, 2, now, nil)
+}
+
+func TestAReservedNonceIsOnDiskOnceAwaited(t *testing.T) {
+	dir, now := t.TempDir(), time.Now()
+	s := open(t, dir, true)
+	first := testkit.Must(s.ReserveNonce("a", [16]byte{1}, now.Unix()))
+	testkit.Must(s.ReserveNonce("a", [16]byte{2}, now.Unix()))
+	_, err := s.ReserveNonce("a", [16]byte{1}, now.Unix())
+	is(t, err, ledger.ErrReplayed)
+	is(t, s.AwaitNonce(first), nil)
+
+	killed := t.TempDir() // has what had left the process
+	is(t, os.CopyFS(killed, os.DirFS(dir)), nil)
+	late := testkit.Must(s.ReserveNonce("a", [16]byte{3}, now.Unix()))
+	is(t, s.Close(), nil)
+	if s.AwaitNonce(first) != nil || s.AwaitNonce(late) == nil {
+		t.Error("a closed store vouches for other nonces than it had synced")
+	}
+	s = open(t, killed, false)
+	expect(t, s, 1, now, ledger.ErrReplayed)
+	expect(t, s, 2, now, ledger.ErrReplayed)
 }

@@ -42,9 +42,12 @@ type store struct {
 	log     *slog.Logger
 	horizon atomic.Int64
 	commits atomic.Int64 // since the last sync
-	locks   lockTable
-	space   spaceGuard
-	quotas  quotas
+	// Of the nonces that were reserved, the first so many are synced.
+	reserved, synced atomic.Uint64
+
+	locks  lockTable
+	space  spaceGuard
+	quotas quotas
 
 	open    sync.RWMutex // held for reading by each call
 	closed  bool

@@ -4,7 +4,6 @@ package admission
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -45,7 +44,11 @@ type Claim struct {
 func (c *Claim) AppID() string { return c.app.ID }
 
 // A Signed is a request whose header is authentic. It may still be a replay.
-type Signed Claim
+type Signed struct {
+	*Claim
+	// Nonce is set by Body or Decline, and must be awaited.
+	Nonce Nonce
+}
 
 // Header makes the checks that cost little.
 func (v *Verifier) Header(r envelope.Request) (*Claim, error) {
@@ -88,7 +91,7 @@ func (v *Verifier) Signature(c *Claim, bodySize int) (*Signed, error) {
 	if bodySize > v.MaxBody {
 		return nil, fmt.Errorf("%w: the body is over %d bytes", envelope.RequestTooLarge, v.MaxBody)
 	}
-	return (*Signed)(c), nil
+	return &Signed{Claim: c}, nil
 }
 
 // Body makes the remaining checks, and uses up the nonce. Errors of src are passed on.
@@ -110,11 +113,8 @@ func (v *Verifier) admit(ctx context.Context, s *Signed, body []byte) (*call.Adm
 	if err := s.request.CheckTime(v.now(), v.Window); err != nil {
 		return nil, err
 	}
-	switch err := v.Nonces.UseNonce(ctx, s.app.ID, s.request.Nonce, s.request.Timestamp); {
-	case errors.Is(err, ledger.ErrReplayed):
-		return nil, fmt.Errorf("%w: %w", envelope.Replayed, err)
-	case err != nil:
-		return nil, fmt.Errorf("%w: %w", envelope.Unavailable, err)
+	if err := v.useNonce(ctx, s); err != nil {
+		return nil, err
 	}
 	return &call.Admitted{SignedRequest: s.request, Digest: s.request.Digest(), App: s.app, Body: body}, nil
 }

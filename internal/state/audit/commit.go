@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/retry"
@@ -9,8 +10,9 @@ import (
 
 // A commit is one write and one sync, for all that was queued before it began.
 type commit struct {
-	done chan struct{}
-	err  error
+	intents int // guarded by the Log until the commit begins
+	done    chan struct{}
+	err     error
 }
 
 func newCommit() *commit { return &commit{done: make(chan struct{})} }
@@ -43,7 +45,8 @@ func (l *Log) keepWriting(ctx context.Context) {
 			case <-timer.C:
 			}
 		}
-		err := l.write()
+		c := l.commitQueue()
+		err := c.err
 		switch {
 		case err != nil && !failing:
 			l.log.Error("ALERT: the audit log cannot be written, so calls are refused", "alert", true, "error", err)
@@ -53,20 +56,30 @@ func (l *Log) keepWriting(ctx context.Context) {
 		if failing = err != nil; failing {
 			retry.Nudge(l.pending)
 		}
+		if c.intents >= busyCommit {
+			time.Sleep(busyPause)
+		}
 	}
 }
 
-// write commits the queue. Lines leave it only once they are durable, so a
+func (l *Log) write() error { return l.commitQueue().err }
+
+// commitQueue returns the commit that it has made. Lines leave the queue only once they are durable, so a
 // failure can delay the chain, and neither fork nor shorten it.
-func (l *Log) write() error {
+func (l *Log) commitQueue() *commit {
 	l.mu.Lock()
 	lines, after, head, c := l.queue, l.durable, l.head, l.commit
 	l.commit = newCommit()
 	l.mu.Unlock()
 
+	var alongside sync.WaitGroup
+	if c.intents > 0 && l.options.Alongside != nil {
+		alongside.Go(l.options.Alongside)
+	}
 	if len(lines) > 0 {
 		c.err = l.segments.append(after, lines)
 	}
+	alongside.Wait()
 
 	l.mu.Lock()
 	if l.failure = c.err; c.err == nil {
@@ -78,5 +91,5 @@ func (l *Log) write() error {
 	}
 	l.mu.Unlock()
 	close(c.done)
-	return c.err
+	return c
 }

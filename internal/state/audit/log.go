@@ -22,6 +22,8 @@ const (
 	linger = 50 * time.Millisecond
 	// patience is how long a call waits for its intent to be durable.
 	patience = 5 * time.Second
+	// A commit of so many intents is followed by a pause, so that more share the next. A lone call never waits for that.
+	busyCommit, busyPause = 3, time.Millisecond
 	// maxQueue bounds what is not yet durable. Intents stop at half of it, which leaves room for their outcomes.
 	maxQueue = 128 << 20
 )
@@ -43,6 +45,8 @@ type Options struct {
 	Ledger *Ledger
 	// CatchUp is shown what the Ledger may lack: before Open returns, and whenever it has gone back. It may be nil.
 	CatchUp func(context.Context, []*Tail) error
+	// Alongside, unless nil, syncs what else the calls of a commit wait for. The commit ends when both are done.
+	Alongside func()
 
 	segmentSize int64
 	wrap        func(file) file
@@ -171,6 +175,7 @@ func (l *Log) Intend(c Call) (Intent, error) {
 		return 0, err
 	}
 	intent, commit := Intent(l.link(KindIntent, object)), l.commit
+	commit.intents++
 	l.mu.Unlock()
 	return intent, l.await(commit)
 }

@@ -92,16 +92,16 @@ func (t *Tail) Read(overlap time.Duration, callsFrom time.Time, visit func(*Entr
 	return nil
 }
 
-// LastCall returns the chain's latest intent or refusal that has a signature, or nil if there is none since a time.
-func (t *Tail) LastCall(since time.Time) (*Entry, error) {
+// LastCall returns the chain's latest intent or refusal that has a signature and precedes an entry, or nil if there is none since a time.
+func (t *Tail) LastCall(since time.Time, before uint64) (*Entry, error) {
 	paths, err := listed(t.dir, segmentName)
 	var last []byte
 	from, recent := since.UTC().Format(timeLayout), true
 	for i := len(paths) - 1; i >= 0 && err == nil && recent && last == nil; i-- {
-		err = eachEntryLine(paths[i], func(_ uint64, _ envelope.Digest, at, rest, line []byte) error {
+		err = eachEntryLine(paths[i], func(seq uint64, _ envelope.Digest, at, rest, line []byte) error {
 			if string(at) < from {
 				recent = false
-			} else if bytes.Contains(rest, []byte(`"signed":{`)) {
+			} else if seq < before && bytes.Contains(rest, []byte(`"signed":{`)) {
 				last = append(last[:0], line...)
 			}
 			return nil

@@ -12,6 +12,7 @@ import (
 	"io"
 	"log/slog"
 	"maps"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -52,13 +53,15 @@ type Mender struct {
 // CatchUp is for audit.Options.
 func (m *Mender) CatchUp(ctx context.Context, tails []*audit.Tail) error {
 	all, certain := m.newFindings(), false
+	var doubtful []nonce
 	for _, tail := range tails {
-		err := m.examine(ctx, tail)
+		inDoubt, err := m.examine(ctx, tail)
 		if err == nil && tail.Behind {
 			certain = certain || tail.Noted()
 			err = m.gather(ctx, tail, all)
 		} else if err == nil {
-			err = m.gatherNonces(ctx, tail, all)
+			doubtful = append(doubtful, inDoubt...)
+			err = m.gatherNonces(ctx, tail, inDoubt, all)
 		}
 		if err != nil {
 			return err
@@ -67,13 +70,18 @@ func (m *Mender) CatchUp(ctx context.Context, tails []*audit.Tail) error {
 	if err := m.keepDigests(ctx, all.digests); err != nil {
 		return err
 	}
-	return m.putBack(ctx, all, certain)
+	if err := m.putBack(ctx, all, certain); err != nil {
+		return err
+	}
+	_, err := each(ctx, doubtful, func(n nonce) (bool, error) { return m.useNonce(ctx, n) })
+	return err
 }
 
-// examine tells a loss from a crash, which also leaves a short tail. It changes nothing in the ledger.
-func (m *Mender) examine(ctx context.Context, tail *audit.Tail) error {
+// examine tells a loss from a crash, which also leaves a short tail. It changes
+// nothing in the ledger, and returns the nonces that a crash alone may have lost.
+func (m *Mender) examine(ctx context.Context, tail *audit.Tail) (inDoubt []nonce, _ error) {
 	if !tail.Noted() {
-		return nil
+		return nil, nil
 	}
 	f := m.newFindings()
 	var began time.Time
@@ -88,10 +96,11 @@ func (m *Mender) examine(ctx context.Context, tail *audit.Tail) error {
 		f.add(e)
 		return nil
 	})
-	if err == nil && !tail.Behind {
+	inDoubt = slices.DeleteFunc(slices.Clone(f.nonces), func(n nonce) bool { return !f.inDoubt(n) })
+	if f.nonces = slices.DeleteFunc(f.nonces, f.inDoubt); err == nil && !tail.Behind {
 		tail.Behind, err = m.lacks(ctx, f)
 	}
-	return err
+	return inDoubt, err
 }
 
 // lacks looks for the newest nonce, the newest key that must have stayed, and the revocations.
@@ -129,9 +138,12 @@ func (m *Mender) gather(ctx context.Context, tail *audit.Tail, all *findings) er
 }
 
 // gatherNonces is for a ledger with a current head, which an export has too, without a single nonce.
-func (m *Mender) gatherNonces(ctx context.Context, tail *audit.Tail, all *findings) error {
-	since := all.now.Add(-replayable(m.Window))
-	last, err := tail.LastCall(since)
+func (m *Mender) gatherNonces(ctx context.Context, tail *audit.Tail, inDoubt []nonce, all *findings) error {
+	since, before := all.now.Add(-replayable(m.Window)), uint64(math.MaxUint64)
+	if len(inDoubt) > 0 {
+		before = inDoubt[0].intent
+	}
+	last, err := tail.LastCall(since, before)
 	if last == nil {
 		return err
 	}

@@ -17,6 +17,8 @@ type nonce struct {
 	app       string
 	value     [16]byte
 	timestamp int64
+	// intent is the entry, if that was synced side by side with the nonce. A keyed call's is not, nor is a refusal.
+	intent uint64
 }
 
 type key struct {
@@ -41,6 +43,8 @@ type findings struct {
 	totals  totals.Replay
 	// These count the intents and charges, and the changes, that do not open under the ledger's keys.
 	unreadable, unbelieved int
+
+	certain uint64 // the entry up to which no nonce is in doubt
 }
 
 func (m *Mender) newFindings() *findings {
@@ -61,7 +65,15 @@ func (f *findings) visitor(ctx context.Context) func(*audit.Entry) error {
 	}
 }
 
+// inDoubt is true of a nonce that a crash may have lost, before its call was forwarded. Its lack shows no loss of the ledger.
+func (f *findings) inDoubt(n nonce) bool { return n.intent > f.certain }
+
 func (f *findings) add(e *audit.Entry) {
+	if e.Kind == audit.KindOutcome {
+		f.certain = max(f.certain, e.Intent)
+	} else if e.Kind == audit.KindCharge { // it may be any earlier intent's, and its loss must not go unseen
+		f.certain = e.Seq
+	}
 	switch k := f.open[e.Intent]; {
 	case e.Voucher != nil:
 		if change, err := e.Vouched(f.vault); err == nil {
@@ -118,6 +130,9 @@ func nonceOf(e *audit.Entry, v *vault.Vault) (n nonce, readable bool) {
 		return n, false
 	}
 	// A gateway has parsed these lines before.
+	if e.Kind == audit.KindIntent && e.Signed.KeyRecord == nil {
+		n.intent = e.Seq
+	}
 	n.app = proof.Line("app-id")
 	_, _ = hex.Decode(n.value[:], []byte(proof.Line("nonce")))
 	n.timestamp, _ = strconv.ParseInt(proof.Line("timestamp"), 10, 64)

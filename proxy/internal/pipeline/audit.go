@@ -7,6 +7,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
+	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
@@ -18,6 +19,7 @@ type trail struct {
 	policy  string     // its version
 	partial bool       // the answer lacks its artifacts
 	metered bool       // the call was within its rate
+	nonce   admission.Nonce
 	intent  audit.Intent
 	outcome audit.Outcome
 }
@@ -39,6 +41,10 @@ func auditIntent(s *session, g *grant) *call.Fault {
 	}
 	c = s.withProof(c)
 	if scope, keyed := keyScope(g.call); keyed {
+		// Catching up takes a keyed intent without its nonce for a loss of the ledger, and so of the key.
+		if fault := awaitNonce(s, g); fault != nil {
+			return fault
+		}
 		c.KeepKey(s.vault, scope.RecordName())
 	}
 	var err error

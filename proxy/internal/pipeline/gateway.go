@@ -132,10 +132,14 @@ func instanceName(address net.Addr) string {
 }
 
 func (g *Gateway) openAudit(given config.Audit, address net.Addr) (err error) {
-	g.audit, err = audit.Open(audit.Options{
+	options := audit.Options{
 		Dir: given.Dir, SealInterval: given.SealInterval.Duration, Retention: given.Retention.Duration,
 		Gateway: instanceName(address), Ledger: &audit.Ledger{Records: g.store, Vault: g.vault}, CatchUp: g.mender.CatchUp,
-	}, g.sealer.Batcher, g.log)
+	}
+	if early, ok := g.store.(admission.EarlyNonces); ok {
+		options.Alongside = early.SyncNonces
+	}
+	g.audit, err = audit.Open(options, g.sealer.Batcher, g.log)
 	g.recaller.Audit = g.audit
 	return err
 }

@@ -27,6 +27,7 @@ func (g *Gateway) Handle(r *inbound.Request) inbound.Response {
 	// From here on every answer is sealed.
 	c, malformed := call.Decode(request.Admitted, request.snapshot.config.Routes)
 	s := beginSession(r, request, c, arrived)
+	s.trail.nonce = request.nonce
 	answer, fault := s.metadata(c.Method, c.Authority, c.Target), malformed
 	switch {
 	case request.noRoom:
@@ -37,7 +38,7 @@ func (g *Gateway) Handle(r *inbound.Request) inbound.Response {
 		answer, fault = serve(s, c, arrival(r))
 	}
 	s.trace.Stage("seal")
-	response := s.seal(answer, fault)
+	response := s.sealOnceSpent(answer, fault)
 	if s.reportAnswer(arrived, malformed == nil); response.Stream == nil {
 		s.finish()
 	}
@@ -69,7 +70,7 @@ func serve(s *session, c *call.Call, from peer.Arrival) (*relay.Answer, *call.Fa
 	return answer, fault
 }
 
-// admit makes every check, and ends with the call's intent in the audit log. The upstream hears of none that it refuses.
+// admit makes every check, and ends with the call's intent and nonce on disk. The upstream hears of none that it refuses.
 func admit(s *session, c *call.Call, from peer.Arrival) (*grant, *call.Fault) {
 	c, who, fault := identify(s, *c, from)
 	if fault != nil {
@@ -95,7 +96,7 @@ func admit(s *session, c *call.Call, from peer.Arrival) (*grant, *call.Fault) {
 	if fault != nil {
 		return nil, fault
 	}
-	for _, check := range []func(*session, *grant) *call.Fault{pinConfig, checkArguments, reserveStream, auditIntent} {
+	for _, check := range []func(*session, *grant) *call.Fault{pinConfig, checkArguments, reserveStream, auditIntent, awaitNonce} {
 		if fault := check(s, granted); fault != nil {
 			return nil, fault
 		}

@@ -73,3 +73,13 @@ func (s *snapshot) refuse(client net.Addr, id string, err error) inbound.Respons
 	header[envelope.HeaderError] = string(refusal)
 	return inbound.Response{Status: status, Header: header, Body: call.Object{"error": refusal, "message": message, "request_id": id}.JSON(), Last: true}
 }
+
+// sealOnceSpent seals nothing for a nonce that is not durable: after a crash the same
+// request could get a second sealed answer, and either could be passed off as the other.
+func (s *session) sealOnceSpent(answer *relay.Answer, fault *call.Fault) inbound.Response {
+	if err := s.trail.nonce.Await(); err != nil {
+		s.trail.unsealed()
+		return s.refuse(s.client, s.trail.call.Digest.String(), err)
+	}
+	return s.seal(answer, fault)
+}

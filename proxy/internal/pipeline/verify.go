@@ -30,6 +30,7 @@ var faultNoMemory = func() *call.Fault {
 type verified struct {
 	*call.Admitted
 	snapshot *snapshot
+	nonce    admission.Nonce
 	hold     *memory.Hold
 	noRoom   bool // and so it is to be refused
 	unread   bool
@@ -98,5 +99,14 @@ func (s *snapshot) readBody(r *inbound.Request, app string, signed *admission.Si
 		v.noRoom, v.unread = true, true
 		v.Admitted, err = s.verifier.Decline(context.Background(), signed)
 	}
+	v.nonce = signed.Nonce
 	return v, err
+}
+
+// awaitNonce does not wait after an intent, whose commit has synced the nonce too.
+func awaitNonce(s *session, _ *grant) *call.Fault {
+	if err := s.trail.nonce.Await(); err != nil {
+		return call.LedgerFault(err)
+	}
+	return nil
 }
