@@ -22,8 +22,8 @@ type peer struct {
 	translated                             bool   // what is measured has an older revision at its edge: the upstream's, or an adapter's clients'
 }
 
-// One worker each, buffers of 16 KiB, nothing held back or logged, connections kept on both sides,
-// and the TLS version and cipher that Go chooses. nginx's default of 4 KiB would double its cost for a burst.
+// One worker each, buffers of 64 KiB, nothing held back or logged, connections kept on both sides,
+// and the TLS version and cipher that Go chooses. Smaller buffers cost both more for a burst, and larger ones gain nothing.
 // By default HAProxy keeps no upstream connection once a fifth of its descriptors are in use.
 const (
 	nginxConfig = `daemon off; master_process off; pid nginx.pid;
@@ -39,13 +39,14 @@ http {
     ssl_protocols TLSv1.3; ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256{{end}};
     location / {
       proxy_pass http://source; proxy_http_version 1.1; proxy_set_header Connection "";
-      proxy_buffering off; proxy_buffer_size 16k; proxy_buffers 4 16k; proxy_read_timeout 1h;
+      proxy_buffering off; proxy_buffer_size 64k; proxy_buffers 4 64k; proxy_read_timeout 1h;
     }
   }
 }
 `
 	haproxyConfig = `global
   nbthread 1
+  tune.bufsize 65536
   maxconn {{.Connections}}
   tune.pool-low-fd-ratio 100
   tune.pool-high-fd-ratio 100
