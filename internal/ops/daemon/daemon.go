@@ -42,6 +42,9 @@ func ServeHTTP(ctx context.Context, listener net.Listener, handler http.Handler)
 const (
 	garbageFloor   = 12 << 20
 	garbagePercent = 20
+	// Calls make much. While they do, it may grow by what they make in busySpan, up to all that is alive
+	// and at most maxBusyGarbage. Otherwise a line of waiting calls would have the collector slow those that run.
+	busySpan, maxBusyGarbage = 2 * time.Second, 128 << 20
 )
 
 // cgroupShare of a cgroup's limit is where Go starts to collect harder. The rest is Pebble's cache and the kernel's.
@@ -51,7 +54,7 @@ const cgroupShare = 0.7
 func BoundGarbage() {
 	_, _ = memlimit.Set(memlimit.WithRatio(cgroupShare)) // outside a cgroup there is no limit to keep under
 	if os.Getenv("GOGC") == "" {
-		setGarbageBound(0)
+		setGarbageBound(collection{at: time.Now()})
 		go releaseWhenQuiet()
 	}
 }
@@ -73,16 +76,25 @@ func releaseWhenQuiet() {
 	}
 }
 
+// A collection is how things stood after one.
+type collection struct {
+	at        time.Time
+	allocated uint64
+	percent   int
+}
+
 // setGarbageBound runs again after each collection.
-func setGarbageBound(inForce int) {
-	alive := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
-	metrics.Read(alive)
-	percent := garbagePercent + int(100*garbageFloor/max(alive[0].Value.Uint64()+alive[1].Value.Uint64(), 4<<20))
-	if percent < inForce*9/10 || percent > inForce*11/10 { // a change stops the world
+func setGarbageBound(last collection) {
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(heap)
+	now, alive := collection{time.Now(), heap[2].Value.Uint64(), last.percent}, max(heap[0].Value.Uint64()+heap[1].Value.Uint64(), 4<<20)
+	made := uint64(float64(now.allocated-last.allocated) * busySpan.Seconds() / max(now.at.Sub(last.at), time.Millisecond).Seconds())
+	percent := int(100 * (garbageFloor + max(alive*garbagePercent/100, min(made, alive, maxBusyGarbage))) / alive)
+	if percent < last.percent*9/10 || percent > last.percent*11/10 { // a change stops the world
 		debug.SetGCPercent(percent)
-		inForce = percent
+		now.percent = percent
 	}
-	runtime.AddCleanup(new(*byte), setGarbageBound, inForce)
+	runtime.AddCleanup(new(*byte), setGarbageBound, now)
 }
 
 // TellAllocations tells each connection how many objects this process has allocated, until the listener closes.
