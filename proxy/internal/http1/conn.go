@@ -40,6 +40,7 @@ type Conn struct {
 	server   *Server
 	socket   *socket
 	wire     sock.Watched // above TLS, where a closing alert is not mistaken for data
+	hangup   hangup
 	used     bool
 	phase    atomic.Int32
 	due      time.Time    // the end of the request
@@ -58,16 +59,6 @@ func newConn(s *Server, accepted net.Conn) *Conn {
 
 // RemoteAddr returns the address of the other end.
 func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
-
-// Watch calls onGone if the client leaves before stop, which must precede the
-// end of the handler or of its stream. Meanwhile the body must not be read.
-func (c *Conn) Watch(onGone func()) (stop func()) {
-	if stop = sock.Hangup(c.socket.raw, onGone); stop != nil {
-		return stop
-	}
-	c.wire.Watch(time.Time{}, onGone)
-	return func() { c.wire.Unwatch() }
-}
 
 // Cut ends the connection at once, and may interrupt anything.
 func (c *Conn) Cut() { c.socket.cut() }
@@ -168,6 +159,9 @@ func (c *Conn) answer(r *Request) (again bool) {
 
 func (c *Conn) close() {
 	c.socket.setEager(true) // a closing alert is not worth waiting for
+	if c.hangup.stop != nil {
+		c.hangup.stop()
+	}
 	_ = c.wire.Close()
 	_ = c.Visitor.Leave()
 	c.server.conns.Delete(c)

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/valyala/fasthttp"
 
@@ -15,7 +17,7 @@ import (
 // Serving returns the Handler for one that knows nothing of HTTP/1.1.
 func Serving(handle func(*inbound.Request) inbound.Response) func(*Request) {
 	return func(r *Request) {
-		request := inbound.Request{Err: r.Err, Body: r, From: r.Conn.RemoteAddr(), Certificate: r.Conn.Certificate, Watch: r.watch, Visitor: r.Conn.Visitor}
+		request := inbound.Request{Err: r.Err, Body: r, From: r.Conn.RemoteAddr(), Certificate: r.Conn.Certificate, Watch: r.Conn.watch, Visitor: r.Conn.Visitor}
 		if h := &r.Header; r.Err == nil {
 			request.Method, request.Target, request.Length = string(h.Method()), string(h.RequestURI()), h.ContentLength()
 			if request.Header, request.Err = asSent(h); request.Length < -1 { // neither a length nor chunks
@@ -31,12 +33,23 @@ func Serving(handle func(*inbound.Request) inbound.Response) func(*Request) {
 func asSent(h *fasthttp.RequestHeader) (header http.Header, err error) {
 	malformed := func(how string) { err = cmp.Or(err, fmt.Errorf("%w: %s", envelope.MalformedRequest, how)) }
 	raw := h.RawHeaders()
-	if bytes.Count(raw, []byte("\n")) != bytes.Count(raw, []byte("\r\n")) || bytes.Contains(raw, []byte("\n ")) || bytes.Contains(raw, []byte("\n\t")) {
+	lines := bytes.Count(raw, []byte("\n"))
+	if lines != bytes.Count(raw, []byte("\r\n")) || bytes.Contains(raw, []byte("\n ")) || bytes.Contains(raw, []byte("\n\t")) {
 		malformed("a header line is folded, or does not end in CRLF")
 	}
-	header = http.Header{}
-	for name, value := range h.AllInOrder() {
-		if header[string(name)] = append(header[string(name)], string(value)); bytes.IndexByte(name, ' ') >= 0 {
+	// The names share one allocation, and so do the lists. Each value has its own, since some are kept for long.
+	var names strings.Builder
+	names.Grow(16 * lines)
+	header, values := make(http.Header, lines), make([]string, 0, lines)
+	for field, value := range h.AllInOrder() {
+		names.Write(field)
+		name := names.String()[names.Len()-len(field):]
+		if values = append(values, string(value)); header[name] == nil {
+			header[name] = slices.Clip(values[len(values)-1:])
+		} else {
+			header[name] = append(header[name], values[len(values)-1])
+		}
+		if bytes.IndexByte(field, ' ') >= 0 {
 			malformed("a header's name has a space in it")
 		}
 	}
@@ -60,18 +73,5 @@ func (r *Request) respond(response inbound.Response) {
 		r.Stream(send)
 	} else {
 		r.Response.SetBodyRaw(response.Body)
-	}
-}
-
-// watch is Conn.Watch, also for a request whose body is still to come within its time.
-func (r *Request) watch(onGone func()) (stop func()) {
-	unwatch := r.Conn.Watch(onGone)
-	if r.reader == nil {
-		return unwatch
-	}
-	c, due := r.Conn, r.Conn.due
-	return func() {
-		unwatch()
-		_ = c.wire.SetReadDeadline(due)
 	}
 }
