@@ -9,7 +9,7 @@ import (
 // A Digest is an SM3 hash.
 type Digest [32]byte
 
-func (d Digest) String() string { return hex.EncodeToString(d[:]) }
+func (d Digest) String() string { return string(hex.AppendEncode(make([]byte, 0, 2*len(d)), d[:])) }
 
 // Every hash in the profile starts with its own domain, so that none can stand in for another.
 const (

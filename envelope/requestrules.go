@@ -81,11 +81,15 @@ func checkTarget(target string) error {
 	return nil
 }
 
-// foldHeader returns a copy with lower-case names and trimmed values.
+// foldHeader returns a copy with lower-case names and trimmed values. It shares
+// the lists that need no trimming, and appending to one leaves the original alone.
 func foldHeader(header map[string][]string) map[string][]string {
 	folded := make(map[string][]string, len(header)+8)
 	for name, values := range header {
-		name = strings.ToLower(name)
+		if name = strings.ToLower(name); len(values) == 1 && folded[name] == nil && values[0] == strings.Trim(values[0], " \t") {
+			folded[name] = values[:1:1]
+			continue
+		}
 		for _, value := range values {
 			folded[name] = append(folded[name], strings.Trim(value, " \t"))
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,10 +19,20 @@ const MaxDepth = 512
 // ErrSyntax says that a text is not JSON to any parser.
 var ErrSyntax = errors.New("not one JSON value in UTF-8")
 
+// A decoder for a small text is used again, with the tables that it has grown.
+const smallText = 8 << 10
+
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
+
 // Check requires one JSON value that every parser reads alike. It takes linear
 // time, and its errors give a place but quote nothing.
 func Check(text []byte) error {
-	tokens := jsontext.NewDecoder(bytes.NewBuffer(text)) // which it reads in place
+	tokens := new(jsontext.Decoder)
+	if len(text) <= smallText {
+		tokens = decoders.Get().(*jsontext.Decoder)
+		defer decoders.Put(tokens)
+	}
+	tokens.Reset(bytes.NewBuffer(text)) // which it reads in place
 	for {
 		if _, err := tokens.ReadToken(); err != nil {
 			return explain(text, err)

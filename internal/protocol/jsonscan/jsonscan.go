@@ -64,6 +64,11 @@ func Rewrite(object []byte, change func(name, value []byte) []byte) []byte {
 // alike reports whether some parser takes one name for the other: with _ and -
 // ignored, and in any case, by Go's rules or by Java's.
 func alike(name []byte, want string) bool {
+	same := 0
+	for same < min(len(name), len(want)) && name[same] == want[same] && name[same] < utf8.RuneSelf { // such as a namespace
+		same++
+	}
+	name, want = name[same:], want[same:]
 	if len(name) > 0 && want != "" && isLower(name[0]) && isLower(want[0]) && name[0] != want[0] { // most pairs
 		return false
 	}

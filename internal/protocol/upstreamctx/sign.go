@@ -34,15 +34,17 @@ func (s *Signer) Sign(r Request) string { return s.sign(r, rand.Text(), time.Now
 func (s *Signer) sign(r Request, id string, now time.Time) string {
 	c := Context{
 		ID: id, RequestID: r.RequestID, Audience: envelope.Authority(r.Audience), Issued: now.UnixMilli(), Expires: now.Add(Lifetime).UnixMilli(),
-		BodyDigest: r.BodyDigest.String(), SignedHeaders: slices.Sorted(maps.Keys(r.Header)), ByGateway: r.ByGateway,
+		BodyDigest: r.BodyDigest.String(), ByGateway: r.ByGateway,
 	}
+	c.SignedHeaders = slices.AppendSeq(make([]string, 0, len(r.Header)), maps.Keys(r.Header))
+	slices.Sort(c.SignedHeaders)
 	if who := r.Caller; who != nil {
 		c.App, c.Tenant, c.Subject, c.Kind, c.Actor = who.App, who.Tenant, who.Subject, who.Kind, who.Actor
 		c.Channel, c.UserType, c.Branch, c.DataScope, c.AuthStrength = who.Channel, who.UserType, who.Branch, who.DataScope, who.AuthStrength
 		c.Customer, c.Proof, c.KeyID, c.Certificate, c.Address = who.Customer, who.Proof, who.Key, who.Certificate, who.Address
 	}
-	text, _ := json.Marshal(&c) // strings and numbers cannot fail
-	payload := encoding.EncodeToString(text)
+	text, _ := json.Marshal(&c)                                           // strings and numbers cannot fail
+	payload := string(encoding.AppendEncode(make([]byte, 0, 2048), text)) // from the stack, for the usual caller
 	tag := s.tag(base(payload, r.Method, r.Target, c.SignedHeaders, func(name string) string { return r.Header[name] }))
 	return version + "." + payload + "." + encoding.EncodeToString(tag)
 }

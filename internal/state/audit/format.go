@@ -49,7 +49,7 @@ func origin(chain string) position {
 
 // next returns the position after an entry, given the part of its line that is hashed.
 func (p position) next(hashed []byte) position {
-	joined := append(make([]byte, 0, 1024), domainEntry...) // on the stack for the usual entry
+	joined := append(make([]byte, 0, 2048), domainEntry...) // on the stack for the usual entry
 	return position{p.chain, p.seq + 1, sm3.Sum(append(append(joined, p.hash[:]...), hashed...))}
 }
 

@@ -23,7 +23,7 @@ const (
 	// patience is how long a call waits for its intent to be durable.
 	patience = 5 * time.Second
 	// A commit of so many intents is followed by a pause, so that more share the next. A lone call never waits for that.
-	busyCommit, busyPause = 3, time.Millisecond
+	busyCommit, busyPause = 3, 1500 * time.Microsecond
 	// maxQueue bounds what is not yet durable. Intents stop at half of it, which leaves room for their outcomes.
 	maxQueue = 128 << 20
 )

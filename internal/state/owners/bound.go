@@ -26,7 +26,9 @@ func (b Bound) With(later Bound) Bound {
 
 // Union returns a sorted list of what is in either.
 func Union(some, others []string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(some, others))))
+	all := slices.Concat(some, others)
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 // Weight is about the memory that what callers have named takes in an entry.

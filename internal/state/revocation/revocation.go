@@ -58,11 +58,11 @@ func (t Target) String() string {
 
 // Targets returns all by which a caller, and the tools that it uses, can be revoked.
 func Targets(c *identity.Caller, tools ...string) []Target {
-	targets := []Target{
+	targets := append(make([]Target, 0, 7+len(tools)), []Target{
 		{App, c.App, c.App}, {Key, c.Key, c.App}, {Subject, c.Subject, c.App}, {Subject, c.Actor, c.App},
 		{Token, c.TokenID, c.App}, {Token, c.TokenDigest, c.App},
 		{Token, strings.ToUpper(c.TokenDigest), c.App}, // as some tools print a hash
-	}
+	}...)
 	for _, tool := range tools {
 		targets = append(targets, Target{Tool, tool, c.App})
 	}

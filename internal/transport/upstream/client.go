@@ -163,8 +163,11 @@ func (c *Client) Send(ctx context.Context, request *Request, deadline time.Time)
 	return response, nil
 }
 
+// header leaves room for a small body after it.
 func (c *Client) header(request *Request) []byte {
-	var h fasthttp.RequestHeader
+	h := requestHeaders.Get().(*fasthttp.RequestHeader)
+	defer requestHeaders.Put(h)
+	h.Reset()
 	h.DisableSpecialHeader() // add, reorder and default nothing
 	h.SetMethod(request.Method)
 	target := withQuery(request.Target, c.Route.Upstream.RawQuery)
@@ -183,7 +186,8 @@ func (c *Client) header(request *Request) []byte {
 	if c.voucher != nil {
 		h.Set(upstreamctx.Header, c.vouchFor(request, target))
 	}
-	return h.Header()
+	header := h.Header()
+	return append(make([]byte, 0, len(header)+min(len(request.Body), oneWrite)), header...)
 }
 
 // withQuery puts the route's query first, since some servers read only so many parameters: Node's, 1,000.

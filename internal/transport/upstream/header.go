@@ -22,6 +22,8 @@ const (
 
 var errBadHeader = fmt.Errorf("the response header is cut, is not HTTP/1.1, or is over %d bytes", maxHeader)
 
+var requestHeaders = sync.Pool{New: func() any { return new(fasthttp.RequestHeader) }}
+
 type field struct{ name, value string }
 
 // A parser is borrowed for one header, so that an open stream holds none.
