@@ -132,7 +132,7 @@ func (r *Request) Read(p []byte) (int, error) {
 // skipBody reports whether a body that is not wanted could be dropped without reading any more.
 func (r *Request) skipBody() bool {
 	size := max(r.Header.ContentLength(), 0)
-	if r.Err != nil || r.body != nil || r.chunked() || size > r.reader.Buffered() || r.Response.ConnectionClose() || len(r.Header.Peek("Expect")) > 0 {
+	if r.Err != nil || r.heavy || r.body != nil || r.chunked() || size > r.reader.Buffered() || r.Response.ConnectionClose() || len(r.Header.Peek("Expect")) > 0 {
 		return false
 	}
 	_, _ = r.reader.Discard(size)

@@ -42,7 +42,7 @@ func (g *Gateway) Handle(r *inbound.Request) inbound.Response {
 	if s.reportAnswer(arrived, malformed == nil); response.Stream == nil {
 		s.finish()
 	}
-	if saysLater(fault) {
+	if saysLater(fault) && g.draining.Err() == nil {
 		r.Visitor.Brake()
 	}
 	return request.paidFor(response)

@@ -26,7 +26,7 @@ func (s *snapshot) answerUnverified(r *inbound.Request, asFarAs verified, err er
 	}
 	if authority := envelope.Authority(r.Header.Get("Host")); r.Header.Get("Bank-Signature") == "" && slices.Contains(s.verifier.Authorities, authority) {
 		if answer := s.metadata(r.Method, authority, r.Target); answer != nil {
-			return inbound.Response{Status: answer.Status, Header: answer.Headers, Body: answer.Body}
+			return inbound.Response{Status: answer.Status, Header: answer.Headers, Body: answer.Body, Last: true}
 		}
 	}
 	if errors.Is(err, envelope.BadSignature) || errors.Is(err, envelope.Replayed) {
