@@ -116,7 +116,10 @@ func (t *trial) offer(rate float64, requests <-chan request) {
 		start, count, callers := clock(), 0.0, 0
 		for r, more := <-requests; more; count++ {
 			next := turn{r, start + time.Duration(count/rate*float64(time.Second))}
-			if time.Sleep(next.due - clock()); t.ctx.Err() != nil {
+			if early := next.due - clock(); early > 0 {
+				time.Sleep(max(early, time.Millisecond)) // waking for each of thousands would take the gateway's CPU
+			}
+			if t.ctx.Err() != nil {
 				return
 			}
 			t.tallies.Load().offered.add(clock() - next.due)
