@@ -29,7 +29,10 @@ func inQueue(t *testing.T, test func(*testing.T, *queue)) {
 		q.turnstile.lull = func() { time.Sleep(round) }
 		test(t, q)
 		q.running.Wait()
-		if time.Sleep(2 * round); q.turnstile.rounding {
+		time.Sleep(2 * round)
+		q.turnstile.mu.Lock()
+		defer q.turnstile.mu.Unlock()
+		if q.turnstile.rounding {
 			t.Error("the rounds go on")
 		}
 		for app, g := range q.turnstile.gates {
