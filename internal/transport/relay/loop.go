@@ -9,10 +9,10 @@ import (
 )
 
 // A turn ends once it has enough streams to fill the hashing lanes and enough
-// bytes to fill a cache, or else with maxStreams.
+// bytes to fill a cache, or else after maxSteps. Those that give no frame count, or they could keep it open for ever.
 const (
 	turnStreams, turnBytes = 16, 256 << 10
-	maxStreams             = 256
+	maxSteps               = 256
 )
 
 // A step that lasts through a whole such interval loses its worker.
@@ -140,7 +140,7 @@ func (w *worker) run() {
 		} else if s != nil && !w.step(s) {
 			return
 		}
-		if full := len(w.streams) >= maxStreams || len(w.streams) >= turnStreams && w.bytes >= turnBytes; full {
+		if full := w.length >= maxSteps || len(w.streams) >= turnStreams && w.bytes >= turnBytes; full {
 			w.submit()
 			runtime.Gosched() // for the seals, while the frames are in cache, and for calls
 		} else if s == nil {

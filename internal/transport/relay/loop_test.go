@@ -129,3 +129,28 @@ func countsTo(n int, bank *envelope.PublicKey, sealed io.Reader) error {
 		}
 	}
 }
+
+// As behind an upstream that floods its stream with comments.
+func TestAStreamThatIsAlwaysWokenForNothingHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sealer, _ := relaykit.Sealer(t, hsmpool.Options{})
+		ctx, cancel := context.WithCancelCause(t.Context())
+		defer cancel(nil)
+		steps := 0
+		_, _ = relaykit.Relay(ctx, newStream(sealer), sourceFunc(func(d relay.Driver) (*envelope.Event, *relay.End) {
+			switch steps++; steps {
+			case 2: // its own head has left
+				other := relay.Lone(sse.Event{Data: []byte("1")}, relay.Complete)
+				newStream(sealer).Relay(ctx, cancel, relaykit.Receiver(relaykit.Discard), other, time.Minute, func(*relay.End, error) {})
+			case 1000:
+				if sealer.Events.Load() == 0 {
+					t.Error("the other stream's event has not been submitted")
+				}
+				return nil, relay.Complete
+			}
+			d.Wake()
+			return nil, nil
+		}), relaykit.Discard)
+		time.Sleep(time.Second)
+	})
+}

@@ -12,6 +12,7 @@ type turn struct {
 	sealer  *Sealer
 	streams []*Stream
 	bytes   int
+	length  int // in steps, from its first stream on
 
 	writers []*envelope.StreamWriter
 	hashes  []envelope.Digest
@@ -20,6 +21,9 @@ type turn struct {
 
 // add takes a stream that has been stepped.
 func (t *turn) add(s *Stream) {
+	if s.open != nil || len(t.streams) > 0 {
+		t.length++
+	}
 	if s.open == nil {
 		s.settle()
 		return
@@ -57,7 +61,8 @@ func (t *turn) submit() {
 	clear(t.streams)
 	clear(t.writers)
 	clear(t.onSeals)
-	t.streams, t.writers, t.hashes, t.onSeals, t.bytes = t.streams[:0], t.writers[:0], t.hashes[:0], t.onSeals[:0], 0
+	t.streams, t.writers, t.hashes, t.onSeals = t.streams[:0], t.writers[:0], t.hashes[:0], t.onSeals[:0]
+	t.bytes, t.length = 0, 0
 }
 
 // resubmit keeps a stream from reading on until the batcher has room for its run.
