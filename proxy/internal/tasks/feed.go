@@ -86,6 +86,13 @@ func (f *feed) await(version uint64, d relay.Driver) {
 	}
 }
 
+// forget lets go of a driver, which a quiet task would otherwise keep.
+func (f *feed) forget(d relay.Driver) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.waiting = slices.DeleteFunc(f.waiting, func(other relay.Driver) bool { return other == d })
+}
+
 // read returns all that follows a cursor, if the feed holds that very point.
 func (f *feed) read(after envelope.Cursor) (log ledger.Log, events []tasklog.Event, ok bool) {
 	f.mu.Lock()

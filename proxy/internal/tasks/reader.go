@@ -37,6 +37,7 @@ type reader struct {
 	fold bool
 
 	feed    *feed
+	driver  relay.Driver
 	page    []tasklog.Event
 	paid    memory.Buffer // for the page
 	level   bool          // the last page reached the history's end, so the next is likely to be short
@@ -78,7 +79,7 @@ func (r *reader) turnPage(d relay.Driver) *relay.End {
 	if r.ctx.Err() != nil {
 		return relay.Imposed(r.ctx)
 	} else if r.feed == nil {
-		r.feed = r.feeds.join(r.task)
+		r.feed, r.driver = r.feeds.join(r.task), d
 	}
 	var outage error
 	r.version, outage = r.feed.stand() // before reading, so that no change slips between
@@ -129,6 +130,7 @@ func (r *reader) payFor(page []tasklog.Event) error {
 func (r *reader) Close() {
 	r.paid.Shrink(0)
 	if r.feed != nil {
+		r.feed.forget(r.driver)
 		r.feeds.leave(r.feed)
 	}
 }
