@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
@@ -74,8 +75,20 @@ func TestAKeyedStreamGoesOnThroughTheNextGateway(t *testing.T) {
 	lost, _, _ := open("c", "/http/pay", "{}", "1")
 	sees(lost, "1")
 	second.kill()
-	s.serve()
+	third := s.serve()
 	if _, err := lost.Next(); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("a stream that was cut short ended with %v", err)
+	}
+
+	// The ledger's commands treat the recordings as tasks, whole or lost.
+	third.kill()
+	listed := s.ledger(0, "", "list")
+	matches(t, listed, `^ROUTE.*\n(/\S+ +qifeng-stream:\w+ .*\n){3}$`)
+	s.ledger(0, "", "check")
+	s.ledger(0, "", "export", s.path("backup"))
+	matches(t, s.ledger(0, "", "purge", "--app", devsetup.AppID), "^removed: 3 task logs")
+	matches(t, s.ledger(0, "", "import", s.path("backup")), "^imported: 3 tasks")
+	if s.ledger(0, "", "check"); s.ledger(0, "", "list") != listed {
+		t.Errorf("the import did not bring back\n%s", listed)
 	}
 }

@@ -41,7 +41,7 @@ type Watch struct {
 	Review func() *relay.End
 	// Recheck, if set, fails with a *relay.End for credentials that are no longer good.
 	Recheck func(context.Context) error
-	// Patient is for a task. Nothing but a denial ends it, as it delivers nothing.
+	// Patient is for a task or a recording. Nothing but a denial ends it, as it delivers nothing.
 	Patient bool
 	// End is called at most once, and must not block.
 	End func(*relay.End)

@@ -22,8 +22,13 @@ const denialGrace = 500 * time.Millisecond
 func (s *session) watch(g *grant, needs []access.Need) *call.Fault {
 	who := g.caller // and not the grant, which has the request
 	recheck := func(ctx context.Context) error { return s.recheck(ctx, who) }
-	w := &access.Watch{Asker: askerOf(g.call), Needs: needs, Tools: g.tools, Review: s.review, Recheck: recheck, End: s.withdraw}
+	w := &access.Watch{Asker: askerOf(g.call), Needs: needs, Tools: g.tools, Review: s.endIfOvertaken, Recheck: recheck}
 	w.Caller = &who.shown.Caller
+	w.End = func(end *relay.End) {
+		if s.withdraw(end); s.delivery.Load() != nil && s.upstreamCtx.Err() == nil {
+			s.watchRecording(w)
+		}
+	}
 	if g.recipient != nil {
 		w.Recipient = g.recipient.ID().String()
 	}
@@ -32,6 +37,29 @@ func (s *session) watch(g *grant, needs []access.Need) *call.Fault {
 		s.hold(stop)
 	}
 	return s.revocationFault(err)
+}
+
+// watchRecording follows a watch that has ended only the client's stream. The call goes on as a task does, until it is denied.
+func (s *session) watchRecording(ended *access.Watch) {
+	stop, err := s.reauthorizer.Admit(&access.Watch{
+		Asker: ended.Asker, Needs: ended.Needs, Tools: ended.Tools, Recipient: ended.Recipient, Review: ended.Review, Patient: true, End: s.withdraw,
+	})
+	if err != nil {
+		s.withdraw(access.Withdrawn(err))
+		return
+	}
+	context.AfterFunc(s.upstreamCtx, stop)
+	_ = s.endIfOvertaken() // a reload may have come between the two watches
+}
+
+// endIfOvertaken spares no recording, which would go on under the old guard.
+func (s *session) endIfOvertaken() *relay.End {
+	end := s.review()
+	if end != nil {
+		s.withdrawn.CompareAndSwap(nil, end)
+		s.cancelUpstream(end)
+	}
+	return end
 }
 
 // recheck holds a caller to the config in force, which may not be the one that admitted it.

@@ -85,7 +85,7 @@ func (a *attempt) record(answer *relay.Answer) {
 	first, err := s.tasks.Tape(d.ctx, tasks.Taping{
 		Route: a.call.Route.Path, ID: a.position.Epoch, Label: tasks.Label{Request: a.toTape, Headers: maps.Clone(answer.Headers)},
 		Owner: owners.Entry{Owner: a.call.Caller.Principal, Accounts: a.accounts}, Source: answer.Source,
-		Cancel: s.cancelUpstream, Done: func() { s.finishPart(d) },
+		Context: s.upstreamCtx, Cancel: s.cancelUpstream, Done: func() { s.finishPart(d) },
 	})
 	if err != nil {
 		d.cancel(nil)

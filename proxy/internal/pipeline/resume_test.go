@@ -1,12 +1,20 @@
 package pipeline_test
 
 import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/internal/state/revocation"
 	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
@@ -19,9 +27,9 @@ func at(position string) []string {
 }
 
 // taped opens a recorded stream, and returns the position after its first event.
-func (a agent) taped(first string) (stream, *testbed.Visit, envelope.Cursor) {
+func (a agent) taped(first string, headers ...string) (stream, *testbed.Visit, envelope.Cursor) {
 	a.t.Helper()
-	opening := later(func() stream { return a.stream(keyedPost, "{}", at(call.PositionStart)...) })
+	opening := later(func() stream { return a.stream(keyedPost, "{}", append(at(call.PositionStart), headers...)...) })
 	v := a.expect(keyedPost).Send(first)
 	s := opening()
 	position := testkit.Must(envelope.ParseCursor(testkit.Must(s.Head()).Headers[call.PositionHeader]))
@@ -69,5 +77,73 @@ func TestARecordedStreamEndsAtItsUpstreamOnceItsCallerIsRevoked(t *testing.T) {
 	s, v, _ := a.taped("1")
 	_ = s.conn.Close()
 	a.revoke(revocation.App, devsetup.AppID)
-	testkit.Eventually(t, "the upstream's request ends", func() bool { return v.Context().Err() != nil })
+	a.awaitCancelled(v)
+}
+
+func (a agent) awaitCancelled(v *testbed.Visit) {
+	a.t.Helper()
+	testkit.Eventually(a.t, "the upstream's request ends", func() bool { return v.Context().Err() != nil })
+}
+
+// What it recorded from then on would be under the old terms, and its caller could fetch that in any pieces.
+func TestAReloadThatEndsAStreamEndsItsRecording(t *testing.T) {
+	a := startAgent(t, testbed.Options{})
+	s, v, position := a.taped("1")
+	a.Folder.Edit(devsetup.GatewayFile, httpRoute, httpRoute+"    guard: {rules: ["+maskMobile+"]}\n")
+	a.Reload()
+	s.sees(t, "expired")
+	a.awaitCancelled(v)
+	a.stream(keyedPost, "{}", at(position.String())...).sees(t, "upstream_error")
+}
+
+func TestARecordingThatOutlastsItsStreamIsStillWatched(t *testing.T) {
+	t.Parallel()
+	for name, withdraw := range map[string]func(portal){
+		"revoked": func(p portal) { p.revokeApp() },
+		"reloaded": func(p portal) {
+			p.Folder.Edit(devsetup.GatewayFile, httpRoute, httpRoute+"    guard: {rules: ["+maskMobile+"]}\n")
+			p.Reload()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := startPortal(t, byIntrospection, recheckEachSecond)
+			token := p.token(nil)
+			s, v, position := p.taped("1", p.shows(keyedPost, token)...)
+			p.issuerDown.Store(true)
+			s.sees(t, "unavailable")
+			p.issuerDown.Store(false)
+			v.Send("2")
+			p.stream(keyedPost, "{}", append(at(position.String()), p.shows(keyedPost, token)...)...).expect(t, "2")
+			withdraw(p)
+			p.awaitCancelled(v)
+		})
+	}
+}
+
+// The codec's stream, unlike a socket, need not wake its reader when it is cancelled.
+func TestRecordingsOfAnOlderServerEndAndAreAuditedOnceCancelled(t *testing.T) {
+	t.Parallel()
+	const calls = 12
+	server := sdk.NewServer(&sdk.Implementation{Name: "bank"}, nil)
+	server.AddTool(&sdk.Tool{Name: "pay", InputSchema: map[string]any{"type": "object"}}, func(ctx context.Context, r *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+		_ = r.Session.NotifyProgress(ctx, &sdk.ProgressNotificationParams{ProgressToken: 1, Progress: 1})
+		select {
+		case <-ctx.Done():
+		case <-t.Context().Done():
+		}
+		return nil, context.Canceled
+	})
+	handler := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{SessionTimeout: time.Minute})
+	g := start(t, handler.ServeHTTP, testbed.Options{Probed: true})
+	for i := range calls {
+		s := g.open("POST", "/mcp", calling("pay", "{}"), "Content-Type", "application/json", "Accept", "application/json, text/event-stream",
+			"Idempotency-Key", fmt.Sprint(i), call.PositionHeader, call.PositionStart)
+		if testkit.Must(s.Head()).Headers[call.PositionHeader] == "" {
+			t.Fatal("the stream is not recorded")
+		}
+	}
+	agent{gateway: g}.revoke(revocation.App, devsetup.AppID)
+	testkit.Eventually(t, "every call has its outcome", func() bool {
+		return !slices.ContainsFunc(g.Audited(t, audit.Query{Tool: "pay"}, calls), func(r audit.Record) bool { return r.End == "" })
+	})
 }

@@ -31,9 +31,10 @@ type Taping struct {
 	Label  Label
 	Owner  owners.Entry
 	Source relay.Source
-	// Cancel has the Source end with that cause. Done follows its closing.
-	Cancel func(cause error)
-	Done   func()
+	// Context is the Source's, and Cancel ends it with that cause. Done follows the Source's closing.
+	Context context.Context
+	Cancel  func(cause error)
+	Done    func()
 }
 
 // Tape takes a Source over, and returns its first reader, who stays while ctx lasts. After an error the Source is still the caller's.
@@ -53,7 +54,7 @@ func (m *Manager) Tape(ctx context.Context, t Taping) (relay.Source, error) {
 		defer t.Source.Close()
 		defer context.AfterFunc(ctx, func() { r.awaitReaders(t.Cancel) })()
 		disarm := context.AfterFunc(r.ctx, func() { t.Cancel(endStopped) })
-		state := r.tape(t.Source, &ending)
+		state := r.tape(t.Context, t.Source, &ending)
 		disarm()
 		r.release(state)
 	}) {
@@ -86,8 +87,10 @@ func (m *Manager) beginTape(t Taping) (*recorder, error) {
 }
 
 // tape records a source to its end, and returns the state to release it in. What comes in together is committed together.
-func (r *recorder) tape(source relay.Source, ending *atomic.Pointer[relay.End]) ledger.State {
-	for w := relay.NewWaiter(); r.broken == nil; {
+func (r *recorder) tape(ctx context.Context, source relay.Source, ending *atomic.Pointer[relay.End]) ledger.State {
+	w := relay.NewWaiter()
+	defer context.AfterFunc(ctx, w.Wake)()
+	for r.broken == nil {
 		event, end := source.Next(w)
 		if event == nil && end == nil {
 			if len(r.added) == 0 || r.commit() == nil {
