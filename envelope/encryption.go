@@ -43,12 +43,9 @@ func newContentKey(recipient *PublicKey, responseID [16]byte) (*contentKey, *enc
 
 // unwrap recovers K. The head must have been verified.
 func (h *Head) unwrap(decrypter crypto.Decrypter) (*contentKey, error) {
-	own, err := NewPublicKey(decrypter.Public())
+	decrypter, err := decrypterOf(h.encryption.keyID, decrypter)
 	if err != nil {
-		return nil, fail(ErrDecryption, "%w", err)
-	}
-	if own.id != h.encryption.keyID {
-		return nil, fail(ErrDecryption, "encrypted for key %s, but ours is %s", h.encryption.keyID, own.id)
+		return nil, err
 	}
 	k, err := decrypter.Decrypt(rand.Reader, h.encryption.wrappedKey[:], sm2.NewPlainDecrypterOpts(sm2.C1C3C2))
 	if err != nil {

@@ -65,6 +65,8 @@ type Keyring struct {
 	keys    []TrustedKey
 	streams meeting
 
+	source func(KeyID) []TrustedKey // if set, in place of keys
+
 	verified [256]struct { // by the root's first byte
 		sync.Mutex // held during a verification, so that others wait for its result
 		signedStatement
@@ -80,6 +82,10 @@ type signedStatement struct {
 func NewKeyring(keys ...TrustedKey) *Keyring {
 	return &Keyring{keys: slices.Clone(keys)}
 }
+
+// NewLiveKeyring trusts the keys that source returns at each seal. Source is told
+// which key the seal names, and may take its time to find out about that key.
+func NewLiveKeyring(source func(KeyID) []TrustedKey) *Keyring { return &Keyring{source: source} }
 
 // CheckSeal verifies a stored seal over a hash that is no answer's, such as the
 // bank's audit log's, and returns when it was signed. The caller must compute
@@ -120,8 +126,11 @@ func (k *Keyring) check(s *seal, chainHash Digest, at time.Time) error {
 }
 
 func (k *Keyring) find(id KeyID, at time.Time) (*PublicKey, error) {
-	known := false
-	for _, trusted := range k.keys {
+	keys, known := k.keys, false
+	if k.source != nil {
+		keys = k.source(id)
+	}
+	for _, trusted := range keys {
 		if trusted.Key.id == id && trusted.Covers(at) {
 			return trusted.Key, nil
 		}

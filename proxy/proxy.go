@@ -9,12 +9,14 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/live/selftest"
+	"github.com/qifeng-gateway/qifeng/internal/state/keypub"
 	"github.com/qifeng-gateway/qifeng/internal/state/storerpc"
 	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/pipeline"
@@ -60,25 +62,21 @@ func run(ctx context.Context, rig backends.Rig, options Options) (err error) {
 	}
 	parts := pipeline.Parts{Config: cfg, Batcher: rig.Batcher, Store: options.Store, Log: log, Reloads: options.Reloads, Reload: rig.Load}
 
+	var sealing *backends.Sealing
 	if parts.Batcher == nil {
-		sealing, err := backends.OpenSealing(cfg.Signing, options.Drivers, log)
-		if err != nil {
+		if sealing, err = backends.OpenSealing(cfg.Signing, options.Drivers, log); err != nil {
 			return err
 		}
 		defer sealing.Close()
-		parts.Batcher, parts.Reload = sealing.Batcher, func(running *live.Gateway) (*live.Gateway, error) {
-			next, err := rig.Load(running)
-			if err == nil {
-				err = sealing.Use(next.Signing)
-			}
-			return next, err
-		}
 	}
 	if parts.Store == nil {
 		if parts.Store, err = backends.OpenStore(cfg, options.FirstStart, log); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, parts.Store.Close()) }()
+	}
+	if sealing != nil {
+		defer publishKeys(ctx, sealing, &parts)()
 	}
 	if cfg.Redis == nil {
 		stopLending, err := storerpc.Serve(cfg.StateDir, parts.Store)
@@ -94,4 +92,28 @@ func run(ctx context.Context, rig backends.Rig, options Options) (err error) {
 	}
 	log.Info("gateway listening", "address", options.Listener.Addr(), "version", cfg.Version, "apps", len(cfg.Apps), "routes", len(cfg.Routes))
 	return serve(ctx, options.Listener, parts, cmp.Or(options.Grace, defaultGrace))
+}
+
+// publishKeys gives the parts their keys, and has each reload change the keys and their published set together.
+func publishKeys(ctx context.Context, sealing *backends.Sealing, parts *pipeline.Parts) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	publisher := keypub.New(ctx, keypub.Table{Records: parts.Store, Vault: parts.Config.Vault}, sealing.Published(parts.Config.Gateway), parts.Log)
+	load := parts.Reload
+	parts.Batcher, parts.KeySet = sealing.Batcher, publisher.Text
+	parts.Reload = func(running *live.Gateway) (*live.Gateway, error) {
+		next, err := load(running)
+		if err != nil {
+			return nil, err
+		}
+		return next, publisher.Change(ctx, func() (keypub.Keys, error) {
+			err := sealing.Use(next.Signing)
+			return sealing.Published(next.Gateway), err
+		})
+	}
+	var renewing sync.WaitGroup
+	renewing.Go(func() { publisher.Run(ctx) })
+	return func() {
+		cancel()
+		renewing.Wait()
+	}
 }

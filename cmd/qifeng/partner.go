@@ -15,7 +15,9 @@ type adapterCommand struct {
 }
 
 func (c *adapterCommand) Run(ctx context.Context) error {
-	return partner.ServeAdapter(ctx, c.Config, c.Log.logger())
+	reloads, stop := hangups()
+	defer stop()
+	return partner.ServeAdapter(ctx, c.Config, reloads, c.Log.logger())
 }
 
 type callCommand struct {
@@ -45,7 +47,7 @@ func (c *explainCommand) Run() error { return (*partner.Refused)(c).Explain() }
 
 type verifyCommand struct {
 	Key           []string `required:"" xor:"trust" sep:"none" placeholder:"PUB.pem" help:"The bank's public key. Repeat it for a stream that spans a rotation."`
-	Keys          *string  `required:"" xor:"trust" placeholder:"BUNDLE.yaml" help:"In place of --key: the bank's past keys, each with its period."`
+	Keys          *string  `required:"" xor:"trust" placeholder:"FILE.yaml" help:"In place of --key: an adapter.yaml, for its bank_keys and those it has followed, or a file with only bank_keys."`
 	DecryptKey    *string  `xor:"secret" placeholder:"KEY.pem" help:"The partner's encryption key. Without it, encrypted events are checked but not printed."`
 	RequestDigest *string  `placeholder:"HEX" help:"Require that the stream answers this request. In evidence, pick that exchange."`
 

@@ -21,11 +21,17 @@ type serveCommand struct {
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {
-	hangups := make(chan os.Signal, 1) // first, or an early one would end the process
-	signal.Notify(hangups, syscall.SIGHUP)
-	defer signal.Stop(hangups)
+	reloads, stop := hangups()
+	defer stop()
 	daemon.BoundGarbage()
-	return proxy.Serve(ctx, c.Config, proxy.Options{FirstStart: c.FirstStart, Reloads: hangups, Logger: c.Log.logger()})
+	return proxy.Serve(ctx, c.Config, proxy.Options{FirstStart: c.FirstStart, Reloads: reloads, Logger: c.Log.logger()})
+}
+
+// hangups comes first in a command that reloads, or an early one would end the process.
+func hangups() (_ <-chan os.Signal, stop func()) {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGHUP)
+	return signals, func() { signal.Stop(signals) }
 }
 
 type logFlags struct {

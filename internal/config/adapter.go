@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/partner/bankkeys"
 	"github.com/qifeng-gateway/qifeng/internal/partner/callers"
 	"github.com/qifeng-gateway/qifeng/internal/partner/evidence"
 	"github.com/qifeng-gateway/qifeng/internal/partner/tokenclient"
@@ -18,7 +19,11 @@ type Adapter struct {
 	AdapterSettings
 	SigningKey SigningKey
 	Decrypter  crypto.Decrypter // or nil
-	BankKeys   []envelope.TrustedKey
+	// BankKeys are the pinned ones. Trust adds what had been followed when the config was read.
+	BankKeys []envelope.TrustedKey
+	Trust    *bankkeys.Trust
+	KeySet   *KeySet // or nil
+	Admin    AdapterAdmin
 
 	// Socket is the path to listen at, if Listen is not a host and port.
 	Socket string
@@ -53,15 +58,17 @@ type AdapterSettings struct {
 }
 
 type adapterFile struct {
-	Dev           bool              `yaml:"dev"`
-	Settings      AdapterSettings   `yaml:",inline"`
-	SigningKey    signingKeyEntry   `yaml:"signing_key"`
-	DecryptionKey *privateKeyEntry  `yaml:"decryption_key"`
-	BankKeys      []publicKeyEntry  `yaml:"bank_keys"`
-	Callers       []callerEntry     `yaml:"callers"`
-	TLS           *tlsEntry         `yaml:"tls"`
-	OAuth         *tokenClientEntry `yaml:"oauth"`
-	Evidence      *evidenceEntry    `yaml:"evidence"`
+	Dev           bool                       `yaml:"dev"`
+	Settings      AdapterSettings            `yaml:",inline"`
+	SigningKey    signingKeyEntry            `yaml:"signing_key"`
+	DecryptionKey oneOrMore[privateKeyEntry] `yaml:"decryption_key"`
+	BankKeys      []publicKeyEntry           `yaml:"bank_keys"`
+	KeySet        keySetEntry                `yaml:"key_set"`
+	Admin         *adapterAdminEntry         `yaml:"admin"`
+	Callers       []callerEntry              `yaml:"callers"`
+	TLS           *tlsEntry                  `yaml:"tls"`
+	OAuth         *tokenClientEntry          `yaml:"oauth"`
+	Evidence      *evidenceEntry             `yaml:"evidence"`
 }
 
 // LoadAdapter reads an adapter's config, and reports all that is wrong with it.
@@ -94,11 +101,9 @@ func LoadAdapter(path string) (*Adapter, error) {
 
 	a.SigningKey = d.signingKey("signing_key", file.SigningKey)
 	d.require(file.Dev || a.SigningKey.Software == nil, "signing_key.private_key", "only dev: true allows a software key; give public_key and devices")
-	if file.DecryptionKey != nil {
-		decrypting := d.privateKey("decryption_key", *file.DecryptionKey)
-		d.require(decrypting == nil || !decrypting.Equal(a.SigningKey.Software), "decryption_key", "is the signing key; a key has one use")
-		a.Decrypter = decrypting
-	}
+	a.Decrypter = d.decrypters(file.DecryptionKey, a.SigningKey)
+	a.KeySet, a.Admin = d.keySet(file.KeySet), d.adapterAdmin(file.Admin)
+	a.Trust = d.trust(a.BankKeys, a.KeySet)
 	d.require(!a.RequireEncryption || a.Decrypter != nil, "require_encryption", "needs a decryption_key")
 	return a, d.err()
 }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/partner/evidence"
 )
 
@@ -21,18 +20,4 @@ func (d *document) evidence(entry *evidenceEntry) *evidence.Options {
 		Dir: d.resolve(entry.Dir), Retention: entry.Retention.Duration, FileSize: int(entry.FileSize),
 		KeepQueries: entry.KeepQueries, KeepPayloads: entry.KeepPayloads,
 	}
-}
-
-// LoadBankKeys reads a bundle: a file with only an adapter's bank_keys.
-func LoadBankKeys(path string) ([]envelope.TrustedKey, error) {
-	var file struct {
-		BankKeys []publicKeyEntry `yaml:"bank_keys"`
-	}
-	d, err := load(path, &file)
-	if err != nil {
-		return nil, err
-	}
-	d.require(len(file.BankKeys) > 0, "bank_keys", "needs at least one key")
-	keys := d.trustedKeys("bank_keys", file.BankKeys)
-	return keys, d.err()
 }

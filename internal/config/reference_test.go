@@ -22,6 +22,9 @@ func keysOf(file, under string, t reflect.Type) (keys []fileKey) {
 	case reflect.Pointer:
 		return keysOf(file, under, t.Elem())
 	case reflect.Slice:
+		if reflect.PointerTo(t).Implements(reflect.TypeFor[yaml.InterfaceUnmarshaler]()) { // which may be one item
+			return keysOf(file, under, t.Elem())
+		}
 		return keysOf(file, under+"[]", t.Elem())
 	case reflect.Struct:
 		if reflect.PointerTo(t).Implements(reflect.TypeFor[yaml.NodeUnmarshaler]()) {

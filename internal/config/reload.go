@@ -9,7 +9,7 @@ import (
 
 // reloadable lists the keys that a running gateway can take up. Any other needs a restart.
 var reloadable = []string{
-	"authorities", "instances", "channel", "signing.keys", "issuers", "policy.cedar", "policy.authzen", "upstream_context", "apps", "routes",
+	"authorities", "instances", "channel", "signing.keys", "signing.withdrawn_keys", "issuers", "policy.cedar", "policy.authzen", "upstream_context", "apps", "routes",
 	"admin.token_file", "admin.token_env", "admin.tls", "admin.pprof",
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/keyset"
 )
 
 // A RouteShape is what the gateway and the adapter both say about a route.
@@ -87,6 +88,7 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 			d.require(envelope.Sealable(strings.ToLower(name)), key+".response_headers", "%q may not be sealed", name)
 			d.require(!strings.EqualFold(name, "www-authenticate"), key+".response_headers",
 				"an upstream's challenge may not pass: adapters take one for the gateway's, and send the request again")
+			d.require(!strings.EqualFold(name, keyset.Header), key+".response_headers", "%q marks the gateway's own answers, and may not come from an upstream", name)
 			route.ResponseHeaders = append(route.ResponseHeaders, strings.ToLower(name))
 		}
 		d.require(!entry.KnownContextsOnly || entry.Kind == "a2a", key+".known_contexts_only", "is only for a2a routes")

@@ -3,9 +3,11 @@ package config
 import (
 	"crypto"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/keyset"
 )
 
 // Signing says how the gateway seals.
@@ -16,6 +18,8 @@ type Signing struct {
 	// OutageTimeout is how long open streams outlast the signer.
 	OutageTimeout time.Duration
 	Keys          []ScheduledKey
+	// Withdrawn are keys that have leaked, which adapters are told to trust at no date.
+	Withdrawn []*envelope.PublicKey
 }
 
 // A ScheduledKey is one of the bank's keys, and when it is used.
@@ -44,6 +48,7 @@ type signingEntry struct {
 		Key    signingKeyEntry `yaml:",inline"`
 		Period period          `yaml:",inline"`
 	} `yaml:"keys"`
+	Withdrawn []string `yaml:"withdrawn_keys"`
 }
 
 var defaultSigning = signingEntry{BatchSize: 1024, OutageTimeout: Duration{10 * time.Second}}
@@ -67,6 +72,15 @@ func (d *document) signing(entry signingEntry) Signing {
 			"software keys and keys in devices may not be mixed, so that one never stands in for the other")
 		s.Keys = append(s.Keys, ScheduledKey{d.signingKey(key, k.Key), d.validity(key, k.Period)})
 	}
+	for i, path := range entry.Withdrawn {
+		key := fmt.Sprintf("signing.withdrawn_keys[%d]", i)
+		if public := d.publicKey(key, path); public != nil {
+			inUse := slices.ContainsFunc(s.Keys, func(k ScheduledKey) bool { return k.Public != nil && k.Public.ID() == public.ID() })
+			d.require(!inUse, key, "key %s is also in signing.keys; take it out there", public.ID())
+			s.Withdrawn = append(s.Withdrawn, public)
+		}
+	}
+	d.require(len(s.Keys)+len(s.Withdrawn) <= keyset.MaxKeys, "signing.keys", "and withdrawn_keys may have %d keys together", keyset.MaxKeys)
 	return s
 }
 

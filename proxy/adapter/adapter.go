@@ -34,8 +34,10 @@ type Config struct {
 	// Signer is the partner's signing key. It behaves as gmsm's *sm2.PrivateKey.
 	Signer   crypto.Signer
 	BankKeys []envelope.TrustedKey
+	// KeySet has the adapter follow the bank's rotations, starting from BankKeys.
+	KeySet *KeySet
 
-	// Decrypter is the partner's encryption key, for routes that encrypt.
+	// Decrypter is the partner's encryption key, for routes that encrypt. Several go in an envelope.Decrypters.
 	Decrypter crypto.Decrypter
 	// RequireEncryption refuses plaintext in answers below status 400.
 	RequireEncryption bool
@@ -73,6 +75,8 @@ type Config struct {
 	Transport http.RoundTripper
 	// Logger gets an alert for each failed check. It defaults to slog's.
 	Logger *slog.Logger
+	// Observer is told of each call, for metrics.
+	Observer Observer
 }
 
 // A Route names the protocol at a path, or below it if the path ends in a slash.
@@ -95,21 +99,22 @@ const (
 
 // An Adapter is safe for concurrent use.
 type Adapter struct {
+	*lineage
 	config      Config
 	gateway     *url.URL
 	origin      string              // the gateway's scheme and host
 	tokens      *tokenclient.Client // or nil
 	keeper      *evidence.Keeper    // or nil
-	keys        *envelope.Keyring
 	routes      call.Routes
 	bindings    map[*call.Route]binding
 	signHeaders []string
-	older       *olderClients
 	resuming    atomic.Int64 // streams
 }
 
 // New checks a Config and returns its Adapter.
-func New(config Config) (*Adapter, error) {
+func New(config Config) (*Adapter, error) { return newIn(newLineage(), config) }
+
+func newIn(line *lineage, config Config) (*Adapter, error) {
 	gateway, err := url.Parse(config.Gateway)
 	switch {
 	case err != nil || gateway.Scheme != "http" && gateway.Scheme != "https" || gateway.Host == "" || strings.Trim(gateway.Path, "/") != "":
@@ -133,12 +138,12 @@ func New(config Config) (*Adapter, error) {
 	config.MaxSilence = cmp.Or(config.MaxSilence, 3*time.Minute)
 	config.ResumeFor = cmp.Or(config.ResumeFor, 30*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
+	config.Observer = cmp.Or[Observer](config.Observer, noObserver{})
 	if config.Transport == nil {
 		config.Transport = newTransport(config)
 	}
 
-	a := &Adapter{config: config, gateway: gateway, origin: gateway.Scheme + "://" + gateway.Host, keys: envelope.NewKeyring(config.BankKeys...)}
-	a.bindings, a.older = map[*call.Route]binding{}, newOlderClients()
+	a := &Adapter{config: config, gateway: gateway, origin: gateway.Scheme + "://" + gateway.Host, lineage: line, bindings: map[*call.Route]binding{}}
 	if config.OAuth != nil {
 		if a.tokens, err = tokenclient.New(tokenclient.Config(*config.OAuth)); err != nil {
 			return nil, fmt.Errorf("adapter: OAuth: %w", err)
@@ -165,6 +170,10 @@ func New(config Config) (*Adapter, error) {
 			return nil, fmt.Errorf("adapter: Evidence: %w", err)
 		}
 	}
+	if err := a.useKeys(); err != nil {
+		return nil, errors.Join(fmt.Errorf("adapter: KeySet: %w", err), a.Close())
+	}
+	a.latest.Store(a)
 	return a, nil
 }
 
@@ -175,8 +184,12 @@ func (c *Config) checkKeys() error {
 	if _, err := envelope.NewPublicKey(c.Signer.Public()); err != nil {
 		return fmt.Errorf("the Signer: %w", err)
 	}
-	if c.Decrypter != nil {
-		if _, err := envelope.NewPublicKey(c.Decrypter.Public()); err != nil {
+	decrypters, several := c.Decrypter.(envelope.Decrypters)
+	if !several && c.Decrypter != nil {
+		decrypters = envelope.Decrypters{c.Decrypter}
+	}
+	for _, decrypter := range decrypters {
+		if _, err := envelope.NewPublicKey(decrypter.Public()); err != nil {
 			return fmt.Errorf("the Decrypter: %w", err)
 		}
 	}

@@ -54,7 +54,8 @@ func (x *exchange) logger() *slog.Logger {
 }
 
 // report logs an error, and returns what the agent is told.
-func (x *exchange) report(err error) *call.Fault {
+func (x *exchange) report(err error) (told *call.Fault) {
+	defer func() { x.config.Observer.Failed(x.route.Path, told.Code) }()
 	log := x.logger()
 	if own, ok := errors.AsType[faultError](err); ok {
 		log.Warn("request failed", "code", own.Code, "error", err)

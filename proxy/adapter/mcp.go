@@ -17,7 +17,6 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
-	"github.com/qifeng-gateway/qifeng/internal/partner/callers"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 )
@@ -28,7 +27,7 @@ var errCancelled = errors.New("the agent cancelled the request")
 // olderClients is what the adapter holds for MCP clients of older revisions.
 type olderClients struct {
 	mirrors   *lru.Cache[toolName, mcp.Mirrors]
-	sessions  sync.Map // from a *callers.Caller to its sessions, so that none crowds out another's
+	sessions  sync.Map // from a caller's name to its sessions, so that none crowds out another's
 	calls     sync.Map // from a messageName to its *exchange
 	questions sync.Map // from a messageName to the chan mcp.Inbound that takes the reply
 }
@@ -41,7 +40,7 @@ func newOlderClients() *olderClients {
 
 // A sessionName is good only for the local caller that uses it.
 type sessionName struct {
-	caller    *callers.Caller
+	caller    string
 	route, id string
 }
 
@@ -87,7 +86,7 @@ func (x *exchange) translateMCP(r call.Request) (*http.Response, error) {
 }
 
 func (t *translation) sessionName() sessionName {
-	return sessionName{t.caller, t.route.Path, t.message.Session.ID}
+	return sessionName{t.callerName(), t.route.Path, t.message.Session.ID}
 }
 
 func (t *translation) named(id []byte) messageName { return messageName{t.sessionName(), string(id)} }

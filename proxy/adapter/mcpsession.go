@@ -38,10 +38,10 @@ type session struct {
 type sessions = lru.Cache[sessionName, *session]
 
 func (t *translation) sessions() *sessions {
-	own, found := t.older.sessions.Load(t.caller)
+	own, found := t.older.sessions.Load(t.callerName())
 	if !found {
 		fresh, _ := lru.New[sessionName, *session](maxSessions) // which fails only for a size below 1
-		own, _ = t.older.sessions.LoadOrStore(t.caller, fresh)
+		own, _ = t.older.sessions.LoadOrStore(t.callerName(), fresh)
 	}
 	return own.(*sessions)
 }

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
@@ -51,15 +52,20 @@ type answer struct {
 
 // RoundTrip signs a request and verifies its answer. What fails comes back as
 // the protocol's own error, or on a plain stream as an error from Read.
-func (a *Adapter) RoundTrip(request *http.Request) (*http.Response, error) {
+func (a *Adapter) RoundTrip(request *http.Request) (response *http.Response, err error) {
 	route, path := a.match(request)
 	if route == nil {
 		route = noRoute
 	}
+	defer func(began time.Time) {
+		if err == nil {
+			a.config.Observer.Answered(route.Path, response.StatusCode, time.Since(began))
+		}
+	}(time.Now())
 	x := &exchange{Adapter: a, request: request, caller: callers.From(request.Context()), route: route, binding: a.bindings[route]}
 	x.ctx, x.cancel = context.WithCancelCause(request.Context())
 
-	response, err := x.serve(path)
+	response, err = x.serve(path)
 	if err != nil || response.ContentLength >= 0 {
 		x.cancel(nil)
 	}
@@ -130,7 +136,7 @@ func (x *exchange) try() (*answer, error) {
 }
 
 func (x *exchange) answerTo(request *http.Request) (*answer, error) {
-	response, err := send(x.config.Transport, request, x.config.MaxSilence)
+	response, err := send(x.latest.Load().config.Transport, request, x.config.MaxSilence)
 	if err != nil {
 		return nil, unreachable(err)
 	}

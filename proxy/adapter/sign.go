@@ -54,9 +54,9 @@ func (x *exchange) prepare(body []byte) outgoing {
 
 // sign returns the request for the gateway, and notes what its answer must satisfy.
 func (x *exchange) sign() (*http.Request, error) {
-	in := &x.outgoing
+	in, keys := &x.outgoing, &x.latest.Load().config
 	unsigned := envelope.Request{Method: in.method, Target: in.target, Header: in.header}
-	signed, err := envelope.SignRequest(unsigned, in.body, x.config.AppID, x.config.Signer, x.signHeaders...)
+	signed, err := envelope.SignRequest(unsigned, in.body, x.config.AppID, keys.Signer, x.signHeaders...)
 	if errors.Is(err, envelope.MalformedRequest) {
 		return nil, ownFault(http.StatusBadRequest, call.CodeBadRequest, "this request cannot be signed: %v", err)
 	} else if err != nil {
@@ -68,7 +68,7 @@ func (x *exchange) sign() (*http.Request, error) {
 		AppID:             signed.AppID,
 		RequestDigest:     new(signed.Digest()),
 		TaskID:            in.task,
-		Decrypter:         x.config.Decrypter,
+		Decrypter:         keys.Decrypter,
 		RequireEncryption: x.config.RequireEncryption,
 	}
 	if in.subscribes {

@@ -10,8 +10,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/state/keypub"
 )
 
 // A Sealing is the gateway's batcher, and the signers that it has open.
@@ -80,6 +82,19 @@ func (s *Sealing) Use(signing config.Signing) error {
 	closeBesides(s.open, next)
 	s.open = next
 	return nil
+}
+
+// Published returns a config's keys, with the signers that are open.
+func (s *Sealing) Published(cfg *config.Gateway) keypub.Keys {
+	keys := keypub.Keys{Authorities: cfg.Authorities, Withdrawn: cfg.Signing.Withdrawn}
+	for _, k := range cfg.Signing.Keys {
+		key := keypub.Key{TrustedKey: envelope.TrustedKey{Key: k.Public, Validity: k.Validity}}
+		if i := slices.IndexFunc(s.open, func(open openedKey) bool { return open.SigningKey.Public.ID() == k.Public.ID() }); i >= 0 {
+			key.Signer = hsmpool.AsCryptoSigner(s.open[i].Signer.Signer)
+		}
+		keys.Listed = append(keys.Listed, key)
+	}
+	return keys
 }
 
 // signerOf leaves the sessions of unchanged devices as they are.

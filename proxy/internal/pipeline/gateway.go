@@ -60,6 +60,7 @@ type Gateway struct {
 	keys   *idempotency.Keys
 	tasks  *tasks.Manager
 	sealer relay.Sealer
+	keySet func(authority string) []byte
 
 	sessions sessions
 
@@ -81,6 +82,8 @@ type Parts struct {
 	Batcher *hsmpool.Batcher
 	Store   ledger.Store
 	Log     *slog.Logger
+	// KeySet returns the text of the published keys. Without it, none are.
+	KeySet func(authority string) []byte
 	// Each of Reloads has Reload called, which returns the next config, with its keys in the Batcher.
 	Reloads <-chan os.Signal
 	Reload  func(running *live.Gateway) (*live.Gateway, error)
@@ -89,6 +92,7 @@ type Parts struct {
 // Start readies a gateway that will serve at an address. When ctx ends, it ends its open streams with the reason "unavailable".
 func Start(ctx context.Context, address net.Addr, parts Parts) (*Gateway, error) {
 	g := assemble(parts.Config, parts.Batcher, parts.Store, status.CapLog(parts.Log))
+	g.keySet = parts.KeySet
 	if err := g.openAudit(parts.Config.Audit, address); err != nil {
 		return nil, err
 	}

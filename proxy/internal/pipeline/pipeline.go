@@ -28,13 +28,14 @@ func (g *Gateway) Handle(r *inbound.Request) inbound.Response {
 	c, malformed := call.Decode(request.Admitted, request.snapshot.config.Routes)
 	s := beginSession(r, request, c, arrived)
 	s.trail.nonce = request.nonce
-	answer, fault := s.metadata(c.Method, c.Authority, c.Target), malformed
+	answer, fault := s.wellKnown(c)
 	switch {
 	case request.noRoom:
 		fault = faultNoMemory
-	case answer != nil:
-		fault = nil
-	case fault == nil:
+	case answer != nil || fault != nil:
+	case malformed != nil:
+		fault = malformed
+	default:
 		answer, fault = serve(s, c, arrival(r))
 	}
 	s.trace.Stage("seal")

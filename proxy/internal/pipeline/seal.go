@@ -29,7 +29,7 @@ func (s *session) seal(answer *relay.Answer, fault *call.Fault) (response inboun
 
 // sealAnswer returns a Fault only for an answer that the profile, or the memory, cannot carry.
 func (s *session) sealAnswer(answer *relay.Answer) (inbound.Response, *call.Fault) {
-	var recipient *envelope.PublicKey
+	recipient := s.ownRecipient
 	if g := s.terms.Load(); g != nil { // metadata has none
 		recipient = g.recipient
 	}

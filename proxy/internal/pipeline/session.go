@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
@@ -30,6 +31,8 @@ type session struct {
 	client        net.Addr
 	// unsigned has the headers of tracing, the only ones that the profile lets pass without a signature.
 	unsigned map[string]string
+
+	ownRecipient *envelope.PublicKey // of an answer that needs no grant, if it is encrypted
 
 	trail trail
 	trace *tracing.Call // nil while tracing is off
