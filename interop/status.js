@@ -32,10 +32,18 @@ try {
   await shows("#tools", "No pinned tool has changed");
   await shows("#chart-events", /Events [1-9]/);
   await shows("#chart-latency", /Median [\d.]+ m?s/);
+  await shows("#routes tr", /^\/http\/httpplaintext[1-9]\d*0[\d.]+ m?s[\d.]+ m?s$/);
+  await shows("#upstreams tr", /^\/http\/http:\/\/127\.0\.0\.1:\d+\/http\/answering[3-9] of /);
+  await shows("#upstreams tr", /^\/downhttp:\/\/127\.0\.0\.1:\d+\/downnot called yet/);
+  await shows("#apps tr", /^demo-partner[1-9]/);
+  assert.doesNotMatch(await page.content(), /hunter2/);
   await photograph("healthy");
 
   assert.ok((await fetch(trouble)).ok);
+  await call("/down");
   await shows("#verdict", "needs attention");
+  await shows("#upstreams tr", /^\/down.*failing0 of .* UTC$/);
+  await shows("#routes tr", /^\/downhttpplaintext11/);
   await shows("#devices tr", /^hsm-2.*out /);
   await shows("#revoked tr", /subject <img src=x>every app.*until liftedphished/);
   await shows("#tools tr", /^balance\/mcp$/);

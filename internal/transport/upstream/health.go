@@ -7,11 +7,24 @@ import (
 	"net/http"
 	"os"
 	"sync/atomic"
+	"time"
 )
 
 // A health tells its listener what callers' requests show of a server. It is all that an open stream keeps of its Client.
 type health struct {
-	listener atomic.Pointer[func(gone bool)]
+	listener         atomic.Pointer[func(gone bool)]
+	answered, failed atomic.Int64 // the latest of each, in Unix nanoseconds
+}
+
+// Activity returns the calls under way, and when the server last answered a caller's request and last failed one, if it has.
+func (c *Client) Activity() (calls int, answered, failed time.Time) {
+	when := func(at *atomic.Int64) (t time.Time) {
+		if at.Load() != 0 {
+			t = time.Unix(0, at.Load())
+		}
+		return t
+	}
+	return int(c.calls.Load()), when(&c.health.answered), when(&c.health.failed)
 }
 
 // OnFailure has f hear of each caller's request that the server fails, until the Client
@@ -19,6 +32,7 @@ type health struct {
 func (c *Client) OnFailure(f func(gone bool)) { c.health.listener.Store(&f) }
 
 func (h *health) fail(gone bool) {
+	h.failed.Store(time.Now().UnixNano())
 	if f := h.listener.Load(); f != nil {
 		(*f)(gone)
 	}
@@ -33,6 +47,7 @@ func (h *health) watch(ctx context.Context, request *Request, response *Response
 	case response.Status >= http.StatusInternalServerError:
 		h.fail(response.Status == http.StatusBadGateway || response.Status == http.StatusServiceUnavailable)
 	default:
+		h.answered.Store(time.Now().UnixNano())
 		response.health = h
 	}
 }

@@ -59,6 +59,12 @@ func (g *Gateway) state() status.State {
 	if last := g.lastReload.Load(); last != nil {
 		s.Reloaded, s.ReloadError = last.at, last.err
 	}
+	for _, given := range now.config.Routes {
+		to := given.Upstream
+		shown := status.Route{Path: given.Path, Kind: now.config.AddressOf(given).Kind, Encrypts: given.Encrypt, Upstream: to.Scheme + "://" + to.Host + to.EscapedPath(), MaxCalls: given.Concurrency}
+		shown.Calls, shown.Answered, shown.Failed = now.routes[given.Path].client.Activity()
+		s.Routes = append(s.Routes, shown)
+	}
 	for path, r := range now.routes {
 		if r.catalogue != nil {
 			s.ChangedTools[path] = r.catalogue.Changed()

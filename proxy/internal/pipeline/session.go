@@ -147,7 +147,7 @@ func (s *session) reportAnswer(arrived time.Time, decoded bool) {
 	if c.Route != nil {
 		facts.Route = c.Route.Path
 	}
-	s.monitor.Answered(facts.Route, facts.Status, facts.Code, time.Since(arrived))
+	s.monitor.Answered(facts.App, facts.Route, facts.Status, facts.Code, time.Since(arrived))
 	if s.trace == nil {
 		return
 	}

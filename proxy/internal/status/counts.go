@@ -1,6 +1,7 @@
 package status
 
 import (
+	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,6 +19,8 @@ const (
 // The metrics that the status page reads back.
 const (
 	callSeconds = "qifeng_call_duration_seconds"
+	appSeconds  = "qifeng_app_call_duration_seconds"
+	callErrors  = "qifeng_call_errors_total"
 	signSeconds = "qifeng_sign_duration_seconds"
 	refusals    = "qifeng_refusals_total"
 	streamsOpen = "qifeng_streams_open"
@@ -30,12 +33,13 @@ var (
 
 // Every label's value is a constant, or comes from the config. None comes from a request.
 type counts struct {
-	registry               *prometheus.Registry
-	calls, refusals, ended *prometheus.CounterVec
-	callSeconds            *prometheus.HistogramVec
-	open                   *prometheus.GaugeVec
-	batchSize, signSeconds prometheus.Observer
-	signFailures, alerted  prometheus.Counter
+	registry                *prometheus.Registry
+	calls, refusals, ended  *prometheus.CounterVec
+	appCalls, callErrors    *prometheus.CounterVec
+	callSeconds, appSeconds *prometheus.HistogramVec
+	open                    *prometheus.GaugeVec
+	batchSize, signSeconds  prometheus.Observer
+	signFailures, alerted   prometheus.Counter
 }
 
 func newCounts() counts {
@@ -51,6 +55,9 @@ func newCounts() counts {
 		registry:     registry,
 		calls:        counter("qifeng_calls_total", "Authenticated requests, by the class of their answer's status.", "route", "status"),
 		callSeconds:  histogram(callSeconds, "From a request's header to its sealed answer, or the start of its stream.", seconds, "route"),
+		appCalls:     counter("qifeng_app_calls_total", "Authenticated requests of each app, by the class of their answer's status.", "app", "route", "status"),
+		appSeconds:   histogram(appSeconds, "From the header of an app's request to its sealed answer, or the start of its stream.", seconds, "app"),
+		callErrors:   counter(callErrors, "Authenticated requests that got an error, the gateway's own or an upstream's.", "app", "route", "code"),
 		refusals:     counter(refusals, "Errors of the gateway's own, at admission (unsealed) or in a call (sealed).", "stage", "code"),
 		open:         with.NewGaugeVec(prometheus.GaugeOpts{Name: streamsOpen, Help: "Open streams."}, []string{"app"}),
 		ended:        counter("qifeng_streams_ended_total", "Streams that have ended.", "reason"),
@@ -78,11 +85,17 @@ func (c *counts) Refused(code envelope.Refusal) {
 }
 
 // Answered counts a call. The code is that of the gateway's own error, if the answer is one.
-func (c *counts) Answered(route string, status int, code string, took time.Duration) {
-	c.calls.WithLabelValues(route, statusClasses[status/100%10]).Inc()
+func (c *counts) Answered(app, route string, status int, code string, took time.Duration) {
+	class := statusClasses[status/100%10]
+	c.calls.WithLabelValues(route, class).Inc()
+	c.appCalls.WithLabelValues(app, route, class).Inc()
+	c.appSeconds.WithLabelValues(app).Observe(took.Seconds())
 	c.callSeconds.WithLabelValues(route).Observe(took.Seconds())
 	if code != "" {
 		c.refusals.WithLabelValues("call", code).Inc()
+		c.callErrors.WithLabelValues(app, route, code).Inc()
+	} else if status >= http.StatusBadRequest {
+		c.callErrors.WithLabelValues(app, route, "upstream_"+class).Inc()
 	}
 }
 

@@ -36,6 +36,10 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 
+	for _, r := range s.Routes {
+		gauge("qifeng_upstream_failing", "1 if a route's upstream failed the latest call that it was given.", oneIf(r.failing()), prometheus.Labels{"route": r.Path})
+		gauge("qifeng_upstream_calls", "Calls under way at a route's upstream.", float64(r.Calls), prometheus.Labels{"route": r.Path})
+	}
 	for route, tools := range s.ChangedTools {
 		gauge("qifeng_tools_changed", "Tools, prompts, resource templates and agent cards that differ from their pins.", float64(len(tools)), prometheus.Labels{"route": route})
 	}

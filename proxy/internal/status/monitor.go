@@ -26,6 +26,7 @@ type State struct {
 	Reloaded    time.Time
 	ReloadError error
 
+	Routes                   []Route
 	Signing                  hsmpool.Status
 	Events                   uint64 // submitted for a seal, since the start
 	Recorders, RecorderLimit int

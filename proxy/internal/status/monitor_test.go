@@ -36,12 +36,12 @@ func TestAHungCheckFailsAndShowsAsLag(t *testing.T) {
 func TestHistoryHasTheRatesAndQuantilesOfEachInterval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := New(func() State { return State{Stopping: true} })
-		m.Answered("/a", 200, "", time.Minute)
+		m.Answered("app", "/a", 200, "", time.Minute)
 		go m.Run(t.Context(), slog.New(slog.DiscardHandler))
 		synctest.Wait()
 		for range 50 {
-			m.Answered("/a", 200, "", 7*time.Millisecond)
-			m.Answered("/b", 403, "denied", 70*time.Millisecond)
+			m.Answered("app", "/a", 200, "", 7*time.Millisecond)
+			m.Answered("app", "/b", 403, "denied", 70*time.Millisecond)
 		}
 		time.Sleep(2*sampleInterval + time.Millisecond)
 		busy, quiet := m.Status().History[0], m.Status().History[1]
@@ -72,7 +72,7 @@ func TestAlertsAreFoldedAndBounded(t *testing.T) {
 func TestCountingAllocatesNothing(t *testing.T) {
 	m := New(nil)
 	if n := testing.AllocsPerRun(100, func() {
-		m.Answered("/a", 200, "", time.Millisecond)
+		m.Answered("app", "/a", 200, "", time.Millisecond)
 		m.StreamBegan("a")
 		m.Signed(3, time.Millisecond, nil)
 		m.StreamEnded("a", Left)

@@ -20,6 +20,8 @@ type Status struct {
 	ReloadError   string    `json:"reload_error,omitempty"`
 
 	Health        []Health            `json:"health"`
+	Routes        []routeRow          `json:"routes"`
+	Apps          []appRow            `json:"apps"`
 	Devices       []device            `json:"devices"`
 	Queued        int                 `json:"queued"`
 	Recorders     int                 `json:"recorders"`
@@ -57,6 +59,7 @@ func (m *Monitor) Status() Status {
 		Health: m.health(s), Queued: s.Signing.Queued, Recorders: s.Recorders, RecorderLimit: s.RecorderLimit,
 		History: m.history.list(), Streams: m.read(s).streams, ChangedTools: s.ChangedTools, Alerts: m.alerts.list(),
 	}
+	status.Routes, status.Apps = m.rows(s)
 	for _, d := range s.Signing.Devices {
 		status.Devices = append(status.Devices, device{d.Name, d.Key.String(), d.Simulated, text(d.Fault), d.Idle, d.Busy, d.Hung})
 	}

@@ -3,6 +3,9 @@
 /**
  * @typedef {"events" | "signatures" | "calls" | "refusals" | "call_p50" | "call_p99" | "sign_p99" | "ledger_lag"} Measure
  * @typedef {{time: string} & Record<Measure, number | null>} Sample
+ * @typedef {{calls: number, errors: number, p50: number | null, p99: number | null}} Traffic
+ * @typedef {{path: string, kind: string, encrypts: boolean, traffic: Traffic}} Route
+ * @typedef {{upstream: string, failing: boolean, answered?: string, failed?: string, upstream_calls: number, upstream_limit: number}} Upstream
  * @typedef {object} Status
  * @property {string} now
  * @property {string} started
@@ -11,6 +14,8 @@
  * @property {string} [reload_error]
  * @property {{name: string, error?: string}[]} health
  * @property {{name: string, key: string, simulated: boolean, fault?: string, idle: number, busy: number, hung: number}[]} devices
+ * @property {(Route & Upstream)[]} routes
+ * @property {{app: string, traffic: Traffic}[]} apps
  * @property {number} queued
  * @property {number} recorders
  * @property {number} recorder_limit
@@ -128,7 +133,8 @@ function showVerdict(tone, text) {
 
 /** @type {(status: Status) => void} */
 function showSummary(status) {
-  const troubled = status.reload_error || status.devices.some((d) => d.fault) || Object.values(status.changed_tools).flat().length > 0;
+  const troubled = status.reload_error || status.devices.some((d) => d.fault) || status.routes.some((r) => r.failing) ||
+    Object.values(status.changed_tools).flat().length > 0;
   if (status.health.some((check) => check.error)) showVerdict("bad", "Not ready");
   else if (troubled) showVerdict("warn", "Ready, needs attention");
   else showVerdict("good", "Ready");
@@ -163,6 +169,30 @@ const condition = (error, good, bad) => (error ? html("span", {}, badge("bad", b
 
 /** @type {(ms: number) => Element} */
 const timeLeft = (ms) => (ms <= 0 ? badge("bad", "expired") : badge(ms < 30 * day ? "warn" : "good", period(ms)));
+
+const trafficHeadings = ["Calls", "Errors", "Median", "99th percentile"];
+/** @type {(traffic: Traffic) => Content[]} */
+const trafficCells = ({ calls, errors, p50, p99 }) => [whole(calls), whole(errors), orDash(p50, latency), orDash(p99, latency)];
+
+/** @type {(upstream: Upstream) => Element} */
+function upstreamState({ failing, answered }) {
+  if (failing) return badge("bad", "failing");
+  return answered ? badge("good", "answering") : html("span", { class: "dim" }, "not called yet");
+}
+
+/** @type {(status: Status) => void} */
+function showTraffic({ routes, apps }) {
+  table("routes", ["Route", "Kind", "Answers", ...trafficHeadings],
+    routes.map((r) => [html("code", {}, r.path), r.kind, r.encrypts ? "encrypted" : "plaintext", ...trafficCells(r.traffic)]), "The config has no route.");
+  table("upstreams", ["Route", "Upstream", "State", "Under way", "Last failure"], routes.map((r) => [
+    html("code", {}, r.path),
+    html("code", {}, r.upstream),
+    upstreamState(r),
+    `${whole(r.upstream_calls)} of ${whole(r.upstream_limit)}`,
+    r.failed ? html("time", {}, utc(r.failed)) : "–",
+  ]), "The config has no route.");
+  table("apps", ["App", ...trafficHeadings], apps.map((a) => [a.app, ...trafficCells(a.traffic)]), "No app has called.");
+}
 
 /** @type {(status: Status) => void} */
 function showTables(status) {
@@ -222,6 +252,7 @@ async function refresh() {
   } else if (shown) {
     showSummary(shown);
     showCharts(shown);
+    showTraffic(shown);
     showTables(shown);
   }
 }
