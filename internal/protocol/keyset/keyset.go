@@ -19,12 +19,15 @@ const (
 	// CheckPath is where it finds a Check, encrypted to the app.
 	CheckPath = "/.well-known/bank-check"
 	// Header is in the head of both answers, with the value Marker. No route lets an upstream set it.
-	Header, Marker = "bank-gateway", "1"
+	Header = "bank-gateway"
+	Marker = "1"
 
 	// Version is that of a Set.
 	Version = 1
 	// MaxKeys and MaxHandovers bound a Set's lists, and MaxSize its text.
-	MaxKeys, MaxHandovers, MaxSize = 1024, 256, 512 << 10
+	MaxKeys      = 1024
+	MaxHandovers = 256
+	MaxSize      = 512 << 10
 	// Leeway allows for clocks that differ, and for seals in flight.
 	Leeway = 5 * time.Minute
 )
