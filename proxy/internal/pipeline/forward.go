@@ -42,7 +42,10 @@ func beginAttempt(s *session, g *grant) *attempt {
 // open readies a stream that has been screened.
 func (a *attempt) open(answer *relay.Answer) {
 	if a.shedRequest(); a.toTape != "" {
-		a.record(answer)
+		if err := a.record(answer); err != nil {
+			a.logger().Warn("a stream is not recorded, and cannot be resumed", "error", err)
+			a.position = envelope.Cursor{}
+		}
 	}
 	if a.position.Seq > 0 {
 		answer.Headers[call.PositionHeader] = a.position.String()

@@ -46,7 +46,7 @@ func reserveStream(s *session, g *grant) *call.Fault {
 	}
 	release, err := s.limiter.Stream(s.ctx, g.scopes)
 	if err == nil {
-		s.hold(release)
+		s.answering = append(s.answering, release)
 	}
 	return limitFault(err)
 }

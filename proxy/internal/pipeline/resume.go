@@ -78,8 +78,12 @@ func (a *attempt) planTape() {
 }
 
 // record puts a screened stream through the ledger, so that what is resumed is what the guard let pass.
-// Where that cannot be done, the stream goes on without a position.
-func (a *attempt) record(answer *relay.Answer) {
+// It counts as one of its caller's tasks. After an error the stream can go on unrecorded.
+func (a *attempt) record(answer *relay.Answer) error {
+	release, err := a.limiter.Task(a.ctx, a.scopes)
+	if err != nil {
+		return err
+	}
 	d, s := new(delivery), a.session
 	d.ctx, d.cancel = context.WithCancelCause(s.ctx)
 	first, err := s.tasks.Tape(d.ctx, tasks.Taping{
@@ -89,12 +93,13 @@ func (a *attempt) record(answer *relay.Answer) {
 	})
 	if err != nil {
 		d.cancel(nil)
-		a.logger().Warn("a stream is not recorded, and cannot be resumed", "error", err)
-		a.position = envelope.Cursor{}
-		return
+		release()
+		return err
 	}
 	answer.Source = first
+	s.hold(release)
 	s.delivery.Store(d)
+	return nil
 }
 
 // finishPart releases the session once neither its client nor its recording needs it.

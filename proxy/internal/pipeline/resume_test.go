@@ -147,3 +147,28 @@ func TestRecordingsOfAnOlderServerEndAndAreAuditedOnceCancelled(t *testing.T) {
 		return !slices.ContainsFunc(g.Audited(t, audit.Query{Tool: "pay"}, calls), func(r audit.Record) bool { return r.End == "" })
 	})
 }
+
+func TestAnAppAtItsLimitsResumesItsStreamAndRecordsNoOther(t *testing.T) {
+	a := startAgent(t, testbed.Options{Files: func(f testbed.Folder) {
+		f.Edit(devsetup.GatewayFile, "streams: 100000, tasks: 100000", "streams: 1, tasks: 1")
+	}})
+	s, v, position := a.taped("1")
+	v.Send("2")
+	reopen := func(headers ...string) (s stream) { // the gateway takes a moment to notice the last one's leaving
+		testkit.Eventually(t, "a stream is served", func() bool {
+			s = a.stream(keyedPost, "{}", headers...)
+			_, err := s.Head()
+			return err == nil
+		})
+		return s
+	}
+	_ = s.conn.Close()
+	s = reopen(at(position.String())...)
+	s.expect(t, "2")
+	_ = s.conn.Close()
+	go func() { (<-a.puppet).Send("other") }()
+	s = reopen("Idempotency-Key", "other", call.PositionHeader, call.PositionStart)
+	if s.expect(t, "other"); testkit.Must(s.Head()).Headers[call.PositionHeader] != "" {
+		t.Error("a second stream is recorded")
+	}
+}

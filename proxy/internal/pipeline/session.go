@@ -42,7 +42,7 @@ type session struct {
 	withdrawn atomic.Pointer[relay.End]
 	stream    atomic.Pointer[relay.Stream] // if it outlives the handler
 	delivery  atomic.Pointer[delivery]     // if that is recorded
-	unwatch   func()                       // the client, or nil
+	answering []func()                     // each gives up what only the answer needs
 	held      []func()                     // each gives up a watch or a place
 
 	// ctx ends when nobody waits for the answer. upstreamCtx ends then too, or
@@ -59,7 +59,7 @@ func beginSession(r *inbound.Request, v verified, c *call.Call, arrived time.Tim
 	s.upstreamCtx, s.endUpstreamCtx = context.WithCancelCause(paid) // as a child it would cost each open stream a map
 	s.sessions.add(s)
 	if s.hold(v.hold.Share().Release); !v.unread {
-		s.unwatch = r.Watch(func() { s.dropClient(errClientLeft) })
+		s.answering = append(s.answering, r.Watch(func() { s.dropClient(errClientLeft) }))
 	}
 	for _, name := range []string{"Traceparent", "Tracestate"} {
 		if value := r.Header.Get(name); value != "" && c.Header[strings.ToLower(name)] == "" {
@@ -80,8 +80,8 @@ func (s *session) hold(releases ...func()) { s.held = append(s.held, releases...
 
 // finish follows the answer's end.
 func (s *session) finish() {
-	if s.unwatch != nil {
-		s.unwatch()
+	for _, release := range s.answering {
+		release()
 	}
 	if d := s.delivery.Load(); d != nil {
 		d.cancel(nil)
