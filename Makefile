@@ -4,13 +4,15 @@ LINT := .tools/lint-$(LINT_VERSION)/bin/golangci-lint
 FUZZTIME ?= 5m
 FUZZ ?= .
 SOAKTIME ?= 30m
+KILLS ?= 10000
+SITES ?= 6
 
 # Under -race these would allocate more, and leave out the raw system calls.
 WITHOUT_RACE := ./envelope ./internal/transport/relay ./internal/transport/sock
 # These only compute, which -race makes twenty times slower, so they run once without it.
 GUARD_SWEEPS := ^Test(BankAnswers|NoInterruptionShows|APayloadBeyondALimit|AnySplitIsMasked)
 
-.PHONY: test fuzz soak lint packages node compile build dist
+.PHONY: test fuzz soak kills lint packages node compile build dist
 
 # Installs what is missing while it compiles, then runs every check. The linter does vet's.
 test: export GOFLAGS += -gcflags=all=-dwarf=false
@@ -35,6 +37,9 @@ fuzz:
 
 soak: packages
 	go test ./fuzz -v -count 1 -timeout 0 -run Soak -soak $(SOAKTIME)
+
+kills: packages
+	go test ./fuzz -v -count 1 -timeout 0 -run ManyKills -total $(KILLS) -parallel $(SITES)
 
 lint: $(LINT) node packages compile
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }

@@ -85,6 +85,11 @@ func (e evidence) tally() tally {
 	return n
 }
 
+func (n *tally) add(m tally) {
+	n.tasks, n.unowned, n.recorded, n.verified = n.tasks+m.tasks, n.unowned+m.unowned, n.recorded+m.recorded, n.verified+m.verified
+	n.resyncs, n.gaps, n.unknown, n.slowest = n.resyncs+m.resyncs, n.gaps+m.gaps, n.unknown+m.unknown, max(n.slowest, m.slowest)
+}
+
 func (n tally) String() string {
 	return fmt.Sprintf("%d tasks (%d without an owner), %d events recorded, %d verified, %d resyncs (%d after a gap in a stream), %d unknown outcomes, at most %s for a request",
 		n.tasks, n.unowned, n.recorded, n.verified, n.resyncs, n.gaps, n.unknown, n.slowest.Round(time.Second))

@@ -1,10 +1,12 @@
 package fuzz
 
 import (
+	"bytes"
 	"io"
 	"math/rand/v2"
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
@@ -14,12 +16,26 @@ import (
 type balancer struct {
 	address string
 	open    sync.Map // of *net.TCPConn
+	// events counts, for each server, the reads that held a task's event.
+	events map[string]*eventCounter
+}
+
+type eventCounter struct{ atomic.Int64 }
+
+func (c *eventCounter) Write(p []byte) (int, error) {
+	if bytes.Contains(p, []byte(`"task_event_seq"`)) {
+		c.Add(1)
+	}
+	return len(p), nil
 }
 
 func startBalancer(t *testing.T, servers ...string) *balancer {
 	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { _ = listener.Close() })
-	b := &balancer{address: listener.Addr().String()}
+	b := &balancer{address: listener.Addr().String(), events: map[string]*eventCounter{}}
+	for _, server := range servers {
+		b.events[server] = new(eventCounter)
+	}
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			go b.pass(client, servers)
@@ -41,7 +57,7 @@ func (b *balancer) pass(client net.Conn, servers []string) {
 			_, _ = io.Copy(server, client)
 			_ = server.Close()
 		}()
-		_, _ = io.Copy(client, server)
+		_, _ = io.Copy(client, io.TeeReader(server, b.events[servers[i]]))
 		return
 	}
 }

@@ -33,28 +33,25 @@ const (
 // A site is a bank of real processes:
 //
 //	partner → front → gateways → back → agent
-//	                     └→ side → Redis
+//	                     └→ the store
 type site struct {
 	t           *testing.T
 	agent       *agent
 	partner     *partner
 	front, back *balancer
-	side        *balancer // nil on Pebble
 	gateways    []*gateway
-	redis       *testkit.Redis // nil on Pebble
+	store       backing
 	// storeUp is held to start a gateway, which gives up if it finds no store.
 	storeUp sync.RWMutex
 }
 
-// startSite runs two gateways on Redis, or without it one on Pebble.
-func startSite(t *testing.T, command string, redis *testkit.Redis) *site {
-	s := &site{t: t, agent: newAgent(), redis: redis}
+func startSite(t *testing.T, command string, store backing) *site {
+	s := &site{t: t, agent: newAgent(), store: store}
 	upstream := httptest.NewServer(s.agent)
 	t.Cleanup(upstream.Close)
-	addresses, store := []string{testkit.FreeAddress()}, "state_dir: state"
-	if redis != nil {
-		s.side = startBalancer(t, redis.Address)
-		addresses, store = append(addresses, testkit.FreeAddress()), fmt.Sprintf("redis: {addresses: [%q]}", s.side.address)
+	var addresses []string
+	for range store.gateways {
+		addresses = append(addresses, testkit.FreeAddress())
 	}
 	s.front, s.back = startBalancer(t, addresses...), startBalancer(t, upstream.Listener.Addr().String())
 
@@ -63,9 +60,9 @@ func startSite(t *testing.T, command string, redis *testkit.Redis) *site {
 	s.partner = newPartner(t, testkit.Must(config.LoadAdapter(filepath.Join(dir, "adapter.yaml"))))
 	written := string(testkit.Must(os.ReadFile(filepath.Join(dir, "gateway.yaml"))))
 	for i, address := range addresses {
-		g := &gateway{site: s, command: command, config: filepath.Join(dir, fmt.Sprint(i, ".yaml"))}
+		g := &gateway{site: s, command: command, sent: s.front.events[address], config: filepath.Join(dir, fmt.Sprint(i, ".yaml"))}
 		text := edit(t, written, `listen: "`+s.front.address, `listen: "`+address)
-		text = edit(t, edit(t, text, "state_dir: state", store), "\nledger:\n", fmt.Sprintf("\nledger:\n  lease: %s\n", lease))
+		text = edit(t, edit(t, text, "state_dir: state", store.config), "\nledger:\n", fmt.Sprintf("\nledger:\n  lease: %s\n", lease))
 		text = edit(t, text, "upstream_timeout: 2m", fmt.Sprint("upstream_timeout: ", answerWait))
 		if err := os.WriteFile(g.config, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
@@ -122,6 +119,7 @@ func (g guest) Read(ctx context.Context, name string, after envelope.Cursor, lim
 type gateway struct {
 	*site
 	command, config string
+	sent            *eventCounter
 	process         *exec.Cmd
 	log             *testkit.Log
 }
