@@ -48,6 +48,7 @@ lint: $(LINT) node packages compile
 	$(LINT) run $(WITHOUT_RACE)
 	cd envelope/internal/lanes/gen && "$(CURDIR)/$(LINT)" run && go run . -pkg lanes | diff -I '^// Code generated' - ../kernels_amd64.s
 	! command -v shellcheck >/dev/null || shellcheck docs/*.sh deploy/*.sh
+	[ ! -x /usr/bin/mypy ] || (cd sdk/python && /usr/bin/flake8 && /usr/bin/mypy)
 	[ ! -d interop/node_modules ] || (cd interop && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npx --no -- eslint --max-warnings 0)
 	[ ! -d sdk/js/node_modules ] || (cd sdk/js && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm run --silent lint)
 	[ ! -d sdk/js/node_modules ] || (cd proxy/internal/status/page && PATH="$(CURDIR)/.tools/node/bin:$$PATH" && \

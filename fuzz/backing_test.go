@@ -33,14 +33,16 @@ func onRedis(t *testing.T) backing {
 
 // onSentinel has a primary and one replica, and can fail over once.
 func onSentinel(t *testing.T) backing {
+	const downAfter = 2 * time.Second
 	primary := testkit.StartRedis(t, testkit.Durable)
 	replica := primary.StartReplica(testkit.Durable)
 	sentinel := testkit.StartRedis(t, "sentinel monitor bank 127.0.0.1 "+primary.Port+" 1",
-		"sentinel down-after-milliseconds bank 2000", "sentinel failover-timeout bank 3000")
+		fmt.Sprint("sentinel down-after-milliseconds bank ", downAfter.Milliseconds()), "sentinel failover-timeout bank 3000")
 	sentinel.Await("master-link-status\nok", "sentinel", "replicas", "bank")
 	config := fmt.Sprintf("redis: {addresses: [%q], sentinel: {master: bank}, wait_for_replicas: 1}", sentinel.Address)
 	return backing{config: config, gateways: 2, failOver: func() {
 		primary.Kill()
+		time.Sleep(downAfter)
 		sentinel.Await("\n"+replica.Port+"\n", "sentinel", "get-master-addr-by-name", "bank")
 		replica.StartReplica(testkit.Durable) // no write is confirmed until then
 	}}

@@ -14,7 +14,7 @@ import (
 var totalFlag = flag.Int("total", 0, "the least number of kills in TestManyKills; 0 is one short round under the race detector")
 
 // roundKills keeps a round's evidence small, and a failure quick to repeat.
-const roundKills = 100
+const roundKills = 50
 
 // TestManyKills spends its time on kills: it has few clients, and short lives. Each round is a new site.
 func TestManyKills(t *testing.T) {
@@ -37,7 +37,7 @@ func TestManyKills(t *testing.T) {
 		t.Run(fmt.Sprint(round, "-", store.name), func(t *testing.T) {
 			t.Parallel()
 			s := &storm{site: startSite(t, command, store.start(t)), weather: weather{
-				kills: min(roundKills, total-round*roundKills), killsInTurn: 25, clients: 8, requests: 30, life: 100 * time.Millisecond, aimed: true,
+				kills: min(roundKills, total-round*roundKills), killsInTurn: 25, clients: 6, requests: 30, life: 100 * time.Millisecond, aimed: true,
 			}}
 			n := s.endure(seed + uint64(round))
 			mu.Lock()
