@@ -114,7 +114,7 @@ func TestTheSealScriptClimbsUnevenTrees(t *testing.T) {
 	for index, says := range map[string]string{"1": "does not verify", "6": "too long", "7": "out of range"} {
 		checkSeal(t, key, leaves[0].String(), strings.Replace(seal(0), `"index":0`, `"index":`+index, 1), says)
 	}
-	checkSeal(t, frozenEvidence+"/bank.pub.pem", leaves[0].String(), seal(0), "does not verify")
+	checkSeal(t, frozenEvidence+"/bank.pub.pem", leaves[0].String(), seal(0), "names another key")
 }
 
 func checkSeal(t *testing.T, key, chainHash, seal, says string) {
