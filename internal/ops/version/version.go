@@ -8,6 +8,8 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
 )
 
 // commit is filled in by make, or by git in a source archive. Go itself finds it only in a plain clone.
@@ -31,7 +33,11 @@ func build() *debug.BuildInfo {
 	return cmp.Or(info, new(debug.BuildInfo))
 }
 
-// Print also gives the platform, the HSM drivers and the cryptographic library.
+const aboutAssembly = `  serve, adapter and check compare its SM3 and SM4-GCM with gmsm's when they start.
+  GODEBUG=cpu.avx2=off turns it off. See docs/reviewers/assembly.md.
+`
+
+// Print also gives the platform, the HSM drivers, and whose code does the cryptography.
 func Print() {
 	drivers := "none, as this build has no cgo"
 	if slices.Contains(build().Settings, debug.BuildSetting{Key: "CGO_ENABLED", Value: "1"}) {
@@ -42,5 +48,10 @@ func Print() {
 		if module.Path == "github.com/emmansun/gmsm" {
 			fmt.Println("SM2, SM3, SM4:", module.Path, module.Version)
 		}
+	}
+	if jobs := envelope.OwnAssembly(); jobs == nil {
+		fmt.Println("Our own assembly: none in use")
+	} else {
+		fmt.Printf("Our own assembly: %s\n%s", strings.Join(jobs, ", "), aboutAssembly)
 	}
 }
