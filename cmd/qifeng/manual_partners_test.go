@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os/exec"
 	"path/filepath"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
@@ -130,6 +131,16 @@ func walkVectors(r *reader) {
 	r.enter("vectors check", `of [1-9]\d* vectors passed`)
 	r.enter("--exec", `of [1-9]\d* vectors passed`)
 	r.enter("--mutations", "20 of 20 mutations passed")
+}
+
+func walkPython(r *reader) {
+	testkit.Need(r.t, "python3-cryptography", exec.Command("/usr/bin/python3", "-c", "import cryptography").Run())
+	r.link("sdk", "sdk")
+	r.bash(0, "PATH=/usr/bin:$PATH")
+	r.swap("--side partner", "--side partner --only ^stream-chain/") // another test runs them all
+	r.swap("request-|", "")
+	r.enter("--side partner", `of [1-9]\d* vectors passed`)
+	r.enter("--side bank", `of [1-9]\d* vectors passed`)
 }
 
 // besideTheDemo gives the reader the clone's libraries, and what "qifeng demo --keep" prints.

@@ -42,6 +42,7 @@ var walks = map[string]func(*reader){
 	"docs/reviewers/vectors.md":          walkVectors,
 	"sdk/java/README.md":                 walkJava,
 	"sdk/js/README.md":                   walkJavaScript,
+	"sdk/python/README.md":               walkPython,
 }
 
 func TestManualsCommandsRun(t *testing.T) {
