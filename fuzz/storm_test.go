@@ -62,7 +62,8 @@ func (s *storm) endure(seed uint64) tally {
 	t.Logf("%s: %d kills, %d SIGTERMs, %d pauses, %d client, %d upstream and %d store connections cut, %d Redis restarts, %d failovers; %s",
 		time.Since(began).Round(time.Second), s.killed.Load(), s.terms.Load(), s.pauses.Load(),
 		s.clientCuts.Load(), s.upstreamCuts.Load(), s.storeCuts.Load(), s.restarts.Load(), s.failovers.Load(), n)
-	if n.verified == 0 || n.gaps == 0 {
+	// A few aimed kills have met streams, but may by chance have left no gap.
+	if few := s.aimed && s.kills < roundKills; n.verified == 0 || n.gaps == 0 && !few {
 		t.Error("no fault met a stream, so the run shows nothing")
 	}
 	return n
