@@ -9,7 +9,14 @@ type keyCommand struct {
 	Inspect  keyInspectCommand  `cmd:"" help:"Say what a key file holds, and its key ID."`
 	Convert  keyConvertCommand  `cmd:"" help:"Write a key in another form."`
 	Derive   keyDeriveCommand   `cmd:"" help:"Write the context key of one upstream host."`
+	API      keyAPICommand      `cmd:"" help:"Make an API key for a stock client. It is shown once, with the digest that the config takes."`
 }
+
+type keyAPICommand struct {
+	JSON bool `help:"Print a line of JSON."`
+}
+
+func (c *keyAPICommand) Run() error { return keys.API(c.JSON) }
 
 type keyGenerateCommand struct {
 	Stems        []string `arg:"" name:"stem" help:"Each gets STEM.key.pem and STEM.pub.pem. Nothing is overwritten."`

@@ -111,7 +111,7 @@ func (c *reconciledCommand) Run(ctx context.Context, log *slog.Logger) error {
 type revokeCommand struct {
 	ledgerFlags
 	App     appID   `placeholder:"ID" help:"An app. With another of these, only that app's use of it."`
-	Key     *string `xor:"target" placeholder:"ID" help:"A partner's signing or encryption key, by its key ID."`
+	Key     *string `xor:"target" placeholder:"ID" help:"A partner's signing, encryption or API key, by its key ID."`
 	Subject *string `xor:"target" placeholder:"NAME" help:"A user or an actor, or service:NAME."`
 	Token   *string `xor:"target" placeholder:"ID" help:"An access token, by its jti, or by the digest that docs/operators/tokens.md describes."`
 	Tool    *string `xor:"target" placeholder:"NAME" help:"An MCP tool."`

@@ -24,7 +24,7 @@ type commandLine struct {
 	Serve   serveCommand   `cmd:"" help:"Run the bank's gateway."`
 	Adapter adapterCommand `cmd:"" help:"Run the partner's local endpoint."`
 	Check   checkCommand   `cmd:"" help:"Check a config, and try all that it depends on, also beside a running gateway. Exits 1 if anything fails."`
-	Key     keyCommand     `cmd:"" help:"Make, inspect or convert SM2 keys."`
+	Key     keyCommand     `cmd:"" help:"Make, inspect or convert SM2 keys, or make an API key."`
 	App     appCommand     `cmd:"" help:"Register partners."`
 	Call    callCommand    `cmd:"" help:"Send one signed request, and print the verified answer. Exits 0 on success, 3 if the bank ended a stream early, and otherwise 1."`
 	Explain explainCommand `cmd:"" help:"Say why a saved request's signature is refused. It runs offline."`

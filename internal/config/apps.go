@@ -29,6 +29,7 @@ type appEntry struct {
 type serviceEntry struct {
 	Name        string           `yaml:"name"`
 	SigningKeys []publicKeyEntry `yaml:"signing_keys"`
+	APIKeys     []apiKeyEntry    `yaml:"api_keys"`
 	Tenant      string           `yaml:"tenant"`
 	Accounts    []string         `yaml:"accounts"`
 	Operations  []string         `yaml:"operations"`
@@ -87,6 +88,9 @@ func (r registrar) app(key string, entry appEntry) {
 		for _, k := range keys {
 			partner.Services[k.Key.ID()] = grant
 		}
+		for _, id := range r.apiKeys(key+".api_keys", service.APIKeys, app) {
+			partner.Services[id] = grant
+		}
 		app.SigningKeys = append(app.SigningKeys, keys...)
 	}
 }
@@ -127,7 +131,7 @@ func (r registrar) keys(key string, entries []publicKeyEntry) []envelope.Trusted
 
 func (r registrar) service(key string, entry serviceEntry, partner *settings.Partner) *settings.Service {
 	r.checkName(key+".name", entry.Name)
-	r.require(len(entry.SigningKeys) > 0, key+".signing_keys", "needs at least one key")
+	r.require(len(entry.SigningKeys)+len(entry.APIKeys) > 0, key+".signing_keys", "needs at least one key, unless the service has api_keys")
 	r.require(r.dev || !entry.NotAfter.at.IsZero(), key+".not_after", "is needed outside development")
 	r.require(!slices.Contains(entry.Accounts, ""), key+".accounts", "has an empty account")
 	tenant, known := partner.Tenant(entry.Tenant)

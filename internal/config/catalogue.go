@@ -31,11 +31,12 @@ type toolsFile struct {
 }
 
 type toolsEntry struct {
-	Tools       []string      `yaml:"tools"`
-	Class       classEntry    `yaml:"class"`
-	LongRunning bool          `yaml:"long_running"`
-	Bind        toolBindEntry `yaml:"bind"`
-	For         Audience      `yaml:"for"`
+	Tools        []string      `yaml:"tools"`
+	Class        classEntry    `yaml:"class"`
+	LongRunning  bool          `yaml:"long_running"`
+	Bind         toolBindEntry `yaml:"bind"`
+	For          Audience      `yaml:"for"`
+	StockClients bool          `yaml:"stock_clients"`
 }
 
 // A Catalogue is one MCP route's.
@@ -52,9 +53,10 @@ type Catalogue struct {
 type ToolClass struct {
 	Tools []string
 	call.Class
-	LongRunning bool
-	Bind        call.Bindings
-	For         Audience
+	LongRunning  bool
+	Bind         call.Bindings
+	For          Audience
+	StockClients bool
 }
 
 // An Audience has the values that each of a caller's attributes may take. With none, any will do.
@@ -153,7 +155,8 @@ func loadClasses(path string) ([]ToolClass, error) {
 }
 
 func (d *document) toolClass(key string, entry toolsEntry) ToolClass {
-	class := ToolClass{entry.Tools, d.class(key+".class", entry.Class), entry.LongRunning, d.toolBindings(key+".bind", entry.Bind), entry.For}
+	class := ToolClass{entry.Tools, d.class(key+".class", entry.Class), entry.LongRunning, d.toolBindings(key+".bind", entry.Bind), entry.For, false}
+	class.StockClients = d.opens(key, entry.StockClients, class.Class)
 	for field, given := range reflect.ValueOf(entry.For).Fields() {
 		values := given.Interface().([]string)
 		d.require(values == nil || len(values) > 0 && !slices.Contains(values, ""), key+".for."+field.Tag.Get("yaml"), "must list its values, or be left out to allow any")

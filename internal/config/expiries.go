@@ -46,6 +46,11 @@ func (e expiries) noteKeys(g *Gateway, now time.Time) {
 			}
 			add("signing_key", holder, key.Validity)
 		}
+		for keyID, key := range app.APIKeys {
+			service := g.Partners[id].Services[keyID]
+			e.note("grant", id+" "+service.Caller.Subject, service.NotAfter)
+			add("api_key", id+" "+service.Caller.Subject, key.Validity)
+		}
 	}
 	for what, of := range periods {
 		e.note(what.Kind, what.Name, CoveredUntil(of, now))

@@ -141,6 +141,7 @@ func parseGateway(path, text string) (*Gateway, error) {
 		Tracing:     d.tracing(file.Tracing),
 		expiries:    d.expiries,
 	}
+	d.openings(file.Routes, g.Routes, g.Catalogues)
 	g.Guards = d.guards(file.Routes, g.Catalogues)
 	d.checkContextKey(file.Context, g.Routes, file.Dev)
 	d.apps(file.Apps, g, file.Dev)

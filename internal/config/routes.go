@@ -32,6 +32,7 @@ type routeEntry struct {
 	KnownContextsOnly bool            `yaml:"known_contexts_only"`
 	Concurrency       *Count          `yaml:"concurrency"`
 	Class             *classEntry     `yaml:"class"`
+	StockClients      bool            `yaml:"stock_clients"`
 	Catalogue         *catalogueEntry `yaml:"catalogue"`
 	Bind              bindEntry       `yaml:"bind"`
 	Guard             *Guard          `yaml:"guard"`

@@ -10,6 +10,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 )
 
 // publicFiles are the keys that name a file whose digest gives no secret away.
@@ -76,7 +77,9 @@ func (d *document) flatten(settings map[string]string, name, key string, node an
 
 // describeSetting adds what a file holds to its name, since a key can be swapped without a change to the config.
 func (d *document) describeSetting(key, value string) string {
-	if key == "public_key" {
+	if strings.Contains(value, identity.APIKeyPrefix) { // pasted in place of its digest
+		return "(an API key)"
+	} else if key == "public_key" {
 		if public, err := keyfile.Public(d.resolve(value)); err == nil {
 			return fmt.Sprintf("%s (key %s)", value, public.ID())
 		}

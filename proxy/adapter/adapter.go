@@ -61,6 +61,9 @@ type Config struct {
 	// HTTP. Signatures and proofs still name Gateway.
 	Tunnel string
 
+	// Keyring, if set, takes the place of BankKeys, for a program that keeps those itself. A Successor must have the same.
+	Keyring *envelope.Keyring
+
 	// MaxRequestBody is 4 MiB by default.
 	MaxRequestBody int
 	// MaxHeld is the most that one stream holds of artifacts, 16 MiB by default.
@@ -149,6 +152,9 @@ func newIn(line *lineage, config Config) (*Adapter, error) {
 			return nil, fmt.Errorf("adapter: OAuth: %w", err)
 		}
 	}
+	if config.Keyring != nil && config.Keyring != a.keys {
+		a.keys = config.Keyring
+	}
 	for _, route := range config.Routes {
 		if bindings[route.Kind].protocol == nil {
 			return nil, fmt.Errorf("adapter: route %s has the unknown kind %q", route.Path, route.Kind)
@@ -178,7 +184,7 @@ func newIn(line *lineage, config Config) (*Adapter, error) {
 }
 
 func (c *Config) checkKeys() error {
-	if c.Signer == nil || len(c.BankKeys) == 0 || slices.ContainsFunc(c.BankKeys, func(k envelope.TrustedKey) bool { return k.Key == nil }) {
+	if c.Signer == nil || len(c.BankKeys) == 0 && c.Keyring == nil || slices.ContainsFunc(c.BankKeys, func(k envelope.TrustedKey) bool { return k.Key == nil }) {
 		return errors.New("a Signer is required, and BankKeys that each have a Key")
 	}
 	if _, err := envelope.NewPublicKey(c.Signer.Public()); err != nil {

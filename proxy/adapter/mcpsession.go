@@ -29,6 +29,7 @@ const (
 type session struct {
 	logLevel atomic.Pointer[string]
 	ended    atomic.Bool
+	weight   atomic.Int64 // of its resources
 
 	mu        sync.Mutex // held while a subscription is being replaced
 	resources []string
@@ -218,6 +219,7 @@ func (t *translation) changeSubscription() (*http.Response, error) {
 		return nil, ownFault(http.StatusBadGateway, codeUnreachable, "the subscription could not be changed")
 	case refusal == nil:
 		s.resources = resources
+		t.weigh(s)
 		return t.conclude(nil), nil
 	case mcp.ReadInbound(refusal.whole).Method == "" && !mcp.HasResult(refusal.whole):
 		return t.inPlaceOf(refusal, mcp.Readdress(refusal.whole, t.message.ID())), nil

@@ -30,8 +30,10 @@ type Context struct {
 	DataScope    string `json:"data_scope,omitempty"`
 	Customer     string `json:"customer,omitempty"`
 	AuthStrength string `json:"auth_strength,omitempty"`
-	// Proof is the check that the caller passed: "key", "dpop" or "mtls".
+	// Proof is the check that the caller passed: "key", "api_key", "dpop" or "mtls".
 	Proof string `json:"proof,omitempty"`
+	// Unsigned marks the call of a stock client, which has signed nothing, and so has no KeyID.
+	Unsigned bool `json:"unsigned,omitempty"`
 	// KeyID names the key that signed the partner's request.
 	KeyID string `json:"key_id,omitempty"`
 	// Certificate is the thumbprint of the partner's client certificate.

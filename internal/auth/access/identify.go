@@ -77,11 +77,13 @@ func (i *Identifier) Identify(ctx context.Context, c *call.Call, peer peer.Peer)
 func (i *Identifier) user(ctx context.Context, c *call.Call, partner *Partner, peer peer.Peer) (*Credentials, *call.Fault) {
 	if partner.Issuer == nil {
 		return nil, i.invalid(c, "this app has no token issuer, so no token can be verified")
+	} else if strings.Contains(c.Header["authorization"], identity.APIKeyPrefix) { // which introspection would pass to the issuer
+		return nil, i.invalid(c, "an API key is no token: send it as Authorization: Bearer, and without a signature")
 	}
 	path, _, _ := strings.Cut(c.Target, "?")
 	token, err := partner.Issuer.Verify(ctx, oauth.Request{
 		App: c.AppID, ClientIDs: partner.ClientIDs, Authorization: c.Header["authorization"], DPoP: c.Header["dpop"],
-		Method: c.Method, URL: i.Scheme + "://" + c.Authority + path, Certificate: peer.Certificate,
+		Method: c.Method, URL: i.Scheme + "://" + c.Authority + path, Certificate: peer.Certificate, Unsigned: c.Caller.Unsigned,
 	}, i.Nonces)
 	if refusal, ok := errors.AsType[*oauth.Error](err); ok {
 		return nil, i.Challenge(c, refusal)

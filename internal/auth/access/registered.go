@@ -28,7 +28,7 @@ func (c *Credentials) StillRegistered(apps identity.Registry, partners Partners,
 		return Withdrawn(errors.New("the app is no longer registered"))
 	}
 	now := time.Now()
-	app, _, known := apps.SigningKey(made.AppID, made.KeyID, now)
+	app, known := c.registeredIn(apps, made, now)
 	receives := func(k envelope.TrustedKey) bool { return k.Key.ID() == recipient.ID() && k.Covers(now) }
 	switch {
 	case !known, recipient != nil && !slices.ContainsFunc(app.EncryptionKeys, receives):

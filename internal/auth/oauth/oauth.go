@@ -74,6 +74,8 @@ type Request struct {
 	Method, URL string
 	// Certificate is the caller's, in DER, or nil.
 	Certificate []byte
+	// Unsigned says that App is a mere claim.
+	Unsigned bool
 }
 
 // Verify checks a token and its binding, and uses up the DPoP proof. An *Error
@@ -83,7 +85,11 @@ func (i *Issuer) Verify(ctx context.Context, r Request, nonces ledger.Nonces) (*
 	if err != nil {
 		return nil, err
 	}
-	token, err := i.lookUp(ctx, r.App, text, sha256.Sum256([]byte(text)))
+	asker := r.App
+	if r.Unsigned { // or strangers could use up the connections of the app's signed calls
+		asker += " unsigned"
+	}
+	token, err := i.lookUp(ctx, asker, text, sha256.Sum256([]byte(text)))
 	if err != nil {
 		return nil, err
 	}

@@ -48,6 +48,9 @@ func printRecords(source audit.Source, query audit.Query, asJSON bool) (*audit.R
 	t, rows := console.NewTable("TIME", "REQUEST", "APP", "SUBJECT", "CALL", "RESULT", "RESOURCES", "ANSWER"), 0
 	report, err := source.Search(query, func(r *audit.Record) error {
 		result := words(string(r.Result), r.Code, r.End)
+		if r.Unsigned != nil {
+			result += " unsigned"
+		}
 		if r.Alert {
 			result += " ALERT"
 		}

@@ -145,10 +145,16 @@ func policyTrial(cfg *live.Gateway) trial {
 
 // tryApp only warns, so that one partner's lapse does not hold up a deployment.
 func tryApp(cfg *live.Gateway, id string) (string, error) {
-	found, err := coverage(periodsOf(cfg.Apps[id].SigningKeys)...)
+	kind, periods := "signing keys", periodsOf(cfg.Apps[id].SigningKeys)
+	if len(periods) == 0 {
+		for _, key := range cfg.Apps[id].APIKeys {
+			kind, periods = "API keys", append(periods, key.Validity)
+		}
+	}
+	found, err := coverage(periods...)
 	var lapses []string
 	if err != nil {
-		lapses = append(lapses, "its signing keys are "+err.Error())
+		lapses = append(lapses, "its "+kind+" are "+err.Error())
 	}
 	if keys := cfg.Apps[id].EncryptionKeys; len(keys) > 0 {
 		if _, err := coverage(periodsOf(keys)...); err != nil {
@@ -163,7 +169,7 @@ func tryApp(cfg *live.Gateway, id string) (string, error) {
 	if slices.Sort(lapses); lapses != nil {
 		return "", warnf("%s", strings.Join(slices.Compact(lapses), "\n"))
 	}
-	return "its signing keys are " + found, nil
+	return "its " + kind + " are " + found, nil
 }
 
 // revocationsTrial warns of what is revoked, which would otherwise look like a fault of the partner's.

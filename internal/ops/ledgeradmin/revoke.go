@@ -65,6 +65,11 @@ func checkRegistered(cfg *live.Gateway, target revocation.Target) error {
 				known = append(known, k.Key.ID().String())
 			}
 		}
+		for key := range a.APIKeys {
+			if app == "" || app == id {
+				known = append(known, key.String())
+			}
+		}
 	}
 	if !slices.Contains(known, target.ID) {
 		return fmt.Errorf("nothing was revoked: %q is not among the partners' key IDs, %s", target.ID, strings.Join(slices.Sorted(slices.Values(known)), ", "))

@@ -35,6 +35,7 @@ type Route struct {
 	// Class is that of all that it serves, except for MCP tools.
 	Class Class
 	Bind  Bindings
+	Open  Opening
 	// Concurrency is the most calls that the upstream is given at a time.
 	Concurrency int
 	// Reserved has the upstream paths of the other agents and the L3 routes on its server, to which no card may lead it.

@@ -31,7 +31,7 @@ type Caller struct {
 	Scopes       []string `json:"scopes,omitempty"`
 	Accounts     []string `json:"accounts,omitempty"`
 
-	// Proof is how the caller showed that its rights are its own: key, dpop or mtls.
+	// Proof is how the caller showed that its rights are its own: key, api_key, dpop or mtls.
 	Proof       string `json:"proof"`
 	Key         string `json:"key"`
 	TokenID     string `json:"token_id,omitempty"`

@@ -12,6 +12,7 @@ type App struct {
 	ID             string
 	SigningKeys    []envelope.TrustedKey
 	EncryptionKeys []envelope.TrustedKey
+	APIKeys        map[envelope.KeyID]APIKey
 }
 
 // A Registry holds the apps by ID.

@@ -48,6 +48,7 @@ type Context struct {
 	Customer     string `json:"customer,omitempty"`
 	AuthStrength string `json:"auth_strength,omitempty"`
 	Proof        string `json:"proof,omitempty"`
+	Unsigned     bool   `json:"unsigned,omitempty"`
 	KeyID        string `json:"key_id,omitempty"`
 	Certificate  string `json:"certificate,omitempty"`
 	Address      string `json:"address,omitempty"`

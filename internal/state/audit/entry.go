@@ -90,13 +90,18 @@ type Call struct {
 	Catalogue  string `json:"catalogue,omitempty"`
 	Policy     string `json:"policy,omitempty"`
 
-	Decision Decision `json:"decision,omitempty"`
-	Signed   *Signed  `json:"signed,omitempty"`
+	Decision Decision  `json:"decision,omitempty"`
+	Signed   *Signed   `json:"signed,omitempty"`
+	Unsigned *Unsigned `json:"unsigned,omitempty"`
 }
 
 // CallBy returns a Call that names its caller.
 func CallBy(c *identity.Caller) Call {
-	return Call{App: c.App, Key: c.Key, Tenant: c.Tenant, Subject: c.Subject, Actor: c.Actor, Channel: c.Channel, Address: c.Address}
+	by := Call{App: c.App, Key: c.Key, Tenant: c.Tenant, Subject: c.Subject, Actor: c.Actor, Channel: c.Channel, Address: c.Address}
+	if c.Unsigned {
+		by.Unsigned = &Unsigned{Proof: c.Proof}
+	}
+	return by
 }
 
 // A Decision is the gateway's on a call.

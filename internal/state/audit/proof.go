@@ -24,6 +24,13 @@ type Signed struct {
 	KeyRecord []byte `json:"key_record,omitempty"`
 }
 
+// Unsigned takes the place of Signed for a stock client, whose call rests on the gateway's word alone.
+type Unsigned struct {
+	// Proof is what it showed: api_key, dpop or mtls.
+	Proof     string `json:"proof"`
+	KeyRecord []byte `json:"key_record,omitempty"`
+}
+
 func basePlace(request string) []byte { return []byte("audit request\n" + request) }
 
 // Keep returns what proves the request with this digest.
@@ -39,7 +46,9 @@ type Proof struct {
 
 // Proof decrypts what the call keeps of its request.
 func (c *Call) Proof(v *vault.Vault) (*Proof, error) {
-	if c.Signed == nil || len(c.Signed.Signature) != len(envelope.Signature{}) {
+	if c.Unsigned != nil {
+		return nil, errors.New("the request was not signed: it is a stock client's, and nothing proves it to a third party")
+	} else if c.Signed == nil || len(c.Signed.Signature) != len(envelope.Signature{}) {
 		return nil, errors.New("the entry has no signature: it is of an earlier release, or a refusal of a very long header")
 	}
 	base, err := v.Open(c.Signed.Base, basePlace(c.Request))

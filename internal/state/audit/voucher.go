@@ -33,16 +33,23 @@ func (e *Entry) Vouched(v *vault.Vault) (c Change, err error) {
 
 // KeepKey adds the name of the record that the call's idempotency key has in the ledger.
 func (c *Call) KeepKey(v *vault.Vault, record string) {
-	c.Signed.KeyRecord = v.Seal(nil, []byte(record), keyPlace(c.Request))
+	*c.keyRecord() = v.Seal(nil, []byte(record), keyPlace(c.Request))
 }
 
 // KeyRecord returns what KeepKey kept, if that opens.
 func (c *Call) KeyRecord(v *vault.Vault) (string, bool) {
-	if c.Signed == nil {
+	if c.Signed == nil && c.Unsigned == nil {
 		return "", false
 	}
-	record, err := v.Open(c.Signed.KeyRecord, keyPlace(c.Request))
+	record, err := v.Open(*c.keyRecord(), keyPlace(c.Request))
 	return string(record), err == nil
+}
+
+func (c *Call) keyRecord() *[]byte {
+	if c.Unsigned != nil {
+		return &c.Unsigned.KeyRecord
+	}
+	return &c.Signed.KeyRecord
 }
 
 // Charge is a totals.Journal. It needs Options.Ledger.

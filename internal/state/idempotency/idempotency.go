@@ -43,6 +43,9 @@ const Prefix = "key "
 // RecordName is where the ledger has this use of a key.
 func (s Scope) RecordName() string {
 	parts := fmt.Appendf(nil, "%+q", []string{s.Caller.Tenant, s.Caller.Subject, s.Route, s.Operation, s.Key})
+	if s.Caller.Unsigned {
+		parts = append(parts, " unsigned"...)
+	}
 	return fmt.Sprintf("%s%s %x", Prefix, s.Caller.App, sm3.Sum(parts))
 }
 

@@ -35,5 +35,8 @@ func digest(purpose string, caller identity.Principal, value string) [sm3.Size]b
 	for _, part := range []string{purpose, caller.App, caller.Tenant, caller.Subject, value} {
 		text = fmt.Appendf(text, "%d:%s", len(part), part)
 	}
+	if caller.Unsigned {
+		text = append(text, "unsigned"...)
+	}
 	return sm3.Sum(text)
 }

@@ -23,7 +23,7 @@ func (g *Gateway) Audited(t testing.TB, query audit.Query, atLeast int) (records
 	testkit.Eventually(t, "the calls are in the audit log", func() bool {
 		records = nil
 		report := testkit.Must(g.AuditLog().Search(query, func(r *audit.Record) error {
-			if r.Signed != nil || r.Status != 0 && r.Result != audit.Refused {
+			if r.Signed != nil || r.Unsigned == nil && r.Status != 0 && r.Result != audit.Refused {
 				g.checkProof(t, &r.Call)
 			}
 			records = append(records, *r)

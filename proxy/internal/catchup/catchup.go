@@ -89,7 +89,7 @@ func (m *Mender) examine(ctx context.Context, tail *audit.Tail) (inDoubt []nonce
 		if began.IsZero() {
 			began = e.Time
 		}
-		if tail.Behind || e.Kind == audit.KindStop || e.Kind == audit.KindIntent && e.Signed != nil && e.Time.Sub(began) > m.SealInterval+slack {
+		if tail.Behind || e.Kind == audit.KindStop || e.Kind == audit.KindIntent && (e.Signed != nil || e.Unsigned != nil) && e.Time.Sub(began) > m.SealInterval+slack {
 			tail.Behind = true
 			return io.EOF
 		}

@@ -106,7 +106,7 @@ func (f *findings) addCall(e *audit.Entry) {
 		f.keys, f.open[e.Seq] = append(f.keys, k), k
 	}
 	recent := f.now.Sub(e.Time) <= replayable(f.window)
-	if !recent && e.Signed != nil {
+	if !recent && e.Signed != nil || e.Unsigned != nil { // which used no nonce
 		return
 	}
 	n, readable := nonceOf(e, f.vault)

@@ -24,6 +24,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
 	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/catchup"
+	"github.com/qifeng-gateway/qifeng/proxy/internal/stock"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/tasks"
 )
 
@@ -45,6 +46,8 @@ func assemble(cfg *live.Gateway, batcher *hsmpool.Batcher, store ledger.Store, l
 	g.monitor = g.newMonitor()
 	log = g.monitor.Listen(log)
 	g.log, g.limiter = log, limits.New(store, l.Lease.Duration, log)
+
+	g.adapters = stock.NewAdapters(bankKeys(cfg), log)
 
 	keys := idempotency.Options{Retention: l.IdempotencyRetention.Duration, MaxResult: int(l.StoredResult), Wait: g.limits.UpstreamTimeout.Duration}
 	if cfg.Redis != nil {

@@ -20,6 +20,7 @@ type trail struct {
 	partial bool       // the answer lacks its artifacts
 	metered bool       // the call was within its rate
 	nonce   admission.Nonce
+	pass    *pass // nil if the request was signed
 	intent  audit.Intent
 	outcome audit.Outcome
 }
@@ -55,7 +56,9 @@ func auditIntent(s *session, g *grant) *call.Fault {
 }
 
 func (s *session) withProof(c audit.Call) audit.Call {
-	c.Signed = audit.Keep(s.vault, c.Request, s.trail.call.Base, s.trail.call.Signature)
+	if c.Unsigned == nil {
+		c.Signed = audit.Keep(s.vault, c.Request, s.trail.call.Base, s.trail.call.Signature)
+	}
 	return c
 }
 
@@ -137,7 +140,9 @@ func (t *trail) streamed(sent relay.Progress, end *relay.End) {
 // audited describes the call, as far as it is known.
 func (s *session) audited(c *call.Call) audit.Call {
 	a := audit.CallBy(&c.Caller)
-	a.Request, a.App, a.Key = c.Digest.String(), c.AppID, c.KeyID.String()
+	if a.Request, a.App = c.Digest.String(), c.AppID; a.Unsigned == nil {
+		a.Key = c.KeyID.String()
+	}
 	a.Operation, a.Resources, a.Policy = c.Operation.Name, s.resources(c), s.trail.policy
 	a.Level, a.Impact, a.Definition, a.Catalogue = string(c.Listing.Level), string(c.Listing.Impact), c.Listing.Definition, c.Listing.Catalogue
 	if a.Tool = c.Listing.Tool; a.Tool == "" {

@@ -110,7 +110,7 @@ func selectGuard(s *session, g *grant) *call.Fault {
 	if dialect == nil {
 		return faultUnbound
 	}
-	if key := g.call.App.EncryptionKey(time.Now()); key != nil && rules.Encrypts(g.call) {
+	if key := g.call.App.EncryptionKey(time.Now()); key != nil && !g.call.Caller.Unsigned && rules.Encrypts(g.call) {
 		needs := access.ToReadPlaintext(g.call.Route.Path, g.tools, g.accounts)
 		denials, fault := s.ask(askerOf(g.call), needs)
 		if fault == nil && denials[0] == nil {

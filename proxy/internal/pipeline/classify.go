@@ -39,6 +39,9 @@ func (s *session) viewCatalogue(keeper *catalogue.Keeper, about ...catalogue.Kin
 // rest on a config alone, and so serve for admission and for review. With a fault, they return as far as they got.
 func classify(s *snapshot, c call.Call, view viewer) (classified, *call.Fault) {
 	listed := classified{call: &c}
+	if fault := checkOpen(s, &c); fault != nil {
+		return listed, fault
+	}
 	if c.Listing.Class = c.Route.Class; s.config.Routes.Bar(&c) {
 		c.Listing.Impact = call.Binding
 		return listed, call.FaultBinding
@@ -99,6 +102,9 @@ func listAs(c *call.Call, view *catalogue.View, name string) catalogue.Tool {
 // classifyTasks gives MCP tasks the class of the tools that made them, and then holds the call's amounts to their currency.
 // A task can always be cancelled, but is otherwise reached only while its tool could be called.
 func classifyTasks(s *snapshot, listed classified) (classified, *call.Fault) {
+	if fault := checkTasksOpen(listed); fault != nil {
+		return listed, fault
+	}
 	if len(listed.named.Tasks) > 0 {
 		listed.call = new(*listed.call)
 	}

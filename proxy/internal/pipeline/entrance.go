@@ -37,7 +37,9 @@ func (g *Gateway) newEntrance() *admission.Entrance {
 
 // awaitTurn comes before all that costs CPU. Even a malformed request has to wait for its refusal.
 func (g *Gateway) awaitTurn(r *inbound.Request) error {
-	r.Visitor.Claim(r.Header.Get("Bank-App-Id"), g.current.Load().channel.Address(arrival(r)))
+	s := g.current.Load()
+	app, _ := s.claimedApp(r.Header)
+	r.Visitor.Claim(app, s.channel.Address(arrival(r)))
 	return r.Visitor.AwaitTurn(r.Watch)
 }
 

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"sync/atomic"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
@@ -27,6 +28,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/proxy/internal/catchup"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/mcpinput"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/status"
+	"github.com/qifeng-gateway/qifeng/proxy/internal/stock"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/tasks"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/tracing"
 )
@@ -63,6 +65,7 @@ type Gateway struct {
 	keySet func(authority string) []byte
 
 	sessions sessions
+	adapters *stock.Adapters
 
 	bareIDs *idempotency.BareIDs
 
@@ -71,6 +74,7 @@ type Gateway struct {
 
 	draining context.Context // ends when streams should
 	overdue  context.Context // and when all other calls should
+	cutOff   context.Context // and when they have had their last word
 	// EndCalls ends the calls that are still open, each within LastWord.
 	EndCalls func()
 	stops    []func(grace context.Context) // in their order
@@ -98,6 +102,9 @@ func Start(ctx context.Context, address net.Addr, parts Parts) (*Gateway, error)
 	}
 	ctx, drain := context.WithCancel(ctx)
 	g.overdue, g.EndCalls = context.WithCancel(context.Background())
+	cutOff, cut := context.WithCancel(context.Background())
+	context.AfterFunc(g.overdue, func() { time.AfterFunc(LastWord, cut) })
+	g.cutOff = cutOff
 	context.AfterFunc(ctx, func() { g.sessions.each((*session).endIfDraining) })
 	context.AfterFunc(g.overdue, func() { g.sessions.each((*session).endOverdue) })
 	g.stops = append(g.stops, func(context.Context) { drain() }, g.start(ctx, parts))

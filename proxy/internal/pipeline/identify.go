@@ -23,7 +23,7 @@ func identify(s *session, c call.Call, from peer.Arrival) (*call.Call, *caller, 
 	if err != nil {
 		return nil, nil, peer.Fault(err)
 	}
-	shown, fault := s.identifier.Identify(s.ctx, &c, client)
+	shown, fault := s.credentials(&c, client)
 	if fault != nil {
 		return nil, nil, fault
 	}

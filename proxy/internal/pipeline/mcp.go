@@ -205,7 +205,7 @@ func (a *mcpCall) replay(first *idempotency.Result) (*relay.Answer, *call.Fault)
 // discovery returns what makes a response to server/discover fit for the caller.
 // Instructions reach the model and have no pin, so a route with pins withholds them.
 func (a *mcpCall) discovery() func(response []byte) []byte {
-	if a.catalogue == nil || a.catalogue.PinFile == "" {
+	if (a.catalogue == nil || a.catalogue.PinFile == "") && !hides(a.call, "") {
 		return mcp.PinVersion
 	}
 	return func(response []byte) []byte { return mcp.WithoutInstructions(mcp.PinVersion(response)) }

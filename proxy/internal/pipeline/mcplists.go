@@ -32,7 +32,7 @@ func (a *mcpCall) list(list mcp.List) (*relay.Answer, *call.Fault) {
 	case fault != nil:
 	case a.catalogue != nil && a.catalogue.Closed && list.UsedBy == mcp.CallTool:
 		items, result, fault = a.pageOfCatalogue()
-	case onlyTools(a.call.Route, a.catalogue):
+	case onlyTools(a.call.Route, a.catalogue), list.UsedBy != mcp.CallTool && hides(a.call, ""):
 		result = lastPage().JSON()
 	default:
 		answer, fault := a.forwardWhole()
@@ -177,7 +177,7 @@ func (a *mcpCall) offers(method string, item mcp.Item) (call.Class, bool) {
 		return call.Class{}, false
 	case method != mcp.CallTool:
 		return c.Route.Class, true
-	case a.reauthorizer.Check(&c.Caller, item.Name) != nil:
+	case hides(c, item.Name), a.reauthorizer.Check(&c.Caller, item.Name) != nil:
 		return call.Class{}, false
 	case a.catalogue == nil:
 		return c.Route.Class, true

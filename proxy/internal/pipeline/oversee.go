@@ -118,6 +118,9 @@ func (s *snapshot) routeOf(task tasklog.Task, entry owners.Entry) (_ *call.Route
 	if entry.Tool == "" && !bindingOf(client.Route).recordsTasks() || entry.Tool != "" && !isMCP {
 		return nil, errors.New("its route is of another kind")
 	}
+	if entry.Owner.Unsigned && !client.Route.Open.Has(entry.Tool) {
+		return nil, errors.New("it is a stock client's, and what began it is no longer open")
+	}
 	if s.config.Routes.BarRoute(client.Route) {
 		return nil, errors.New("its route is classed L3")
 	}

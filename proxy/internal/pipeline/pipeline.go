@@ -19,15 +19,27 @@ func (g *Gateway) Handle(r *inbound.Request) inbound.Response {
 	if err := g.awaitTurn(r); err != nil {
 		return g.shed(r, err)
 	}
+	if s := g.current.Load(); s.takesForStock(r) {
+		return s.serveStock(r)
+	}
 	request, err := g.verify(r)
 	if err != nil {
 		return request.paidFor(g.current.Load().answerUnverified(r, request, err))
 	}
+	response, fault := g.answer(r, request, arrived)
+	if saysLater(fault) && g.draining.Err() == nil {
+		r.Visitor.Brake()
+	}
+	return response
+}
 
-	// From here on every answer is sealed.
+// answer is the only way to an upstream, for a signed request and for each call of a stock client. Every answer is sealed.
+func (g *Gateway) answer(r *inbound.Request, request verified, arrived time.Time) (inbound.Response, *call.Fault) {
 	c, malformed := call.Decode(request.Admitted, request.snapshot.config.Routes)
 	s := beginSession(r, request, c, arrived)
-	s.trail.nonce = request.nonce
+	if s.trail.nonce, s.trail.pass = request.nonce, request.pass; request.pass != nil {
+		c.Caller = request.pass.shown.Caller // so that even a refusal is known as unsigned
+	}
 	answer, fault := s.wellKnown(c)
 	switch {
 	case request.noRoom:
@@ -43,10 +55,7 @@ func (g *Gateway) Handle(r *inbound.Request) inbound.Response {
 	if s.reportAnswer(arrived, malformed == nil); response.Stream == nil {
 		s.finish()
 	}
-	if saysLater(fault) && g.draining.Err() == nil {
-		r.Visitor.Brake()
-	}
-	return request.paidFor(response)
+	return request.paidFor(response), fault
 }
 
 // serve gets the answer to a well-formed call.

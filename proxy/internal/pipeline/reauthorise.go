@@ -101,6 +101,10 @@ func (s *session) hangUp() {
 
 // revocationFault explains why a call is not admitted.
 func (s *session) revocationFault(err error) *call.Fault {
+	return s.revocationFaultOf(s.trail.call, err)
+}
+
+func (s *snapshot) revocationFaultOf(c *call.Call, err error) *call.Fault {
 	revoked, isRevoked := errors.AsType[access.Revoked](err)
 	switch {
 	case err == nil:
@@ -108,7 +112,7 @@ func (s *session) revocationFault(err error) *call.Fault {
 	case !isRevoked:
 		return call.LedgerFault(err)
 	case revoked.Kind == revocation.Token: // another may do
-		return s.identifier.Challenge(s.trail.call, &oauth.Error{Code: "invalid_token", Description: revoked.Error()})
+		return s.identifier.Challenge(c, &oauth.Error{Code: "invalid_token", Description: revoked.Error()})
 	}
 	return call.Faultf(http.StatusForbidden, "revoked", "%v", revoked)
 }

@@ -30,7 +30,7 @@ func (g *Gateway) keepReloading(ctx context.Context, parts Parts) {
 
 func (g *Gateway) reload(ctx context.Context, next func(*live.Gateway) (*live.Gateway, error)) error {
 	running := g.current.Load().config
-	cfg, err := next(running)
+	cfg, err := g.trustingKeys(next, running)
 	if err != nil {
 		g.inventory.Refused(running, err)
 		g.log.Error("the config was not reloaded, and the old one stays in force", "version", running.Version, "error", err)

@@ -31,6 +31,7 @@ type verified struct {
 	*call.Admitted
 	snapshot *snapshot
 	nonce    admission.Nonce
+	pass     *pass // in place of a signature and a nonce, for a stock client
 	hold     *memory.Hold
 	noRoom   bool // and so it is to be refused
 	unread   bool

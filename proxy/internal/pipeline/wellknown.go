@@ -14,6 +14,8 @@ import (
 // wellKnown answers what an app may ask of the gateway itself, by its signature alone. It returns nothing for any other call.
 func (s *session) wellKnown(c *call.Call) (*relay.Answer, *call.Fault) {
 	switch {
+	case c.Caller.Unsigned:
+		return nil, nil
 	case c.Method != http.MethodGet:
 	case c.Target == keyset.Path && s.keySet != nil:
 		return ownAnswer(s.keySet(c.Authority)), nil
