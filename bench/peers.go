@@ -19,6 +19,7 @@ type peer struct {
 	gateway, encrypt, simulatedHSM, traced bool
 	guard                                  string // of the MCP route
 	adapter                                bool   // one stands in front, and is what is measured
+	noEvidence                             bool   // the adapter keeps none
 	translated                             bool   // what is measured has an older revision at its edge: the upstream's, or an adapter's clients'
 }
 
@@ -78,6 +79,7 @@ func findPeer(name, qifeng string) (*peer, error) {
 		"qifeng-translated":    {gateway: true, verify: verifySeals, translated: true},
 		"adapter-translated":   {gateway: true, adapter: true, translated: true},
 		"adapter":              {gateway: true, adapter: true},
+		"adapter-no-evidence":  {gateway: true, adapter: true, noEvidence: true},
 		"baseline": {program: qifeng, verify: verifyBaseline, streamsOnly: true, command: []string{
 			"bench", "baseline", "--listen={{.Listen}}", "--upstream=http://{{.Upstream}}", "--key={{.Dir}}/bank/sign.key.pem", "--tls={{.TLS}}",
 		}},

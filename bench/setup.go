@@ -55,6 +55,9 @@ func (s *setup) write(p *peer, secure bool) error {
 	if err == nil && p.traced {
 		err = s.edit(devsetup.GatewayFile, "\nlisten: ", "\ntracing: {endpoint: \"http://"+s.Upstream+tracesTarget+"\", sample: 1}\nlisten: ")
 	}
+	if err == nil && p.noEvidence {
+		err = s.edit(devsetup.AdapterFile, "\nlisten: ", "\nevidence: {enabled: false}\nlisten: ")
+	}
 	if err == nil && p.simulatedHSM {
 		const inDevice = `{public_key: bank/sign.pub.pem, devices: [{pin_file: pin, pkcs11: {module: %s, token: %s, key: %s, preset: sansec}}]}`
 		err = s.edit(devsetup.GatewayFile, "private_key: bank/sign.key.pem", fmt.Sprintf(inDevice, simulator.LibraryName, simulator.TokenLabel, simulator.KeyLabel))

@@ -55,6 +55,24 @@ func (l *Link) Matches(plaintext []byte) bool {
 	return sum(plaintext) == *l.PayloadDigest
 }
 
+// Plaintext returns what a seal covers here. It is nil if that is redacted, or is
+// ciphertext which the Verifier's key, if it had one, does not open.
+func (l *Link) Plaintext() []byte {
+	switch {
+	case !l.Verified || l.Frame == frameRedacted || l.encrypted && l.key == nil:
+		return nil
+	case !l.encrypted:
+		return l.Payload
+	}
+	ciphertext, meta := l.Payload, []byte(nil)
+	if l.seq > 0 {
+		ciphertext, _ = decodeBase64(nil, l.Payload) // it has been hashed, so it decodes
+		meta = l.Record
+	}
+	plaintext, _ := l.key.decrypt(nil, ciphertext, l.seq, l.C0, meta)
+	return plaintext
+}
+
 // ContentKey returns the K that opens this answer and no other, or nil if the
 // Verifier had none.
 func (l *Link) ContentKey() []byte {

@@ -33,7 +33,7 @@ type benchCommand struct {
 
 type benchRelayCommand struct {
 	Workloads  []string        `default:"flat,paced,idle" enum:"flat,paced,paced-a2a,idle,whole,whole-a2a,short,sessions,overload,overload-10x,shedding,storm,flood,hoard" help:"Any of ${enum}."`
-	Relays     []string        `default:"nginx,haproxy,qifeng,baseline" enum:"nginx,haproxy,qifeng,qifeng-encrypted,qifeng-guarded,qifeng-traced,qifeng-simulated-hsm,qifeng-translated,adapter,adapter-translated,baseline" help:"Any of ${enum}. Those not installed are skipped."`
+	Relays     []string        `default:"nginx,haproxy,qifeng,baseline" enum:"nginx,haproxy,qifeng,qifeng-encrypted,qifeng-guarded,qifeng-traced,qifeng-simulated-hsm,qifeng-translated,adapter,adapter-no-evidence,adapter-translated,baseline" help:"Any of ${enum}. Those not installed are skipped."`
 	Duration   []time.Duration `default:"3s" help:"How long each measurement lasts. Give several to compare them."`
 	Runs       int             `default:"1" help:"Repeat, and report medians."`
 	Streams    []int           `help:"Use this many streams or clients, in place of each workload's own number. Give several to compare them."`

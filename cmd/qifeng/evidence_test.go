@@ -25,7 +25,6 @@ import (
 
 func TestEvidenceProvesAnEncryptedAnswerThatItDoesNotHold(t *testing.T) {
 	s := initialise(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "balance 7") }), "--encrypt")
-	s.edit("adapter.yaml", "# evidence:", "evidence:")
 	s.serve()
 	adapter := s.serveAdapter()
 	_ = testkit.Must(http.Get("http://" + s.adapter + "/http/x?id=7")).Body.Close()
@@ -129,7 +128,6 @@ func checkSeal(t *testing.T, key, chainHash, seal, says string) {
 func TestVerifyMissesEvidenceThatWasDeleted(t *testing.T) {
 	t.Parallel()
 	s := initialise(t, newTicker())
-	s.edit("adapter.yaml", "# evidence:", "evidence:")
 	s.serve()
 	succeed(t, os.CopyFS(s.path("evidence"), os.DirFS(frozenEvidence)))
 	for range 3 {

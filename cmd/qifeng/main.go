@@ -28,7 +28,7 @@ type commandLine struct {
 	App     appCommand     `cmd:"" help:"Register partners."`
 	Call    callCommand    `cmd:"" help:"Send one signed request, and print the verified answer. Exits 0 on success, 3 if the bank ended a stream early, and otherwise 1."`
 	Explain explainCommand `cmd:"" help:"Say why a saved request's signature is refused. It runs offline."`
-	Verify  verifyCommand  `cmd:"" help:"Check a saved stream. Exits 0 if authentic and complete, 3 if authentic but ended early, 1 if rejected, 2 on wrong usage."`
+	Verify  verifyCommand  `cmd:"" help:"Check a saved stream, evidence or an exported exchange. Exits 0 if authentic and complete, 3 if authentic but ended early, 1 if rejected, 2 on wrong usage."`
 	Revoke  revokeCommand  `cmd:"" help:"Stop an app, key, subject, token or tool on every gateway, open streams included."`
 	Ledger  ledgerCommand  `cmd:"" help:"Inspect, back up, restore or purge the ledger, also beside a running gateway."`
 	Audit   auditCommand   `cmd:"" help:"Verify, search or export the audit log, also beside a running gateway."`
@@ -39,6 +39,8 @@ type commandLine struct {
 	Vectors vectorsCommand `cmd:"" help:"Check this build, or anyone's implementation, against the frozen vectors."`
 	HSM     hsmCommand     `cmd:"" help:"Explore a device, or run a simulated one."`
 	Bench   benchCommand   `cmd:"" help:"Measure."`
+
+	Evidence evidenceCommand `cmd:"" help:"Hand a partner's evidence to an arbiter."`
 
 	Version    versionCommand    `cmd:"" help:"Print the version, and whether this build has the HSM drivers."`
 	Completion completionCommand `cmd:"" help:"Print a script for shell completion."`

@@ -94,17 +94,16 @@ func walkResuming(r *reader) {
 
 func walkEvidence(r *reader) {
 	const digest = `^(\w{64}) +complete`
-	keepEvidence := func() { r.write("adapter.yaml", r.read("adapter.yaml")+r.yaml("adapter.yaml")) }
 	r.need("openssl")
 	r.rehearse()
 	r.start("serve")
-	keepEvidence()
 	r.enter("call", silently)
 	r.swap("5f1c…", r.enter("verify --key", digest))
 	r.enter("--payload", "the payload matches")
+	r.enter("evidence export", "wrote exchange.html")
+	r.enter("--partner-key", "the report is what its exchange shows")
 
 	r.atTheBank("--encrypt")
-	keepEvidence()
 	r.serve()
 	r.write("answer.json", r.call(0, "", "/http/rates"))
 	r.swap("5f1c…", r.find(r.bash(0, "qifeng verify --key bank/sign.pub.pem evidence"), digest))

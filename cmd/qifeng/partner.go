@@ -49,10 +49,11 @@ type verifyCommand struct {
 	Key           []string `required:"" xor:"trust" sep:"none" placeholder:"PUB.pem" help:"The bank's public key. Repeat it for a stream that spans a rotation."`
 	Keys          *string  `required:"" xor:"trust" placeholder:"FILE.yaml" help:"In place of --key: an adapter.yaml, for its bank_keys and those it has followed, or a file with only bank_keys."`
 	DecryptKey    *string  `xor:"secret" placeholder:"KEY.pem" help:"The partner's encryption key. Without it, encrypted events are checked but not printed."`
-	RequestDigest *string  `placeholder:"HEX" help:"Require that the stream answers this request. In evidence, pick that exchange."`
+	RequestDigest *string  `placeholder:"HEX" help:"Require that the stream answers this request. In evidence, pick that exchange. The start of a digest is enough."`
 
 	ContentKey  *string `xor:"secret" group:"About one answer" placeholder:"FILE" help:"Require that this disclosed content key, in hex, is the answer's, and decrypt with it."`
-	Payload     *string `group:"About one answer" placeholder:"FILE" help:"Require that this is the body, or the data of an event."`
+	Payload     *string `group:"About one answer" placeholder:"FILE" help:"Require that this is what the agent received: the body, the data of an event, or the whole stream."`
+	Request     *string `group:"About one answer" placeholder:"FILE" help:"Require that this is the body that the agent sent."`
 	Explain     bool    `xor:"output" group:"About one answer" help:"Print the chain, and each seal's path, statement and DER signature, in place of the events."`
 	DiscloseKey bool    `xor:"output" group:"About one answer" help:"Print the content key in place of the events. Needs --decrypt-key."`
 
@@ -62,7 +63,34 @@ type verifyCommand struct {
 	Checkpoint     *string  `group:"For evidence" placeholder:"FILE" help:"Require all that the evidence had when this checkpoint was saved."`
 	SaveCheckpoint *string  `group:"For evidence" placeholder:"FILE" help:"Write how far each file has come to a new file, to be kept elsewhere."`
 
-	Files []string `arg:"" name:"file" help:"A stream as it came from the gateway, or files or folders of evidence, or - for standard input."`
+	Files []string `arg:"" name:"file" help:"A stream as it came from the gateway, files or folders of evidence, an exported exchange, or - for standard input."`
 }
 
 func (c *verifyCommand) Run() error { return (*verify.Job)(c).Run() }
+
+type evidenceCommand struct {
+	Export evidenceExportCommand `cmd:"" help:"Write one exchange as one file: a report in Chinese and English, which qifeng verify checks."`
+}
+
+type evidenceExportCommand struct {
+	Key           []string `required:"" xor:"trust" sep:"none" placeholder:"PUB.pem" help:"The bank's public key. Repeat it for a stream that spans a rotation."`
+	Keys          *string  `required:"" xor:"trust" placeholder:"BUNDLE.yaml" help:"In place of --key: the bank's past keys, each with its period."`
+	RequestDigest string   `required:"" placeholder:"HEX" help:"The exchange's request digest, or the start of it."`
+	Out           string   `short:"o" required:"" placeholder:"FILE.html" help:"The file to write, which must not exist."`
+
+	Request    *string  `placeholder:"FILE" help:"The body that the agent sent, to be proved and shown."`
+	Payload    *string  `placeholder:"FILE" help:"What the agent received, to be proved and shown."`
+	Restore    []string `sep:"none" placeholder:"NAME:VALUE" help:"Put back a line that was omitted from the request, such as '@query:?id=7'."`
+	DecryptKey *string  `xor:"secret" placeholder:"KEY.pem" help:"The partner's encryption key. The file gets only this answer's content key."`
+	ContentKey *string  `xor:"secret" placeholder:"FILE" help:"In place of --decrypt-key: the answer's content key, in hex."`
+
+	Files []string `arg:"" name:"file" help:"Files or folders of evidence."`
+}
+
+func (c *evidenceExportCommand) Run() error {
+	job := verify.Job{
+		Key: c.Key, Keys: c.Keys, RequestDigest: &c.RequestDigest, Files: c.Files,
+		Request: c.Request, Payload: c.Payload, Restore: c.Restore, DecryptKey: c.DecryptKey, ContentKey: c.ContentKey,
+	}
+	return job.Export(c.Out)
+}

@@ -31,7 +31,9 @@ type Adapter struct {
 	Callers  callers.List
 	TLS      *tls.Config         // or nil
 	OAuth    *tokenclient.Config // or nil
-	Evidence *evidence.Options   // or nil
+	Evidence *evidence.Options   // nil if it is turned off
+	// EvidenceImplied says that the file has no word on evidence.
+	EvidenceImplied bool
 }
 
 // AdapterSettings are the parts of adapter.yaml that name no key.
@@ -86,9 +88,7 @@ func LoadAdapter(path string) (*Adapter, error) {
 	if file.OAuth != nil {
 		a.OAuth = d.tokenClient(file.OAuth, a, file.Dev)
 	}
-	if file.Evidence != nil {
-		a.Evidence = d.evidence(file.Evidence)
-	}
+	a.Evidence, a.EvidenceImplied = d.evidence(file.Evidence), file.Evidence == nil
 	d.require(envelope.ValidAppID(a.AppID), "app_id", "must be 1 to 64 letters, digits, dots, underscores or hyphens")
 	d.require(len(file.BankKeys) > 0, "bank_keys", "needs at least one key")
 	for i, route := range a.Routes {

@@ -44,6 +44,7 @@ func (x *exchange) serveRPC(r call.Request) (*http.Response, error) {
 	if refusal != nil {
 		return x.respondRPC(c, http.StatusOK, http.Header{}, c.Refuse(refusal), false), nil
 	}
+	x.translateFrom(&origin{version: c.Version, callID: string(c.ID()), asked: x.askedIf(true, r)})
 	request := x.restated(c.Method, c.Target, c.Body)
 	request.Header.Set(a2a.VersionHeader, a2a.Version)
 	request.Header.Set("Content-Type", "application/json")

@@ -22,7 +22,7 @@ func (x *exchange) offerCard(got *answer) error {
 	if err != nil {
 		return ownFault(http.StatusBadGateway, "bad_agent_card", "%v", err)
 	}
-	card.OfferAll(x.request.URL.Scheme + "://" + x.request.URL.Host + x.route.Path)
+	card.OfferAll(x.ownAddress())
 	got.body = card.JSON()
 	if got.head.Headers == nil {
 		got.head.Headers = map[string]string{}
@@ -35,10 +35,16 @@ func (x *exchange) offerCard(got *answer) error {
 	return nil
 }
 
+// ownAddress is where the agent reaches this route.
+func (x *exchange) ownAddress() string {
+	return x.request.URL.Scheme + "://" + x.request.URL.Host + x.route.Path
+}
+
 func entityTag(body []byte) string { return fmt.Sprintf(`"%x"`, sm3.Sum(body)) }
 
 // serveCardOfBothVersions answers a client that does not say 1.0. Clients of either version ask for the card without one.
 func (x *exchange) serveCardOfBothVersions(r call.Request) (*http.Response, error) {
+	x.translateFrom(&origin{version: a2a.OlderVersion})
 	request := x.restated(r.Method, r.Target, r.Body)
 	request.Header.Set(a2a.VersionHeader, a2a.Version)
 	current, err := x.RoundTrip(request)

@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/partner/evidence"
+	"github.com/qifeng-gateway/qifeng/internal/partner/rendition"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 )
 
 // Evidence says how an Adapter keeps proof of each exchange. It then sends no
@@ -21,7 +24,8 @@ type Evidence struct {
 	// FileSize is when a file is full, 64 MiB by default.
 	FileSize int
 	// KeepQueries keeps a request's query and all its signed headers.
-	// KeepPayloads keeps events and bodies, where by default there are digests.
+	// KeepPayloads keeps events and bodies. By default there are digests, and
+	// copies that only whoever has the content already can open.
 	KeepQueries, KeepPayloads bool
 }
 
@@ -29,15 +33,18 @@ type Evidence struct {
 const abandoned = "abandoned"
 
 // beginEvidence keeps a request, and has the verifier keep its answer.
-func (x *exchange) beginEvidence(signed *envelope.SignedRequest) error {
+func (x *exchange) beginEvidence(signed *envelope.SignedRequest, body []byte) error {
+	from := originOf(x.ctx)
+	from.digest.Store(x.verifier.RequestDigest)
 	if x.keeper == nil {
 		return nil
 	}
-	kept, err := x.keeper.Begin(signed, x.kept)
+	kept, err := x.keeper.Begin(signed, evidence.Origin{Form: x.form(from), Body: body, Asked: from.asked, Follows: cmp.Or(x.kept, from.kept.Load())})
 	if err != nil {
 		return x.noEvidence(err, "so it did not send the request")
 	}
 	x.kept = kept
+	from.kept.Store(kept)
 	// A stream may be closed and never read again.
 	context.AfterFunc(x.ctx, func() { _ = kept.End(abandoned) })
 	x.verifier.Witness = func(run []envelope.Link) error {
@@ -47,6 +54,18 @@ func (x *exchange) beginEvidence(signed *envelope.SignedRequest) error {
 		return nil
 	}
 	return nil
+}
+
+// form says what becomes of this exchange's answer on its way to the agent.
+func (x *exchange) form(from *origin) rendition.Form {
+	form := rendition.Form{Protocol: x.binding.name, Version: from.version, CallID: from.callID, Held: x.holds()}
+	if form.Protocol != "" {
+		form.Operation = x.operation.Name
+	}
+	if a2a.AsksForCard(x.operation) {
+		form.Address = x.ownAddress()
+	}
+	return form
 }
 
 func (x *exchange) noEvidence(cause error, consequence string) error {

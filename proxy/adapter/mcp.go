@@ -67,6 +67,7 @@ func (x *exchange) translateMCP(r call.Request) (*http.Response, error) {
 	} else if message == nil {
 		return nil, nil
 	}
+	x.translateFrom(&origin{version: message.Session.Revision, asked: x.askedIf(message.Initialises(), r)})
 	switch t := (&translation{x, message}); {
 	case t.sessionEnded():
 		return nil, ownFault(http.StatusNotFound, "session_ended", "the client has ended this session; begin another with initialize")

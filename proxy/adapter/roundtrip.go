@@ -38,6 +38,7 @@ type exchange struct {
 	token      *tokenclient.Token // of the latest try
 	verifier   *envelope.Verifier // likewise
 	kept       *evidence.Exchange // likewise, or nil
+	translated *origin            // if it is translated, or nil
 	resumption resumption
 	tape       tape
 }
@@ -70,7 +71,7 @@ func (a *Adapter) RoundTrip(request *http.Request) (response *http.Response, err
 		x.cancel(nil)
 	}
 	if err == nil {
-		return response, nil
+		return x.withDigest(response), nil
 	}
 	if request.Context().Err() != nil {
 		return nil, context.Cause(request.Context())
@@ -80,7 +81,7 @@ func (a *Adapter) RoundTrip(request *http.Request) (response *http.Response, err
 	if fault.Status == http.StatusUnauthorized {
 		headers["www-authenticate"] = "Bearer"
 	}
-	return x.whole(fault.Status, headers, route.Protocol.ErrorBody(x.operation, fault)), nil
+	return x.withDigest(x.whole(fault.Status, headers, route.Protocol.ErrorBody(x.operation, fault))), nil
 }
 
 func (x *exchange) readBody() ([]byte, error) {

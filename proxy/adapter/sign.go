@@ -90,5 +90,5 @@ func (x *exchange) sign() (*http.Request, error) {
 	for name, value := range signed.Header {
 		out.Header.Set(name, value)
 	}
-	return out, x.beginEvidence(signed)
+	return out, x.beginEvidence(signed, in.body)
 }

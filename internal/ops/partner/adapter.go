@@ -13,6 +13,7 @@ import (
 // openAdapterConfig is AdapterConfig with its signing device open.
 func openAdapterConfig(cfg *config.Adapter, log *slog.Logger) (_ adapter.Config, closeDevice func(), _ error) {
 	settings := AdapterConfig(cfg, log)
+	settings.Evidence = usableEvidence(cfg, log)
 	if settings.Signer != nil {
 		return settings, func() {}, nil
 	}

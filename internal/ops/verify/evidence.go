@@ -38,40 +38,61 @@ func expandFolders(given []string) (paths []string, err error) {
 // An opener calls read with the file at path.
 type opener func(path string, read func(*bufio.Reader) error) error
 
-func (j *Job) checkEvidence(v *envelope.Verifier, asked *questions, paths []string, open opener) error {
+// checker returns one for all exchanges, or with questions, for the one that they are about.
+func (j *Job) checker(v *envelope.Verifier, asked *questions) (*evidence.Checker, error) {
 	partnerKeys, err := keyfile.Publics("--partner-key", j.PartnerKey)
 	if err != nil {
-		return console.Usage(err)
+		return nil, console.Usage(err)
 	}
 	checker := &evidence.Checker{Verifier: *v, PartnerKeys: partnerKeys, Restore: j.Restore, Content: io.Discard}
-	switch {
-	case v.RequestDigest != nil && (j.Checkpoint != nil || j.SaveCheckpoint != nil):
-		return console.Usagef("a checkpoint is about all exchanges; leave out --request-digest")
-	case v.RequestDigest != nil:
-		checker.Content = asked.content()
-		return j.checkOne(checker, asked, paths, open)
-	case v.Witness != nil || len(j.Restore) > 0:
-		return console.Usagef("these flags are about one exchange; pick it with --request-digest")
+	if asked != nil {
+		checker.Pick, checker.Claim, checker.Verifier.Witness = &asked.pick, &asked.claim, asked.see
 	}
-	return j.checkAll(checker, paths, open)
+	return checker, nil
 }
 
-func (j *Job) checkOne(checker *evidence.Checker, asked *questions, paths []string, open opener) error {
-	var found *evidence.Result
+func (j *Job) checkEvidence(v *envelope.Verifier, asked *questions, paths []string, open opener) error {
+	switch one := j.RequestDigest != nil; {
+	case one && (j.Checkpoint != nil || j.SaveCheckpoint != nil):
+		return console.Usagef("a checkpoint is about all exchanges; leave out --request-digest")
+	case !one && (asked.any() || len(j.Restore) > 0):
+		return console.Usagef("these flags are about one exchange; pick it with --request-digest")
+	case !one:
+		asked = nil
+	}
+	checker, err := j.checker(v, asked)
+	if err != nil {
+		return err
+	} else if asked == nil {
+		return j.checkAll(checker, paths, open)
+	}
+	checker.Content = asked.content()
+	found, err := pickOne(checker, paths, open)
+	if err != nil {
+		return err
+	}
+	return j.conclude(found, asked)
+}
+
+var errNoSuchRequest = fmt.Errorf("%w: the evidence has no such request", envelope.ErrWrongRequest)
+
+func pickOne(checker *evidence.Checker, paths []string, open opener) (found *evidence.Result, _ error) {
 	copies := 0
 	checker.Report = func(r *evidence.Result) { found, copies = r, copies+1 }
 	damaged, _, err := readEvidence(checker, paths, open)
 	switch {
 	case err != nil:
-		return err
+		return nil, err
 	case copies == 0:
-		return fmt.Errorf("rejected: %w: the evidence has no such request", envelope.ErrWrongRequest)
+		return nil, fmt.Errorf("rejected: %w", errNoSuchRequest)
+	case len(checker.Pick.Found) > 1:
+		return nil, console.Usagef("--request-digest needs more digits, since these all begin so: %s", strings.Join(checker.Pick.Found, ", "))
 	case copies > 1:
-		return fmt.Errorf("rejected: the evidence has this request %d times", copies)
+		return nil, fmt.Errorf("rejected: the evidence has this request %d times", copies)
 	case damaged > 0:
 		fmt.Fprintln(os.Stderr, "the verdict is on this exchange alone, whatever else is damaged")
 	}
-	return j.conclude(found, asked)
+	return found, nil
 }
 
 // checkAll prints a line for each exchange, and exits as the worst of them would.

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,43 +13,46 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/ops/console"
+	"github.com/qifeng-gateway/qifeng/internal/partner/evidence"
 )
 
-// questions are what verify is asked about one answer, besides whether it is authentic.
+// questions are what verify is asked about one exchange, besides whether it is authentic.
 type questions struct {
 	*Job
-	payload []byte
+	pick    evidence.Pick
+	claim   evidence.Claim
 	resaved [][]byte // what the payload may have been before an editor saved it
 
-	events     int
-	matches    []string // the first few
 	nearMatch  bool
 	contentKey []byte
 }
 
-const maxMatches = 10
+// maxClaim holds the largest body, also once it has been indented.
+const maxClaim = 4 * envelope.MaxBody
 
-// questions makes v show its links, if anything is asked.
-func (j *Job) questions(v *envelope.Verifier) (q *questions, err error) {
-	q = &questions{Job: j}
+func (j *Job) questions() (q *questions, err error) {
+	q = &questions{Job: j, pick: evidence.Pick{Prefix: j.prefix()}}
 	if j.DiscloseKey && j.DecryptKey == nil {
 		return nil, errors.New("--disclose-key needs --decrypt-key")
 	}
+	if j.Request != nil {
+		if q.claim.Request, err = textfile.ReadAtMost(*j.Request, maxClaim); err != nil {
+			return nil, fmt.Errorf("--request: %w", err)
+		}
+	}
 	if j.Payload != nil {
-		if q.payload, err = textfile.ReadAtMost(*j.Payload, envelope.MaxBody); err != nil {
+		if q.claim.Payload, err = textfile.ReadAtMost(*j.Payload, maxClaim); err != nil {
 			return nil, fmt.Errorf("--payload: %w", err)
 		}
-		plain := bytes.ReplaceAll(bytes.TrimPrefix(q.payload, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
+		plain := bytes.ReplaceAll(bytes.TrimPrefix(q.claim.Payload, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
 		q.resaved = [][]byte{plain, bytes.TrimRight(plain, "\n"), slices.Concat(plain, []byte("\n"))}
-	}
-	if q.any() {
-		v.Witness = q.see
 	}
 	return q, nil
 }
 
 func (q *questions) any() bool {
-	return q.Payload != nil || q.ContentKey != nil || q.Explain || q.DiscloseKey
+	return q.claim.Payload != nil || q.claim.Request != nil || q.ContentKey != nil || q.Explain || q.DiscloseKey
 }
 
 // content returns where events and bodies go.
@@ -60,21 +64,14 @@ func (q *questions) content() io.Writer {
 }
 
 func (q *questions) see(run []envelope.Link) error {
+	q.claim.See(run)
+	if run[0].Verified {
+		q.contentKey = run[0].ContentKey()
+	}
 	for i := range run {
-		link, name := &run[i], "the body"
-		if link.Frame != "" && link.PayloadDigest != nil {
-			q.events++
-			name = fmt.Sprint("event ", q.events)
-		}
-		if link.Verified {
-			q.contentKey = link.ContentKey()
-		}
-		if q.Payload != nil && len(q.matches) < maxMatches && link.Matches(q.payload) {
-			q.matches = append(q.matches, name)
-		}
-		q.nearMatch = q.nearMatch || len(q.matches) == 0 && slices.ContainsFunc(q.resaved, link.Matches)
+		q.nearMatch = q.nearMatch || slices.ContainsFunc(q.resaved, run[i].Matches)
 		if q.Explain {
-			if _, err := io.WriteString(os.Stdout, explainLink(link)); err != nil {
+			if _, err := io.WriteString(os.Stdout, explainLink(&run[i])); err != nil {
 				return err
 			}
 		}
@@ -82,29 +79,75 @@ func (q *questions) see(run []envelope.Link) error {
 	return nil
 }
 
-// answer is for an answer that failed no check.
-func (q *questions) answer(head *envelope.Head) error {
-	switch unmatched := q.Payload != nil && len(q.matches) == 0; {
-	case !head.Encrypted() && (q.ContentKey != nil || q.DiscloseKey):
+// answer is for an exchange that failed no check.
+func (q *questions) answer(r *evidence.Result) error {
+	if !r.Head.Encrypted() && (q.ContentKey != nil || q.DiscloseKey) {
 		return errors.New("the answer is not encrypted, so it has no content key")
-	case unmatched && q.nearMatch:
-		return errors.New("the payload does not match, but would with another byte-order mark, line ends or final newline")
-	case unmatched && head.Encrypted() && q.contentKey == nil:
-		return errors.New("the payload does not match any plaintext; to compare it with ciphertext, give --content-key or --decrypt-key")
-	case unmatched:
-		return errors.New("the payload does not match")
+	}
+	request, err := q.aboutRequest(r)
+	payload, mismatch := q.aboutPayload(r.Head)
+	if err = cmp.Or(err, mismatch); err != nil {
+		return err
 	}
 	if q.ContentKey != nil {
 		fmt.Fprintln(os.Stderr, "the content key matches the sealed commitment")
 	}
-	if q.Payload != nil {
-		fmt.Fprintln(os.Stderr, "the payload matches", strings.Join(q.matches, ", "))
+	for _, finding := range append(request, payload...) {
+		fmt.Fprintln(os.Stderr, console.Printable(finding))
 	}
 	if q.DiscloseKey {
-		_, err := fmt.Printf("%x\n", q.contentKey)
-		return err
+		_, err = fmt.Printf("%x\n", q.contentKey)
 	}
-	return nil
+	return err
+}
+
+func (q *questions) aboutRequest(r *evidence.Result) (findings []string, _ error) {
+	switch {
+	case q.claim.Request == nil:
+		return nil, nil
+	case r.Request.Base == "":
+		return nil, errors.New("the request cannot be checked, since the exchange began before these files")
+	case len(q.PartnerKey) > 0:
+		findings = []string{"the request matches the one that the partner's key " + r.Request.KeyID + " signed, and that the bank answered"}
+	default:
+		findings = []string{"the request matches the one that the bank answered; to check the partner's signature too, give --partner-key"}
+	}
+	if len(q.claim.Unsigned) > 0 {
+		findings = append(findings, "not proved, since they never reached the bank: "+strings.Join(q.claim.Unsigned, ", "))
+	}
+	return findings, nil
+}
+
+func (q *questions) aboutPayload(head *envelope.Head) (findings []string, _ error) {
+	if q.claim.Payload == nil {
+		return nil, nil
+	}
+	matches, stream, err := q.claim.Matches()
+	switch {
+	case err == nil:
+	case q.nearMatch:
+		return nil, fmt.Errorf("%w, but would with another byte-order mark, line ends or final newline", err)
+	case head.Encrypted() && q.contentKey == nil:
+		return nil, fmt.Errorf("%w any plaintext; to compare it with ciphertext, give --content-key or --decrypt-key", err)
+	case len(q.pick.Sequels) > 0:
+		return nil, fmt.Errorf("%w; the call went on under other requests, so try those: %s", err, strings.Join(q.pick.Sequels, ", "))
+	default:
+		return nil, err
+	}
+	var places []string
+	exact := true
+	for _, match := range matches {
+		places, exact = append(places, match.String()), exact && match.Exact
+	}
+	if stream && len(places) > 1 {
+		places = []string{fmt.Sprintf("the stream, in all its %d events", len(places))}
+	}
+	if form := q.claim.Form.String(); !exact {
+		if places = append(places, "in meaning though not to the byte"); form != "" {
+			places = append(places, form)
+		}
+	}
+	return []string{"the payload matches " + strings.Join(places, ", ")}, nil
 }
 
 // explainLink gives a block of "name: value" lines. Records are printable ASCII once they have parsed.

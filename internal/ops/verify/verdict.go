@@ -43,7 +43,7 @@ func (j *Job) conclude(r *evidence.Result, asked *questions) error {
 	}
 	v, about := standingOf(r), console.Printable(details(r))
 	if v != rejected && r.Head != nil {
-		if err := asked.answer(r.Head); err != nil {
+		if err := asked.answer(r); err != nil {
 			return fmt.Errorf("rejected: %w (%s)", err, about)
 		}
 	}

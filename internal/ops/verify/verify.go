@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -21,6 +22,7 @@ import (
 type Job struct {
 	Key                                                  []string
 	Keys, DecryptKey, RequestDigest, ContentKey, Payload *string
+	Request                                              *string
 	Explain, DiscloseKey                                 bool
 	Restore, PartnerKey                                  []string
 	AllowCut                                             bool
@@ -30,15 +32,7 @@ type Job struct {
 
 // Run prints what is verified, and returns the verdict.
 func (j *Job) Run() error {
-	verifier, err := j.verifier()
-	if err != nil {
-		return console.Usage(err)
-	}
-	asked, err := j.questions(verifier)
-	if err != nil {
-		return console.Usage(err)
-	}
-	paths, err := expandFolders(j.Files)
+	verifier, asked, paths, err := j.prepare()
 	if err != nil {
 		return console.Usage(err)
 	}
@@ -49,11 +43,44 @@ func (j *Job) Run() error {
 		switch {
 		case evidence.Is(file):
 			return j.checkEvidence(verifier, asked, paths, func(_ string, read func(*bufio.Reader) error) error { return read(file) })
-		case len(j.Restore)+len(j.PartnerKey) > 0 || j.AllowCut || j.Checkpoint != nil || j.SaveCheckpoint != nil:
-			return console.Usagef("%s is not evidence, which --restore, --partner-key, --allow-cut and checkpoints are for", paths[0])
+		case isExport(file) && j.Checkpoint == nil && j.SaveCheckpoint == nil:
+			return j.checkExport(verifier, asked, file)
+		case len(j.Restore)+len(j.PartnerKey) > 0 || j.Request != nil || j.AllowCut || j.Checkpoint != nil || j.SaveCheckpoint != nil:
+			return console.Usagef("%s is not evidence, which --request, --restore, --partner-key, --allow-cut and checkpoints are for", paths[0])
 		}
+		verifier.Witness = forRequest(j.prefix(), asked.see)
 		return j.conclude(evidence.CheckStream(verifier, file, asked.content()), asked)
 	})
+}
+
+func (j *Job) prepare() (v *envelope.Verifier, asked *questions, paths []string, err error) {
+	if v, err = j.verifier(); err != nil {
+		return nil, nil, nil, err
+	} else if asked, err = j.questions(); err != nil {
+		return nil, nil, nil, err
+	}
+	paths, err = expandFolders(j.Files)
+	return v, asked, paths, err
+}
+
+var prefixForm = regexp.MustCompile(`^[0-9a-f]{4,64}$`)
+
+// prefix returns the start of the request digest that is asked for, if one is.
+func (j *Job) prefix() string {
+	if j.RequestDigest == nil {
+		return ""
+	}
+	return strings.ToLower(strings.TrimSpace(*j.RequestDigest))
+}
+
+// forRequest lets a saved stream release nothing unless it answers a request whose digest begins so.
+func forRequest(prefix string, next func([]envelope.Link) error) func([]envelope.Link) error {
+	return func(run []envelope.Link) error {
+		if digest := run[0].Head.RequestDigest; !strings.HasPrefix(digest.String(), prefix) {
+			return fmt.Errorf("%w: the answer is to request %s", envelope.ErrWrongRequest, digest)
+		}
+		return next(run)
+	}
 }
 
 func withFile(path string, read func(*bufio.Reader) error) error {
@@ -89,12 +116,8 @@ func (j *Job) verifier() (*envelope.Verifier, error) {
 			return nil, fmt.Errorf("--content-key: %w", err)
 		}
 	}
-	if j.RequestDigest != nil {
-		digest, err := hex.DecodeString(*j.RequestDigest)
-		if err != nil || len(digest) != len(envelope.Digest{}) {
-			return nil, errors.New("--request-digest: 64 hex digits are expected")
-		}
-		v.RequestDigest = (*envelope.Digest)(digest)
+	if j.RequestDigest != nil && !prefixForm.MatchString(j.prefix()) {
+		return nil, errors.New("--request-digest: 4 to 64 hex digits are expected")
 	}
 	return v, nil
 }

@@ -14,17 +14,19 @@ var keptLines = []string{
 	"accept", "a2a-extensions", "a2a-version", "content-encoding", "content-type", "dpop", "idempotency-key", "last-event-id", "origin",
 }
 
-// omitQueries empties the lines that may say what was asked.
-func (s *sent) omitQueries() {
+// omitQueries empties the lines that may say what was asked, and returns them.
+func (s *sent) omitQueries() (lines []string) {
 	var base strings.Builder
 	for line := range strings.Lines(s.Base) {
 		name, value, _ := strings.Cut(line, ":")
 		if len(value) > len("\n") && line != "@query:?\n" && !slices.Contains(keptLines, name) {
+			lines = append(lines, strings.TrimSuffix(line, "\n"))
 			line, s.Omitted = name+":\n", append(s.Omitted, name)
 		}
 		base.WriteString(line)
 	}
 	s.Base = base.String()
+	return lines
 }
 
 // restore puts back omitted lines, and returns the first that was not omitted.

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -20,8 +21,11 @@ const maxOpen = 100_000
 // A Checker verifies evidence in one pass. It holds only the exchanges that
 // are open, and of each stream one unsealed run.
 type Checker struct {
-	// Verifier's RequestDigest, if set, selects one exchange.
 	Verifier envelope.Verifier
+	// Pick, if set, selects one exchange.
+	Pick *Pick
+	// Claim, if set, is held against that exchange. The Verifier's Witness must show it the links.
+	Claim *Claim
 	// PartnerKeys, if there are any, must have signed the requests.
 	PartnerKeys []*envelope.PublicKey
 	// Restore has lines to put back into each request's base.
@@ -63,6 +67,17 @@ func (c *Checker) Read(file io.Reader) error {
 	return err
 }
 
+// ReadExcerpt takes a Pick's Excerpt, in place of files.
+func (c *Checker) ReadExcerpt(lines []byte) error {
+	c.open = map[string]*opened{}
+	return eachEntry(bytes.NewReader(lines), func(e *entry, _ []byte) error {
+		if e.Request == "" {
+			return fmt.Errorf("%w: the line is of no exchange", ErrDamaged)
+		}
+		return c.take(e)
+	})
+}
+
 // Finish reports the exchanges that have no end.
 func (c *Checker) Finish() {
 	for _, request := range slices.Sorted(maps.Keys(c.open)) {
@@ -77,10 +92,13 @@ var (
 )
 
 func (c *Checker) take(e *entry) error {
-	v, digest := c.Verifier, toDigest(e.Request)
-	if v.RequestDigest != nil && *v.RequestDigest != digest {
+	if c.Pick != nil && !c.Pick.takes(e) {
 		return nil
 	}
+	if c.Claim != nil {
+		c.Claim.locked = e.Locked
+	}
+	v, digest := c.Verifier, toDigest(e.Request)
 	v.RequestDigest, v.Evidence = &digest, true
 
 	x, known := c.open[e.Request]
@@ -125,6 +143,11 @@ func (c *Checker) end(request string) {
 // checkRequest holds a base against the digest that the bank sealed, unless lines are still missing.
 func (c *Checker) checkRequest(s *sent, into *Request) error {
 	surplus, restored := s.restore(c.Restore)
+	var unproved error
+	if c.Claim != nil {
+		unproved = c.Claim.seeRequest(s, into.Digest)
+	}
+	into.Base, into.KeyID = s.Base, s.value("key-id")
 	into.Method, into.Path, into.Omitted, into.Follows = s.value("@method"), s.value("@path"), s.Omitted, s.Follows
 	if seconds, err := strconv.ParseInt(s.value("timestamp"), 10, 64); err == nil {
 		into.Time = time.Unix(seconds, 0).UTC().Format(time.RFC3339)
@@ -134,7 +157,9 @@ func (c *Checker) checkRequest(s *sent, into *Request) error {
 		return fmt.Errorf("%w: no line %q was omitted from the request", envelope.ErrWrongRequest, surplus)
 	case len(s.Signature) != len(envelope.Signature{}):
 		return fmt.Errorf("%w: the request's signature is not 64 bytes", envelope.ErrMalformed)
-	case len(s.Omitted) > 0 && len(c.Restore)+len(c.PartnerKeys) > 0:
+	case unproved != nil:
+		return unproved
+	case len(s.Omitted) > 0 && (len(c.Restore)+len(c.PartnerKeys) > 0 || c.Claim != nil && c.Claim.Request != nil):
 		return fmt.Errorf("%w: the request cannot be checked until %q are restored", envelope.ErrWrongRequest, s.Omitted)
 	case len(s.Omitted) > 0:
 		return nil

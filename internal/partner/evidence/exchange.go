@@ -5,27 +5,41 @@ import (
 	"sync"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/partner/rendition"
 )
 
 // An Exchange is the evidence of one signed request. It is safe for concurrent use.
 type Exchange struct {
 	keeper  *Keeper
 	request string
+	form    rendition.Form
 
 	mu    sync.Mutex
 	ended bool
 }
 
-// Begin keeps a request that is about to be sent. It may repeat or resume an earlier one.
-func (k *Keeper) Begin(request *envelope.SignedRequest, earlier *Exchange) (*Exchange, error) {
-	s := &sent{Base: string(request.Base), Signature: request.Signature[:]}
+// An Origin is what lies behind a signed request.
+type Origin struct {
+	Form rendition.Form
+	// Body is the signed one, and Asked is the agent's request if that has another shape.
+	Body  []byte
+	Asked *rendition.Request
+	// Follows is the exchange that this one repeats, resumes or takes a round further, or nil.
+	Follows *Exchange
+}
+
+// Begin keeps a request that is about to be sent.
+func (k *Keeper) Begin(request *envelope.SignedRequest, origin Origin) (*Exchange, error) {
+	s := &sent{Base: string(request.Base), Signature: request.Signature[:], Form: origin.Form}
+	var omitted []string
 	if !k.options.KeepQueries {
-		s.omitQueries()
+		omitted = s.omitQueries()
 	}
-	if earlier != nil {
-		s.Follows = earlier.request
+	if origin.Follows != nil {
+		s.Follows = origin.Follows.request
 	}
-	x := &Exchange{keeper: k, request: request.Digest().String()}
+	s.Locked = lockQuestion(request.Digest(), origin, omitted)
+	x := &Exchange{keeper: k, request: request.Digest().String(), form: origin.Form}
 	if err := k.write(entry{Request: x.request, Sent: s}); err != nil {
 		return nil, err
 	}
@@ -50,6 +64,9 @@ func (x *Exchange) Keep(run []envelope.Link) error {
 			frames = run[i].AppendFrame(frames, redact)
 		}
 		e.Frames = string(frames)
+	}
+	if redact {
+		e.Locked = lockPayloads(x.form, run)
 	}
 
 	x.mu.Lock()

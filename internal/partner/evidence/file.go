@@ -120,3 +120,15 @@ func (l lock) hold(work func() error) error {
 		return fmt.Errorf("the disk has not answered for %s", maxWait)
 	}
 }
+
+// TryFolder makes a folder if it is missing, and fails unless a file can be made in it.
+func TryFolder(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	trial, err := os.CreateTemp(dir, ".trial-*")
+	if err != nil {
+		return err
+	}
+	return errors.Join(trial.Close(), os.Remove(trial.Name()))
+}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/partner/rendition"
 )
 
 // Format 1 has neither headings nor links, and is only read.
@@ -30,6 +31,9 @@ type entry struct {
 	End    string `json:"end,omitzero"`
 	Closed bool   `json:"closed,omitzero"`
 
+	// Locked goes with Whole or Frames.
+	Locked []lockedPayload `json:"locked,omitzero"`
+
 	// Prev is the SM3 of the line before.
 	Prev string `json:"prev,omitzero"`
 }
@@ -41,6 +45,25 @@ type sent struct {
 	Signature []byte   `json:"signature"`
 	// Follows is the request that this one repeats or resumes.
 	Follows string `json:"follows,omitzero"`
+	// Form says how the exchange was translated for the agent.
+	Form rendition.Form `json:"form,omitzero"`
+	// Locked is a question, which only a copy of the agent's request opens.
+	Locked []byte `json:"locked,omitzero"`
+}
+
+// A question is what leads from an agent's request to the base.
+type question struct {
+	Body []byte `json:"body"`
+	// Lines are the omitted ones that say no more than the agent's request does.
+	Lines []string `json:"lines,omitzero"`
+	// Asked is nil if it has the shape of Body.
+	Asked *rendition.Request `json:"asked,omitzero"`
+}
+
+// A lockedPayload is the plaintext of an entry's frame, counted from 0, or of its body.
+type lockedPayload struct {
+	Frame int    `json:"frame,omitzero"`
+	Box   []byte `json:"box"`
 }
 
 // A whole response has either its body or that body's digest.

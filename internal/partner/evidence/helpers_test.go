@@ -61,7 +61,7 @@ type live struct {
 }
 
 func startLive(k *Keeper, request *envelope.SignedRequest) *live {
-	l := &live{kept: testkit.Must(k.Begin(request, nil))}
+	l := &live{kept: testkit.Must(k.Begin(request, Origin{}))}
 	l.writer, l.frames, _ = envelope.StartStream(nil, envelope.Head{AppID: "acme", RequestDigest: request.Digest()}, nil)
 	v := envelope.Verifier{Keys: trusted, AppID: "acme", RequestDigest: new(request.Digest()), Witness: l.kept.Keep}
 	l.reader = v.Stream(&l.wire)
@@ -92,7 +92,7 @@ func (l *live) complete(t testing.TB) {
 }
 
 func keepWhole(t testing.TB, k *Keeper, request *envelope.SignedRequest, body string) {
-	kept := testkit.Must(k.Begin(request, nil))
+	kept := testkit.Must(k.Begin(request, Origin{}))
 	response, chainHash, err := envelope.NewResponse(envelope.Head{AppID: "acme", RequestDigest: request.Digest(), Status: 200}, []byte(body), nil)
 	succeed(t, err)
 	response.SetSeal(seal(chainHash))

@@ -48,7 +48,7 @@ func TestStreamsOfTwoKeepersInterleaveAcrossFiles(t *testing.T) {
 	if len(results) == 0 || !errors.Is(results[0].Err, errNoStart) {
 		t.Errorf("the last file alone gave %v", results)
 	}
-	if _, err := first.Begin(sign("/late", nil), nil); err == nil {
+	if _, err := first.Begin(sign("/late", nil), Origin{}); err == nil {
 		t.Error("a closed keeper took a request")
 	}
 }
@@ -109,7 +109,7 @@ func TestAStuckDiskIsNotWaitedForForever(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		k := open(t, Options{})
 		k.turn <- struct{}{}
-		_, err := k.Begin(sign("/", nil), nil)
+		_, err := k.Begin(sign("/", nil), Origin{})
 		if <-k.turn; err == nil || !strings.Contains(err.Error(), "has not answered") {
 			t.Errorf("got %v", err)
 		}

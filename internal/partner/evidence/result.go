@@ -36,6 +36,8 @@ type Request struct {
 	// Time, Method and Path are from the base. They are unconfirmed while lines are Omitted.
 	Time, Method, Path string
 	Omitted            []string
+	// Base is the text that the key with that ID signed.
+	Base, KeyID string
 	// Follows and Outcome are what the adapter noted, which nothing seals.
 	Follows, Outcome string
 }

@@ -88,3 +88,24 @@ func (c *Call) begin(size int) *writer {
 	w.member("id", c.id, keep)
 	return w
 }
+
+// Answering returns a Call that is good only for making the responses to one with this raw id.
+func Answering(version, operation string, id []byte) *Call {
+	c := &Call{Dialect: Current, Operation: operation, id: id}
+	if version == Older.Version {
+		c.Dialect = Older
+	}
+	return c
+}
+
+// ID returns the call's raw id.
+func (c *Call) ID() []byte { return c.id }
+
+// EventData returns the data that a stream of the call has for an event of HTTP+JSON.
+func (c *Call) EventData(event sse.Event) []byte {
+	translated, err := c.responseEvent(event)
+	if err != nil {
+		return c.unreadable(err)
+	}
+	return translated.Data
+}

@@ -71,3 +71,27 @@ func (l *Legacy) readableBlock(block []byte) []byte {
 func asText(value []byte) []byte {
 	return with([]byte(`{"type":"text"}`), "text", quote(string(value)))
 }
+
+// ForOlderClient returns each message that a client of an older revision can be given for one of the
+// server's, which came for a request of this method. A question has the given raw id in place of its own.
+func ForOlderClient(revision, method string, data, questionID []byte) [][]byte {
+	m := ReadInbound(data)
+	l := &Legacy{Session: OlderSession{Revision: revision, Abilities: Elicitation | Sampling | Roots}, message: message{id: m.ID, method: method}}
+	switch {
+	case m.Method != "" && method == Listen:
+		return [][]byte{m.ForSubscription(nil)}
+	case m.Method != "" || m.ID == nil:
+		return [][]byte{data}
+	case method == Discover:
+		l.method = initialize
+	}
+	questions, asks, _ := l.Questions(m)
+	if !asks {
+		return [][]byte{l.Translate(m)}
+	}
+	var given [][]byte
+	for _, q := range questions {
+		given = append(given, Readdress(q.Request, questionID))
+	}
+	return given
+}
