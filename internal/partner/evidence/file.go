@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
@@ -14,7 +13,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/files/durable"
 )
 
-// A file is one zstd frame in the making. Each append ends a block, so all of
+// A file is one zstd frame in the making. Each flush ends a block, so all of
 // it can be read even if the frame is never finished.
 type file struct {
 	*os.File
@@ -22,12 +21,8 @@ type file struct {
 	packer   *zstd.Encoder
 	begun    time.Time
 
-	last string // the hash of the last line, or empty before the heading
-
-	appended atomic.Uint64 // lines
-	syncing  lock          // for the rest
-	synced   uint64
-	failure  error
+	last     string // the hash of the last line, or empty before the heading
+	unsynced int    // lines
 }
 
 // create does not make a missing folder again, as the volume may be gone.
@@ -36,9 +31,9 @@ func create(path string, begun time.Time) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &file{File: created, begun: begun, syncing: newLock()}
+	f := &file{File: created, begun: begun}
 	if f.identity, err = f.Stat(); err == nil {
-		f.packer, err = zstd.NewWriter(created, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
+		f.packer, err = zstd.NewWriter(created, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<20))
 	}
 	if err == nil {
 		err = durable.SyncDir(filepath.Dir(path))
@@ -50,32 +45,18 @@ func create(path string, begun time.Time) (*file, error) {
 	return f, nil
 }
 
-// append hands a line to the kernel, and returns its number.
-func (f *file) append(line []byte) (uint64, error) {
+func (f *file) append(line []byte) error {
+	f.last, f.unsynced = hashLine(line), f.unsynced+1
 	_, err := f.packer.Write(line)
-	if err == nil {
-		err = f.packer.Flush()
-	}
-	if err != nil {
-		return 0, err
-	}
-	f.last = hashLine(line)
-	return f.appended.Add(1), nil
+	return err
 }
 
-// syncThrough returns once so many lines are durable. Those who wait meanwhile share the next sync.
-func (f *file) syncThrough(lines uint64) error {
-	return f.syncing.hold(func() error {
-		if appended := f.appended.Load(); f.synced < lines && f.failure == nil {
-			if f.failure = f.Sync(); f.failure == nil {
-				f.synced = appended
-			}
-		}
-		if f.synced < lines {
-			return f.failure
-		}
-		return nil
-	})
+// sync makes the flushed lines outlive a power cut.
+func (f *file) sync() (err error) {
+	if f.unsynced > 0 {
+		err, f.unsynced = f.Sync(), 0
+	}
+	return err
 }
 
 // size fails if the name no longer leads to this file, where writing would keep nothing.
@@ -95,12 +76,12 @@ func (f *file) finish() error {
 		return errors.Join(f.Close(), os.Remove(f.Name()))
 	}
 	_, err := f.packer.Write(link(fmt.Appendf(nil, `{"evidence":%d,"closed":true}`, version), f.last))
-	return errors.Join(err, f.packer.Close(), f.syncThrough(f.appended.Add(1)), f.Close())
+	return errors.Join(err, f.packer.Close(), f.Sync(), f.Close())
 }
 
 // abandon leaves the file as a crash would, since nothing may follow a torn block.
 func (f *file) abandon() {
-	_, _ = f.syncThrough(f.appended.Load()), f.Close()
+	_, _ = f.sync(), f.Close()
 	if f.last == "" {
 		_ = os.Remove(f.Name())
 	}
@@ -117,7 +98,7 @@ func (l lock) hold(work func() error) error {
 		defer func() { <-l }()
 		return work()
 	case <-time.After(maxWait):
-		return fmt.Errorf("the disk has not answered for %s", maxWait)
+		return errSilentDisk
 	}
 }
 

@@ -37,6 +37,8 @@ type Keeper struct {
 	id      [4]byte
 	stop    chan struct{}
 
+	queue queue
+
 	turn   lock      // for the rest
 	file   *file     // or nil
 	latest time.Time // in a file's name
@@ -63,6 +65,7 @@ func Open(options Options, log *slog.Logger) (*Keeper, error) {
 
 // Close finishes the open file. Nothing can be kept afterwards.
 func (k *Keeper) Close() error {
+	k.queue.drain()
 	return k.turn.hold(func() error {
 		if k.closed {
 			return nil
@@ -71,38 +74,6 @@ func (k *Keeper) Close() error {
 		close(k.stop)
 		return k.finish()
 	})
-}
-
-// write returns once the entry would outlive a power cut. An end, which proves nothing, does not wait for that.
-func (k *Keeper) write(e entry) error {
-	object, err := encode(e)
-	if err != nil {
-		return err
-	}
-	var in *file
-	var number uint64
-	err = k.turn.hold(func() (err error) {
-		if err = k.prepare(); err != nil {
-			return err
-		}
-		in = k.file
-		if number, err = in.append(link(object, in.last)); err != nil {
-			k.abandon()
-		}
-		return err
-	})
-	if err != nil || e.End != "" {
-		return err
-	}
-	if err = in.syncThrough(number); err != nil { // out of turn, so that others can write meanwhile
-		_ = k.turn.hold(func() error {
-			if k.file == in {
-				k.abandon()
-			}
-			return nil
-		})
-	}
-	return err
 }
 
 func encode(e entry) ([]byte, error) {
@@ -123,7 +94,7 @@ func (k *Keeper) prepare() (err error) {
 	}
 	line, err := headingOf(k.file.Name(), k.options.Retention)
 	if err == nil {
-		_, err = k.file.append(append(line, '\n'))
+		err = k.file.append(append(line, '\n'))
 	}
 	if err != nil {
 		k.abandon()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -74,9 +75,12 @@ func TestAFileIsMissedUntilRetentionMayTakeIt(t *testing.T) {
 func TestWhatIsReleasedHasBeenSynced(t *testing.T) {
 	k := open(t, Options{})
 	succeed(t, startLive(k, sign("/", nil)).send("one"))
+	if results, _, _ := check(Checker{}, testkit.Must(os.ReadFile(testkit.Must(Files(k.options.Dir))[0]))); results[0].Events != 1 {
+		t.Error("the event is not in the file")
+	}
 	succeed(t, k.turn.hold(func() error {
-		if lines := k.file.appended.Load(); lines != 3 || k.file.synced != lines {
-			return fmt.Errorf("%d of %d lines are synced", k.file.synced, lines)
+		if k.file.unsynced > 0 {
+			return fmt.Errorf("%d lines are not synced", k.file.unsynced)
 		}
 		return nil
 	}))

@@ -1,0 +1,126 @@
+package evidence
+
+import (
+	"fmt"
+	"sync"
+	"time"
+)
+
+// A queue gathers the entries that come during one write, so that they share the next.
+type queue struct {
+	mu      sync.Mutex
+	next    *batch // or nil
+	latest  *batch // that was begun, or nil
+	writing bool   // a goroutine is taking the batches
+}
+
+type batch struct {
+	objects [][]byte
+	awaited bool
+
+	settle sync.Once
+	late   *time.Timer
+	done   chan struct{} // closed once err is set
+	err    error
+}
+
+const (
+	// A batch of this many entries shows a load under which a sync for each would cost more than all else.
+	crowd = 4
+	// gather is then the least time from one sync to the next.
+	gather = 4 * time.Millisecond
+)
+
+var errSilentDisk = fmt.Errorf("the disk has not answered for %s", maxWait)
+
+func (b *batch) end(err error) {
+	b.settle.Do(func() {
+		b.err = err
+		close(b.done)
+	})
+}
+
+// write returns once the entry would outlive a power cut. An end, which proves nothing, waits for nothing.
+func (k *Keeper) write(e entry) error {
+	object, err := encode(e)
+	if err != nil {
+		return err
+	}
+	b, err := k.enqueue(object, e.End == "")
+	if err != nil || e.End != "" {
+		return err
+	}
+	<-b.done
+	return b.err
+}
+
+func (k *Keeper) enqueue(object []byte, awaited bool) (*batch, error) {
+	q := &k.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.next == nil {
+		b := &batch{done: make(chan struct{})}
+		b.late = time.AfterFunc(maxWait, func() { b.end(errSilentDisk) })
+		q.next, q.latest = b, b
+	}
+	select {
+	case <-q.next.done: // so that it does not grow while the disk hangs
+		return nil, q.next.err
+	default:
+	}
+	q.next.objects, q.next.awaited = append(q.next.objects, object), q.next.awaited || awaited
+	if !q.writing {
+		q.writing = true
+		go k.writeBatches()
+	}
+	return q.next, nil
+}
+
+// take returns nil, and ends the turn of its caller, if nothing waits.
+func (q *queue) take() (b *batch) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	b, q.next, q.writing = q.next, nil, q.next != nil
+	return b
+}
+
+func (q *queue) drain() {
+	q.mu.Lock()
+	b := q.latest
+	q.mu.Unlock()
+	if b != nil {
+		<-b.done
+	}
+}
+
+func (k *Keeper) writeBatches() {
+	for b := k.queue.take(); b != nil; b = k.queue.take() {
+		begun, entries := time.Now(), len(b.objects)
+		b.end(k.turn.hold(func() error { return k.append(b) }))
+		b.late.Stop()
+		if b.objects = nil; entries >= crowd {
+			time.Sleep(gather - time.Since(begun))
+		}
+	}
+}
+
+func (k *Keeper) append(b *batch) (err error) {
+	if err = k.prepare(); err != nil {
+		return err
+	}
+	for _, object := range b.objects {
+		if err == nil {
+			err = k.file.append(link(object, k.file.last))
+		}
+	}
+	if err == nil {
+		err = k.file.packer.Flush()
+	}
+	if err == nil && b.awaited {
+		err = k.file.sync()
+	}
+	if err != nil {
+		k.abandon()
+	}
+	return err
+}
