@@ -4,10 +4,13 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setImmediate } from "node:timers/promises";
 
 import { SendMessageRequest, TaskState } from "@a2a-js/sdk";
 import { ClientFactory, DefaultAgentCardResolver, RestTransportFactory } from "@a2a-js/sdk/client";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import { Client as LegacyClient } from "@modelcontextprotocol/sdk/client/index.js";
+import { StreamableHTTPClientTransport as LegacyTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 
 import { createClient, readPrivateKey, readPublicKey } from "../sdk/js/src/index.js";
 
@@ -69,6 +72,51 @@ test("the MCP client lists tools and calls one, with progress", async (t) => {
   const result = await client.callTool(reconcile, { onprogress: (step) => progress.push(step.progress) });
   assert.match(result.content[0].text, /华东 balances/);
   assert.deepEqual(progress, [1, 2, 3]);
+});
+
+for (const [line, Default, Transport] of [["2", Client, StreamableHTTPClientTransport], ["1", LegacyClient, LegacyTransport]]) {
+  const connect = async (t, changes) => {
+    const client = new Default({ name: "partner", version: "1" });
+    await client.connect(new Transport(new URL("/mcp", gateway), { fetch: bank(changes).fetch }));
+    t.after(() => client.close());
+    return client;
+  };
+  const call = (client, params, options) => client.callTool(params, ...(Default === LegacyClient ? [undefined, options] : [options]));
+
+  test(`the default client of MCP SDK ${line} connects, lists and calls`, async (t) => {
+    const client = await connect(t);
+    const errors = [];
+    client.onerror = (error) => errors.push(error);
+    assert.equal(client.getServerVersion().name, "sample-bank");
+    await client.ping();
+    assert.ok((await client.listTools()).tools.some((tool) => tool.name === "reconcile"));
+    const progress = [];
+    const result = await call(client, reconcile, { onprogress: (step) => progress.push(step.progress) });
+    assert.match(result.content[0].text, /华东 balances/);
+    assert.deepEqual(progress, [1, 2, 3]);
+    assert.equal((await call(client, { name: "regional", arguments: { region: "华东" } })).content[0].text, "华东");
+    await assert.rejects(call(client, { name: "no_such_tool" }), { code: -32602 });
+    assert.deepEqual(errors, []);
+  });
+
+  test(`the default client of MCP SDK ${line} gets no result from a cut stream, and can cancel`, async (t) => {
+    await assert.rejects(call(await connect(t, { fetch: damaging(/tools\/call/, damages[0].damage) }), reconcile, { onprogress() {} }), /truncated: /);
+    let connection;
+    const client = await connect(t, { fetch: (url, init) => ((connection = init.signal), fetch(url, init)) });
+    const caller = new AbortController();
+    await assert.rejects(call(client, reconcile, { signal: caller.signal, onprogress: () => caller.abort() }));
+    for (let turn = 0; turn < 20; turn++) await setImmediate(); // the notification is read without any I/O
+    assert.ok(connection.aborted);
+  });
+}
+
+test("translation keeps the digits of a number that no float holds", async () => {
+  let sent;
+  const client = bank({ fetch: (url, init) => ((sent = String(init.body)), fetch(url, init)) });
+  const numbers = '{"a":12345678901234567890,"b":0.10,"c":"\\"1.50\\\\","d":1e400}';
+  const headers = { "content-type": "application/json", accept: "application/json, text/event-stream", "mcp-protocol-version": "2025-11-25" };
+  await (await client.fetch("/mcp", { method: "POST", headers, body: `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"x","arguments":${numbers}}}` })).text();
+  assert.ok(sent.includes(numbers) && sent.includes("2026-07-28"), sent);
 });
 
 test("the A2A client streams and fetches a task, and gets refusals as its own errors", async () => {

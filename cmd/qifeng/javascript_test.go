@@ -1,13 +1,18 @@
 package main
 
 import (
+	"context"
+	"encoding/json"
 	"io"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
@@ -62,6 +67,7 @@ func bankWithUnfinishedStreams() *http.ServeMux {
 			<-r.Context().Done()
 		}
 	}
+	bank.Handle("/mcp", withRegionalTool(samplebank.Handler("http://inside.invalid")))
 	bank.HandleFunc("/http/endless", unfinished)
 	bank.HandleFunc("/http/broken", unfinished)
 	return bank
@@ -87,6 +93,24 @@ func TestJavaScriptLibraryWithOfficialClients(t *testing.T) {
 		printed := runPartner(t, javaScriptLibrary+"example.js", s.dir, "http://"+s.gateway+"/http/statement")
 		if !strings.Contains(printed, "华东贸易") || !strings.HasSuffix(printed, "complete.\n") {
 			t.Errorf("the example printed %q", printed)
+		}
+	})
+}
+
+// withRegionalTool adds one whose argument must be mirrored in a header. Only a search for that finds it.
+func withRegionalTool(bank http.Handler) http.Handler {
+	server := mcp.NewServer(&mcp.Implementation{Name: "regional", Version: "1"}, nil)
+	schema := json.RawMessage(`{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}`)
+	mcp.AddTool(server, &mcp.Tool{Name: "regional", InputSchema: schema}, func(_ context.Context, _ *mcp.CallToolRequest, in map[string]string) (*mcp.CallToolResult, any, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: in["region"]}}}, nil, nil
+	})
+	regional := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
+	var searching atomic.Bool
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if called := r.Header.Get("Mcp-Name") == "regional"; searching.Swap(called && r.Header.Get("Mcp-Param-Region") == "") || called {
+			regional.ServeHTTP(w, r)
+		} else {
+			bank.ServeHTTP(w, r)
 		}
 	})
 }

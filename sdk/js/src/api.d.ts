@@ -35,7 +35,9 @@ export interface Options {
   signHeaders?: string[];
   /** Told the cursor of each A2A task event as it is passed on, and of each withheld one. */
   onCursor?: (taskId: string, cursor: string) => void;
-  /** Carries the signed requests, as with a client certificate. It must not retry them. */
+  /** For mutual TLS, or a CA of the bank's own: the content of PEM files. */
+  tls?: { ca?: string | Buffer; cert?: string | Buffer; key?: string | Buffer; passphrase?: string; servername?: string };
+  /** Carries the signed requests, in place of `tls`. It must not retry them. */
   fetch?: typeof fetch;
 }
 

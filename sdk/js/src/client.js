@@ -1,48 +1,63 @@
 // Joins signing and verifying around fetch.
 import { BankError, check } from "./error.js";
+import { olderClients } from "./older.js";
 import { protocolOf } from "./protocols.js";
 import { signRequest } from "./request.js";
 import { verifyResponse } from "./response.js";
 import { verifyStream } from "./stream.js";
+import { fetchWith, WITHOUT_BODY } from "./tls.js";
 
-/** @import { Options } from "./api.js" */
+/** @import { Options, StreamEvent } from "./api.js" */
 
 const LOOPBACK = /^(localhost|127\.\d+\.\d+\.\d+|\[::1\])$/;
-const WITHOUT_BODY = [204, 205, 304];
 
 /** @type {typeof import("./api.js").createClient} */
 export function createClient(options) {
   const gateway = checkOptions(options);
+  const carrier = options.tls && fetchWith(options.tls);
   /** @param {string | URL | Request} input @param {RequestInit} [init] */
-  const send = (input, init) => exchange(new Request(input instanceof Request ? input : new URL(input, gateway), init), gateway, options);
+  const toRequest = (input, init) => new Request(input instanceof Request ? input : new URL(input, gateway), init);
+
+  /** @param {Request} request @param {(event: StreamEvent) => StreamEvent} [change] */
+  async function native(request, change) {
+    const answer = await exchange(request, gateway, options, carrier);
+    if (!("events" in answer)) return toResponse(answer);
+    const texts = answer.protocol.restore(change ? changed(answer.events, change) : answer.events);
+    /** @type {import("node:stream/web").UnderlyingSource<Uint8Array>} */
+    const source = {
+      async pull(controller) {
+        const { done, value } = await texts.next();
+        if (done) controller.close();
+        else controller.enqueue(Buffer.from(value));
+      },
+      cancel: answer.close,
+    };
+    // With no queue, a failure drops no event that was passed on.
+    return new Response(new ReadableStream(source, { highWaterMark: 0 }), { headers: { "content-type": "text/event-stream", ...answer.headers } });
+  }
+
+  const translated = olderClients(native);
   return {
     async fetch(input, init) {
-      const answer = await send(input, init);
-      if (!("events" in answer)) return toResponse(answer);
-      const texts = answer.protocol.restore(answer.events);
-      /** @type {import("node:stream/web").UnderlyingSource<Uint8Array>} */
-      const source = {
-        async pull(controller) {
-          const { done, value } = await texts.next();
-          if (done) controller.close();
-          else controller.enqueue(Buffer.from(value));
-        },
-        cancel: answer.close,
-      };
-      // With no queue, a failure drops no event that was passed on.
-      return new Response(new ReadableStream(source, { highWaterMark: 0 }), { headers: { "content-type": "text/event-stream", ...answer.headers } });
+      const request = toRequest(input, init);
+      return (await translated(request)) ?? native(request);
     },
 
     async *events(input, init) {
-      const answer = await send(input, init);
+      const answer = await exchange(toRequest(input, init), gateway, options, carrier);
       if (!("events" in answer)) throw new BankError("not_a_stream", `the bank sealed an answer of status ${answer.status}`, { cause: toResponse(answer) });
       yield* answer.events;
     },
   };
 }
 
+/** @param {AsyncIterable<StreamEvent>} events @param {(event: StreamEvent) => StreamEvent} change */
+async function* changed(events, change) {
+  for await (const event of events) yield change(event);
+}
+
 /** @param {Options} options */
-function checkOptions({ gateway, appId, signingKey, decryptionKey, bankKeys, requireEncryption }) {
+function checkOptions({ gateway, appId, signingKey, decryptionKey, bankKeys, requireEncryption, tls, fetch }) {
   /** @param {unknown} condition @param {string} otherwise */
   const need = (condition, otherwise) => {
     if (!condition) throw new TypeError(otherwise);
@@ -51,6 +66,7 @@ function checkOptions({ gateway, appId, signingKey, decryptionKey, bankKeys, req
   const url = new URL(gateway);
   need(url.protocol === "https:" || (url.protocol === "http:" && LOOPBACK.test(url.hostname)), "gateway must be https, unless it is on loopback");
   need(url.href === `${url.origin}/`, "gateway must have no user, path or query");
+  need(!tls || (url.protocol === "https:" && !fetch), "tls needs an https gateway, and no fetch of your own");
   need(typeof appId === "string", "appId is required");
   need(signingKey?.sign, "signingKey must be a key, as from readPrivateKey");
   need(decryptionKey ? decryptionKey.decrypt : !requireEncryption, "decryptionKey must be a key, as from readPrivateKey");
@@ -64,8 +80,8 @@ function checkOptions({ gateway, appId, signingKey, decryptionKey, bankKeys, req
   return url;
 }
 
-/** @param {Request} request @param {URL} gateway @param {Options} options */
-async function exchange(request, gateway, options) {
+/** @param {Request} request @param {URL} gateway @param {Options} options @param {ReturnType<typeof fetchWith>} [carrier] */
+async function exchange(request, gateway, options, carrier) {
   const url = new URL(request.url);
   check(url.origin === gateway.origin, "malformed_request", `${url.origin} is not the gateway, ${gateway.origin}`);
   const { method } = request;
@@ -85,7 +101,7 @@ async function exchange(request, gateway, options) {
   /** @param {import("./api.js").ErrorCode} code @param {string} message @param {unknown} cause */
   const broken = (code, message, cause) => (request.signal.aborted ? request.signal.reason : new BankError(code, message, { cause }));
   const init = { method, headers, body: request.body && body, signal: connection.signal };
-  const response = await (options.fetch ?? fetch)(url, { ...init, redirect: "manual" }).catch((cause) => {
+  const response = await (carrier?.(url, init) ?? (options.fetch ?? fetch)(url, { ...init, redirect: "manual" })).catch((cause) => {
     throw broken("gateway_unreachable", "no answer came, so the outcome is unknown", cause);
   });
 
