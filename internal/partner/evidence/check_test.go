@@ -143,7 +143,7 @@ func TestWhatWasAskedIsOmittedAndCanBeRestored(t *testing.T) {
 		"restored in vain":  {withQueries, Checker{Restore: lines}, 0, envelope.ErrWrongRequest},
 		"signed by another": {withQueries, Checker{PartnerKeys: []*envelope.PublicKey{bank}}, 0, envelope.BadSignature},
 	} {
-		c.checker.Verifier.RequestDigest = new(request.Digest())
+		c.checker.Pick = &Pick{Prefix: request.Digest().String()}
 		results, _, _ := check(c.checker, []byte(c.text))
 		if r := results[0]; len(results) != 1 || !errors.Is(r.Err, c.want) || len(r.Request.Omitted) != c.omitted {
 			t.Errorf("%s: got %v, without %q", name, r.Err, r.Request.Omitted)
