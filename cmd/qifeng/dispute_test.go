@@ -146,6 +146,9 @@ func TestWhatAnAgentSentAndReceivedIsProved(t *testing.T) {
 	s.verifyClaim(savedCall{Digest: stream.Digest, Payload: "\ufeff" + strings.ReplaceAll(stream.Payload, "\n", "\r\n")}, 0, "the stream, in all its 4 events")
 	s.verifyClaim(savedCall{Digest: stream.Digest, Payload: events[0] + events[1] + events[3]}, 1, "leaves out event 3")
 	s.verifyClaim(savedCall{Digest: stream.Digest, Payload: stream.Payload + events[1]}, 1, "the next is not")
+	for _, skipped := range []string{": the bank owes more\n\n", "event: the bank owes more\n\n"} {
+		s.verifyClaim(savedCall{Digest: stream.Digest, Payload: stream.Payload + skipped}, 1, "does not match")
+	}
 	s.verifyClaim(savedCall{Digest: calls[4].Digest, Payload: calls[7].Payload}, 1, "does not match")
 	dropped := s.askAdapter("", "/a2a/", strings.Replace(olderSend, `"m1"`, `"m5","limit":"5000"`, 1))
 	s.verifyClaim(dropped, 0, "never reached the bank: message.limit\n")

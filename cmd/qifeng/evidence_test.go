@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -149,4 +150,24 @@ func TestVerifyMissesEvidenceThatWasDeleted(t *testing.T) {
 	succeed(t, errors.Join(os.WriteFile(files[2], newest, 0o600), os.Truncate(files[1], 0)))
 	verify(1, filepath.Base(files[1])+" is missing or emptied", folder)
 	verify(2, "not a checkpoint", folder, "--checkpoint", s.write("other", "{}"))
+}
+
+// The first release wrote these, and they are never made again.
+func TestAnExchangeOfFormat1IsProvedAndExported(t *testing.T) {
+	t.Parallel()
+	const dir = "testdata/evidence-release"
+	s := &setup{t: t, dir: t.TempDir()}
+	claim := []string{"--key", dir + "/bank.pub.pem", dir, "--request-digest", "D5D2", "--payload", dir + "/answer.json", "--request"}
+	s.run(1, "the request does not match", slices.Concat([]string{"verify"}, claim, []string{s.write("other", `{"account":"a-2"}`)})...)
+	s.run(0, "complete", slices.Concat([]string{"evidence", "export", "-o", s.path("old.html")}, claim, []string{dir + "/request.json"})...)
+	s.run(0, "that the partner's key", "verify", "--key", dir+"/bank.pub.pem", "--partner-key", dir+"/partner.pub.pem", s.path("old.html"))
+}
+
+// These are never made again either. They hold still the report, the boxes' keys, and the translations.
+func TestExportedFilesOfFormat1StillVerify(t *testing.T) {
+	t.Parallel()
+	const dir = "testdata/exported-1/"
+	for name, says := range map[string]string{"mcp.html": "translated to MCP 2025-11-25", "a2a.html": "translated to A2A 0.3"} {
+		launch(t, "verify", "--key", dir+"bank.pub.pem", "--partner-key", dir+"partner.pub.pem", dir+name).expectExit(t, 0, says)
+	}
 }

@@ -93,11 +93,8 @@ func (c *Claim) readPayload() {
 		return
 	}
 	text := asTyped(c.Payload)
-	for line := range bytes.Lines(text) { // a reader would skip what else is written between the events
-		name, _, _ := strings.Cut(strings.TrimRight(string(line), "\r\n"), ":")
-		if !slices.Contains([]string{"", "data", "event", "id"}, name) {
-			return
-		}
+	if !onlyEvents(string(text)) {
+		return
 	}
 	events := sse.NewReader(io.MultiReader(bytes.NewReader(text), strings.NewReader("\n\n")), envelope.MaxBody)
 	for {
@@ -110,6 +107,25 @@ func (c *Claim) readPayload() {
 		}
 		c.stream.left = append(c.stream.left, c.read(sse.Event{Type: bytes.Clone(e.Type), ID: bytes.Clone(e.ID), Data: bytes.Clone(e.Data)}))
 	}
+}
+
+// onlyEvents refuses a stream with any words that its reader would skip, which would seem proved with the rest.
+func onlyEvents(text string) bool {
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	for block := range strings.SplitSeq(text, "\n\n") {
+		fields := map[string]int{}
+		for line := range strings.SplitSeq(block, "\n") {
+			if name, _, _ := strings.Cut(line, ":"); name == "data" || name == "event" || name == "id" {
+				fields[name]++
+			} else if line != "" && line != strings.TrimSpace(sse.KeepAlive) {
+				return false
+			}
+		}
+		if most := min(1, fields["data"]); fields["event"] > most || fields["id"] > most {
+			return false
+		}
+	}
+	return true
 }
 
 // See takes the links under one seal.

@@ -112,7 +112,7 @@ func (e *entry) wellFormed() bool {
 	if e.File != nil || e.Closed {
 		return e.Version == version && e.Request == "" && e.parts() == 1
 	}
-	return (e.Version == version || e.Version == unlinkedVersion) && isDigest(e.Request) && e.parts() == 1
+	return (e.Version == version || e.Version == unlinkedVersion) && isDigest(e.Request) && e.parts() == 1 && (e.Sent == nil || e.Sent.Form.Valid())
 }
 
 func (e *entry) parts() (n int) {

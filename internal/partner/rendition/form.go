@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2arpc"
@@ -32,6 +34,17 @@ type Form struct {
 	Address string `json:"address,omitzero"`
 	// Held says that artifacts waited for their task to complete.
 	Held bool `json:"held,omitzero"`
+}
+
+// Valid reports whether the adapter has such a translation.
+func (f Form) Valid() bool {
+	switch f.Protocol {
+	case MCP:
+		return (f.Version == "" || mcp.IsOlderRevision(f.Version)) && f.CallID == "" && f.Address == "" && !f.Held
+	case A2A:
+		return (f.Version == "" || f.Version == a2a.Version || f.Version == a2a.OlderVersion) && (f.CallID == "" || jsontext.Value(f.CallID).IsValid() && strings.ContainsAny(f.CallID[:1], `"-0123456789n`))
+	}
+	return f == Form{}
 }
 
 // String says in words what the translation does, and is empty if there is none.

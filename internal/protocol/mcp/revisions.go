@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
@@ -20,6 +21,9 @@ const (
 
 // olderRevisions are translated at both edges, the newest first.
 var olderRevisions = []string{revisionOfTasks, revisionOfLinks, revisionOfAudio, firstRevision}
+
+// IsOlderRevision reports whether a revision is one of those.
+func IsOlderRevision(revision string) bool { return slices.Contains(olderRevisions, revision) }
 
 // Served says in words which revisions can be reached.
 var Served = "MCP " + Revision + ", " + strings.Join(olderRevisions, ", ") + " over Streamable HTTP"
