@@ -75,9 +75,9 @@ test("the MCP client lists tools and calls one, with progress", async (t) => {
 });
 
 for (const [line, Default, Transport] of [["2", Client, StreamableHTTPClientTransport], ["1", LegacyClient, LegacyTransport]]) {
-  const connect = async (t, changes) => {
+  const connect = async (t, changes, headers) => {
     const client = new Default({ name: "partner", version: "1" });
-    await client.connect(new Transport(new URL("/mcp", gateway), { fetch: bank(changes).fetch }));
+    await client.connect(new Transport(new URL("/mcp", gateway), { fetch: bank(changes).fetch, requestInit: { headers } }));
     t.after(() => client.close());
     return client;
   };
@@ -94,7 +94,8 @@ for (const [line, Default, Transport] of [["2", Client, StreamableHTTPClientTran
     const result = await call(client, reconcile, { onprogress: (step) => progress.push(step.progress) });
     assert.match(result.content[0].text, /华东 balances/);
     assert.deepEqual(progress, [1, 2, 3]);
-    assert.equal((await call(client, { name: "regional", arguments: { region: "华东" } })).content[0].text, "华东");
+    const desk = await connect(t, { signHeaders: ["x-desk"] }, { "x-desk": "regional" });
+    assert.equal((await call(desk, { name: "regional", arguments: { region: "华东" } })).content[0].text, "华东");
     await assert.rejects(call(client, { name: "no_such_tool" }), { code: -32602 });
     assert.deepEqual(errors, []);
   });
@@ -112,7 +113,7 @@ for (const [line, Default, Transport] of [["2", Client, StreamableHTTPClientTran
 
 test("translation keeps the digits of a number that no float holds", async () => {
   let sent;
-  const client = bank({ fetch: (url, init) => ((sent = String(init.body)), fetch(url, init)) });
+  const client = bank({ fetch: (url, init) => ((sent ??= String(init.body)), fetch(url, init)) });
   const numbers = '{"a":12345678901234567890,"b":0.10,"c":"\\"1.50\\\\","d":1e400}';
   const headers = { "content-type": "application/json", accept: "application/json, text/event-stream", "mcp-protocol-version": "2025-11-25" };
   await (await client.fetch("/mcp", { method: "POST", headers, body: `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"x","arguments":${numbers}}}` })).text();

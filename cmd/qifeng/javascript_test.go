@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -97,7 +96,7 @@ func TestJavaScriptLibraryWithOfficialClients(t *testing.T) {
 	})
 }
 
-// withRegionalTool adds one whose argument must be mirrored in a header. Only a search for that finds it.
+// withRegionalTool gives callers that send X-Desk a tool whose argument must be mirrored in a header.
 func withRegionalTool(bank http.Handler) http.Handler {
 	server := mcp.NewServer(&mcp.Implementation{Name: "regional", Version: "1"}, nil)
 	schema := json.RawMessage(`{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}`)
@@ -105,9 +104,8 @@ func withRegionalTool(bank http.Handler) http.Handler {
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: in["region"]}}}, nil, nil
 	})
 	regional := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
-	var searching atomic.Bool
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if called := r.Header.Get("Mcp-Name") == "regional"; searching.Swap(called && r.Header.Get("Mcp-Param-Region") == "") || called {
+		if r.Header.Get("X-Desk") != "" {
 			regional.ServeHTTP(w, r)
 		} else {
 			bank.ServeHTTP(w, r)
