@@ -93,6 +93,7 @@ func start(ctx context.Context, servers *errgroup.Group, dir string, log *slog.L
 		return nil, err
 	}
 	stage := &Stage{Dir: dir, Bank: bankURL, Adapter: "http://" + options.AdapterListen, Partner: partner.AdapterConfig(adapterCfg, log)}
+	stage.Partner.Evidence = nil // the scenes make adapters that are never closed
 	endpoint, err := adapter.New(stage.Partner)
 	if err != nil {
 		return nil, err
