@@ -75,9 +75,9 @@ test("the MCP client lists tools and calls one, with progress", async (t) => {
 });
 
 for (const [line, Default, Transport] of [["2", Client, StreamableHTTPClientTransport], ["1", LegacyClient, LegacyTransport]]) {
-  const connect = async (t, changes, headers) => {
+  const connect = async (t, changes) => {
     const client = new Default({ name: "partner", version: "1" });
-    await client.connect(new Transport(new URL("/mcp", gateway), { fetch: bank(changes).fetch, requestInit: { headers } }));
+    await client.connect(new Transport(new URL("/mcp", gateway), { fetch: bank(changes).fetch }));
     t.after(() => client.close());
     return client;
   };
@@ -94,8 +94,7 @@ for (const [line, Default, Transport] of [["2", Client, StreamableHTTPClientTran
     const result = await call(client, reconcile, { onprogress: (step) => progress.push(step.progress) });
     assert.match(result.content[0].text, /华东 balances/);
     assert.deepEqual(progress, [1, 2, 3]);
-    const desk = await connect(t, { signHeaders: ["x-desk"] }, { "x-desk": "regional" });
-    assert.equal((await call(desk, { name: "regional", arguments: { region: "华东" } })).content[0].text, "华东");
+    assert.equal((await call(client, { name: "regional", arguments: { region: "华东" } })).content[0].text, "华东");
     await assert.rejects(call(client, { name: "no_such_tool" }), { code: -32602 });
     assert.deepEqual(errors, []);
   });

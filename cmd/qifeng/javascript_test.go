@@ -96,16 +96,17 @@ func TestJavaScriptLibraryWithOfficialClients(t *testing.T) {
 	})
 }
 
-// withRegionalTool gives callers that send X-Desk a tool whose argument must be mirrored in a header.
+// withRegionalTool has the bank's reconcile, and a tool whose argument must be mirrored in a header.
 func withRegionalTool(bank http.Handler) http.Handler {
-	server := mcp.NewServer(&mcp.Implementation{Name: "regional", Version: "1"}, nil)
+	server := mcp.NewServer(&mcp.Implementation{Name: "sample-bank", Version: "1"}, nil)
 	schema := json.RawMessage(`{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}`)
 	mcp.AddTool(server, &mcp.Tool{Name: "regional", InputSchema: schema}, func(_ context.Context, _ *mcp.CallToolRequest, in map[string]string) (*mcp.CallToolResult, any, error) {
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: in["region"]}}}, nil, nil
 	})
+	server.AddTool(&mcp.Tool{Name: "reconcile", InputSchema: json.RawMessage(`{"type":"object"}`)}, nil) // only to be listed
 	regional := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("X-Desk") != "" {
+		if r.Header.Get("Mcp-Name") != "reconcile" {
 			regional.ServeHTTP(w, r)
 		} else {
 			bank.ServeHTTP(w, r)

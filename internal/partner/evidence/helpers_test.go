@@ -101,7 +101,6 @@ func keepWhole(t testing.TB, k *Keeper, request *envelope.SignedRequest, body st
 }
 
 func filesOf(k *Keeper) (files [][]byte) {
-	k.queue.drain()
 	for _, path := range testkit.Must(Files(k.options.Dir)) {
 		files = append(files, testkit.Must(os.ReadFile(path)))
 	}

@@ -65,7 +65,6 @@ func Open(options Options, log *slog.Logger) (*Keeper, error) {
 
 // Close finishes the open file. Nothing can be kept afterwards.
 func (k *Keeper) Close() error {
-	k.queue.drain()
 	return k.turn.hold(func() error {
 		if k.closed {
 			return nil

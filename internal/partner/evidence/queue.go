@@ -10,13 +10,12 @@ import (
 type queue struct {
 	mu      sync.Mutex
 	next    *batch // or nil
-	latest  *batch // that was begun, or nil
 	writing bool   // a goroutine is taking the batches
 }
 
 type batch struct {
-	objects [][]byte
-	awaited bool
+	objects   [][]byte
+	needsSync bool
 
 	settle sync.Once
 	late   *time.Timer
@@ -40,35 +39,35 @@ func (b *batch) end(err error) {
 	})
 }
 
-// write returns once the entry would outlive a power cut. An end, which proves nothing, waits for nothing.
+// write returns once the entry would outlive a power cut. An end, which proves nothing, needs only to outlive the process.
 func (k *Keeper) write(e entry) error {
 	object, err := encode(e)
 	if err != nil {
 		return err
 	}
 	b, err := k.enqueue(object, e.End == "")
-	if err != nil || e.End != "" {
+	if err != nil {
 		return err
 	}
 	<-b.done
 	return b.err
 }
 
-func (k *Keeper) enqueue(object []byte, awaited bool) (*batch, error) {
+func (k *Keeper) enqueue(object []byte, needsSync bool) (*batch, error) {
 	q := &k.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.next == nil {
 		b := &batch{done: make(chan struct{})}
 		b.late = time.AfterFunc(maxWait, func() { b.end(errSilentDisk) })
-		q.next, q.latest = b, b
+		q.next = b
 	}
 	select {
 	case <-q.next.done: // so that it does not grow while the disk hangs
 		return nil, q.next.err
 	default:
 	}
-	q.next.objects, q.next.awaited = append(q.next.objects, object), q.next.awaited || awaited
+	q.next.objects, q.next.needsSync = append(q.next.objects, object), q.next.needsSync || needsSync
 	if !q.writing {
 		q.writing = true
 		go k.writeBatches()
@@ -82,15 +81,6 @@ func (q *queue) take() (b *batch) {
 	defer q.mu.Unlock()
 	b, q.next, q.writing = q.next, nil, q.next != nil
 	return b
-}
-
-func (q *queue) drain() {
-	q.mu.Lock()
-	b := q.latest
-	q.mu.Unlock()
-	if b != nil {
-		<-b.done
-	}
 }
 
 func (k *Keeper) writeBatches() {
@@ -116,7 +106,7 @@ func (k *Keeper) append(b *batch) (err error) {
 	if err == nil {
 		err = k.file.packer.Flush()
 	}
-	if err == nil && b.awaited {
+	if err == nil && b.needsSync {
 		err = k.file.sync()
 	}
 	if err != nil {
