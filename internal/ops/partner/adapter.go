@@ -13,7 +13,6 @@ import (
 // openAdapterConfig is AdapterConfig with its signing device open.
 func openAdapterConfig(cfg *config.Adapter, log *slog.Logger) (_ adapter.Config, closeDevice func(), _ error) {
 	settings := AdapterConfig(cfg, log)
-	settings.Evidence = usableEvidence(cfg, log)
 	if settings.Signer != nil {
 		return settings, func() {}, nil
 	}
@@ -37,7 +36,7 @@ func AdapterConfig(cfg *config.Adapter, log *slog.Logger) adapter.Config {
 		RequireEncryption: cfg.RequireEncryption,
 		SignHeaders:       cfg.SignHeaders,
 		OAuth:             (*adapter.OAuth)(cfg.OAuth),
-		Evidence:          (*adapter.Evidence)(cfg.Evidence),
+		Evidence:          usableEvidence(cfg, log),
 		TLS:               cfg.TLS,
 		Tunnel:            cfg.Tunnel,
 		MaxRequestBody:    int(cfg.Limits.RequestBody),
