@@ -37,6 +37,8 @@ type outcome struct {
 type Poller struct {
 	interval       time.Duration
 	urgent, wanted chan struct{} // each has room for one
+	// vacant has the look once Run has ended. A call that began before a reload may still need one, and then makes it itself.
+	vacant chan func(context.Context) error
 
 	mu    sync.Mutex
 	begun uint64
@@ -47,11 +49,15 @@ type Poller struct {
 
 // New returns a Poller, which must be Run.
 func New(interval time.Duration) *Poller {
-	return &Poller{interval: interval, urgent: make(chan struct{}, 1), wanted: make(chan struct{}, 1), next: make(chan struct{})}
+	return &Poller{
+		interval: interval, urgent: make(chan struct{}, 1), wanted: make(chan struct{}, 1),
+		vacant: make(chan func(context.Context) error, 1), next: make(chan struct{}),
+	}
 }
 
 // Run calls look until ctx ends, and report with a failure that is news. After a failure it looks again sooner.
 func (p *Poller) Run(ctx context.Context, look func(context.Context) error, report func(error)) {
+	defer func() { p.vacant <- look }()
 	backoff := retry.Backoff{First: minPause, Last: min(p.interval, 5*time.Second)}
 	var reported time.Time
 	for ctx.Err() == nil {
@@ -77,6 +83,9 @@ func (p *Poller) lookOnce(ctx context.Context, look func(context.Context) error)
 
 	o.err = look(ctx)
 	o.ended, o.took = time.Now(), time.Since(began)
+	if o.err != nil && ctx.Err() != nil { // which says nothing of the upstream
+		return o
+	}
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -181,11 +190,15 @@ func (p *Poller) reach(ctx context.Context, number uint64) (outcome, error) {
 		p.mu.Unlock()
 		if last.number >= number {
 			return last, nil
+		} else if ctx.Err() != nil {
+			return outcome{}, context.Cause(ctx)
 		}
 		select {
 		case <-next:
+		case look := <-p.vacant:
+			p.lookOnce(ctx, look)
+			p.vacant <- look
 		case <-ctx.Done():
-			return outcome{}, context.Cause(ctx)
 		}
 	}
 }

@@ -121,3 +121,25 @@ func TestOnlyGoodCauseHasCallsWaitForASlowLook(t *testing.T) {
 		}
 	})
 }
+
+func TestACallOutlastsThePollerThatItWaitsFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, finished := New(time.Hour), 0
+		running, stop := context.WithTimeout(t.Context(), time.Second/2)
+		defer stop()
+		go p.Run(running, func(ctx context.Context) error {
+			select {
+			case <-time.After(time.Second):
+				finished++
+			case <-ctx.Done():
+			}
+			return ctx.Err()
+		}, func(err error) { t.Error(err) })
+		for want := 1; want <= 2; want++ {
+			if err := p.Await(t.Context()); err != nil || finished != want {
+				t.Errorf("got %v after %d looks", err, finished)
+			}
+			p.Suspect()
+		}
+	})
+}
