@@ -40,6 +40,7 @@ type PoolOptions struct {
 // least busy, fails over, and brings devices back without a restart.
 type Pool struct {
 	key         *envelope.PublicKey
+	selfTest    selfTest
 	options     PoolOptions
 	members     []*member
 	stop        context.CancelFunc
@@ -55,24 +56,32 @@ type Pool struct {
 // device that fails stops the start, unless it is merely out of reach and
 // another is healthy.
 func OpenPool(key *envelope.PublicKey, options PoolOptions, members ...Member) (*Pool, error) {
-	p, err := openPool(key, options, members)
+	for _, m := range members {
+		if m.Sessions < 1 || m.Form.Input != Digest && m.Form.Input != Message || m.Form.Output != Raw && m.Form.Output != DER {
+			return nil, fmt.Errorf("device %s needs sessions, an input and an output", m.Name)
+		}
+	}
+	return settlePool(key, Form.SelfTest, options, members)
+}
+
+// A selfTest shows that a session uses the key, in the one way that its pool will.
+type selfTest func(Form, Session, *envelope.PublicKey) error
+
+func settlePool(key *envelope.PublicKey, test selfTest, options PoolOptions, members []Member) (*Pool, error) {
+	p, err := openPool(key, test, options, members)
 	if errors.Is(err, ErrPINInDoubt) { // settled now, or a process that is restarted would try it without end
 		time.Sleep(DoubtPause)
-		return openPool(key, options, members)
+		return openPool(key, test, options, members)
 	}
 	return p, err
 }
 
-func openPool(key *envelope.PublicKey, options PoolOptions, members []Member) (*Pool, error) {
+func openPool(key *envelope.PublicKey, test selfTest, options PoolOptions, members []Member) (*Pool, error) {
 	options.Patience, options.Logger = cmp.Or(options.Patience, 10*time.Second), cmp.Or(options.Logger, slog.Default())
 	ctx, stop := context.WithCancel(context.Background())
-	p := &Pool{key: key, options: options, stop: stop}
+	p := &Pool{key: key, selfTest: test, options: options, stop: stop}
 	p.changed.L = &p.mu
 	for _, m := range members {
-		if m.Sessions < 1 || m.Form.Input != Digest && m.Form.Input != Message || m.Form.Output != Raw && m.Form.Output != DER {
-			stop()
-			return nil, fmt.Errorf("device %s needs sessions, an input and an output", m.Name)
-		}
 		p.members = append(p.members, newMember(p, m))
 	}
 
@@ -131,6 +140,11 @@ func (p *Pool) anyHealthy() bool {
 // Sign implements Signer. Signing twice does no harm, so a failed message is
 // tried again, elsewhere if it can be.
 func (p *Pool) Sign(message []byte) (envelope.Signature, error) {
+	return persist(p, (*member).sign, message)
+}
+
+// persist has one member after another use the key, until one succeeds or the pool's patience ends.
+func persist[T any](p *Pool, use func(*member, Session, []byte) (T, error), input []byte) (T, error) {
 	var failed *member
 	deadline := time.Now().Add(p.options.Patience)
 	for failures := 0; ; failures++ {
@@ -139,11 +153,11 @@ func (p *Pool) Sign(message []byte) (envelope.Signature, error) {
 		}
 		m, session, err := p.acquire(failed, deadline)
 		if err != nil {
-			return envelope.Signature{}, err
+			return *new(T), err
 		}
-		signature, err := m.sign(session, message)
+		output, err := use(m, session, input)
 		if m.release(session, err); err == nil {
-			return signature, nil
+			return output, nil
 		}
 		if failed == nil { // patience starts now, however long that first call hung
 			deadline = time.Now().Add(p.options.Patience)
@@ -162,7 +176,7 @@ func (p *Pool) acquire(failed *member, deadline time.Time) (*member, Session, er
 		}
 		wait := time.Until(deadline)
 		if p.closed || wait <= 0 {
-			return nil, nil, fmt.Errorf("%w: no device signed within %s", ErrUnavailable, p.options.Patience)
+			return nil, nil, fmt.Errorf("%w: no device used the key within %s", ErrUnavailable, p.options.Patience)
 		}
 		if m := p.leastBusy(failed); m != nil {
 			return m, m.take(), nil

@@ -93,7 +93,7 @@ func (m *member) addSession() error {
 		if err != nil {
 			return nil, err
 		}
-		if err := m.Form.SelfTest(session, m.pool.key); err != nil {
+		if err := m.pool.selfTest(m.Form, session, m.pool.key); err != nil {
 			session.Close()
 			return nil, err
 		}
@@ -166,7 +166,7 @@ func (m *member) probe() {
 		}
 	})
 	if session != nil {
-		_, err := within(m, m.Timeout, func() (Session, error) { return session, m.Form.SelfTest(session, m.pool.key) }, Session.Close)
+		_, err := within(m, m.Timeout, func() (Session, error) { return session, m.pool.selfTest(m.Form, session, m.pool.key) }, Session.Close)
 		if errors.Is(err, errHung) { // nothing else is signing that could vouch for it
 			m.locked(func() { m.fail(err) })
 		}

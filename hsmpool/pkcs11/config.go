@@ -16,7 +16,7 @@ type Config struct {
 	Dialect    Dialect
 }
 
-// A Dialect is a vendor's way to sign with SM2, for which PKCS#11 has no
+// A Dialect is a vendor's way to sign or decrypt with SM2, for which PKCS#11 has no
 // mechanism. The same number means different things to different vendors.
 type Dialect struct {
 	Mechanism, KeyType uint

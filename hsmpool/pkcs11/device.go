@@ -66,9 +66,14 @@ type session struct {
 	handle p11.SessionHandle
 }
 
-func (s *session) Sign(input []byte) ([]byte, error) {
+func (s *session) Sign(input []byte) ([]byte, error) { return s.withKey(s.sign, input) }
+
+func (s *session) Decrypt(input []byte) ([]byte, error) { return s.withKey(s.decrypt, input) }
+
+// withKey finds the key again, once, if its handle has gone stale.
+func (s *session) withKey(use func(uint, p11.ObjectHandle, []byte) ([]byte, error), input []byte) ([]byte, error) {
 	if owner, _ := s.module.owners.Load(s.handle); owner != s {
-		return nil, classify("signing", p11.Error(p11.CKR_SESSION_CLOSED))
+		return nil, classify("using the key", p11.Error(p11.CKR_SESSION_CLOSED))
 	}
 	var stale *p11.ObjectHandle
 	for {
@@ -76,7 +81,7 @@ func (s *session) Sign(input []byte) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		output, err := s.sign(s.config.Dialect.Mechanism, *key, input)
+		output, err := use(s.config.Dialect.Mechanism, *key, input)
 		if stale != nil || !needsLogin(err) {
 			return output, err
 		}
@@ -92,6 +97,16 @@ func (s *session) sign(mechanism uint, key p11.ObjectHandle, input []byte) (outp
 		s.module.users.Signed()
 	}
 	return output, classify("signing", err)
+}
+
+func (s *session) decrypt(mechanism uint, key p11.ObjectHandle, input []byte) (output []byte, err error) {
+	if err = s.module.DecryptInit(s.handle, []*p11.Mechanism{p11.NewMechanism(mechanism, nil)}, key); err == nil {
+		output, err = s.module.Decrypt(s.handle, input)
+	}
+	if err == nil {
+		s.module.users.Signed()
+	}
+	return output, classify("decrypting", err)
 }
 
 func (s *session) Close() {

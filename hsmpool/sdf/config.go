@@ -12,6 +12,8 @@ type Config struct {
 	KeyIndex uint32
 	// Password gives the right to use the key.
 	Password string
+	// Decrypts picks the encryption key at that index, in place of the signing key.
+	Decrypts bool
 }
 
 // Form is that of every SDF device: the driver evens out the field width.

@@ -3,6 +3,7 @@
 package sdf
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,6 +26,9 @@ func Load(config Config) (hsmpool.Device, error) {
 	l, err := loadLibrary(config.Library)
 	if err != nil {
 		return nil, err
+	}
+	if config.Decrypts && (l.fn.exportEncryptionKey == nil || l.fn.decrypt == nil) {
+		return nil, fmt.Errorf("%s cannot decrypt: it lacks %s or %s", l.path, exportEncryptionKeyName, decryptName)
 	}
 	return &device{config, l}, nil
 }
@@ -80,7 +84,7 @@ func (d *device) OpenSession() (hsmpool.Session, error) {
 
 // readKey learns the field width: it is the one under which the key is on the curve.
 func (s *session) readKey() error {
-	exported, result := s.library.exportKey(s.handle, s.config.KeyIndex)
+	exported, result := s.library.exportKey(s.handle, s.config.KeyIndex, s.config.Decrypts)
 	if result != success {
 		return result.classify(fmt.Sprint("reading key ", s.config.KeyIndex))
 	}
@@ -123,6 +127,18 @@ func (s *session) Sign(digest []byte) ([]byte, error) {
 		s.library.users.Signed()
 	}
 	return s.narrow(signature), result.classify("signing")
+}
+
+// Decrypt takes hsmpool.C1C3C2, and lays it out as an ECCCipher: x, y, the hash, a length and the data.
+func (s *session) Decrypt(ciphertext []byte) ([]byte, error) {
+	x, y, hash, data := ciphertext[1:33], ciphertext[33:65], ciphertext[65:97], ciphertext[97:]
+	padding := make([]byte, s.width-32)
+	cipher := slices.Concat(padding, x, padding, y, hash, binary.NativeEndian.AppendUint32(nil, uint32(len(data))), data)
+	plaintext, result := s.library.decrypt(s.handle, s.config.KeyIndex, cipher)
+	if result == success {
+		s.library.users.Signed()
+	}
+	return plaintext, result.classify("decrypting")
 }
 
 func (s *session) Close() {

@@ -30,6 +30,10 @@ static int export_key(void *f, handle s, unsigned index, void *out) { return ((i
 static int sign(void *f, handle s, unsigned index, unsigned char *e, unsigned length, void *out) {
 	return ((int (*)(void *, unsigned, unsigned char *, unsigned, void *))f)((void *)s, index, e, length, out);
 }
+static int decrypt(void *f, handle s, unsigned index, void *cipher, unsigned char *out, unsigned *length) {
+	const unsigned sm2_encryption = 0x00020800; // SGD_SM2_3
+	return ((int (*)(void *, unsigned, unsigned, void *, unsigned char *, unsigned *))f)((void *)s, index, sm2_encryption, cipher, out, length);
+}
 */
 import "C"
 
@@ -48,10 +52,16 @@ type handle = C.handle
 // outputSize is well above any vendor's structure, whatever its field width.
 const outputSize = 1024
 
+// A library that only signs may lack these. The second is an extension of the standard.
+const exportEncryptionKeyName, decryptName = "SDF_ExportEncPublicKey_ECC", "SDF_InternalDecrypt_ECC"
+
 // A library is loaded once, and shared by the keys that use it.
 type library struct {
 	path string
-	fn   struct{ openDevice, closeDevice, openSession, closeSession, getRight, releaseRight, exportKey, sign unsafe.Pointer }
+	fn   struct {
+		openDevice, closeDevice, openSession, closeSession, getRight, releaseRight, exportKey, sign unsafe.Pointer
+		exportEncryptionKey, decrypt                                                                unsafe.Pointer // or nil
+	}
 
 	// A device opens only once, and opening and closing sessions may not be thread-safe.
 	mu     sync.Mutex
@@ -91,14 +101,19 @@ func loadLibrary(path string) (*library, error) {
 		"SDF_GetPrivateKeyAccessRight": &l.fn.getRight, "SDF_ReleasePrivateKeyAccessRight": &l.fn.releaseRight,
 		"SDF_ExportSignPublicKey_ECC": &l.fn.exportKey, "SDF_InternalSign_ECC": &l.fn.sign,
 	} {
-		cName := C.CString(name)
-		*fn = C.dlsym(loaded, cName)
-		if C.free(unsafe.Pointer(cName)); *fn == nil {
+		if *fn = lookUp(loaded, name); *fn == nil {
 			return nil, fmt.Errorf("%s is not an SDF library: it lacks %s", path, name)
 		}
 	}
+	l.fn.exportEncryptionKey, l.fn.decrypt = lookUp(loaded, exportEncryptionKeyName), lookUp(loaded, decryptName)
 	libraries[loaded] = l
 	return l, nil
+}
+
+func lookUp(library unsafe.Pointer, name string) unsafe.Pointer {
+	cName := C.CString(name)
+	defer C.free(unsafe.Pointer(cName))
+	return C.dlsym(library, cName)
 }
 
 // attach opens the device for its first user. For one that could not let go,
@@ -151,12 +166,22 @@ func (l *library) releaseRight(session handle, index uint32) {
 	C.release_right(l.fn.releaseRight, session, C.uint(index))
 }
 
-func (l *library) exportKey(session handle, index uint32) ([]byte, status) {
-	out := make([]byte, outputSize)
-	return out, status(C.export_key(l.fn.exportKey, session, C.uint(index), unsafe.Pointer(&out[0])))
+func (l *library) exportKey(session handle, index uint32, encryption bool) ([]byte, status) {
+	out, export := make([]byte, outputSize), l.fn.exportKey
+	if encryption {
+		export = l.fn.exportEncryptionKey
+	}
+	return out, status(C.export_key(export, session, C.uint(index), unsafe.Pointer(&out[0])))
 }
 
 func (l *library) sign(session handle, index uint32, digest []byte) ([]byte, status) {
 	out := make([]byte, outputSize)
 	return out, status(C.sign(l.fn.sign, session, C.uint(index), (*C.uchar)(unsafe.SliceData(digest)), C.uint(len(digest)), unsafe.Pointer(&out[0])))
+}
+
+func (l *library) decrypt(session handle, index uint32, cipher []byte) ([]byte, status) {
+	in := append(cipher, make([]byte, outputSize)...) // for vendors whose structure has a fixed size
+	out, length := make([]byte, len(in)), C.uint(len(in))
+	result := status(C.decrypt(l.fn.decrypt, session, C.uint(index), unsafe.Pointer(&in[0]), (*C.uchar)(&out[0]), &length))
+	return out[:min(int(length), len(out))], result
 }

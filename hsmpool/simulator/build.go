@@ -22,7 +22,7 @@ func IsLibrary(path string) bool {
 
 // build compiles the library into dir. It replaces an older one without
 // disturbing the processes that have that loaded.
-func build(dir, socket string) (err error) {
+func build(dir, socket string, fieldWidth int) (err error) {
 	compiler := strings.Fields(cmp.Or(strings.TrimSpace(os.Getenv("CC")), "cc"))
 	if _, err := exec.LookPath(compiler[0]); err != nil {
 		return fmt.Errorf("the simulated device is built on demand, and needs a C compiler: install gcc or clang, or set CC (%w)", err)
@@ -36,7 +36,7 @@ func build(dir, socket string) (err error) {
 		return err
 	}
 	command := exec.Command(compiler[0], append(compiler[1:], "-shared", "-fPIC", "-O1", "-fvisibility=hidden", "-pthread",
-		fmt.Sprintf("-DSOCKET_NAME=%q", socket[len("@"):]), "-o", LibraryName, "shim/link.c", "shim/pkcs11.c", "shim/sdf.c")...)
+		fmt.Sprintf("-DSOCKET_NAME=%q", socket[len("@"):]), fmt.Sprint("-DFIELD_WIDTH=", fieldWidth), "-o", LibraryName, "shim/link.c", "shim/pkcs11.c", "shim/sdf.c")...)
 	command.Dir = scratch
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("building the simulated device, which needs the C library's headers: %w\n%s", err, output)

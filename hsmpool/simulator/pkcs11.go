@@ -49,6 +49,8 @@ func (d *Device) pkcs11(op string, c *client, m *message) uint64 {
 		return ckrOperationActive
 	case op == "sign-init", op == "sign":
 		return d.onSigning(op, c, s, m)
+	case op == "decrypt-init", op == "decrypt":
+		return d.onDecrypting(op, c, s, m)
 	case op == "close", op == "session", op == "login", op == "logout":
 		return d.onSession(op, c, m)
 	}

@@ -50,6 +50,8 @@ func (d *Device) sdf(op string, c *client, m *message) uint64 {
 		}
 	case !s.hasRight:
 		return sdrNoRight
+	case op == "decrypt":
+		return d.decryptECCCipher(m)
 	case s.inCall:
 		return sdrSign
 	default:

@@ -47,11 +47,12 @@ type client struct {
 }
 
 type session struct {
-	signing   *Mechanism
-	inCall    bool
-	searching bool
-	found     []uint64
-	hasRight  bool // SDF's
+	signing    *Mechanism
+	decrypting bool
+	inCall     bool
+	searching  bool
+	found      []uint64
+	hasRight   bool // SDF's
 }
 
 func (d *Device) accept() {

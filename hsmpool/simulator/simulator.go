@@ -121,7 +121,7 @@ func Start(dir string, settings Settings) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := build(dir, socket); err != nil {
+	if err := build(dir, socket, settings.FieldWidth); err != nil {
 		return nil, err
 	}
 	if d.listener, err = net.Listen("unix", socket); err != nil {

@@ -1,4 +1,4 @@
-// The PKCS#11 2.40 face of the simulated device: enough to find a key and sign.
+// The PKCS#11 2.40 face of the simulated device: enough to find a key, sign and decrypt.
 // This file knows the structures' layouts, and the server what they mean.
 #include <string.h>
 
@@ -161,6 +161,22 @@ static word sign(word session, const void *input, word size, void *signature, wo
 	return result ? result : give(&m, signature, length, 1);
 }
 
+static word decrypt_init(word session, const word *mechanism, word key) {
+	struct message m = MESSAGE("decrypt-init", session, *mechanism);
+	put(&m, &key, sizeof key);
+	return ask(&m);
+}
+
+static word decrypt(word session, const void *input, word size, void *plaintext, word *length) {
+	if (!plaintext || *length < size) {
+		*length = size;
+		return plaintext ? CKR_BUFFER_TOO_SMALL : 0;
+	}
+	struct message m = MESSAGE("decrypt", session, 0);
+	word result = put(&m, input, size) ? ask(&m) : CKR_DATA_LEN_RANGE;
+	return result ? result : give(&m, plaintext, length, 1);
+}
+
 static word unsupported(void) { return CKR_FUNCTION_NOT_SUPPORTED; }
 
 EXPORT word C_GetFunctionList(void **out);
@@ -174,6 +190,7 @@ static struct { struct version version; void *at[68]; } functions = {{2, 40}, {
 	[18] = login, logout,
 	[24] = get_attribute_value,
 	[26] = find_objects_init, find_objects, find_objects_final,
+	[33] = decrypt_init, decrypt,
 	[42] = sign_init, sign,
 }};
 

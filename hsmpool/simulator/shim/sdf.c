@@ -53,3 +53,13 @@ EXPORT int SDF_ExportSignPublicKey_ECC(void *session, unsigned index, void *key)
 EXPORT int SDF_InternalSign_ECC(void *session, unsigned index, unsigned char *digest, unsigned length, void *signature) {
 	return ask(&(struct message){.op = "sdf-sign"}, session, index, digest, length, signature);
 }
+
+// The one key stands for both of an index.
+EXPORT int SDF_ExportEncPublicKey_ECC(void *session, unsigned index, void *key) { return SDF_ExportSignPublicKey_ECC(session, index, key); }
+
+EXPORT int SDF_InternalDecrypt_ECC(void *session, unsigned index, unsigned algorithm, const uint8_t *cipher, uint8_t *out, unsigned *length) {
+	enum { SGD_SM2_3 = 0x00020800, LENGTH_AT = 2 * FIELD_WIDTH + 32 };
+	if (algorithm != SGD_SM2_3) return SDR_INARGERR;
+	memcpy(length, cipher + LENGTH_AT, sizeof *length);
+	return ask(&(struct message){.op = "sdf-decrypt"}, session, index, cipher, LENGTH_AT + sizeof *length + *length, out);
+}

@@ -1,0 +1,100 @@
+package hsmpool
+
+import (
+	"bytes"
+	"crypto"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/emmansun/gmsm/sm2"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+)
+
+// The inputs of a device that decrypts. C1 is the uncompressed point, with its leading 04.
+const (
+	C1C3C2 Input = "c1c3c2"
+	C1C2C3 Input = "c1c2c3"
+	ASN1   Input = "asn1" // GM/T 0009's SM2Cipher, in DER
+)
+
+// c2At is where the encrypted data begins in C1C3C2, after the point and the hash.
+const c2At = 65 + 32
+
+// A DecryptingSession is a Session whose key can decrypt.
+type DecryptingSession interface {
+	Session
+	// Decrypt takes a ciphertext as its Form's Input says.
+	Decrypt(input []byte) ([]byte, error)
+}
+
+// A Decrypter is a crypto.Decrypter over one or more devices, which it tends as a Pool does.
+type Decrypter struct{ pool *Pool }
+
+// OpenDecrypter is OpenPool for an encryption key. It never asks a device to sign.
+func OpenDecrypter(key *envelope.PublicKey, options PoolOptions, members ...Member) (*Decrypter, error) {
+	for _, m := range members {
+		if m.Sessions < 1 || !slices.Contains([]Input{C1C3C2, C1C2C3, ASN1}, m.Form.Input) {
+			return nil, fmt.Errorf("device %s needs sessions, and a form of ciphertext as its input", m.Name)
+		}
+	}
+	pool, err := settlePool(key, Form.testDecryption, options, members)
+	if err != nil {
+		return nil, err
+	}
+	return &Decrypter{pool}, nil
+}
+
+// Close lets go of the devices.
+func (d *Decrypter) Close() { d.pool.Close() }
+
+// Public implements crypto.Decrypter.
+func (d *Decrypter) Public() crypto.PublicKey { return d.pool.key.Point() }
+
+// Decrypt takes C1C3C2, as the profile has it, whatever the options say.
+func (d *Decrypter) Decrypt(_ io.Reader, ciphertext []byte, _ crypto.DecrypterOpts) ([]byte, error) {
+	if len(ciphertext) <= c2At || ciphertext[0] != 4 {
+		return nil, errors.New("this is not an SM2 ciphertext in C1C3C2 form")
+	}
+	return persist(d.pool, (*member).decrypt, ciphertext)
+}
+
+func (m *member) decrypt(session Session, ciphertext []byte) ([]byte, error) {
+	return within(m, m.Timeout, func() ([]byte, error) { return m.Form.decrypt(session, ciphertext) }, func([]byte) { session.Close() })
+}
+
+func (f Form) decrypt(session Session, ciphertext []byte) (_ []byte, err error) {
+	decrypting, ok := session.(DecryptingSession)
+	if !ok {
+		return nil, errors.New("its driver cannot decrypt")
+	}
+	switch f.Input {
+	case C1C2C3:
+		ciphertext, err = sm2.AdjustCiphertextSplicingOrder(ciphertext, sm2.C1C3C2, sm2.C1C2C3)
+	case ASN1:
+		ciphertext, err = sm2.PlainCiphertext2ASN1(ciphertext, sm2.C1C3C2)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return decrypting.Decrypt(ciphertext)
+}
+
+func (f Form) testDecryption(session Session, key *envelope.PublicKey) error {
+	secret := []byte(rand.Text()[:16]) // as long as a content key
+	ciphertext, err := sm2.Encrypt(rand.Reader, key.Point(), secret, sm2.NewPlainEncrypterOpts(sm2.MarshalUncompressed, sm2.C1C3C2))
+	if err != nil {
+		return err
+	}
+	plaintext, err := f.decrypt(session, ciphertext)
+	if err == nil && !bytes.Equal(plaintext, secret) {
+		err = errors.New("the result is wrong")
+	}
+	if err != nil {
+		return fmt.Errorf("it does not decrypt %s for key %s: %w", f.Input, key.ID(), err)
+	}
+	return nil
+}
