@@ -10,7 +10,7 @@ import (
 // reloadable lists the keys that a running gateway can take up. Any other needs a restart.
 var reloadable = []string{
 	"authorities", "instances", "channel", "signing.keys", "signing.withdrawn_keys", "issuers", "policy.cedar", "policy.authzen", "upstream_context", "apps", "routes",
-	"admin.token_file", "admin.token_env", "admin.tls", "admin.pprof",
+	"ledger.keys", "admin.token_file", "admin.token_env", "admin.tls", "admin.pprof",
 }
 
 // CheckSuccessor fails if it would take a restart to go from g to next.
@@ -19,8 +19,8 @@ func (g *Gateway) CheckSuccessor(next *Gateway) error {
 	if (g.Channel.Certificate == nil) != (next.Channel.Certificate == nil) {
 		fixed = append(fixed, "whether the listener speaks TLS")
 	}
-	if !slices.Equal(g.Ledger.Keys, next.Ledger.Keys) {
-		fixed = append(fixed, "the ledger's keys")
+	if slices.ContainsFunc(g.Ledger.Keys, func(key [16]byte) bool { return !slices.Contains(next.Ledger.Keys, key) }) { // a call may have just used it
+		fixed = append(fixed, "the ledger's keys, other than by adding to them or ordering them")
 	}
 	if len(fixed) > 0 {
 		return fmt.Errorf("%s: it takes a restart to change %s", g.path, strings.Join(fixed, ", "))

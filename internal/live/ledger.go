@@ -1,6 +1,8 @@
 package live
 
 import (
+	"slices"
+
 	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
@@ -8,14 +10,25 @@ import (
 
 // newVault returns nil for a config whose keys could not be read.
 func newVault(given [][16]byte) *vault.Vault {
-	var keys []vault.Key
+	if given == nil {
+		return nil
+	}
+	keys := vaultKeys(given)
+	return vault.New(keys[0], keys[1:]...)
+}
+
+// UseLedgerKeys has the vault, which a reload keeps, take up this config's keys.
+func (g *Gateway) UseLedgerKeys() {
+	if keys := vaultKeys(g.Ledger.Keys); !slices.EqualFunc(keys, g.Vault.KeyIDs(), func(key vault.Key, id vault.KeyID) bool { return key.ID() == id }) {
+		g.Vault.Use(keys[0], keys[1:]...)
+	}
+}
+
+func vaultKeys(given [][16]byte) (keys []vault.Key) {
 	for _, key := range given {
 		keys = append(keys, key)
 	}
-	if keys == nil {
-		return nil
-	}
-	return vault.New(keys[0], keys[1:]...)
+	return keys
 }
 
 // Book returns the histories in a store.

@@ -64,7 +64,7 @@ func (a Ledger) Check(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return printCensus(census, l.Vault.KeyIDs)
+		return printCensus(census, l.Vault.KeyIDs())
 	})
 }
 

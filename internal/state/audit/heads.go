@@ -245,7 +245,7 @@ func (l *Log) surveyHeads(ctx context.Context) {
 		if _, err := os.Stat(filepath.Join(l.options.Dir, head.Chain)); errors.Is(err, fs.ErrNotExist) && head.belongsIn(l.options.Dir) {
 			l.log.Error("ALERT: an audit chain has been removed; run qifeng audit verify", "alert", true, "chain", head.Chain, "entries", head.Seq)
 		}
-		if head.Chain == l.Chain() || vault.KeyOf(row.Record.Value) == book.Vault.KeyIDs[0] {
+		if head.Chain == l.Chain() || vault.KeyOf(row.Record.Value) == book.Vault.KeyIDs()[0] {
 			return nil
 		}
 		return book.setHead(ctx, row, head)

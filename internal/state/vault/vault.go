@@ -69,29 +69,41 @@ type origin [20]byte
 
 // A Vault is safe for concurrent use.
 type Vault struct {
-	// KeyIDs names the keys in the order given.
-	KeyIDs []KeyID
-
-	keys    map[KeyID]Key
-	origin  origin
-	own     cipher.AEAD
+	ring    atomic.Pointer[ring]
 	counter atomic.Uint64
 
 	mu      sync.Mutex
 	working map[origin]cipher.AEAD
 }
 
+// A ring is a Vault's keys at one time.
+type ring struct {
+	ids    []KeyID
+	keys   map[KeyID]Key
+	origin origin
+	own    cipher.AEAD
+}
+
 // New returns a Vault that seals under current, and also opens what the others sealed.
 func New(current Key, others ...Key) *Vault {
-	v := &Vault{keys: map[KeyID]Key{}, working: map[origin]cipher.AEAD{}}
-	for _, key := range append([]Key{current}, others...) {
-		v.keys[key.ID()], v.KeyIDs = key, append(v.KeyIDs, key.ID())
-	}
-	id := current.ID()
-	_, _ = rand.Read(v.origin[copy(v.origin[:], id[:]):])
-	v.own = workingKey(current, v.origin)
+	v := &Vault{working: map[origin]cipher.AEAD{}}
+	v.Use(current, others...)
 	return v
 }
+
+// Use changes the keys of a Vault that is in use. They must include all that it had.
+func (v *Vault) Use(current Key, others ...Key) {
+	r := &ring{keys: map[KeyID]Key{}}
+	for _, key := range append([]Key{current}, others...) {
+		r.keys[key.ID()], r.ids = key, append(r.ids, key.ID())
+	}
+	_, _ = rand.Read(r.origin[copy(r.origin[:], r.ids[0][:]):])
+	r.own = workingKey(current, r.origin)
+	v.ring.Store(r)
+}
+
+// KeyIDs names the keys in the order given.
+func (v *Vault) KeyIDs() []KeyID { return v.ring.Load().ids }
 
 func workingKey(key Key, o origin) cipher.AEAD {
 	return must(cipher.NewGCM(must(sm4.NewCipher(key.derive("qifeng ledger working key\n", o[len(KeyID{}):])[:sm4.BlockSize]))))
@@ -120,10 +132,11 @@ func (v *Vault) Seal(dst, value, place []byte) []byte {
 			value, compressed = small, 1
 		}
 	}
-	bound := append(append(make([]byte, 0, headerSize+len(place)), format, compressed), v.origin[:]...)
+	r := v.ring.Load()
+	bound := append(append(make([]byte, 0, headerSize+len(place)), format, compressed), r.origin[:]...)
 	bound = append(binary.BigEndian.AppendUint64(bound, v.counter.Add(1)), place...)
 	dst = slices.Grow(dst, headerSize+len(value)+tagSize)
-	return v.own.Seal(append(dst, bound[:headerSize]...), nonce(bound), value, bound)
+	return r.own.Seal(append(dst, bound[:headerSize]...), nonce(bound), value, bound)
 }
 
 // nonce is the end of the salt, and the counter.
@@ -158,7 +171,7 @@ func (v *Vault) keyFor(o origin) (cipher.AEAD, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.working[o] == nil {
-		key, known := v.keys[KeyID(o[:])]
+		key, known := v.ring.Load().keys[KeyID(o[:])]
 		if !known {
 			return nil, UnknownKeyError{KeyID(o[:])}
 		}

@@ -36,6 +36,7 @@ func (g *Gateway) reload(ctx context.Context, next func(*live.Gateway) (*live.Ga
 		g.log.Error("the config was not reloaded, and the old one stays in force", "version", running.Version, "error", err)
 		return err
 	}
+	cfg.UseLedgerKeys()
 	g.inventory.Reloaded(cfg)
 	s := g.newSnapshot(context.WithoutCancel(ctx), cfg)
 	ctx, cancel := context.WithTimeout(ctx, cataloguePatience)
