@@ -66,13 +66,14 @@ STAMP = $(if $(COMMIT),-X github.com/qifeng-gateway/qifeng/internal/ops/version.
 build:
 	go build -buildvcs=auto -ldflags='$(STAMP)' -o qifeng ./cmd/qifeng
 
-# The gateway loads a vendor's library, so it needs cgo, and is built for this machine.
+# A binary that loads a vendor's library needs cgo, and is built for this machine.
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
 RELEASE = deploy/release.sh dist '-s $(STAMP)'
 
 dist: LICENSE
 	rm -rf dist
 	CGO_ENABLED=1 GOOS=linux $(RELEASE) gateway deploy/qifeng.service
+	CGO_ENABLED=1 GOOS=linux $(RELEASE) partner-hsm
 	for platform in $(PLATFORMS); do \
 		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} $(RELEASE) partner || exit; \
 	done

@@ -56,7 +56,7 @@ func TestCheckLeavesARunningGatewayAlone(t *testing.T) {
 	s.check("adapter.yaml", 1, "FAIL +gateway: .*\n +hint: Add the bank's present public key")
 	s.edit("adapter.yaml", "app_id: demo-partner", "app_id: stranger")
 	s.check("adapter.yaml", 1, "unknown_key\n +hint: The bank has no valid entry")
-	s.edit("adapter.yaml", "gateway: ", "tunnel: "+s.gateway+"\ngateway: https://other.example #")
+	s.edit("adapter.yaml", "gateway: ", "tunnel: "+s.gateway+"\ngateway: https://localhost:1 #")
 	s.check("adapter.yaml", 1, "wrong_authority\n +hint: The host and port in gateway")
 	s.edit("adapter.yaml", "dev: true", "dev: true\ndebug: true")
 	s.check("adapter.yaml", 1, `FAIL +config: .*adapter.yaml:\d+: debug: unknown key`)

@@ -20,12 +20,13 @@ import (
 
 type commandLine struct {
 	Demo    demoCommand    `cmd:"" help:"Run the whole story on loopback, in a temporary folder."`
-	Init    initCommand    `cmd:"" help:"Write a working development set-up, or the start of one for production."`
+	Init    initCommand    `cmd:"" help:"Write a set-up: for development, for a rehearsal of production, or the start of one for production."`
 	Serve   serveCommand   `cmd:"" help:"Run the bank's gateway."`
 	Adapter adapterCommand `cmd:"" help:"Run the partner's local endpoint."`
 	Check   checkCommand   `cmd:"" help:"Check a config, and try all that it depends on, also beside a running gateway. Exits 1 if anything fails."`
 	Key     keyCommand     `cmd:"" help:"Make, inspect or convert SM2 keys, or make an API key."`
-	App     appCommand     `cmd:"" help:"Register partners."`
+	App     appCommand     `cmd:"" help:"Register partners, and keep their keys and grants."`
+	Partner partnerCommand `cmd:"" help:"Ask a bank to register you, and set up your adapter from its reply."`
 	Call    callCommand    `cmd:"" help:"Send one signed request, and print the verified answer. Exits 0 on success, 3 if the bank ended a stream early, and otherwise 1."`
 	Explain explainCommand `cmd:"" help:"Say why a saved request's signature is refused. It runs offline."`
 	Verify  verifyCommand  `cmd:"" help:"Check a saved stream, evidence or an exported exchange. Exits 0 if authentic and complete, 3 if authentic but ended early, 1 if rejected, 2 on wrong usage."`

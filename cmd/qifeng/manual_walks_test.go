@@ -30,6 +30,7 @@ var walks = map[string]func(*reader){
 	"docs/operators/mcp.md":              walkMCPRoute,
 	"docs/operators/mcp-revisions.md":    walkOlderMCP,
 	"docs/operators/monitoring.md":       walkMonitoring,
+	"docs/operators/onboarding.md":       walkOnboarding,
 	"docs/operators/operations.md":       walkDeployment,
 	"docs/partners/guide.md":             walkGuide,
 	"docs/partners/guide.zh-CN.md":       walkGuide,

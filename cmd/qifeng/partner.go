@@ -48,7 +48,7 @@ func (c *explainCommand) Run() error { return (*partner.Refused)(c).Explain() }
 type verifyCommand struct {
 	Key           []string `required:"" xor:"trust" sep:"none" placeholder:"PUB.pem" help:"The bank's public key. Repeat it for a stream that spans a rotation."`
 	Keys          *string  `required:"" xor:"trust" placeholder:"FILE.yaml" help:"In place of --key: an adapter.yaml, for its bank_keys and those it has followed, or a file with only bank_keys."`
-	DecryptKey    *string  `xor:"secret" placeholder:"KEY.pem" help:"The partner's encryption key. Without it, encrypted events are checked but not printed."`
+	DecryptKey    *string  `xor:"secret" placeholder:"KEY.pem" help:"The partner's encryption key, or an adapter.yaml that names it. Without it, encrypted events are checked but not printed."`
 	RequestDigest *string  `placeholder:"HEX" help:"Require that the stream answers this request. In evidence, pick that exchange. The start of a digest is enough."`
 
 	ContentKey  *string `xor:"secret" group:"About one answer" placeholder:"FILE" help:"Require that this disclosed content key, in hex, is the answer's, and decrypt with it."`
@@ -81,7 +81,7 @@ type evidenceExportCommand struct {
 	Request    *string  `placeholder:"FILE" help:"The body that the agent sent, to be proved and shown."`
 	Payload    *string  `placeholder:"FILE" help:"What the agent received, to be proved and shown."`
 	Restore    []string `sep:"none" placeholder:"NAME:VALUE" help:"Put back a line that was omitted from the request, such as '@query:?id=7'."`
-	DecryptKey *string  `xor:"secret" placeholder:"KEY.pem" help:"The partner's encryption key. The file gets only this answer's content key."`
+	DecryptKey *string  `xor:"secret" placeholder:"KEY.pem" help:"The partner's encryption key, or an adapter.yaml that names it. The file gets only this answer's content key."`
 	ContentKey *string  `xor:"secret" placeholder:"FILE" help:"In place of --decrypt-key: the answer's content key, in hex."`
 
 	Files []string `arg:"" name:"file" help:"Files or folders of evidence."`

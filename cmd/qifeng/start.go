@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"path/filepath"
 
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/ops/demo"
+	"github.com/qifeng-gateway/qifeng/internal/ops/rehearsal"
 )
 
 type demoCommand struct {
@@ -32,21 +34,24 @@ type initCommand struct {
 	AdapterListen string `default:"127.0.0.1:8444" placeholder:"ADDR" help:"The adapter's address (${default})."`
 	Encrypt       bool   `help:"Encrypt the answers on every route."`
 
-	Production bool   `help:"Take no shortcuts. Certificates and SM2 keys are left for you to supply."`
+	Rehearsal  bool   `xor:"mode" help:"Write a whole production set-up for this machine, with a test CA, a simulated HSM and one partner."`
+	Production bool   `xor:"mode" help:"Take no shortcuts. Certificates and SM2 keys are left for you to supply."`
 	Authority  string `placeholder:"HOST" help:"With --production, the host or host:port that partners call (agents.bank.example)."`
 }
 
 func (c *initCommand) Validate() error {
 	if c.Authority != "" && !c.Production {
-		return errors.New("--authority needs --production: in development, partners call --listen")
+		return errors.New("--authority needs --production: otherwise, partners call --listen")
 	}
 	return nil
 }
 
-func (c *initCommand) Run() error {
+func (c *initCommand) Run(ctx context.Context) error {
 	options := devsetup.Options{Upstream: c.Upstream, Listen: c.Listen, AdapterListen: c.AdapterListen, Encrypt: c.Encrypt}
 	if c.Production {
 		return c.production(options)
+	} else if c.Rehearsal {
+		return c.rehearsal(ctx, options)
 	}
 	if err := devsetup.Write(c.Dir, options); err != nil {
 		return err
@@ -67,13 +72,30 @@ func (c *initCommand) production(options devsetup.Options) error {
 	}
 	fmt.Printf(`Wrote a production set-up, with new ledger and context keys.
 
-Supply what is marked SUPPLY in %s: the TLS certificates, the HSM, the
-first partner's public keys, and the pins. This command names whatever is still missing:
+Supply what is marked SUPPLY in %s: the TLS certificates, the HSM and the pins.
+"qifeng app add" puts the first partner in place of the example. This command names whatever is still missing:
 
   qifeng check -c %[1]s
 
 A new ledger refuses requests for its first clock window, which is 5 minutes.
 %s is for the partner to complete.
 `, filepath.Join(c.Dir, devsetup.GatewayFile), filepath.Join(c.Dir, devsetup.AdapterFile))
+	return nil
+}
+
+func (c *initCommand) rehearsal(ctx context.Context, options devsetup.Options) error {
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // the SDKs log each call there
+	if err := rehearsal.Write(ctx, c.Dir, options); err != nil {
+		return err
+	}
+	upstream, _ := url.Parse(c.Upstream) // it was checked
+	in := func(name string) string { return filepath.Join(c.Dir, name) }
+	fmt.Printf(`Wrote a rehearsal of production, with a test CA and a SIMULATED HSM. Start these, each once the last is listening:
+  qifeng demo --bank-port %s
+  qifeng hsm simulate %s
+  qifeng serve -c %s
+  qifeng adapter -c %s
+Then point an MCP client at http://%[5]s/mcp, or an A2A client at http://%[5]s, with the bearer token in %s.
+`, cmp.Or(upstream.Port(), "PORT"), in(devsetup.DeviceFolder), in(devsetup.GatewayFile), in(devsetup.AdapterFile), c.AdapterListen, in("partner/agent.token"))
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 	"github.com/qifeng-gateway/qifeng/internal/partner/bankkeys"
 	"github.com/qifeng-gateway/qifeng/internal/partner/callers"
 	"github.com/qifeng-gateway/qifeng/internal/partner/evidence"
@@ -18,7 +19,9 @@ import (
 type Adapter struct {
 	AdapterSettings
 	SigningKey SigningKey
-	Decrypter  crypto.Decrypter // or nil
+	// Decrypter stands for DecryptionKeys, if there are any and all are in software.
+	DecryptionKeys []DecryptionKey
+	Decrypter      crypto.Decrypter
 	// BankKeys are the pinned ones. Trust adds what had been followed when the config was read.
 	BankKeys []envelope.TrustedKey
 	Trust    *bankkeys.Trust
@@ -60,23 +63,31 @@ type AdapterSettings struct {
 }
 
 type adapterFile struct {
-	Dev           bool                       `yaml:"dev"`
-	Settings      AdapterSettings            `yaml:",inline"`
-	SigningKey    signingKeyEntry            `yaml:"signing_key"`
-	DecryptionKey oneOrMore[privateKeyEntry] `yaml:"decryption_key"`
-	BankKeys      []publicKeyEntry           `yaml:"bank_keys"`
-	KeySet        keySetEntry                `yaml:"key_set"`
-	Admin         *adapterAdminEntry         `yaml:"admin"`
-	Callers       []callerEntry              `yaml:"callers"`
-	TLS           *tlsEntry                  `yaml:"tls"`
-	OAuth         *tokenClientEntry          `yaml:"oauth"`
-	Evidence      *evidenceEntry             `yaml:"evidence"`
+	Dev           bool                          `yaml:"dev"`
+	Settings      AdapterSettings               `yaml:",inline"`
+	SigningKey    signingKeyEntry               `yaml:"signing_key"`
+	DecryptionKey oneOrMore[decryptionKeyEntry] `yaml:"decryption_key"`
+	BankKeys      []publicKeyEntry              `yaml:"bank_keys"`
+	KeySet        keySetEntry                   `yaml:"key_set"`
+	Admin         *adapterAdminEntry            `yaml:"admin"`
+	Callers       []callerEntry                 `yaml:"callers"`
+	TLS           *tlsEntry                     `yaml:"tls"`
+	OAuth         *tokenClientEntry             `yaml:"oauth"`
+	Evidence      *evidenceEntry                `yaml:"evidence"`
 }
 
 // LoadAdapter reads an adapter's config, and reports all that is wrong with it.
 func LoadAdapter(path string) (*Adapter, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return parseAdapter(path, text)
+}
+
+func parseAdapter(path, text string) (*Adapter, error) {
 	var file adapterFile
-	d, err := load(path, &file)
+	d, err := parse(path, text, &file)
 	if err != nil {
 		return nil, noteKind(err, path, true)
 	}
@@ -100,11 +111,10 @@ func LoadAdapter(path string) (*Adapter, error) {
 	}
 
 	a.SigningKey = d.signingKey("signing_key", file.SigningKey)
-	d.require(file.Dev || a.SigningKey.Software == nil, "signing_key.private_key", "only dev: true allows a software key; give public_key and devices")
-	a.Decrypter = d.decrypters(file.DecryptionKey, a.SigningKey)
+	a.DecryptionKeys, a.Decrypter = d.decryptionKeys(file.DecryptionKey, a.SigningKey)
 	a.KeySet, a.Admin = d.keySet(file.KeySet), d.adapterAdmin(file.Admin)
 	a.Trust = d.trust(a.BankKeys, a.KeySet)
-	d.require(!a.RequireEncryption || a.Decrypter != nil, "require_encryption", "needs a decryption_key")
+	d.require(!a.RequireEncryption || a.DecryptionKeys != nil, "require_encryption", "needs a decryption_key")
 	return a, d.err()
 }
 
@@ -130,6 +140,7 @@ func (d *document) wayToGateway(file *adapterFile) *tls.Config {
 	if gateway, err := ParseServer(file.Settings.Gateway); d.check("gateway", err) {
 		d.require(strings.Trim(gateway.Path, "/") == "", "gateway", "may have no path: requests keep their own")
 		d.require(gateway.Scheme == "https" || tunnel != "" || file.Dev && Protected(gateway), "gateway", "must be https, unless there is a tunnel, or it is on loopback and dev is true")
+		d.require(!file.Dev || isLoopbackHost(gateway.Hostname()), "dev", "is only for a gateway on loopback; leave it out, and list the callers")
 		d.require(file.TLS == nil || gateway.Scheme == "https" && tunnel == "", "tls", "needs an https gateway and no tunnel")
 	}
 	return d.clientTLS("tls", file.TLS)

@@ -24,25 +24,25 @@ func (o *oneOrMore[T]) UnmarshalYAML(decode func(any) error) error {
 	return decode(&(*o)[0])
 }
 
-// decrypters returns nil if there are no entries.
-func (d *document) decrypters(entries oneOrMore[privateKeyEntry], signing SigningKey) crypto.Decrypter {
-	var keys envelope.Decrypters
+// decryptionKeys also returns their decrypter, unless that takes opening a device.
+func (d *document) decryptionKeys(entries oneOrMore[decryptionKeyEntry], signing SigningKey) (keys []DecryptionKey, _ crypto.Decrypter) {
+	var software envelope.Decrypters
 	for i, entry := range entries {
 		key := "decryption_key"
 		if len(entries) > 1 {
 			key = fmt.Sprintf("%s[%d]", key, i)
 		}
-		private := d.privateKey(key, entry)
-		d.require(private == nil || signing.Public == nil || !private.PublicKey.Equal(signing.Public.Point()), key, "is the signing key; a key has one use")
-		keys = append(keys, private)
+		if keys = append(keys, d.decryptionKey(key, entry, signing)); keys[i].Software != nil {
+			software = append(software, keys[i].Software)
+		}
 	}
-	switch len(keys) {
-	case 0:
-		return nil
-	case 1:
-		return keys[0]
+	switch {
+	case keys == nil || len(software) < len(keys):
+		return keys, nil
+	case len(keys) == 1:
+		return keys, software[0]
 	}
-	return keys
+	return keys, software
 }
 
 // KeySet says how an adapter follows the keys that its bank publishes.

@@ -24,6 +24,9 @@ type appEntry struct {
 	Limits         quotaEntry       `yaml:"limits"`
 	SubjectLimits  quotaEntry       `yaml:"subject_limits"`
 	UserAmounts    []amountEntry    `yaml:"user_amounts"`
+
+	KeyStorage         string `yaml:"key_storage"`
+	AcceptSoftwareKeys bool   `yaml:"accept_software_keys"`
 }
 
 type serviceEntry struct {
@@ -73,6 +76,9 @@ func (r registrar) app(key string, entry appEntry) {
 		Limits:        r.quota(key+".limits", entry.Limits, defaultAppQuota),
 		SubjectLimits: r.quota(key+".subject_limits", entry.SubjectLimits, defaultSubjectQuota),
 		UserAmounts:   r.dailyTotals(key+".user_amounts", entry.UserAmounts),
+	}
+	if partner.AcceptSoftwareKeys = entry.AcceptSoftwareKeys; entry.KeyStorage != "" {
+		partner.KeyStorage = word(r.document, key+".key_storage", entry.KeyStorage, settings.Hardware, settings.Software)
 	}
 	r.gateway.Apps[entry.ID], r.gateway.Partners[entry.ID] = app, partner
 	r.require(!slices.Contains(entry.Tenants, ""), key+".tenants", "has an empty name")

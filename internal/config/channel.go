@@ -180,6 +180,7 @@ func (d *document) pin(key string, entry pinEntry) (pin settings.Pin) {
 	case pinEntry{File: entry.File}:
 		if leaf := d.leaf(key+".file", entry.File); leaf != nil {
 			pin.Thumbprint = keyfile.Thumbprint(leaf.Raw)
+			d.pinEnds[pin] = leaf.NotAfter
 		}
 	case pinEntry{SHA256: entry.SHA256}:
 		digest, err := hex.DecodeString(strings.NewReplacer(":", "", " ", "").Replace(entry.SHA256))

@@ -124,7 +124,7 @@ func TestAdapterMistakesInCallersTokensAndTLS(t *testing.T) {
 
 	path, _ := edited(t, devsetup.AdapterFile, func(text string) string { return strings.Replace(text, "dev: true", "", 1) })
 	err := load(path)
-	for _, shortcut := range []string{"callers: needs at least one", "gateway: must be https", "only dev: true allows a software key"} {
+	for _, shortcut := range []string{"callers: needs at least one", "gateway: must be https"} {
 		if err == nil || !strings.Contains(err.Error(), shortcut) {
 			t.Errorf("outside development: got %v, want %s", err, shortcut)
 		}

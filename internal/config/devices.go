@@ -67,7 +67,22 @@ type pkcs11Entry struct {
 	Output    hsmpool.Output `yaml:"output"`
 }
 
-func (d *document) device(key string, entry deviceEntry, defaultName string) Device {
+// A dialectReader reads an entry for one use of its key.
+type dialectReader func(key string, entry *pkcs11Entry) pkcs11.Dialect
+
+func (d *document) devices(key string, entries []deviceEntry, dialect dialectReader) (devices []Device) {
+	d.require(len(entries) > 0, key, "needs at least one device")
+	names := map[string]bool{}
+	for i, entry := range entries {
+		key := fmt.Sprintf("%s[%d]", key, i)
+		device := d.device(key, entry, fmt.Sprint("hsm-", i+1), dialect)
+		d.require(!names[device.Name], key+".name", "%q is taken", device.Name)
+		names[device.Name], devices = true, append(devices, device)
+	}
+	return devices
+}
+
+func (d *document) device(key string, entry deviceEntry, defaultName string, dialect dialectReader) Device {
 	device := Device{Name: cmp.Or(entry.Name, defaultName), Sessions: entry.Sessions.or(DefaultSessions), Timeout: entry.Timeout.Duration, PIN: entry.PIN}
 	d.require(device.Sessions >= 1 && device.Sessions <= MaxSessions, key+".sessions", "must be from 1 to %d", MaxSessions)
 	device.PIN.File = d.resolve(entry.PIN.File)
@@ -83,7 +98,7 @@ func (d *document) device(key string, entry deviceEntry, defaultName string) Dev
 		d.failf(key, "needs exactly one of pkcs11, sdf and driver")
 	case p != nil:
 		d.require(p.Module != "" && p.Token != "" && p.Key != "", key+".pkcs11", "needs module, token and key")
-		device.PKCS11 = &pkcs11.Config{Module: d.resolve(p.Module), Token: p.Token, Key: p.Key, PIN: pin, Dialect: d.dialect(key+".pkcs11", p)}
+		device.PKCS11 = &pkcs11.Config{Module: d.resolve(p.Module), Token: p.Token, Key: p.Key, PIN: pin, Dialect: dialect(key+".pkcs11", p)}
 		// A token's login is shared, so a wrong PIN here would show only after a logout.
 		token := [2]string{device.PKCS11.Module, device.PKCS11.Token}
 		earlier, seen := d.tokenPINs[token]

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/emmansun/gmsm/sm3"
@@ -31,6 +32,7 @@ type document struct {
 
 	tokenPINs map[[2]string]string    // by module and label
 	pinned    map[settings.Pin]string // to which app
+	pinEnds   map[settings.Pin]time.Time
 	expiries  expiries
 }
 
@@ -56,7 +58,7 @@ func parse(path, text string, into any) (*document, error) {
 			return nil, fmt.Errorf("%s:%d: this line is not UTF-8; save the file as UTF-8", path, i+1)
 		}
 	}
-	d := &document{path: path, expiries: expiries{}, tokenPINs: map[[2]string]string{}, pinned: map[settings.Pin]string{}}
+	d := &document{path: path, expiries: expiries{}, tokenPINs: map[[2]string]string{}, pinned: map[settings.Pin]string{}, pinEnds: map[settings.Pin]time.Time{}}
 	d.version = fmt.Sprintf("%.6x", sm3.Sum([]byte(text)))
 	file, err := parser.Parse(asTyped(lexer.Tokenize(text)), 0, parser.AllowDuplicateMapKey()) // index names the key
 	if err != nil {

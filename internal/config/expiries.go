@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 )
 
 type expiries map[Expiring]time.Time
@@ -77,3 +78,6 @@ type Expiring struct {
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 }
+
+// CertificateEnd returns when an app's certificate expires, or zero unless it is pinned by its file.
+func (g *Gateway) CertificateEnd(pin settings.Pin) time.Time { return g.pinEnds[pin] }

@@ -45,6 +45,7 @@ type Gateway struct {
 	file     gatewayFile
 	places   []place
 	expiries expiries
+	pinEnds  map[settings.Pin]time.Time
 }
 
 // Limits bound what a partner or an upstream can make the gateway hold or wait for.
@@ -140,6 +141,7 @@ func parseGateway(path, text string) (*Gateway, error) {
 		Admin:       d.admin(file.Admin, file.Dev),
 		Tracing:     d.tracing(file.Tracing),
 		expiries:    d.expiries,
+		pinEnds:     d.pinEnds,
 	}
 	d.openings(file.Routes, g.Routes, g.Catalogues)
 	g.Guards = d.guards(file.Routes, g.Catalogues)

@@ -157,3 +157,11 @@ func (d *document) protocol(key string, entry routeEntry) call.Protocol {
 	}
 	return p
 }
+
+// RouteShapes returns those of its Routes, in order.
+func (g *Gateway) RouteShapes() (shapes []RouteShape) {
+	for _, route := range g.file.Routes {
+		shapes = append(shapes, route.RouteShape)
+	}
+	return shapes
+}

@@ -93,14 +93,7 @@ func (d *document) signingKey(key string, entry signingKeyEntry) (k SigningKey) 
 		return k
 	}
 	d.require(entry.PrivateKey == "", key+".private_key", "is for a software key, and excludes public_key, devices and verify_signatures")
-	d.require(len(entry.Devices) > 0, key+".devices", "needs at least one device")
 	k.Public, k.SkipVerify = d.publicKey(key+".public_key", entry.PublicKey), entry.Verify != nil && !*entry.Verify
-	names := map[string]bool{}
-	for i, e := range entry.Devices {
-		key := fmt.Sprintf("%s.devices[%d]", key, i)
-		device := d.device(key, e, fmt.Sprint("hsm-", i+1))
-		d.require(!names[device.Name], key+".name", "%q is taken", device.Name)
-		names[device.Name], k.Devices = true, append(k.Devices, device)
-	}
+	k.Devices = d.devices(key+".devices", entry.Devices, d.dialect)
 	return k
 }

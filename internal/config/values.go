@@ -110,11 +110,19 @@ type instant struct{ at time.Time }
 
 func (i *instant) UnmarshalYAML(node ast.Node) error {
 	return scalar(node, "a date or a time with its zone, such as 2027-01-31 or 2027-01-31T08:00:00+08:00", func(text string) bool {
-		if len(text) == len(time.DateOnly) {
-			text += "T00:00:00Z"
-		}
-		return i.at.UnmarshalText([]byte(strings.Replace(text, " ", "T", 1))) == nil
+		at, err := ParseInstant(text)
+		i.at = at
+		return err == nil
 	})
+}
+
+// ParseInstant reads a date, as its midnight in UTC, or a time with its zone.
+func ParseInstant(text string) (at time.Time, _ error) {
+	if len(text) == len(time.DateOnly) {
+		text += "T00:00:00Z"
+	}
+	err := at.UnmarshalText([]byte(strings.Replace(text, " ", "T", 1)))
+	return at, err
 }
 
 // CheckAddress requires a host and a port.

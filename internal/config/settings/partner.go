@@ -27,6 +27,24 @@ type Partner struct {
 	Limits, SubjectLimits Quota
 	// UserAmounts are those of each caller with a token.
 	UserAmounts DailyTotals
+
+	// KeyStorage is empty if the bank has not recorded it.
+	KeyStorage         KeyStorage
+	AcceptSoftwareKeys bool
+}
+
+// A KeyStorage is where an app keeps its private keys.
+type KeyStorage string
+
+// The places.
+const (
+	Hardware KeyStorage = "hardware"
+	Software KeyStorage = "software"
+)
+
+// PublicOnly reports whether the app's keys keep it to calls that are classed A1 and L1. An app that is not there has no keys.
+func (p *Partner) PublicOnly() bool {
+	return p != nil && p.KeyStorage == Software && !p.AcceptSoftwareKeys
 }
 
 // Tenant returns the tenant of a caller that claims one, or none, and whether the app has it.

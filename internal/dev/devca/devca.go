@@ -46,6 +46,13 @@ func New(name string) *CA {
 	return newCA(name, nil, func() crypto.Signer { return must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)) })
 }
 
+// Resume returns the CA that New made and Write saved.
+func Resume(saved tls.Certificate) *CA {
+	ca := New("")
+	ca.Identity = Identity{must(smx509.ParseCertificate(saved.Certificate[0])), saved.PrivateKey.(crypto.Signer)}
+	return ca
+}
+
 // NewSM2 returns a root with an SM2 key, which crypto/tls cannot use.
 func NewSM2(name string) *CA {
 	return newCA(name, nil, func() crypto.Signer { return must(sm2.GenerateKey(rand.Reader)) })

@@ -1,4 +1,4 @@
-// Package devsetup writes a set-up: a working one for development, or the start of one for production.
+// Package devsetup writes a set-up: a working one for development or for a rehearsal, or the start of one for production.
 package devsetup
 
 import (
@@ -29,6 +29,7 @@ import (
 // The names that a set-up uses.
 const (
 	AppID          = "demo-partner"
+	PlaceholderID  = "first-partner" // in a production set-up
 	GatewayFile    = "gateway.yaml"
 	AdapterFile    = "adapter.yaml"
 	MasterKeyFile  = "bank/context-master.key"
@@ -36,7 +37,7 @@ const (
 	AdminTokenFile = "bank/admin.token"
 )
 
-//go:embed *.tmpl production policy*
+//go:embed *.tmpl production rehearsal policy*
 var files embed.FS
 
 var policyFiles = []string{"policy.cedar", "policy-cases.yaml"}
@@ -74,7 +75,11 @@ func Write(dir string, options Options) error {
 			return err
 		}
 	}
-	// The keys are new, so no request can have been accepted yet.
+	return createStore(dir)
+}
+
+// createStore is for a set-up whose keys are new, so that no request can have been accepted yet.
+func createStore(dir string) error {
 	store, err := pebblestore.Open(filepath.Join(dir, "state"), pebblestore.Options{FirstStart: true})
 	if err != nil {
 		return err
@@ -152,8 +157,8 @@ func (o Options) checkDevelopment() error {
 	return nil
 }
 
-func checkVacant(dir string) error {
-	for _, name := range append([]string{GatewayFile, AdapterFile, "bank", "partner", "state", toolsFile}, policyFiles...) {
+func checkVacant(dir string, more ...string) error {
+	for _, name := range slices.Concat([]string{GatewayFile, AdapterFile, "bank", "partner", "state", toolsFile}, policyFiles, more) {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
 			return fmt.Errorf("%s exists already, and keys are never overwritten; choose another folder", filepath.Join(dir, name))
 		}

@@ -20,7 +20,7 @@ func WriteProduction(dir string, options Options, authority string) error {
 		return err
 	}
 	if err := fill(dir, "production", values{
-		Options: options, AppID: "first-partner", Authorities: []string{authority}, GrantEnd: time.Now().Add(firstGrant).Format(time.DateOnly),
+		Options: options, AppID: PlaceholderID, Authorities: []string{authority}, GrantEnd: time.Now().Add(firstGrant).Format(time.DateOnly),
 	}); err != nil {
 		return err
 	}
@@ -34,6 +34,10 @@ func (o Options) checkProduction(authority string) error {
 	if err := config.CheckAddress(o.Listen); err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
+	return o.checkUpstream()
+}
+
+func (o Options) checkUpstream() error {
 	if server, err := config.ParseEndpoint(o.Upstream); err == nil && !config.Protected(server) {
 		return errors.New("--upstream: must be https, unless it is on loopback")
 	}

@@ -29,14 +29,13 @@ func OpenSigner(key config.SigningKey, drivers map[string]hsmpool.Driver, option
 		signer, err := hsmpool.Software(key.Software)
 		return &Signer{Signer: signer, Close: func() {}}, err
 	}
-	var members []hsmpool.Member
+	members, err := loadDrivers(key.Public, key.Devices, drivers)
+	if err != nil {
+		return nil, err
+	}
 	sessions := 0
-	for _, device := range key.Devices {
-		member, err := loadDriver(key.Public, device, drivers)
-		if err != nil {
-			return nil, fmt.Errorf("device %s: %w", device.Name, err)
-		}
-		members, sessions = append(members, member), sessions+device.Sessions
+	for _, member := range members {
+		sessions += member.Sessions
 	}
 	options.SkipVerify = key.SkipVerify
 	pool, err := hsmpool.OpenPool(key.Public, options, members...)
@@ -44,6 +43,17 @@ func OpenSigner(key config.SigningKey, drivers map[string]hsmpool.Driver, option
 		return nil, err
 	}
 	return &Signer{pool, pool.Close, sessions}, nil
+}
+
+func loadDrivers(key *envelope.PublicKey, devices []config.Device, drivers map[string]hsmpool.Driver) (members []hsmpool.Member, _ error) {
+	for _, device := range devices {
+		member, err := loadDriver(key, device, drivers)
+		if err != nil {
+			return nil, fmt.Errorf("device %s: %w", device.Name, err)
+		}
+		members = append(members, member)
+	}
+	return members, nil
 }
 
 func loadDriver(key *envelope.PublicKey, device config.Device, drivers map[string]hsmpool.Driver) (member hsmpool.Member, err error) {
@@ -57,7 +67,9 @@ func loadDriver(key *envelope.PublicKey, device config.Device, drivers map[strin
 		member.Form = device.PKCS11.Dialect.Form
 		member.Device, err = pkcs11.Load(*device.PKCS11)
 	default:
-		member.Form = sdf.Form()
+		if member.Form = sdf.Form(); device.SDF.Decrypts {
+			member.Form = hsmpool.Form{Input: hsmpool.C1C3C2}
+		}
 		member.Device, err = sdf.Load(*device.SDF)
 	}
 	return member, err

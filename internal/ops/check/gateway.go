@@ -166,6 +166,9 @@ func tryApp(cfg *live.Gateway, id string) (string, error) {
 			lapses = append(lapses, "the grant of "+service.Caller.Subject+" is "+err.Error())
 		}
 	}
+	if !cfg.Dev && cfg.Gateway.Partners[id].KeyStorage == "" {
+		lapses = append(lapses, `where its keys are is not recorded, so they count as in hardware; "qifeng app renew --key-storage" records it`)
+	}
 	if slices.Sort(lapses); lapses != nil {
 		return "", warnf("%s", strings.Join(slices.Compact(lapses), "\n"))
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/partner/bankkeys"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/keyset"
 )
@@ -32,6 +34,7 @@ type roundTrip struct {
 	body     []byte
 	err      error
 	followed bool
+	unopened error // why a device does not decrypt
 }
 
 func (r *roundTrip) trials() []trial {
@@ -56,13 +59,15 @@ func (r *roundTrip) trySeal(ctx context.Context) (string, error) {
 func (r *roundTrip) tryDecryption(ctx context.Context) (string, error) {
 	var check keyset.Check
 	switch _, err := r.trySeal(ctx); {
+	case r.unopened != nil:
+		return "", hintedError{r.unopened, "Compare the key, mechanism and input with the vendor's manual: see docs/operators/hsm.md."}
 	case err != nil:
 		return "", warnf("not tried, since the gateway gave no verified answer")
-	case r.err != nil && r.cfg.Decrypter == nil:
+	case r.err != nil && r.cfg.DecryptionKeys == nil:
 		return "", warnf("there is none, though the bank has an encryption key for this app; routes that encrypt will fail")
 	case r.err != nil:
 		return "", r.err
-	case r.cfg.Decrypter == nil:
+	case r.cfg.DecryptionKeys == nil:
 		return "there is none, and the bank does not encrypt for this app", nil
 	case r.head.Status == http.StatusForbidden && r.cfg.RequireEncryption:
 		return "", hintedError{errors.New("the bank has no valid encryption key for this app"), "Send the bank the public half of decryption_key."}
@@ -70,34 +75,28 @@ func (r *roundTrip) tryDecryption(ctx context.Context) (string, error) {
 		return "", warnf("not tried, since the gateway gave no encrypted answer; it may have no encryption key for this app")
 	}
 	for _, id := range check.EncryptionKeys {
-		if !slices.Contains(idsOf(r.cfg.Decrypter), id) {
+		if !slices.ContainsFunc(r.cfg.DecryptionKeys, func(key config.DecryptionKey) bool { return key.Public.ID().String() == id }) {
 			return "", warnf("it decrypts the bank's answer, but the bank will turn to key %s, which is not listed", id)
 		}
 	}
 	return "it decrypts the bank's answer", nil
 }
 
-func idsOf(decrypter crypto.Decrypter) (ids []string) {
-	all, several := decrypter.(envelope.Decrypters)
-	if !several {
-		all = envelope.Decrypters{decrypter}
-	}
-	for _, key := range all {
-		if public, err := envelope.NewPublicKey(key.Public()); err == nil {
-			ids = append(ids, public.ID().String())
-		}
-	}
-	return ids
-}
-
 // make follows the bank's key set as the adapter would, but saves nothing.
 func (r *roundTrip) make(ctx context.Context) error {
+	var decrypter crypto.Decrypter
+	if keys, closeDevices, err := backends.OpenDecrypters(r.cfg.DecryptionKeys, slog.New(slog.DiscardHandler)); err != nil {
+		r.unopened = err
+	} else if keys != nil {
+		defer closeDevices()
+		decrypter = keys
+	}
 	answer, err := r.get(ctx, keyset.CheckPath)
 	if err != nil {
 		return err
 	}
 	verify := func(trust *bankkeys.Trust) (err error) {
-		verifier := envelope.Verifier{Keys: envelope.NewKeyring(trust.Keys()...), AppID: answer.AppID, RequestDigest: &answer.RequestDigest, Decrypter: r.cfg.Decrypter}
+		verifier := envelope.Verifier{Keys: envelope.NewKeyring(trust.Keys()...), AppID: answer.AppID, RequestDigest: &answer.RequestDigest, Decrypter: decrypter}
 		r.head, r.body, err = verifier.Response(&answer.Response)
 		return err
 	}

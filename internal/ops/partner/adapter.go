@@ -10,22 +10,29 @@ import (
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
-// openAdapterConfig is AdapterConfig with its signing device open.
-func openAdapterConfig(cfg *config.Adapter, log *slog.Logger) (_ adapter.Config, closeDevice func(), _ error) {
+// openAdapterConfig is AdapterConfig with its devices open.
+func openAdapterConfig(cfg *config.Adapter, log *slog.Logger) (_ adapter.Config, closeDevices func(), _ error) {
 	settings := AdapterConfig(cfg, log)
+	decrypters, closeDecrypters, err := backends.OpenDecrypters(cfg.DecryptionKeys, log)
+	if err != nil {
+		return settings, nil, err
+	} else if decrypters != nil {
+		settings.Decrypter = decrypters
+	}
 	if settings.Signer != nil {
-		return settings, func() {}, nil
+		return settings, closeDecrypters, nil
 	}
 	backends.WarnIfSimulated(cfg.SigningKey, log)
 	signer, err := backends.OpenSigner(cfg.SigningKey, nil, hsmpool.PoolOptions{Logger: log})
 	if err != nil {
+		closeDecrypters()
 		return settings, nil, err
 	}
 	settings.Signer = hsmpool.AsCryptoSigner(signer)
-	return settings, signer.Close, nil
+	return settings, func() { signer.Close(); closeDecrypters() }, nil
 }
 
-// AdapterConfig has a Signer only if the key is in software.
+// AdapterConfig has a Signer and a Decrypter only if their keys are in software.
 func AdapterConfig(cfg *config.Adapter, log *slog.Logger) adapter.Config {
 	c := adapter.Config{
 		Gateway:           cfg.Gateway,

@@ -112,10 +112,12 @@ func (s *server) open(running *generation) (*generation, error) {
 		create = running.Successor
 	}
 	// Unchanged devices stay open, as a token may have no room for a second set of sessions.
-	keepsDevices := running != nil && cfg.SigningKey.Software == nil && reflect.DeepEqual(running.config.SigningKey, cfg.SigningKey)
+	keepsDevices := running != nil && sameDevices(running.config, cfg)
 	if keepsDevices {
 		g.settings, g.closeDevices = AdapterConfig(cfg, s.log), func() {}
-		g.settings.Signer = running.settings.Signer
+		if g.settings.Signer = running.settings.Signer; cfg.Decrypter == nil && cfg.DecryptionKeys != nil {
+			g.settings.Decrypter = running.settings.Decrypter
+		}
 	} else if g.settings, g.closeDevices, err = openAdapterConfig(cfg, s.log); err != nil {
 		return nil, err
 	}
@@ -129,8 +131,17 @@ func (s *server) open(running *generation) (*generation, error) {
 	}
 	if g.handler = g.Adapter; len(cfg.Callers) > 0 {
 		g.handler = cfg.Callers.Identify(g.handler)
+	} else {
+		s.log.Warn("the config has dev: true and no callers, so any local program can have requests signed")
 	}
 	return g, nil
+}
+
+// sameDevices reports whether both configs sign in the same devices, and decrypt in the same or in none.
+func sameDevices(a, b *config.Adapter) bool {
+	inSoftware := func(c *config.Adapter) bool { return c.Decrypter != nil || c.DecryptionKeys == nil }
+	return b.SigningKey.Software == nil && reflect.DeepEqual(a.SigningKey, b.SigningKey) &&
+		(inSoftware(a) && inSoftware(b) || reflect.DeepEqual(a.DecryptionKeys, b.DecryptionKeys))
 }
 
 func (s *server) keepReloading(ctx context.Context, reloads <-chan os.Signal, reloaded chan<- struct{}) {

@@ -1,125 +1,161 @@
-// Package register adds a partner to a gateway's config.
+// Package register keeps the apps in a gateway's config: it adds, shows, rotates, renews and removes them.
 package register
 
 import (
-	"bytes"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 
-	"github.com/goccy/go-yaml"
 	"github.com/gofrs/flock"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/files/durable"
-	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/live/inventory"
 )
 
-// An App is the flags of "qifeng app add".
-type App struct {
-	ID, SigningKey, EncryptionKey, Certificate, Issuer, NotAfter, Service string
-	Tenant, ClientID, Operation, Account                                  []string
+// appsFolder, beside the config, holds the apps' public keys.
+const appsFolder = "apps"
+
+var apps = config.Path{"apps"}
+
+// A change is one command's edit of a gateway.yaml, with the files that go with it.
+type change struct {
+	*config.Draft
+	path    string
+	gateway *config.Gateway // before the change, and perhaps incomplete
+	lacking error           // what was wrong with it then
+	undo    []func() error
+	report  []string
 }
 
-// AddTo enters the app in a gateway.yaml, and copies its public keys beside that.
-func (a *App) AddTo(configPath string) error {
-	folder, files := path.Join("apps", "app-"+a.ID), map[string][]byte{}
-	entry, err := a.entry(folder, files)
+// apply makes a change whole or not at all. The config is replaced last, in one step, and until then the other files mean nothing.
+func apply(configPath string, edit func(*change) error) error {
+	c := &change{path: configPath}
+	unlock, err := c.lock()
 	if err != nil {
 		return err
 	}
-	folder = filepath.Join(filepath.Dir(configPath), folder)
-	if err := os.MkdirAll(filepath.Dir(folder), 0o755); err != nil {
+	defer unlock()
+	return inventory.Edit(configPath, inventory.ReadConfig, func() error {
+		err := c.run(edit)
+		if err == nil {
+			fmt.Println(strings.Join(c.report, "\n"))
+			return nil
+		}
+		for _, undo := range slices.Backward(c.undo) {
+			err = errors.Join(err, undo())
+		}
+		return fmt.Errorf("nothing was changed: %w", err)
+	})
+}
+
+// lock keeps one of two runs from undoing the other.
+func (c *change) lock() (unlock func(), _ error) {
+	if _, err := os.Stat(c.path); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(c.resolve(appsFolder), 0o755); err != nil {
+		return nil, err
+	}
+	lock := flock.New(c.resolve(appsFolder+"/.lock"), flock.SetPermissions(0o644))
+	return func() { _ = lock.Unlock() }, lock.Lock()
+}
+
+func (c *change) run(edit func(*change) error) (err error) {
+	if c.Draft, err = config.OpenDraft(c.path); err != nil {
 		return err
 	}
-	lock := flock.New(filepath.Join(filepath.Dir(folder), ".lock"), flock.SetPermissions(0o644))
-	if err := lock.Lock(); err != nil { // or one of two runs would undo the other
+	if c.gateway, err = c.Gateway(); c.gateway == nil {
 		return err
 	}
-	defer func() { _ = lock.Unlock() }()
-	if err := inventory.Edit(configPath, inventory.ReadConfig, func() error { return a.register(configPath, entry, folder, files) }); err != nil {
+	c.lacking = live.Vet(c.gateway, err)
+	if err := edit(c); err != nil {
 		return err
 	}
-	fmt.Printf("Registered %s. Confirm the key IDs with the partner by another channel, and reload the gateway.\n", a.ID)
+	if err := c.vet(); err != nil {
+		return err
+	}
+	return c.Save()
+}
+
+var lineNumber = regexp.MustCompile(`:\d+: `)
+
+// vet lets a set-up go on lacking what it lacked, such as its HSM, as long as every app is in order.
+func (c *change) vet() error {
+	problems := live.Vet(c.Gateway())
+	if problems == nil {
+		return nil
+	}
+	known := strings.Split(lineNumber.ReplaceAllString(fmt.Sprint(c.lacking), ": "), "\n")
+	blocking := slices.DeleteFunc(strings.Split(problems.Error(), "\n"), func(problem string) bool {
+		problem = lineNumber.ReplaceAllString(problem, ": ")
+		return slices.Contains(known, problem) && !strings.HasPrefix(problem, c.path+": apps")
+	})
+	if len(blocking) > 0 {
+		return errors.New(strings.Join(blocking, "\n"))
+	}
+	c.say(`The config has other problems, which it had before. "qifeng check" names them.`)
 	return nil
 }
 
-// register changes the config last, in one step. Until then the app's files mean nothing, and a second run takes them over.
-func (a *App) register(configPath string, entry yaml.MapSlice, folder string, files map[string][]byte) (err error) {
-	leftOver := holdsFiles(folder, files)
-	if !leftOver {
-		if err := durable.CreateFolder(folder, files); errors.Is(err, fs.ErrExist) {
-			return fmt.Errorf("%s may be registered already, as %s holds other keys; if it is not, remove that folder", a.ID, folder)
-		} else if err != nil {
-			return err
-		}
-	}
-	if err = durable.SyncDir(filepath.Dir(configPath)); err == nil { // which has apps/
-		err = config.AddApp(configPath, entry, live.Vet)
-	}
-	if err == nil {
-		return nil
-	} else if !leftOver {
-		err = errors.Join(err, os.RemoveAll(folder))
-	}
-	return fmt.Errorf("%s was not registered: %w", a.ID, err)
+// say adds to what is printed once the change is made.
+func (c *change) say(format string, args ...any) {
+	c.report = append(c.report, fmt.Sprintf(format, args...))
 }
 
-func holdsFiles(folder string, files map[string][]byte) bool {
-	for name, content := range files {
-		if found, err := os.ReadFile(filepath.Join(folder, name)); err != nil || !bytes.Equal(found, content) {
-			return false
-		}
+func (c *change) resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return path
 	}
-	return true
+	return filepath.Join(filepath.Dir(c.path), path)
 }
 
-// entry returns the app's section of the config, and fills in the files that it names.
-func (a *App) entry(folder string, files map[string][]byte) (yaml.MapSlice, error) {
-	var failures error
-	keys := func(name, given string) []map[string]string {
-		key, err := keyfile.Public(given)
+func missing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// find returns the entry of a list that has a value under a key, or nil.
+func (c *change) find(list config.Path, key, value string) config.Path {
+	for _, item := range c.Items(list) {
+		if c.Text(item.To(key)) == value {
+			return item
+		}
+	}
+	return nil
+}
+
+func (c *change) app(id string) (config.Path, error) {
+	if app := c.find(apps, "id", id); app != nil {
+		return app, nil
+	}
+	return nil, unknownApp(id)
+}
+
+func unknownApp(id string) error {
+	return fmt.Errorf(`no app has the ID %s; "qifeng app list" shows those that there are`, id)
+}
+
+func (c *change) service(app config.Path, name string) (config.Path, error) {
+	if service := c.find(app.To("services"), "name", name); service != nil {
+		return service, nil
+	}
+	return nil, fmt.Errorf("the app has no service named %q", name)
+}
+
+// Remove takes an app out of the config. Its public keys stay, since what it signed cannot be verified without them.
+func Remove(configPath, id string) error {
+	return apply(configPath, func(c *change) error {
+		app, err := c.app(id)
 		if err == nil {
-			files[name], err = keyfile.EncodePublic(key.Point())
-			fmt.Printf("%s has the key ID %s\n", given, key.ID())
+			c.Delete(app)
+			c.say(`Removed %s, and kept its public keys for the audit log. It can call until you reload the gateway.`, id)
 		}
-		failures = errors.Join(failures, err)
-		return []map[string]string{{"public_key": path.Join(folder, name)}}
-	}
-	app, service := yaml.MapSlice{{Key: "id", Value: a.ID}}, yaml.MapSlice{{Key: "name", Value: a.Service}}
-	set := func(section *yaml.MapSlice, key string, value any, given bool) {
-		if given {
-			*section = append(*section, yaml.MapItem{Key: key, Value: value})
-		}
-	}
-	signing := keys("sign.pub.pem", a.SigningKey)
-	set(&app, "tenants", a.Tenant, a.Tenant != nil)
-	if a.EncryptionKey != "" {
-		set(&app, "encryption_keys", keys("enc.pub.pem", a.EncryptionKey), true)
-	}
-	if a.Certificate != "" {
-		certificates, err := keyfile.Certificates(a.Certificate)
-		for _, certificate := range certificates { // and not a private key that came in the same file
-			files["tls.pem"] = append(files["tls.pem"], pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})...)
-		}
-		failures = errors.Join(failures, err)
-		set(&app, "certificates", []map[string]string{{"file": path.Join(folder, "tls.pem")}}, true)
-	}
-	set(&service, "signing_keys", signing, true)
-	set(&service, "operations", a.Operation, true)
-	set(&service, "accounts", a.Account, a.Account != nil)
-	set(&service, "not_after", a.NotAfter, a.NotAfter != "")
-
-	users := a.Issuer != ""
-	set(&app, "issuer", a.Issuer, users)
-	set(&app, "client_ids", a.ClientID, users)
-	set(&app, "signing_keys", signing, users)
-	set(&app, "services", []yaml.MapSlice{service}, !users)
-	return app, failures
+		return err
+	})
 }

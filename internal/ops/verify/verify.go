@@ -107,7 +107,7 @@ func (j *Job) verifier() (*envelope.Verifier, error) {
 	}
 	v := &envelope.Verifier{Keys: envelope.NewKeyring(trusted...), Evidence: true}
 	if j.DecryptKey != nil {
-		if v.Decrypter, err = keyfile.Private(*j.DecryptKey); err != nil {
+		if v.Decrypter, err = openDecrypter(*j.DecryptKey); err != nil {
 			return nil, fmt.Errorf("--decrypt-key: %w", err)
 		}
 	}

@@ -99,7 +99,7 @@ func listAs(c *call.Call, view *catalogue.View, name string) catalogue.Tool {
 	return tool
 }
 
-// classifyTasks gives MCP tasks the class of the tools that made them, and then holds the call's amounts to their currency.
+// classifyTasks gives MCP tasks the class of the tools that made them, and then holds the call to its app's keys, and its amounts to their currency.
 // A task can always be cancelled, but is otherwise reached only while its tool could be called.
 func classifyTasks(s *snapshot, listed classified) (classified, *call.Fault) {
 	if fault := checkTasksOpen(listed); fault != nil {
@@ -128,7 +128,7 @@ func classifyTasks(s *snapshot, listed classified) (classified, *call.Fault) {
 			return listed, fault
 		}
 	}
-	fault := keepTaskCurrency(listed)
+	fault := cmp.Or(checkKeyStorage(s, c), keepTaskCurrency(listed))
 	if fault == nil && namesAmounts(c) {
 		_, fault = s.dailyTotal(c)
 	}

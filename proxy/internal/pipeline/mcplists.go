@@ -142,7 +142,7 @@ func (a *mcpCall) forwardWhole() (*relay.Answer, *call.Fault) {
 func (a *mcpCall) usable(method string, items []mcp.Item) ([]mcp.Item, *call.Fault) {
 	byClass := map[call.Class][]int{}
 	for i, item := range items {
-		if class, offered := a.offers(method, item); offered {
+		if class, offered := a.offers(method, item); offered && a.reaches(a.call, class) {
 			byClass[class] = append(byClass[class], i)
 		}
 	}

@@ -1,0 +1,24 @@
+package pipeline
+
+import (
+	"net/http"
+
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
+)
+
+var faultSoftwareKeys = call.Faultf(http.StatusForbidden, "software_keys", "this app's keys are in software, so it may make only calls that are classed A1 and L1")
+
+// checkKeyStorage keeps an app with software keys to public reads. It may also find out which tools those are, and cancel what it began.
+func checkKeyStorage(s *snapshot, c *call.Call) *call.Fault {
+	op := &c.Operation
+	looks := op.Name == mcp.Discover || op.Name == mcp.ListTools || op.Name == mcp.Listen && len(op.Tasks)+len(op.Subscribes) == 0
+	if looks || op.Cancels || s.reaches(c, c.Listing.Class) {
+		return nil
+	}
+	return faultSoftwareKeys
+}
+
+func (s *snapshot) reaches(c *call.Call, class call.Class) bool {
+	return !s.config.Gateway.Partners[c.App.ID].PublicOnly() || class == call.Class{Level: call.Public, Impact: call.Read}
+}
