@@ -50,14 +50,19 @@ func (b *batch) add(req request) {
 	b.chainHashes, b.waiting = append(b.chainHashes, req.chainHash), append(b.waiting, req.done)
 }
 
-// seal answers every request, with err if there is one.
-func (b *batch) seal(signer Signer, err error) error {
-	var signature envelope.Signature
-	if err == nil {
-		now := time.Now()
-		signature, err = signer.Sign(b.tree.Build(b.chainHashes, signer.Key().ID(), now))
-		b.signingTook = time.Since(now)
+func (b *batch) sign() (envelope.Signature, error) {
+	now := time.Now()
+	signer, err := b.schedule.signer(now)
+	if err != nil {
+		return envelope.Signature{}, err
 	}
+	signature, err := signer.Sign(b.tree.Build(b.chainHashes, signer.Key().ID(), now))
+	b.signingTook = time.Since(now)
+	return signature, err
+}
+
+// answer gives every request its seal, or err if there is one.
+func (b *batch) answer(signature envelope.Signature, err error) {
 	for leaf, done := range b.waiting {
 		if err != nil {
 			done(nil, err)
@@ -66,7 +71,6 @@ func (b *batch) seal(signer Signer, err error) error {
 		b.record = b.tree.AppendSeal(b.record[:0], leaf, signature)
 		done(b.record, nil)
 	}
-	return err
 }
 
 // reset empties the batch, and returns the size that it had.

@@ -39,14 +39,15 @@ const (
 const timerSlack = 2 * time.Millisecond
 
 // A Batcher seals chain hashes. Whatever arrives while the signer is busy
-// shares the next signature, so batches grow by themselves as it slows.
+// shares the next signature, so batches grow by themselves as it slows. A Pool
+// counts as busy once it has as many batches as its devices work on at once.
 type Batcher struct {
 	schedule  atomic.Pointer[schedule] // changes under mu
 	observer  atomic.Pointer[func(seals int, took time.Duration, err error)]
 	batchSize int
 	interval  time.Duration // between signatures, under the rate cap
 	workers   sync.WaitGroup
-	full      chan struct{} // tells a gathering worker to stop waiting
+	recheck   chan struct{} // tells a gathering worker that its wait may be over
 
 	mu         sync.Mutex
 	work       sync.Cond
@@ -55,9 +56,12 @@ type Batcher struct {
 	calmAt     time.Time // when the seals so far would have been through, at the calm rate
 	pacedTill  time.Time // binds only a batch that is not full
 	cappedTill time.Time
-	inFlight   int // the most batches that may be with the signer
-	busy       int // those that are
-	started    int // workers
+	lastBatch  time.Time
+	heldBack   bool // the gathering batch waits for one that is being signed
+	inFlight   int  // the most batches that may be under way
+	busy       int  // those that are
+	signing    int  // those of them that have no signature yet
+	started    int  // workers
 	closed     bool
 }
 
@@ -69,7 +73,7 @@ func NewBatcher(options Options, signers ...ScheduledSigner) (*Batcher, error) {
 	}
 	b := &Batcher{
 		batchSize: cmp.Or(options.BatchSize, 1024),
-		full:      make(chan struct{}, 1),
+		recheck:   make(chan struct{}, 1),
 		queue:     ring{slots: make([]request, cmp.Or(options.Queue, 32768))},
 	}
 	if options.MaxRate > 0 {
@@ -118,15 +122,19 @@ func (b *Batcher) SubmitAll(chainHashes []envelope.Digest, done []func(seal []by
 	if !b.gathering {
 		b.work.Signal()
 	} else if !wasFull && b.queue.len >= b.batchSize {
-		select {
-		case b.full <- struct{}{}:
-		default:
-		}
+		b.nudge()
 	}
 	if queued < len(done) {
 		return queued, ErrOverloaded
 	}
 	return queued, nil
+}
+
+func (b *Batcher) nudge() {
+	select {
+	case b.recheck <- struct{}{}:
+	default:
+	}
 }
 
 // Ready says whether to take on new work. It reports ErrOverloaded at half the
@@ -163,7 +171,13 @@ func (b *Batcher) run() {
 	var batch batch
 	timer := time.NewTimer(0)
 	for b.gather(&batch, timer) {
-		err := batch.seal(batch.schedule.signer(time.Now()))
+		signature, err := batch.sign()
+		b.mu.Lock()
+		if b.signing--; b.heldBack {
+			b.nudge()
+		}
+		b.mu.Unlock()
+		batch.answer(signature, err)
 		if signed := b.observer.Load(); signed != nil {
 			(*signed)(len(batch.waiting), batch.signingTook, err)
 		}
@@ -193,7 +207,7 @@ func (b *Batcher) gather(batch *batch, timer *time.Timer) bool {
 		timer.Reset(wait)
 		select {
 		case <-timer.C:
-		case <-b.full:
+		case <-b.recheck:
 		}
 		b.mu.Lock()
 		b.gathering = false
@@ -209,6 +223,7 @@ func (b *Batcher) gather(batch *batch, timer *time.Timer) bool {
 	if b.calmAt = now.Add(excess); excess > burst {
 		b.pacedTill = now.Add(min(max(batch.signingTook/4, minPace), maxPace))
 	}
+	b.signing, b.lastBatch, b.heldBack = b.signing+1, now, false
 	b.cappedTill = now.Add(max(b.cappedTill.Sub(now), -timerSlack) + b.interval)
 	if b.queue.len > 0 {
 		b.work.Signal()
@@ -226,9 +241,16 @@ func (b *Batcher) yield() {
 	b.gathering = false
 }
 
+// untilNextBatch holds no full batch back for the signer's sake, as it could gain nothing by waiting.
 func (b *Batcher) untilNextBatch() time.Duration {
 	if b.queue.len >= b.batchSize {
 		return time.Until(b.cappedTill)
 	}
-	return max(time.Until(b.cappedTill), time.Until(b.pacedTill))
+	var hold time.Duration
+	signer, _ := b.schedule.Load().signer(time.Now()) // signing reports the lack of one
+	if pool, ok := signer.(*Pool); ok {
+		hold = pool.holdBack(b.signing)
+	}
+	b.heldBack = hold > 0
+	return max(time.Until(b.cappedTill), time.Until(b.pacedTill), time.Until(b.lastBatch.Add(hold)))
 }

@@ -59,18 +59,18 @@ func (d *Decrypter) Decrypt(_ io.Reader, ciphertext []byte, _ crypto.DecrypterOp
 	if len(ciphertext) <= c2At || ciphertext[0] != 4 {
 		return nil, errors.New("this is not an SM2 ciphertext in C1C3C2 form")
 	}
-	return persist(d.pool, (*member).decrypt, ciphertext)
+	return d.pool.persist((*call).decrypt, ciphertext)
 }
 
-func (m *member) decrypt(session Session, ciphertext []byte) ([]byte, error) {
-	return within(m, m.Timeout, func() ([]byte, error) { return m.Form.decrypt(session, ciphertext) }, func([]byte) { session.Close() })
-}
-
-func (f Form) decrypt(session Session, ciphertext []byte) (_ []byte, err error) {
+func decryptWith(session Session, input []byte) ([]byte, error) {
 	decrypting, ok := session.(DecryptingSession)
 	if !ok {
 		return nil, errors.New("its driver cannot decrypt")
 	}
+	return decrypting.Decrypt(input)
+}
+
+func (f Form) decrypt(session Session, ciphertext []byte) (_ []byte, err error) {
 	switch f.Input {
 	case C1C2C3:
 		ciphertext, err = sm2.AdjustCiphertextSplicingOrder(ciphertext, sm2.C1C3C2, sm2.C1C2C3)
@@ -80,7 +80,7 @@ func (f Form) decrypt(session Session, ciphertext []byte) (_ []byte, err error) 
 	if err != nil {
 		return nil, err
 	}
-	return decrypting.Decrypt(ciphertext)
+	return decryptWith(session, ciphertext)
 }
 
 func (f Form) testDecryption(session Session, key *envelope.PublicKey) error {

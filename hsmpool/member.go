@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"time"
-
-	"github.com/qifeng-gateway/qifeng/envelope"
 )
 
 const (
@@ -38,10 +36,13 @@ type member struct {
 	idle       []Session // oldest first, so that none goes stale
 	spoilt     []Session // for the supervisor to close
 	busy       int
+	late       int // of the busy
 	stuck      int // calls past their deadline, each holding a thread
 	hangs      int // since the last success
 	lastSigned time.Time
 	growAfter  time.Time
+	window     window
+	step       string // of bringing it up, for the log
 }
 
 func newMember(p *Pool, m Member) *member {
@@ -58,29 +59,35 @@ func (m *member) locked(f func()) {
 func (m *member) mayCall() bool   { return m.stuck < m.Sessions+spareCalls }
 func (m *member) available() bool { return m.fault == nil && len(m.idle) > 0 && m.mayCall() }
 
+func (m *member) suspect() bool    { return m.late > 0 || m.hangs > 0 }
+func (m *member) usefulCalls() int { return min(m.window.calls(), m.Sessions) }
+
 // take needs the lock, and an available member.
-func (m *member) take() Session {
+func (m *member) take() *call {
 	session := m.idle[0]
 	m.idle = m.idle[1:]
 	m.busy++
-	return session
+	return &call{member: m, session: session, company: m.busy, lateAfter: m.window.lateAfter()}
 }
 
-// release takes back a session, and acts on how its call went.
-func (m *member) release(session Session, err error) {
-	m.pool.mu.Lock()
-	defer m.pool.mu.Unlock()
+// release takes back a call's session, and acts on how the call went. It needs the lock.
+func (m *member) release(c *call, err error) {
+	defer m.pool.hedge()
 	m.busy--
+	if c.ended = true; c.late {
+		m.late--
+	}
 	m.pool.changed.Broadcast()
 	if err == nil {
-		m.idle, m.hangs, m.lastSigned = append(m.idle, session), 0, time.Now()
+		m.idle, m.hangs, m.lastSigned = append(m.idle, c.session), 0, time.Now()
+		m.window.observe(c.took, c.company)
 		return
 	}
 
 	if errors.Is(err, errHung) {
 		m.hangs++ // the session is closed if its call ever returns
 	} else {
-		m.spoilt = append(m.spoilt, session)
+		m.spoilt = append(m.spoilt, c.session)
 	}
 	switch {
 	case errors.Is(err, ErrDeviceLost), errors.Is(err, ErrPIN), errors.Is(err, errWrongSignature):
@@ -110,17 +117,6 @@ func (m *member) nudge() {
 	case m.wake <- struct{}{}:
 	default:
 	}
-}
-
-func (m *member) sign(session Session, message []byte) (envelope.Signature, error) {
-	key := m.pool.key
-	signature, err := within(m, m.Timeout, func() (envelope.Signature, error) {
-		return m.Form.sign(session, key, message)
-	}, func(envelope.Signature) { session.Close() })
-	if err == nil && !m.pool.options.SkipVerify && !key.Verify(message, signature) {
-		err = errWrongSignature
-	}
-	return signature, err
 }
 
 // within makes a device call under a deadline. A call into C cannot be

@@ -1,6 +1,7 @@
 package hsmpool
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -18,7 +19,8 @@ type Member struct {
 	Name   string
 	Device Device
 	Form   Form
-	// Sessions is how many calls the device gets at once.
+	// Sessions is the most calls that the device gets at once. A Batcher keeps to
+	// fewer while more would only queue in the device.
 	Sessions int
 	// Timeout is the deadline of a signature, 2 s by default. Connecting and
 	// logging in get five times as long.
@@ -37,7 +39,8 @@ type PoolOptions struct {
 }
 
 // A Pool is a Signer over one or more devices. It sends each message to the
-// least busy, fails over, and brings devices back without a restart.
+// least busy, and to another too if that one is late. It fails over, and brings
+// devices back without a restart.
 type Pool struct {
 	key         *envelope.PublicKey
 	selfTest    selfTest
@@ -49,6 +52,7 @@ type Pool struct {
 	mu          sync.Mutex // also guards the members
 	changed     sync.Cond
 	lastHealthy time.Time // when a member was last taken out
+	overdue     []*race   // each waits for a session on another device
 	closed      bool
 }
 
@@ -68,8 +72,10 @@ func OpenPool(key *envelope.PublicKey, options PoolOptions, members ...Member) (
 type selfTest func(Form, Session, *envelope.PublicKey) error
 
 func settlePool(key *envelope.PublicKey, test selfTest, options PoolOptions, members []Member) (*Pool, error) {
+	options.Patience, options.Logger = cmp.Or(options.Patience, 10*time.Second), cmp.Or(options.Logger, slog.Default())
 	p, err := openPool(key, test, options, members)
 	if errors.Is(err, ErrPINInDoubt) { // settled now, or a process that is restarted would try it without end
+		options.Logger.Info("the start is waiting to try a login once more", "pause", DoubtPause, "error", err)
 		time.Sleep(DoubtPause)
 		return openPool(key, test, options, members)
 	}
@@ -77,7 +83,6 @@ func settlePool(key *envelope.PublicKey, test selfTest, options PoolOptions, mem
 }
 
 func openPool(key *envelope.PublicKey, test selfTest, options PoolOptions, members []Member) (*Pool, error) {
-	options.Patience, options.Logger = cmp.Or(options.Patience, 10*time.Second), cmp.Or(options.Logger, slog.Default())
 	ctx, stop := context.WithCancel(context.Background())
 	p := &Pool{key: key, selfTest: test, options: options, stop: stop}
 	p.changed.L = &p.mu
@@ -87,10 +92,7 @@ func openPool(key *envelope.PublicKey, test selfTest, options PoolOptions, membe
 
 	unreachable := ErrUnavailable
 	for _, m := range p.members {
-		err := m.bringUp()
-		if err == nil {
-			err = m.fill(ctx)
-		}
+		err := m.start(ctx)
 		if err != nil && !errors.Is(err, ErrDeviceLost) && !errors.Is(err, errHung) {
 			m.takeOut()
 			p.Close()
@@ -140,33 +142,38 @@ func (p *Pool) anyHealthy() bool {
 // Sign implements Signer. Signing twice does no harm, so a failed message is
 // tried again, elsewhere if it can be.
 func (p *Pool) Sign(message []byte) (envelope.Signature, error) {
-	return persist(p, (*member).sign, message)
+	signature, err := p.persist((*call).sign, message)
+	if err != nil {
+		return envelope.Signature{}, err
+	}
+	return envelope.Signature(signature), nil
 }
 
 // persist has one member after another use the key, until one succeeds or the pool's patience ends.
-func persist[T any](p *Pool, use func(*member, Session, []byte) (T, error), input []byte) (T, error) {
+func (p *Pool) persist(use keyUse, input []byte) ([]byte, error) {
+	input = bytes.Clone(input) // a late call reads it after this has returned
 	var failed *member
 	deadline := time.Now().Add(p.options.Patience)
 	for failures := 0; ; failures++ {
 		if failures > 1 { // a device may pass its self-test and still refuse this message
 			time.Sleep(min(time.Duration(failures)*time.Millisecond, firstRetry))
 		}
-		m, session, err := p.acquire(failed, deadline)
+		c, err := p.acquire(failed, deadline)
 		if err != nil {
-			return *new(T), err
+			return nil, err
 		}
-		output, err := use(m, session, input)
-		if m.release(session, err); err == nil {
-			return output, nil
+		r := p.race(c, use, input)
+		if r.err == nil {
+			return r.output, nil
 		}
 		if failed == nil { // patience starts now, however long that first call hung
 			deadline = time.Now().Add(p.options.Patience)
 		}
-		failed = m
+		failed = r.failed
 	}
 }
 
-func (p *Pool) acquire(failed *member, deadline time.Time) (*member, Session, error) {
+func (p *Pool) acquire(failed *member, deadline time.Time) (*call, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for {
@@ -176,10 +183,10 @@ func (p *Pool) acquire(failed *member, deadline time.Time) (*member, Session, er
 		}
 		wait := time.Until(deadline)
 		if p.closed || wait <= 0 {
-			return nil, nil, fmt.Errorf("%w: no device used the key within %s", ErrUnavailable, p.options.Patience)
+			return nil, fmt.Errorf("%w: no device used the key within %s", ErrUnavailable, p.options.Patience)
 		}
 		if m := p.leastBusy(failed); m != nil {
-			return m, m.take(), nil
+			return m.take(), nil
 		}
 		alarm := time.AfterFunc(wait, func() {
 			p.mu.Lock()
@@ -194,9 +201,9 @@ func (p *Pool) acquire(failed *member, deadline time.Time) (*member, Session, er
 func (p *Pool) leastBusy(failed *member) (best *member) {
 	var least float64
 	for _, m := range p.members {
-		load := float64(m.busy+m.stuck) / float64(m.Sessions)
-		if m == failed || m.hangs > 0 { // a last resort
-			load += 100
+		load := float64(m.busy+m.stuck) / float64(m.usefulCalls())
+		if m == failed || m.suspect() { // a last resort
+			load += 1e6
 		}
 		if m.available() && (best == nil || load < least) {
 			best, least = m, load

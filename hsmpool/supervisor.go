@@ -14,6 +14,8 @@ const (
 	// A device that has not signed for this long is tested, so that its loss is
 	// known before a request depends on it.
 	probeInterval = time.Second
+	// A start that takes longer says what it is waiting for, and again after each doubling of the time.
+	slowStart = time.Second
 )
 
 // supervise does everything to a device but sign, until ctx ends. It starts
@@ -61,11 +63,34 @@ func (m *member) report(err error) {
 	log.Error("the device is out", "error", err)
 }
 
+// start brings the device up for the first time, with all its sessions.
+func (m *member) start(ctx context.Context) error {
+	started := make(chan error, 1)
+	go func() {
+		err := m.bringUp()
+		if err == nil {
+			err = m.fill(ctx)
+		}
+		started <- err
+	}()
+	for began, waited := time.Now(), slowStart; ; waited *= 2 {
+		select {
+		case err := <-started:
+			return err
+		case <-time.After(time.Until(began.Add(waited))):
+			var step string
+			m.locked(func() { step = m.step })
+			m.log.Info("the start is waiting for a device", "step", step, "waited", waited)
+		}
+	}
+}
+
 // bringUp makes the device healthy, with one tested session.
 func (m *member) bringUp() (err error) {
 	if m.locked(func() { err = m.checkThreads() }); err != nil {
 		return err
 	}
+	m.locked(func() { m.step = "connecting" })
 	if err := m.slowly(m.Device.Connect); err != nil {
 		return err
 	}
@@ -88,24 +113,30 @@ func (m *member) checkThreads() error {
 // addSession self-tests each new session. So after any failure, the session's
 // replacement shows whether the device is still sound.
 func (m *member) addSession() error {
-	session, err := within(m, slowCallFactor*m.Timeout, func() (Session, error) {
-		session, err := m.Device.OpenSession()
-		if err != nil {
+	c := &call{member: m}
+	m.locked(func() {
+		c.company = m.busy + 1
+		m.step = fmt.Sprintf("opening, logging in and testing session %d of %d", len(m.idle)+c.company, m.Sessions)
+	})
+	_, err := within(m, slowCallFactor*m.Timeout, func() (_ Session, err error) {
+		if c.session, err = m.Device.OpenSession(); err != nil {
 			return nil, err
 		}
-		if err := m.pool.selfTest(m.Form, session, m.pool.key); err != nil {
-			session.Close()
+		if err := c.selfTest(); err != nil {
+			c.session.Close()
 			return nil, err
 		}
-		return session, nil
+		return c.session, nil
 	}, func(session Session) {
 		if session != nil {
 			session.Close()
 		}
 	})
 	if err == nil {
-		m.locked(func() { m.busy++ })
-		m.release(session, nil)
+		m.locked(func() {
+			m.busy++
+			m.release(c, nil)
+		})
 	}
 	return err
 }
@@ -159,18 +190,20 @@ func (m *member) fill(ctx context.Context) error {
 }
 
 func (m *member) probe() {
-	var session Session
+	var c *call
 	m.locked(func() {
 		if m.available() && time.Since(m.lastSigned) >= probeInterval {
-			session = m.take()
+			c = m.take()
 		}
 	})
-	if session != nil {
-		_, err := within(m, m.Timeout, func() (Session, error) { return session, m.pool.selfTest(m.Form, session, m.pool.key) }, Session.Close)
-		if errors.Is(err, errHung) { // nothing else is signing that could vouch for it
-			m.locked(func() { m.fail(err) })
-		}
-		m.release(session, err)
+	if c != nil {
+		_, err := within(m, m.Timeout, func() (Session, error) { return c.session, c.selfTest() }, Session.Close)
+		m.locked(func() {
+			if errors.Is(err, errHung) { // nothing else is signing that could vouch for it
+				m.fail(err)
+			}
+			m.release(c, err)
+		})
 	}
 }
 
