@@ -6,25 +6,26 @@ import (
 	"slices"
 )
 
-// The plot area within a chart's 480 × 280 box, as hsmreport.html draws it.
+// The plot area within the chart's 900 × 380 box, as hsmreport.html draws it.
 const (
-	plotLeft, plotRight = 60, 470
-	plotTop, plotBottom = 12, 236
+	plotLeft, plotRight = 70, 870
+	plotTop, plotBottom = 24, 330
 )
 
 // These stay apart for colour-blind readers.
-var colours = []string{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"}
+var colours = []string{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#882255", "#999933", "#332288"}
 
-// A chart has a line for each batch size, over the numbers of sessions.
+// A chart has a line for each curve, of p99 over the offered load.
 type chart struct {
-	Title          string
-	XTicks, YTicks []mark
-	Lines          []line
+	XTicks, YTicks        []mark
+	TargetRate, TargetP99 *mark
+	Lines                 []line
 }
 
 type line struct {
 	Name, Colour string
-	Points       []mark
+	Earlier      bool
+	Points       []dot
 }
 
 type mark struct {
@@ -32,31 +33,49 @@ type mark struct {
 	Label string
 }
 
-func (r *hsmReport) chart(title string, value func(hsmResult) float64) chart {
-	var sessions, batches []int
-	var values []float64
-	for _, x := range r.Results {
-		sessions, batches, values = append(sessions, x.Sessions), append(batches, x.Batch), append(values, value(x))
+type dot struct {
+	mark
+	Carried, Knee bool
+}
+
+func (r *hsmReport) chart() (c chart) {
+	curves := r.Curves
+	if r.Earlier != nil {
+		curves = slices.Concat(curves, r.Earlier.Curves)
 	}
-	sessions, batches = slices.Compact(slices.Sorted(slices.Values(sessions))), slices.Compact(slices.Sorted(slices.Values(batches)))
-	y := axisFor(values)
-	c := chart{Title: title}
-	if y.log {
-		c.Title += " (log scale)"
+	var rates, latencies []float64
+	for _, curve := range curves {
+		for _, p := range curve.Points {
+			rates, latencies = append(rates, float64(p.Offered)), append(latencies, p.P99)
+		}
+	}
+	var goal target
+	var goalLabel string
+	if s := r.Sizing; s != nil {
+		if goal, goalLabel = s.Target, "target: "; s.estimated() {
+			goal.Rate, goalLabel = s.Share.Offered, "share of the target: "
+		}
+	}
+	x, y := axisFor(append(rates, float64(goal.Rate)), plotLeft, plotRight), axisFor(append(latencies, goal.P99), plotBottom, plotTop)
+	if r.Sizing != nil {
+		c.TargetRate = &mark{X: x.place(float64(goal.Rate)), Label: goalLabel + abbreviate(float64(goal.Rate))}
+		c.TargetP99 = &mark{Y: y.place(goal.P99), Label: fmt.Sprintf("target: %g ms", goal.P99)}
+	}
+	for _, tick := range x.ticks {
+		c.XTicks = append(c.XTicks, mark{X: x.place(tick), Label: abbreviate(tick)})
 	}
 	for _, tick := range y.ticks {
 		c.YTicks = append(c.YTicks, mark{Y: y.place(tick), Label: abbreviate(tick)})
 	}
-	for i, count := range sessions {
-		x := plotLeft + (float64(i)+0.5)*(plotRight-plotLeft)/float64(len(sessions))
-		c.XTicks = append(c.XTicks, mark{X: math.Round(x), Label: fmt.Sprint(count)})
-	}
-	for i, batch := range batches {
-		l := line{Name: fmt.Sprint("batch ", batch), Colour: colours[i%len(colours)]}
-		for j, count := range sessions {
-			at := slices.IndexFunc(r.Results, func(x hsmResult) bool { return x.Sessions == count && x.Batch == batch })
-			if at >= 0 && values[at] > 0 {
-				l.Points = append(l.Points, mark{c.XTicks[j].X, y.place(values[at]), abbreviate(values[at])})
+	for i, curve := range curves {
+		l := line{Name: curve.setting.String(), Colour: colours[i%len(colours)], Earlier: i >= len(r.Curves)}
+		if l.Earlier {
+			l.Name = "earlier (dotted): " + simulatedPrefix(r.Earlier.Simulated) + l.Name
+		}
+		for _, p := range curve.Points {
+			if p.Offered > 0 && p.P99 > 0 {
+				at := mark{x.place(float64(p.Offered)), y.place(p.P99), p.outcome()}
+				l.Points = append(l.Points, dot{at, p.Carried, curve.KneeReached && p.Offered == curve.Knee})
 			}
 		}
 		c.Lines = append(c.Lines, l)
@@ -64,42 +83,35 @@ func (r *hsmReport) chart(title string, value func(hsmResult) float64) chart {
 	return c
 }
 
+// An axis is logarithmic, and runs between two places in the chart.
 type axis struct {
-	log   bool
-	ticks []float64
+	ticks    []float64
+	from, to float64
 }
 
-// axisFor starts at zero, unless the values span too many orders for that.
-func axisFor(values []float64) (a axis) {
-	positive := slices.DeleteFunc(slices.Clone(values), func(v float64) bool { return v <= 0 })
-	if len(positive) == 0 {
-		return axis{ticks: []float64{0, 1}}
+// axisFor has ticks at 1, 2 and 5 times the powers of ten, from just below the positive values to just above.
+func axisFor(values []float64, from, to float64) axis {
+	least, most := 1.0, 1.0
+	if values = slices.DeleteFunc(values, func(v float64) bool { return v <= 0 }); len(values) > 0 {
+		least, most = slices.Min(values), slices.Max(values)
 	}
-	least, most := slices.Min(positive), slices.Max(positive)
-	if a.log = most > 100*least; a.log {
-		for power := math.Floor(math.Log10(least)); power < math.Log10(most)+1; power++ {
-			a.ticks = append(a.ticks, math.Pow(10, power))
+	a := axis{from: from, to: to}
+	for power := int(math.Floor(math.Log10(least))) - 1; ; power++ {
+		for _, digit := range []float64{1, 2, 5} {
+			tick := digit * math.Pow10(power)
+			if tick < least {
+				a.ticks = a.ticks[:0]
+			}
+			if a.ticks = append(a.ticks, tick); tick > most {
+				return a
+			}
 		}
-		return a
 	}
-	step := math.Pow(10, math.Floor(math.Log10(most)))
-	if most <= 2*step {
-		step /= 5
-	} else if most <= 5*step {
-		step /= 2
-	}
-	for i := 0.0; i < most/step+1; i++ {
-		a.ticks = append(a.ticks, i*step)
-	}
-	return a
 }
 
 func (a axis) place(value float64) float64 {
 	low, high := a.ticks[0], a.ticks[len(a.ticks)-1]
-	if a.log {
-		value, low, high = math.Log(value), math.Log(low), math.Log(high)
-	}
-	return math.Round(plotBottom - (value-low)/(high-low)*(plotBottom-plotTop))
+	return math.Round(a.from + math.Log(value/low)/math.Log(high/low)*(a.to-a.from))
 }
 
 func abbreviate(value float64) string {

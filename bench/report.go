@@ -17,6 +17,8 @@ type Report struct {
 	// Chart is an HTML page from HSM, and an SVG image from Relay if it measured
 	// nginx's CPU time. Otherwise it is nil.
 	Chart []byte
+	// Missed, if not nil, says why what HSM measured did not meet its target.
+	Missed error
 }
 
 // render takes a nil writeChart for figures that have none.

@@ -1,80 +1,178 @@
 package bench
 
 import (
-	"fmt"
 	"slices"
+	"time"
 )
+
+// sealsPerCall covers the head and the end of a stream. A whole answer needs only one.
+const sealsPerCall = 2
 
 // A target is a load to be carried.
 type target struct {
-	Rate int     `json:"seals_per_second"`
-	P99  float64 `json:"p99_ms"`
+	Events int     `json:"events_per_second"`
+	Calls  int     `json:"calls_per_second"`
+	Rate   int     `json:"seals_per_second"`
+	P99    float64 `json:"p99_ms"`
 }
 
-// A sizing is what it takes to meet a target, when devices share the load evenly.
+func (t target) metBy(x hsmResult) bool { return x.Carried && x.P99 <= t.P99 }
+
+// What keeps a target out of reach.
+const (
+	limitHost    = "host"    // this machine's CPU
+	limitLatency = "latency" // the time of one signature
+	limitDevices = "devices" // even mostDevices are too few
+)
+
+// A sizing is what it takes to meet a target.
 type sizing struct {
 	Target target `json:"target"`
-	// Devices is 0 if no number of them meets the target.
-	Devices            int `json:"devices"`
-	DevicesWithOneLost int `json:"devices_with_one_lost"`
-	SessionsPerDevice  int `json:"sessions_per_device"`
-	// Share is one device's measurement at its share of the load. If the target
-	// is out of reach, it is the measurement that showed so.
+	// Devices is 0 if no number of them was found to meet the target. Limit then says why.
+	Devices           int    `json:"devices"`
+	Limit             string `json:"limit,omitempty"`
+	SessionsPerDevice int    `json:"sessions_per_device"`
+	Batch             int    `json:"batch"`
+	// Share is the measurement that met the target, or else came closest. If it has fewer devices
+	// than are needed, it is of those at hand, under their share of the load.
 	Share hsmResult `json:"share"`
+	// DevicesWithOneLost is 0 if every failover missed the target. Without a Failover, it is one more than Devices.
+	DevicesWithOneLost int       `json:"devices_with_one_lost"`
+	Failover           *failover `json:"failover,omitempty"`
+	// Control is the whole load with no device, if that showed the host to be the limit.
+	Control *hsmResult `json:"control,omitempty"`
 }
 
 const (
 	mostDevices = 64
-	leastShare  = 50 // seals a second; with fewer, a p99 means little
+	lightLoad   = 20   // seals a second
+	busyHost    = 0.85 // of its CPU
 )
 
-// size searches by measuring one device at its share of the load: first for the
-// fewest devices, and then for the fewest sessions.
-func size(goal target, sessions []int, measure func(sessions, rate int) (hsmResult, error)) (*sizing, error) {
-	sessions = slices.Compact(slices.Sorted(slices.Values(sessions)))
-	s := &sizing{Target: goal}
-	var err error
-	meets := func(devices, sessions int) bool {
-		var result hsmResult
-		share := (goal.Rate + devices - 1) / devices
-		if err == nil {
-			result, err = measure(sessions, share)
-		}
-		// Batches land whole, so the count may lag by about one p99.
-		ok := err == nil && result.Errors == 0 && result.P99 <= goal.P99 && result.SealsPerSecond >= 0.95*float64(share)
-		if ok {
-			s.Devices, s.DevicesWithOneLost, s.SessionsPerDevice = devices, devices+1, sessions
-		}
-		if ok || s.Devices == 0 {
-			s.Share = result
-		}
-		return ok
-	}
+// A search finds a sizing by measuring.
+type search struct {
+	sizing
+	sessions, batches []int // rising
+	atHand            int
+	measure           func(setting, int) (hsmResult, error)
+	failOver          func(setting, int) (*failover, error)
+}
 
-	most, limit := sessions[len(sessions)-1], min(mostDevices, goal.Rate/leastShare)
-	if !meets(1, most) && (limit < 2 || !meets(limit, most)) {
-		return s, err
+func (r *hsmRun) size(report *hsmReport) error {
+	if r.TargetP99 == 0 {
+		return nil
 	}
-	for tooFew := 1; s.Devices-tooFew > 1 && err == nil; {
-		if middle := (tooFew + s.Devices) / 2; !meets(middle, most) {
+	s := &search{
+		sessions: distinct(r.Sessions), batches: distinct(r.Batches), atHand: r.atHand(), failOver: r.failOver,
+		measure: func(s setting, rate int) (hsmResult, error) { return r.measure("sizing", s, rate) },
+	}
+	s.Target = target{r.TargetRate, r.TargetCalls, r.TargetRate + sealsPerCall*r.TargetCalls, float64(r.TargetP99) / float64(time.Millisecond)}
+	report.Sizing = &s.sizing
+	return s.run()
+}
+
+// run doubles the devices until they meet the target or stop helping, and then bisects.
+func (s *search) run() (err error) {
+	var tooFew int
+	var previous hsmResult
+	for devices := 1; ; tooFew, devices = devices, 2*devices {
+		if s.Share, err = s.try(devices); err != nil {
+			return err
+		} else if s.Target.metBy(s.Share) {
+			s.Devices = devices
+			break
+		}
+		if s.Limit, err = s.findLimit(devices, previous); err != nil || s.Limit != "" {
+			return err
+		}
+		previous = s.Share
+	}
+	for s.Devices-tooFew > 1 {
+		middle := (tooFew + s.Devices) / 2
+		x, err := s.try(middle)
+		if err != nil {
+			return err
+		} else if s.Target.metBy(x) {
+			s.Devices, s.Share = middle, x
+		} else {
 			tooFew = middle
 		}
 	}
-	for _, fewer := range sessions[:len(sessions)-1] {
-		if meets(s.Devices, fewer) {
-			break
-		}
-	}
-	return s, err
+	s.SessionsPerDevice, s.Batch = s.Share.Sessions, s.Share.Batch
+	return s.addSpare()
 }
 
-// Advice puts the sizing in words.
-func (s *sizing) Advice() string {
-	goal := fmt.Sprintf("%d seals/s within a p99 of %g ms", s.Target.Rate, s.Target.P99)
-	share := fmt.Sprintf("%.0f seals/s with a p99 of %.1f ms and %d errors, at batch %d", s.Share.SealsPerSecond, s.Share.P99, s.Share.Errors, s.Share.Batch)
-	if s.Devices == 0 {
-		return fmt.Sprintf("%s is out of reach with these settings. With the load spread as thin as was tried, a device gave %s.", goal, share)
+// try returns the first setting with which so many devices meet the target, by the fewest
+// sessions and then the largest batch. If none does, it returns the closest.
+func (s *search) try(devices int) (closest hsmResult, err error) {
+	used := min(devices, s.atHand)
+	share := (s.Target.Rate*used + devices - 1) / devices
+	for _, sessions := range s.sessions {
+		for _, batch := range slices.Backward(s.batches) {
+			x, err := s.measure(setting{used, sessions, batch}, share)
+			if err != nil || s.Target.metBy(x) {
+				return x, err
+			}
+			if closest.Offered == 0 || x.betterThan(closest, 1) {
+				closest = x
+			}
+			if !x.Carried { // smaller batches carry less
+				break
+			}
+		}
 	}
-	return fmt.Sprintf("%s needs %d device(s) with %d sessions each, or %d to hold with one lost. At its share, driven by this machine alone, a device gave %s.",
-		goal, s.Devices, s.SessionsPerDevice, s.DevicesWithOneLost, share)
+	return closest, nil
+}
+
+// betterThan compares the latency of loads that were carried, and otherwise how much of each was.
+func (x hsmResult) betterThan(y hsmResult, factor float64) bool {
+	if x.Carried || y.Carried {
+		return x.Carried && (!y.Carried || factor*x.P99 < y.P99)
+	}
+	return x.SealsPerSecond/float64(x.Offered) > factor*y.SealsPerSecond/float64(y.Offered)
+}
+
+// findLimit says why more devices would not mend the miss in Share, or returns "" if they may.
+func (s *search) findLimit(devices int, withHalf hsmResult) (string, error) {
+	if devices == 1 {
+		light, err := s.measure(s.Share.setting, min(lightLoad, s.Target.Rate))
+		if err != nil || light.P50 > s.Target.P99 {
+			s.Share = light
+			return limitLatency, err
+		}
+		control, err := s.measure(setting{0, slices.Max(s.sessions), slices.Max(s.batches)}, s.Target.Rate)
+		if err != nil || !s.Target.metBy(control) {
+			s.Control = &control
+			return limitHost, err
+		}
+	}
+	stalled := devices > 1 && !s.Share.betterThan(withHalf, 1.1)
+	switch {
+	case s.Share.HostCPU >= busyHost, stalled && !s.Share.Carried:
+		return limitHost, nil
+	case stalled:
+		return limitLatency, nil
+	case devices >= mostDevices:
+		return limitDevices, nil
+	}
+	return "", nil
+}
+
+// addSpare finds how many devices hold the target while one of them is lost. What just
+// carries the load may not also clear a failover's backlog, so it tries more sessions, and a second spare.
+func (s *search) addSpare() (err error) {
+	if s.Devices >= s.atHand {
+		s.DevicesWithOneLost = s.Devices + 1
+	}
+	for devices := s.Devices + 1; devices <= min(s.Devices+2, s.atHand); devices++ {
+		for _, sessions := range distinct([]int{s.SessionsPerDevice, slices.Max(s.sessions)}) {
+			if s.Failover, err = s.failOver(setting{devices, sessions, s.Batch}, s.Target.Rate); err != nil {
+				return err
+			} else if s.Failover.meets(s.Target) {
+				s.DevicesWithOneLost = devices
+				return nil
+			}
+		}
+	}
+	return nil
 }

@@ -1,6 +1,12 @@
 package bench
 
-import "time"
+import (
+	"runtime"
+	"time"
+)
+
+// cores are those that this process may use, read before spare scheduler slots are added for a driver.
+var cores = min(runtime.GOMAXPROCS(0), runtime.NumCPU())
 
 // usage is what a process has cost so far.
 type usage struct {

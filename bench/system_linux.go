@@ -47,5 +47,5 @@ func describeMachine() string {
 	if match := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info); match != nil {
 		model = string(match[1])
 	}
-	return fmt.Sprintf("%d × %s, %s", runtime.NumCPU(), model, runtime.Version())
+	return fmt.Sprintf("%s of %s, %s", counted(cores, "core"), model, runtime.Version())
 }

@@ -14,5 +14,5 @@ func usageOf(int) (usage, error)   { return usage{}, errNeedsLinux }
 func reserveDescriptors(int) error { return errNeedsLinux }
 
 func describeMachine() string {
-	return fmt.Sprintf("%d × %s, %s", runtime.NumCPU(), runtime.GOARCH, runtime.Version())
+	return fmt.Sprintf("%s of %s, %s", counted(cores, "core"), runtime.GOARCH, runtime.Version())
 }

@@ -20,12 +20,21 @@ func cell(value float64, decimals int) string {
 	return fmt.Sprintf("%.*f", decimals, value)
 }
 
-func writeTable(w io.Writer, rows [][]string, notes []string) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', tabwriter.AlignRight)
+// writeRows aligns figures to the right, and prose to the left.
+func writeRows(w io.Writer, rows [][]string, prose bool) error {
+	align := tabwriter.AlignRight
+	if prose {
+		align = 0
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', align)
 	for _, row := range rows {
 		_, _ = fmt.Fprintln(table, strings.Join(row, "\t")+"\t") // Flush reports it
 	}
-	if err := table.Flush(); err != nil {
+	return table.Flush()
+}
+
+func writeTable(w io.Writer, rows [][]string, notes []string) error {
+	if err := writeRows(w, rows, false); err != nil {
 		return err
 	}
 	_, err := fmt.Fprintf(w, "\n%s\n", strings.Join(notes, "\n"))

@@ -84,24 +84,33 @@ func printReport(report *bench.Report, asJSON bool, chartPath string) error {
 }
 
 type benchHSMCommand struct {
-	Config      string  `short:"c" xor:"device" required:"" placeholder:"FILE" help:"Measure a device of this gateway.yaml."`
-	Device      string  `placeholder:"NAME" help:"Which one; by default the first."`
+	Config      string  `short:"c" xor:"device" required:"" placeholder:"FILE" help:"Measure the devices of this gateway.yaml."`
+	Device      string  `placeholder:"NAME" help:"Measure only this one. By default, all that hold the first key."`
 	Simulate    *string `xor:"device" required:"" enum:"pkcs11,sdf" placeholder:"pkcs11|sdf" help:"Measure a simulated device, through this interface."`
 	deviceSpeed `embed:""`
+	Devices     int `help:"Simulate just this many devices. By default there is one, and sizing adds what it needs."`
 
-	Sessions   []int         `default:"1,8,32" help:"The numbers of sessions to sweep."`
-	Batch      []int         `default:"1,32,1024" help:"The batch sizes to sweep."`
-	Duration   time.Duration `default:"2s" help:"How long each point lasts."`
-	Rate       int           `help:"Ask for this many seals a second, so that latency includes queueing. By default the load saturates the pool."`
-	TargetRate int           `and:"target" help:"Find the sessions and devices needed for this many seals a second."`
-	TargetP99  time.Duration `and:"target" name:"target-p99" help:"The p99 that they must keep."`
-	JSON       bool          `help:"Print JSON in place of a table."`
-	Report     string        `placeholder:"FILE.html" help:"Also write a page with charts."`
+	Gateways    int           `default:"1" help:"Share the load among this many gateways, each with its own sessions."`
+	Sessions    []int         `default:"1,8,32" help:"The numbers of sessions to sweep."`
+	Batch       []int         `default:"1,32,1024" help:"The batch sizes to sweep."`
+	Duration    time.Duration `default:"2s" help:"How long each point lasts."`
+	Rate        []int         `help:"Ask for this many seals a second, so that latency includes queueing. Give several to find the knee. By default the load saturates the pool."`
+	TargetRate  int           `help:"Find the devices and sessions needed for this many events a second."`
+	TargetCalls int           `help:"And for this many calls a second, at two seals each."`
+	TargetP99   time.Duration `name:"target-p99" help:"The p99 that they must keep. A missed target exits 1."`
+	Compare     string        `placeholder:"OLD.json" help:"Show an earlier run's --json output beside this one."`
+	JSON        bool          `help:"Print JSON in place of a table."`
+	Report      string        `placeholder:"FILE.html" help:"Also write a page with the answer, a chart and every figure."`
 }
 
 func (c *benchHSMCommand) Validate() error {
-	if len(c.Sessions) > 0 && slices.Max(c.Sessions) > config.MaxSessions {
+	switch {
+	case len(c.Sessions) > 0 && slices.Max(c.Sessions) > config.MaxSessions:
 		return fmt.Errorf("--sessions: at most %d", config.MaxSessions)
+	case c.Devices < 0 || c.Devices > hsm.MostSimulated || c.Devices > 0 && c.Simulate == nil:
+		return fmt.Errorf("--devices: from 1 to %d, and only with --simulate", hsm.MostSimulated)
+	case (c.TargetP99 != 0) != (c.TargetRate != 0 || c.TargetCalls != 0):
+		return errors.New("--target-p99 goes together with --target-rate, --target-calls or both")
 	}
 	if _, err := os.Stat(filepath.Dir(c.Report)); err != nil { // now, rather than after minutes of measuring
 		return fmt.Errorf("--report: %w", err)
@@ -111,19 +120,30 @@ func (c *benchHSMCommand) Validate() error {
 
 func (c *benchHSMCommand) Run(ctx context.Context, log *slog.Logger) error {
 	measure := func(subject hsm.Subject) error {
-		report, err := bench.HSM(ctx, bench.HSMOptions{
-			Device: subject.Description, Simulated: subject.Simulated,
-			Open:     func(sessions int) (hsmpool.Signer, func(), error) { return subject.Open(sessions, log) },
-			Sessions: c.Sessions, Batches: c.Batch, Duration: c.Duration, Rate: c.Rate,
-			TargetRate: c.TargetRate, TargetP99: c.TargetP99, Progress: os.Stderr,
-		})
+		options := bench.HSMOptions{
+			Device: subject.Description, Simulated: subject.Simulated, Gateways: c.Gateways,
+			Sessions: c.Sessions, Batches: c.Batch, Duration: c.Duration, Rates: c.Rate,
+			TargetRate: c.TargetRate, TargetCalls: c.TargetCalls, TargetP99: c.TargetP99, Compare: c.Compare, Progress: os.Stderr,
+		}
+		if key := subject.Key; key.Software != nil {
+			options.Open = func(int) (hsmpool.Signer, func(), error) {
+				signer, err := hsmpool.Software(key.Software)
+				return signer, func() {}, err
+			}
+		} else {
+			options.Devices = &bench.HSMDevices{
+				Key: key.Public, Options: hsmpool.PoolOptions{SkipVerify: key.SkipVerify, Logger: log},
+				Count: subject.Count, Most: subject.Most, Members: subject.Members,
+			}
+		}
+		report, err := bench.HSM(ctx, options)
 		if err != nil {
 			return err
 		}
-		return printReport(report, c.JSON, c.Report)
+		return errors.Join(printReport(report, c.JSON, c.Report), report.Missed)
 	}
 	if c.Simulate != nil {
-		return hsm.WithSimulated(*c.Simulate, simulator.Settings{Latency: c.Latency, TPS: c.TPS}, measure)
+		return hsm.WithSimulated(*c.Simulate, c.Devices, simulator.Settings{Latency: c.Latency, TPS: c.TPS}, measure)
 	}
 	subject, err := hsm.Configured(c.Config, c.Device)
 	if err != nil {

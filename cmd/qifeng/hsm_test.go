@@ -250,12 +250,16 @@ func TestProbeFindsTheDialectThatServeNeeds(t *testing.T) {
 
 // This checks that the benchmark works. It says nothing about speed.
 func TestBenchHSM(t *testing.T) {
+	t.Parallel()
 	testkit.NeedCgo(t)
 	for _, flags := range [][]string{{"--simulate=pkcs11"}, {"--simulate=sdf", "--rate=100", "--target-rate=100", "--target-p99=1ms"}} {
 		page := filepath.Join(t.TempDir(), "report.html")
 		p := launch(t, append([]string{"bench", "hsm", "--latency=5ms", "--tps=200", "--sessions=1,2", "--batch=1,8", "--duration=500ms", "--json", "--report", page}, flags...)...)
 		var report struct {
-			Sizing  *struct{ Devices int }
+			Sizing *struct {
+				Devices int
+				Limit   string
+			}
 			Results []struct {
 				SignaturesPerSecond float64 `json:"signatures_per_second"`
 				P50                 float64 `json:"p50_ms"`
@@ -265,7 +269,7 @@ func TestBenchHSM(t *testing.T) {
 				Simulated           bool
 			}
 		}
-		if err := json.Unmarshal([]byte(p.expectExit(t, 0, "[4/4] SIMULATED").stdout.String()), &report); err != nil || len(report.Results) != 4 {
+		if err := json.Unmarshal([]byte(p.expectExit(t, min(len(flags)-1, 1), "[4/4] SIMULATED").stdout.String()), &report); err != nil || len(report.Results) != 4 {
 			t.Fatalf("%v in %s", err, &p.stdout)
 		}
 		for _, r := range report.Results { // the simulated device's own bounds hold on any machine
@@ -273,10 +277,10 @@ func TestBenchHSM(t *testing.T) {
 				t.Errorf("got %+v", r)
 			}
 		}
-		if sized := report.Sizing != nil; sized != (len(flags) > 1) || sized && report.Sizing.Devices != 0 {
+		if sized := report.Sizing != nil; sized != (len(flags) > 1) || sized && (report.Sizing.Devices != 0 || report.Sizing.Limit != "latency") {
 			t.Errorf("a p99 below the device's latency gave %+v", report.Sizing)
 		}
-		if html := string(testkit.Must(os.ReadFile(page))); strings.Count(html, "<polyline") != 8 || !strings.Contains(html, "Simulated device") || strings.Contains(html, "http") {
+		if html := string(testkit.Must(os.ReadFile(page))); !strings.Contains(html, "<polyline") || !strings.Contains(html, "Simulated device") || strings.Contains(html, "http") {
 			t.Errorf("the page is\n%s", html)
 		}
 	}

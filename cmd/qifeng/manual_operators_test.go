@@ -97,7 +97,10 @@ func walkHSM(r *reader) {
 	r.enter("probe --sdf", "devices:.*sdf:")
 	r.enter("bench hsm -c", `\[9/9\] SIMULATED`)
 	r.find(r.read("hsm.html"), "<polyline")
-	r.enter("--target-rate", `SIMULATED: [^\n]*200000 seals/s`)
+	r.swap("--target-p99 50ms", "--target-p99 50ms || [ $? = 1 ]") // so short a run on a busy machine may miss it
+	r.enter("--target-rate", `SIMULATED: For 50,000 events and 2,000 calls a second \(54,000 seals/s\)`)
+	r.enter("> old.json", "")
+	r.enter("--compare", `earlier p99 ms`)
 	r.start("hsm simulate").stdout.Await(r.t, "devices:")
 	r.enter("hsm fault", silently)
 }

@@ -29,9 +29,9 @@ type openedKey struct {
 	config.ScheduledKey
 }
 
-// A call into a driver keeps its scheduler slot until the runtime notices that it
-// is blocked, which may take 10 ms. Under load four calls are out at a time.
-var addSpareSlots = sync.OnceFunc(func() {
+// AddSpareSlots is for a process that signs with a device. A call into a driver keeps its scheduler slot
+// until the runtime notices that it is blocked, which may take 10 ms. Under load four calls are out at a time.
+var AddSpareSlots = sync.OnceFunc(func() {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 4)
 	}
@@ -76,7 +76,7 @@ func (s *Sealing) Use(signing config.Signing) error {
 		sessions = max(sessions, signer.sessions)
 	}
 	if sessions > 0 {
-		addSpareSlots()
+		AddSpareSlots()
 	}
 	s.Reschedule(sessions, schedule...)
 	closeBesides(s.open, next)

@@ -45,6 +45,11 @@ func OpenSigner(key config.SigningKey, drivers map[string]hsmpool.Driver, option
 	return &Signer{pool, pool.Close, sessions}, nil
 }
 
+// Members loads the drivers of a key's devices.
+func Members(key config.SigningKey, drivers map[string]hsmpool.Driver) ([]hsmpool.Member, error) {
+	return loadDrivers(key.Public, key.Devices, drivers)
+}
+
 func loadDrivers(key *envelope.PublicKey, devices []config.Device, drivers map[string]hsmpool.Driver) (members []hsmpool.Member, _ error) {
 	for _, device := range devices {
 		member, err := loadDriver(key, device, drivers)
