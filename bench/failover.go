@@ -56,17 +56,26 @@ func (r *hsmRun) failOver(s setting, rate int) (*failover, error) {
 	if err != nil {
 		return nil, err
 	}
+	await := func(state func(hsmpool.DeviceStatus) bool) {
+		for _, batcher := range load.batchers {
+			for limit := clock() + time.Minute; !state(batcher.Status().Devices[0]) && clock() < limit; {
+				if sleep(r.ctx, 10*time.Millisecond) != nil {
+					return
+				}
+			}
+		}
+	}
 	load.next()
 	_ = sleep(r.ctx, r.Duration) // the last sleep reports it
 	load.next()
 	cable.pulled.Store(true)
-	inService := func(b *hsmpool.Batcher) bool { return b.Status().Devices[0].Fault == nil }
-	for slices.ContainsFunc(load.batchers, inService) && r.ctx.Err() == nil { // at worst, the pool's test of an idle device finds it out
-		time.Sleep(10 * time.Millisecond)
-	}
+	await(func(d hsmpool.DeviceStatus) bool { return d.Fault != nil }) // at worst, the pool's test of an idle device finds it out
 	load.next()
 	err = sleep(r.ctx, r.Duration)
-	load.closeFirst = slices.Insert(load.closeFirst, 0, func() { close(cable.over) })
+	load.closeFirst = slices.Insert(load.closeFirst, 0, func() { // so that the pools can let go of the device before the next measurement
+		close(cable.over)
+		await(func(d hsmpool.DeviceStatus) bool { return d.Hung == 0 })
+	})
 	phases := load.finish()
 	if err != nil {
 		return nil, err

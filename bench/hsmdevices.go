@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"log/slog"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
@@ -61,10 +62,12 @@ func (r *hsmRun) open(s setting, cable *cable) (hsmpool.Signer, func(), error) {
 	for i := range members {
 		members[i].Sessions = s.Sessions
 	}
+	options := r.Devices.Options
 	if cable != nil {
 		cable.attach(&members[0])
+		options.Logger = slog.New(slog.DiscardHandler) // its alarms would be false
 	}
-	pool, err := hsmpool.OpenPool(r.Devices.Key, r.Devices.Options, members...)
+	pool, err := hsmpool.OpenPool(r.Devices.Key, options, members...)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -36,9 +36,10 @@ type member struct {
 	idle       []Session // oldest first, so that none goes stale
 	spoilt     []Session // for the supervisor to close
 	busy       int
-	late       int // of the busy
-	stuck      int // calls past their deadline, each holding a thread
-	hangs      int // since the last success
+	late       int  // of the busy
+	stuck      int  // calls past their deadline, each holding a thread
+	hangs      int  // since the last success
+	stillHeld  bool // it was taken out under a hung call, and so not disconnected
 	lastSigned time.Time
 	growAfter  time.Time
 	window     window

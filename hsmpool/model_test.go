@@ -26,6 +26,7 @@ type model struct {
 	jitter  float64
 	login   time.Duration
 
+	connected atomic.Bool
 	mu        sync.Mutex
 	random    mathrand.PCG
 	nextStart time.Time
@@ -45,9 +46,9 @@ func (m *model) change(f func()) {
 	f()
 }
 
-func (*model) Connect() error { return nil }
-func (*model) Disconnect()    {}
-func (*model) Close()         {}
+func (m *model) Connect() error { m.connected.Store(true); return nil }
+func (m *model) Disconnect()    { m.connected.Store(false) }
+func (*model) Close()           {}
 
 func (m *model) OpenSession() (hsmpool.Session, error) {
 	time.Sleep(m.login)

@@ -108,6 +108,22 @@ func TestALateSignatureIsDroppedAndItsDeviceKept(t *testing.T) {
 	})
 }
 
+func TestAClosedPoolLetsGoOnceItsHungCallsReturn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hung, other, thaw := &model{tps: 3000, latency: ms}, &model{tps: 3000, latency: ms}, make(chan struct{})
+		pool := poolOf(t, 2, hung, other)
+		hung.change(func() { hung.hangs, hung.over = 1, thaw })
+		_, err := pool.Sign(make([]byte, 32))
+		if pool.Close(); err != nil || !hung.connected.Load() {
+			t.Errorf("got %v, or it let go under a hung call", err)
+		}
+		close(thaw)
+		if synctest.Wait(); hung.connected.Load() {
+			t.Error("it still holds the device")
+		}
+	})
+}
+
 func TestASlowStartSaysWhatItWaitsFor(t *testing.T) {
 	for login, want := range map[time.Duration]int{0: 0, 210 * ms: 3} {
 		synctest.Test(t, func(t *testing.T) {

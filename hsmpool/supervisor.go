@@ -21,6 +21,7 @@ const (
 // supervise does everything to a device but sign, until ctx ends. It starts
 // from the outcome of the first attempt to bring the device up.
 func (m *member) supervise(ctx context.Context, err error) {
+	defer m.letGo()
 	var reported string
 	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
 		if err == nil {
@@ -218,10 +219,33 @@ func (m *member) takeOut() {
 		sessions, m.idle, m.spoilt = append(m.idle, m.spoilt...), nil, nil
 	})
 	_ = m.closeAll(sessions) // a hang shows in stuck
+	m.disconnect()
+}
+
+func (m *member) disconnect() {
 	var quiet bool
-	m.locked(func() { quiet = m.stuck == 0 })
+	m.locked(func() { quiet, m.stillHeld = m.stuck == 0, m.stuck > 0 })
 	if quiet {
 		_ = m.slowly(func() error { m.Device.Disconnect(); return nil })
+	}
+}
+
+// letGo ends a hold that hung calls have kept up, once they return. Otherwise the device's
+// library would count this pool among its users for ever, and could never be reset.
+func (m *member) letGo() {
+	var held, quiet bool
+	switch m.locked(func() { held, quiet = m.stillHeld, m.stuck == 0 }); {
+	case held && quiet:
+		m.disconnect()
+	case held:
+		go func() {
+			m.locked(func() {
+				for m.stuck > 0 {
+					m.pool.changed.Wait()
+				}
+			})
+			m.disconnect()
+		}()
 	}
 }
 
