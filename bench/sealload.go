@@ -148,14 +148,15 @@ func (l *sealLoad) finish() (results []hsmResult) {
 func (l *sealLoad) result(p *phase) hsmResult {
 	seconds, signatures, seals := max((p.ended-p.began).Seconds(), 1e-9), float64(p.signatures.Load()), float64(p.seals.Load())
 	due := float64(l.rate) * seconds
+	meanBatch := min(seals/max(signatures, 1), float64(l.Batch)) // a batch may straddle the start
 	return hsmResult{
 		setting: l.setting, Offered: l.rate, Seconds: seconds, Simulated: l.simulated,
 		SignaturesPerSecond: signatures / seconds, SealsPerSecond: seals / seconds,
-		MeanBatch: min(seals/max(signatures, 1), float64(l.Batch)), // a batch may straddle the start
+		MeanBatch: meanBatch,
 		P50:       p.latency.quantile(0.5), P99: p.latency.quantile(0.99), P999: p.latency.quantile(0.999), Worst: p.latency.quantile(1),
 		Errors: p.errors.Load(), HostCPU: p.cpu.Seconds() / seconds / float64(cores),
 		// Batches land whole, and the load itself is random.
-		Carried: l.rate > 0 && p.errors.Load() == 0 && seals >= 0.95*due-3*math.Sqrt(due),
+		Carried: l.rate > 0 && p.errors.Load() == 0 && seals >= 0.98*due-meanBatch-3*math.Sqrt(due),
 	}
 }
 
