@@ -198,12 +198,20 @@ func (p *Pool) acquire(failed *member, deadline time.Time) (*call, error) {
 	}
 }
 
+// leastBusy weighs each device's calls against its window. One that takes over twice as long
+// as the quickest counts as busier by that much, since a wide window alone says nothing of speed.
 func (p *Pool) leastBusy(failed *member) (best *member) {
+	quickest := time.Hour
+	for _, m := range p.members {
+		if m.fault == nil {
+			quickest = min(quickest, m.window.usual)
+		}
+	}
 	var least float64
 	for _, m := range p.members {
-		load := float64(m.busy+m.stuck) / float64(m.usefulCalls())
+		load := (1 + float64(m.busy+m.stuck)/float64(m.usefulCalls())) * max(1, float64(m.window.usual)/float64(2*quickest))
 		if m == failed || m.suspect() { // a last resort
-			load += 1e6
+			load += 1e12
 		}
 		if m.available() && (best == nil || load < least) {
 			best, least = m, load

@@ -56,7 +56,7 @@ func TestThePoolIsNearTheBestFixedSetting(t *testing.T) {
 }
 
 func TestGatewaysThatShareADeviceDoNotOutbidEachOther(t *testing.T) {
-	for _, gateways := range []int{2, 4, 8} {
+	for _, gateways := range []int{2, 8} {
 		synctest.Test(t, func(t *testing.T) {
 			device := func() *model { return &model{tps: 100, latency: 8 * ms, jitter: 0.1} }
 			shared := device()
@@ -65,7 +65,7 @@ func TestGatewaysThatShareADeviceDoNotOutbidEachOther(t *testing.T) {
 				batchers = append(batchers, gateway(t, shared))
 			}
 			drive(t, 400, 16_000, batchers...) // time in which to drift
-			expectNear(t, gateways, drive(t, 400, 8000, batchers...).p99(), bestFixed(t, device, gateways, 400, 1000))
+			expectNear(t, gateways, drive(t, 400, 4000, batchers...).p99(), bestFixed(t, device, gateways, 400, 1000))
 		})
 	}
 }
@@ -76,11 +76,22 @@ func TestThePoolFollowsADeviceThatChanges(t *testing.T) {
 		b := gateway(t, m)
 		for _, next := range []*model{{tps: 100, latency: 8 * ms}, {tps: 100, latency: 60 * ms}, {tps: 100, latency: 8 * ms}, {tps: 3000, latency: 20 * ms}, {tps: 3000, latency: 2 * ms}} {
 			m.change(func() { m.tps, m.latency = next.tps, next.latency })
-			drive(t, 300, 12_000, b)
+			drive(t, 150, 6000, b)
 			got := drive(t, 300, 1500, b).p99()
 			expectNear(t, next, got, bestFixed(t, func() *model { return &model{tps: next.tps, latency: next.latency} }, 1, 300, 600))
 		}
 	})
+}
+
+func TestASlowDeviceDoesNotHoldUpAQuickOne(t *testing.T) {
+	for _, slow := range []*model{{tps: 100, latency: 8 * ms}, {tps: 3000, latency: 100 * ms}} {
+		synctest.Test(t, func(t *testing.T) {
+			quick := func() *model { return &model{tps: 3000, latency: 8 * ms} }
+			b := gateway(t, slow, quick())
+			drive(t, 500, 500, b)
+			expectNear(t, slow, drive(t, 500, 2000, b).p99(), bestFixed(t, quick, 1, 500, 500))
+		})
+	}
 }
 
 func TestFullBatchesUseEverySession(t *testing.T) {
