@@ -68,7 +68,7 @@ func (w *window) observe(took time.Duration, company int) {
 func (w *window) average(took time.Duration, lone bool) {
 	w.usual += (took - w.usual) / 8
 	if lone {
-		if w.size == 1 || took < w.alone+w.alone/4 { // or gateways that share a device would get used to each other's queues
+		if w.size == 1 { // or gateways that share a device would get used to each other's queues
 			w.alone += (took - w.alone) / 16
 		}
 		w.jitter += ((took - w.lastAloneTook).Abs() - w.jitter) / 16
@@ -85,7 +85,8 @@ func (w *window) narrow(size int) {
 }
 
 // holdBack says how long after the last batch the next should wait, if it is not full, while
-// so many are being signed. A wait never outlasts the point at which those are late.
+// so many are being signed. The wait ends once those are late, so that a hung call cannot close the
+// window. It doubles for each batch let through in that way, as the device may only have slowed.
 func (p *Pool) holdBack(signing int) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -101,8 +102,9 @@ func (p *Pool) holdBack(signing int) time.Duration {
 			useful += m.usefulCalls()
 		}
 	}
-	if signing < cmp.Or(useful, doubtful) {
+	excess := signing - cmp.Or(useful, doubtful)
+	if excess < 0 {
 		return 0
 	}
-	return hold
+	return hold << min(excess, 3)
 }

@@ -94,6 +94,19 @@ func TestASlowDeviceDoesNotHoldUpAQuickOne(t *testing.T) {
 	}
 }
 
+// While idle, a device answers in its latency, which says nothing of its rate.
+func TestALoadAfterALongRestBuildsNoLongQueue(t *testing.T) {
+	for _, m := range []*model{{tps: 100, latency: ms}, {tps: 10, latency: 8 * ms}} {
+		synctest.Test(t, func(t *testing.T) {
+			b := gateway(t, m)
+			time.Sleep(time.Minute)
+			if got, turn := drive(t, 200, 600, b).worst(), time.Second/time.Duration(m.tps); got > 5*turn {
+				t.Errorf("%s: a seal took %s", m, got)
+			}
+		})
+	}
+}
+
 func TestFullBatchesUseEverySession(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := start(t, hsmpool.Options{InFlight: 32, BatchSize: 2}, poolOf(t, 32, &model{tps: 30_000, latency: 8 * ms}))
