@@ -69,9 +69,10 @@ func (f *findings) visitor(ctx context.Context) func(*audit.Entry) error {
 func (f *findings) inDoubt(n nonce) bool { return n.intent > f.certain }
 
 func (f *findings) add(e *audit.Entry) {
-	if e.Kind == audit.KindOutcome {
+	switch e.Kind {
+	case audit.KindOutcome:
 		f.certain = max(f.certain, e.Intent)
-	} else if e.Kind == audit.KindCharge { // it may be any earlier intent's, and its loss must not go unseen
+	case audit.KindCharge: // it may be any earlier intent's, and its loss must not go unseen
 		f.certain = e.Seq
 	}
 	switch k := f.open[e.Intent]; {
