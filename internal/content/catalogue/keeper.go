@@ -34,6 +34,7 @@ type Keeper struct {
 	changes vault.Table[Changes]
 	log     *slog.Logger
 	pollers [kinds]*poll.Poller
+	feed    *Feed // or nil
 
 	view       atomic.Pointer[View]
 	publishing sync.Mutex
@@ -71,8 +72,10 @@ func (k *Keeper) Succeed(earlier *Keeper) {
 
 // Current returns a comparison that can be believed about these kinds. It waits for one if there is cause.
 func (k *Keeper) Current(ctx context.Context, about ...Kind) (*View, error) {
-	if k.PinFile == "" {
+	if !k.polls() {
 		return k.view.Load(), nil
+	} else if k.PinFile == "" {
+		about = nil
 	}
 	if err := k.pollers[Tools].Tried(ctx); err != nil { // which gives the version
 		return nil, err
@@ -85,9 +88,11 @@ func (k *Keeper) Current(ctx context.Context, about ...Kind) (*View, error) {
 	return k.view.Load(), nil
 }
 
+func (k *Keeper) polls() bool { return k.PinFile != "" || k.feed != nil }
+
 // Refresh looks again, for a caller who asks for a list.
 func (k *Keeper) Refresh(ctx context.Context) {
-	if k.PinFile != "" {
+	if k.polls() {
 		poll.Refresh(ctx, k.pollers[:]...)
 	}
 }
@@ -110,7 +115,7 @@ func (k *Keeper) failed(gone bool) {
 
 // Run polls and listens until ctx ends.
 func (k *Keeper) Run(ctx context.Context) {
-	if k.PinFile == "" {
+	if !k.polls() {
 		return
 	}
 	var loops sync.WaitGroup
@@ -132,6 +137,7 @@ func (k *Keeper) look(ctx context.Context, kind Kind) error {
 		return err
 	}
 	pins, offered, broken := set[kind], make(map[string]bool, len(set[kind])), Changes{}
+	unpinned := map[string][]byte{}
 	if k.watches(kind, pins) {
 		err = EachOffered(ctx, k.client, kind, func(name string, definition []byte) {
 			pin := pins[name]
@@ -140,6 +146,8 @@ func (k *Keeper) look(ctx context.Context, kind Kind) error {
 			}
 			if pin != nil || kind != Tools {
 				offered[name] = true
+			} else if k.PinFile == "" {
+				offered[name], unpinned[name] = true, definition
 			}
 		})
 	}
@@ -148,6 +156,9 @@ func (k *Keeper) look(ctx context.Context, kind Kind) error {
 		if s.changes = s.changes.with(broken); err == nil { // bad news counts even from half a list
 			k.warnOfUnpinned(kind, pins, offered, s.offered)
 			next.Version, s.pins, s.offered = version, pins, offered
+			if kind == Tools {
+				next.unpinned = unpinned
+			}
 		}
 	})
 	return errors.Join(err, k.shareChanges(ctx, kind))
@@ -178,9 +189,15 @@ func (k *Keeper) publish(kind Kind, change func(next *View)) {
 	}
 	k.view.Store(&next)
 	k.announce(kind, &last.of[kind], &next.of[kind])
+	if kind == Tools && k.feed != nil {
+		k.feed.supply(k)
+	}
 }
 
 func (k *Keeper) readPins() (_ PinSet, version string, _ error) {
+	if k.PinFile == "" {
+		return PinSet{}, k.view.Load().Version, nil
+	}
 	k.reading.Lock()
 	defer k.reading.Unlock()
 	now, err := os.Stat(k.PinFile)

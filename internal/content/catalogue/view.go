@@ -17,8 +17,9 @@ type View struct {
 	*Settings
 	Version string
 
-	of     [kinds]standing
-	fences []fence
+	of       [kinds]standing
+	fences   []fence
+	unpinned map[string][]byte
 }
 
 // A standing is how one kind compared.
