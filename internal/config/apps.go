@@ -44,6 +44,10 @@ type serviceEntry struct {
 	NotAfter    instant          `yaml:"not_after"`
 	Limits      quotaEntry       `yaml:"limits"`
 	Amounts     []amountEntry    `yaml:"amounts"`
+
+	Systems          []string `yaml:"systems"`
+	ComplianceRating string   `yaml:"compliance_rating"`
+	AuthStrength     string   `yaml:"auth_strength"`
 }
 
 // A registrar fills in a gateway's apps, once it has its channel, issuers and routes.
@@ -146,7 +150,7 @@ func (r registrar) service(key string, entry serviceEntry, partner *settings.Par
 	service := &settings.Service{NotAfter: entry.NotAfter.at, Limits: r.quota(key+".limits", entry.Limits, partner.SubjectLimits), Caller: identity.Caller{
 		Principal: identity.Principal{Tenant: tenant, Subject: identity.ServicePrefix + entry.Name}, Kind: identity.Service, Proof: identity.ProofOfKey,
 		Channel: partner.Channel, UserType: entry.UserType, Branch: entry.Branch, DataScope: entry.DataScope, Customer: entry.Customer,
-		Roles: entry.Roles, Accounts: entry.Accounts,
+		Roles: entry.Roles, Accounts: entry.Accounts, Systems: entry.Systems, ComplianceRating: entry.ComplianceRating, AuthStrength: entry.AuthStrength,
 	}}
 	service.Amounts = r.dailyTotals(key+".amounts", entry.Amounts)
 	r.require(len(entry.Operations) > 0, key+".operations", `must list what it may call, such as "/mcp tools/call reconcile", or "*"`)

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +12,11 @@ import (
 )
 
 const defaultPoll = 30 * time.Second
+
+// defaultStrongAuth has the published values of acr that mean several factors, or resistance to phishing, and the plain word for the first.
+var defaultStrongAuth = []string{
+	"mfa", "phr", "phrh", "https://refeds.org/profile/mfa", "http://schemas.openid.net/pape/policies/2007/06/multi-factor", "urn:openbanking:psd2:sca",
+}
 
 type classEntry struct {
 	Level  string `yaml:"level"`
@@ -24,25 +28,16 @@ type catalogueEntry struct {
 	Pins   string   `yaml:"pins"`
 	Poll   Duration `yaml:"poll"`
 	Closed bool     `yaml:"closed"`
-}
 
-type toolsFile struct {
-	Catalogue []toolsEntry `yaml:"catalogue"`
-}
-
-type toolsEntry struct {
-	Tools        []string      `yaml:"tools"`
-	Class        classEntry    `yaml:"class"`
-	LongRunning  bool          `yaml:"long_running"`
-	Bind         toolBindEntry `yaml:"bind"`
-	For          Audience      `yaml:"for"`
-	StockClients bool          `yaml:"stock_clients"`
+	StrongAuth []string `yaml:"strong_auth"`
 }
 
 // A Catalogue is one MCP route's.
 type Catalogue struct {
 	// Entries is nil without a file that classes the tools.
 	Entries []ToolClass
+	// Hints are filed under the names and patterns of the entries that give any.
+	Hints map[string]*settings.Hints
 	// Closed refuses what is not listed. PinFile may be empty only without it.
 	Closed  bool
 	PinFile string
@@ -51,21 +46,26 @@ type Catalogue struct {
 
 // A ToolClass says the same of each of some tools.
 type ToolClass struct {
+	// Tools are exact names, and patterns.
 	Tools []string
 	call.Class
 	LongRunning  bool
 	Bind         call.Bindings
 	For          Audience
 	StockClients bool
+	AlwaysListed bool
 }
 
 // An Audience has the values that each of a caller's attributes may take. With none, any will do.
 type Audience struct {
-	Channels   []string `yaml:"channels"`
-	UserTypes  []string `yaml:"user_types"`
-	Roles      []string `yaml:"roles"`
-	Branches   []string `yaml:"branches"`
-	DataScopes []string `yaml:"data_scopes"`
+	Channels          []string `yaml:"channels" json:",omitzero"`
+	UserTypes         []string `yaml:"user_types" json:",omitzero"`
+	Roles             []string `yaml:"roles" json:",omitzero"`
+	Branches          []string `yaml:"branches" json:",omitzero"`
+	DataScopes        []string `yaml:"data_scopes" json:",omitzero"`
+	Systems           []string `yaml:"systems" json:",omitzero"`
+	ComplianceRatings []string `yaml:"compliance_ratings" json:",omitzero"`
+	AuthStrengths     []string `yaml:"auth_strengths" json:",omitzero"`
 }
 
 // Catalogues holds those of MCP routes, by path.
@@ -123,43 +123,15 @@ func (d *document) catalogues(routes []routeEntry, dev bool) Catalogues {
 		for other, earlier := range catalogues {
 			d.require(c.PinFile == "" || earlier.PinFile != c.PinFile, key+".pins", "is the file of %s already", other)
 		}
-		if d.require(entry.Tools != "", key+".tools", "is needed: it is the file that classes them") {
-			var err error
-			c.Entries, err = loadClasses(d.resolve(entry.Tools))
-			d.check(key+".tools", err)
+		strong := entry.StrongAuth
+		if strong == nil {
+			strong = defaultStrongAuth
+		}
+		d.require(!slices.Contains(strong, ""), key+".strong_auth", "has an empty value, which would make every caller's authentication strong")
+		if d.require(entry.Tools != "", key+".tools", "is needed: it is the file, or the folder of files, that classes them") {
+			d.check(key+".tools", c.readTools(d.resolve(entry.Tools), strong, route.Search != nil))
 		}
 		catalogues[route.Path] = c
 	}
 	return catalogues
-}
-
-func loadClasses(path string) ([]ToolClass, error) {
-	var file toolsFile
-	d, err := load(path, &file)
-	if err != nil {
-		return nil, err
-	}
-	entries, listed := make([]ToolClass, len(file.Catalogue)), map[string]int{}
-	for i, entry := range file.Catalogue {
-		key := fmt.Sprintf("catalogue[%d]", i)
-		d.require(len(entry.Tools) > 0, key+".tools", "must list at least one name")
-		for _, name := range entry.Tools {
-			other, repeated := listed[name]
-			d.require(!repeated, key+".tools", "%q is in catalogue[%d] already", name, other)
-			d.require(name != "" && name == strings.TrimSpace(name) && !strings.Contains(name, "*"), key+".tools", "%q is not a tool's exact name", name)
-			listed[name] = i
-		}
-		entries[i] = d.toolClass(key, entry)
-	}
-	return entries, d.err()
-}
-
-func (d *document) toolClass(key string, entry toolsEntry) ToolClass {
-	class := ToolClass{entry.Tools, d.class(key+".class", entry.Class), entry.LongRunning, d.toolBindings(key+".bind", entry.Bind), entry.For, false}
-	class.StockClients = d.opens(key, entry.StockClients, class.Class)
-	for field, given := range reflect.ValueOf(entry.For).Fields() {
-		values := given.Interface().([]string)
-		d.require(values == nil || len(values) > 0 && !slices.Contains(values, ""), key+".for."+field.Tag.Get("yaml"), "must list its values, or be left out to allow any")
-	}
-	return class
 }

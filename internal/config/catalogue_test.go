@@ -25,7 +25,8 @@ func TestCatalogueErrorsNameFileLineAndKey(t *testing.T) {
 	const class = "class: {level: a1, impact: INTENT}"
 	for entry, want := range map[string]string{
 		"tools: [a], " + class:                            `tools: "a" is in catalogue[0] already`,
-		"tools: ['b*'], " + class:                         `tools: "b*" is not a tool's exact name`,
+		"tools: ['b '], " + class:                         `tools: "b " is neither a tool's exact name nor a pattern`,
+		"tools: ['b*'], stock_clients: true, " + class:    `tools: "b*" is a pattern`,
 		"tools: [b]":                                      "class.level: must be one of",
 		"tools: [b], for: {roles: []}, " + class:          "for.roles: must list its values",
 		"tools: [b], bind: {amounts: ['?sum']}, " + class: "bind.amounts[0]: must name an argument",

@@ -27,7 +27,8 @@ import (
 type document struct {
 	path     string
 	version  string
-	places   []place // in the file's order
+	places   []place        // in the file's order
+	locate   func() []place // finds them for the first problem, if the parser did not
 	problems []error
 
 	tokenPINs map[[2]string]string    // by module and label
@@ -148,6 +149,9 @@ func describe(t reflect.Type) string {
 
 // failf notes a problem with a key. A missing key is placed at its section.
 func (d *document) failf(key, format string, args ...any) {
+	if d.locate != nil {
+		d.places, d.locate = d.locate(), nil
+	}
 	line := 1
 	for _, p := range d.places {
 		if p.key == key || strings.HasPrefix(key, p.key+".") || strings.HasPrefix(key, p.key+"[") {

@@ -35,7 +35,8 @@ type Gateway struct {
 	Voucher     upstreamctx.Keyring // nil if upstreams are not told who is calling
 	Routes      call.Routes
 	Catalogues  Catalogues
-	Guards      map[string]*Guard // by the route's path
+	Guards      map[string]*Guard  // by the route's path
+	Searches    map[string]*Search // likewise
 	Limits      Limits
 	Admin       *Admin   // nil for no admin listener
 	Tracing     *Tracing // nil for no traces
@@ -137,6 +138,7 @@ func parseGateway(path, text string) (*Gateway, error) {
 		Voucher:     d.upstreamContext("upstream_context", file.Context),
 		Routes:      d.routes(file.Routes, file.Dev),
 		Catalogues:  d.catalogues(file.Routes, file.Dev),
+		Searches:    d.searches(file.Routes),
 		Limits:      file.Limits,
 		Admin:       d.admin(file.Admin, file.Dev),
 		Tracing:     d.tracing(file.Tracing),

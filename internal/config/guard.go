@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
 // A Guard is one route's rules as they were typed. Package live knows the words for detectors and actions.
@@ -44,7 +46,9 @@ func (d *document) checkGuardRule(key string, entry GuardRule, kind string, cata
 	d.require(entry.Tools == nil || len(entry.Tools) > 0 && !slices.ContainsFunc(entry.Tools, func(tool string) bool { return tool == "" || strings.ContainsAny(tool, "* ") }),
 		key+".tools", "needs the exact names of tools; leave it out for the whole route")
 	for _, tool := range entry.Tools { // for a misspelt name, the rule would guard nothing
-		listed := slices.ContainsFunc(catalogue.Entries, func(class ToolClass) bool { return slices.Contains(class.Tools, tool) })
+		listed := slices.ContainsFunc(catalogue.Entries, func(class ToolClass) bool {
+			return slices.ContainsFunc(class.Tools, func(listed string) bool { return call.Matches(listed, tool) })
+		})
 		d.require(listed || !catalogue.Closed || catalogue.Entries == nil, key+".tools", "%q is not in the catalogue", tool)
 	}
 }

@@ -54,6 +54,9 @@ type claimsEntry struct {
 	Roles         string `yaml:"roles"`
 	Scopes        string `yaml:"scopes"`
 	Accounts      string `yaml:"accounts"`
+
+	Systems          string `yaml:"systems"`
+	ComplianceRating string `yaml:"compliance_rating"`
 }
 
 func (c claimsEntry) over(usual settings.ClaimNames) settings.ClaimNames {
@@ -62,7 +65,7 @@ func (c claimsEntry) over(usual settings.ClaimNames) settings.ClaimNames {
 		Tenant: cmp.Or(c.Tenant, usual.Tenant), Channel: cmp.Or(c.Channel, usual.Channel), UserType: cmp.Or(c.UserType, usual.UserType),
 		Branch: cmp.Or(c.Branch, usual.Branch), DataScope: cmp.Or(c.DataScope, usual.DataScope), AuthStrength: cmp.Or(c.AuthStrength, usual.AuthStrength),
 		Roles: cmp.Or(c.Roles, usual.Roles), Scopes: cmp.Or(c.Scopes, usual.Scopes), Accounts: cmp.Or(c.Accounts, usual.Accounts),
-		Customer: cmp.Or(c.Customer, usual.Customer),
+		Customer: cmp.Or(c.Customer, usual.Customer), Systems: cmp.Or(c.Systems, usual.Systems), ComplianceRating: cmp.Or(c.ComplianceRating, usual.ComplianceRating),
 	}
 }
 

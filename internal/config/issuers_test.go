@@ -48,10 +48,10 @@ func TestAnIssuersKeysBecomeItsOptions(t *testing.T) {
 			o.Claims.Client = "azp"
 		},
 		"jwks: {file: jwks.json}, claims: {client: a, consent_expiry: b, tenant: c, channel: d, user_type: e, branch: f, " +
-			"data_scope: g, auth_strength: h, roles: i, scopes: j, accounts: k, customer: l}": func(o *oauth.Options, d *document) {
+			"data_scope: g, auth_strength: h, roles: i, scopes: j, accounts: k, customer: l, systems: m, compliance_rating: n}": func(o *oauth.Options, d *document) {
 			o.KeysFile, o.Claims = d.resolve("jwks.json"), settings.ClaimNames{
 				Client: "a", ConsentExpiry: "b", Tenant: "c", Channel: "d", UserType: "e", Branch: "f",
-				DataScope: "g", AuthStrength: "h", Roles: "i", Scopes: "j", Accounts: "k", Customer: "l",
+				DataScope: "g", AuthStrength: "h", Roles: "i", Scopes: "j", Accounts: "k", Customer: "l", Systems: "m", ComplianceRating: "n",
 			}
 		},
 	} {

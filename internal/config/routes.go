@@ -34,6 +34,7 @@ type routeEntry struct {
 	Class             *classEntry     `yaml:"class"`
 	StockClients      bool            `yaml:"stock_clients"`
 	Catalogue         *catalogueEntry `yaml:"catalogue"`
+	Search            *searchEntry    `yaml:"search"`
 	Bind              bindEntry       `yaml:"bind"`
 	Guard             *Guard          `yaml:"guard"`
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/content/cards"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/content/guard"
+	"github.com/qifeng-gateway/qifeng/internal/content/search"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 )
 
@@ -20,6 +21,8 @@ type Content struct {
 	Guard *guard.Policy
 	// Catalogue has no Classes on a route that has none.
 	Catalogue catalogue.Settings
+	// Search is nil on a route without it.
+	Search *search.Options
 
 	place int // among the routes, by which the log names a guard's rules
 }
@@ -35,6 +38,7 @@ func (g *Gateway) buildContent(review config.Review, kept *Gateway) {
 		if !reflect.DeepEqual(g.Catalogues[path], kept.Catalogues[path]) {
 			content.Catalogue = Catalogue(g.Catalogues[path])
 		}
+		content.Search = newSearch(review, fmt.Sprintf("routes[%d].search", i), g.Searches[path])
 		g.Content[path] = content
 	}
 	g.checkCards(review)
@@ -47,13 +51,16 @@ func Catalogue(given config.Catalogue) catalogue.Settings {
 	}
 	entries, hash := make([]*catalogue.Entry, len(given.Entries)), sm3.New()
 	for i, class := range given.Entries {
-		entries[i] = &catalogue.Entry{Tools: class.Tools, Class: class.Class, LongRunning: class.LongRunning, Bind: class.Bind, Audience: catalogue.Audience{
+		entries[i] = &catalogue.Entry{Tools: class.Tools, Class: class.Class, LongRunning: class.LongRunning, Bind: class.Bind, AlwaysListed: class.AlwaysListed, Audience: catalogue.Audience{
 			catalogue.Channel: class.For.Channels, catalogue.UserType: class.For.UserTypes, catalogue.Role: class.For.Roles,
-			catalogue.Branch: class.For.Branches, catalogue.DataScope: class.For.DataScopes,
+			catalogue.Branch: class.For.Branches, catalogue.DataScope: class.For.DataScopes, catalogue.System: class.For.Systems,
+			catalogue.ComplianceRating: class.For.ComplianceRatings, catalogue.AuthStrength: class.For.AuthStrengths,
 		}}
 		_, _ = fmt.Fprintf(hash, "%#v", *entries[i]) // so comments and layout make no new version
 	}
-	return catalogue.Settings{Classes: catalogue.NewClasses(string(hash.Sum(nil)), entries), Closed: given.Closed, PinFile: given.PinFile, Poll: given.Poll}
+	classes := catalogue.NewClasses(string(hash.Sum(nil)), entries)
+	classes.Hints = given.Hints
+	return catalogue.Settings{Classes: classes, Closed: given.Closed, PinFile: given.PinFile, Poll: given.Poll}
 }
 
 // checkCards is apart from the config, whose routes must load before their first pin.

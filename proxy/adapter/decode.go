@@ -7,6 +7,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/partner/callers"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 )
 
 var noRoute = &call.Route{Protocol: call.Plain{}}
@@ -43,8 +44,15 @@ func (x *exchange) serve(path string) (*http.Response, error) {
 		return nil, ownFault(http.StatusNotFound, "no_route", "no route of the adapter serves this path")
 	case fault != nil:
 		return nil, faultError{fault}
-	case !x.caller.Permits.Allow(x.route.Path, x.operation):
+	case !x.permitted():
 		return nil, ownFault(http.StatusForbidden, "operation_not_listed", "this is not among the operations of the caller %s", x.caller.Name)
 	}
 	return x.do(body)
+}
+
+// permitted holds a call by name to the tool that it names as well, or leave to make one would be leave to call any.
+func (x *exchange) permitted() bool {
+	named := x.operation
+	named.Resource = cmp.Or(mcp.NamedBy(&named), named.Resource)
+	return x.caller.Permits.Allow(x.route.Path, x.operation) && x.caller.Permits.Allow(x.route.Path, named)
 }

@@ -104,6 +104,7 @@ func (i *Identifier) user(ctx context.Context, c *call.Call, partner *Partner, p
 		Principal: identity.Principal{Tenant: tenant, Subject: token.Subject}, Kind: identity.User, Actor: token.Actor,
 		Channel: cmp.Or(partner.Channel, token.Channel), UserType: token.UserType, Branch: token.Branch, DataScope: token.DataScope,
 		Customer: token.Customer, AuthStrength: token.AuthStrength, Roles: token.Roles, Scopes: token.Scopes, Accounts: token.Accounts,
+		Systems: token.Systems, ComplianceRating: token.ComplianceRating,
 		Proof: token.Proof, TokenID: token.ID, TokenDigest: token.Digest, Expires: token.Expires,
 	}}, nil
 }

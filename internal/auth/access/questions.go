@@ -38,8 +38,8 @@ func (a Asker) facts() (subject *policy.Entity, context policy.Properties) {
 	c := a.Caller
 	return &policy.Entity{Type: c.Kind, ID: c.Subject, Properties: policy.Properties{
 			"app": c.App, "tenant": c.Tenant, "channel": c.Channel, "user_type": c.UserType, "branch": c.Branch, "data_scope": c.DataScope,
-			"customer": c.Customer, "auth_strength": c.AuthStrength, "actor": c.Actor,
-			"roles": orEmpty(c.Roles), "scopes": orEmpty(c.Scopes), "accounts": orEmpty(c.Accounts),
+			"customer": c.Customer, "auth_strength": c.AuthStrength, "actor": c.Actor, "compliance_rating": c.ComplianceRating,
+			"roles": orEmpty(c.Roles), "scopes": orEmpty(c.Scopes), "accounts": orEmpty(c.Accounts), "systems": orEmpty(c.Systems),
 		}},
 		policy.Properties{"proof": c.Proof, "address": c.Address, "route": a.Route, "operation": a.Operation, "level": string(a.Class.Level), "impact": string(a.Class.Impact)}
 }

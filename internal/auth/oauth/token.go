@@ -37,9 +37,9 @@ type Token struct {
 
 // A Grant is whom a token stands for, and with what rights.
 type Grant struct {
-	Subject, Actor, Tenant, Channel, UserType, Branch, DataScope, Customer, AuthStrength string
+	Subject, Actor, Tenant, Channel, UserType, Branch, DataScope, Customer, AuthStrength, ComplianceRating string
 	// These are sorted.
-	Roles, Scopes, Accounts []string
+	Roles, Scopes, Accounts, Systems []string
 }
 
 // String keeps the token itself out of logs.
@@ -66,8 +66,8 @@ func readToken(values map[string]any, options *Options) (*Token, error) {
 		Grant: Grant{
 			Subject: c.text("sub"), Actor: c.text("act.sub"), Tenant: c.text(names.Tenant), Channel: c.text(names.Channel),
 			UserType: c.text(names.UserType), Branch: c.text(names.Branch), DataScope: c.text(names.DataScope),
-			Customer: c.text(names.Customer), AuthStrength: c.text(names.AuthStrength),
-			Roles: c.list(names.Roles), Scopes: c.words(names.Scopes), Accounts: c.list(names.Accounts),
+			Customer: c.text(names.Customer), AuthStrength: c.text(names.AuthStrength), ComplianceRating: c.text(names.ComplianceRating),
+			Roles: c.list(names.Roles), Scopes: c.words(names.Scopes), Accounts: c.list(names.Accounts), Systems: c.list(names.Systems),
 		},
 	}
 	issuer, audiences, consent := c.text("iss"), c.list("aud"), c.time(names.ConsentExpiry)

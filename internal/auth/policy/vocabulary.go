@@ -36,7 +36,7 @@ var AskedOn = map[string][]string{
 var (
 	SubjectProperties = Properties{
 		"app": "", "tenant": "", "channel": "", "user_type": "", "branch": "", "data_scope": "", "customer": "", "auth_strength": "", "actor": "",
-		"roles": []string{}, "scopes": []string{}, "accounts": []string{},
+		"roles": []string{}, "scopes": []string{}, "accounts": []string{}, "systems": []string{}, "compliance_rating": "",
 	}
 	TaskProperties    = Properties{"owner_app": "", "owner_tenant": "", "owner_subject": "", "created_by_caller": false}
 	ContextProperties = Properties{"proof": "", "address": "", "route": "", "operation": "", "level": "", "impact": ""}

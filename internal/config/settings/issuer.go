@@ -40,6 +40,7 @@ var DefaultIssuer = Issuer{
 	Claims: ClaimNames{
 		Client: "client_id", ConsentExpiry: "consent_exp", Tenant: "tenant", Channel: "channel", UserType: "user_type", Branch: "branch",
 		DataScope: "data_scope", Customer: "customer_id", AuthStrength: "acr", Roles: "roles", Scopes: "scope", Accounts: "accounts",
+		Systems: "systems", ComplianceRating: "compliance_rating",
 	},
 }
 
@@ -55,5 +56,5 @@ type Introspection struct {
 // ClaimNames say where an issuer puts the claims on which issuers differ. Dots
 // lead into objects, unless there is a claim with that very name.
 type ClaimNames struct {
-	Client, ConsentExpiry, Tenant, Channel, UserType, Branch, DataScope, Customer, AuthStrength, Roles, Scopes, Accounts string
+	Client, ConsentExpiry, Tenant, Channel, UserType, Branch, DataScope, Customer, AuthStrength, Roles, Scopes, Accounts, Systems, ComplianceRating string
 }

@@ -70,6 +70,7 @@ func (s *Service) Now(creator identity.Caller) *identity.Caller {
 	granted := &s.Caller
 	creator.Channel, creator.UserType, creator.Branch, creator.DataScope = granted.Channel, granted.UserType, granted.Branch, granted.DataScope
 	creator.Customer, creator.Roles, creator.Accounts = granted.Customer, granted.Roles, granted.Accounts
+	creator.Systems, creator.ComplianceRating, creator.AuthStrength = granted.Systems, granted.ComplianceRating, granted.AuthStrength
 	return &creator
 }
 

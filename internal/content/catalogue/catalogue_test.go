@@ -27,15 +27,16 @@ func TestNarrowingAgreesWithAskingOfEachTool(t *testing.T) {
 	for i := range 500 {
 		e := &catalogue.Entry{Tools: []string{fmt.Sprintf("%03d", i)}, Class: call.Class{Impact: []call.Impact{call.Read, call.Binding}[i%2]}}
 		for attribute := range e.Audience {
-			for range random.IntN(3) {
+			for range random.IntN(4) - 1 {
 				e.Audience[attribute] = append(e.Audience[attribute], value())
 			}
 		}
 		entries = append(entries, e)
 	}
-	classes := catalogue.NewClasses("", entries)
+	classes := catalogue.Settings{Classes: catalogue.NewClasses("", entries), Closed: true}.WithoutPins()
 	for range 200 {
 		caller := &identity.Caller{Branch: value(), DataScope: value(), UserType: value(), Channel: value(), Roles: []string{value(), value()}[:random.IntN(3)]}
+		caller.Systems, caller.ComplianceRating, caller.AuthStrength = []string{value(), value()}, value(), value()
 		var want []string
 		for _, e := range entries {
 			if e.Impact != call.Binding && e.Audience.Includes(caller) {
@@ -128,7 +129,7 @@ func BenchmarkNarrow(b *testing.B) {
 		find func() []string
 	}{
 		{"index", func() []string {
-			names := classes.Narrow(asker.Caller)
+			names := catalogue.Settings{Classes: classes, Closed: true}.WithoutPins().Narrow(asker.Caller)
 			var needs [][]access.Need
 			for _, name := range names {
 				needs = append(needs, access.ToUse(mcp.CallTool, name))

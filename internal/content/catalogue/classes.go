@@ -6,58 +6,40 @@ package catalogue
 import (
 	"slices"
 
+	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 )
 
 // An Entry classes some tools alike.
 type Entry struct {
+	// Tools are exact names, and patterns.
 	Tools []string
 	call.Class
 	Audience Audience
 	// LongRunning tools answer with a task, so a client must opt in to one.
 	LongRunning bool
 	Bind        call.Bindings
-}
-
-// The attributes that an Audience can ask for, the most telling first.
-const (
-	Branch = iota
-	Role
-	DataScope
-	UserType
-	Channel
-	attributes
-)
-
-// An Audience has the values that each attribute may take. With none, any will do.
-type Audience [attributes][]string
-
-func attributesOf(c *identity.Caller) Audience {
-	return Audience{Branch: {c.Branch}, Role: c.Roles, DataScope: {c.DataScope}, UserType: {c.UserType}, Channel: {c.Channel}}
-}
-
-// Includes reports whether the caller has a listed value of every attribute that has a list.
-func (a *Audience) Includes(c *identity.Caller) bool {
-	for attribute, held := range attributesOf(c) {
-		isListed := func(value string) bool { return slices.Contains(a[attribute], value) }
-		if len(a[attribute]) > 0 && !slices.ContainsFunc(held, isListed) {
-			return false
-		}
-	}
-	return true
+	// AlwaysListed tools are in the list of a route with search.
+	AlwaysListed bool
 }
 
 // Classes are one route's entries. They do not change.
 type Classes struct {
-	version string
-	byTool  map[string]*Entry
+	// Hints are filed under the names and patterns of the entries that give any.
+	Hints map[string]*settings.Hints
+
+	version  string
+	byTool   map[string]*Entry
+	patterns patterns
 	// Each entry is filed under the values of its most telling attribute, or is open to all.
 	filed [attributes]map[string][]*Entry
 	open  []*Entry
+
+	rosters rosters
 }
 
-// NewClasses indexes entries, no two of which name one tool.
+// NewClasses indexes entries, no two of which have the same name or pattern.
 func NewClasses(version string, entries []*Entry) *Classes {
 	c := &Classes{version: version, byTool: map[string]*Entry{}}
 	for attribute := range c.filed {
@@ -65,7 +47,11 @@ func NewClasses(version string, entries []*Entry) *Classes {
 	}
 	for _, e := range entries {
 		for _, name := range e.Tools {
-			c.byTool[name] = e
+			if call.IsPattern(name) {
+				c.patterns.add(name, e)
+			} else {
+				c.byTool[name] = e
+			}
 		}
 		if e.Impact != call.Binding {
 			c.file(e)
@@ -86,23 +72,32 @@ func (c *Classes) file(e *Entry) {
 }
 
 // Entry returns nil for a tool that is not listed.
-func (c *Classes) Entry(tool string) *Entry { return c.byTool[tool] }
+func (c *Classes) Entry(tool string) *Entry {
+	if e := c.byTool[tool]; e != nil {
+		return e
+	}
+	return c.patterns.find(tool).entry
+}
 
-// Narrow returns the tools that are meant for a caller, in order. It looks at no other branch's or role's.
-func (c *Classes) Narrow(caller *identity.Caller) (tools []string) {
-	take := func(entries []*Entry) {
-		for _, e := range entries {
-			if e.Audience.Includes(caller) {
-				tools = append(tools, e.Tools...)
-			}
-		}
+// HintsOf returns what the tool's entry gives a search to go by.
+func (c *Classes) HintsOf(tool string) settings.Hints {
+	if c.byTool[tool] == nil {
+		tool = c.patterns.find(tool).text
 	}
-	take(c.open)
-	for attribute, held := range attributesOf(caller) {
-		for _, value := range held {
-			take(c.filed[attribute][value])
-		}
+	if hints := c.Hints[tool]; hints != nil {
+		return *hints
 	}
-	slices.Sort(tools)
-	return slices.Compact(tools)
+	return settings.Hints{}
+}
+
+// meantFor returns a caller's entries, some perhaps twice. It looks at no other branch's or role's.
+func (c *Classes) meantFor(caller *identity.Caller) []*Entry {
+	entries := slices.Clone(c.open)
+	for attribute := range attributes {
+		attribute.heldBy(caller, func(value string) bool {
+			entries = append(entries, c.filed[attribute][value]...)
+			return false
+		})
+	}
+	return slices.DeleteFunc(entries, func(e *Entry) bool { return !e.Audience.Includes(caller) })
 }

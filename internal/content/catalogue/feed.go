@@ -32,6 +32,17 @@ func (k *Keeper) Subscribe(f *Feed) {
 	k.feed, f.keeper = f, k
 }
 
+// Retell has the next look tell again of the tools that are outdated, although their definitions are the same.
+func (f *Feed) Retell(outdated func(tool string) bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for name := range f.told {
+		if outdated(name) {
+			f.told[name] = 0
+		}
+	}
+}
+
 var seed = maphash.MakeSeed()
 
 // supply tells how the Keeper's view differs from what was told.

@@ -97,6 +97,8 @@ func compare(kind Kind, entry *Entry, pinned *Pin, definitions [][]byte) (f Find
 		f.State = Barred
 	case definitions == nil:
 		f.State = Missing
+	case entry.Disputed():
+		f.State, f.Problem = Invalid, "it fits several patterns, and none is the narrowest; list it by its exact name"
 	}
 	if f.State != "" {
 		return f

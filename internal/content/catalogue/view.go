@@ -53,6 +53,9 @@ type refusal struct{ unknown, unpinned, changed *call.Fault }
 
 var refusals = [kinds]refusal{refusalOf(Tools), refusalOf(Prompts), refusalOf(Templates)}
 
+// FaultUnknownTool is that answer for a tool.
+var FaultUnknownTool = refusals[Tools].unknown
+
 func refusalOf(kind Kind) refusal {
 	return refusal{
 		call.Faultf(http.StatusBadRequest, "unknown_"+kind.String(), "no such %s is known", kind),

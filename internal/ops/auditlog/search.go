@@ -73,6 +73,12 @@ func describeAnswer(o audit.Outcome) string {
 	if o.Listed != nil {
 		parts = append(parts, fmt.Sprintf("listed:%d:%.8s", o.Listed.Count, o.Listed.Digest))
 	}
+	if o.Listed != nil && o.Listed.Found != nil {
+		parts = append(parts, "found:"+strings.Join(o.Listed.Found, ","))
+	}
+	if o.Without != nil {
+		parts = append(parts, "without:"+strings.Join(o.Without, ","))
+	}
 	for _, rule := range slices.Sorted(maps.Keys(o.Guard)) {
 		parts = append(parts, fmt.Sprintf("guard:%s×%d", rule, o.Guard[rule]))
 	}

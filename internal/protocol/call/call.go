@@ -19,6 +19,14 @@ type Admitted struct {
 	Body   []byte
 }
 
+// WithHeader returns a copy that has other headers. It still names the request that was signed.
+func (a *Admitted) WithHeader(header map[string]string) *Admitted {
+	other := *a
+	other.SignedRequest = new(*a.SignedRequest)
+	other.Header = header
+	return &other
+}
+
 // A Call is an authenticated request, decoded once. Later stages read it, and
 // neither change it nor parse the request again.
 type Call struct {

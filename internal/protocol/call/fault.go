@@ -23,6 +23,8 @@ type Fault struct {
 	Cause error
 	// Alert says that the bank's security staff should look at it.
 	Alert bool
+	// Disguise, if there is one, is sent in its place. The logs get the truth.
+	Disguise *Fault
 }
 
 func (f *Fault) Error() string { return f.Message }

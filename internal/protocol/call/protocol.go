@@ -49,6 +49,8 @@ type Operation struct {
 	// Arguments are an MCP tool's or prompt's, raw. TakesTasks says that the client opted in to a task for an answer.
 	Arguments  []byte
 	TakesTasks bool
+	// Searches says that a list of tools is to have those that its Arguments ask for.
+	Searches bool
 	// Round is set for the MCP methods that may ask for input.
 	Round *Round
 	// Subscribes has the MCP resources that it asks for news of.

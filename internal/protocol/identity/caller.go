@@ -30,6 +30,9 @@ type Caller struct {
 	Roles        []string `json:"roles,omitempty"`
 	Scopes       []string `json:"scopes,omitempty"`
 	Accounts     []string `json:"accounts,omitempty"`
+	// Systems are those of the bank's that it has subscribed to.
+	Systems          []string `json:"systems,omitempty"`
+	ComplianceRating string   `json:"compliance_rating,omitempty"`
 
 	// Proof is how the caller showed that its rights are its own: key, api_key, dpop or mtls.
 	Proof       string `json:"proof"`
@@ -40,6 +43,21 @@ type Caller struct {
 	Address     string `json:"address,omitempty"`
 	// Expires is when the first of its credentials does, or zero for never.
 	Expires time.Time `json:"-"`
+}
+
+// Strong is the strength of authentication that every catalogue takes for strong.
+const Strong = "strong"
+
+// Strength returns that of its authentication. A service signs each request with its own key, and has no user
+// to ask for more, so it is Strong unless its grant says otherwise. An API key is a mere password.
+func (c *Caller) Strength() string {
+	switch {
+	case c.Proof == ProofOfAPIKey:
+		return ""
+	case c.Proof == ProofOfKey && c.AuthStrength == "":
+		return Strong
+	}
+	return c.AuthStrength
 }
 
 // ExpireBy moves Expires forward to a time that is not zero.

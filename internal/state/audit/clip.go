@@ -44,6 +44,9 @@ func (c Call) clipped(resources int) Call {
 
 func (o Outcome) clipped() Outcome {
 	o.Detail, o.Rules = clip(o.Detail), clipAll(o.Rules, maxListed)
+	if o.Listed != nil && o.Listed.Found != nil {
+		o.Listed = &Listed{o.Listed.Count, o.Listed.Digest, clipAll(o.Listed.Found, o.Listed.Count)}
+	}
 	return o
 }
 

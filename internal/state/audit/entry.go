@@ -132,6 +132,8 @@ type Outcome struct {
 	// Guard counts, by rule, what the guard changed.
 	Guard  map[string]int `json:"guard,omitempty"`
 	Listed *Listed        `json:"listed,omitempty"`
+	// Without has the endpoints that a search had to do without.
+	Without []string `json:"without,omitempty"`
 }
 
 // Listed stands for what a list showed.
@@ -139,6 +141,8 @@ type Listed struct {
 	Count int `json:"count"`
 	// Digest is the SM3 of the names in order, each followed by LF.
 	Digest string `json:"digest"`
+	// Found has the names themselves, best first, if a search returned them.
+	Found []string `json:"found,omitempty"`
 }
 
 // ListOf takes the names, URIs or task IDs of a list's items.
@@ -147,7 +151,7 @@ func ListOf(names []string) *Listed {
 	for _, name := range names {
 		_, _ = io.WriteString(digest, name+"\n") // a hash never fails
 	}
-	return &Listed{len(names), hex.EncodeToString(digest.Sum(nil))}
+	return &Listed{Count: len(names), Digest: hex.EncodeToString(digest.Sum(nil))}
 }
 
 // The ends that are not a stream's reason.

@@ -9,6 +9,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
 	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
 )
@@ -147,6 +148,9 @@ func (s *session) audited(c *call.Call) audit.Call {
 	a.Level, a.Impact, a.Definition, a.Catalogue = string(c.Listing.Level), string(c.Listing.Impact), c.Listing.Definition, c.Listing.Catalogue
 	if a.Tool = c.Listing.Tool; a.Tool == "" {
 		a.Tool = c.Operation.Tool
+	}
+	if c.Operation.Searches { // as it was asked for
+		a.Operation, a.Tool = mcp.CallTool, mcp.SearchTools
 	}
 	if c.Route != nil {
 		a.Route = c.Route.Path

@@ -9,6 +9,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/content/guard"
+	"github.com/qifeng-gateway/qifeng/internal/live/finder"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/state/owners"
@@ -33,7 +34,7 @@ type grant struct {
 // checkRegistration holds a call to what the registry says of its caller, before anything is looked up for it.
 func checkRegistration(who *caller, c *call.Call) *call.Fault {
 	if service := who.shown.Service; service != nil && !service.Operations.Allow(c.Route.Path, c.Operation) {
-		return call.Faultf(http.StatusForbidden, call.CodeDenied, "this operation is not in the service principal's grant")
+		return finder.FaultNotGranted
 	}
 	_, fault := routeRecipient(c)
 	return fault
@@ -145,12 +146,18 @@ func (s *session) decide(g *grant, needs access.Needs) (partial bool, _ *call.Fa
 
 func (s *session) ask(asker access.Asker, groups ...[]access.Need) ([]*access.Denial, *call.Fault) {
 	denials, err := asker.Decide(s.ctx, s.policy, groups...)
-	if errors.Is(err, access.ErrTooComplex) {
-		return nil, tooComplex(err)
-	} else if err != nil {
-		return nil, call.Unavailable("the policy service", err)
+	if err != nil {
+		return nil, policyFault(err)
 	}
 	return denials, nil
+}
+
+// policyFault is for a policy that gave no decision.
+func policyFault(err error) *call.Fault {
+	if errors.Is(err, access.ErrTooComplex) {
+		return tooComplex(err)
+	}
+	return call.Unavailable("the policy service", err)
 }
 
 func askerOf(c *call.Call) access.Asker {

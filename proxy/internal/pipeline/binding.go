@@ -53,6 +53,8 @@ type carrier interface {
 	restore(*relay.Answer)
 	// keepPrivate marks an answer as unfit for shared caches, where the protocol has a way of its own.
 	keepPrivate(*relay.Answer)
+	// present changes the form of an answer that has passed the guard, and adds none of an upstream's content.
+	present(*relay.Answer)
 }
 
 // bindingOf takes a nil route for a request that matched none.
@@ -97,6 +99,7 @@ func (refusingCarrier) replay(*idempotency.Result) (*relay.Answer, *call.Fault) 
 }
 func (refusingCarrier) restore(*relay.Answer)     {}
 func (refusingCarrier) keepPrivate(*relay.Answer) {}
+func (refusingCarrier) present(*relay.Answer)     {}
 
 func (refusingCarrier) stream(*upstream.Response, idempotency.Result) (relay.Last, *call.Fault) {
 	return nil, upstream.Fault(errors.New("the upstream streamed an answer that the protocol gives whole"))

@@ -29,7 +29,11 @@ func identify(s *session, c call.Call, from peer.Arrival) (*call.Call, *caller, 
 	}
 	c.Caller, s.trail.call = shown.Caller, &c
 	who := &caller{shown, client, s.identifier.Partners.Scopes(&c.Caller)}
-	return &c, who, s.revocationFault(s.reauthorizer.Check(&c.Caller, c.Operation.Tool))
+	tool := c.Operation.Tool
+	if s.searches(&c) { // concealTool refuses a revoked one
+		tool = ""
+	}
+	return &c, who, s.revocationFault(s.reauthorizer.Check(&c.Caller, tool))
 }
 
 // chargeRate counts the call against its app's and its subject's rate.

@@ -1,13 +1,10 @@
 package pipeline
 
 import (
-	"net/http"
-
+	"github.com/qifeng-gateway/qifeng/internal/live/finder"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 )
-
-var faultSoftwareKeys = call.Faultf(http.StatusForbidden, "software_keys", "this app's keys are in software, so it may make only calls that are classed A1 and L1")
 
 // checkKeyStorage keeps an app with software keys to public reads. It may also find out which tools those are, and cancel what it began.
 func checkKeyStorage(s *snapshot, c *call.Call) *call.Fault {
@@ -16,7 +13,7 @@ func checkKeyStorage(s *snapshot, c *call.Call) *call.Fault {
 	if looks || op.Cancels || s.reaches(c, c.Listing.Class) {
 		return nil
 	}
-	return faultSoftwareKeys
+	return finder.FaultSoftwareKeys
 }
 
 func (s *snapshot) reaches(c *call.Call, class call.Class) bool {

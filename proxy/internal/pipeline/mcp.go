@@ -74,6 +74,7 @@ type mcpCall struct {
 	pins       map[string]*catalogue.Pin // of its tools. An open stream has no more of the catalogue.
 	catalogued bool
 	round      round
+	notices    []string // of what a search did without
 }
 
 // answer does not outlast its caller even with a key, since in MCP leaving cancels.

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
-	"github.com/qifeng-gateway/qifeng/internal/auth/access"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/live/finder"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
@@ -25,6 +25,10 @@ const toolsInPage = 500
 
 // list answers an MCP list with what this caller could use.
 func (a *mcpCall) list(list mcp.List) (*relay.Answer, *call.Fault) {
+	if list.UsedBy == mcp.CallTool && a.searches(a.call) {
+		items, fault := a.shortlist()
+		return a.show(list, items, lastPage().JSON(), fault)
+	}
 	var items []mcp.Item
 	var result []byte
 	fault := a.lookAgain()
@@ -54,10 +58,18 @@ func (a *mcpCall) list(list mcp.List) (*relay.Answer, *call.Fault) {
 	if fault == nil {
 		items, fault = a.usable(list.UsedBy, items)
 	}
+	return a.show(list, items, result, fault)
+}
+
+// show answers with the items and the rest of a result, unless there is a fault.
+func (a *mcpCall) show(list mcp.List, items []mcp.Item, result []byte, fault *call.Fault) (*relay.Answer, *call.Fault) {
 	if fault != nil {
 		return nil, fault
 	}
-	a.trail.listed(mcp.Names(items))
+	names := mcp.Names(items)
+	if a.trail.listed(names); a.call.Operation.Searches {
+		a.trail.outcome.Listed.Found = names
+	}
 	headers := map[string]string{"content-type": "application/json", "cache-control": "private, no-cache"}
 	return &relay.Answer{Status: http.StatusOK, Headers: headers, Body: list.Private(a.call.Operation.RPCID, items, result)}, nil
 }
@@ -94,7 +106,7 @@ func lastPage() call.Object { return call.Object{"resultType": "complete", "ttlM
 // pageOfCatalogue lists from the pins, so the cost is that of the caller's tools, and not of all the upstream's.
 // Its cursor is a position, since a name might be one that is hidden.
 func (a *mcpCall) pageOfCatalogue() (items []mcp.Item, result []byte, _ *call.Fault) {
-	names, from := a.catalogue.Classes.Narrow(&a.call.Caller), 0
+	names, from := a.catalogue.Narrow(&a.call.Caller), 0
 	if cursor := jsonscan.Get(a.call.Body, "params", "cursor"); cursor != nil && string(cursor) != "null" {
 		position, current := strings.CutPrefix(string(jsonscan.Text(cursor)), a.catalogue.Version+"-")
 		if from, _ = strconv.Atoi(position); !current || from < 1 || from >= len(names) {
@@ -140,47 +152,24 @@ func (a *mcpCall) forwardWhole() (*relay.Answer, *call.Fault) {
 
 // usable keeps the items that the checks of a call would let through.
 func (a *mcpCall) usable(method string, items []mcp.Item) ([]mcp.Item, *call.Fault) {
-	byClass := map[call.Class][]int{}
-	for i, item := range items {
-		if class, offered := a.offers(method, item); offered && a.reaches(a.call, class) {
-			byClass[class] = append(byClass[class], i)
-		}
+	sight, fault := a.sightOf(a.caller, a.call, a.catalogue)
+	if fault != nil {
+		return nil, fault
 	}
-	var allowed []int
-	for class, indexes := range byClass {
-		needs, asker := make([][]access.Need, len(indexes)), askerOf(a.call)
-		for n, i := range indexes {
-			needs[n] = access.ToUse(method, items[i].Name)
-		}
-		asker.Operation, asker.Class = method, class
-		denials, fault := a.ask(asker, needs...)
-		if fault != nil {
-			return nil, fault
-		}
-		for n, i := range indexes {
-			if denials[n] == nil {
-				allowed = append(allowed, i)
-			}
-		}
+	refusals, err := sight.Refusals(a.ctx, method, mcp.Names(items))
+	if err != nil {
+		return nil, policyFault(err)
 	}
-	slices.Sort(allowed)
-	for n, i := range allowed {
-		items[n] = items[i]
-	}
-	return items[:len(allowed)], nil
+	return finder.Unrefused(items, refusals), nil
 }
 
-func (a *mcpCall) offers(method string, item mcp.Item) (call.Class, bool) {
-	c := a.call
-	switch service := a.shown.Service; {
-	case service != nil && !service.Operations.Allow(c.Route.Path, call.Operation{Name: method, Resource: item.Name}):
-		return call.Class{}, false
-	case method != mcp.CallTool:
-		return c.Route.Class, true
-	case hides(c, item.Name), a.reauthorizer.Check(&c.Caller, item.Name) != nil:
-		return call.Class{}, false
-	case a.catalogue == nil:
-		return c.Route.Class, true
+func (s *session) sightOf(who *caller, c *call.Call, view *catalogue.View) (*finder.Sight, *call.Fault) {
+	revoked, err := s.reauthorizer.Revocations.Current()
+	if err != nil {
+		return nil, call.LedgerFault(err)
 	}
-	return a.catalogue.Find(item.Name).Class, a.catalogue.Check(item.Name, &c.Caller) == nil
+	return &finder.Sight{
+		Caller: &c.Caller, Service: who.shown.Service, Partner: s.config.Gateway.Partners[c.App.ID],
+		Route: c.Route, Catalogue: view, Revoked: revoked, Policy: s.policy, Searched: s.searches(c),
+	}, nil
 }

@@ -63,6 +63,11 @@ func (g *Gateway) state() status.State {
 		to := given.Upstream
 		shown := status.Route{Path: given.Path, Kind: now.config.AddressOf(given).Kind, Encrypts: given.Encrypt, Upstream: to.Scheme + "://" + to.Host + to.EscapedPath(), MaxCalls: given.Concurrency}
 		shown.Calls, shown.Answered, shown.Failed = now.routes[given.Path].client.Activity()
+		if finder := now.routes[given.Path].finder; finder != nil {
+			index := status.Index{Route: given.Path}
+			index.Tools, index.Updates = finder.Activity()
+			s.Indexes = append(s.Indexes, index)
+		}
 		s.Routes = append(s.Routes, shown)
 	}
 	for path, r := range now.routes {

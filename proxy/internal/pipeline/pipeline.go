@@ -3,6 +3,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
@@ -35,7 +36,7 @@ func (g *Gateway) Handle(r *inbound.Request) inbound.Response {
 
 // answer is the only way to an upstream, for a signed request and for each call of a stock client. Every answer is sealed.
 func (g *Gateway) answer(r *inbound.Request, request verified, arrived time.Time) (inbound.Response, *call.Fault) {
-	c, malformed := call.Decode(request.Admitted, request.snapshot.config.Routes)
+	c, malformed := request.snapshot.decode(request.Admitted)
 	s := beginSession(r, request, c, arrived)
 	if s.trail.nonce, s.trail.pass = request.nonce, request.pass; request.pass != nil {
 		c.Caller = request.pass.shown.Caller // so that even a refusal is known as unsigned
@@ -90,9 +91,10 @@ func admit(s *session, c *call.Call, from peer.Arrival) (*grant, *call.Fault) {
 		return nil, fault
 	}
 	listed, fault := s.noting(classify(s.snapshot, *c, s.viewCatalogue))
-	if fault != nil {
+	if fault = cmp.Or(concealTool(s, who, listed), fault); fault != nil {
 		return nil, fault
 	}
+	listed = mirrorArguments(s, listed)
 	if fault := checkRegistration(who, listed.call); fault != nil {
 		return nil, fault
 	}

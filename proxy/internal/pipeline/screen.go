@@ -37,6 +37,7 @@ func (a *attempt) screen(answer *relay.Answer, fault *call.Fault) (*relay.Answer
 	if fault != nil {
 		return nil, fault
 	}
+	a.carrier.present(answer)
 	answer.Headers = a.screenHeaders(answer.Headers)
 	return answer, nil
 }

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -68,6 +69,7 @@ func (s *session) sealFault(fault *call.Fault) inbound.Response {
 	if c.Route != nil {
 		protocol = c.Route.Protocol
 	}
+	fault = cmp.Or(fault.Disguise, fault)
 	named := *fault
 	named.RequestID = c.Digest.String()
 	body := protocol.ErrorBody(c.Operation, &named)

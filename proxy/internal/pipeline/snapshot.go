@@ -14,6 +14,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/content/guard"
 	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/finder"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
@@ -31,6 +32,7 @@ type snapshot struct {
 	identifier access.Identifier
 	issuers    []string // their URLs
 	policy     policy.PDP
+	verdicts   *finder.Verdicts // of that policy, or nil
 	stock      *stockTerms
 
 	routes map[string]route // by path
@@ -43,13 +45,14 @@ type route struct {
 	client    *upstream.Client
 	guard     *guard.Policy
 	catalogue *catalogue.Keeper // nil without one
+	finder    *finder.Finder    // nil without search
 	cards     *cards.Watch      // nil unless they are pinned
 }
 
 // newSnapshot starts the loops of a config, which run until ctx ends or it is retired.
 func (g *Gateway) newSnapshot(ctx context.Context, cfg *live.Gateway) *snapshot {
 	s := &snapshot{
-		Gateway: g, config: cfg, channel: cfg.Channel, tls: cfg.Channel.TLS(), policy: cfg.PDP, stock: newStockTerms(cfg),
+		Gateway: g, config: cfg, channel: cfg.Channel, tls: cfg.Channel.TLS(), policy: cfg.PDP, verdicts: finder.NewVerdicts(cfg.PDP), stock: newStockTerms(cfg),
 		verifier: admission.Verifier{
 			Authorities: cfg.Authorities, Apps: cfg.Apps, Nonces: g.store,
 			Window: cfg.Limits.ClockWindow.Duration, MaxBody: int(cfg.Limits.RequestBody),
@@ -79,7 +82,11 @@ func (g *Gateway) newSnapshot(ctx context.Context, cfg *live.Gateway) *snapshot 
 	s.retire = func() {
 		endLoops()
 		loops.Wait()
-		for _, r := range s.routes {
+		now := g.current.Load()
+		for path, r := range s.routes {
+			if r.finder != nil && (now == s || now.routes[path].finder != r.finder) {
+				r.finder.Close()
+			}
 			r.client.Close()
 		}
 	}
@@ -99,7 +106,19 @@ func (s *snapshot) newRoute(given *call.Route, address config.RouteAddress) rout
 			r.catalogue.Succeed(running.routes[given.Path].catalogue)
 		}
 	}
+	if content.Search != nil {
+		r.finder = s.finderOf(given.Path)
+		r.finder.Follow(r.catalogue, *content.Search)
+	}
 	return r
+}
+
+// finderOf keeps a route's index over a reload.
+func (g *Gateway) finderOf(path string) *finder.Finder {
+	if running := g.current.Load(); running != nil && running.routes[path].finder != nil {
+		return running.routes[path].finder
+	}
+	return finder.New()
 }
 
 // publish puts a snapshot in force.

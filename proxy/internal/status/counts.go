@@ -2,6 +2,7 @@ package status
 
 import (
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -37,6 +38,8 @@ type counts struct {
 	calls, refusals, ended  *prometheus.CounterVec
 	appCalls, callErrors    *prometheus.CounterVec
 	callSeconds, appSeconds *prometheus.HistogramVec
+	searches, fallbacks     *prometheus.CounterVec
+	searchSeconds           *prometheus.HistogramVec
 	open                    *prometheus.GaugeVec
 	batchSize, signSeconds  prometheus.Observer
 	signFailures, alerted   prometheus.Counter
@@ -52,19 +55,22 @@ func newCounts() counts {
 		return with.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
 	}
 	c := counts{
-		registry:     registry,
-		calls:        counter("qifeng_calls_total", "Authenticated requests, by the class of their answer's status.", "route", "status"),
-		callSeconds:  histogram(callSeconds, "From a request's header to its sealed answer, or the start of its stream.", seconds, "route"),
-		appCalls:     counter("qifeng_app_calls_total", "Authenticated requests of each app, by the class of their answer's status.", "app", "route", "status"),
-		appSeconds:   histogram(appSeconds, "From the header of an app's request to its sealed answer, or the start of its stream.", seconds, "app"),
-		callErrors:   counter(callErrors, "Authenticated requests that got an error, the gateway's own or an upstream's.", "app", "route", "code"),
-		refusals:     counter(refusals, "Errors of the gateway's own, at admission (unsealed) or in a call (sealed).", "stage", "code"),
-		open:         with.NewGaugeVec(prometheus.GaugeOpts{Name: streamsOpen, Help: "Open streams."}, []string{"app"}),
-		ended:        counter("qifeng_streams_ended_total", "Streams that have ended.", "reason"),
-		batchSize:    histogram("qifeng_batch_size", "Seals under one signature.", prometheus.ExponentialBuckets(1, 2, 13)).WithLabelValues(),
-		signSeconds:  histogram(signSeconds, "The time to get a batch signed, with any wait for a device.", seconds).WithLabelValues(),
-		signFailures: counter("qifeng_sign_failures_total", "Batches that got no signature.").WithLabelValues(),
-		alerted:      counter("qifeng_alerts_total", "Log lines marked alert=true.").WithLabelValues(),
+		registry:      registry,
+		calls:         counter("qifeng_calls_total", "Authenticated requests, by the class of their answer's status.", "route", "status"),
+		callSeconds:   histogram(callSeconds, "From a request's header to its sealed answer, or the start of its stream.", seconds, "route"),
+		appCalls:      counter("qifeng_app_calls_total", "Authenticated requests of each app, by the class of their answer's status.", "app", "route", "status"),
+		appSeconds:    histogram(appSeconds, "From the header of an app's request to its sealed answer, or the start of its stream.", seconds, "app"),
+		callErrors:    counter(callErrors, "Authenticated requests that got an error, the gateway's own or an upstream's.", "app", "route", "code"),
+		refusals:      counter(refusals, "Errors of the gateway's own, at admission (unsealed) or in a call (sealed).", "stage", "code"),
+		open:          with.NewGaugeVec(prometheus.GaugeOpts{Name: streamsOpen, Help: "Open streams."}, []string{"app"}),
+		ended:         counter("qifeng_streams_ended_total", "Streams that have ended.", "reason"),
+		searches:      counter("qifeng_searches_total", "Searches for tools, by whether they found any.", "route", "found"),
+		searchSeconds: histogram("qifeng_search_duration_seconds", "The time to narrow, retrieve and rank for one search.", seconds, "route"),
+		fallbacks:     counter("qifeng_search_fallbacks_total", "Searches that had to do without an endpoint.", "route", "endpoint"),
+		batchSize:     histogram("qifeng_batch_size", "Seals under one signature.", prometheus.ExponentialBuckets(1, 2, 13)).WithLabelValues(),
+		signSeconds:   histogram(signSeconds, "The time to get a batch signed, with any wait for a device.", seconds).WithLabelValues(),
+		signFailures:  counter("qifeng_sign_failures_total", "Batches that got no signature.").WithLabelValues(),
+		alerted:       counter("qifeng_alerts_total", "Log lines marked alert=true.").WithLabelValues(),
 	}
 	// Prometheus misses the first increase of a series that did not begin at zero.
 	for _, reason := range []envelope.Reason{
@@ -97,6 +103,17 @@ func (c *counts) Answered(app, route string, status int, code string, took time.
 	} else if status >= http.StatusBadRequest {
 		c.callErrors.WithLabelValues(app, route, "upstream_"+class).Inc()
 	}
+}
+
+// Searched counts a search that found so many tools.
+func (c *counts) Searched(route string, found int, took time.Duration) {
+	c.searches.WithLabelValues(route, strconv.FormatBool(found > 0)).Inc()
+	c.searchSeconds.WithLabelValues(route).Observe(took.Seconds())
+}
+
+// SearchedWithout counts one for which an endpoint failed.
+func (c *counts) SearchedWithout(route, endpoint string) {
+	c.fallbacks.WithLabelValues(route, endpoint).Inc()
 }
 
 // StreamBegan must be followed by StreamEnded.

@@ -43,6 +43,11 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	for route, tools := range s.ChangedTools {
 		gauge("qifeng_tools_changed", "Tools, prompts, resource templates and agent cards that differ from their pins.", float64(len(tools)), prometheus.Labels{"route": route})
 	}
+	for _, index := range s.Indexes {
+		route := prometheus.Labels{"route": index.Route}
+		gauge("qifeng_search_tools", "Tools in a route's index.", float64(index.Tools), route)
+		out <- constant("qifeng_search_updates_total", "Tools that were added to a route's index, replaced or removed.", prometheus.CounterValue, float64(index.Updates), route)
+	}
 	for what, at := range s.Expiries {
 		gauge("qifeng_expiry_timestamp_seconds", "When a key, certificate, CRL or grant runs out.", float64(at.Unix()), prometheus.Labels{"kind": what.Kind, "name": what.Name})
 	}

@@ -27,6 +27,7 @@ type State struct {
 	ReloadError error
 
 	Routes                   []Route
+	Indexes                  []Index
 	Signing                  hsmpool.Status
 	Events                   uint64 // submitted for a seal, since the start
 	Recorders, RecorderLimit int
@@ -36,6 +37,13 @@ type State struct {
 	ChangedTools             map[string][]string // by route
 	Revocations              revocation.List
 	Expiries                 map[config.Expiring]time.Time
+}
+
+// An Index is that of a route with search.
+type Index struct {
+	Route   string
+	Tools   int
+	Updates uint64
 }
 
 // A Monitor is safe for concurrent use.
