@@ -8,8 +8,9 @@ import (
 )
 
 type toolsCommand struct {
-	Diff toolsDiffCommand `cmd:"" help:"Compare the upstreams' tools, prompts and resource templates with their pins. Exits 1 if one that is served is not as pinned."`
-	Pin  toolsPinCommand  `cmd:"" help:"Approve the listed tools, and the prompts and resource templates, as the upstreams now define them."`
+	Diff   toolsDiffCommand   `cmd:"" help:"Compare the upstreams' tools, prompts and resource templates with their pins. Exits 1 if one that is served is not as pinned."`
+	Pin    toolsPinCommand    `cmd:"" help:"Approve the listed tools, and the prompts and resource templates, as the upstreams now define them."`
+	Search toolsSearchCommand `cmd:"" help:"Search as some caller would, and show each stage's count and why a tool ranked or was hidden."`
 }
 
 type toolsFlags struct {

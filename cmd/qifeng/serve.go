@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/qifeng-gateway/qifeng/internal/ops/builtin"
 	"github.com/qifeng-gateway/qifeng/internal/ops/check"
 	"github.com/qifeng-gateway/qifeng/internal/ops/daemon"
 	"github.com/qifeng-gateway/qifeng/proxy"
@@ -24,6 +25,11 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	reloads, stop := hangups()
 	defer stop()
 	daemon.BoundGarbage()
+	stopUpstreams, err := builtin.Start(c.Config)
+	if err != nil {
+		return err
+	}
+	defer stopUpstreams()
 	return proxy.Serve(ctx, c.Config, proxy.Options{FirstStart: c.FirstStart, Reloads: reloads, Logger: c.Log.logger()})
 }
 

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
+	"github.com/qifeng-gateway/qifeng/internal/dev/freeport"
 	"github.com/qifeng-gateway/qifeng/internal/ops/demo"
 	"github.com/qifeng-gateway/qifeng/internal/ops/rehearsal"
 )
@@ -28,11 +29,12 @@ func (c *demoCommand) Run(ctx context.Context, log *slog.Logger) error {
 }
 
 type initCommand struct {
-	Dir           string `arg:"" help:"The folder to fill. Nothing in it is overwritten."`
-	Upstream      string `default:"http://127.0.0.1:9000" placeholder:"URL" help:"The server behind /mcp, /a2a/ and /http/, by its base URL or one that ends in /mcp (${default})."`
-	Listen        string `default:"127.0.0.1:8443" placeholder:"ADDR" help:"The gateway's address (${default})."`
-	AdapterListen string `default:"127.0.0.1:8444" placeholder:"ADDR" help:"The adapter's address (${default})."`
-	Encrypt       bool   `help:"Encrypt the answers on every route."`
+	Dir           string   `arg:"" help:"The folder to fill. Nothing in it is overwritten."`
+	Upstream      string   `placeholder:"URL" help:"The server behind /mcp, /a2a/ and /http/, by its base URL or one that ends in /mcp (http://127.0.0.1:9000, or with search, the sample bank, which serve then runs)."`
+	Listen        string   `default:"127.0.0.1:8443" placeholder:"ADDR" help:"The gateway's address (${default})."`
+	AdapterListen string   `default:"127.0.0.1:8444" placeholder:"ADDR" help:"The adapter's address (${default})."`
+	Encrypt       bool     `help:"Encrypt the answers on every route."`
+	With          []string `placeholder:"NAME" help:"Add these to a development set-up, each with sample data: search."`
 
 	Rehearsal  bool   `xor:"mode" help:"Write a whole production set-up for this machine, with a test CA, a simulated HSM and one partner."`
 	Production bool   `xor:"mode" help:"Take no shortcuts. Certificates and SM2 keys are left for you to supply."`
@@ -42,12 +44,18 @@ type initCommand struct {
 func (c *initCommand) Validate() error {
 	if c.Authority != "" && !c.Production {
 		return errors.New("--authority needs --production: otherwise, partners call --listen")
+	} else if c.With != nil && (c.Production || c.Rehearsal) {
+		return errors.New("--with adds sample callers and data, so it is for a development set-up; the guides show what to add to another")
 	}
 	return nil
 }
 
 func (c *initCommand) Run(ctx context.Context) error {
-	options := devsetup.Options{Upstream: c.Upstream, Listen: c.Listen, AdapterListen: c.AdapterListen, Encrypt: c.Encrypt}
+	sampleBank := c.Upstream == "" && devsetup.WantsSampleBank(c.With)
+	if c.Upstream = cmp.Or(c.Upstream, "http://127.0.0.1:9000"); sampleBank {
+		c.Upstream = "http://" + freeport.Address()
+	}
+	options := devsetup.Options{Upstream: c.Upstream, Listen: c.Listen, AdapterListen: c.AdapterListen, Encrypt: c.Encrypt, With: c.With, SampleBank: sampleBank}
 	if c.Production {
 		return c.production(options)
 	} else if c.Rehearsal {
@@ -63,7 +71,9 @@ func (c *initCommand) Run(ctx context.Context) error {
 
 Then point an MCP client at http://%[3]s/mcp, or an A2A client at http://%[3]s.
 `, filepath.Join(c.Dir, devsetup.GatewayFile), filepath.Join(c.Dir, devsetup.AdapterFile), c.AdapterListen)
-	return nil
+	steps, err := devsetup.NextSteps(c.Dir, c.With)
+	fmt.Print(steps)
+	return err
 }
 
 func (c *initCommand) production(options devsetup.Options) error {

@@ -40,6 +40,7 @@ type Gateway struct {
 	Limits      Limits
 	Admin       *Admin   // nil for no admin listener
 	Tracing     *Tracing // nil for no traces
+	SampleBank  string   // its address, if "qifeng serve" is to run it
 
 	path     string
 	text     string
@@ -103,6 +104,7 @@ type gatewayFile struct {
 	Limits      Limits        `yaml:"limits"`
 	Admin       adminEntry    `yaml:"admin"`
 	Tracing     *tracingEntry `yaml:"tracing"`
+	SampleBank  string        `yaml:"sample_bank"`
 }
 
 // LoadGateway reads a gateway's config, and reports all that is wrong with it.
@@ -142,6 +144,7 @@ func parseGateway(path, text string) (*Gateway, error) {
 		Limits:      file.Limits,
 		Admin:       d.admin(file.Admin, file.Dev),
 		Tracing:     d.tracing(file.Tracing),
+		SampleBank:  d.sampleBank(&file),
 		expiries:    d.expiries,
 		pinEnds:     d.pinEnds,
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/url"
 	"os"
@@ -37,7 +38,7 @@ const (
 	AdminTokenFile = "bank/admin.token"
 )
 
-//go:embed *.tmpl production rehearsal policy*
+//go:embed *.tmpl production rehearsal policy* with
 var files embed.FS
 
 var policyFiles = []string{"policy.cedar", "policy-cases.yaml"}
@@ -51,26 +52,37 @@ type Options struct {
 	Upstream              string
 	Listen, AdapterListen string
 	Encrypt               bool
+	// With has some of the Additions. SampleBank has "qifeng serve" run that at Upstream. Both are for development.
+	With       []string
+	SampleBank bool
 }
 
 // values go into the templates.
 type values struct {
 	Options
+	dir                       string
 	MCPUpstream, UpstreamHost string
 	AppID, GrantEnd           string
 	Authorities               []string
 }
 
 // Write fills dir with configs, fresh keys and an empty store. It overwrites nothing.
-func Write(dir string, options Options) error {
-	if err := errors.Join(options.checkDevelopment(), checkVacant(dir)); err != nil {
+func Write(dir string, options Options) (err error) {
+	if options.With, err = tidy(options.With); err != nil {
+		return err
+	}
+	if err := errors.Join(options.checkDevelopment(), checkVacant(dir, slices.Collect(maps.Keys(addedFiles(options.With)))...)); err != nil {
 		return err
 	}
 	_, port, _ := net.SplitHostPort(options.Listen)
 	if err := fill(dir, ".", values{Options: options, AppID: AppID, Authorities: slices.Compact([]string{options.Listen, "localhost:" + port})}); err != nil {
 		return err
 	}
-	for _, stem := range []string{"bank/sign", "partner/sign", "partner/enc"} {
+	stems := []string{"bank/sign", "partner/sign", "partner/enc"}
+	for _, name := range options.With {
+		stems = append(stems, additions[name].keys...)
+	}
+	for _, stem := range stems {
 		if err := keyfile.Generate(filepath.Join(dir, stem)); err != nil {
 			return err
 		}
@@ -104,9 +116,12 @@ func fill(dir, folder string, v values) error {
 	if err := writeSecrets(dir, server.Host); err != nil {
 		return err
 	}
-	templates := template.Must(template.New("").Funcs(templateFuncs).ParseFS(files, path.Join(folder, "*.tmpl")))
+	sources := addedFiles(v.With)
 	for _, name := range []string{GatewayFile, AdapterFile} {
-		filled := func(w io.Writer) error { return templates.ExecuteTemplate(w, name+".tmpl", v) }
+		sources[name] = path.Join(folder, name+".tmpl")
+	}
+	for name, source := range sources {
+		filled := func(w io.Writer) error { return parse(source).Execute(w, v) }
 		if err := durable.Create(filepath.Join(dir, name), 0o644, filled); err != nil {
 			return err
 		}

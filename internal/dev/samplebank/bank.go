@@ -18,10 +18,17 @@ import (
 const step = 30 * time.Millisecond
 
 // Handler serves /mcp, /a2a/ and /http/. baseURL goes into the agent card.
-func Handler(baseURL string) http.Handler {
+func Handler(baseURL string) http.Handler { return handler(baseURL, toolServer(addLending)) }
+
+// WithCounter is Handler with more tools, to search among.
+func WithCounter(baseURL string) http.Handler {
+	return handler(baseURL, toolServer(addLending, addCounter))
+}
+
+func handler(baseURL string, tools http.Handler) http.Handler {
 	card := a2asrv.NewStaticAgentCardHandler(agentCard(baseURL + "/a2a"))
 	mux := http.NewServeMux()
-	mux.Handle("/mcp", toolServer())
+	mux.Handle("/mcp", tools)
 	mux.Handle(a2asrv.WellKnownAgentCardPath, card)
 	mux.Handle("/a2a"+a2asrv.WellKnownAgentCardPath, card)
 	mux.Handle("/a2a/", http.StripPrefix("/a2a", a2asrv.NewRESTHandler(a2asrv.NewHandler(loanOfficer{}))))

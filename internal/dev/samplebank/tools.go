@@ -12,10 +12,12 @@ type account struct {
 	Account string `json:"account" jsonschema:"the account number"`
 }
 
-func toolServer() http.Handler {
+func toolServer(departments ...func(*mcp.Server)) http.Handler {
 	server := mcp.NewServer(&mcp.Implementation{Name: "sample-bank", Version: "1"}, nil)
 	mcp.AddTool(server, &mcp.Tool{Name: "reconcile", Description: "Reconcile an account, reporting progress."}, reconcile)
-	addLending(server)
+	for _, add := range departments {
+		add(server)
+	}
 	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server },
 		&mcp.StreamableHTTPOptions{Stateless: true, PropagateRequestCancellation: true})
 }

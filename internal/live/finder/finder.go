@@ -75,6 +75,12 @@ func (f *Finder) Search(ctx context.Context, s *Sight, request search.Request) (
 	return f.index.Search(ctx, request)
 }
 
+// SearchAll ranks every tool, whoever may see it. It is for operators.
+func (f *Finder) SearchAll(ctx context.Context, view *catalogue.View, request search.Request) (*search.Result, error) {
+	request.Visible = slices.Collect(view.Known())
+	return f.index.Search(ctx, request)
+}
+
 // A PolicyError says that the policy could not be asked.
 type PolicyError struct{ error }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/live/selftest"
+	"github.com/qifeng-gateway/qifeng/internal/ops/builtin"
 	"github.com/qifeng-gateway/qifeng/internal/ops/console"
 )
 
@@ -39,7 +40,9 @@ const trialsAtOnce = 16
 
 // Run prints a line for each trial of a gateway.yaml or an adapter.yaml.
 func Run(ctx context.Context, path string, log *slog.Logger) error {
-	kind, dependencies, err := load(path, log)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	kind, dependencies, err := load(ctx, path, log)
 	trials := []trial{
 		{"self-test", func(context.Context) (string, error) {
 			return "SM2, SM3 and SM4 give the known answers", selftest.Run()
@@ -51,7 +54,7 @@ func Run(ctx context.Context, path string, log *slog.Logger) error {
 	return runTrials(ctx, append(trials, dependencies...))
 }
 
-func load(path string, log *slog.Logger) (kind string, _ []trial, _ error) {
+func load(ctx context.Context, path string, log *slog.Logger) (kind string, _ []trial, _ error) {
 	isAdapter, err := config.IsAdapter(path)
 	if err != nil {
 		return "", nil, err
@@ -64,6 +67,9 @@ func load(path string, log *slog.Logger) (kind string, _ []trial, _ error) {
 		return "an adapter for the app " + cfg.AppID, adapterTrials(cfg), nil
 	}
 	cfg, err := live.Load(path)
+	if err == nil {
+		err = builtin.StandIn(ctx, cfg.Gateway)
+	}
 	if err != nil {
 		return "", nil, err
 	}

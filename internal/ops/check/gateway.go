@@ -34,6 +34,7 @@ func gatewayTrials(cfg *live.Gateway, log *slog.Logger) []trial {
 	for _, route := range cfg.Routes {
 		trials = append(trials, trial{"route " + route.Path, func(ctx context.Context) (string, error) { return tryUpstream(ctx, cfg, route) },
 			`Check the path in upstream, and that the server has the context key of this very host and port, from "qifeng key derive".`})
+		trials = append(trials, searchTrials(cfg, route)...)
 	}
 	for _, gap := range cfg.AmountGaps() {
 		trials = append(trials, trial{"amounts", func(context.Context) (string, error) { return "", errors.New(gap) },

@@ -69,12 +69,9 @@ func (s *Stage) perform(ctx context.Context, keep bool) error {
 // start runs the sample bank, a gateway and an adapter, on the set-up that
 // init writes and one more route, which encrypts.
 func start(ctx context.Context, servers *errgroup.Group, dir string, log *slog.Logger) (*Stage, error) {
-	var listeners [3]net.Listener
-	for i := range listeners {
-		var err error
-		if listeners[i], err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
-			return nil, err
-		}
+	listeners, err := listen(3)
+	if err != nil {
+		return nil, err
 	}
 	bank, gateway, local := listeners[0], listeners[1], listeners[2]
 	bankURL := "http://" + bank.Addr().String()
@@ -110,6 +107,18 @@ func start(ctx context.Context, servers *errgroup.Group, dir string, log *slog.L
 		return err
 	}
 	return stage, nil
+}
+
+// listen takes so many free ports on loopback.
+func listen(count int) (listeners []net.Listener, _ error) {
+	for range count {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		listeners = append(listeners, listener)
+	}
+	return listeners, nil
 }
 
 func startGateway(ctx context.Context, servers *errgroup.Group, dir string, listener net.Listener, log *slog.Logger) (stop func()) {
