@@ -99,14 +99,14 @@ func TestACallByNameIsHeldToItsToolsTerms(t *testing.T) {
 	c.gets(`400 .*twice|400 .*repeat`, "POST /mcp", toolCall("call_tool", `{"name":"statement","name":"pay"}`))
 	c.gets(`200 .*"structuredContent".*"default":"13812345678"`, "POST /mcp", toolCall("search_tools", `{"query":"statement"}`)) // as a list has it
 
-	before := b.calls
+	b.locked(func() { b.calls = 0 })
 	c.gets(`200 .*done`, "POST /mcp", byName("pay", `{"amount":60}`), "Idempotency-Key", "k")
 	c.gets(`200 .*done`, "POST /mcp", toolCall("pay", `{"amount":60}`), "Idempotency-Key", "k")
 	c.gets(`409 .*idempotency_conflict`, "POST /mcp", byName("pay", `{"amount":61}`), "Idempotency-Key", "k")
 	c.gets(`403 .*over_daily_total`, "POST /mcp", byName("pay", `{"amount":60}`))
 	b.locked(func() {
-		if b.calls != before+1 {
-			t.Errorf("it ran %d times", b.calls-before)
+		if b.calls != 1 {
+			t.Errorf("it ran %d times", b.calls)
 		}
 	})
 
