@@ -38,6 +38,7 @@ var walks = map[string]func(*reader){
 	"docs/reviewers/performance.md":      walkBenchmarks,
 	"docs/operators/policy.md":           func(r *reader) { walkRule(r); walkPolicy(r) },
 	"docs/operators/reload.md":           walkReload,
+	"docs/operators/search.md":           walkSearch,
 	"docs/operators/stock-clients.md":    walkStockClient,
 	"docs/operators/tokens.md":           func(r *reader) { walkIssuer(r); walkTokenDigest(r) },
 	"docs/operators/upstream-context.md": walkContextExample,
