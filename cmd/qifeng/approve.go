@@ -16,6 +16,7 @@ type toolsCommand struct {
 type toolsFlags struct {
 	Config string   `short:"c" required:"" placeholder:"FILE" help:"The gateway.yaml."`
 	Route  string   `placeholder:"PATH" help:"Only this route's."`
+	Server string   `placeholder:"NAME" help:"Only this one's, of the servers that a route gathers."`
 	Tools  []string `arg:"" optional:"" help:"Only these tools. Name the others as prompt:NAME and template:URI."`
 }
 

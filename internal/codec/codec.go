@@ -3,6 +3,7 @@ package codec
 
 import (
 	"github.com/qifeng-gateway/qifeng/internal/codec/a2acodec"
+	"github.com/qifeng-gateway/qifeng/internal/codec/gather"
 	"github.com/qifeng-gateway/qifeng/internal/codec/mcpcodec"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
@@ -13,6 +14,14 @@ import (
 
 // Connect returns a client that takes and gives the one form that is signed.
 func Connect(route *call.Route, keys upstreamctx.Keyring) *upstream.Client {
+	if route.Gathers() {
+		client := upstream.NewClient(route, nil)
+		for _, server := range route.Servers {
+			client.Servers = append(client.Servers, Connect(server, keys))
+		}
+		client.Codec = gather.New(client)
+		return client
+	}
 	client := upstream.NewClient(route, keys.Signer(route.Upstream.Host))
 	switch protocol := route.Protocol.(type) {
 	case mcp.Protocol:

@@ -49,8 +49,10 @@ func reservePaths(routes call.Routes) {
 			continue
 		}
 		for _, other := range routes {
-			if other != owner && other.Upstream != nil && other.SharesServer(owner) {
-				other.Reserved = append(other.Reserved, owner.Upstream.EscapedPath())
+			for _, server := range owner.Upstreams() {
+				if other != owner && other.Upstream != nil && other.SharesServer(server) {
+					other.Reserved = append(other.Reserved, server.Upstream.EscapedPath())
+				}
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -115,11 +116,17 @@ func (d *document) catalogues(routes []routeEntry, dev bool) Catalogues {
 		key, entry := fmt.Sprintf("routes[%d].catalogue", i), route.Catalogue
 		if entry == nil {
 			d.require(dev || route.Kind != "mcp", key, "is needed outside development, to class and pin the tools")
+			if route.Servers != nil { // its lists come from the catalogue's polls
+				catalogues[route.Path] = Catalogue{Entries: []ToolClass{}, Poll: defaultPoll}
+			}
 			continue
 		}
 		d.require(route.Kind == "mcp", key, "is only for mcp routes; others have a class")
 		c := Catalogue{Closed: entry.Closed || !dev, PinFile: d.resolve(entry.Pins), Poll: cmp.Or(entry.Poll.Duration, defaultPoll)}
 		d.require(entry.Pins != "" || !c.Closed, key+".pins", `is needed: it is the file that "qifeng tools pin" writes`)
+		if found, err := os.Stat(c.PinFile); err == nil && route.Servers != nil {
+			d.require(found.IsDir(), key+".pins", "must be a folder on a route with servers; move a server's file into it as NAME.json")
+		}
 		for other, earlier := range catalogues {
 			d.require(c.PinFile == "" || earlier.PinFile != c.PinFile, key+".pins", "is the file of %s already", other)
 		}

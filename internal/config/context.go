@@ -36,8 +36,10 @@ func (d *document) upstreamContext(key string, entry *contextEntry) upstreamctx.
 func (d *document) checkContextKey(entry *contextEntry, routes call.Routes, dev bool) {
 	var hosts []string
 	for _, route := range routes {
-		if route.Upstream != nil && route.Class.Impact != call.Binding { // which is never called
-			hosts = append(hosts, envelope.Authority(route.Upstream.Host))
+		for _, server := range route.Upstreams() {
+			if server.Upstream != nil && server.Class.Impact != call.Binding { // which is never called
+				hosts = append(hosts, envelope.Authority(server.Upstream.Host))
+			}
 		}
 	}
 	hosts = slices.Compact(slices.Sorted(slices.Values(hosts)))

@@ -1,6 +1,10 @@
 package config
 
 import (
+	"cmp"
+	"slices"
+	"strings"
+
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 
@@ -20,6 +24,11 @@ type RouteAddress struct {
 	Certificate string `json:"certificate,omitempty"`
 	PrivateKey  string `json:"private_key,omitempty"`
 	ServerName  string `json:"server_name,omitempty"`
+
+	// Servers are those of a route that gathers. Each has a Name and a Prefix.
+	Servers []RouteAddress `json:"servers,omitempty"`
+	Name    string         `json:"name,omitempty"`
+	Prefix  string         `json:"prefix,omitempty"`
 }
 
 // AddressOf takes one of g's Routes.
@@ -32,24 +41,52 @@ func (g *Gateway) AddressOf(route *call.Route) RouteAddress {
 		a.Kind, a.MultiTenant = "a2a", protocol.Tenants
 	}
 	for _, entry := range g.file.Routes {
-		if tls := entry.TLS; tls != nil && entry.Path == route.Path {
-			a.CA, a.Certificate, a.PrivateKey, a.ServerName = tls.CA, tls.Certificate, tls.PrivateKey, tls.ServerName
+		if entry.Path != route.Path {
+			continue
+		}
+		a.setTLS(entry.TLS)
+		for _, given := range entry.Servers {
+			server := route.Servers[route.ServerOf(given.prefix()+"x")]
+			address := RouteAddress{Path: a.Path, Kind: a.Kind, Upstream: server.Upstream.String(), Name: given.Name, Prefix: given.prefix()}
+			if server.TLS != nil {
+				address.setTLS(cmp.Or(given.TLS, entry.TLS))
+			}
+			a.Servers = append(a.Servers, address)
 		}
 	}
+	slices.SortFunc(a.Servers, func(a, b RouteAddress) int { return strings.Compare(a.Prefix, b.Prefix) })
 	return a
+}
+
+func (a *RouteAddress) setTLS(tls *tlsEntry) {
+	if tls != nil {
+		a.CA, a.Certificate, a.PrivateKey, a.ServerName = tls.CA, tls.Certificate, tls.PrivateKey, tls.ServerName
+	}
 }
 
 // FormerRoute reads an address's files, and returns a route that is fit only for the gateway's own calls.
 func (g *Gateway) FormerRoute(a RouteAddress) (*call.Route, error) {
-	d, key := &document{path: g.path, expiries: expiries{}}, "the former route "+a.Path
-	entry := routeEntry{RouteShape: RouteShape{Path: a.Path, Kind: a.Kind}, Agent: agentEntry{MultiTenant: a.MultiTenant}}
-	route := &call.Route{Path: a.Path, Protocol: d.protocol(key, entry), Reserved: a.Reserved, Concurrency: defaultConcurrency}
-	var err error
-	if route.Upstream, err = ParseEndpoint(a.Upstream); d.check(key+".upstream", err) {
-		d.require(g.Dev || Protected(route.Upstream), key+".upstream", "must be https outside development, unless it is on loopback")
-	}
-	if tls := (tlsEntry{CA: a.CA, Certificate: a.Certificate, PrivateKey: a.PrivateKey, ServerName: a.ServerName}); tls != (tlsEntry{}) {
-		route.TLS = d.clientTLS(key+".tls", &tls)
-	}
+	d := &document{path: g.path, expiries: expiries{}}
+	route := d.formerRoute("the former route "+a.Path, a, g.Dev)
 	return route, d.err()
+}
+
+func (d *document) formerRoute(key string, a RouteAddress, dev bool) *call.Route {
+	entry := routeEntry{RouteShape: RouteShape{Path: a.Path, Kind: a.Kind}, Agent: agentEntry{MultiTenant: a.MultiTenant}}
+	route := &call.Route{
+		Path: a.Path, Protocol: d.protocol(key, entry), Reserved: a.Reserved, Concurrency: defaultConcurrency, Server: call.Server{Name: a.Name, Prefix: a.Prefix},
+	}
+	for _, server := range a.Servers {
+		route.Servers = append(route.Servers, d.formerRoute(key, server, dev))
+	}
+	var tls *tlsEntry
+	if given := (tlsEntry{CA: a.CA, Certificate: a.Certificate, PrivateKey: a.PrivateKey, ServerName: a.ServerName}); given != (tlsEntry{}) {
+		tls = &given
+	}
+	if route.Gathers() {
+		route.Upstream = gathered(a.Path)
+	} else {
+		d.upstream(key, a.Upstream, tls, route, dev)
+	}
+	return route
 }

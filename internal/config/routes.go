@@ -24,6 +24,7 @@ type routeEntry struct {
 	Agent             agentEntry      `yaml:",inline"`
 	MCP               mcpEntry        `yaml:",inline"`
 	Upstream          string          `yaml:"upstream"`
+	Servers           []serverEntry   `yaml:"servers"`
 	TLS               *tlsEntry       `yaml:"tls"`
 	Methods           []string        `yaml:"methods"`
 	Encrypt           bool            `yaml:"encrypt"`
@@ -95,23 +96,38 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 		}
 		d.require(!entry.KnownContextsOnly || entry.Kind == "a2a", key+".known_contexts_only", "is only for a2a routes")
 		d.require(route.Concurrency > 0, key+".concurrency", "must be at least 1")
-		var err error
-		if route.Upstream, err = ParseEndpoint(entry.Upstream); d.check(key+".upstream", err) {
-			if entry.TLS != nil && d.require(route.Upstream.Scheme == "https", key+".tls", "is not used with an http:// upstream") {
-				route.TLS = d.clientTLS(key+".tls", entry.TLS)
+		if entry.Servers != nil {
+			d.gather(key, entry, route, dev)
+			for _, server := range route.Servers {
+				d.checkEndpoint(key+".servers", server, entries, routes)
 			}
-			d.require(dev || Protected(route.Upstream), key+".upstream", "must be https outside development, unless it is on loopback")
-			if route.Upstream.Path == "" {
-				route.Upstream.Path = entry.Path
-			}
-			d.require(!strings.HasSuffix(entry.Path, "/") || strings.HasSuffix(route.Upstream.Path, "/"),
-				key+".upstream", "its path must end in /, as the route's does")
+		} else if d.upstream(key, entry.Upstream, entry.TLS, route, dev) {
 			d.checkEndpoint(key+".upstream", route, entries, routes)
 		}
 		routes = append(routes, route)
 	}
+	if d.problems == nil {
+		d.checkBarredServers(routes)
+	}
 	reservePaths(routes)
 	return routes
+}
+
+// upstream gives a route its server, and reports whether that has a URL.
+func (d *document) upstream(key, endpoint string, tls *tlsEntry, route *call.Route, dev bool) bool {
+	var err error
+	if route.Upstream, err = ParseEndpoint(endpoint); !d.check(key+".upstream", err) {
+		return false
+	}
+	if tls != nil && d.require(route.Upstream.Scheme == "https", key+".tls", "is not used with an http:// upstream") {
+		route.TLS = d.clientTLS(key+".tls", tls)
+	}
+	d.require(dev || Protected(route.Upstream), key+".upstream", "must be https outside development, unless it is on loopback")
+	if route.Upstream.Path == "" {
+		route.Upstream.Path = route.Path
+	}
+	d.require(!strings.HasSuffix(route.Path, "/") || strings.HasSuffix(route.Upstream.Path, "/"), key+".upstream", "its path must end in /, as the route's does")
+	return true
 }
 
 func (d *document) checkEndpoint(key string, route *call.Route, entries []routeEntry, earlier call.Routes) {

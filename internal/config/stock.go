@@ -43,7 +43,7 @@ func (d *document) openings(entries []routeEntry, routes call.Routes, catalogues
 	for i, route := range routes {
 		key := fmt.Sprintf("routes[%d]", i)
 		route.Open.Rest = d.opens(key, entries[i].StockClients, route.Class)
-		if catalogue, has := catalogues[route.Path]; has {
+		if catalogue, has := catalogues[route.Path]; has && entries[i].Catalogue != nil {
 			route.Open.Tools = catalogue.openTools()
 		}
 		d.require(!route.Encrypt || !route.Open.Any(), key+".encrypt", "a stock client cannot decrypt, so neither this route nor its tools may have stock_clients")

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
 	"github.com/qifeng-gateway/qifeng/internal/auth/oauth"
@@ -12,6 +13,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 )
 
@@ -84,13 +86,24 @@ func (g *Gateway) takeOver(previous *Gateway) error {
 	if err := g.Channel.TakeOver(previous.Channel); err != nil {
 		return fmt.Errorf("%s: channel.clients.crls: %w", g.Path(), err)
 	}
-	for _, tools := range g.Catalogues {
-		if tools.PinFile == "" {
-			continue
-		}
-		if _, err := catalogue.ReadPins(tools.PinFile); err != nil {
-			return err
+	for _, route := range g.Routes {
+		tools := g.Content[route.Path].Catalogue
+		for _, server := range route.Upstreams() {
+			file := tools.PinFileOf(server)
+			if file == "" || route.Gathers() && previous.readsPins(route.Path, server, file) {
+				continue
+			}
+			if _, err := catalogue.ReadPins(file); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+// readsPins reports whether the gateway follows a gathered server's file already, so that a reload cannot make that worse.
+func (g *Gateway) readsPins(path string, server *call.Route, file string) bool {
+	route, _ := g.Routes.Match(path)
+	tools := g.Content[path].Catalogue
+	return route != nil && tools.PinFileOf(server) == file && slices.ContainsFunc(route.Servers, func(r *call.Route) bool { return r.Server == server.Server })
 }

@@ -84,11 +84,11 @@ func TestPinsSurviveAnEditorButNoEdit(t *testing.T) {
 		strings.Replace(text, `pins": 1`, `pins": 2`, 1):  "has format 2",
 		`{"qifeng_tool_pins": 2, "tools": {}}`:            "has format 2",
 		`{}`:                                              "not a file of tool pins",
-		text[:len(text)/2]:                                "unexpected end",
+		text[:len(text)/2]:                                "unexpected EOF",
 	} {
 		_ = os.WriteFile(path, []byte(saved), 0o600)
 		pins, err := catalogue.ReadPins(path)
-		if err == nil && string(pins[catalogue.Tools]["查询"].Definition) != want || err != nil && !strings.Contains(err.Error(), want) {
+		if err == nil && string(pins[catalogue.Tools]["查询"].Definition()) != want || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

@@ -23,11 +23,16 @@ func (c Changes) with(other Changes) Changes {
 	merged := make(Changes, len(c))
 	maps.Copy(merged, c)
 	for name, pinned := range other {
-		if known, seen := merged[name]; !seen || pinned.After(known) {
+		if !merged.covers(name, pinned) {
 			merged[name] = pinned
 		}
 	}
 	return merged
+}
+
+func (c Changes) covers(name string, pinned time.Time) bool {
+	known, seen := c[name]
+	return seen && !pinned.After(known)
 }
 
 func (c Changes) equal(other Changes) bool { return maps.EqualFunc(c, other, time.Time.Equal) }
@@ -36,8 +41,8 @@ func (c Changes) equal(other Changes) bool { return maps.EqualFunc(c, other, tim
 func (k *Keeper) Changed() (labels []string) {
 	v := k.view.Load()
 	for kind := range kinds {
-		for _, name := range slices.Sorted(maps.Keys(v.of[kind].changes)) {
-			if v.of[kind].changed(name) {
+		for _, name := range slices.Sorted(maps.Keys(k.seenOf(kind))) {
+			if v.of(kind, name).changed(name) {
 				labels = append(labels, kind.Label(name))
 			}
 		}
@@ -45,9 +50,9 @@ func (k *Keeper) Changed() (labels []string) {
 	return labels
 }
 
-// Observe compares a list that the server gave a caller, which need not be what it shows the gateway.
+// Observe compares a list that a route's one server gave a caller, which need not be what it shows the gateway.
 func (k *Keeper) Observe(ctx context.Context, kind Kind, items []mcp.Item) {
-	s, broken := &k.view.Load().of[kind], Changes{}
+	s, broken := k.view.Load().servers[0][kind], Changes{}
 	for _, item := range items {
 		if pin := s.pins[item.Name]; pin != nil && !s.changed(item.Name) && !pin.Matches(item.Definition) {
 			broken[item.Name] = pin.PinnedAt
@@ -56,19 +61,47 @@ func (k *Keeper) Observe(ctx context.Context, kind Kind, items []mcp.Item) {
 	if len(broken) > 0 {
 		k.note(kind, broken)
 		if k.shareChanges(ctx, kind) != nil {
-			k.pollers[kind].Suspect() // which tries until they are stored
+			k.watches[0].pollers[kind].Suspect() // which tries until they are stored
 		}
 	}
 }
 
+func (k *Keeper) seenOf(kind Kind) Changes {
+	k.publishing.Lock()
+	defer k.publishing.Unlock()
+	return k.seen[kind]
+}
+
+// note has changes refused, and touches only the servers for which they are news.
 func (k *Keeper) note(kind Kind, changes Changes) {
-	if known := k.view.Load().of[kind].changes; !known.equal(known.with(changes)) {
-		k.publish(kind, func(next *View) { next.of[kind].changes = next.of[kind].changes.with(changes) })
+	v, news := k.view.Load(), map[int]Changes{}
+	for name, pinned := range changes {
+		place := k.route.ServerOf(name)
+		if place < 0 || v.servers[place][kind].changes.covers(name, pinned) {
+			continue
+		} else if news[place] == nil {
+			news[place] = Changes{}
+		}
+		news[place][name] = pinned
+	}
+	for place, changes := range news {
+		k.publish(place, kind, func(s *standing) bool {
+			s.changes = s.changes.with(changes)
+			return true
+		})
+	}
+	k.publishing.Lock()
+	defer k.publishing.Unlock()
+	for name, pinned := range changes {
+		if !k.seen[kind].covers(name, pinned) {
+			k.seen[kind] = k.seen[kind].with(changes)
+			break
+		}
 	}
 }
 
 func (k *Keeper) rowName(kind Kind) string {
-	return "changed-" + kind.String() + "s " + k.client.Route.Path
+	return "changed-" + kind.String() + "s " + k.route.Path
 }
 
 // shareChanges merges what this gateway has seen with what the store has.
@@ -77,7 +110,7 @@ func (k *Keeper) shareChanges(ctx context.Context, kind Kind) error {
 	row, err := k.changes.Get(ctx, name)
 	for err == nil {
 		k.note(kind, row.Value)
-		seen := k.view.Load().of[kind].changes
+		seen := k.seenOf(kind)
 		if seen.equal(row.Value) {
 			return nil
 		}
@@ -91,7 +124,7 @@ func (k *Keeper) followChanges(ctx context.Context) {
 	var known [kinds]vault.Row[Changes]
 	retry.Every(ctx, followInterval, func() {
 		for kind := range kinds {
-			if len(k.view.Load().of[kind].pins) == 0 {
+			if !slices.ContainsFunc(k.view.Load().servers, func(of [kinds]*standing) bool { return len(of[kind].pins) > 0 }) {
 				continue
 			}
 			if row, err := k.changes.GetUnless(ctx, k.rowName(kind), known[kind]); err == nil && !row.Is(known[kind]) {

@@ -1,9 +1,14 @@
 package catalogue
 
 import (
-	"hash/maphash"
+	"cmp"
+	"maps"
+	"slices"
 	"sync"
 )
+
+// updatesAtOnce bounds the definitions that are unpacked for one call of a subscriber.
+const updatesAtOnce = 2000
 
 // An Update tells of a tool that came, changed or went. Definition is nil for one that went.
 type Update struct {
@@ -17,12 +22,12 @@ type Feed struct {
 	tell func([]Update)
 
 	mu     sync.Mutex
-	keeper *Keeper           // the latest, which alone is heard
-	told   map[string]uint64 // a fingerprint of each definition
+	keeper *Keeper              // the latest, which alone is heard
+	told   map[string]*standing // by the server's prefix
 }
 
 // NewFeed returns a Feed that makes one call of tell at a time. tell must not keep a definition, which View.Definition gives again.
-func NewFeed(tell func([]Update)) *Feed { return &Feed{tell: tell, told: map[string]uint64{}} }
+func NewFeed(tell func([]Update)) *Feed { return &Feed{tell: tell, told: map[string]*standing{}} }
 
 // Subscribe has the Keeper supply a Feed, in place of any that did before. It must precede Run.
 // A route without pins is then polled too.
@@ -36,54 +41,67 @@ func (k *Keeper) Subscribe(f *Feed) {
 func (f *Feed) Retell(outdated func(tool string) bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for name := range f.told {
-		if outdated(name) {
-			f.told[name] = 0
+	for prefix, last := range f.told {
+		stale := *last
+		for name := range last.offered {
+			if last.admitted(name) != nil && outdated(name) {
+				if f.told[prefix] == last {
+					stale.offered, f.told[prefix] = maps.Clone(last.offered), &stale
+				}
+				stale.offered[name] = new(text) // which no definition is like
+			}
 		}
 	}
 }
 
-var seed = maphash.MakeSeed()
-
-// supply tells how the Keeper's view differs from what was told.
-func (f *Feed) supply(k *Keeper) {
+// dropOthers tells that the tools of the servers which the Keeper lacks have gone. A nil Feed does nothing.
+func (f *Feed) dropOthers(k *Keeper) {
+	if f == nil {
+		return
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	v := k.view.Load()
-	if f.keeper != k || v.of[Tools].offered == nil {
+	for prefix, last := range f.told {
+		if now := v.of(Tools, prefix+"*"); f.keeper == k && (now == ofNoServer || now.prefix != prefix) {
+			f.compare(last, ofNoServer)
+			delete(f.told, prefix)
+		}
+	}
+}
+
+// supply tells how one server differs from what was told. A nil Feed does nothing.
+func (f *Feed) supply(k *Keeper, place int) {
+	if f == nil {
 		return
 	}
-	var updates []Update
-	for name := range f.told {
-		if !v.Admits(name) {
-			delete(f.told, name)
-			updates = append(updates, Update{Name: name})
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	now := k.view.Load().servers[place][Tools]
+	if last := f.told[now.prefix]; f.keeper == k && now != last && (now.offered != nil || now.down) {
+		f.compare(cmp.Or(last, ofNoServer), now)
+		f.told[now.prefix] = now
+	}
+}
+
+func (f *Feed) compare(last, now *standing) {
+	var names []string
+	for name := range last.offered {
+		if last.admitted(name) != nil && now.admitted(name) == nil {
+			names = append(names, name)
 		}
 	}
-	for name := range v.of[Tools].offered {
-		if definition := v.Definition(name); definition != nil && f.told[name] != maphash.Bytes(seed, definition) {
-			f.told[name] = maphash.Bytes(seed, definition)
-			updates = append(updates, Update{name, definition})
+	for name := range now.offered {
+		if was, is := last.admitted(name), now.admitted(name); is != nil && (was == nil || was.print != is.print) {
+			names = append(names, name)
 		}
 	}
-	if len(updates) > 0 {
+	slices.Sort(names) // as pins are packed
+	for names := range slices.Chunk(names, updatesAtOnce) {
+		updates := make([]Update, len(names))
+		for i, name := range names {
+			updates[i] = Update{name, now.shown(Tools, now.admitted(name))}
+		}
 		f.tell(updates)
 	}
-}
-
-// Admits reports whether a tool is offered and, on a route with pins, matches its own. It does not ask whom the tool is for.
-func (v *View) Admits(tool string) bool {
-	s := &v.of[Tools]
-	return s.offered[tool] && !s.changed(tool)
-}
-
-// Definition returns that of a tool which is admitted, or nil.
-func (v *View) Definition(tool string) []byte {
-	switch s := &v.of[Tools]; {
-	case !v.Admits(tool):
-		return nil
-	case s.pins[tool] != nil:
-		return s.pins[tool].Definition
-	}
-	return v.unpinned[tool]
 }

@@ -26,11 +26,11 @@ func TestASuccessorKeepsCompiledSchemasAndWhatWasSeenToChange(t *testing.T) {
 		client := upstream.NewClient(&call.Route{Upstream: new(url.URL)}, nil)
 		k := NewKeeper(Settings{Classes: NewClasses("", nil), PinFile: path}, client, vault.Table[Changes]{}, slog.New(slog.DiscardHandler))
 		k.Succeed(earlier)
-		set, _, err := k.readPins()
+		set, err := k.watches[0].readPins()
 		if err != nil {
 			t.Fatal(err)
 		}
-		return k, set[Tools]
+		return k, set.pins[Tools]
 	}
 	pin("same", "object")
 	pin("redefined", "object")
@@ -44,10 +44,12 @@ func TestASuccessorKeepsCompiledSchemasAndWhatWasSeenToChange(t *testing.T) {
 	pin("renewed", "object")
 
 	second, after := start(first)
-	if after["same"].schemas.input != before["same"].schemas.input || after["redefined"] == before["redefined"] || after["renewed"] == before["renewed"] {
+	compiledOf := func(pins Pins, name string) *schemas { return testkit.Must(pins[name].schemas()) }
+	if compiledOf(after, "same") != compiledOf(before, "same") || compiledOf(after, "redefined") == compiledOf(before, "redefined") ||
+		!after["renewed"].PinnedAt.After(before["renewed"].PinnedAt) {
 		t.Errorf("the pins were %v, and are %v", before, after)
 	}
-	if _, seen := second.view.Load().of[Tools].changes["same"]; !seen {
+	if _, seen := second.view.Load().of(Tools, "same").changes["same"]; !seen {
 		t.Error("the change is forgotten")
 	}
 }

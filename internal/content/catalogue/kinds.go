@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 )
 
@@ -28,6 +29,11 @@ var aboutKind = [kinds]struct{ word, method string }{
 func (k Kind) String() string { return aboutKind[k].word }
 
 func (k Kind) list() mcp.List { return mcp.Lists[aboutKind[k].method] }
+
+// nameIn returns the server's own name for a definition.
+func (k Kind) nameIn(definition []byte) string {
+	return string(jsonscan.Text(jsonscan.Get(definition, k.list().Key)))
+}
 
 // Label tells a prompt or a template from a tool of the same name, as in "prompt:greet".
 func (k Kind) Label(name string) string {

@@ -1,8 +1,6 @@
 package catalogue
 
 import (
-	"iter"
-	"maps"
 	"slices"
 	"sync"
 
@@ -15,23 +13,27 @@ import (
 func (v *View) Narrow(caller *identity.Caller) (tools []string) {
 	unnamed := v.roster()
 	for _, e := range v.Classes.meantFor(caller) {
-		tools = append(append(tools, e.Tools...), unnamed[e]...)
+		tools = append(tools, e.Tools...)
+		for _, names := range unnamed[e] {
+			tools = append(tools, names...)
+		}
 	}
 	if tools = slices.DeleteFunc(tools, call.IsPattern); !v.Closed {
-		tools = append(tools, unnamed[unlisted]...)
+		tools = append(tools, slices.Concat(unnamed[unlisted]...)...)
 	}
 	slices.Sort(tools)
 	return slices.Compact(tools)
 }
 
-// A roster has the tools that no entry names exactly, under the entry that they get.
-type roster map[*Entry][]string
+// A roster has the tools that no entry names exactly, under the entry that they get. Each server's are a list of their own.
+type roster map[*Entry][][]string
 
-// rosters keeps the latest, since it takes a pass over all tools to make one.
+// rosters keeps the latest, and each server's share of it, which takes a pass over that server's tools to make.
 type rosters struct {
 	sync.Mutex
 	of     any // the version of the pins, or without any, the View
 	latest roster
+	shares map[any]map[*Entry][]string // by standing.knownAs
 }
 
 func (v *View) roster() roster {
@@ -45,22 +47,30 @@ func (v *View) roster() roster {
 	kept := &v.Classes.rosters
 	kept.Lock()
 	defer kept.Unlock()
-	if kept.of != of {
-		kept.of, kept.latest = of, roster{}
-		for name := range v.Known() {
-			if v.Classes.byTool[name] == nil {
-				e := v.Find(name).Entry
-				kept.latest[e] = append(kept.latest[e], name)
-			}
+	if kept.of == of {
+		return kept.latest
+	}
+	earlier := kept.shares
+	kept.of, kept.latest, kept.shares = of, roster{}, map[any]map[*Entry][]string{}
+	for _, server := range v.servers {
+		key := server[Tools].knownAs()
+		if kept.shares[key] = earlier[key]; earlier[key] == nil {
+			kept.shares[key] = v.shareOf(server[Tools])
+		}
+		for e, names := range kept.shares[key] {
+			kept.latest[e] = append(kept.latest[e], names)
 		}
 	}
 	return kept.latest
 }
 
-// Known yields the tools that are pinned or, on a route without pins, offered.
-func (v *View) Known() iter.Seq[string] {
-	if v.PinFile == "" {
-		return maps.Keys(v.of[Tools].offered)
+func (v *View) shareOf(s *standing) map[*Entry][]string {
+	share := map[*Entry][]string{}
+	for name := range s.known() {
+		if v.Classes.byTool[name] == nil {
+			e := v.Find(name).Entry
+			share[e] = append(share[e], name)
+		}
 	}
-	return maps.Keys(v.of[Tools].pins)
+	return share
 }

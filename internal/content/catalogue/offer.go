@@ -2,11 +2,17 @@ package catalogue
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
+	"os"
+	"slices"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
@@ -14,47 +20,130 @@ import (
 )
 
 const (
-	maxListed     = 2_000_000
 	maxEmptyPages = 100 // in a row
 	pageTimeout   = 30 * time.Second
 )
 
-// EachOffered lists a server's definitions under the gateway's own identity.
+// A listLimit bounds one list of one server's.
+type listLimit struct {
+	definitions, bytes int
+	page, whole        time.Duration
+}
+
+// A gathered server shares the gateway with many, and so has less.
+var (
+	aloneLimit    = listLimit{2_000_000, math.MaxInt, pageTimeout, 24 * time.Hour}
+	gatheredLimit = listLimit{50_000, 64 << 20, 10 * time.Second, time.Minute}
+)
+
+var errTooLong = errors.New("does not end, or is too long")
+
+// EachOffered lists a server's definitions under the gateway's own identity. The names have its prefix, and the definitions do not.
+func EachOffered(ctx context.Context, client *upstream.Client, kind Kind, visit func(name string, definition []byte)) error {
+	_, err := lister{client: client, kind: kind, judge: func(definitions [][]byte) (offers []offer) {
+		for _, definition := range definitions {
+			name := client.Route.Server.Prefix + kind.nameIn(definition)
+			offers = append(offers, offer{name: name})
+			visit(name, definition)
+		}
+		return offers
+	}}.list(ctx)
+	return err
+}
+
+// An offer is what is kept of a definition in a list.
+type offer struct {
+	name    string
+	text    *text // its pin's, its own, or nil
+	differs bool  // from its pin
+}
+
+// A page is what is kept of one answer.
+type page struct {
+	print  fingerprint
+	size   int
+	offers []offer
+	next   *string
+}
+
+// A lister fetches one list, and judges the pages that are not known already.
+type lister struct {
+	client *upstream.Client
+	kind   Kind
+	judge  func(definitions [][]byte) []offer
+	known  map[fingerprint]*page
+}
+
+// list returns the pages that came, even with an error.
 //
 // MCP takes an empty cursor for one like any other, but some servers mean the end by it, and then refuse
 // it or start again. So the list also ends at a cursor that was followed before, or at a page without news.
-func EachOffered(ctx context.Context, client *upstream.Client, kind Kind, visit func(name string, definition []byte)) error {
+func (l lister) list(ctx context.Context) (pages []*page, _ error) {
+	route, limit := l.client.Route, aloneLimit
+	if route.Server.Name != "" {
+		limit = gatheredLimit
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit.whole)
+	defer cancel()
 	var cursor *string
 	names, followed := map[string]bool{}, map[string]bool{}
-	for empty := 0; empty < maxEmptyPages && len(names) < maxListed; {
-		page, err := fetchPage(ctx, client, kind, cursor)
+	for empty, size := 0, 0; empty < maxEmptyPages; {
+		p, err := l.fetch(ctx, cursor, limit.page)
 		if errors.Is(err, errBadCursor) && cursor != nil && *cursor == "" {
-			return nil
-		} else if err != nil && cursor == nil && kind != Tools && hasNone(ctx, client, kind, err) {
-			return nil
+			return pages, nil
+		} else if err != nil && cursor == nil && (l.kind != Tools || limit == gatheredLimit) && hasNone(ctx, l.client, l.kind, err) {
+			return nil, nil
 		} else if err != nil {
-			return fmt.Errorf("listing the %ss of %s: %w", kind, client.Route.Path, err)
+			return pages, fmt.Errorf("listing the %ss of %s: %w", l.kind, route.Path, err)
 		}
 		known := len(names)
-		for _, definition := range page.items {
-			name := string(jsonscan.Text(jsonscan.Get(definition, kind.list().Key)))
-			names[name] = true
-			visit(name, definition)
+		for _, o := range p.offers {
+			names[o.name] = true
 		}
-		if cursor = page.next; cursor == nil || followed[*cursor] || len(page.items) > 0 && len(names) == known {
-			return nil
+		if pages, size = append(pages, p), size+p.size; len(names) > limit.definitions || size > limit.bytes {
+			break
 		}
-		if followed[*cursor], empty = true, empty+1; len(page.items) > 0 {
+		if cursor = p.next; cursor == nil || followed[*cursor] || len(p.offers) > 0 && len(names) == known {
+			return pages, nil
+		}
+		if followed[*cursor], empty = true, empty+1; len(p.offers) > 0 {
 			empty = 0
 		}
 	}
-	return fmt.Errorf("the list of the %ss of %s does not end", kind, client.Route.Path)
+	return pages, fmt.Errorf("the list of the %ss of %s %w", l.kind, route.Path, errTooLong)
+}
+
+func (l lister) fetch(ctx context.Context, cursor *string, timeout time.Duration) (*page, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	header, body := mcp.ListRequest(aboutKind[l.kind].method, cursor)
+	status, answer, err := ask(ctx, l.client, header, body)
+	if err != nil {
+		return nil, err
+	}
+	p := &page{print: sha256.Sum256(answer), size: len(answer)}
+	if same := l.known[p.print]; same != nil && status == http.StatusOK {
+		return same, nil
+	}
+	result, err := resultOf(status, answer)
+	if err != nil {
+		return nil, err
+	}
+	list, next := jsontext.Value(l.kind.list().In(result)), jsonscan.Get(result, "nextCursor")
+	isList := list.Kind() == '[' || list.Kind() == 'n' && l.kind != Tools
+	if !isList || !list.IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) || next != nil && json.Unmarshal(next, &p.next) != nil {
+		return nil, fmt.Errorf("the answer is not a page of %ss", l.kind)
+	}
+	p.offers = l.judge(slices.Collect(jsonscan.Elements(list)))
+	return p, nil
 }
 
 // hasNone reports whether a list was refused because the server has nothing of the kind.
 func hasNone(ctx context.Context, client *upstream.Client, kind Kind, refusal error) bool {
 	if errors.Is(refusal, errNoMethod) {
 		return true
+	} else if errors.Is(refusal, upstream.ErrNotSent) || errors.Is(refusal, os.ErrDeadlineExceeded) || errors.Is(refusal, context.DeadlineExceeded) {
+		return false
 	}
 	discovery, err := discover(ctx, client)
 	return err == nil && kind.list().Disclaimed(discovery)
@@ -65,46 +154,36 @@ var (
 	errBadCursor = errors.New("the upstream refused the parameters, with code -32602")
 )
 
-type page struct {
-	items []json.RawMessage
-	next  *string
-}
-
-func fetchPage(ctx context.Context, client *upstream.Client, kind Kind, cursor *string) (p page, _ error) {
-	header, body := mcp.ListRequest(aboutKind[kind].method, cursor)
-	result, err := ask(ctx, client, header, body)
-	if err != nil {
-		return p, err
-	}
-	next := jsonscan.Get(result, "nextCursor")
-	if json.Unmarshal(kind.list().In(result), &p.items) != nil || p.items == nil && kind == Tools || next != nil && json.Unmarshal(next, &p.next) != nil {
-		return p, fmt.Errorf("the answer is not a page of %ss", kind)
-	}
-	return p, nil
-}
-
 func discover(ctx context.Context, client *upstream.Client) (result []byte, _ error) {
-	header, body := mcp.DiscoverRequest()
-	return ask(ctx, client, header, body)
-}
-
-func ask(ctx context.Context, client *upstream.Client, header map[string]string, body []byte) (result []byte, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
-	response, err := client.Follow(ctx, ownRequest(client, header, body), time.Now().Add(pageTimeout))
+	header, body := mcp.DiscoverRequest()
+	status, answer, err := ask(ctx, client, header, body)
 	if err != nil {
 		return nil, err
 	}
-	answer, err := response.Answer()
+	return resultOf(status, answer)
+}
+
+// ask takes a ctx with a deadline.
+func ask(ctx context.Context, client *upstream.Client, header map[string]string, body []byte) (status int, answer []byte, _ error) {
+	deadline, _ := ctx.Deadline()
+	response, err := client.Follow(ctx, ownRequest(client, header, body), deadline)
+	if err != nil {
+		return 0, nil, err
+	}
+	answer, err = response.Answer()
+	return response.Status, answer, err
+}
+
+func resultOf(status int, answer []byte) ([]byte, error) {
 	switch code := jsonscan.Get(answer, "error", "code"); {
-	case err != nil:
-		return nil, err
 	case string(code) == "-32601":
 		return nil, errNoMethod
 	case string(code) == "-32602":
 		return nil, errBadCursor
-	case response.Status != http.StatusOK || code != nil:
-		return nil, fmt.Errorf("the upstream refused, with status %d and code %.12q", response.Status, code)
+	case status != http.StatusOK || code != nil:
+		return nil, fmt.Errorf("the upstream refused, with status %d and code %.12q", status, code)
 	}
 	return jsonscan.Get(answer, "result"), nil
 }

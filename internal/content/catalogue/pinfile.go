@@ -1,17 +1,25 @@
 package catalogue
 
 import (
-	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/emmansun/gmsm/sm3"
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 )
 
 const pinFormat = 1
@@ -19,74 +27,103 @@ const pinFormat = 1
 // Pins holds those of one kind, by name.
 type Pins map[string]*Pin
 
-// A PinSet is all of one route's.
+// A PinSet is all of one server's.
 type PinSet [kinds]Pins
 
 // A reader that knows only tools passes over the other lists, so gateways can be upgraded after the file.
 type pinFile struct {
-	Format    int    `json:"qifeng_tool_pins"`
-	Tools     []*Pin `json:"tools"`
-	Prompts   []*Pin `json:"prompts,omitempty"`
-	Templates []*Pin `json:"templates,omitempty"`
+	Format    int          `json:"qifeng_tool_pins"`
+	Tools     []*storedPin `json:"tools"`
+	Prompts   []*storedPin `json:"prompts,omitempty"`
+	Templates []*storedPin `json:"templates,omitempty"`
+}
+
+// A storedPin has the server's own name, so a file stays good when its server joins others under a prefix.
+type storedPin struct {
+	Name       string          `json:"name"`
+	SM3        string          `json:"sm3"`
+	PinnedAt   time.Time       `json:"pinned_at"`
+	Definition json.RawMessage `json:"definition"`
+}
+
+// PinFileOf returns the file of one of a route's Upstreams. Gathered servers have one each, in a folder.
+func (s *Settings) PinFileOf(server *call.Route) string {
+	if s.PinFile == "" || server.Server.Name == "" {
+		return s.PinFile
+	}
+	return filepath.Join(s.PinFile, server.Server.Name+".json")
 }
 
 // ReadPins returns none for a file that does not exist yet.
-func ReadPins(path string) (set PinSet, err error) {
+func ReadPins(path string) (PinSet, error) { return ReadPinsUnder("", path) }
+
+// ReadPinsUnder is ReadPins for a server whose names have a prefix.
+func ReadPinsUnder(prefix, path string) (set PinSet, err error) {
 	var file pinFile
-	switch err := textfile.ReadJSON(path, &file); {
+	content, err := os.ReadFile(path)
+	if err == nil {
+		if content, err = textfile.WithoutBOM(content); err == nil {
+			err = jsonv2.Unmarshal(content, &file, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+		}
+	}
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case file.Format > pinFormat: // whatever its other members have become
 		return set, fmt.Errorf("%s has format %d, and this version reads only %d", path, file.Format, pinFormat)
 	case err != nil:
-		return set, err
+		return set, fmt.Errorf("%s: %w", path, err)
 	case file.Format != pinFormat:
 		return set, fmt.Errorf("%s is not a file of tool pins", path)
 	}
-	for kind, stated := range [kinds][]*Pin{Tools: file.Tools, Prompts: file.Prompts, Templates: file.Templates} {
-		if set[kind], err = verify(Kind(kind), stated); err != nil {
+	for kind, stated := range [kinds][]*storedPin{Tools: file.Tools, Prompts: file.Prompts, Templates: file.Templates} {
+		if set[kind], err = verify(Kind(kind), prefix, stated); err != nil {
 			return PinSet{}, fmt.Errorf("%s: %w", path, err)
 		}
 	}
 	return set, nil
 }
 
-func verify(kind Kind, all []*Pin) (Pins, error) {
-	pins := Pins{}
+func verify(kind Kind, prefix string, all []*storedPin) (Pins, error) {
+	pins, texts := make(Pins, len(all)), new(packer)
+	defer texts.flush()
 	for i, stated := range all {
 		if stated == nil {
 			return nil, fmt.Errorf("%ss[%d] is null", kind, i)
 		}
-		pin, err := NewPin(kind, stated.Definition)
-		if err != nil || pin.Name != stated.Name || !strings.EqualFold(pin.SM3, stated.SM3) || pins[pin.Name] != nil {
+		name, definition := prefix+stated.Name, jsontext.Value(stated.Definition)
+		if definition.Compact() != nil || !stated.describes(kind, definition) || pins[name] != nil {
 			return nil, fmt.Errorf("the pin of %q is repeated, or was edited; restore the file, or remove it and pin again", kind.Label(stated.Name))
 		}
-		pin.PinnedAt, pins[pin.Name] = stated.PinnedAt, pin
+		pins[name] = &Pin{Name: name, SM3: strings.ToLower(stated.SM3), PinnedAt: stated.PinnedAt, kind: kind, text: texts.add(definition)}
 	}
 	return pins, nil
 }
 
-// reuse takes each pin that is unchanged from an earlier reading, whose schemas may be compiled already.
-func (set PinSet) reuse(earlier PinSet) {
-	for kind, pins := range set {
-		for name, pin := range pins {
-			if old := earlier[kind][name]; old != nil && old.PinnedAt.Equal(pin.PinnedAt) && bytes.Equal(old.Definition, pin.Definition) {
-				pins[name] = old
-			}
-		}
+// describes tries a quicker maker of the canonical form first. The one that made the digest has the last word on a refusal.
+func (s *storedPin) describes(kind Kind, definition jsontext.Value) bool {
+	if name, err := jsonscan.PickText(definition, kind.list().Key); err != nil || name == "" || name != s.Name {
+		return false
 	}
+	if canonical := definition.Clone(); canonical.Canonicalize() == nil && strings.EqualFold(envelope.Digest(sm3.Sum(canonical)).String(), s.SM3) {
+		return true
+	}
+	pin, err := NewPin(kind, definition)
+	return err == nil && strings.EqualFold(pin.SM3, s.SM3)
 }
 
-func (pins Pins) sorted() []*Pin {
-	all := make([]*Pin, 0, len(pins))
+func (pins Pins) stored() []*storedPin {
+	all := make([]*storedPin, 0, len(pins))
 	for _, name := range slices.Sorted(maps.Keys(pins)) {
-		all = append(all, pins[name])
+		pin := pins[name]
+		definition := pin.Definition()
+		all = append(all, &storedPin{pin.kind.nameIn(definition), pin.SM3, pin.PinnedAt, definition})
 	}
 	return all
 }
 
 // Write replaces the file in one step.
 func (set PinSet) Write(path string) error {
-	return textfile.ReplaceJSON(path, pinFile{pinFormat, set[Tools].sorted(), set[Prompts].sorted(), set[Templates].sorted()})
+	return textfile.ReplaceJSON(path, pinFile{pinFormat, set[Tools].stored(), set[Prompts].stored(), set[Templates].stored()})
 }
 
 func (set PinSet) count() int { return len(set[Tools]) + len(set[Prompts]) + len(set[Templates]) }
@@ -95,9 +132,9 @@ func (set PinSet) count() int { return len(set[Tools]) + len(set[Prompts]) + len
 func (set PinSet) version(classes *Classes) string {
 	hash := sm3.New()
 	hash.Write([]byte(classes.version))
-	for kind := range kinds {
-		for _, pin := range set[kind].sorted() {
-			hash.Write([]byte(kind.Label(pin.SM3)))
+	for kind, pins := range set {
+		for _, name := range slices.Sorted(maps.Keys(pins)) {
+			hash.Write([]byte(Kind(kind).Label(pins[name].SM3)))
 		}
 	}
 	return fmt.Sprintf("%.8x", hash.Sum(nil))

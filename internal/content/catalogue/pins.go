@@ -2,14 +2,15 @@ package catalogue
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/emmansun/gmsm/sm3"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/gowebpki/jcs"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -19,17 +20,18 @@ import (
 
 // A Pin is a definition as it was approved.
 type Pin struct {
-	Name string `json:"name"`
+	// Name has the server's prefix, once the pin has been read from its file.
+	Name string
 	// SM3 is that of the definition's RFC 8785 form.
-	SM3        string          `json:"sm3"`
-	PinnedAt   time.Time       `json:"pinned_at"`
-	Definition json.RawMessage `json:"definition"`
+	SM3      string
+	PinnedAt time.Time
 
-	kind        Kind
-	compileOnce sync.Once // on first use, since most of a large catalogue is never called
-	schemas     schemas
-	unusable    error
+	kind Kind
+	text text
 }
+
+// Definition returns it as the server gave it, without white space. It must not be changed.
+func (p *Pin) Definition() []byte { return p.text.bytes() }
 
 // NewPin pins a definition as of now.
 func NewPin(kind Kind, definition []byte) (*Pin, error) {
@@ -43,12 +45,14 @@ func NewPin(kind Kind, definition []byte) (*Pin, error) {
 	}
 	var compact bytes.Buffer // and not the canonical form, which rounds long numbers
 	err = json.Compact(&compact, definition)
-	return &Pin{Name: name, SM3: envelope.Digest(sm3.Sum(canonical)).String(), PinnedAt: time.Now().UTC(), Definition: compact.Bytes(), kind: kind}, err
+	return &Pin{Name: name, SM3: envelope.Digest(sm3.Sum(canonical)).String(), PinnedAt: time.Now().UTC(), kind: kind, text: plainText(compact.Bytes())}, err
 }
 
 // Matches reports whether a definition is the pinned one, however it is laid out and its schemas' sets are ordered.
 func (p *Pin) Matches(definition []byte) bool {
-	if bytes.Equal(definition, p.Definition) {
+	if sha256.Sum256(definition) == p.text.print {
+		return true
+	} else if compact := jsontext.Value(definition).Clone(); compact.Compact() == nil && sha256.Sum256(compact) == p.text.print {
 		return true
 	}
 	other, err := NewPin(p.kind, definition)
@@ -66,7 +70,7 @@ func (p *Pin) Differences(other *Pin) (members []string) {
 // members returns the definition's in the form in which they are compared.
 // The digest is not taken of this form, since stored pins and audit logs have it as it is.
 func (p *Pin) members() (members map[string]json.RawMessage) {
-	canonical, _ := jcs.Transform(p.Definition) // it was made once already
+	canonical, _ := jcs.Transform(p.Definition()) // it was made once already
 	_ = json.Unmarshal(canonical, &members)
 	for _, name := range []string{"inputSchema", "outputSchema"} {
 		if sorted, err := schema.SortSets(members[name]); err == nil {
@@ -78,5 +82,5 @@ func (p *Pin) members() (members map[string]json.RawMessage) {
 
 // renewed returns the same pin as of now.
 func (p *Pin) renewed() *Pin {
-	return &Pin{Name: p.Name, SM3: p.SM3, PinnedAt: time.Now().UTC(), Definition: p.Definition, kind: p.kind}
+	return &Pin{Name: p.Name, SM3: p.SM3, PinnedAt: time.Now().UTC(), kind: p.kind, text: p.text}
 }

@@ -19,11 +19,11 @@ func TestToolWithItsSetsInAnotherOrderIsTheSameAndKeepsItsDigest(t *testing.T) {
 			`"properties":{"account":{"type":["null","string"]},"currency":{"enum":["CNY","EUR","USD"]}}}}`
 	)
 	pin := testkit.Must(ReadPins(earlierPins))[Tools]["statement"]
-	f := compare(Tools, new(Entry), pin, [][]byte{[]byte(reordered), pin.Definition})
+	f := compare(Tools, new(Entry), pin, [][]byte{[]byte(reordered), pin.Definition()})
 	if !pin.Matches([]byte(reordered)) || f.State != Same || f.Pinned != digest || f.Offered != digest {
 		t.Fatalf("got %+v", f)
 	}
-	if f.Pin.SM3 != digest || string(f.Pin.Definition) != string(pin.Definition) || f.Pin.PinnedAt.Equal(pin.PinnedAt) {
+	if f.Pin.SM3 != digest || string(f.Pin.Definition()) != string(pin.Definition()) || f.Pin.PinnedAt.Equal(pin.PinnedAt) {
 		t.Errorf("pinning it again gives %+v", f.Pin)
 	}
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
@@ -22,11 +23,15 @@ const (
 	Unlisted = "unlisted" // offered, and not classed
 	Barred   = "barred"   // classed L3
 	Invalid  = "invalid"  // it cannot be pinned as it is offered
+
+	// Unreachable is the state of a gathered server that could not be compared. Its Finding has no Name.
+	Unreachable = "unreachable"
 )
 
 // A Finding compares one definition with its pin.
 type Finding struct {
 	Route   string `json:"route"`
+	Server  string `json:"server,omitempty"`
 	Kind    Kind   `json:"-"`
 	Name    string `json:"-"`
 	State   string `json:"state"`
@@ -44,7 +49,9 @@ type Finding struct {
 func (f Finding) MarshalJSON() ([]byte, error) {
 	type rest Finding
 	var name [kinds]*string
-	name[f.Kind] = &f.Name
+	if f.State != Unreachable {
+		name[f.Kind] = &f.Name
+	}
 	return json.Marshal(struct {
 		Route    string  `json:"route"`
 		Tool     *string `json:"tool,omitempty"`
@@ -54,18 +61,22 @@ func (f Finding) MarshalJSON() ([]byte, error) {
 	}{f.Route, name[Tools], name[Prompts], name[Templates], rest(f)})
 }
 
-// Review compares all that is listed, pinned or offered, in the order of the kinds and names.
+// Review compares all that is listed, pinned or offered of one server, in the order of the kinds and names.
 func Review(ctx context.Context, client *upstream.Client, settings Settings, set PinSet) (findings []Finding, _ error) {
+	server, texts := client.Route.Server, new(packer)
+	defer texts.flush()
 	for kind := range kinds {
 		offers, entryOf := map[string][][]byte{}, settings.Classes.Entry
 		for name := range set[kind] {
 			offers[name] = nil
 		}
-		served := kind == Tools || settings.servesOthers(client.Route)
+		served := kind == Tools || settings.servesOthers(client.Route) && (kind == Prompts || server.Name == "")
 		switch {
 		case kind == Tools:
 			for name := range settings.Classes.byTool {
-				offers[name] = nil
+				if strings.HasPrefix(name, server.Prefix) {
+					offers[name] = nil
+				}
 			}
 		case served: // the route's class lists them all
 			entryOf = func(string) *Entry { return new(Entry) }
@@ -79,11 +90,24 @@ func Review(ctx context.Context, client *upstream.Client, settings Settings, set
 		}
 		for _, name := range slices.Sorted(maps.Keys(offers)) {
 			f := compare(kind, entryOf(name), set[kind][name], offers[name])
-			f.Route, f.Kind, f.Name = client.Route.Path, kind, name
+			if f.Route, f.Server, f.Kind, f.Name = client.Route.Path, server.Name, kind, name; f.Pin != nil {
+				f.Pin.text = texts.add(f.Pin.Definition())
+			}
 			findings = append(findings, f)
 		}
 	}
 	return findings, nil
+}
+
+// Strays returns a Finding for each listed tool that has the prefix of none of a route's servers.
+func Strays(route *call.Route, settings Settings) (findings []Finding) {
+	for name, entry := range settings.Classes.byTool {
+		if route.ServerOf(name) < 0 && entry.Impact != call.Binding {
+			findings = append(findings, Finding{Route: route.Path, Name: name, State: Missing, Problem: "it has no server's prefix"})
+		}
+	}
+	slices.SortFunc(findings, func(a, b Finding) int { return strings.Compare(a.Name, b.Name) })
+	return findings
 }
 
 func compare(kind Kind, entry *Entry, pinned *Pin, definitions [][]byte) (f Finding) {
@@ -132,7 +156,7 @@ func pinFor(kind Kind, entry *Entry, definitions [][]byte) (*Pin, error) {
 		return pin, nil
 	}
 	var s schemas // and not the pin's own, which would be kept
-	if err := s.compile(pin.Definition); err != nil {
+	if err := s.compile(pin.Definition()); err != nil {
 		return nil, err
 	}
 	// A misspelt binding would find nothing, and so check nothing.

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/qifeng-gateway/qifeng/internal/content/schema"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
@@ -20,10 +23,28 @@ type schemas struct {
 	mirrors       mcp.Mirrors
 }
 
+// keptCompiled bounds the tools whose schemas are at hand. Most of a large catalogue is never called.
+const keptCompiled = 2048
+
+var compiled, _ = lru.New[fingerprint, func() (*schemas, error)](keptCompiled)
+
+// schemas compiles them on first use. They outlast a new reading of the pins.
+func (p *Pin) schemas() (*schemas, error) {
+	get, atHand := compiled.Get(p.text.print)
+	if !atHand {
+		get = sync.OnceValues(func() (*schemas, error) {
+			s := new(schemas)
+			return s, s.compile(p.Definition())
+		})
+		compiled.Add(p.text.print, get)
+	}
+	return get()
+}
+
 // Usable fails for a definition whose schemas cannot be enforced.
 func (p *Pin) Usable() error {
-	p.compileOnce.Do(func() { p.unusable = p.schemas.compile(p.Definition) })
-	return p.unusable
+	_, err := p.schemas()
+	return err
 }
 
 func (s *schemas) compile(definition []byte) error {
@@ -49,17 +70,18 @@ func (s *schemas) compile(definition []byte) error {
 
 // CheckArguments holds a call to the input schema, and its headers to the arguments that they mirror.
 func (p *Pin) CheckArguments(ctx context.Context, c *call.Call) *call.Fault {
-	if err := p.Usable(); err != nil {
+	s, err := p.schemas()
+	if err != nil {
 		return call.Unavailable("this tool's pinned schema", err)
 	}
 	arguments := c.Operation.Arguments
 	if len(arguments) == 0 {
 		arguments = []byte("{}")
 	}
-	if fault := p.schemas.mirrors.Check(c.Header, arguments); fault != nil {
+	if fault := s.mirrors.Check(c.Header, arguments); fault != nil {
 		return fault
 	}
-	switch err := p.schemas.input.CheckSpelt(ctx, "arguments", arguments); {
+	switch err := s.input.CheckSpelt(ctx, "arguments", arguments); {
 	case err == nil:
 		return nil
 	case errors.As(err, new(*schema.Violation)):
@@ -74,7 +96,8 @@ func (p *Pin) CheckArguments(ctx context.Context, c *call.Call) *call.Fault {
 // CheckResult holds a tool's result to the output schema, unless it is an error or not yet the result.
 // If ctx ends first, it returns that error.
 func (p *Pin) CheckResult(ctx context.Context, result []byte) error {
-	if err := p.Usable(); err != nil || p.schemas.output == nil || result == nil {
+	s, err := p.schemas()
+	if err != nil || s.output == nil || result == nil {
 		return err
 	}
 	members, err := jsonscan.Pick(result, "resultType", "isError", "structuredContent")
@@ -85,7 +108,7 @@ func (p *Pin) CheckResult(ctx context.Context, result []byte) error {
 	case failed: // the schema describes a success
 		return nil
 	case structured != nil:
-		return p.schemas.output.Check(ctx, "structuredContent", structured)
+		return s.output.Check(ctx, "structuredContent", structured)
 	case kind == "task" || kind == "input_required":
 		return nil
 	}

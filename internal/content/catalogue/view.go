@@ -17,21 +17,9 @@ type View struct {
 	*Settings
 	Version string
 
-	of       [kinds]standing
-	fences   []fence
-	unpinned map[string][]byte
-}
-
-// A standing is how one kind compared.
-type standing struct {
-	pins    Pins
-	offered map[string]bool
-	changes Changes
-}
-
-func (s *standing) changed(name string) bool {
-	broken, seen := s.changes[name]
-	return seen && s.pins[name] != nil && !s.pins[name].PinnedAt.After(broken)
+	route   *call.Route // nil without pins
+	servers [][kinds]*standing
+	fences  []fence
 }
 
 // A fence keeps callers from the URIs of a template that is refused.
@@ -72,9 +60,9 @@ func (s Settings) WithoutPins() *View {
 // Find returns what is known of a tool, whether or not it may be called.
 func (v *View) Find(name string) Tool {
 	if entry := v.Classes.Entry(name); entry != nil {
-		return Tool{entry, v.of[Tools].pins[name]}
+		return Tool{entry, v.of(Tools, name).pins[name]}
 	}
-	return Tool{unlisted, v.of[Tools].pins[name]}
+	return Tool{unlisted, v.of(Tools, name).pins[name]}
 }
 
 // Check says why a caller may not use a tool, whatever the policy allows.
@@ -115,25 +103,24 @@ func (v *View) CheckURI(uri string) *call.Fault {
 
 // Shows reports whether an item of a list is as approved, or needs no approval.
 func (v *View) Shows(kind Kind, item mcp.Item) bool {
-	pin := v.of[kind].pins[item.Name]
+	pin := v.of(kind, item.Name).pins[item.Name]
 	return v.checkPin(kind, item.Name, v.Closed) == nil && (pin == nil || pin.Matches(item.Definition))
 }
 
 func (v *View) checkPin(kind Kind, name string, needsPin bool) *call.Fault {
-	switch s := &v.of[kind]; {
+	switch s := v.of(kind, name); {
 	case s.pins[name] == nil && needsPin && v.PinFile != "":
 		return refusals[kind].unpinned
 	case s.changed(name):
 		return refusals[kind].changed
-	case s.pins[name] != nil && !s.offered[name]:
+	case s.down, s.pins[name] != nil && !s.offers(name):
 		return refusals[kind].unknown
 	}
 	return nil
 }
 
-func (v *View) putUpFences() {
+func (v *View) putUpFences(templates *standing) {
 	v.fences = nil
-	templates := &v.of[Templates]
 	names := slices.AppendSeq(slices.Collect(maps.Keys(templates.pins)), maps.Keys(templates.offered))
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		if fault := v.checkPin(Templates, name, v.Closed); fault != nil {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -45,8 +46,17 @@ func ReadAtMost(path string, limit int) ([]byte, error) {
 
 // Decode returns text without a byte-order mark, its lines ended by LF.
 func Decode(content []byte) (string, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	text, err := WithoutBOM(content)
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), err
+}
+
+// WithoutBOM returns UTF-8 without a byte-order mark. It copies nothing that begins with ASCII, and so has none.
+func WithoutBOM(content []byte) ([]byte, error) {
+	if len(content) > 0 && content[0] < utf8.RuneSelf {
+		return content, nil
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	return text, err
 }
 
 // ReadJSON decodes a file of any size, with or without a byte-order mark.
@@ -55,7 +65,7 @@ func ReadJSON(path string, into any) error {
 	if err != nil {
 		return err
 	}
-	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err == nil {
+	if text, err = WithoutBOM(text); err == nil {
 		err = json.Unmarshal(text, into)
 	}
 	if err != nil {

@@ -5,13 +5,19 @@
 package inventory
 
 import (
+	"encoding/hex"
+	"io"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/emmansun/gmsm/sm3"
+
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/content/cards"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 )
 
@@ -61,4 +67,22 @@ func ReadTools(path string) (Values, error) {
 		}
 	}
 	return values, err
+}
+
+// ToolsOf returns the Reader of the pins of one of a route's Upstreams. A gathered server's file counts as
+// one value, since the hundreds of thousands of pins of a route would not fit in the ledger's record.
+func ToolsOf(server *call.Route) Reader {
+	if server.Server.Name == "" {
+		return ReadTools
+	}
+	return func(path string) (Values, error) {
+		file, err := os.Open(path)
+		if err != nil {
+			return Values{}, err
+		}
+		defer func() { _ = file.Close() }()
+		hash := sm3.New()
+		_, err = io.Copy(hash, file)
+		return Values{"server:" + server.Server.Name: hex.EncodeToString(hash.Sum(nil))}, err
+	}
 }

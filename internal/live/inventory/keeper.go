@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -38,13 +39,15 @@ type record struct {
 	Parts map[string]Values `json:"parts"`
 }
 
-// A pinFile is one route's.
+// A pinFile is one route's, or that of a server which the route gathers.
 type pinFile struct {
-	target, path string
-	read         Reader
+	target, server, path string
+	read                 Reader
 	// seen is how it stood at the last look, and recorded when it was last read.
 	seen, recorded fs.FileInfo
 }
+
+func (p *pinFile) part() string { return strings.TrimSpace(p.target + " " + p.server) }
 
 // A Keeper records one gateway's changes. It is safe for concurrent use.
 type Keeper struct {
@@ -92,19 +95,29 @@ func (k *Keeper) take(action audit.Action, cfg *live.Gateway) {
 		whole.By = ownerOf(cfg.Path()).By
 		changes = append(changes, whole)
 	}
-	k.record(configPart, after, changes)
+	k.parts[configPart] = after
+	k.record(changes)
 
-	k.pins = pinFilesOf(cfg)
-	maps.DeleteFunc(k.parts, func(part string, _ Values) bool {
-		return part != configPart && !slices.ContainsFunc(k.pins, func(p *pinFile) bool { return p.target == part })
-	})
+	files, byPart := pinFilesOf(cfg), map[string]*pinFile{}
+	for _, p := range files {
+		byPart[p.part()] = p
+	}
+	for _, old := range k.pins {
+		if p := byPart[old.part()]; p != nil && p.path == old.path {
+			p.recorded = old.recorded
+		}
+	}
+	k.pins = files
+	maps.DeleteFunc(k.parts, func(part string, _ Values) bool { return part != configPart && byPart[part] == nil })
 	k.lookAtPins(false)
 }
 
 func pinFilesOf(cfg *live.Gateway) (files []*pinFile) {
 	for _, route := range cfg.Routes {
-		if path := cfg.Catalogues[route.Path].PinFile; path != "" {
-			files = append(files, &pinFile{target: "route:" + route.Path, path: path, read: ReadTools})
+		if tools := cfg.Content[route.Path].Catalogue; tools.PinFile != "" {
+			for _, server := range route.Upstreams() {
+				files = append(files, &pinFile{target: "route:" + route.Path, server: server.Server.Name, path: tools.PinFileOf(server), read: ToolsOf(server)})
+			}
 		} else if rules, _ := a2a.RulesOf(route); rules.CardFile != "" {
 			files = append(files, &pinFile{target: "route:" + route.Path, path: rules.CardFile, read: ReadCards})
 		}
@@ -113,26 +126,31 @@ func pinFilesOf(cfg *live.Gateway) (files []*pinFile) {
 }
 
 // record needs the lock.
-func (k *Keeper) record(part string, values Values, changes []audit.Change) {
-	if k.parts[part] = values; len(changes) > 0 {
+func (k *Keeper) record(changes []audit.Change) {
+	if len(changes) > 0 {
 		_, k.saved = k.log.Record(changes...), time.Time{} // after an error they stay queued, and calls are refused
 	}
 }
 
 // lookAtPins needs the lock. If patient, it lets a file rest for one look, in which its author is noted.
 func (k *Keeper) lookAtPins(patient bool) {
+	var changes []audit.Change
 	for _, p := range k.pins {
 		now, _ := os.Stat(p.path)
 		resting := textfile.Unchanged(now, p.seen)
-		if p.seen = now; patient && (!resting || textfile.Unchanged(now, p.recorded)) {
+		if p.seen = now; patient && !resting || textfile.Unchanged(now, p.recorded) && (patient || now != nil) {
 			continue
 		}
 		p.recorded = now
 		if after, err := p.read(p.path); err == nil || errors.Is(err, fs.ErrNotExist) {
 			pin := func(audit.Item) audit.Change { return audit.Change{Action: audit.Pin, Target: p.target} }
-			k.record(p.target, after, attribute(p.path, k.parts[p.target].changesTo(after), pin))
+			if items := k.parts[p.part()].changesTo(after); items != nil {
+				changes = append(changes, attribute(p.path, items, pin)...)
+			}
+			k.parts[p.part()] = after
 		}
 	}
+	k.record(changes)
 }
 
 // Run watches the pins, which a gateway takes up without a reload, until ctx ends.

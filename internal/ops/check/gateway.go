@@ -32,8 +32,14 @@ func gatewayTrials(cfg *live.Gateway, log *slog.Logger) []trial {
 			"Compare jwks or introspection with the issuer's metadata. Status 401 means the gateway's client ID or secret."})
 	}
 	for _, route := range cfg.Routes {
-		trials = append(trials, trial{"route " + route.Path, func(ctx context.Context) (string, error) { return tryUpstream(ctx, cfg, route) },
-			`Check the path in upstream, and that the server has the context key of this very host and port, from "qifeng key derive".`})
+		for _, server := range route.Upstreams() {
+			name := "route " + route.Path
+			if route.Gathers() {
+				name += ", server " + server.Server.Name
+			}
+			trials = append(trials, trial{name, func(ctx context.Context) (string, error) { return tryUpstream(ctx, cfg, server) },
+				`Check the path in upstream, and that the server has the context key of this very host and port, from "qifeng key derive".`})
+		}
 		trials = append(trials, searchTrials(cfg, route)...)
 	}
 	for _, gap := range cfg.AmountGaps() {

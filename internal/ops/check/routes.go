@@ -39,7 +39,7 @@ func tryUpstream(ctx context.Context, cfg *live.Gateway, route *call.Route) (str
 
 // excuseAbsence only warns of a protocol that a server lacks, if that serves another in development, where init writes a route for each.
 func excuseAbsence(ctx context.Context, cfg *live.Gateway, route *call.Route, err error) error {
-	if unservable, ok := errors.AsType[*upstream.Unservable](err); !ok || !unservable.Absent || !cfg.Dev {
+	if unservable, ok := errors.AsType[*upstream.Unservable](err); !ok || !unservable.Absent || !cfg.Dev || route.Server.Name != "" {
 		return err
 	}
 	for _, other := range cfg.Routes {
@@ -56,7 +56,7 @@ func excuseAbsence(ctx context.Context, cfg *live.Gateway, route *call.Route, er
 }
 
 func compareTools(ctx context.Context, client *upstream.Client, tools catalogue.Settings) error {
-	pinned, err := catalogue.ReadPins(tools.PinFile)
+	pinned, err := catalogue.ReadPinsUnder(client.Route.Server.Prefix, tools.PinFileOf(client.Route))
 	if err != nil {
 		return err
 	}

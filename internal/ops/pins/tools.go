@@ -7,8 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/qifeng-gateway/qifeng/internal/codec"
 	"github.com/qifeng-gateway/qifeng/internal/config"
@@ -16,17 +20,23 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/live/inventory"
 	"github.com/qifeng-gateway/qifeng/internal/ops/console"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 )
 
-// Tools are those of a gateway.yaml, with its prompts and resource templates. Route and Tools narrow them, if given.
+// Tools are those of a gateway.yaml, with its prompts and resource templates. Route, Server and Tools narrow them, if given.
 type Tools struct {
-	Config, Route string
-	Tools         []string
+	Config, Route, Server string
+	Tools                 []string
 }
 
-// A toolReview is one route's pins, and how its chosen tools stand.
+// serversAtOnce is how many gathered servers are compared side by side.
+const serversAtOnce = 8
+
+// A toolReview is one server's pins, and how its chosen tools stand.
 type toolReview struct {
-	file     string
+	server   *call.Route
+	file     string // empty if there is none to write
 	pins     catalogue.PinSet
 	findings []catalogue.Finding
 }
@@ -36,34 +46,88 @@ func (t Tools) review(ctx context.Context) (reviews []toolReview, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	unknown := slices.Clone(t.Tools)
+	pinned := false
 	for _, route := range cfg.Routes {
 		settings := live.Catalogue(cfg.Catalogues[route.Path])
 		if settings.PinFile == "" || t.Route != "" && t.Route != route.Path {
 			continue
 		}
-		r := toolReview{file: settings.PinFile}
-		if r.pins, err = catalogue.ReadPins(r.file); err != nil {
+		found, err := t.reviewRoute(ctx, route, settings, cfg.Voucher)
+		if err != nil {
 			return nil, err
 		}
-		client := codec.Connect(route, cfg.Voucher)
-		r.findings, err = catalogue.Review(ctx, client, settings, r.pins)
-		if client.Close(); err != nil {
-			return nil, err
-		}
-		r.findings = slices.DeleteFunc(r.findings, func(finding catalogue.Finding) bool {
-			label := finding.Kind.Label(finding.Name)
-			unknown = slices.DeleteFunc(unknown, func(name string) bool { return name == label })
-			return len(t.Tools) > 0 && !slices.Contains(t.Tools, label)
-		})
-		reviews = append(reviews, r)
+		reviews, pinned = append(reviews, found...), true
 	}
-	if reviews == nil {
+	if !pinned {
 		return nil, fmt.Errorf("no route %s has catalogue.pins; docs/operators/catalogue.md shows how to add it", cmp.Or(t.Route, "of kind mcp"))
-	} else if len(unknown) > 0 {
-		return nil, fmt.Errorf("neither the catalogue nor the upstream has %q", unknown)
+	} else if t.Server != "" && reviews == nil {
+		return nil, fmt.Errorf("no route with pins has a server named %q", t.Server)
 	}
-	return reviews, nil
+	return reviews, t.choose(reviews)
+}
+
+// reviewRoute goes on past a gathered server that cannot be compared, whose file then stays as it is.
+func (t Tools) reviewRoute(ctx context.Context, route *call.Route, settings catalogue.Settings, keys upstreamctx.Keyring) ([]toolReview, error) {
+	var reviews []toolReview
+	for _, server := range route.Upstreams() {
+		if t.concerns(server.Server) {
+			reviews = append(reviews, toolReview{server: server, file: settings.PinFileOf(server)})
+		}
+	}
+	var group errgroup.Group
+	group.SetLimit(serversAtOnce)
+	for i := range reviews {
+		group.Go(func() error {
+			r := &reviews[i]
+			err := r.compare(ctx, settings, keys)
+			if err == nil || !route.Gathers() {
+				return err
+			}
+			r.file, r.findings = "", []catalogue.Finding{{Route: route.Path, Server: r.server.Server.Name, State: catalogue.Unreachable, Problem: err.Error()}}
+			return ctx.Err()
+		})
+	}
+	if err := group.Wait(); err != nil || t.Server != "" {
+		return reviews, err
+	}
+	return append(reviews, toolReview{findings: catalogue.Strays(route, settings)}), nil
+}
+
+// concerns spares the servers that have none of the names which were given.
+func (t Tools) concerns(server call.Server) bool {
+	has := func(label string) bool {
+		return strings.HasPrefix(label, server.Prefix) || strings.HasPrefix(label, catalogue.Prompts.Label(server.Prefix))
+	}
+	return (t.Server == "" || t.Server == server.Name) && (len(t.Tools) == 0 || slices.ContainsFunc(t.Tools, has))
+}
+
+func (r *toolReview) compare(ctx context.Context, settings catalogue.Settings, keys upstreamctx.Keyring) (err error) {
+	if r.pins, err = catalogue.ReadPinsUnder(r.server.Server.Prefix, r.file); err != nil {
+		return err
+	}
+	client := codec.Connect(r.server, keys)
+	defer client.Close()
+	r.findings, err = catalogue.Review(ctx, client, settings, r.pins)
+	return err
+}
+
+// choose keeps the findings of the names that were given, if any were.
+func (t Tools) choose(reviews []toolReview) error {
+	if len(t.Tools) == 0 {
+		return nil
+	}
+	unknown, unreachable := slices.Clone(t.Tools), false
+	for i := range reviews {
+		reviews[i].findings = slices.DeleteFunc(reviews[i].findings, func(f catalogue.Finding) bool {
+			label := f.Kind.Label(f.Name)
+			unknown, unreachable = slices.DeleteFunc(unknown, func(name string) bool { return name == label }), unreachable || f.State == catalogue.Unreachable
+			return f.State != catalogue.Unreachable && !slices.Contains(t.Tools, label)
+		})
+	}
+	if len(unknown) > 0 && !unreachable {
+		return fmt.Errorf("neither the catalogue nor the upstream has %q", unknown)
+	}
+	return nil
 }
 
 // Usable reports whether a finding calls for no approval.
@@ -100,12 +164,16 @@ func printFindings(reviews []toolReview, definitions bool) error {
 			if counts[f.State]++; f.State == catalogue.Same {
 				continue
 			}
-			table.Row(f.Route, f.Kind.Label(f.Name), f.State, cmp.Or(f.Offered, f.Pinned, "-"), cmp.Or(f.Problem, strings.Join(f.Members, ", ")))
+			label := f.Kind.Label(f.Name)
+			if f.State == catalogue.Unreachable {
+				label = "server:" + f.Server
+			}
+			table.Row(f.Route, label, f.State, cmp.Or(f.Offered, f.Pinned, "-"), cmp.Or(f.Problem, strings.Join(f.Members, ", ")))
 			if pinned := r.pins[f.Kind][f.Name]; definitions && pinned != nil {
-				after = append(after, "- "+console.Printable(string(pinned.Definition)))
+				after = append(after, "- "+console.Printable(string(pinned.Definition())))
 			}
 			if definitions && f.Pin != nil {
-				after = append(after, "+ "+console.Printable(string(f.Pin.Definition)))
+				after = append(after, "+ "+console.Printable(string(f.Pin.Definition())))
 			}
 		}
 	}
@@ -128,11 +196,13 @@ func (t Tools) Pin(ctx context.Context, expect []string) error {
 	if err != nil {
 		return err
 	}
-	pinned, left := 0, 0
+	pinned, left, unreachable := 0, 0, 0
 	for _, r := range reviews {
 		for _, f := range r.findings {
 			isReviewed := func(digest string) bool { return strings.EqualFold(digest, f.Offered) }
 			switch {
+			case f.State == catalogue.Unreachable:
+				unreachable++
 			case f.Pin == nil && Usable(f) && len(t.Tools) == 0, f.Kind != catalogue.Tools && f.State == catalogue.Missing:
 				delete(r.pins[f.Kind], f.Name)
 			case f.Pin == nil:
@@ -149,12 +219,25 @@ func (t Tools) Pin(ctx context.Context, expect []string) error {
 		return err
 	}
 	for _, r := range reviews {
-		if err := inventory.Edit(r.file, inventory.ReadTools, func() error { return r.pins.Write(r.file) }); err != nil {
+		if err := r.write(); err != nil {
 			return err
 		}
 	}
 	if fmt.Printf("pinned %d; running gateways take that up at their next poll\n", pinned); left > 0 {
 		return fmt.Errorf("%d could not be pinned, and stay refused", left)
+	} else if unreachable > 0 {
+		return fmt.Errorf("%d of the servers could not be compared, and keep the pins that they had", unreachable)
 	}
 	return nil
+}
+
+func (r *toolReview) write() error {
+	if r.file == "" {
+		return nil
+	} else if r.server.Server.Name != "" {
+		if err := os.MkdirAll(filepath.Dir(r.file), 0o777); err != nil {
+			return err
+		}
+	}
+	return inventory.Edit(r.file, inventory.ToolsOf(r.server), func() error { return r.pins.Write(r.file) })
 }

@@ -25,16 +25,26 @@ func (routes Routes) BarRoute(route *Route) bool {
 
 // Reaches reports whether the call goes to a route's server, at what that might take for the route's path or one below it.
 func (c *Call) Reaches(r *Route) bool {
-	if !r.SharesServer(c.Route) {
+	if r.Gathers() {
+		return slices.ContainsFunc(r.Servers, c.Reaches)
+	} else if !r.SharesServer(c.Route) {
 		return false
 	}
 	_, below := Beneath(c.UpstreamTarget(), r.Upstream.EscapedPath())
 	return below
 }
 
+// ReachesNarrower is Reaches for an upstream path that is longer than that of the call's own route.
+func (c *Call) ReachesNarrower(r *Route) bool {
+	if r.Gathers() {
+		return slices.ContainsFunc(r.Servers, c.ReachesNarrower)
+	}
+	return len(r.Upstream.Path) > len(c.Route.Upstream.Path) && c.Reaches(r)
+}
+
 // Misses reports whether only its spelling keeps the call off a narrower route to the same server.
 func (c *Call) Misses(r *Route) bool {
-	if len(r.Path) <= len(c.Route.Path) || !strings.HasSuffix(c.Route.Path, "/") || !sameServer(r.Upstream, c.Route.Upstream) {
+	if len(r.Path) <= len(c.Route.Path) || !strings.HasSuffix(c.Route.Path, "/") || !slices.ContainsFunc(r.Upstreams(), c.Route.SharesServer) {
 		return false
 	}
 	rest, below := cutLoosely(c.Target, r.Path)
@@ -47,6 +57,9 @@ func (c *Call) Misses(r *Route) bool {
 
 // SharesEndpoint reports whether a server might take two routes' upstream paths for one.
 func (r *Route) SharesEndpoint(other *Route) bool {
+	if other.Gathers() {
+		return slices.ContainsFunc(other.Servers, r.SharesEndpoint)
+	}
 	rest, below := cutLoosely(r.Upstream.EscapedPath(), other.Upstream.EscapedPath())
 	return sameServer(r.Upstream, other.Upstream) && below && (rest == "" || rest == "/")
 }

@@ -30,7 +30,7 @@ func (o Opening) Has(tool string) bool {
 // Shields reports whether a server might take the call for one on a narrower route that is not open.
 func (routes Routes) Shields(c *Call) bool {
 	for _, r := range routes {
-		if !r.Open.Rest && len(r.Upstream.Path) > len(c.Route.Upstream.Path) && c.Reaches(r) {
+		if !r.Open.Rest && c.ReachesNarrower(r) {
 			return true
 		}
 	}

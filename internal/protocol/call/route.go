@@ -40,6 +40,11 @@ type Route struct {
 	Concurrency int
 	// Reserved has the upstream paths of the other agents and the L3 routes on its server, to which no card may lead it.
 	Reserved []string
+
+	// Servers are those that an MCP route gathers, in the order of their prefixes. Each is the route with
+	// another Upstream, TLS and Concurrency, and with a Server. The route's own Upstream then has only a path.
+	Servers Routes
+	Server  Server
 }
 
 // Routes is a routing table.
@@ -82,7 +87,9 @@ func (r *Route) upstreamTarget(target string) string {
 
 // checkQuery keeps a caller from overriding a parameter that the upstream's URL fixes.
 func (r *Route) checkQuery(target string) *Fault {
-	if r.Upstream == nil || r.Upstream.RawQuery == "" {
+	if r.Gathers() && strings.Contains(target, "?") {
+		return BadRequest("this route takes no query")
+	} else if r.Upstream == nil || r.Upstream.RawQuery == "" {
 		return nil
 	}
 	for name := range r.Upstream.Query() {

@@ -13,6 +13,7 @@ const (
 	Progress        = "notifications/progress"
 	LogMessage      = "notifications/message"
 	ResourceUpdated = "notifications/resources/updated"
+	TaskNews        = "notifications/tasks"
 	acknowledged    = "notifications/subscriptions/acknowledged"
 )
 

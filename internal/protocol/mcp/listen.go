@@ -28,7 +28,7 @@ func setOf(items []string) map[string]bool {
 // Covers is false for news of any other task or resource. A resource covers those below it.
 func (s Subscription) Covers(event []byte) bool {
 	switch textAt(event, "method") {
-	case "notifications/tasks":
+	case TaskNews:
 		return s.tasks[textAt(event, "params", "taskId")]
 	case ResourceUpdated:
 		uri := textAt(event, "params", "uri")
@@ -48,8 +48,8 @@ func EndOfListen(id []byte) []byte {
 	return respond(id, call.Object{"resultType": "complete", "_meta": call.Object{subscriptionKey: json.RawMessage(id)}})
 }
 
-// An Interest is the lists and resources whose changes a subscription brings.
-type Interest struct{ Lists, Resources []string }
+// An Interest is the lists, resources and tasks whose changes a subscription brings.
+type Interest struct{ Lists, Resources, Tasks []string }
 
 func (i Interest) filter() call.Object {
 	filter := call.Object{}
@@ -58,6 +58,9 @@ func (i Interest) filter() call.Object {
 	}
 	if len(i.Resources) > 0 {
 		filter["resourceSubscriptions"] = i.Resources
+	}
+	if len(i.Tasks) > 0 {
+		filter["taskIds"] = i.Tasks
 	}
 	return filter
 }

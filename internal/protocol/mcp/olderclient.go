@@ -165,7 +165,7 @@ func (l *Legacy) ListTools(cursor []byte) *Legacy {
 
 // Listen returns a request of the same client for news of its session's lists, and of these resources.
 func (l *Legacy) Listen(resources []string) *Legacy {
-	return l.another(quote(Listen), Listen, call.Object{"notifications": Interest{l.Session.Lists, resources}.filter()}.JSON())
+	return l.another(quote(Listen), Listen, call.Object{"notifications": Interest{Lists: l.Session.Lists, Resources: resources}.filter()}.JSON())
 }
 
 // A Question is what a round of input asks, as a request that the client can answer.

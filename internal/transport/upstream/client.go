@@ -54,6 +54,8 @@ type Client struct {
 	Route *call.Route
 	// Codec, if any, must be set before the first call.
 	Codec Codec
+	// Servers has a Client for each of the Route's, if that gathers.
+	Servers []*Client
 	// MaxEvent and MaxBody bound what a Codec reads to translate it.
 	MaxEvent, MaxBody int
 	// Memory, if set, pays for the responses that no call under way does.
@@ -68,6 +70,14 @@ type Client struct {
 // NewClient returns a Client. With a voucher, it tells the server who is calling.
 func NewClient(route *call.Route, voucher *upstreamctx.Signer) *Client {
 	return &Client{Route: route, MaxEvent: envelope.MaxBody, MaxBody: envelope.MaxBody, voucher: voucher, pool: newPool(route.Upstream, route.TLS), calls: new(atomic.Int64), health: new(health)}
+}
+
+// Upstreams returns a Client for each of the Route's.
+func (c *Client) Upstreams() []*Client {
+	if c.Route.Gathers() {
+		return c.Servers
+	}
+	return []*Client{c}
 }
 
 // Succeed has the calls of an earlier Client count towards this one's concurrency,
@@ -92,7 +102,8 @@ func (c *Client) Close() {
 func (c *Client) Do(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
 	place := &place{calls: c.calls}
 	// The gateway's own calls follow or cancel what is running already, so they always go.
-	if c.calls.Add(1) > int64(c.Route.Concurrency) && !request.own() {
+	// Gathered servers each have a limit of their own, so that a slow one cannot use up the others'.
+	if c.calls.Add(1) > int64(c.Route.Concurrency) && !request.own() && !c.Route.Gathers() {
 		place.leave()
 		return nil, ErrBusy
 	}

@@ -118,6 +118,8 @@ func (s *snapshot) enlistUpstreams() {
 
 func (s *snapshot) connect(route *call.Route) *upstream.Client {
 	client := codec.Connect(route, s.config.Voucher)
-	client.MaxEvent, client.MaxBody, client.Memory = int(s.limits.Event), int(s.limits.ResponseBody), s.memory
+	for _, c := range append([]*upstream.Client{client}, client.Servers...) {
+		c.MaxEvent, c.MaxBody, c.Memory = int(s.limits.Event), int(s.limits.ResponseBody), s.memory
+	}
 	return client
 }

@@ -24,8 +24,16 @@ type classified struct {
 	madeUpContext bool
 }
 
-// A viewer returns the catalogue of a route that has one, as it stands for those kinds of definition.
-type viewer func(*catalogue.Keeper, ...catalogue.Kind) (*catalogue.View, *call.Fault)
+// A viewer returns the catalogue of a route that has one, as it stands for an operation.
+type viewer func(*catalogue.Keeper, *call.Operation) (*catalogue.View, *call.Fault)
+
+func (s *session) viewFor(keeper *catalogue.Keeper, op *call.Operation) (*catalogue.View, *call.Fault) {
+	view, err := keeper.CurrentFor(s.ctx, op)
+	if err != nil {
+		return nil, call.Unavailable("the catalogue", err)
+	}
+	return view, nil
+}
 
 func (s *session) viewCatalogue(keeper *catalogue.Keeper, about ...catalogue.Kind) (*catalogue.View, *call.Fault) {
 	view, err := keeper.Current(s.ctx, about...)
@@ -82,6 +90,8 @@ func consultCatalogue(c *call.Call, view *catalogue.View) *call.Fault {
 	}
 	if onlyTools(c.Route, view) {
 		return faultUnlisted
+	} else if op := &c.Operation; c.Route.Gathers() && op.Name != mcp.GetPrompt && op.Completes.Prompt == "" {
+		return mcp.NoResources
 	}
 	return view.CheckOthers(&c.Operation)
 }

@@ -26,7 +26,7 @@ type httpBinding struct{ refusing }
 func (httpBinding) classify(s *snapshot, c *call.Call, _ viewer) (*catalogue.View, *call.Fault) {
 	for _, r := range s.config.Routes {
 		_, isPlain := r.Protocol.(call.Plain)
-		if c.Misses(r) || !isPlain && len(r.Upstream.Path) > len(c.Route.Upstream.Path) && c.Reaches(r) {
+		if c.Misses(r) || !isPlain && c.ReachesNarrower(r) {
 			return nil, faultSkirting
 		}
 	}

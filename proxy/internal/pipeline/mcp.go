@@ -34,7 +34,7 @@ func (b mcpBinding) classify(s *snapshot, c *call.Call, view viewer) (*catalogue
 	if c.Listing.Tool = c.Operation.Tool; keeper == nil {
 		return nil, nil
 	}
-	current, fault := view(keeper, catalogue.KindsUsedBy(&c.Operation)...)
+	current, fault := view(keeper, &c.Operation)
 	if fault != nil {
 		return nil, fault
 	}
@@ -140,7 +140,7 @@ func (a *mcpCall) stream(_ *upstream.Response, result idempotency.Result) (relay
 // tellKeeper passes news of a changed list to the catalogue that is in force.
 func (a *mcpCall) tellKeeper(news []byte) {
 	if keeper := a.current.Load().routes[a.call.Route.Path].catalogue; keeper != nil {
-		keeper.Hear(news)
+		keeper.Hear(&a.call.Operation, news)
 	}
 }
 

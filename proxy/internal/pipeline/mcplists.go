@@ -23,6 +23,8 @@ import (
 
 const toolsInPage = 500
 
+var faultStaleCursor = call.Faultf(http.StatusBadRequest, mcp.CodeBadArguments, "the cursor is not from this list as it now stands; start again without one")
+
 // list answers an MCP list with what this caller could use.
 func (a *mcpCall) list(list mcp.List) (*relay.Answer, *call.Fault) {
 	if list.UsedBy == mcp.CallTool && a.searches(a.call) {
@@ -38,6 +40,8 @@ func (a *mcpCall) list(list mcp.List) (*relay.Answer, *call.Fault) {
 		items, result, fault = a.pageOfCatalogue()
 	case onlyTools(a.call.Route, a.catalogue), list.UsedBy != mcp.CallTool && hides(a.call, ""):
 		result = lastPage().JSON()
+	case a.call.Route.Gathers():
+		items, result, fault = a.pageOfServers()
 	default:
 		answer, fault := a.forwardWhole()
 		if fault != nil {
@@ -110,7 +114,7 @@ func (a *mcpCall) pageOfCatalogue() (items []mcp.Item, result []byte, _ *call.Fa
 	if cursor := jsonscan.Get(a.call.Body, "params", "cursor"); cursor != nil && string(cursor) != "null" {
 		position, current := strings.CutPrefix(string(jsonscan.Text(cursor)), a.catalogue.Version+"-")
 		if from, _ = strconv.Atoi(position); !current || from < 1 || from >= len(names) {
-			return nil, nil, call.Faultf(http.StatusBadRequest, mcp.CodeBadArguments, "the cursor is not from this list as it now stands; start again without one")
+			return nil, nil, faultStaleCursor
 		}
 	}
 	page, to := lastPage(), min(from+toolsInPage, len(names))
@@ -118,9 +122,29 @@ func (a *mcpCall) pageOfCatalogue() (items []mcp.Item, result []byte, _ *call.Fa
 		page["nextCursor"] = fmt.Sprint(a.catalogue.Version, "-", to)
 	}
 	for _, name := range names[from:to] {
-		if pin := a.catalogue.Find(name).Pin; pin != nil {
-			items = append(items, mcp.Item{Name: name, Definition: pin.Definition})
+		if definition := a.catalogue.Definition(name); definition != nil {
+			items = append(items, mcp.Item{Name: name, Definition: definition})
 		}
+	}
+	return items, page.JSON(), nil
+}
+
+// pageOfServers lists what gathered servers offered at their latest polls, so that it waits for none of them. They have no resources.
+func (a *mcpCall) pageOfServers() (items []mcp.Item, result []byte, _ *call.Fault) {
+	page, form := lastPage(), a.catalogue.Version+"-%d-%d"
+	kind, pinned := catalogue.KindListedBy(a.call.Operation.Name)
+	if !pinned {
+		return nil, page.JSON(), nil
+	}
+	var from catalogue.Place
+	if cursor := jsonscan.Get(a.call.Body, "params", "cursor"); cursor != nil && string(cursor) != "null" {
+		if _, err := fmt.Sscanf(string(jsonscan.Text(cursor)), form, &from.Server, &from.Offset); err != nil || min(from.Server, from.Offset) < 0 {
+			return nil, nil, faultStaleCursor
+		}
+	}
+	items, next := a.catalogue.Page(kind, from, toolsInPage)
+	if next != nil {
+		page["nextCursor"] = fmt.Sprintf(form, next.Server, next.Offset)
 	}
 	return items, page.JSON(), nil
 }

@@ -21,7 +21,7 @@ func (a *mcpCall) confirmPins() *call.Fault {
 	}
 	a.keepPins()
 	op := &a.call.Operation
-	now, err := a.keeper.Current(a.upstreamCtx, catalogue.KindsUsedBy(op)...)
+	now, err := a.keeper.CurrentFor(a.upstreamCtx, op)
 	switch {
 	case err != nil:
 		return call.Unavailable("the catalogue", err)

@@ -68,6 +68,11 @@ func (g *Gateway) state() status.State {
 			index.Tools, index.Updates = finder.Activity()
 			s.Indexes = append(s.Indexes, index)
 		}
+		if given.Gathers() {
+			r := now.routes[given.Path]
+			shown.Gather(r.servers())
+			s.Gathers, s.Loading = true, s.Loading || now.number == 0 && !r.catalogue.Settled()
+		}
 		s.Routes = append(s.Routes, shown)
 	}
 	for path, r := range now.routes {
@@ -78,6 +83,15 @@ func (g *Gateway) state() status.State {
 		}
 	}
 	return s
+}
+
+func (r route) servers() (servers []status.Server) {
+	for i, state := range r.catalogue.Servers() {
+		client := r.client.Servers[i]
+		calls, _, _ := client.Activity()
+		servers = append(servers, status.Server{Name: client.Route.Server.Name, Up: state.Up, Tools: state.Tools, Calls: calls, MaxCalls: client.Route.Concurrency})
+	}
+	return servers
 }
 
 // serveAdmin follows start. Without an admin listener, nothing is checked or sampled.

@@ -90,7 +90,7 @@ func admit(s *session, c *call.Call, from peer.Arrival) (*grant, *call.Fault) {
 	if fault := chargeRate(s, who); fault != nil {
 		return nil, fault
 	}
-	listed, fault := s.noting(classify(s.snapshot, *c, s.viewCatalogue))
+	listed, fault := s.noting(classify(s.snapshot, *c, s.viewFor))
 	if fault = cmp.Or(concealTool(s, who, listed), fault); fault != nil {
 		return nil, fault
 	}

@@ -58,7 +58,7 @@ func (g *grant) classifyUnder(s *snapshot) (*call.Call, *call.Fault) {
 	if fault != nil {
 		return nil, fault
 	}
-	listed, fault := classify(s, *c, func(keeper *catalogue.Keeper, _ ...catalogue.Kind) (*catalogue.View, *call.Fault) {
+	listed, fault := classify(s, *c, func(keeper *catalogue.Keeper, _ *call.Operation) (*catalogue.View, *call.Fault) {
 		return keeper.WithoutPins(), nil
 	})
 	if listed.named = g.named; fault == nil {

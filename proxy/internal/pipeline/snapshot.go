@@ -9,6 +9,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
 	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
 	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
+	"github.com/qifeng-gateway/qifeng/internal/codec/gather"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/content/cards"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
@@ -104,6 +105,9 @@ func (s *snapshot) newRoute(given *call.Route, address config.RouteAddress) rout
 		r.catalogue = catalogue.NewKeeper(content.Catalogue, client, vault.Table[catalogue.Changes]{Records: s.store, Vault: s.vault}, s.log)
 		if running := s.current.Load(); running != nil {
 			r.catalogue.Succeed(running.routes[given.Path].catalogue)
+		}
+		if servers, gathers := client.Codec.(*gather.Codec); gathers {
+			r.catalogue.OnChange(servers.Announce)
 		}
 	}
 	if content.Search != nil {

@@ -90,6 +90,11 @@ func (m *Monitor) health(s State) []Health {
 		_, err := c.latest()
 		all = append(all, Health{c.Name, text(err)})
 	}
+	if s.Loading {
+		all = append(all, Health{"catalogue", "the gathered servers are being polled for the first time"})
+	} else if s.Gathers { // a server that is down is so for every gateway, and taking them all out would help nobody
+		all = append(all, Health{Name: "catalogue"})
+	}
 	return all
 }
 

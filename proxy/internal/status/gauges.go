@@ -39,6 +39,12 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	for _, r := range s.Routes {
 		gauge("qifeng_upstream_failing", "1 if a route's upstream failed the latest call that it was given.", oneIf(r.failing()), prometheus.Labels{"route": r.Path})
 		gauge("qifeng_upstream_calls", "Calls under way at a route's upstream.", float64(r.Calls), prometheus.Labels{"route": r.Path})
+		for _, server := range r.Servers {
+			labels := prometheus.Labels{"route": r.Path, "server": server.Name}
+			gauge("qifeng_server_up", "1 if a gathered server's latest poll succeeded. Otherwise its tools are hidden.", oneIf(server.Up), labels)
+			gauge("qifeng_server_tools", "Tools that a gathered server offers, and that have a pin or need none.", float64(server.Tools), labels)
+			gauge("qifeng_server_calls", "Calls under way at a gathered server.", float64(server.Calls), labels)
+		}
 	}
 	for route, tools := range s.ChangedTools {
 		gauge("qifeng_tools_changed", "Tools, prompts, resource templates and agent cards that differ from their pins.", float64(len(tools)), prometheus.Labels{"route": route})

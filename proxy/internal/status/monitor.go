@@ -22,6 +22,8 @@ import (
 type State struct {
 	Stopping      bool
 	ConfigVersion string
+	// Gathers says that a route has many servers, and Loading that they have not yet all had their first poll.
+	Gathers, Loading bool
 	// Reloaded is when a reload was last tried, and ReloadError why it was refused.
 	Reloaded    time.Time
 	ReloadError error

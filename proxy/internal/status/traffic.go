@@ -2,8 +2,10 @@ package status
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	dto "github.com/prometheus/client_model/go"
@@ -21,6 +23,32 @@ type Route struct {
 	Failed   time.Time `json:"failed,omitzero"`
 	Calls    int       `json:"upstream_calls"` // under way
 	MaxCalls int       `json:"upstream_limit"`
+	Servers  []Server  `json:"-"`
+}
+
+// A Server is one of those that a route gathers.
+type Server struct {
+	Name                   string
+	Up                     bool
+	Tools, Calls, MaxCalls int
+}
+
+// Gather gives a route its servers, which the page sums up.
+func (r *Route) Gather(servers []Server) {
+	const maxNamed = 10
+	var down []string
+	r.Servers, r.MaxCalls = servers, 0
+	for _, server := range servers {
+		if r.MaxCalls += server.MaxCalls; !server.Up {
+			down = append(down, server.Name)
+		}
+	}
+	if r.Upstream = fmt.Sprintf("%d/%d", len(servers)-len(down), len(servers)); len(down) > maxNamed {
+		down = append(down[:maxNamed], "…")
+	}
+	if down != nil {
+		r.Upstream += " ✕ " + strings.Join(down, ", ")
+	}
 }
 
 func (r Route) failing() bool { return r.Failed.After(r.Answered) }

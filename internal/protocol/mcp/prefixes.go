@@ -1,0 +1,107 @@
+package mcp
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
+)
+
+// A Named is a request, with the place in it that names a tool, a prompt or a task.
+type Named struct {
+	// ID is raw, and nil for a notification. Name is empty if the request names none of these.
+	ID           []byte
+	Method, Name string
+
+	body, place []byte
+}
+
+// ReadNamed takes a request that Decode has passed, or one of the gateway's own.
+func ReadNamed(body []byte) Named {
+	m := ReadInbound(body)
+	n := Named{ID: m.ID, Method: m.Method, body: body}
+	if m.Method == Complete {
+		n.place = jsonscan.Get(m.params, "ref", "name")
+	} else if member := methods[m.Method]; member != "" && m.Method != ReadResource {
+		n.place = jsonscan.Get(m.params, member)
+	}
+	n.Name = string(jsonscan.Text(n.place))
+	return n
+}
+
+// Without returns the request with a prefix taken off its name, and does the same in its header. Every other byte stays.
+func (n Named) Without(prefix string, header map[string]string) []byte {
+	name := strings.TrimPrefix(n.Name, prefix)
+	if n.Method != Complete {
+		header[nameHeader] = encodeHeader(name)
+	}
+	return splice(n.body, n.place, quote(name))
+}
+
+// Listens returns the lists and the tasks that a Listen asks for news of.
+func (n Named) Listens() (lists, tasks []string) {
+	asked := jsonscan.Get(n.body, "params", "notifications")
+	for _, list := range changingLists {
+		if string(jsonscan.Get(asked, list+"ListChanged")) == "true" {
+			lists = append(lists, list)
+		}
+	}
+	_ = json.Unmarshal(jsonscan.Get(asked, "taskIds"), &tasks) // Decode has checked them
+	return lists, slices.Compact(slices.Sorted(slices.Values(tasks)))
+}
+
+// OnlyFor returns a Listen that asks for news of those tasks, and of nothing else.
+func (n Named) OnlyFor(tasks []string) []byte {
+	return splice(n.body, jsonscan.Get(n.body, "params", "notifications"), call.Object{"taskIds": tasks}.JSON())
+}
+
+// AcknowledgedTasks returns those that a subscription's first event promises news of.
+func (m Inbound) AcknowledgedTasks() (tasks []string) {
+	_ = json.Unmarshal(jsonscan.Get(m.params, "notifications", "taskIds"), &tasks) // none for any other value
+	return tasks
+}
+
+// Prefixed returns a copy of an object in which a member's text has a prefix, or the object itself if it has no such text.
+func Prefixed(object []byte, member, prefix string) []byte {
+	return prefixedAt(object, jsonscan.Get(object, member), prefix)
+}
+
+// prefixedAt takes a prefix that needs no escape.
+func prefixedAt(text, place []byte, prefix string) []byte {
+	if prefix == "" || len(place) <= len(`""`) || place[0] != '"' {
+		return text
+	}
+	return splice(text, place[:1], []byte(`"`+prefix))
+}
+
+// WithTaskPrefixed returns a server's message with a prefix on the ID of the task that it is about, if any.
+func WithTaskPrefixed(message []byte, prefix string) []byte {
+	m := ReadInbound(message)
+	if m.Method == TaskNews {
+		return prefixedAt(message, jsonscan.Get(m.params, "taskId"), prefix)
+	}
+	return prefixedAt(message, jsonscan.Get(m.result, "taskId"), prefix)
+}
+
+// NoResources refuses a request about a resource on a route with many servers.
+var NoResources = call.Faultf(http.StatusNotFound, call.CodeUnknownOperation, "this route gathers several servers, and serves none of their resources")
+
+// GatheredDiscovery returns the response to Discover of a route with many servers. It has no resources, whose URIs can take no prefix.
+func GatheredDiscovery(id []byte) []byte {
+	changing := call.Object{"listChanged": true}
+	return respond(id, call.Object{
+		"resultType": "complete", "supportedVersions": []string{Revision}, "ttlMs": 0, "cacheScope": "private",
+		"_meta": call.Object{serverKey: call.Object{"name": "qifeng", "version": "1"}},
+		"capabilities": call.Object{
+			"tools": changing, "prompts": changing, "completions": call.Object{}, "logging": call.Object{}, "extensions": takesTasks["extensions"],
+		},
+	})
+}
+
+// ListChanged returns the news that a list has changed, for the subscription with that id.
+func ListChanged(list string, id []byte) []byte {
+	return request(nil, listChanged(list), call.Object{"_meta": call.Object{subscriptionKey: json.RawMessage(id)}}.JSON())
+}
