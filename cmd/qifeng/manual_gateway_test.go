@@ -89,6 +89,18 @@ func walkMCPRoute(r *reader) {
 	r.enter("tools/call", "6222-01 balances")
 }
 
+func walkGathering(r *reader) {
+	r.atTheBank()
+	r.swap("http://127.0.0.1:9000", r.upstream)
+	r.edit("gateway.yaml", `upstream: "`+r.upstream+`/mcp"`, "")
+	r.amendFromPage("gateway.yaml")
+	r.write("tools.yaml", r.yaml("tools.yaml"))
+	r.enter("tools pin", "pinned 2")
+	r.start("serve")
+	r.enter("tools/list", "books_reconcile.*loans_credit_report")
+	r.enter("tools/call", "6222-01 balances")
+}
+
 // walkOlderMCP uses the Go SDK's server with sessions, which speaks 2025-11-25.
 func walkOlderMCP(r *reader) {
 	r.need("curl")

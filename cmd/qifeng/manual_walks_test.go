@@ -16,6 +16,7 @@ var walks = map[string]func(*reader){
 	"docs/operators/a2a-bindings.md":     func(r *reader) { walkOlderClient(r); walkTranslatedBenchmark(r) },
 	"docs/operators/access.md":           func(r *reader) { walkGrant(r); walkRevoking(r) },
 	"docs/operators/amounts.md":          walkAmounts,
+	"docs/operators/gathering.md":        walkGathering,
 	"docs/operators/governance.md":       walkExampleSetUp,
 	"docs/operators/guard.md":            walkGuard,
 	"docs/reviewers/admission.md":        walkAdmission,

@@ -77,13 +77,18 @@ func prefixedAt(text, place []byte, prefix string) []byte {
 	return splice(text, place[:1], []byte(`"`+prefix))
 }
 
-// WithTaskPrefixed returns a server's message with a prefix on the ID of the task that it is about, if any.
-func WithTaskPrefixed(message []byte, prefix string) []byte {
+// AboutTask reports whether a method's requests name a task.
+func AboutTask(method string) bool { return methods[method] == "taskId" }
+
+// WithTaskPrefixed returns a message in answer to a method, with a prefix on the ID of the task that it is about, if any.
+func WithTaskPrefixed(message []byte, method, prefix string) []byte {
 	m := ReadInbound(message)
 	if m.Method == TaskNews {
 		return prefixedAt(message, jsonscan.Get(m.params, "taskId"), prefix)
+	} else if AboutTask(method) || textAt(m.result, "resultType") == "task" {
+		return prefixedAt(message, jsonscan.Get(m.result, "taskId"), prefix)
 	}
-	return prefixedAt(message, jsonscan.Get(m.result, "taskId"), prefix)
+	return message
 }
 
 // NoResources refuses a request about a resource on a route with many servers.

@@ -118,6 +118,9 @@ func (s *snapshot) routeOf(task tasklog.Task, entry owners.Entry) (_ *call.Route
 	if entry.Tool == "" && !bindingOf(client.Route).recordsTasks() || entry.Tool != "" && !isMCP {
 		return nil, errors.New("its route is of another kind")
 	}
+	if client.Route.ServerOf(task.ID) < 0 {
+		return nil, errors.New("its server has been removed")
+	}
 	if entry.Owner.Unsigned && !client.Route.Open.Has(entry.Tool) {
 		return nil, errors.New("it is a stock client's, and what began it is no longer open")
 	}
