@@ -85,7 +85,7 @@ func (c *Codec) listen(ctx context.Context, request *upstream.Request, named mcp
 	for range byServer {
 		interest.Tasks = append(interest.Tasks, <-taken...)
 	}
-	interest.Tasks = slices.DeleteFunc(interest.Tasks, func(task string) bool { return !slices.Contains(tasks, task) })
+	interest.Tasks = slices.DeleteFunc(tasks, func(task string) bool { return !slices.Contains(interest.Tasks, task) })
 	l.add(interest.Acknowledge(l.id), false)
 	close(begun)
 
