@@ -1,4 +1,4 @@
-// Package bench measures a signer, the ledger and the relay, as "qifeng bench" does.
+// Package bench measures a signer, the ledger, the relay and tool search, as "qifeng bench" does.
 // docs/reviewers/performance.md gives the method. Relay and Ledger need Linux.
 package bench
 

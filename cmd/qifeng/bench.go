@@ -27,6 +27,7 @@ type benchCommand struct {
 	Relay    benchRelayCommand    `cmd:"" help:"Compare the gateway's cost with nginx, HAProxy and signing every event."`
 	HSM      benchHSMCommand      `cmd:"" help:"Measure a device's signatures, seals and latency, and say how many are needed."`
 	Ledger   benchLedgerCommand   `cmd:"" help:"Compare the ledger's appends with the bare store's, and measure replay."`
+	Search   benchSearchCommand   `cmd:"" help:"Compare tool search's recall with plain BM25, or measure it at scale."`
 	Baseline benchBaselineCommand `cmd:"" hidden:"" help:"The relay that signs every event, as started by 'bench relay'."`
 	Serve    benchServeCommand    `cmd:"" hidden:"" help:"'serve', telling 'bench relay' how often it has allocated."`
 }
@@ -166,6 +167,28 @@ func (c *benchLedgerCommand) Run(ctx context.Context) error {
 	report, err := bench.Ledger(ctx, bench.LedgerOptions{
 		Stores: c.Stores, Dir: c.Dir, Duration: c.Duration, Runs: c.Runs, Tasks: c.Tasks, Events: c.Events, Progress: os.Stderr,
 	})
+	if err != nil {
+		return err
+	}
+	return printReport(report, c.JSON, "")
+}
+
+type benchSearchCommand struct {
+	Set      []string `type:"existingdir" sep:"none" placeholder:"DIR" help:"A folder with tools.jsonl and queries.jsonl. Repeat it for several. By default, 200 Chinese bank requests."`
+	Halves   bool     `xor:"run" help:"Also report the odd and the even queries apart."`
+	Glossary []string `type:"existingfile" sep:"none" placeholder:"FILE" help:"Add this glossary to the starter one."`
+	Scale    bool     `xor:"run" help:"Measure time and memory in place of recall, with the sets' tools repeated."`
+	Tools    []int    `default:"30000,300000" help:"The sizes of index for --scale."`
+	Visible  int      `default:"1200" help:"How many tools each caller sees, for --scale."`
+	JSON     bool     `help:"Print JSON in place of a table."`
+}
+
+func (c *benchSearchCommand) Run(ctx context.Context) error {
+	options := bench.SearchOptions{Sets: c.Set, Halves: c.Halves, Glossaries: c.Glossary, Visible: c.Visible, Progress: os.Stderr}
+	if c.Scale {
+		options.Tools = c.Tools
+	}
+	report, err := bench.Search(ctx, options)
 	if err != nil {
 		return err
 	}

@@ -29,23 +29,56 @@ type Options struct {
 type Index struct {
 	mu      sync.RWMutex
 	entries map[string]*entry
-	options Options
+	setup   setup
+}
+
+// A setup is the working parts that Options ask for.
+type setup struct {
+	glossary *Glossary
+	embedder *embedder
+	reranker *client
 }
 
 // New returns an empty Index.
 func New(options Options) *Index {
-	return &Index{entries: map[string]*entry{}, options: options}
+	x := &Index{entries: map[string]*entry{}}
+	x.Configure(options)
+	return x
 }
 
-// Configure replaces the options, and keeps the tools.
+// Configure replaces the options. It keeps the tools, and their embeddings if the endpoint's URL and model are the same.
 func (x *Index) Configure(options Options) {
+	next := setup{glossary: options.Glossary}
+	if next.glossary == nil {
+		next.glossary = starter()
+	}
+	if options.Rerank != nil {
+		next.reranker = newClient(*options.Rerank)
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.options = options
+	if options.Embeddings != nil {
+		next.embedder = newEmbedder(*options.Embeddings, x.setup.embedder)
+	}
+	x.setup.close()
+	x.setup = next
 }
 
 // Close ends the work in the background. Searches still get answers.
-func (x *Index) Close() {}
+func (x *Index) Close() {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	x.setup.close()
+}
+
+func (s setup) close() {
+	if s.embedder != nil {
+		s.embedder.close()
+	}
+	if s.reranker != nil {
+		s.reranker.http.CloseIdleConnections()
+	}
+}
 
 // Put adds a tool, or replaces the one of its name. Calls from several goroutines do their work side by side.
 func (x *Index) Put(tool Tool) {
@@ -67,4 +100,17 @@ func (x *Index) Len() int {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	return len(x.entries)
+}
+
+// view returns the named tools, each once, as they are at one moment. It is all that a search learns of the Index.
+func (x *Index) view(names []string) ([]*entry, setup) {
+	visible, seen := make([]*entry, 0, len(names)), make(map[*entry]bool, len(names))
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for _, name := range names {
+		if e := x.entries[name]; e != nil && !seen[e] {
+			visible, seen[e] = append(visible, e), true
+		}
+	}
+	return visible, x.setup
 }

@@ -8,7 +8,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"unicode"
 )
 
 // The limits of a search.
@@ -16,6 +15,7 @@ const (
 	DefaultLimit = 15
 	MaxLimit     = 50
 	MaxQuery     = 4 << 10 // bytes
+	retrieved    = 100     // candidates for the last ranking
 )
 
 // The errors of a search. Their text is fit for the caller, and quotes nothing of the query.
@@ -91,62 +91,50 @@ func (x *Index) Search(ctx context.Context, r Request) (*Result, error) {
 	switch {
 	case len(r.Query) > MaxQuery:
 		return nil, ErrLongQuery
-	case strings.TrimSpace(r.Query) == "":
+	case strings.TrimSpace(fold(r.Query)) == "":
 		return nil, ErrEmptyQuery
 	case r.Limit < 0 || r.Limit > MaxLimit:
 		return nil, ErrLimit
 	}
-	var visible []*entry
-	x.mu.RLock()
-	for _, name := range r.Visible {
-		if e := x.entries[name]; e != nil {
-			visible = append(visible, e)
-		}
+	visible, setup := x.view(r.Visible)
+	q := readQuery(r.Query, setup.glossary)
+	result := &Result{Counts: Counts{Visible: len(visible)}}
+	for _, p := range q.parts {
+		result.Parts = append(result.Parts, p.Part)
 	}
-	x.mu.RUnlock()
-	words, scores := terms(r.Query), make([]float64, len(visible))
-	for _, word := range words {
-		var having []int
-		for i, e := range visible {
-			if _, ok := slices.BinarySearch(e.terms, word); ok {
-				having = append(having, i)
-			}
-		}
-		for _, i := range having {
-			scores[i] += math.Log(1 + float64(len(visible))/float64(len(having)))
-		}
-	}
-	var hits []Hit
-	for i, score := range scores {
-		if score > 0 {
-			hits = append(hits, Hit{Name: visible[i].name, Score: score})
-		}
-	}
-	slices.SortFunc(hits, func(a, b Hit) int { return cmp.Or(cmp.Compare(b.Score, a.Score), cmp.Compare(a.Name, b.Name)) })
-	counts := Counts{Visible: len(visible), Matched: len(hits), Retrieved: min(len(hits), 100), Returned: min(len(hits), cmp.Or(r.Limit, DefaultLimit))}
-	return &Result{Hits: hits[:counts.Returned], Counts: counts, Parts: []Part{{Words: words}}}, ctx.Err()
-}
 
-type entry struct {
-	name  string
-	terms []string
-}
-
-func newEntry(t Tool) *entry {
-	found := terms(strings.Join(slices.Concat([]string{t.Name, string(t.Definition), t.Domain}, t.Aliases, t.Examples), " "))
-	slices.Sort(found)
-	return &entry{t.Name, slices.Compact(found)}
-}
-
-func terms(text string) (found []string) {
-	for _, word := range strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !unicode.IsLetter(r) }) {
-		if runes := []rune(word); len(runes) < len(word) {
-			for i := range runes {
-				found = append(found, string(runes[i:min(i+2, len(runes))]))
-			}
+	byWords, matched := ranking(visible, q.score(visible))
+	best, byMeaning := byWords, []candidate(nil)
+	if setup.embedder != nil && len(visible) > 0 {
+		if scores, err := setup.embedder.score(ctx, r.Query, visible); err != nil {
+			result.Failures = append(result.Failures, Failure{"embeddings", err})
 		} else {
-			found = append(found, word)
+			byMeaning, _ = ranking(visible, scores)
+			best, result.Counts.Embedded = fuse(visible, byWords, byMeaning), len(visible)
 		}
 	}
-	return found
+	result.Counts.Matched, result.Counts.Retrieved = matched, len(best)
+
+	var reranked []candidate
+	if setup.reranker != nil && len(best) > 0 {
+		var err error
+		if reranked, err = setup.reranker.rerank(ctx, r.Query, best); err != nil {
+			result.Failures = append(result.Failures, Failure{"rerank", err})
+		} else {
+			best, result.Counts.Reranked = reranked, len(best)
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+
+	for _, c := range best[:min(len(best), cmp.Or(r.Limit, DefaultLimit))] {
+		hit := Hit{Name: c.Name, Score: math.Round(float64(c.score)*1e4) / 1e4}
+		if r.Explain {
+			hit.Why = slices.Concat(q.reasons(c), rankIn(byMeaning, c, "embeddings"), rankIn(reranked, c, "the rerank endpoint"))
+		}
+		result.Hits = append(result.Hits, hit)
+	}
+	result.Counts.Returned = len(result.Hits)
+	return result, nil
 }
