@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"time"
@@ -67,7 +65,7 @@ func (s *searchSet) measureAt(ctx context.Context, index *search.Index, size, vi
 	for n := 0; n < size && ctx.Err() == nil; n++ {
 		index.Put(s.copyOf(n))
 	}
-	row.IndexSeconds, row.HeapMiB = time.Since(start).Seconds(), (liveHeap()-before)/(1<<20)
+	row.IndexSeconds, row.HeapMiB = time.Since(start).Seconds(), (float64(liveHeap())-float64(before))/(1<<20)
 
 	random, callers := rand.New(rand.NewPCG(1, 2)), make([][]string, scaleCallers)
 	for i := range callers {
@@ -88,13 +86,6 @@ func (s *searchSet) measureAt(ctx context.Context, index *search.Index, size, vi
 	slices.Sort(searches)
 	row.P50, row.P99, row.ChangeMicros = median(searches), searches[len(searches)*99/100], median(changes)
 	return row, nil
-}
-
-func liveHeap() float64 {
-	debug.FreeOSMemory()
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc)
 }
 
 func (f scaleFigures) writeTable(w io.Writer) error {

@@ -49,8 +49,8 @@ const (
 	busyHost    = 0.85 // of its CPU
 )
 
-// A search finds a sizing by measuring.
-type search struct {
+// A sizer finds a sizing by measuring.
+type sizer struct {
 	sizing
 	sessions, batches []int // rising
 	atHand            int
@@ -62,7 +62,7 @@ func (r *hsmRun) size(report *hsmReport) error {
 	if r.TargetP99 == 0 {
 		return nil
 	}
-	s := &search{
+	s := &sizer{
 		sessions: distinct(r.Sessions), batches: distinct(r.Batches), atHand: r.atHand(), failOver: r.failOver,
 		measure: func(s setting, rate int) (hsmResult, error) { return r.measure("sizing", s, rate) },
 	}
@@ -72,7 +72,7 @@ func (r *hsmRun) size(report *hsmReport) error {
 }
 
 // run doubles the devices until they meet the target or stop helping, and then bisects.
-func (s *search) run() (err error) {
+func (s *sizer) run() (err error) {
 	var tooFew int
 	var previous hsmResult
 	for devices := 1; ; tooFew, devices = devices, 2*devices {
@@ -104,7 +104,7 @@ func (s *search) run() (err error) {
 
 // try returns the first setting with which so many devices meet the target, by the fewest
 // sessions and then the largest batch. If none does, it returns the closest.
-func (s *search) try(devices int) (closest hsmResult, err error) {
+func (s *sizer) try(devices int) (closest hsmResult, err error) {
 	used := min(devices, s.atHand)
 	share := (s.Target.Rate*used + devices - 1) / devices
 	for _, sessions := range s.sessions {
@@ -133,7 +133,7 @@ func (x hsmResult) betterThan(y hsmResult, factor float64) bool {
 }
 
 // findLimit says why more devices would not mend the miss in Share, or returns "" if they may.
-func (s *search) findLimit(devices int, withHalf hsmResult) (string, error) {
+func (s *sizer) findLimit(devices int, withHalf hsmResult) (string, error) {
 	if devices == 1 {
 		light, err := s.measure(s.Share.setting, min(lightLoad, s.Target.Rate))
 		if err != nil || light.P50 > s.Target.P99 {
@@ -160,7 +160,7 @@ func (s *search) findLimit(devices int, withHalf hsmResult) (string, error) {
 
 // addSpare finds how many devices hold the target while one of them is lost. What just
 // carries the load may not also clear a failover's backlog, so it tries more sessions, and a second spare.
-func (s *search) addSpare() (err error) {
+func (s *sizer) addSpare() (err error) {
 	if s.Devices >= s.atHand {
 		s.DevicesWithOneLost = s.Devices + 1
 	}

@@ -28,7 +28,7 @@ func (l lab) measure(s setting, rate int) (hsmResult, error) {
 }
 
 func (l lab) size(t *testing.T, goal target, batches ...int) *hsmReport {
-	s := &search{sizing: sizing{Target: goal}, sessions: []int{1, 8, 32}, batches: batches, atHand: l.atHand}
+	s := &sizer{sizing: sizing{Target: goal}, sessions: []int{1, 8, 32}, batches: batches, atHand: l.atHand}
 	s.measure = func(at setting, rate int) (hsmResult, error) {
 		if at.Devices > l.atHand {
 			t.Errorf("it measured %s", at)
@@ -83,7 +83,7 @@ func TestSizing(t *testing.T) {
 }
 
 func TestSizingTriesSmallerBatchesWhenLargeOnesAreSlow(t *testing.T) {
-	s := &search{sizing: sizing{Target: target{Rate: 100, P99: 50}}, sessions: []int{1}, batches: []int{1, 32, 1024}, atHand: 1}
+	s := &sizer{sizing: sizing{Target: target{Rate: 100, P99: 50}}, sessions: []int{1}, batches: []int{1, 32, 1024}, atHand: 1}
 	s.measure = func(at setting, rate int) (hsmResult, error) {
 		return hsmResult{setting: at, Offered: rate, Carried: true, P99: float64(at.Batch)}, nil
 	}
