@@ -81,7 +81,7 @@ func (p *plainBM25) rank(query string, limit int) (names []string) {
 	const k1, b = 1.2, 0.75
 	scores := make([]float64, len(p.names))
 	var matched []int
-	for _, token := range plainTokens(query) {
+	for _, token := range slices.Compact(slices.Sorted(slices.Values(plainTokens(query)))) { // counting repeats would make it much worse
 		having := float64(len(p.postings[token]))
 		idf := math.Log(1 + (float64(len(p.names))-having+0.5)/(having+0.5))
 		for _, in := range p.postings[token] {
