@@ -100,7 +100,7 @@ func (c *client) post(ctx context.Context, request, answer any) error {
 	} else if err != nil {
 		return err
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
 		return refusal(response.StatusCode)
 	} else if json.NewDecoder(io.LimitReader(response.Body, maxAnswer)).Decode(answer) != nil {

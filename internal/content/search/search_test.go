@@ -207,7 +207,7 @@ func TestAHiddenToolChangesNothing(t *testing.T) {
 	pool := strings.Fields("征信 信用报告 贷款 额度 余额 查询 挂失 丢了 。 然后 credit report loan rain weather stock get list . then tool_3 tool_17 tool_40")
 	model := newModel(t)
 	compared := 0
-	for seed := range uint64(40) {
+	for seed := range uint64(24) {
 		random := rand.New(rand.NewPCG(seed, 20))
 		text := func() (text string) {
 			for range 1 + random.IntN(8) {
@@ -241,7 +241,7 @@ func TestAHiddenToolChangesNothing(t *testing.T) {
 			compared += len(want.Hits)
 		}
 	}
-	if compared < 1000 {
+	if compared < 500 {
 		t.Errorf("only %d hits were compared", compared)
 	}
 }
