@@ -42,10 +42,7 @@ func (t *trial) payloadsOf(r request, stream io.Reader) payloads {
 // checkWhole checks the whole answer to a request. Ciphertext that is not verified goes unchecked.
 func (t *trial) checkWhole(r request, response *http.Response, body []byte) (err error) {
 	if r.signed != nil {
-		_, body, err = sealVerifier(t.partner.Adapter, r.signed).Response(&envelope.Response{
-			Status: response.StatusCode, Head: response.Header.Get(envelope.HeaderHead), Seal: response.Header.Get(envelope.HeaderSeal), Body: body,
-		})
-		if err != nil {
+		if body, err = t.partner.open(r, response, body); err != nil {
 			return err
 		}
 		t.verified.Add(1)
@@ -54,6 +51,14 @@ func (t *trial) checkWhole(r request, response *http.Response, body []byte) (err
 	}
 	_, err = t.expected.result.read(body, 0)
 	return err
+}
+
+// open verifies the whole answer to a signed request, and returns its plaintext.
+func (p *partner) open(r request, response *http.Response, body []byte) ([]byte, error) {
+	_, body, err := sealVerifier(p.Adapter, r.signed).Response(&envelope.Response{
+		Status: response.StatusCode, Head: response.Header.Get(envelope.HeaderHead), Seal: response.Header.Get(envelope.HeaderSeal), Body: body,
+	})
+	return body, err
 }
 
 // unverified unwraps events without checking signatures. Ciphertext yields nil.

@@ -14,6 +14,8 @@ const updatesAtOnce = 2000
 type Update struct {
 	Name       string
 	Definition []byte
+	// Again unpacks the definition as its server gave it, without the prefix. It costs little to keep.
+	Again func() []byte
 }
 
 // A Feed tells a subscriber which tools are admitted: those that are offered and, on a route with pins, match theirs.
@@ -26,7 +28,7 @@ type Feed struct {
 	told   map[string]*standing // by the server's prefix
 }
 
-// NewFeed returns a Feed that makes one call of tell at a time. tell must not keep a definition, which View.Definition gives again.
+// NewFeed returns a Feed that makes one call of tell at a time. tell must not keep a definition, which Again gives again.
 func NewFeed(tell func([]Update)) *Feed { return &Feed{tell: tell, told: map[string]*standing{}} }
 
 // Subscribe has the Keeper supply a Feed, in place of any that did before. It must precede Run.
@@ -100,7 +102,10 @@ func (f *Feed) compare(last, now *standing) {
 	for names := range slices.Chunk(names, updatesAtOnce) {
 		updates := make([]Update, len(names))
 		for i, name := range names {
-			updates[i] = Update{name, now.shown(Tools, now.admitted(name))}
+			updates[i].Name = name
+			if t := now.admitted(name); t != nil {
+				updates[i].Definition, updates[i].Again = now.shown(Tools, t), t.reader()
+			}
 		}
 		f.tell(updates)
 	}

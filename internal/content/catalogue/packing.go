@@ -54,6 +54,12 @@ func (t *text) bytes() []byte {
 	return plain[t.from:t.to:t.to]
 }
 
+// reader returns bytes as a function that holds only the block, and so not the pin that the text is part of.
+func (t *text) reader() func() []byte {
+	in, from, to := t.in, t.from, t.to
+	return func() []byte { return (&text{in: in, from: from, to: to}).bytes() }
+}
+
 func (b *block) unpack() []byte {
 	plain, atHand := unpacked.Get(b)
 	if atHand {

@@ -30,7 +30,11 @@ func (t *Tool) texts() (texts [fieldCount][]string) {
 	texts[aliasField] = append(texts[aliasField], t.Aliases...)
 	decoder := decoders.Get().(*jsontext.Decoder)
 	defer decoders.Put(decoder)
-	decoder.Reset(bytes.NewBuffer(t.Definition), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	definition := t.Definition
+	if definition == nil && t.Again != nil {
+		definition = t.Again()
+	}
+	decoder.Reset(bytes.NewBuffer(definition), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	for path := []string{}; ; { // the names of the members that the decoder is in, or "" for a list
 		token, err := decoder.ReadToken()
 		if err != nil {

@@ -70,6 +70,9 @@ func newEntry(tool Tool) *entry {
 	for _, name := range namesOf(tool.Name) {
 		a.counts[nameTerm.of(name)] = 1
 	}
+	if tool.Again != nil {
+		tool.Definition = nil
+	}
 	e := &entry{Tool: tool, terms: a.strongest()}
 	for i, t := range e.terms {
 		if slices.Contains(nameWords, t) {

@@ -12,6 +12,8 @@ type Tool struct {
 	Name string
 	// Definition is the tool as MCP lists it. What cannot be read of it is left out. It is kept, so the caller must not change it.
 	Definition []byte
+	// Again, if it is set, gives the definition to the few searches that read one, and Definition is then not kept.
+	Again func() []byte
 	// Domain, Aliases and Examples are the catalogue's.
 	Domain   string
 	Aliases  []string

@@ -52,7 +52,7 @@ func (f *Finder) update(updates []catalogue.Update) {
 					continue
 				}
 				hints := classes.HintsOf(u.Name)
-				f.index.Put(search.Tool{Name: u.Name, Definition: u.Definition, Domain: hints.Domain, Aliases: hints.Aliases, Examples: hints.Examples})
+				f.index.Put(search.Tool{Name: u.Name, Definition: u.Definition, Again: u.Again, Domain: hints.Domain, Aliases: hints.Aliases, Examples: hints.Examples})
 			}
 		})
 	}
