@@ -87,8 +87,7 @@ func TestACallByNameIsHeldToItsToolsTerms(t *testing.T) {
   - {tools: [pay], class: {level: A1, impact: intent}, bind: {amounts: [amount], currency: CNY}}
   - {tools: [slow], class: {level: A1, impact: L1}, long_running: true}`)
 	b.edit("gateway.yaml", `accounts: ["*"]`, "accounts: [A]\n        amounts: [{currency: CNY, daily_total: 100}]")
-	b.edit("gateway.yaml", mcpRoute, searchedRoute+"    class: {level: A2, impact: L1}\n")
-	b.run(0, "", "tools", "pin", "-c", b.path("gateway.yaml"))
+	b.edit("gateway.yaml", mcpRoute, mcpRoute+"    catalogue: {tools: tools.yaml}\n    search: {}\n    class: {level: A2, impact: L1}\n")
 	b.serve()
 	c := b.customer()
 
