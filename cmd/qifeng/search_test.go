@@ -329,3 +329,22 @@ func TestSearchConsultsEndpointsAndSaysWhenOneFails(t *testing.T) {
 		t.Errorf("the log has too much:\n%s", kept)
 	}
 }
+
+func TestASearchTellsOfAnUpstreamThatHasNotStarted(t *testing.T) {
+	t.Parallel()
+	var started atomic.Bool
+	bank := samplebank.WithCounter("http://inside.invalid")
+	s := initialise(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if started.Load() {
+			bank.ServeHTTP(w, r)
+		} else {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}), "--with", "search")
+	s.serve()
+	s.customer().calls("503 .*has listed no tools", "search_tools", `{"query":"rates"}`)
+	started.Store(true)
+	testkit.Eventually(t, "its tools are found", func() bool {
+		return strings.Contains(s.customer().ask("POST /mcp", toolCall("search_tools", `{"query":"rates"}`)), "exchange_rates")
+	})
+}

@@ -74,8 +74,13 @@ func mirrorArguments(s *session, listed classified) classified {
 // shortlist returns what a search finds, or for a list, the gateway's two tools and those that are always listed.
 // It asks for no new look at the upstreams, which would be made for every client that connects.
 func (a *mcpCall) shortlist() (items []mcp.Item, fault *call.Fault) {
+	if a.knowsNoTools() {
+		a.keeper.Refresh(a.upstreamCtx)
+	}
 	if a.catalogue, fault = a.viewCatalogue(a.keeper, catalogue.Tools); fault != nil {
 		return nil, fault
+	} else if a.call.Operation.Searches && a.knowsNoTools() {
+		return nil, call.Unavailable("the upstream, which has listed no tools,", nil)
 	}
 	sight, fault := a.sightOf(a.caller, a.call, a.catalogue)
 	if fault != nil {
@@ -97,6 +102,12 @@ func (a *mcpCall) shortlist() (items []mcp.Item, fault *call.Fault) {
 		}
 	}
 	return items, fault
+}
+
+// knowsNoTools is for a route without pins, whose calls wait for no poll. Its upstream may have started after the gateway.
+func (a *mcpCall) knowsNoTools() bool {
+	indexed, _ := a.routes[a.call.Route.Path].finder.Activity()
+	return a.catalogue.PinFile == "" && indexed == 0
 }
 
 func (a *mcpCall) search(sight *finder.Sight) (names []string, _ *call.Fault) {
