@@ -35,11 +35,11 @@ func seekAt(t *testing.T, transport *mcp.StreamableClientTransport, options *mcp
 }
 
 // seekThrough starts the adapter of one of the set-up's files.
-func (s *setup) seekThrough(t *testing.T, file string, options *mcp.ClientOptions) seeker {
+func (s *setup) seekThrough(t *testing.T, file string) seeker {
 	address := testkit.FreeAddress()
 	s.write(file, regexp.MustCompile(`(?m)^listen: .*`).ReplaceAllString(s.read(file), "listen: "+address))
 	s.listening("adapter", "-c", s.path(file))
-	return seekAt(t, &mcp.StreamableClientTransport{Endpoint: "http://" + address + "/mcp"}, options)
+	return seekAt(t, &mcp.StreamableClientTransport{Endpoint: "http://" + address + "/mcp"}, nil)
 }
 
 // uses returns a tool's result as JSON, or the client's error.
@@ -95,7 +95,7 @@ func TestASetUpWithSearchNeedsNothingElse(t *testing.T) {
 	launch(t, "init", s.dir, "--with", "Search", "--listen", s.gateway).expectExit(t, 0, "")
 	s.check("gateway.yaml", 0, "ok +search /mcp: the embedded search")
 	o := s.operate()
-	manager, retail := s.seekThrough(t, "adapter.yaml", nil), s.seekThrough(t, "adapter-retail.yaml", nil)
+	manager, retail := s.seekThrough(t, "adapter.yaml"), s.seekThrough(t, "adapter-retail.yaml")
 
 	matches(t, retail.lists(), "^search_tools call_tool exchange_rates$")
 	matches(t, manager.finds("查张三的征信"), `^credit_report\b`)
@@ -190,7 +190,7 @@ func TestAHiddenToolShowsInNothing(t *testing.T) {
 	b.locked(func() {
 		b.tools = append(slices.Delete(slices.Clone(tools), 11, 12), toolAbout("changed_1", "apple pie"))
 	})
-	gateway, agent, raw := b.serve(), b.seekThrough(t, "adapter.yaml", nil), b.customer()
+	gateway, agent, raw := b.serve(), b.seekThrough(t, "adapter.yaml"), b.customer()
 
 	search := toolCall("search_tools", `{"query":"pear apple"}`)
 	among := raw.ask("POST /mcp", search)
@@ -272,7 +272,7 @@ func TestAnAudienceAsksForSystemsARatingAndStrongAuthentication(t *testing.T) {
 	} {
 		matches(t, b.asUser(t, issuer, claims)("apple"), "^"+want+"$")
 	}
-	service := b.seekThrough(t, "adapter.yaml", nil) // which signs, and so is strong
+	service := b.seekThrough(t, "adapter.yaml") // which signs, and so is strong
 	has(t, service.usesByName("draft", "{}"), "done")
 	has(t, service.usesByName("system", "{}"), "no such tool")
 
@@ -309,7 +309,7 @@ func TestSearchConsultsEndpointsAndSaysWhenOneFails(t *testing.T) {
 	s.write("bank/models.token", "its-secret\r\n")
 	s.write("gateway.yaml", strings.NewReplacer("# embeddings:", "embeddings:", "# rerank:", "rerank:", "https://models.bank.example", models.URL).Replace(s.read("gateway.yaml")))
 	s.check("gateway.yaml", 0, "ok +search /mcp: .*embeddings endpoint answers; the rerank endpoint answers")
-	o, agent := s.operate(), s.seekThrough(t, "adapter.yaml", nil)
+	o, agent := s.operate(), s.seekThrough(t, "adapter.yaml")
 
 	const query = "查 13800138000 的征信，还有营业时间"
 	testkit.Eventually(t, "both endpoints have had their say", func() bool {
