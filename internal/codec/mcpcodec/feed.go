@@ -50,7 +50,7 @@ func (f *feed) Read(p []byte) (int, error) {
 		f.unread = f.buffer
 	}
 	n := copy(p, f.unread)
-	if f.unread = f.unread[n:]; n > 0 {
+	if f.unread = f.unread[n:]; n > 0 || len(f.unread) > 0 { // p may have no room
 		return n, nil
 	}
 	return 0, f.err
