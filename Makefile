@@ -9,8 +9,9 @@ SITES ?= 6
 
 # Under -race these would allocate more, and leave out the raw system calls.
 WITHOUT_RACE := ./envelope ./internal/transport/relay ./internal/transport/sock
-# These only compute, which -race makes twenty times slower, so they run once without it.
-GUARD_SWEEPS := ^Test(BankAnswers|NoInterruptionShows|APayloadBeyondALimit|AnySplitIsMasked)
+# These only compute, which -race makes twenty times slower, so they run once without it. Each line is a package and a test's name.
+SWEEPS := ^($(shell cut -d ' ' -f 2 .ci/sweeps | paste -sd '|' -))$$
+SWEPT := $(sort $(shell cut -d ' ' -f 1 .ci/sweeps))
 
 .PHONY: test fuzz soak kills lint packages node compile build dist
 
@@ -18,8 +19,8 @@ GUARD_SWEEPS := ^Test(BankAnswers|NoInterruptionShows|APayloadBeyondALimit|AnySp
 test: export GOFLAGS += -gcflags=all=-dwarf=false
 test:
 	$(MAKE) -j4 --no-print-directory lint
-	go test -race -vet=off -p 3 -timeout 15m -skip '$(GUARD_SWEEPS)' ./...
-	go test -vet=off -run '$(GUARD_SWEEPS)' ./internal/content/guard
+	go test -race -vet=off -p 3 -timeout 15m -skip '$(SWEEPS)' ./...
+	go test -vet=off -run '$(SWEEPS)' $(SWEPT)
 	go test -vet=off $(WITHOUT_RACE)
 	CGO_ENABLED=0 go vet ./hsmpool/pkcs11 ./hsmpool/sdf
 
