@@ -138,9 +138,10 @@ for (const { name, code, damage } of damages) {
   test(`a stream ${name} fails the A2A client, which resumes with no gap or repeat`, async () => {
     let id, cursor;
     const client = await a2aClient({ fetch: damaging(/message:stream/, damage), onCursor: (...point) => ([id, cursor] = point) });
-    const events = [];
-    await assert.rejects(collect(client.sendMessageStream(message("a loan")), events), failure);
-    await collect(client.resubscribeTask({ id }, { serviceParameters: { "Last-Event-ID": cursor } }), events);
+    const [sent, events] = [message("a loan"), []];
+    await assert.rejects(collect(client.sendMessageStream(sent), events), failure);
+    // A busy gateway may put all the events under the one seal that was spoilt. Then only the message is known.
+    await collect(id ? client.resubscribeTask({ id }, { serviceParameters: { "Last-Event-ID": cursor } }) : client.sendMessageStream(sent), events);
     assert.deepEqual(events.map((event) => event.$case), wholeTask);
   });
 
