@@ -75,7 +75,7 @@ func authorise(s *session, who *caller, listed classified) (g *grant, fault *cal
 			return nil, tooComplex(err)
 		}
 	}
-	if colleagues { // whatever the policy lets them read
+	if colleagues || !s.reaches(c, c.Listing.Class) { // they may only cancel, whatever the policy lets them read
 		g.partial = s.binding.recordsTasks()
 	}
 	if err := claim(s, g); err != nil {

@@ -128,7 +128,7 @@ func classifyTasks(s *snapshot, listed classified) (classified, *call.Fault) {
 			return listed, fault
 		}
 	}
-	fault := cmp.Or(checkKeyStorage(s, c), keepTaskCurrency(listed))
+	fault := cmp.Or(checkKeyStorage(s, listed), keepTaskCurrency(listed))
 	if fault == nil && namesAmounts(c) {
 		_, fault = s.dailyTotal(c)
 	}

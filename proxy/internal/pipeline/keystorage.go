@@ -10,15 +10,20 @@ import (
 var faultSoftwareKeys = call.Faultf(http.StatusForbidden, "software_keys", "this app's keys are in software, so it may make only calls that are classed A1 and L1")
 
 // checkKeyStorage keeps an app with software keys to public reads. It may also find out which tools those are, and cancel what it began.
-func checkKeyStorage(s *snapshot, c *call.Call) *call.Fault {
-	op := &c.Operation
+func checkKeyStorage(s *snapshot, listed classified) *call.Fault {
+	c, op := listed.call, &listed.call.Operation
 	looks := op.Name == mcp.Discover || op.Name == mcp.ListTools || op.Name == mcp.Listen && len(op.Tasks)+len(op.Subscribes) == 0
-	if looks || op.Cancels || s.reaches(c, c.Listing.Class) {
+	switch {
+	case looks, s.reaches(c, c.Listing.Class):
 		return nil
+	case !op.Cancels:
+		return faultSoftwareKeys
+	case listed.named.Tasks[op.Resource].Owner != c.Caller.Principal:
+		return bindingOf(c.Route).unknownTask()
 	}
-	return faultSoftwareKeys
+	return nil
 }
 
 func (s *snapshot) reaches(c *call.Call, class call.Class) bool {
-	return !s.config.Gateway.Partners[c.App.ID].PublicOnly() || class == call.Class{Level: call.Public, Impact: call.Read}
+	return !s.config.Gateway.Partners[c.App.ID].PublicOnly() || class == call.OpenClass
 }
