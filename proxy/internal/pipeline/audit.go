@@ -65,9 +65,12 @@ func (s *session) withProof(c audit.Call) audit.Call {
 // give records the tasks, or the context, that an answer is about to name and its request did not.
 // It may be called on any goroutine, and after the session has finished.
 func (s *session) give(context string, tasks ...string) {
+	s.giveResources(slices.Concat(resourcesOf("context", context), resourcesOf("task", tasks...))...)
+}
+
+func (s *session) giveResources(resources ...string) {
 	c := s.audited(s.terms.Load().call)
-	given := slices.DeleteFunc(slices.Concat(resourcesOf("context", context), resourcesOf("task", tasks...)),
-		func(resource string) bool { return slices.Contains(c.Resources, resource) })
+	given := slices.DeleteFunc(resources, func(resource string) bool { return slices.Contains(c.Resources, resource) })
 	if c.Resources, c.Decision = given, audit.Allow; len(given) > 0 {
 		s.audit.Give(s.trail.intent, c)
 	}

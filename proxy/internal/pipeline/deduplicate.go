@@ -71,20 +71,20 @@ func (a *attempt) repeat(first *idempotency.Result) (*relay.Answer, *call.Fault)
 	if first.NotKept {
 		return nil, call.Faultf(http.StatusConflict, "result_not_kept", "the first request with this key was answered with status %d, and that answer was not kept", first.Status)
 	}
-	if first.Task != "" {
-		if fault := a.authoriseReplay(first.Task); fault != nil {
-			return nil, fault
-		}
-		a.give("", first.Task)
-	} else if fault := a.authoriseAccounts(first.Accounts); fault != nil {
+	if fault := a.authoriseRepeat(first.Task, first.Accounts); fault != nil {
 		return nil, fault
 	}
 	return a.carrier.replay(first)
 }
 
-// authoriseAccounts decides on those that an earlier answer may tell of, and that this request is not about.
-func (a *attempt) authoriseAccounts(earlier []string) *call.Fault {
-	if lost := owners.Besides(earlier, a.accounts); len(lost) > 0 {
+// authoriseRepeat decides on what an earlier answer may tell of: its task, or without one, the accounts that this request is not about.
+func (a *attempt) authoriseRepeat(task string, accounts []string) *call.Fault {
+	if task != "" {
+		if fault := a.authoriseReplay(task); fault != nil {
+			return fault
+		}
+		a.give("", task)
+	} else if lost := owners.Besides(accounts, a.accounts); len(lost) > 0 {
 		return a.decideRetry(access.ToRepeat(lost))
 	}
 	return nil

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"time"
@@ -49,6 +50,7 @@ func (a *attempt) open(answer *relay.Answer) {
 	}
 	if a.position.Seq > 0 {
 		answer.Headers[call.PositionHeader] = a.position.String()
+		a.giveResources(fmt.Sprintf("stream:%x", a.position.Epoch)) // which ties the parts of a resumed stream together
 	}
 	answer.Source = &revocable{answer.Source, a.session} // outermost, so that what waits in the guard is stopped too
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/state/owners"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/tasks"
@@ -51,13 +52,27 @@ func (a *attempt) resume() (*relay.Answer, *call.Fault) {
 func (a *attempt) play(after envelope.Cursor) (*relay.Answer, *call.Fault) {
 	tape, fault := a.findTape(after)
 	if fault == nil {
-		fault = a.authoriseAccounts(tape.Accounts)
+		fault = a.authoriseTape(tape)
 	}
 	if fault != nil {
 		return nil, fault
 	}
 	a.position = after
 	return &relay.Answer{Status: http.StatusOK, Headers: tape.Headers, Source: tape.Play(a.upstreamCtx)}, nil
+}
+
+// authoriseTape decides as on a retry. A task that the call has yet to make is given as its first stream would give it.
+func (a *attempt) authoriseTape(tape *tasks.Tape) *call.Fault {
+	var task string
+	if a.call.Operation.Name == mcp.CallTool {
+		result, err := tape.Latest(a.ctx)
+		if err != nil {
+			return call.LedgerFault(err)
+		} else if id, created := mcp.CreatedTask(result); created {
+			task = id
+		}
+	}
+	return a.authoriseRepeat(task, tape.Accounts)
 }
 
 func (a *attempt) findTape(position envelope.Cursor) (*tasks.Tape, *call.Fault) {

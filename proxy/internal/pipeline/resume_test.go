@@ -172,3 +172,22 @@ func TestAnAppAtItsLimitsResumesItsStreamAndRecordsNoOther(t *testing.T) {
 		t.Error("a second stream is recorded")
 	}
 }
+
+func TestAResumedResultIsDecidedOnTheTaskThatItMade(t *testing.T) {
+	a, policy := startGoverned(t, time.Hour)
+	const progress = `{"method":"notifications/progress"}`
+	opening := later(func() stream { return a.stream("POST /mcp", toolCall, at(call.PositionStart)...) })
+	a.expect("POST /mcp").Send(progress, madeTask)
+	s := opening()
+	position := testkit.Must(envelope.ParseCursor(testkit.Must(s.Head()).Headers[call.PositionHeader]))
+	s.sees(t, "0 "+progress, "0 "+madeTask, "complete")
+	a.stream("POST /mcp", toolCall, at(position.String())...).sees(t, "0 "+progress, "0 "+madeTask, "complete")
+
+	for _, resource := range []string{"task:m", fmt.Sprintf("stream:%x", position.Epoch)} {
+		a.Audited(t, audit.Query{Resource: resource}, 2)
+	}
+	for _, action := range []string{"replay task m", "fetch_artifacts task m"} {
+		policy.refuse(action)
+		a.refuses("403 "+call.CodeDenied, "POST /mcp", toolCall, at(position.String())...)
+	}
+}

@@ -1,6 +1,7 @@
 package tasks
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -39,6 +40,7 @@ type Tape struct {
 	m     *Manager
 	task  tasklog.Task
 	after envelope.Cursor
+	last  uint64 // the place of its latest event, or of its label
 	live  bool
 }
 
@@ -55,15 +57,27 @@ func (m *Manager) FindTape(ctx context.Context, route string, position envelope.
 	if err != nil {
 		return nil, call.LedgerFault(err)
 	}
-	last := log.Last.Seq
-	if log.State == ledger.Finished { // whose last entry is its end
-		last--
+	if t.last = log.Last.Seq; log.State == ledger.Finished { // whose last entry is its end
+		t.last--
 	}
-	if string(first.Type) != tapeLabel || json.Unmarshal(first.Data, &t.Label) != nil || t.Request != request || position.Seq > last {
+	if string(first.Type) != tapeLabel || json.Unmarshal(first.Data, &t.Label) != nil || t.Request != request || position.Seq > t.last {
 		return nil, FaultNoTape
 	}
 	t.Accounts, t.after, t.live = owner.Accounts, envelope.Cursor{Epoch: first.Cursor.Epoch, Seq: position.Seq}, log.State == ledger.Recording
 	return t, nil
+}
+
+// Latest returns the data of the latest event that the tape had when it was found, if that follows the position.
+func (t *Tape) Latest(ctx context.Context) ([]byte, error) {
+	if t.last == t.after.Seq {
+		return nil, nil
+	}
+	_, page, err := t.m.Book.Read(ctx, t.task, envelope.Cursor{Epoch: t.after.Epoch, Seq: t.last - 1})
+	if len(page) == 0 {
+		return nil, cmp.Or(err, ledger.ErrUnknownCursor)
+	}
+	event, _ := eventOf(page[0].Event)
+	return event.Data, nil
 }
 
 // Play returns what follows the position. It keeps the stream going until it is closed.

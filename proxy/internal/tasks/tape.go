@@ -59,6 +59,16 @@ func entryOf(event *envelope.Event, end *relay.End) sse.Event {
 	return sse.Event{Type: []byte(tapeEvent), Data: append(append(append(data, event.Type...), event.ID...), event.Data...)}
 }
 
+func eventOf(entry sse.Event) (_ sse.Event, isEvent bool) {
+	typeSize, n := binary.Uvarint(entry.Data)
+	idSize, m := binary.Uvarint(entry.Data[max(n, 0):])
+	rest := entry.Data[max(n, 0)+max(m, 0):]
+	if string(entry.Type) != tapeEvent || n <= 0 || m <= 0 || typeSize+idSize > uint64(len(rest)) {
+		return sse.Event{}, false
+	}
+	return sse.Event{Type: rest[:typeSize], ID: rest[typeSize : typeSize+idSize], Data: rest[typeSize+idSize:]}, true
+}
+
 var errBadEntry = errors.New("a recorded stream has an entry of an unknown form")
 
 // A player is the relay.Source of a tape.
@@ -80,13 +90,10 @@ func (p *player) Next(d relay.Driver) (*envelope.Event, *relay.End) {
 		return &p.event, nil
 	case tapeEnd:
 		return nil, p.ended(envelope.Reason(entry.Data))
-	case tapeEvent:
-		typeSize, n := binary.Uvarint(entry.Data)
-		idSize, m := binary.Uvarint(entry.Data[max(n, 0):])
-		if rest := entry.Data[max(n, 0)+max(m, 0):]; n > 0 && m > 0 && typeSize+idSize <= uint64(len(rest)) {
-			p.event.Event = sse.Event{Type: rest[:typeSize], ID: rest[typeSize : typeSize+idSize], Data: rest[typeSize+idSize:]}
-			return &p.event, nil
-		}
+	}
+	if event, isEvent := eventOf(entry.Event); isEvent {
+		p.event.Event = event
+		return &p.event, nil
 	}
 	return nil, &relay.End{Reason: envelope.ReasonUpstreamError, Cause: errBadEntry}
 }
