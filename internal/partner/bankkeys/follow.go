@@ -48,10 +48,19 @@ func (t *Trust) Follow(answer *Answer, now time.Time) (*Trust, error) {
 		return e.Key.ID() == by.key.ID() && !e.Withdrawn && withLeeway(e).Covers(now)
 	}):
 		return nil, fmt.Errorf("the key set is sealed by key %s, which it does not list as valid", by.key.ID())
+	case slices.ContainsFunc(set.Keys, func(e keyset.Entry) bool { return t.postdates(e, set.IssuedAt) }):
+		set.IssuedAt = t.issuedAt.Add(time.Millisecond)
 	case set.IssuedAt.Before(t.issuedAt): // from a gateway that is still to be reloaded
 		return t, nil
 	}
 	return newTrust(t.pinned, merge(t.notes, t.notesOf(set, by, now)...)), nil
+}
+
+// postdates reports whether an entry withdraws a key that a set of a later date has let stand.
+// That set may be the thief's, who could otherwise shut the withdrawal out for good.
+func (t *Trust) postdates(e keyset.Entry, issued time.Time) bool {
+	known := t.byID[e.Key.ID()]
+	return e.Withdrawn && known != nil && !known.withdrawn && known.heard.After(issued)
 }
 
 // vouchers are the keys that count now, and those that they hand over to. A key that has ended

@@ -161,6 +161,15 @@ func TestWhatIsFollowed(t *testing.T) {
 		"a withdrawn key hands over":   {sets: sets{b.lists(b.open(), a.withdrawn()).with(aToB), x.lists(x.open()).with(a.handsTo(x, 1))}, lastRefused: untrusted, soon: "b", past: "b"},
 		"a withdrawn key is handed to": {sets: sets{a.lists(a.open(), b.withdrawn()), onlyB.with(a.handsTo(b, 1)).dated(1)}, lastRefused: untrusted, soon: "a", past: "a"},
 
+		"a thief postdates a set": {
+			pinned: pins(a.open(), b.open()), sets: sets{a.lists(a.open(), b.open(), x.open()).dated(time.Minute), b.lists(b.open(), a.withdrawn())},
+			soon: "b", past: "bx",
+		},
+		"an older set repeats a withdrawal": {
+			sets: sets{b.lists(b.open(), c.open(), a.withdrawn()).with(aToB), b.lists(b.open(), a.withdrawn()).dated(-1)},
+			soon: "bc", past: "bc",
+		},
+
 		"a pinned end is not extended":   {pinned: pins(a.until(time.Minute)), sets: sets{a.lists(a.open(), b.open())}, soon: "b", past: "ab"},
 		"an ended pin hands over":        {pinned: pins(a.until(-time.Hour)), sets: sets{onlyB.with(aToB)}, lastRefused: untrusted, past: "a"},
 		"an ended pin is handed over to": {pinned: pins(a.open(), b.until(-time.Hour)), sets: sets{onlyB.with(a.handsTo(b, 0))}, lastRefused: untrusted, soon: "a", past: "ab"},
