@@ -165,6 +165,9 @@ func TestAppCommandsKeepAnAppAndLeaveTheRestOfTheConfig(t *testing.T) {
 	s.app(1, "yet to come", "renew", "acme", "--not-after", "2020-01-01")
 	s.app(0, "", "renew", "acme", "--not-after", "2099-01-31", "--key-storage", "hardware")
 	matches(t, s.app(0, "", "show", "acme", "--json"), `"key_storage":"hardware","public_only":false,.*"not_after":"2099-01-31T00:00:00Z"}\],"keys":\[{"use":"signing","id":"`+second+`"[^{]*$`)
+	id("third")
+	s.app(1, "find out where the new keys are", "rotate", "acme", "--signing-key", s.path("third.pub.pem"))
+	s.app(0, "", "rotate", "acme", "--signing-key", s.path("third.pub.pem"), "--key-storage", "hardware")
 
 	s.app(0, "", "remove", "acme")
 	s.app(1, "no app has the ID acme", "remove", "acme")

@@ -116,6 +116,8 @@ func (r *Rotation) checkStorage(partner *settings.Partner, keys *keySet) error {
 		return errors.New(`the old keys stay valid until the rotation is finished; record hardware then, with "qifeng app renew --key-storage hardware"`)
 	case keys.request != nil && !keys.request.InHardware() && partner.KeyStorage != settings.Software && r.KeyStorage != settings.Software:
 		return errors.New("a new key is in software, and the app is not recorded so; give --key-storage software, and --accept-software-keys if it is to reach more than A1, L1 calls")
+	case r.KeyStorage == "" && partner.KeyStorage == settings.Hardware && (keys.files[signingFile] != nil || keys.files[encryptionFile] != nil):
+		return errors.New("the app's keys are recorded as in hardware, which no file can prove; find out where the new keys are, and give --key-storage hardware or software")
 	}
 	return nil
 }

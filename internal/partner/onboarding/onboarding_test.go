@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/pem"
 	"os"
 	"path/filepath"
@@ -73,6 +74,12 @@ func TestARequestMustProveItsKeysAndHoldOnlyPlainWords(t *testing.T) {
 		}, "CN=acme"},
 		{func(r *Request) {
 			r.CertificateRequest = csr(x509.CertificateRequest{Subject: acme, DNSNames: []string{"bank.example"}})
+		}, "nothing more"},
+		{func(r *Request) { // Go passes over Microsoft's way of asking for extensions, and OpenSSL does not
+			asked := pkix.AttributeTypeAndValueSET{Type: asn1.ObjectIdentifier{1, 3, 6, 1, 4, 1, 311, 2, 1, 14}, Value: [][]pkix.AttributeTypeAndValue{{
+				{Type: asn1.ObjectIdentifier{2, 5, 29, 19}, Value: []byte{0x30, 3, 1, 1, 0xff}},
+			}}}
+			r.CertificateRequest = csr(x509.CertificateRequest{Subject: acme, Attributes: []pkix.AttributeTypeAndValueSET{asked}}) //nolint:staticcheck // nothing else writes one
 		}, "nothing more"},
 	} {
 		r := &Request{App: "acme", SigningKey: signingKey, EncryptionKey: encryptionKey, CertificateRequest: csr(x509.CertificateRequest{Subject: acme})}
@@ -147,4 +154,11 @@ func TestADamagedFileIsNeverReadAsAnother(t *testing.T) {
 		_, err = file.read(saved(t, bytes.Repeat(text, 2)))
 		expectRefusal(t, err, "joined together")
 	}
+}
+
+// A CA's tools take the first block with either label for the certificate request.
+func TestARequestHoldsNoOtherBlock(t *testing.T) {
+	other := pem.EncodeToMemory(&pem.Block{Type: "NEW CERTIFICATE REQUEST", Bytes: csr(x509.CertificateRequest{DNSNames: []string{"bank.example"}})})
+	_, err := ReadRequest(saved(t, append(other, must(os.ReadFile("testdata/format1.request"))...)))
+	expectRefusal(t, err, "a PEM block was added")
 }

@@ -5,6 +5,7 @@ import (
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/x509"
+	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -85,6 +86,9 @@ func ReadRequest(path string) (*Request, error) {
 	if copies, err := keyfile.DecodePEM(path, text, csrLabel); err != nil || len(copies) != 1 || !bytes.Equal(copies[0], r.CertificateRequest) {
 		return nil, damaged(path, errors.New("the certificate request at its end is missing or changed"))
 	}
+	if bytes.Count(text, []byte("-----BEGIN")) != 2 { // a CA's tools may take it for the certificate request
+		return nil, damaged(path, errors.New("a PEM block was added to it"))
+	}
 	r.Fingerprint = w.fingerprint()
 	return r, nil
 }
@@ -106,8 +110,15 @@ func (r *Request) check(w wrapper) error {
 		return errors.New("its certificate request does not prove that its sender holds the TLS key")
 	}
 	// A CA may copy whatever it is asked for, such as another's name or the right to issue certificates.
-	if r.TLSKey, _ = csr.PublicKey.(*ecdsa.PublicKey); r.TLSKey == nil || len(csr.Subject.Names) != 1 || csr.Subject.CommonName != r.App || len(csr.Extensions) > 0 {
+	if r.TLSKey, _ = csr.PublicKey.(*ecdsa.PublicKey); r.TLSKey == nil || len(csr.Subject.Names) != 1 || csr.Subject.CommonName != r.App || hasAttributes(csr) {
 		return fmt.Errorf("its certificate request must be for an ECDSA key and CN=%s, and nothing more", r.App)
 	}
 	return nil
+}
+
+// hasAttributes looks at the request as it is encoded, since Go knows only one of the attributes that ask for extensions.
+func hasAttributes(csr *x509.CertificateRequest) bool {
+	var fields []asn1.RawValue // the version, the subject, the key and the attributes
+	_, err := asn1.Unmarshal(csr.RawTBSCertificateRequest, &fields)
+	return err != nil || len(fields) != 4 || len(fields[3].Bytes) > 0
 }
