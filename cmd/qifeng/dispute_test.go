@@ -165,6 +165,9 @@ func TestEncryptedAndHeldAnswersAreProvedToo(t *testing.T) {
 		s.expectProof(t, c, "--decrypt-key", s.path("partner/enc.key.pem"))
 	}
 	s.verifyClaim(calls[1], 1, "give --content-key")
+	events := strings.SplitAfter(calls[5].Payload, "\n\n")
+	s.verifyClaim(savedCall{Digest: calls[5].Digest, Payload: events[0] + events[2]}, 0,
+		"2 events of the stream, which may have had others, or another order, in meaning though not to the byte, as A2A reads it", "--decrypt-key", s.path("partner/enc.key.pem"))
 }
 
 func TestAnArbiterChecksOneExportedFile(t *testing.T) {

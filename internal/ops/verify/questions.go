@@ -139,13 +139,14 @@ func (q *questions) aboutPayload(head *envelope.Head) (findings []string, _ erro
 	for _, match := range matches {
 		places, exact = append(places, match.String()), exact && match.Exact
 	}
-	if stream && len(places) > 1 {
+	switch several := stream && len(places) > 1; {
+	case several && q.claim.Form.Sifts():
+		places = []string{fmt.Sprintf("%d events of the stream, which may have had others, or another order", len(places))}
+	case several:
 		places = []string{fmt.Sprintf("the stream, in all its %d events", len(places))}
 	}
-	if form := q.claim.Form.String(); !exact {
-		if places = append(places, "in meaning though not to the byte"); form != "" {
-			places = append(places, form)
-		}
+	if !exact {
+		places = append(append(places, "in meaning though not to the byte"), q.claim.Form.Steps()...)
 	}
 	return []string{"the payload matches " + strings.Join(places, ", ")}, nil
 }

@@ -244,7 +244,7 @@ func (c *Claim) seeRequest(s *sent, digest envelope.Digest) error {
 		return errOtherRequest
 	case bytes.Equal(q.Body, c.Request), q.Asked == nil && c.Form.Read(q.Body).Covers(claimed):
 	case q.Asked != nil && c.Form.Read(q.Asked.Body).Covers(claimed) && c.Form.Leads(*q.Asked, signed):
-		c.Unsigned = c.Form.Unsigned(*q.Asked, signed)
+		c.Unsigned = c.Form.Unsigned(*q.Asked)
 	default:
 		return errOtherRequest
 	}

@@ -47,9 +47,11 @@ func (f Form) Valid() bool {
 	return f == Form{}
 }
 
-// String says in words what the translation does, and is empty if there is none.
-func (f Form) String() string {
-	var steps []string
+// Steps says in words whose rules apply, and what the translation does.
+func (f Form) Steps() (steps []string) {
+	if f.Protocol != "" {
+		steps = append(steps, "as "+strings.ToUpper(f.Protocol)+" reads it")
+	}
 	if f.Version != "" {
 		steps = append(steps, "translated to "+strings.ToUpper(f.Protocol)+" "+f.Version)
 	}
@@ -62,7 +64,7 @@ func (f Form) String() string {
 	if f.Held {
 		steps = append(steps, "with artifacts held back")
 	}
-	return strings.Join(steps, ", ")
+	return steps
 }
 
 // Sifts reports whether an agent may get fewer events than were sealed, or in another order.

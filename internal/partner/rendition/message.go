@@ -14,6 +14,8 @@ type Message struct {
 	// Content is the same for all spellings.
 	Content []byte
 	labels  []label
+	// blanks are the names of null members that the protocol does not define, in order.
+	blanks []string
 }
 
 // A label is a member that routes or dates a message, and that SDKs keep from their callers.
@@ -43,13 +45,19 @@ func (f Form) Read(text []byte) Message {
 		return Message{Content: appendValue(room, text, 0)}
 	}
 	content := r.appendPart(room, r.unwrap(text), top, 0)
-	return Message{content, r.labels}
+	slices.Sort(r.blanks)
+	return Message{content, r.labels, r.blanks}
 }
 
 // Covers reports whether a copy says just what m does. It may lack labels, but not the id of an envelope that it has.
 func (m Message) Covers(shown Message) bool {
 	for _, l := range shown.labels {
 		if sealed, found := m.label(l.name); found && sealed.value != l.value && sealed != anyIDLabel || !found && !l.usual {
+			return false
+		}
+	}
+	for _, name := range shown.blanks { // which could say anything
+		if _, sealed := slices.BinarySearch(m.blanks, name); !sealed {
 			return false
 		}
 	}
@@ -75,6 +83,7 @@ func (m Message) label(name string) (label, bool) {
 type reader struct {
 	*rules
 	labels []label
+	blanks []string
 }
 
 // unwrap returns the result or the params of a JSON-RPC message, which is all that SDKs hand over.
@@ -149,7 +158,11 @@ func (r *reader) appendPart(dst, value []byte, place string, depth int) []byte {
 		}
 		usual := slices.Contains(rule.defaults, string(dst[at:]))
 		switch isLabel := slices.Contains(rule.labelIn, place) && depth <= 1; {
-		case string(m.value) == "null" && !rule.nullable && place != meta, usual && !isLabel:
+		case string(m.value) == "null" && !rule.nullable && place != meta:
+			if dst = dst[:before]; !r.defines(m.name) {
+				r.blanks = append(r.blanks, place+"/"+string(m.name))
+			}
+		case usual && !isLabel:
 			dst = dst[:before]
 		case isLabel:
 			r.labels, dst = append(r.labels, label{place + "/" + string(m.name), string(dst[at:]), usual}), dst[:before]

@@ -27,29 +27,55 @@ type Signed struct {
 	Body           []byte
 }
 
+// translate returns what the adapter would sign for an agent's request, or nil. For MCP that is only a body.
+func (f Form) translate(from Request) *Signed {
+	r := call.Request{Method: http.MethodPost, Path: from.Path, Header: map[string]string{"content-type": "application/json"}, Body: from.Body}
+	switch f.Protocol {
+	case MCP:
+		if message, fault := mcp.ReadLegacy(r); message != nil && fault == nil && message.Initialises() {
+			_, body := message.Request(nil, "")
+			return &Signed{Body: body}
+		}
+	case A2A:
+		if c, refusal := a2arpc.ReadCall(from.Route, r); refusal == nil {
+			return &Signed{c.Method, a2a.Signable(from.Route, c.Target), c.Body}
+		}
+	}
+	return nil
+}
+
+func (s *Signed) equals(other Signed) bool {
+	return s != nil && s.Method == other.Method && bytes.Equal(s.Body, other.Body) && strings.TrimSuffix(s.Target, "?") == strings.TrimSuffix(other.Target, "?")
+}
+
 // Leads reports whether the translation of an agent's request is the signed one.
 func (f Form) Leads(from Request, to Signed) bool {
-	r := call.Request{Method: http.MethodPost, Path: from.Path, Header: map[string]string{"content-type": "application/json"}, Body: from.Body}
-	if f.Protocol == MCP {
-		message, fault := mcp.ReadLegacy(r)
-		if message == nil || fault != nil || !message.Initialises() {
-			return false
-		}
-		_, body := message.Request(nil, "")
-		return f.Read(to.Body).Covers(f.Read(body))
+	translated := f.translate(from)
+	if f.Protocol == MCP && translated != nil {
+		return f.Read(to.Body).Covers(f.Read(translated.Body))
 	}
-	c, refusal := a2arpc.ReadCall(from.Route, r)
-	return f.Protocol == A2A && refusal == nil && c.Method == to.Method && bytes.Equal(c.Body, to.Body) &&
-		strings.TrimSuffix(a2a.Signable(from.Route, c.Target), "?") == strings.TrimSuffix(to.Target, "?")
+	return translated.equals(to)
 }
 
 // maxTrials bounds the members that Unsigned tries. It names all further ones.
 const maxTrials = 2000
 
+// kinds are the tags of A2A 0.3 that a request's translation implies.
+var kinds = []string{"message", "text", "file", "data"}
+
 // Unsigned names the members of a request that its translation drops, so that the bank
-// never saw them. It finds them by taking each away in turn. from must lead to to.
-func (f Form) Unsigned(from Request, to Signed) (paths []string) {
-	rules, whole, trials := rulesOf[f.Protocol], f.Read(from.Body), 0
+// never saw them. It finds them by changing each in turn. from must lead to a signed request.
+func (f Form) Unsigned(from Request) (paths []string) {
+	rules, whole, signed, trials := rulesOf[f.Protocol], f.Read(from.Body), *f.translate(from), 0
+	request := bytes.TrimSpace(from.Body)
+	isDropped := func(name, value []byte) bool {
+		at, other, changed := cap(from.Body)-cap(value), "null", from
+		if string(value) == other && !rules.defines(name) {
+			other = "0"
+		}
+		changed.Body = slices.Concat(from.Body[:at], []byte(other), from.Body[at+len(value):])
+		return f.translate(changed).equals(signed) && !f.Read(changed.Body).Covers(whole)
+	}
 	var walk func(value []byte, path string)
 	walk = func(value []byte, path string) {
 		for element := range jsonscan.Elements(value) {
@@ -60,18 +86,20 @@ func (f Form) Unsigned(from Request, to Signed) (paths []string) {
 				paths = append(paths, path+"… (too many to try)")
 				return
 			}
-			at, without := cap(from.Body)-cap(inner), from
-			without.Body = slices.Concat(from.Body[:at], []byte("null"), from.Body[at+len(inner):])
-			switch name := string(name); {
-			case rules.members[name].part != "" && bytes.ContainsAny(inner[:1], "{["):
-				walk(inner, path+name+".")
-			case name == "kind": // which the translation implies
-			case f.Leads(without, to) && !bytes.Equal(f.Read(without.Body).Content, whole.Content):
-				paths = append(paths, path+name)
+			isPart := rules.members[string(name)].part != "" && bytes.ContainsAny(inner[:1], "{[")
+			switch inEnvelope := len(value) == len(request); {
+			case inEnvelope && string(name) == "params":
+				walk(inner, path)
+			case inEnvelope && string(name) == "id": // which only pairs the answer with the request
+			case string(name) == "kind" && slices.Contains(kinds, string(jsonscan.Text(inner))):
+			case !isPart && isDropped(name, inner):
+				paths = append(paths, path+string(name))
+			case isPart || !bytes.Contains(signed.Body, inner): // what was passed on as it came has lost nothing
+				walk(inner, path+string(name)+".")
 			}
 		}
 	}
-	walk(jsonscan.Get(from.Body, "params"), "")
+	walk(request, "")
 	slices.Sort(paths)
 	return slices.Compact(paths)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // rules say what the official SDKs add to a protocol's own objects, or take from them, without
-// changing what is said. In those objects, null is also the same as no member.
+// changing what is said. In those objects, null is also the same as no member, for each that has a rule.
 // The keys of stored evidence depend on them, so a change needs a new format.
 type rules struct {
 	members map[string]memberRule
@@ -48,6 +48,10 @@ func mcpRules() *rules {
 	r.labels(top, "", "ttlMs cacheScope progressToken")
 	r.labels(meta, "", "progressToken")
 	r.labels(meta, mcpPrefix, "protocolVersion clientCapabilities clientInfo serverInfo logLevel subscriptionId")
+	r.plain(`action audience blob code completions createdAt elicitation execution experimental extensions icons inputRequests inputResponses inputSchema
+		destructiveHint instructions lastModified lastUpdatedAt level logger logging message meta mimeType name openWorldHint outputSchema pollInterval pollIntervalMs
+		priority progress reason requestState required result roots sampling size status statusMessage structuredContent task taskId tasks text total ttl type
+		uri uriTemplate version websiteUrl cursor context mode url requestedSchema`)
 	return r
 }
 
@@ -62,6 +66,10 @@ func a2aRules() *rules {
 	r.byDefault(`{}`, "configuration metadata")
 	r.byDefault(`""`, "contextId description filename mediaType name nextPageToken taskId tenant")
 	r.byDefault(`0`, "pageSize totalSize")
+	r.plain(`bytes code content details final historyLength id includeArtifacts index mimeType pageToken payload pushNotificationConfig raw role state
+		statusTimestampAfter taskPushNotificationConfig text timestamp uri url
+		additionalInterfaces defaultInputModes defaultOutputModes documentationUrl iconUrl preferredTransport protocolVersion provider
+		security securityRequirements securitySchemes signatures supportsAuthenticatedExtendedCard`)
 	return r
 }
 
@@ -71,6 +79,14 @@ func (r *rules) each(names string, change func(name string, rule *memberRule)) {
 		change(name, &rule)
 		r.members[name] = rule
 	}
+}
+
+// plain names the optional members that have no other rule.
+func (r *rules) plain(names string) { r.each(names, func(string, *memberRule) {}) }
+
+func (r *rules) defines(name []byte) bool {
+	_, has := r.members[string(name)]
+	return has
 }
 
 func (r *rules) parts(names string) {
