@@ -17,6 +17,7 @@ type evidenceEntry struct {
 
 // evidence is kept unless the entry, which may be nil, turns it off.
 func (d *document) evidence(entry *evidenceEntry) *evidence.Options {
+	implied := entry == nil // so nobody has chosen the folder, or its retention
 	if entry = cmp.Or(entry, new(evidenceEntry)); entry.Enabled != nil && !*entry.Enabled {
 		return nil
 	}
@@ -24,6 +25,6 @@ func (d *document) evidence(entry *evidenceEntry) *evidence.Options {
 	d.require(entry.FileSize == 0 || entry.FileSize >= 4<<10, "evidence.file_size", "must be at least 4KiB")
 	return &evidence.Options{
 		Dir: d.resolve(cmp.Or(entry.Dir, "evidence")), Retention: entry.Retention.Duration, FileSize: int(entry.FileSize),
-		KeepQueries: entry.KeepQueries, KeepPayloads: entry.KeepPayloads,
+		KeepQueries: entry.KeepQueries, KeepPayloads: entry.KeepPayloads, SpareOthers: implied,
 	}
 }

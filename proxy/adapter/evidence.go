@@ -27,6 +27,9 @@ type Evidence struct {
 	// KeepPayloads keeps events and bodies. By default there are digests, and
 	// copies that only whoever has the content already can open.
 	KeepQueries, KeepPayloads bool
+	// SpareOthers deletes no file that was written under a longer Retention, or
+	// that does not say. It is for a Dir that another adapter may have chosen.
+	SpareOthers bool
 }
 
 // abandoned is the outcome of an exchange that the agent left.

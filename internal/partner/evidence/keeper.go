@@ -27,6 +27,7 @@ type Options struct {
 	Retention                 time.Duration
 	FileSize                  int
 	KeepQueries, KeepPayloads bool
+	SpareOthers               bool
 }
 
 // A Keeper writes evidence into a folder, which other Keepers may share. It is
@@ -36,6 +37,7 @@ type Keeper struct {
 	log     *slog.Logger
 	id      [4]byte
 	stop    chan struct{}
+	warned  time.Time // of the disk; only upkeep uses it
 
 	queue queue
 

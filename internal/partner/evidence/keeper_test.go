@@ -147,3 +147,49 @@ func TestALongStreamIsNotHeldInMemory(t *testing.T) {
 		t.Errorf("%d events with %d bytes live: %v", got.Events, heap.most, got.Err)
 	}
 }
+
+func TestAFolderThatNobodyChoseKeepsWhatOthersWrote(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		for _, retention := range []time.Duration{0, 1825 * day} {
+			k := open(t, Options{Dir: dir, Retention: retention})
+			keepWhole(t, k, sign("/", nil), "a")
+			succeed(t, k.Close())
+			time.Sleep(time.Second)
+		}
+		unlinked := fmt.Appendf(nil, `{"evidence":1,"request":"%064d","end":"complete"}`+"\n", 0)
+		succeed(t, os.WriteFile(filepath.Join(dir, nameFor(time.Now(), [4]byte{})), unlinked, 0o600))
+		written := testkit.Must(Files(dir))
+		for _, path := range written {
+			succeed(t, os.Chtimes(path, time.Now(), time.Now()))
+		}
+		time.Sleep(200 * day)
+		open(t, Options{Dir: dir, SpareOthers: true})
+		synctest.Wait()
+		if left := testkit.Must(Files(dir)); !slices.Equal(left[:len(left)-1], written[1:]) {
+			t.Errorf("left %q of %q", left, written)
+		}
+	})
+}
+
+func TestADiskThatFillsIsAnnounced(t *testing.T) {
+	if free, total, err := diskRoom(t.TempDir()); err != nil || total == 0 || free > total {
+		t.Fatalf("%d of %d bytes are free: %v", free, total, err)
+	}
+	defer func() { roomOf = diskRoom }()
+	synctest.Test(t, func(t *testing.T) {
+		var log testkit.Log
+		began := time.Now()
+		roomOf = func(string) (uint64, uint64, error) {
+			return uint64(12-time.Since(began)/time.Hour) << 30, 1 << 40, nil
+		}
+		k := testkit.Must(Open(Options{Dir: t.TempDir()}, log.Logger()))
+		defer func() { _ = k.Close() }()
+		for _, want := range []int{0, 0, 0, 1, 2} {
+			time.Sleep(time.Hour - time.Second)
+			if got := strings.Count(log.String(), "nearly full"); got != want {
+				t.Errorf("after %s there were %d alerts, want %d", time.Since(began), got, want)
+			}
+		}
+	})
+}
