@@ -79,7 +79,7 @@ func TestARequestMustProveItsKeysAndHoldOnlyPlainWords(t *testing.T) {
 			asked := pkix.AttributeTypeAndValueSET{Type: asn1.ObjectIdentifier{1, 3, 6, 1, 4, 1, 311, 2, 1, 14}, Value: [][]pkix.AttributeTypeAndValue{{
 				{Type: asn1.ObjectIdentifier{2, 5, 29, 19}, Value: []byte{0x30, 3, 1, 1, 0xff}},
 			}}}
-			r.CertificateRequest = csr(x509.CertificateRequest{Subject: acme, Attributes: []pkix.AttributeTypeAndValueSET{asked}}) //nolint:staticcheck // nothing else writes one
+			r.CertificateRequest = csr(x509.CertificateRequest{Subject: acme, Attributes: []pkix.AttributeTypeAndValueSET{asked}})
 		}, "nothing more"},
 	} {
 		r := &Request{App: "acme", SigningKey: signingKey, EncryptionKey: encryptionKey, CertificateRequest: csr(x509.CertificateRequest{Subject: acme})}
