@@ -119,7 +119,7 @@ func TestRewrittenFilesKeepTheirModeAndAppAddIsAllOrNothing(t *testing.T) {
 	b.run(0, "", "key", "generate", b.path("acme/sign"))
 	add := []string{"app", "add", "-c", b.path("gateway.yaml"), "acme", "--signing-key", b.path("acme/sign.pub.pem"), "--operation", "*"}
 	before := b.read("gateway.yaml")
-	b.run(1, "was not registered", append(add, "--not-after", "never")...)
+	b.run(1, "nothing was changed", append(add, "--not-after", "never")...)
 	if _, err := os.Stat(b.path("apps/app-acme")); err == nil || b.read("gateway.yaml") != before {
 		t.Error("a failed registration has left something")
 	}
