@@ -15,8 +15,8 @@ type redirect struct {
 	asking  bool // the slot is still being imported there
 }
 
-// redirectOf reads MOVED, ASK and TRYAGAIN. A node gives these before it starts a
-// script, so they alone make it safe to send one again.
+// redirectOf reads MOVED, ASK, TRYAGAIN and CLUSTERDOWN, which a node may say for a moment while a slot
+// changes hands. It gives these before it starts a script, so they alone make it safe to send one again.
 func redirectOf(err error) (to redirect, ok bool) {
 	refusal, ok := rueidis.IsRedisErr(err)
 	if !ok {
@@ -28,7 +28,7 @@ func redirectOf(err error) (to redirect, ok bool) {
 	if address, ask := refusal.IsAsk(); ask {
 		return redirect{address: address, asking: true}, true
 	}
-	return redirect{}, refusal.IsTryAgain()
+	return redirect{}, refusal.IsTryAgain() || refusal.IsClusterDown()
 }
 
 // longestPause bounds how late a call learns that its slot has finished moving.
@@ -45,7 +45,7 @@ func follow(ctx context.Context, send func(redirect) ([]rueidis.RedisMessage, er
 		}
 		select {
 		case <-ctx.Done():
-			return nil, fmt.Errorf("the slot is still moving (%w): %w", err, ctx.Err())
+			return nil, fmt.Errorf("no node takes the slot (%w): %w", err, ctx.Err())
 		case <-time.After(pause):
 		}
 	}

@@ -20,9 +20,12 @@ type migration struct {
 	from, to *testkit.Redis
 }
 
+func ownerOf(key string, primaries []*testkit.Redis) *testkit.Redis {
+	return primaries[slices.IndexFunc(primaries, func(node *testkit.Redis) bool { return !strings.Contains(node.CLI("exists", key), "MOVED") })]
+}
+
 func beginMigration(t *testing.T, key string, primaries []*testkit.Redis, to *testkit.Redis) migration {
-	owner := slices.IndexFunc(primaries, func(node *testkit.Redis) bool { return !strings.Contains(node.CLI("exists", key), "MOVED") })
-	m := migration{t, strings.TrimSpace(to.CLI("cluster", "keyslot", key)), primaries[owner], to}
+	m := migration{t, strings.TrimSpace(to.CLI("cluster", "keyslot", key)), ownerOf(key, primaries), to}
 	m.step(to, "cluster", "setslot", m.slot, "importing", m.from.ID())
 	m.step(m.from, "cluster", "setslot", m.slot, "migrating", to.ID())
 	return m
@@ -61,6 +64,17 @@ func TestResharding(t *testing.T) {
 	s := open(t, nodes[0], Options{WaitForReplicas: 1, Account: restricted})
 	before := accepted(t, s)
 	use := func() error { r := fresh()[0]; return s.UseNonce(t.Context(), "a", r.nonce, r.at) }
+
+	t.Run("a write waits while its slot has no owner", func(t *testing.T) {
+		slot := strings.TrimSpace(nodes[0].CLI("cluster", "keyslot", "qifeng:nonces:0"))
+		owner := ownerOf("qifeng:nonces:0", nodes[:3])
+		owner.Await("OK", "cluster", "delslots", slot)
+		used := make(chan error)
+		go func() { used <- use() }()
+		owner.Await("errorstat_CLUSTERDOWN", "info", "errorstats")
+		owner.Await("OK", "cluster", "addslots", slot)
+		is(t, <-used, nil)
+	})
 
 	t.Run("a script is followed to a new node, and confirmed there", func(t *testing.T) {
 		m := beginMigration(t, "qifeng:nonces:0", nodes[:3], newcomer)
