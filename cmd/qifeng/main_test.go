@@ -46,6 +46,8 @@ func launchCommand(t testing.TB, command *exec.Cmd) *process {
 	t.Cleanup(func() {
 		if p.kill(); strings.Contains(p.stderr.String(), "DATA RACE") {
 			t.Error(&p.stderr)
+		} else if log := p.stderr.String(); t.Failed() && strings.Contains(log, "listening") {
+			t.Logf("the log of %s ends:\n%s", p.Args[1], log[max(0, len(log)-4000):])
 		}
 	})
 	return p
