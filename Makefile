@@ -9,20 +9,30 @@ SITES ?= 6
 
 # Under -race these would allocate more, and leave out the raw system calls.
 WITHOUT_RACE := ./envelope ./internal/transport/relay ./internal/transport/sock
-# These only compute, which -race makes twenty times slower, so they run once without it. Each line is a package and a test's name.
-SWEEPS := ^($(shell cut -d ' ' -f 2 .ci/sweeps | paste -sd '|' -))$$
-SWEPT := $(sort $(shell cut -d ' ' -f 1 .ci/sweeps))
+# -race makes computing twenty times slower. So these packages, which start no goroutines, run only without it,
+COMPUTING := ./envelope/sse ./envelope/internal/... ./vectors/... ./fuzz/model ./fuzz/parsers ./internal/config/... ./internal/files/... \
+	./internal/protocol/... ./internal/content/schema ./internal/partner/explain ./internal/partner/onboarding ./internal/partner/rendition
+# and so do these sweeps in other packages.
+SWEEPS := ^Test(BankAnswers|No(Interruption|Views|Stream|Change).*Show|APayloadBeyondALimit|AnySplit|ACleanEventCosts|ThePool(IsNear|Follows)|GatewaysThatShareADevice|UnderLastingOverload|ALongStreamIsNotHeld)
+SWEPT := ./internal/content/guard ./hsmpool ./internal/auth/admission ./internal/partner/evidence
+# The commands' tests run without it too, and those that change a process under load run again with it.
+UNDER_LOAD := Reload|Rotat|UnderLoad|FirstContact|OfficialClientsThrough
 
-.PHONY: test fuzz soak kills lint packages node compile build dist
+.PHONY: test race fuzz soak kills lint packages node compile build dist
 
 # Installs what is missing while it compiles, then runs every check. The linter does vet's.
 test: export GOFLAGS += -gcflags=all=-dwarf=false
 test:
 	$(MAKE) -j4 --no-print-directory lint
-	go test -race -vet=off -p 3 -timeout 15m -skip '$(SWEEPS)' ./...
+	go test -vet=off -p 3 ./cmd/qifeng $(COMPUTING) $(WITHOUT_RACE)
 	go test -vet=off -run '$(SWEEPS)' $(SWEPT)
-	go test -vet=off $(WITHOUT_RACE)
+	go test -race -vet=off -p 3 -skip '$(SWEEPS)' $(filter-out $(shell go list ./cmd/qifeng $(COMPUTING)),$(shell go list ./...))
+	go test -race -vet=off -run '$(UNDER_LOAD)' ./cmd/qifeng
 	CGO_ENABLED=0 go vet ./hsmpool/pkcs11 ./hsmpool/sdf
+
+# Everything else under -race too, which takes half an hour.
+race: node packages
+	go test -race -p 3 -timeout 0 -skip '$(SWEEPS)' ./...
 
 compile:
 	go build -race ./...
