@@ -23,6 +23,7 @@ var kinds = map[string]struct {
 	"stream":          {"partner", live.stream},
 	"stored_response": {"evidence", stored.response},
 	"stored_stream":   {"evidence", stored.stream},
+	"key_set":         {"follower", followKeySet},
 	"request":         {"bank", admit},
 	"tree":            {"bank", buildTree},
 	"cursor":          {"bank", parseCursor},

@@ -50,9 +50,13 @@ func (r reading) verifier(in format.Input) *envelope.Verifier {
 	return v
 }
 
-func (r reading) response(in format.Input) (got format.Answer, err error) {
+func whole(in format.Input) *envelope.Response {
 	joined := func(name string) string { return strings.Join(header(in.Headers).Values(name), ",") }
-	response := &envelope.Response{Status: in.Status, Head: joined(envelope.HeaderHead), Seal: joined(envelope.HeaderSeal), Body: in.Body}
+	return &envelope.Response{Status: in.Status, Head: joined(envelope.HeaderHead), Seal: joined(envelope.HeaderSeal), Body: in.Body}
+}
+
+func (r reading) response(in format.Input) (got format.Answer, err error) {
+	response := whole(in)
 	var head *envelope.Head
 	if in.BodyDigest != "" {
 		head, err = r.verifier(in).RedactedResponse(response, envelope.Digest(unhex(in.BodyDigest)))

@@ -61,11 +61,15 @@ type Input struct {
 	ChainHashes []string `json:"chain_hashes,omitempty"`
 	KeyID       string   `json:"key_id,omitempty"`
 	Cursor      string   `json:"cursor,omitempty"`
+
+	Earlier *Input `json:"earlier,omitzero"`
+	Then    int64  `json:"then,omitzero"`
 }
 
 // An Answer has the members of every kind.
 type Answer struct {
 	KeyID         string            `json:"key_id,omitempty"`
+	KeyIDs        []string          `json:"key_ids,omitempty"`
 	Base          string            `json:"base,omitempty"`
 	RequestDigest string            `json:"request_digest,omitempty"`
 	Status        int               `json:"status,omitzero"`

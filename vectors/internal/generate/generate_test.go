@@ -32,17 +32,17 @@ func TestTheFilesHaveNotDrifted(t *testing.T) {
 var (
 	sentenceEnd = regexp.MustCompile(`\.\**\s+`)
 	tableHeads  = regexp.MustCompile(`(?m)^\|.*\n\|---.*\n`)
-	codeBlocks  = regexp.MustCompile("(?s)```.*?```")
+	notRules    = regexp.MustCompile("(?ms)```.*?```|^\\d\\. |^## 9\\..*^## 10\\.[^\n]*")
 )
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
-// profileRules returns each sentence, table row and group of formulas in the profile's sections 1 to 8.
+// profileRules returns each sentence, table row and group of formulas in the profile's sections 1 to 8 and 10.
 // A fenced block belongs to the sentence that introduces it.
 func profileRules() (rules []string) {
 	text := string(must(os.ReadFile(root + "/docs/reference/profile.md")))
-	text = text[strings.Index(text, "## 1."):strings.Index(text, "## 9.")]
-	for block := range strings.SplitSeq(codeBlocks.ReplaceAllString(tableHeads.ReplaceAllString(text, ""), ""), "\n\n") {
+	text = text[strings.Index(text, "## 1."):strings.Index(text, "## Notes")]
+	for block := range strings.SplitSeq(notRules.ReplaceAllString(tableHeads.ReplaceAllString(text, ""), ""), "\n\n") {
 		switch block = strings.Trim(block, "\n"); {
 		case strings.HasPrefix(block, "|"):
 			rules = append(rules, strings.Split(block, "\n")...)

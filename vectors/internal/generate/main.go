@@ -37,6 +37,7 @@ func generate() *set {
 	s.tasks()
 	s.encryption()
 	s.evidence()
+	s.keySets()
 	s.contexts()
 	s.audits()
 	return s

@@ -16,7 +16,8 @@ var beyondVectors = []struct {
 }{
 	{"Notation and explanation", []string{
 		"joins bytes", "Quoted strings are ASCII", "This section applies to A2A tasks only", "`complete` speaks for this one stream",
-		"A partner can hand K to an arbiter", "A partner that may not keep query results",
+		"A partner can hand K to an arbiter", "A partner that may not keep query results", "A gateway publishes the bank's signing keys", "Following is optional",
+		"But a partner cannot tell the bank from the thief", "can hold a withdrawal back", "Rule 7 is the way back",
 	}},
 	{"What a caller or an intermediary does next", []string{
 		"Intermediaries must keep the authority", "A retry takes a new nonce", "A task's formal result", "Evidence also keeps the request's base",
@@ -31,6 +32,16 @@ var beyondVectors = []struct {
 		"An upstream's 200 of type", "Writers put exactly one space", "The gateway writes `{}` only",
 		"`complete` needs the protocol's own ending", "Any other ending by the upstream", "If the signer fails",
 	}},
+	{"How a running gateway and its client resume other streams", []string{
+		"may list and sign the header `Qifeng-Position`", "A position has the form of a cursor", "The frames of such a stream are like any others",
+		"Records the answer, if it is a stream", "Sends what follows it", "Cancels the upstream's request", "The head of a recorded stream has the position",
+		"Each event frame adds 1", "requires the head to have the position", "A malformed position", "belongs to another caller or request",
+	}},
+	{"What a running gateway publishes", []string{
+		"`GET /.well-known/bank-keys` needs no token", "A gateway signs one only from an earlier key", "It expires after 90 days", "None that leads to a withdrawn key",
+		"`GET /.well-known/bank-check`", "`encryption_keys` lists",
+	}},
+	{"What a partner does when its pins change", []string{"What a set said stands on the pinned key", "It lapses if that key is unpinned"}},
 	{"What the ledger keeps over time", []string{
 		"A nonce is kept until", "The store is durable", "If it may have lost nonces", "A task has one writer at a time",
 		"names one point in the task's history", "Its payload is the whole task", "An event is sent only after it is committed",
