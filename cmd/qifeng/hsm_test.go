@@ -286,3 +286,12 @@ func TestBenchHSM(t *testing.T) {
 	}
 	launch(t, "bench", "hsm").expectExit(t, 2, "--simulate")
 }
+
+func TestASlowStartNamesItsDeviceAndItsStep(t *testing.T) {
+	t.Parallel()
+	s := initialise(t, http.NotFoundHandler())
+	s.sealWith(s.simulate(t.TempDir(), "bank/sign.key.pem", "--latency=1100ms"))
+	for _, command := range []string{"check", "serve"} {
+		launch(t, command, "-c", s.path("gateway.yaml")).stderr.Await(t, `the start is waiting for a device" device=hsm-1 step="opening, logging in and testing session 1 of`)
+	}
+}

@@ -3,6 +3,7 @@ package check
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -10,12 +11,12 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/partner/tokenclient"
 )
 
-func adapterTrials(cfg *config.Adapter) []trial {
+func adapterTrials(cfg *config.Adapter, log *slog.Logger) []trial {
 	trials := []trial{listenTrial("listen", cfg.Listen)}
 	if cfg.Socket != "" {
 		trials[0] = folderTrial("listen", filepath.Dir(cfg.Socket))
 	}
-	opener := new(deviceOpener)
+	opener := &deviceOpener{log: progressLog(log)}
 	trials = append(trials, opener.trials("signing_key", cfg.SigningKey)...)
 	trials = append(trials, periodsTrial("bank_keys", "Ask the bank for its present public key.", periodsOf(cfg.Trust.Keys())...))
 	if cfg.TLS != nil {

@@ -61,7 +61,7 @@ func load(path string, log *slog.Logger) (kind string, _ []trial, _ error) {
 		if err != nil {
 			return "", nil, err
 		}
-		return "an adapter for the app " + cfg.AppID, adapterTrials(cfg), nil
+		return "an adapter for the app " + cfg.AppID, adapterTrials(cfg, log), nil
 	}
 	cfg, err := live.Load(path)
 	if err != nil {

@@ -101,6 +101,7 @@ func certificateTrials(name string, certificates ...tls.Certificate) (trials []t
 // A deviceOpener opens one device at a time, with one session, since a library
 // is initialised as a whole and a running gateway may hold the other sessions.
 type deviceOpener struct {
+	log     *slog.Logger
 	mu      sync.Mutex
 	refused []config.PINSource
 }
@@ -113,7 +114,7 @@ func (o *deviceOpener) use(key config.SigningKey, device config.Device, work fun
 	}
 	device.Sessions = 1
 	key.Devices = []config.Device{device}
-	signer, err := backends.OpenSigner(key, nil, hsmpool.PoolOptions{Logger: slog.New(slog.DiscardHandler)})
+	signer, err := backends.OpenSigner(key, nil, hsmpool.PoolOptions{Logger: o.log})
 	if errors.Is(err, hsmpool.ErrPIN) {
 		o.refused = append(o.refused, device.PIN)
 	}

@@ -25,7 +25,7 @@ import (
 )
 
 func gatewayTrials(cfg *live.Gateway, log *slog.Logger) []trial {
-	trials := slices.Concat([]trial{listenTrial("listen", cfg.Listen)}, channelTrials(cfg), monitoringTrials(cfg), signingTrials(cfg.Signing), ledgerTrials(cfg, log))
+	trials := slices.Concat([]trial{listenTrial("listen", cfg.Listen)}, channelTrials(cfg), monitoringTrials(cfg), signingTrials(cfg.Signing, log), ledgerTrials(cfg, log))
 	trials = append(trials, revocationsTrial(cfg, log), folderTrial("audit.dir", cfg.Audit.Dir), policyTrial(cfg))
 	for _, name := range slices.Sorted(maps.Keys(cfg.Issuers)) {
 		trials = append(trials, trial{"issuer " + name, cfg.Issuers[name].Probe,
@@ -75,10 +75,10 @@ func monitoringTrials(cfg *live.Gateway) (trials []trial) {
 	return trials
 }
 
-func signingTrials(signing config.Signing) []trial {
+func signingTrials(signing config.Signing, log *slog.Logger) []trial {
 	var periods []envelope.Validity
 	var devices []trial
-	opener := new(deviceOpener)
+	opener := &deviceOpener{log: progressLog(log)}
 	for i, key := range signing.Keys {
 		if periods = append(periods, key.Validity); !key.Expired() {
 			devices = append(devices, opener.trials(fmt.Sprintf("signing.keys[%d]", i), key.SigningKey)...)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"slices"
@@ -85,7 +84,7 @@ func (r *roundTrip) tryDecryption(ctx context.Context) (string, error) {
 // make follows the bank's key set as the adapter would, but saves nothing.
 func (r *roundTrip) make(ctx context.Context) error {
 	var decrypter crypto.Decrypter
-	if keys, closeDevices, err := backends.OpenDecrypters(r.cfg.DecryptionKeys, slog.New(slog.DiscardHandler)); err != nil {
+	if keys, closeDevices, err := backends.OpenDecrypters(r.cfg.DecryptionKeys, r.opener.log); err != nil {
 		r.unopened = err
 	} else if keys != nil {
 		defer closeDevices()
