@@ -178,6 +178,11 @@ test("wrong keys and settings are named", async () => {
   await assert.rejects(bank({ decryptionKey: stranger, requireEncryption: true }).fetch("/http/rates"), { code: encrypted ? "decryption" : "plaintext" });
 });
 
+test("during a rotation, the right one of several keys is used", async () => {
+  const bankKeys = [{ key: readPublicKey(readFileSync(new URL("../docs/sample/bank.pub.pem", import.meta.url))) }, ...options.bankKeys];
+  assert.ok((await bank({ bankKeys, decryptionKey: [readPrivateKey("11".repeat(32)), options.decryptionKey] }).fetch("/http/rates")).ok);
+});
+
 test("events come before their stream has ended, and an abort is no clean end", async () => {
   const caller = new AbortController();
   const events = bank().events("/http/endless", { signal: caller.signal });

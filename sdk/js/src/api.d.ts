@@ -26,7 +26,8 @@ export interface Options {
   gateway: string | URL;
   appId: string;
   signingKey: SigningKey;
-  decryptionKey?: DecryptionKey;
+  /** During a rotation, list both keys. */
+  decryptionKey?: DecryptionKey | DecryptionKey[];
   /** Only what one of these sealed is returned. Both ends of a period are included. */
   bankKeys: { key: PublicKey; notBefore?: Date; notAfter?: Date }[];
   /** Refuse plaintext in answers below status 400. */

@@ -69,12 +69,13 @@ function checkOptions({ gateway, appId, signingKey, decryptionKey, bankKeys, req
   need(!tls || (url.protocol === "https:" && !fetch), "tls needs an https gateway, and no fetch of your own");
   need(typeof appId === "string", "appId is required");
   need(signingKey?.sign, "signingKey must be a key, as from readPrivateKey");
-  need(decryptionKey ? decryptionKey.decrypt : !requireEncryption, "decryptionKey must be a key, as from readPrivateKey");
-  need(decryptionKey?.id !== signingKey.id, "signingKey and decryptionKey must differ: a key has one use");
+  const decrypting = decryptionKey ? [decryptionKey].flat() : [];
+  need(decrypting.length > 0 ? decrypting.every((key) => key?.decrypt) : !requireEncryption, "decryptionKey must be a key, as from readPrivateKey, or a list of them");
+  need(decrypting.every(({ id }) => id !== signingKey.id), "signingKey and decryptionKey must differ: a key has one use");
   need(Array.isArray(bankKeys) && bankKeys.length > 0, "bankKeys must list at least one key");
   for (const { key, notBefore, notAfter } of bankKeys) {
     need(key?.verify, "each of bankKeys must be {key}, with a key from readPublicKey");
-    need(key.id !== signingKey.id && key.id !== decryptionKey?.id, "bankKeys holds a key of your own, in place of the bank's");
+    need([signingKey, ...decrypting].every(({ id }) => id !== key.id), "bankKeys holds a key of your own, in place of the bank's");
     need([notBefore, notAfter].every((time) => time === undefined || (time instanceof Date && !isNaN(+time))), "notBefore and notAfter must be valid Dates");
   }
   return url;

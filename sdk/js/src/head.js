@@ -20,8 +20,9 @@ export function readHead(record, expected) {
 /** Call this only once a seal covers the head. @param {import("./records.js").Head} head @param {Expected} expected */
 export function contentKey({ encryption, response_id }, { decryptionKey }) {
   if (!encryption) return undefined;
-  check(decryptionKey?.id === encryption.key_id, "decryption", `the answer is encrypted to the key ${encryption.key_id}, which is not the decryptionKey`);
-  const key = attempt(() => decryptionKey.decrypt(decodeBase64(encryption.wrapped_key)), "decryption", "the content key does not unwrap");
+  const own = [decryptionKey].flat().find((key) => key?.id === encryption.key_id);
+  check(own, "decryption", `the answer is encrypted to the key ${encryption.key_id}, which is not a decryptionKey`);
+  const key = attempt(() => own.decrypt(decodeBase64(encryption.wrapped_key)), "decryption", "the content key does not unwrap");
   check(hex(sm3("BANK-KEY-v1\n", unhex(response_id), key)) === encryption.key_commitment, "decryption", "the content key does not match its commitment");
   return key;
 }
