@@ -2,6 +2,7 @@ package envelope
 
 import (
 	"bytes"
+	"encoding/hex"
 
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 )
@@ -30,13 +31,15 @@ type Link struct {
 // AppendFrame appends a link of a stream in wire form, if asked with its
 // payload replaced by the digest.
 func (l *Link) AppendFrame(dst []byte, redact bool) []byte {
-	frame, lines := l.Frame, [][]byte{l.Record, l.Payload, l.Seal}
-	if l.PayloadDigest == nil {
-		lines = [][]byte{l.Record, l.Seal}
-	} else if redact {
-		frame, lines[1] = frameRedacted, []byte(l.PayloadDigest.String())
+	frame, payload := l.Frame, l.Payload
+	if redact && l.PayloadDigest != nil {
+		frame, payload = frameRedacted, hex.AppendEncode(make([]byte, 0, 2*len(Digest{})), l.PayloadDigest[:])
 	}
-	return sse.Event{Type: []byte(frame), Data: bytes.Join(lines, []byte("\n"))}.Append(dst)
+	dst = sse.AppendData(append(append(append(dst, "event: "...), frame...), '\n'), l.Record)
+	if l.PayloadDigest != nil {
+		dst = sse.AppendData(dst, payload)
+	}
+	return append(sse.AppendData(dst, l.Seal), '\n')
 }
 
 // Matches reports whether a seal covers this plaintext here, redacted or not.
