@@ -179,6 +179,9 @@ func TestAPartnerGoesFromFirstContactToADispute(t *testing.T) {
 	succeed(t, err)
 
 	// The dispute is over a call from before all that, so every key that made it is retired.
+	keys := []string{"verify", "--keys", acme.path("adapter.yaml"), acme.path("evidence"), "--allow-cut", "--decrypt-key", acme.path("keys-2/enc.key.pem")}
+	matches(t, acme.run(1, "", keys...), "rejected.*encrypted for key")
+	acme.run(3, "0 rejected", append(keys, "--decrypt-key", acme.path("keys-1/enc.key.pem"))...) // a refusal without a seal is cut
 	asking := func(code int, says, answer string, command ...string) {
 		acme.run(code, says, append(command, "--keys", acme.path("adapter.yaml"), acme.path("evidence"), "--request-digest", digest[:12],
 			"--decrypt-key", acme.path("keys-1/enc.key.pem"), "--request", acme.write("question", reportCall.body), "--payload", acme.write("answer", answer))...)

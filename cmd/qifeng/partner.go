@@ -48,7 +48,7 @@ func (c *explainCommand) Run() error { return (*partner.Refused)(c).Explain() }
 type verifyCommand struct {
 	Key           []string `required:"" xor:"trust" sep:"none" placeholder:"PUB.pem" help:"The bank's public key. Repeat it for a stream that spans a rotation."`
 	Keys          *string  `required:"" xor:"trust" placeholder:"FILE.yaml" help:"In place of --key: an adapter.yaml, for its bank_keys and those it has followed, or a file with only bank_keys."`
-	DecryptKey    *string  `xor:"secret" placeholder:"KEY.pem" help:"The partner's encryption key, or an adapter.yaml that names it. Without it, encrypted events are checked but not printed."`
+	DecryptKey    []string `xor:"secret" sep:"none" placeholder:"KEY.pem" help:"The partner's encryption key, or an adapter.yaml that names it. Repeat it for past keys. Without it, encrypted events are checked but not printed."`
 	RequestDigest *string  `placeholder:"HEX" help:"Require that the stream answers this request. In evidence, pick that exchange. The start of a digest is enough."`
 
 	ContentKey  *string `xor:"secret" group:"About one answer" placeholder:"FILE" help:"Require that this disclosed content key, in hex, is the answer's, and decrypt with it."`
@@ -74,14 +74,14 @@ type evidenceCommand struct {
 
 type evidenceExportCommand struct {
 	Key           []string `required:"" xor:"trust" sep:"none" placeholder:"PUB.pem" help:"The bank's public key. Repeat it for a stream that spans a rotation."`
-	Keys          *string  `required:"" xor:"trust" placeholder:"BUNDLE.yaml" help:"In place of --key: the bank's past keys, each with its period."`
+	Keys          *string  `required:"" xor:"trust" placeholder:"FILE.yaml" help:"In place of --key: an adapter.yaml, for its bank_keys and those it has followed, or a file with only bank_keys."`
 	RequestDigest string   `required:"" placeholder:"HEX" help:"The exchange's request digest, or the start of it."`
 	Out           string   `short:"o" required:"" placeholder:"FILE.html" help:"The file to write, which must not exist."`
 
 	Request    *string  `placeholder:"FILE" help:"The body that the agent sent, to be proved and shown."`
 	Payload    *string  `placeholder:"FILE" help:"What the agent received, to be proved and shown."`
 	Restore    []string `sep:"none" placeholder:"NAME:VALUE" help:"Put back a line that was omitted from the request, such as '@query:?id=7'."`
-	DecryptKey *string  `xor:"secret" placeholder:"KEY.pem" help:"The partner's encryption key, or an adapter.yaml that names it. The file gets only this answer's content key."`
+	DecryptKey []string `xor:"secret" sep:"none" placeholder:"KEY.pem" help:"The partner's encryption key, or an adapter.yaml that names it. Repeat it for past keys. The file gets only this answer's content key."`
 	ContentKey *string  `xor:"secret" placeholder:"FILE" help:"In place of --decrypt-key: the answer's content key, in hex."`
 
 	Files []string `arg:"" name:"file" help:"Files or folders of evidence."`

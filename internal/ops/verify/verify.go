@@ -20,14 +20,16 @@ import (
 
 // A Job is the flags of "qifeng verify".
 type Job struct {
-	Key                                                  []string
-	Keys, DecryptKey, RequestDigest, ContentKey, Payload *string
-	Request                                              *string
-	Explain, DiscloseKey                                 bool
-	Restore, PartnerKey                                  []string
-	AllowCut                                             bool
-	Checkpoint, SaveCheckpoint                           *string
-	Files                                                []string
+	Key                                []string
+	Keys                               *string
+	DecryptKey                         []string
+	RequestDigest, ContentKey, Payload *string
+	Request                            *string
+	Explain, DiscloseKey               bool
+	Restore, PartnerKey                []string
+	AllowCut                           bool
+	Checkpoint, SaveCheckpoint         *string
+	Files                              []string
 }
 
 // Run prints what is verified, and returns the verdict.
@@ -107,7 +109,7 @@ func (j *Job) verifier() (*envelope.Verifier, error) {
 	}
 	v := &envelope.Verifier{Keys: envelope.NewKeyring(trusted...), Evidence: true}
 	if j.DecryptKey != nil {
-		if v.Decrypter, err = openDecrypter(*j.DecryptKey); err != nil {
+		if v.Decrypter, err = openDecrypters(j.DecryptKey); err != nil {
 			return nil, fmt.Errorf("--decrypt-key: %w", err)
 		}
 	}
