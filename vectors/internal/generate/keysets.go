@@ -81,7 +81,7 @@ func (s *set) handovers() {
 }
 
 func (s *set) keySetPeriods() {
-	s.group("keyset-period", "The set must list its sealing key as valid now", "A set that was issued before the last one followed is ignored",
+	s.group("keyset-period", "The set must list its sealing key as valid now", "A set that was issued before the last one followed is ignored", "It then counts as the latest",
 		"A listed key counts in its period", "A pinned key never counts outside its pinned period", "ends in 5 minutes if this set leaves it out",
 		"If the set has a withdrawn key, it ends at once", "A withdrawn key counts at no date")
 	beside := func(entry object) []object { return []object{bankKey.listed(), entry} }
@@ -99,6 +99,7 @@ func (s *set) keySetPeriods() {
 	s.add("Withdrawn, also for the past", keySet{earlier: yesterday, keys: beside(nextBankKey.withdrawn()), later: -minute}.leaves(bankKey))
 	s.add("Withdrawn and listed again", keySet{earlier: &keySet{issued: -day, keys: beside(nextBankKey.withdrawn())}, keys: bothBankKeys()}.leaves(bankKey))
 	s.add("Older than the last set", keySet{earlier: &keySet{issued: -day}, issued: -2 * day, keys: bothBankKeys()}.leaves(bankKey))
+	s.add("Older than the last set, with a withdrawal", keySet{earlier: yesterday, issued: -2 * day, keys: beside(nextBankKey.withdrawn())}.leaves(bankKey))
 
 	s.add("Its sealing key is not listed", keySet{keys: []object{nextBankKey.listed()}}.fails("refused"))
 	s.add("Its sealing key has ended", keySet{keys: []object{bankKey.listedUntil(-day)}}.fails("refused"))
