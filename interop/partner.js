@@ -138,9 +138,10 @@ for (const { name, code, damage } of damages) {
   test(`a stream ${name} fails the A2A client, which resumes with no gap or repeat`, async () => {
     let id, cursor;
     const client = await a2aClient({ fetch: damaging(/message:stream/, damage), onCursor: (...point) => ([id, cursor] = point) });
-    const events = [];
-    await assert.rejects(collect(client.sendMessageStream(message("a loan")), events), failure);
-    await collect(client.resubscribeTask({ id }, { serviceParameters: { "Last-Event-ID": cursor } }), events);
+    const [sent, events] = [message("a loan"), []];
+    await assert.rejects(collect(client.sendMessageStream(sent), events), failure);
+    // A busy gateway may put all the events under the one seal that was spoilt. Then only the message is known.
+    await collect(id ? client.resubscribeTask({ id }, { serviceParameters: { "Last-Event-ID": cursor } }) : client.sendMessageStream(sent), events);
     assert.deepEqual(events.map((event) => event.$case), wholeTask);
   });
 
@@ -176,6 +177,11 @@ test("wrong keys and settings are named", async () => {
   await assert.rejects(bank({ signingKey: stranger }).fetch("/http/rates"), { code: "unsealed", message: /claims unknown_key/ });
   await assert.rejects(bank({ bankKeys: [{ ...options.bankKeys[0], notAfter: new Date(0) }] }).fetch("/http/rates"), { code: "untrusted_key" });
   await assert.rejects(bank({ decryptionKey: stranger, requireEncryption: true }).fetch("/http/rates"), { code: encrypted ? "decryption" : "plaintext" });
+});
+
+test("during a rotation, the right one of several keys is used", async () => {
+  const bankKeys = [{ key: readPublicKey(readFileSync(new URL("../docs/sample/bank.pub.pem", import.meta.url))) }, ...options.bankKeys];
+  assert.ok((await bank({ bankKeys, decryptionKey: [readPrivateKey("11".repeat(32)), options.decryptionKey] }).fetch("/http/rates")).ok);
 });
 
 test("events come before their stream has ended, and an abort is no clean end", async () => {

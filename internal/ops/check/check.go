@@ -64,7 +64,7 @@ func load(ctx context.Context, path string, log *slog.Logger) (kind string, _ []
 		if err != nil {
 			return "", nil, err
 		}
-		return "an adapter for the app " + cfg.AppID, adapterTrials(cfg), nil
+		return "an adapter for the app " + cfg.AppID, adapterTrials(cfg, log), nil
 	}
 	cfg, err := live.Load(path)
 	if err == nil {
