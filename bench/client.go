@@ -3,7 +3,6 @@ package bench
 import (
 	"bufio"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -12,16 +11,17 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
 // A partner is where clients call, and as whom.
 type partner struct {
 	*config.Adapter
 	address string
-	tls     *tls.Config // or nil
-	native  bool        // an adapter signs for it
-	older   bool        // it speaks MCP 2025-11-25, and A2A 0.3 over JSON-RPC
-	from    net.Addr    // or nil
+	secure  *secure.Dialer // or nil
+	native  bool           // an adapter signs for it
+	older   bool           // it speaks MCP 2025-11-25, and A2A 0.3 over JSON-RPC
+	from    net.Addr       // or nil
 }
 
 // A question is a request before it is signed.
@@ -112,8 +112,11 @@ func (c *client) connect() error {
 		stop()
 		_, c.conn = conn.Close(), nil
 	}
-	if c.partner.tls != nil {
-		c.conn = tls.Client(conn, c.partner.tls)
+	if c.partner.secure != nil {
+		if c.conn, _, err = c.partner.secure.Handshake(c.ctx, conn); err != nil {
+			c.hangUp()
+			return fmt.Errorf("%w: %w", errCut, err)
+		}
 	}
 	c.reader.Reset(c.conn)
 	return nil

@@ -68,7 +68,7 @@ func (s *setup) addCallers(first *partner, count int) (callers []*partner, _ err
 		fmt.Fprintf(entries, `      - {name: agent-%d, signing_keys: [{public_key: %[1]d.pem}], operations: ["*"], accounts: ["*"]}`+"\n", i)
 		settings := *first.Adapter
 		settings.SigningKey.Software = key
-		callers = append(callers, &partner{Adapter: &settings, address: first.address, tls: first.tls})
+		callers = append(callers, &partner{Adapter: &settings, address: first.address, secure: first.secure})
 	}
 	return callers, errors.Join(s.edit(devsetup.GatewayFile, services, entries.String()),
 		s.edit(devsetup.GatewayFile, "kind: mcp\n", fmt.Sprintf("kind: mcp\n    sessions: %d\n", count)))

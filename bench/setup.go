@@ -3,6 +3,7 @@ package bench
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/dev/freeport"
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
 // A setup is the folder and addresses of one trial. A peer's templates use its fields.
@@ -97,7 +99,12 @@ func (s *setup) firstPartner(p *peer) (*partner, error) {
 	if p.adapter {
 		return &partner{Adapter: settings, address: s.adapterListen, native: true, older: p.hasOlderClients()}, nil
 	}
-	return &partner{Adapter: settings, address: s.Listen, tls: settings.TLS}, nil
+	caller := &partner{Adapter: settings, address: s.Listen}
+	if settings.TLS != nil {
+		host, _, _ := net.SplitHostPort(s.Listen)
+		caller.secure = secure.Client{TLS: settings.TLS}.Dialer(host)
+	}
+	return caller, nil
 }
 
 // addPartner registers a second app. It goes in above init's roomy limits,
@@ -116,5 +123,5 @@ func (s *setup) addPartner(first *partner) (*partner, error) {
 	decrypting, decryptingErr := keyfile.Private(s.path("second/enc.key.pem"))
 	settings := *first.Adapter
 	settings.AppID, settings.SigningKey.Software, settings.Decrypter = id, signing, decrypting
-	return &partner{Adapter: &settings, address: first.address, tls: first.tls}, errors.Join(err, signingErr, decryptingErr)
+	return &partner{Adapter: &settings, address: first.address, secure: first.secure}, errors.Join(err, signingErr, decryptingErr)
 }

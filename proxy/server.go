@@ -23,7 +23,7 @@ func serve(ctx context.Context, listener net.Listener, parts pipeline.Parts, gra
 	}
 	limits := parts.Config.Limits
 	server := http1.New(listener, http1.Options{
-		Handler: http1.Serving(gateway.Handle), TLS: gateway.TLS(), Log: gateway.Log(), Entrance: gateway.Entrance(),
+		Handler: http1.Serving(gateway.Handle), Secure: gateway.Acceptor("http/1.1"), Log: gateway.Log(), Entrance: gateway.Entrance(),
 		Connections: int(limits.Connections), MaxHeader: int(limits.RequestHeaders),
 		RequestTimeout: limits.RequestTimeout.Duration, WriteTimeout: limits.WriteTimeout.Duration,
 	})

@@ -143,7 +143,7 @@ func newIn(line *lineage, config Config) (*Adapter, error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	config.Observer = cmp.Or[Observer](config.Observer, noObserver{})
 	if config.Transport == nil {
-		config.Transport = newTransport(config)
+		config.Transport = newTransport(config, gateway)
 	}
 
 	a := &Adapter{config: config, gateway: gateway, origin: gateway.Scheme + "://" + gateway.Host, lineage: line, bindings: map[*call.Route]binding{}}

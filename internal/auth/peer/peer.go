@@ -100,7 +100,7 @@ func (s Settings) TLS() *tls.Config {
 	if s.Certificate == nil {
 		return nil
 	}
-	config := &tls.Config{Certificates: []tls.Certificate{*s.Certificate}, NextProtos: []string{"http/1.1"}}
+	config := &tls.Config{Certificates: []tls.Certificate{*s.Certificate}}
 	// crypto/tls proves that the peer holds the key. Whose it is, is decided here.
 	switch {
 	case s.Terminator != nil && len(s.Terminator.Certificates) > 0:

@@ -23,6 +23,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
 // ErrNotSent says that the server cannot have seen the request.
@@ -67,7 +68,7 @@ type Client struct {
 
 // NewClient returns a Client. With a voucher, it tells the server who is calling.
 func NewClient(route *call.Route, voucher *upstreamctx.Signer) *Client {
-	return &Client{Route: route, MaxEvent: envelope.MaxBody, MaxBody: envelope.MaxBody, voucher: voucher, pool: newPool(route.Upstream, route.TLS), calls: new(atomic.Int64), health: new(health)}
+	return &Client{Route: route, MaxEvent: envelope.MaxBody, MaxBody: envelope.MaxBody, voucher: voucher, pool: newPool(route.Upstream, secure.Client{TLS: route.TLS}), calls: new(atomic.Int64), health: new(health)}
 }
 
 // Succeed has the calls of an earlier Client count towards this one's concurrency,

@@ -3,7 +3,6 @@ package upstream
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"net"
 	"net/url"
 	"regexp"
@@ -11,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
 )
 
@@ -38,6 +38,7 @@ func idleFor(keepAlive []byte) time.Duration {
 type conn struct {
 	sock.Watched
 	socket *sock.Conn // below TLS, or nil if it cannot be polled
+	state  secure.State
 }
 
 // oneWrite is the largest body that is copied, to go out together with its header.
@@ -59,19 +60,17 @@ func (c *conn) discard() { _ = c.Close() }
 // A pool keeps idle connections, and watches each for the server's closing it.
 type pool struct {
 	address string
-	tls     *tls.Config // nil for plain HTTP
+	secure  *secure.Dialer // nil for plain HTTP
 
 	mu     sync.Mutex
 	idle   []*conn
 	closed bool
 }
 
-func newPool(server *url.URL, config *tls.Config) *pool {
+func newPool(server *url.URL, client secure.Client) *pool {
 	p := &pool{address: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), server.Scheme))}
 	if server.Scheme == "https" {
-		p.tls = cmp.Or(config, &tls.Config{}).Clone()
-		p.tls.ServerName = cmp.Or(p.tls.ServerName, server.Hostname())
-		p.tls.ClientSessionCache = tls.NewLRUClientSessionCache(1) // idle connections are soon closed
+		p.secure = client.Dialer(server.Hostname()).Resuming() // idle connections are soon closed
 	}
 	return p
 }
@@ -99,13 +98,10 @@ func (p *pool) dial(ctx context.Context) (*conn, error) {
 	if c.Conn = dialed; c.socket != nil {
 		c.Conn = c.socket
 	}
-	if p.tls != nil {
-		secure := tls.Client(c.Conn, p.tls)
-		if err := secure.HandshakeContext(ctx); err != nil {
-			c.discard()
+	if p.secure != nil {
+		if c.Conn, c.state, err = p.secure.Handshake(ctx, c.Conn); err != nil {
 			return nil, err
 		}
-		c.Conn = secure
 	}
 	return c, nil
 }

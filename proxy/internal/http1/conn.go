@@ -2,7 +2,6 @@ package http1
 
 import (
 	"bufio"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -11,7 +10,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
-	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
 )
 
@@ -33,9 +32,9 @@ const (
 
 // A Conn is a client's connection.
 type Conn struct {
-	// Certificate is the client's, if it showed one.
-	Certificate []byte
-	Visitor     *admission.Visitor
+	// State is what the handshake settled, such as the client's certificate.
+	secure.State
+	Visitor *admission.Visitor
 
 	server   *Server
 	socket   *socket
@@ -51,9 +50,7 @@ func newConn(s *Server, accepted net.Conn) *Conn {
 	c := &Conn{server: s, socket: newSocket(accepted, s.options.WriteTimeout)}
 	from, _ := accepted.RemoteAddr().(*net.TCPAddr)
 	c.Visitor = s.options.Entrance.Arrive(from.AddrPort().Addr(), c.Cut)
-	if c.wire.Conn = c.socket; s.options.TLS != nil {
-		c.wire.Conn = tls.Server(metered{c.socket, &c.received, c.Visitor.Grow}, s.options.TLS)
-	}
+	c.wire.Conn = c.socket
 	return c
 }
 
@@ -95,7 +92,7 @@ func (c *Conn) await(reader *bufio.Reader) bool {
 		return false
 	}
 	c.expectWithin(patience)
-	if secure, isTLS := c.wire.Conn.(*tls.Conn); first && isTLS && !c.handshake(secure) {
+	if first && options.Secure != nil && !c.handshake() {
 		return false
 	}
 	if _, err := reader.Peek(1); err != nil {
@@ -112,21 +109,21 @@ func (c *Conn) expectWithin(patience time.Duration) {
 	_ = c.wire.SetReadDeadline(c.due) // on a closed connection the read fails too
 }
 
-func (c *Conn) handshake(secure *tls.Conn) bool {
+func (c *Conn) handshake() bool {
 	if c.Visitor.AwaitTurn(nil) != nil {
 		return false
 	}
-	err := secure.Handshake()
+	secured, state, err := c.server.options.Secure.Accept(metered{c.socket, &c.received, c.Visitor.Grow})
 	if err == nil {
-		c.Certificate = peer.Leaf(secure.ConnectionState())
+		c.wire.Conn, c.State = secured, state
 		return true
 	}
 	if errors.Is(err, io.EOF) { // a load balancer's probe
 		return false
 	}
-	c.server.options.Log.Info("the TLS handshake failed", "client", c.RemoteAddr(), "error", err)
-	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
-		_, _ = io.WriteString(plain.Conn, notTLSAnswer)
+	c.server.options.Log.Info("the "+string(state.Protocol)+" handshake failed", "client", c.RemoteAddr(), "error", err)
+	if errors.Is(err, secure.ErrPlain) {
+		_, _ = io.WriteString(c.socket, notTLSAnswer)
 	}
 	linger(c.socket.Conn) // under TLS 1.3 the client is sending its request by now
 	return false

@@ -22,6 +22,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/http1"
 )
 
@@ -75,7 +76,7 @@ func overPlainAndTLS(t *testing.T, options http1.Options, test func(*testing.T, 
 	t.Run("TLS", func(t *testing.T) {
 		lender := httptest.NewTLSServer(nil) // of a certificate
 		defer lender.Close()
-		options.TLS = lender.TLS
+		options.Secure = secure.NewAcceptor(func() secure.Server { return secure.Server{TLS: lender.TLS} })
 		s := start(t, options)
 		s.trust = lender.Client().Transport.(*http.Transport).TLSClientConfig.Clone()
 		s.trust.ServerName = "127.0.0.1"

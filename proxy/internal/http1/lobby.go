@@ -18,7 +18,7 @@ const (
 
 // sit has the lobby pay for the connection, until a call does.
 func (c *Conn) sit() {
-	if c.server.options.TLS == nil {
+	if c.server.options.Secure == nil {
 		c.Visitor.Sit(seatMemory)
 		return
 	}

@@ -8,7 +8,6 @@ package http1
 import (
 	"bufio"
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
@@ -19,6 +18,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
 const (
@@ -36,7 +36,7 @@ const (
 type Options struct {
 	// Handler sets a request's Response, or calls its Stream.
 	Handler func(*Request)
-	TLS     *tls.Config // nil for plain HTTP
+	Secure  *secure.Acceptor // nil for plain HTTP
 	// Entrance pays for each connection, until a handler has its Visitor leave.
 	Entrance *admission.Entrance
 
@@ -103,7 +103,7 @@ func mayPass(err error) bool {
 
 func (s *Server) take(accepted net.Conn) {
 	if s.Connections() >= s.options.Connections && !s.options.Entrance.MakeWay() {
-		if s.options.TLS == nil { // a handshake would make the others wait
+		if s.options.Secure == nil { // a handshake would make the others wait
 			_, _ = io.WriteString(accepted, surplusAnswer)
 		}
 		_ = accepted.Close()

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"crypto/tls"
 	"sync"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
@@ -16,6 +15,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
 )
 
@@ -26,7 +26,7 @@ type snapshot struct {
 	config *live.Gateway
 
 	channel    peer.Settings
-	tls        *tls.Config // nil for plain HTTP
+	server     secure.Server // zero for plain HTTP
 	verifier   admission.Verifier
 	identifier access.Identifier
 	issuers    []string // their URLs
@@ -49,7 +49,7 @@ type route struct {
 // newSnapshot starts the loops of a config, which run until ctx ends or it is retired.
 func (g *Gateway) newSnapshot(ctx context.Context, cfg *live.Gateway) *snapshot {
 	s := &snapshot{
-		Gateway: g, config: cfg, channel: cfg.Channel, tls: cfg.Channel.TLS(), policy: cfg.PDP, stock: newStockTerms(cfg),
+		Gateway: g, config: cfg, channel: cfg.Channel, server: secure.Server{TLS: cfg.Channel.TLS()}, policy: cfg.PDP, stock: newStockTerms(cfg),
 		verifier: admission.Verifier{
 			Authorities: cfg.Authorities, Apps: cfg.Apps, Nonces: g.store,
 			Window: cfg.Limits.ClockWindow.Duration, MaxBody: int(cfg.Limits.RequestBody),
@@ -128,10 +128,10 @@ func (p currentPolicy) Decide(ctx context.Context, questions []policy.Question) 
 
 func (p currentPolicy) Version() string { return p.current.Load().policy.Version() }
 
-// TLS returns nil for plain HTTP, which no reload changes.
-func (g *Gateway) TLS() *tls.Config {
-	if g.current.Load().tls == nil {
+// Acceptor makes each handshake under the config then in force. It is nil for plain HTTP, which no reload changes.
+func (g *Gateway) Acceptor(alpn ...string) *secure.Acceptor {
+	if g.current.Load().server == (secure.Server{}) {
 		return nil
 	}
-	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return g.current.Load().tls, nil }}
+	return secure.NewAcceptor(func() secure.Server { return g.current.Load().server }, alpn...)
 }
