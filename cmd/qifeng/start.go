@@ -33,6 +33,7 @@ type initCommand struct {
 	Listen        string `default:"127.0.0.1:8443" placeholder:"ADDR" help:"The gateway's address (${default})."`
 	AdapterListen string `default:"127.0.0.1:8444" placeholder:"ADDR" help:"The adapter's address (${default})."`
 	Encrypt       bool   `help:"Encrypt the answers on every route."`
+	TLS           bool   `help:"Have the adapter and the gateway talk mutual TLS, with certificates from a test CA."`
 
 	Rehearsal  bool   `xor:"mode" help:"Write a whole production set-up for this machine, with a test CA, a simulated HSM and one partner."`
 	Production bool   `xor:"mode" help:"Take no shortcuts. Certificates and SM2 keys are left for you to supply."`
@@ -47,7 +48,7 @@ func (c *initCommand) Validate() error {
 }
 
 func (c *initCommand) Run(ctx context.Context) error {
-	options := devsetup.Options{Upstream: c.Upstream, Listen: c.Listen, AdapterListen: c.AdapterListen, Encrypt: c.Encrypt}
+	options := devsetup.Options{Upstream: c.Upstream, Listen: c.Listen, AdapterListen: c.AdapterListen, Encrypt: c.Encrypt, TLS: c.TLS}
 	if c.Production {
 		return c.production(options)
 	} else if c.Rehearsal {

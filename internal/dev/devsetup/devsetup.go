@@ -51,7 +51,12 @@ type Options struct {
 	Upstream              string
 	Listen, AdapterListen string
 	Encrypt               bool
+	// TLS has partners connect by mutual TLS.
+	TLS bool
 }
+
+// Secured reports whether partners make a handshake.
+func (o Options) Secured() bool { return o.TLS }
 
 // values go into the templates.
 type values struct {
@@ -75,7 +80,7 @@ func Write(dir string, options Options) error {
 			return err
 		}
 	}
-	return createStore(dir)
+	return errors.Join(options.writeCertificates(dir), createStore(dir))
 }
 
 // createStore is for a set-up whose keys are new, so that no request can have been accepted yet.
@@ -104,7 +109,7 @@ func fill(dir, folder string, v values) error {
 	if err := writeSecrets(dir, server.Host); err != nil {
 		return err
 	}
-	templates := template.Must(template.New("").Funcs(templateFuncs).ParseFS(files, path.Join(folder, "*.tmpl")))
+	templates := template.Must(template.New("").Funcs(templateFuncs).ParseFS(files, "channel.tmpl", path.Join(folder, "*.tmpl")))
 	for _, name := range []string{GatewayFile, AdapterFile} {
 		filled := func(w io.Writer) error { return templates.ExecuteTemplate(w, name+".tmpl", v) }
 		if err := durable.Create(filepath.Join(dir, name), 0o644, filled); err != nil {

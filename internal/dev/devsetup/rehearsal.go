@@ -3,12 +3,10 @@ package devsetup
 import (
 	"crypto/rand"
 	"errors"
-	"net"
 	"os"
 	"path/filepath"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 )
@@ -22,19 +20,13 @@ func WriteRehearsal(dir string, options Options) error {
 	if err := errors.Join(options.checkDevelopment(), options.checkUpstream(), checkVacant(dir, DeviceFolder, "tools.pins.json", "a2a-card.json")); err != nil {
 		return err
 	}
+	options.TLS = true
 	if err := fill(dir, "rehearsal", values{Options: options, AppID: AppID, GrantEnd: time.Now().Add(firstGrant).Format(time.DateOnly)}); err != nil {
 		return err
 	}
 	in := func(name string) string { return filepath.Join(dir, name) }
-	host, _, _ := net.SplitHostPort(options.Listen)
 	return errors.Join(copyFiles(dir, "rehearsal/"+toolsFile), keyfile.Generate(in("partner/sign")), keyfile.Generate(in("partner/enc")),
-		textfile.Create(in("partner/agent.token"), []byte(rand.Text()+"\n"), 0o600), writeCertificates(in, host), writeDeviceKey(in), createStore(dir))
-}
-
-func writeCertificates(in func(string) string, host string) error {
-	ca := devca.New("Qifeng rehearsal CA")
-	return errors.Join(ca.Write(in("bank/clients-ca")), ca.Server(host).Write(in("bank/tls")), ca.Client(AppID).Write(in("partner/tls")),
-		textfile.Create(in("bank/tls-ca.pem"), ca.PEM(), 0o644), textfile.Create(in("bank/clients.crl"), ca.CRL(ca.Certificate.NotAfter), 0o644))
+		textfile.Create(in("partner/agent.token"), []byte(rand.Text()+"\n"), 0o600), options.writeCertificates(dir), writeDeviceKey(in), createStore(dir))
 }
 
 // writeDeviceKey leaves the key and the PIN where "qifeng hsm simulate" finds them.
