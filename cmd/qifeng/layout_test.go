@@ -43,7 +43,7 @@ func TestImportRules(t *testing.T) {
 		{`^\./proxy/internal`, `^\./internal/(live/backends|partner|dev)`, imports},
 		{`^\./proxy/internal/pipeline`, `http1|fasthttp`, imports},
 		{`^\./proxy`, `^\./(bench|cmd|ledger/|hsmpool/)`, imports},
-		{`^\./proxy/adapter`, `^\./(hsmpool|ledger/)|pebble|rueidis|pkcs11|cedar|fasthttp|prometheus|opentelemetry|^\./(proxy/internal|internal/(state|auth|content|codec|config|live|transport))`, dependencies},
+		{`^\./proxy/adapter`, `^\./(hsmpool|ledger/)|pebble|rueidis|pkcs11|cedar|fasthttp|prometheus|opentelemetry|^\./(proxy/internal|internal/(state|auth|content|codec|config|live|transport/(memory|relay|sock|upstream)))`, dependencies},
 		{`^\./(envelope|hsmpool|ledger|internal|proxy)`, `^\./vectors`, dependencies},
 		{`^\./vectors`, `^\./(bench|cmd|fuzz)|testbed|testkit`, imports},
 		// The generator's randomness is fixed, and it is a second opinion on the product.
