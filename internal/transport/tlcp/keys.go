@@ -1,0 +1,149 @@
+package tlcp
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/hmac"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/emmansun/gmsm/ecdh"
+	"github.com/emmansun/gmsm/sm2"
+	"github.com/emmansun/gmsm/sm3"
+	"github.com/emmansun/gmsm/sm4"
+)
+
+const (
+	// defaultID is the SM2 ID of every signature and key agreement.
+	defaultID = "1234567812345678"
+
+	secretSize   = 48 // of the premaster and the master secret
+	finishedSize = 12
+	pointSize    = 65
+)
+
+// An Agreer is an encryption key that can do its part of the SM2 key agreement, as an *ecdh.PrivateKey does.
+type Agreer interface {
+	SM2MQV(ephemeral *ecdh.PrivateKey, peer, peerEphemeral *ecdh.PublicKey) (*ecdh.PublicKey, error)
+}
+
+// agreer returns nil if this side cannot serve ECDHE.
+func (c *Config) agreer() Agreer {
+	if software, ok := c.Encrypt.Key.(*sm2.PrivateKey); ok {
+		if key, err := software.ECDH(); err == nil {
+			return key
+		}
+	}
+	agreer, _ := c.Encrypt.Key.(Agreer)
+	return agreer
+}
+
+// agree returns the premaster secret of an ECDHE suite, in which the server is the initiator.
+func (c *Config) agree(isClient bool, ephemeral *ecdh.PrivateKey, peer *ecdsa.PublicKey, peerEphemeral *ecdh.PublicKey) ([]byte, error) {
+	ours, ourErr := sm2.PublicKeyToECDH(keyOf(c.Encrypt.Chain[0]))
+	theirs, theirErr := sm2.PublicKeyToECDH(peer)
+	if err := errors.Join(ourErr, theirErr); err != nil {
+		return nil, refuse(alertBadCertificate, "an encryption certificate's key: %w", err)
+	}
+	shared, err := c.agreer().SM2MQV(ephemeral, theirs, peerEphemeral)
+	if err != nil {
+		return nil, refuse(alertHandshakeFailure, "the key agreement failed: %w", err)
+	}
+	return shared.SM2SharedKey(isClient, secretSize, ours, theirs, []byte(defaultID), []byte(defaultID))
+}
+
+// newPremaster returns that of an ECC suite: the version, and random bytes.
+func (c *Config) newPremaster() ([]byte, error) {
+	premaster := make([]byte, secretSize)
+	premaster[0], premaster[1] = Version>>8, Version&0xff
+	_, err := io.ReadFull(c.rand(), premaster[2:])
+	return premaster, err
+}
+
+// decryptPremaster overwrites a random premaster with the client's, if that is sound. If not, the handshake must
+// go on with the random one, and fail as for any wrong key. So the error is for the log, and must change nothing else.
+func (c *Config) decryptPremaster(premaster, der []byte) error {
+	ciphertext, err := sm2.ASN1Ciphertext2Plain(der, nil) // which also keeps a point off the curve from a device
+	if err != nil || len(ciphertext) != pointSize+sm3.Size+secretSize {
+		return errors.New("the premaster secret is not 48 bytes in an SM2 ciphertext in ASN.1")
+	}
+	plaintext, err := c.Encrypt.Key.(crypto.Decrypter).Decrypt(c.rand(), ciphertext, nil)
+	if err != nil {
+		return fmt.Errorf("the premaster secret cannot be decrypted: %w", err)
+	} else if len(plaintext) == secretSize {
+		subtle.ConstantTimeCopy(subtle.ConstantTimeCompare(plaintext[:2], premaster[:2]), premaster, plaintext)
+	}
+	return nil
+}
+
+func (c *Config) sign(message []byte) ([]byte, error) {
+	signature, err := c.Sign.Key.(crypto.Signer).Sign(c.rand(), message, sm2.DefaultSM2SignerOpts)
+	if err != nil {
+		return nil, refuse(alertInternalError, "signing the handshake: %w", err)
+	}
+	return signature, nil
+}
+
+// otherIDs are those that peers use by mistake: OpenSSL's default, and that of RFC 8998. They only explain a refusal.
+var otherIDs = []string{"", "TLSv1.3+GM+Cipher+Suite"}
+
+// verifySignature accepts a signature over any of the messages.
+func verifySignature(key *ecdsa.PublicKey, signature []byte, messages ...[]byte) error {
+	signedUnder := func(id string) bool {
+		z, err := sm2.CalculateZA(key, []byte(id))
+		return err == nil && slices.ContainsFunc(messages, func(message []byte) bool {
+			return sm2.VerifyASN1(key, digest(z, message), signature)
+		})
+	}
+	if signedUnder(defaultID) {
+		return nil
+	} else if i := slices.IndexFunc(otherIDs, signedUnder); i >= 0 {
+		return refuse(alertDecryptError, "the peer signed under another SM2 ID, %q, and not under %s", otherIDs[i], defaultID)
+	}
+	return refuse(alertDecryptError, "the peer's signature is wrong: it was made with another key than its signing certificate's, or under another SM2 ID than %s", defaultID)
+}
+
+func digest(parts ...[]byte) []byte {
+	h := sm3.New()
+	for _, part := range parts {
+		h.Write(part)
+	}
+	return h.Sum(nil)
+}
+
+// prf is that of TLS 1.2 (RFC 5246, section 5), with SM3.
+func prf(size int, secret []byte, label string, seeds ...[]byte) (out []byte) {
+	seed := append([]byte(label), slices.Concat(seeds...)...)
+	mac := hmac.New(sm3.New, secret)
+	for a := seed; len(out) < size; {
+		mac.Reset()
+		mac.Write(a)
+		a = mac.Sum(nil)
+		mac.Reset()
+		mac.Write(a)
+		mac.Write(seed)
+		out = mac.Sum(out)
+	}
+	return out[:size]
+}
+
+// deriveKeys sets the master secret, and returns the protections of what each side writes.
+func (h *handshake) deriveKeys(premaster []byte) (client, server protection) {
+	h.master = prf(secretSize, premaster, "master secret", h.clientRandom, h.serverRandom)
+	block := prf(2*(sm3.Size+sm4.BlockSize), h.master, "key expansion", h.serverRandom, h.clientRandom)
+	take := func(size int) (forClient, forServer []byte) {
+		forClient, forServer, block = block[:size], block[size:2*size], block[2*size:]
+		return forClient, forServer
+	}
+	if h.state.CipherSuite.gcm() {
+		clientKey, serverKey := take(sm4.BlockSize)
+		clientSalt, serverSalt := take(saltSize)
+		return newGCM(clientKey, clientSalt), newGCM(serverKey, serverSalt)
+	}
+	clientMAC, serverMAC := take(sm3.Size)
+	clientKey, serverKey := take(sm4.BlockSize)
+	return newCBC(clientKey, clientMAC, h.config.rand()), newCBC(serverKey, serverMAC, h.config.rand())
+}
