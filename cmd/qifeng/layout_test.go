@@ -41,7 +41,7 @@ func TestImportRules(t *testing.T) {
 		{`^\./internal/config`, `^\./internal/(state|transport|auth|content|codec|live)|cedar`, dependencies},
 		{`^\./internal/(state|transport|auth|content|codec)`, `^\./internal/(config$|partner)`, dependencies},
 		{`^\./proxy/internal`, `^\./internal/(live/backends|partner|dev)`, imports},
-		{`^\./proxy/internal/pipeline`, `http1|fasthttp`, imports},
+		{`^\./proxy/internal/pipeline`, `http1|http2|front|fasthttp`, imports},
 		{`^\./proxy`, `^\./(bench|cmd|ledger/|hsmpool/)`, imports},
 		{`^\./proxy/adapter`, `^\./(hsmpool|ledger/)|pebble|rueidis|pkcs11|cedar|fasthttp|prometheus|opentelemetry|^\./(proxy/internal|internal/(state|auth|content|codec|config|live|transport/(memory|relay|sock|upstream)))`, dependencies},
 		{`^\./(envelope|hsmpool|ledger|internal|proxy)`, `^\./vectors`, dependencies},

@@ -41,19 +41,22 @@ func NewEntrance(o Options) *Entrance {
 // MakeWay evicts a connection without a call, and reports whether there was one.
 func (e *Entrance) MakeWay() bool { return e.lobby.makeWay() }
 
-// A Visitor is a connection at the Entrance. Only Grow may be called from another goroutine than the connection's.
+// A Visitor is a connection at the Entrance, or a stream of a Shared one. Only Grow may be called from another goroutine than its own.
 type Visitor struct {
 	entrance *Entrance
 	seat     seat
 	from     netip.Addr // which may be a terminator's
 	// claim is whom its latest request named, proven whom its latest valid one did, and as for whom it counts.
 	claim, proven, as Sender
+
+	shared  *Shared // of a stream
+	calling bool    // it counts among the calls there
 }
 
 // Arrive returns the Visitor for a new connection. cut ends that, from any goroutine.
 func (e *Entrance) Arrive(from netip.Addr, cut func()) *Visitor {
 	from = network(from)
-	return &Visitor{entrance: e, seat: seat{cut: cut, gone: make(chan struct{})}, from: from, as: e.known.believe(Sender{returning, from})}
+	return &Visitor{entrance: e, seat: seat{cut: cut, sockets: 1, gone: make(chan struct{})}, from: from, as: e.known.believe(Sender{returning, from})}
 }
 
 // Sit pays for the connection until Leave. That may evict it, or others.
@@ -62,12 +65,20 @@ func (v *Visitor) Sit(bytes int) { v.entrance.lobby.sit(&v.seat, v.as, bytes) }
 // Grow pays for more, if the connection sits.
 func (v *Visitor) Grow(bytes int) { v.entrance.lobby.grow(&v.seat, bytes) }
 
-// Leave is for a connection that has closed, or whose call pays for it. Its error is ErrEvicted.
+// Leave is for a connection that has closed. Its error is ErrEvicted.
 func (v *Visitor) Leave() error {
 	if !v.entrance.lobby.leave(&v.seat) {
 		return ErrEvicted
 	}
 	return nil
+}
+
+// LeaveFor is Leave for one whose call pays for it, with that Hold.
+func (v *Visitor) LeaveFor(call *memory.Hold) error {
+	if err := v.Leave(); err != nil || v.shared == nil || v.calling {
+		return err
+	}
+	return v.shared.beginCall(v, call)
 }
 
 // Claim notes whom a request says it is from. The app's name is believed
@@ -105,10 +116,12 @@ func (v *Visitor) Prove() {
 		v.entrance.known.meet(Sender{returning, v.from})
 	}
 	v.proven, v.as = v.claim, v.claim
+	v.shared.learn(v)
 }
 
 // Disprove says that it was not.
 func (v *Visitor) Disprove() {
 	v.entrance.known.doubt(v.claim)
 	v.proven = Sender{}
+	v.shared.learn(v)
 }

@@ -15,7 +15,7 @@ type lobby struct {
 	maxBytes, maxSeats int
 
 	mu           sync.Mutex // also guards the wings, parties and seats
-	bytes, seats int
+	bytes, seats int        // the seats are those with a socket
 	tickets      uint64
 	wings        map[string]*wing // by app, of which the registry has few
 	parties      map[Sender]*party
@@ -36,9 +36,10 @@ type party struct {
 	seats        list.List
 }
 
-// A seat is a connection's place. Once it has been evicted, it cannot be taken again.
+// A seat is a connection's place, or a stream's. Once it has been evicted, it cannot be taken again.
 type seat struct {
 	cut     func()
+	sockets int // 0 for a stream
 	evicted bool
 	gone    chan struct{} // closed at its eviction
 
@@ -84,15 +85,15 @@ func (l *lobby) leave(s *seat) bool {
 	return !s.evicted
 }
 
-// makeWay evicts one seat, if any is taken.
+// makeWay evicts one connection, if any has a seat, and the streams that come before it.
 func (l *lobby) makeWay() bool {
 	l.mu.Lock()
 	defer l.unlock()
-	if l.seats == 0 {
-		return false
+	before := l.seats
+	for l.seats == before && before > 0 {
+		l.evict()
 	}
-	l.evict()
-	return true
+	return before > 0
 }
 
 // unlock cuts the evicted connections afterwards, since closing one waits for its reader.
@@ -137,7 +138,7 @@ func (l *lobby) add(s *seat, as Sender) {
 		p = &party{Sender: as, wing: l.wings[as.App]}
 		l.parties[as] = p
 	}
-	l.seats++
+	l.seats += s.sockets
 	l.tickets++
 	if s.party, s.place, s.ticket = p, p.seats.PushBack(s), l.tickets; !seated {
 		heap.Push(p.wing, p)
@@ -151,7 +152,7 @@ func (l *lobby) remove(s *seat) {
 	}
 	l.hold.Give(s.bytes)
 	l.count(s, -s.bytes)
-	l.seats--
+	l.seats -= s.sockets
 	if p.seats.Len() == 1 {
 		heap.Remove(p.wing, p.index)
 		delete(l.parties, p.Sender)

@@ -45,6 +45,17 @@ func (h *Hold) Share() *Hold {
 	return h
 }
 
+// Inherit returns a new Hold of the same app's, with bytes that another has just stopped paying for. It is never refused.
+func (h *Hold) Inherit(n int) *Hold {
+	if !h.lock() {
+		return nil
+	}
+	defer h.budget.mu.Unlock()
+	heir := &Hold{budget: h.budget, account: h.account, users: 1}
+	h.budget.add(heir, n)
+	return heir
+}
+
 // Release ends one user's share.
 func (h *Hold) Release() {
 	if !h.lock() {

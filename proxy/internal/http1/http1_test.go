@@ -23,29 +23,36 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
 	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
+	"github.com/qifeng-gateway/qifeng/proxy/internal/front"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/http1"
 )
 
 const get = "GET /next HTTP/1.1\r\nHost: a\r\n\r\n"
 
+// A setup has the options of a front.Server, and of the http1.Server behind it.
+type setup struct {
+	Handler                      func(*http1.Request)
+	Secure                       *secure.Acceptor
+	Entrance                     *admission.Entrance
+	Connections, MaxHeader       int
+	RequestTimeout, WriteTimeout time.Duration
+}
+
 type server struct {
-	*http1.Server
+	*front.Server
 	t       *testing.T
 	address string
 	trust   *tls.Config // nil for plain HTTP
 }
 
 // start serves on loopback. Each of faults is what one Accept fails with.
-func start(t *testing.T, options http1.Options, faults ...error) *server {
+func start(t *testing.T, options setup, faults ...error) *server {
 	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
-	options.Connections, options.MaxHeader, options.Log = max(options.Connections, 1), cmp.Or(options.MaxHeader, 4<<10), slog.New(slog.DiscardHandler)
-	options.Entrance = cmp.Or(options.Entrance, admission.NewEntrance(admission.Options{Bytes: 1 << 30, Seats: 1000, Turns: 1, Patience: time.Minute}))
-	for _, timeout := range []*time.Duration{&options.RequestTimeout, &options.WriteTimeout} {
-		if *timeout == 0 {
-			*timeout = time.Minute
-		}
-	}
-	s := &server{Server: http1.New(&faulty{listener, faults}, options), t: t, address: listener.Addr().String()}
+	s := &server{t: t, address: listener.Addr().String(), Server: front.New(&faulty{listener, faults}, front.Options{
+		Serve: http1.New(options.Handler, cmp.Or(options.MaxHeader, 4<<10)).Serve, Secure: options.Secure, Log: slog.New(slog.DiscardHandler),
+		Entrance:    cmp.Or(options.Entrance, admission.NewEntrance(admission.Options{Bytes: 1 << 30, Seats: 1000, Turns: 1, Patience: time.Minute})),
+		Connections: max(options.Connections, 1), RequestTimeout: cmp.Or(options.RequestTimeout, time.Minute), WriteTimeout: cmp.Or(options.WriteTimeout, time.Minute),
+	})}
 	served := make(chan error, 1)
 	go func() { served <- s.Serve() }()
 	t.Cleanup(func() {
@@ -71,7 +78,7 @@ func (l *faulty) Accept() (conn net.Conn, err error) {
 	return nil, &net.OpError{Op: "accept", Err: os.NewSyscallError("accept4", err)}
 }
 
-func overPlainAndTLS(t *testing.T, options http1.Options, test func(*testing.T, *server)) {
+func overPlainAndTLS(t *testing.T, options setup, test func(*testing.T, *server)) {
 	t.Run("plain", func(t *testing.T) { test(t, start(t, options)) })
 	t.Run("TLS", func(t *testing.T) {
 		lender := httptest.NewTLSServer(nil) // of a certificate
@@ -142,7 +149,7 @@ func echo(r *http1.Request) {
 func TestNextRequestIsReadOnlyAfterAWholeOne(t *testing.T) {
 	const post, chunked = "POST / HTTP/1.1\r\nHost: a\r\n", "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"
 	sized := fmt.Sprintf("Content-Length: %d\r\n\r\n", len(get))
-	s := start(t, http1.Options{Handler: echo, Connections: 100})
+	s := start(t, setup{Handler: echo, Connections: 100})
 	for name, c := range map[string]struct{ request, want string }{
 		"sized":                  {post + "Content-Length: 2\r\n\r\nab", "/=ab|/next="},
 		"chunked, with trailer":  {chunked + "1;x=y\r\na\r\n1\r\nb\r\n0\r\nT: v\r\n\r\n", "/=ab|/next="},
@@ -170,7 +177,7 @@ func TestNextRequestIsReadOnlyAfterAWholeOne(t *testing.T) {
 }
 
 func TestWhatAClientSentAheadReachesNoOther(t *testing.T) {
-	s := start(t, http1.Options{Handler: echo, Connections: 100})
+	s := start(t, setup{Handler: echo, Connections: 100})
 	for range 20 {
 		first := s.send("POST /first HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: 1\r\n\r\naPOST /left").bodies()
 		if second, err := s.send(get).body(); first != "/first=a" || second != "/next=" {
@@ -203,7 +210,7 @@ func fill(stream *http1.Stream) (pieces int, err error) {
 
 func TestSendDoesNotWaitForASlowClientAndLosesNothing(t *testing.T) {
 	filled := make(chan int, 1)
-	overPlainAndTLS(t, http1.Options{Handler: streaming(func(stream *http1.Stream) error {
+	overPlainAndTLS(t, setup{Handler: streaming(func(stream *http1.Stream) error {
 		pieces, err := fill(stream)
 		filled <- pieces
 		return errors.Join(err, stream.Flush())
@@ -223,7 +230,7 @@ func TestSendDoesNotWaitForASlowClientAndLosesNothing(t *testing.T) {
 }
 
 func TestAbortedStreamDoesNotLookWhole(t *testing.T) {
-	overPlainAndTLS(t, http1.Options{Handler: streaming(func(stream *http1.Stream) error {
+	overPlainAndTLS(t, setup{Handler: streaming(func(stream *http1.Stream) error {
 		_, _ = stream.Send([]byte("part"))
 		return errors.New("aborted")
 	})}, func(t *testing.T, s *server) {
@@ -240,7 +247,7 @@ func TestClientThatIsCutWhileBehindCannotDrainTheSocket(t *testing.T) {
 		"aborted":  func(*http1.Stream) error { return errors.New("denied") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			overPlainAndTLS(t, http1.Options{WriteTimeout: 50 * time.Millisecond, Handler: streaming(func(stream *http1.Stream) (err error) {
+			overPlainAndTLS(t, setup{WriteTimeout: 50 * time.Millisecond, Handler: streaming(func(stream *http1.Stream) (err error) {
 				pieces := 0
 				for err == nil {
 					more, _ := fill(stream)
@@ -263,7 +270,7 @@ func TestClientThatIsCutWhileBehindCannotDrainTheSocket(t *testing.T) {
 }
 
 func TestUnfinishedRequestTimesOut(t *testing.T) {
-	s := start(t, http1.Options{Handler: echo, Connections: 3, RequestTimeout: 300 * time.Millisecond})
+	s := start(t, setup{Handler: echo, Connections: 3, RequestTimeout: 300 * time.Millisecond})
 	for c, want := range map[*client]string{
 		s.send(""):                   "",
 		s.send("GET / HTTP/1.1\r\n"): "bad header",
@@ -280,7 +287,7 @@ func TestUnfinishedRequestTimesOut(t *testing.T) {
 
 func TestStopClosesIdleConnectionsAndWaitsForOthers(t *testing.T) {
 	entered, release := make(chan struct{}), make(chan struct{})
-	s := start(t, http1.Options{Connections: 2, Handler: func(r *http1.Request) {
+	s := start(t, setup{Connections: 2, Handler: func(r *http1.Request) {
 		if echo(r); string(r.Header.RequestURI()) == "/slow" {
 			_ = r.Conn.Visitor.Leave()
 			close(entered)
@@ -307,7 +314,7 @@ func TestStopClosesIdleConnectionsAndWaitsForOthers(t *testing.T) {
 }
 
 func TestServingOutlastsAFailedAccept(t *testing.T) {
-	s := start(t, http1.Options{Handler: echo}, syscall.EMFILE, syscall.ENOMEM, syscall.EPROTO, syscall.EHOSTUNREACH)
+	s := start(t, setup{Handler: echo}, syscall.EMFILE, syscall.ENOMEM, syscall.EPROTO, syscall.EHOSTUNREACH)
 	c := s.send(get)
 	_ = c.SetDeadline(time.Now().Add(5 * time.Second))
 	if got, err := c.body(); got != "/next=" {

@@ -17,14 +17,15 @@ import (
 // Serving returns the Handler for one that knows nothing of HTTP/1.1.
 func Serving(handle func(*inbound.Request) inbound.Response) func(*Request) {
 	return func(r *Request) {
-		request := inbound.Request{Err: r.Err, Body: r, From: r.Conn.RemoteAddr(), Certificate: r.Conn.Certificate, Watch: r.Conn.watch, Visitor: r.Conn.Visitor}
+		request := r.Conn.Request()
+		request.Err, request.Body, request.Watch = r.Err, r, r.Conn.watch
 		if h := &r.Header; r.Err == nil {
 			request.Method, request.Target, request.Length = string(h.Method()), string(h.RequestURI()), h.ContentLength()
 			if request.Header, request.Err = asSent(h); request.Length < -1 { // neither a length nor chunks
 				request.Length = 0
 			}
 		}
-		r.respond(handle(&request))
+		r.respond(handle(request))
 	}
 }
 
@@ -54,7 +55,7 @@ func asSent(h *fasthttp.RequestHeader) (header http.Header, err error) {
 		}
 	}
 	if !h.IsHTTP11() {
-		malformed("only HTTP/1.1 is spoken")
+		malformed("only HTTP/1.1 is spoken, and HTTP/2 where the handshake has agreed on it")
 	} else if header["Transfer-Encoding"] != nil && (header["Content-Length"] != nil || h.ContentLength() != -1) {
 		malformed("the body's framing is ambiguous")
 	}

@@ -41,7 +41,7 @@ func unfinishedHandshake() string {
 
 func TestConnectionsWithoutACallStayWithinTheirMemory(t *testing.T) {
 	const limit, crowd = 2 << 20, 300
-	options := http1.Options{
+	options := setup{
 		Entrance: admission.NewEntrance(admission.Options{Bytes: limit, Seats: crowd, Turns: 1, Patience: time.Minute}), Connections: 2 * crowd, MaxHeader: 32 << 10,
 		Handler: http1.Serving(func(r *inbound.Request) inbound.Response {
 			_, _ = io.Copy(io.Discard, r.Body)
@@ -76,7 +76,7 @@ func TestConnectionsWithoutACallStayWithinTheirMemory(t *testing.T) {
 }
 
 func TestALongHeaderIsReadWhole(t *testing.T) {
-	s := start(t, http1.Options{Handler: echo, MaxHeader: 16 << 10})
+	s := start(t, setup{Handler: echo, MaxHeader: 16 << 10})
 	long := func(size int) string { return unfinished + "X: " + strings.Repeat("x", size) + "\r\n\r\na" }
 	if got := s.send(long(15<<10) + get + long(4<<10) + long(16<<10)).bodies(); got != "/=a|/next=|/=a|bad header" {
 		t.Errorf("got %q", got)

@@ -11,6 +11,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
+	"github.com/qifeng-gateway/qifeng/proxy/internal/front"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/inbound"
 )
 
@@ -75,16 +76,16 @@ func (r *Request) releaseReader() {
 func (r *Request) readHeader() {
 	err := r.Header.Read(r.reader)
 	_, tooLarge := errors.AsType[*fasthttp.ErrSmallBuffer](err)
-	if tooLarge && r.reader.Size() < r.Conn.server.options.MaxHeader {
+	if tooLarge && r.reader.Size() < r.Conn.server.maxHeader {
 		r.enlarge()
 		r.readHeader()
 		return
 	}
 	if err != nil {
 		r.Header = fasthttp.RequestHeader{} // with the tables of what was parsed
-	} else if beyond := bytes.Count(r.Header.RawHeaders(), []byte("\n")) - ordinaryFields; beyond > 0 {
+	} else if beyond := front.FieldMemory(bytes.Count(r.Header.RawHeaders(), []byte("\n"))); beyond > 0 {
 		r.heavy = true
-		r.Conn.Visitor.Grow(beyond * fieldMemory)
+		r.Conn.Visitor.Grow(beyond)
 	}
 	if tooLarge {
 		r.Err = inbound.ErrHeaderTooLarge
@@ -100,7 +101,7 @@ func (r *Request) enlarge() {
 	r.releaseReader()
 	r.heavy, r.reader = true, r.Conn.server.largeReaders.Get().(*bufio.Reader)
 	r.reader.Reset(&r.Conn.wire)
-	r.Conn.Visitor.Grow((1 + copies) * r.reader.Size())
+	r.Conn.Visitor.Grow((1 + front.Copies) * r.reader.Size())
 }
 
 type timeoutError interface {
@@ -168,7 +169,7 @@ func (r *Request) endBody() error {
 
 // skipTrailer drops fields that nobody signed or vouches for.
 func (r *Request) skipTrailer() error {
-	for room := r.Conn.server.options.MaxHeader; room > 0; {
+	for room := r.Conn.server.maxHeader; room > 0; {
 		line, err := r.reader.ReadSlice('\n')
 		switch {
 		case errors.Is(err, io.EOF):

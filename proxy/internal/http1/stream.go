@@ -21,19 +21,19 @@ func (s *Stream) Send(data []byte) (taken bool, err error) {
 	if _, err = s.wire.Write(*chunk); cap(*chunk) <= maxPooledChunk {
 		chunks.Put(chunk)
 	}
-	return !s.socket.behind(), err
+	return !s.Socket.Behind(), err
 }
 
 // Flush waits for the client to take what it was sent.
-func (s *Stream) Flush() error { return s.socket.flush() }
+func (s *Stream) Flush() error { return s.Socket.Flush() }
 
 // endStream gives the connection a goroutine again.
 func (c *Conn) endStream(err error, again bool) {
 	if err == nil {
 		_, _ = io.WriteString(&c.wire, "0\r\n\r\n") // the next request finds a broken connection
-		err = c.socket.flush()
+		err = c.Socket.Flush()
 	}
-	if c.socket.setEager(false); err != nil {
+	if c.Socket.SetEager(false); err != nil {
 		c.Cut()
 	}
 	if err == nil && again {

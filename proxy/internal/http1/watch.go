@@ -3,8 +3,6 @@ package http1
 import (
 	"sync"
 	"time"
-
-	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
 )
 
 // A hangup has the kernel watch a socket from its first call to its end, so that no later call costs a system call for it.
@@ -39,7 +37,7 @@ func (h *hangup) tell(onGone func()) {
 func (c *Conn) watch(onGone func()) (stop func()) {
 	h := &c.hangup
 	if h.stop == nil {
-		h.stop = sock.Hangup(c.socket.raw, h.happen)
+		h.stop = c.Socket.Hangup(h.happen)
 	}
 	if h.stop != nil {
 		h.tell(onGone)
@@ -48,6 +46,6 @@ func (c *Conn) watch(onGone func()) (stop func()) {
 	c.wire.Watch(time.Time{}, onGone)
 	return func() {
 		c.wire.Unwatch()
-		_ = c.wire.SetReadDeadline(c.due) // the body may be still to come
+		_ = c.wire.SetReadDeadline(c.Due) // the body may be still to come
 	}
 }

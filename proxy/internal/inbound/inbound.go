@@ -29,7 +29,7 @@ type Request struct {
 	From net.Addr
 	// Certificate is the client's, if it showed one.
 	Certificate []byte
-	// Visitor is the connection, which is paid for until it leaves.
+	// Visitor is the connection, or the request's stream on it, which is paid for until it leaves.
 	Visitor *admission.Visitor
 	// Watch calls onGone if the client leaves before stop, which must precede the
 	// end of the handler or of its stream. Meanwhile the body must not be read.
@@ -44,7 +44,7 @@ type Response struct {
 	// Stream is called once the header is out, and need not wait. It calls done once, on a goroutine
 	// that done may keep. An error aborts the response, so that it does not look whole.
 	Stream func(to relay.Receiver, done func(error))
-	// Last says that the connection is to carry no further request.
+	// Last says that no request is to follow this one on its connection. Streams beside it are not affected.
 	Last bool
 	// Done, if set, is called once the Body, or a stream's header, has been written.
 	Done func()

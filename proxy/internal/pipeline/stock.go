@@ -118,7 +118,7 @@ func (s *snapshot) readStockBody(r *inbound.Request, hold *memory.Hold) ([]byte,
 	tooLarge := call.Faultf(http.StatusRequestEntityTooLarge, string(envelope.RequestTooLarge), "the body is over %d bytes", limit)
 	if paid > limit {
 		return nil, tooLarge
-	} else if hold.Try(stock.Memory+memory.BodyCopies*paid) != nil || r.Visitor.Leave() != nil {
+	} else if hold.Try(stock.Memory+memory.BodyCopies*paid) != nil || r.Visitor.LeaveFor(hold) != nil {
 		return nil, faultNoMemory
 	}
 	body, err := io.ReadAll(io.LimitReader(memory.Metered(r.Body, paid, hold.Try), int64(limit)+1))

@@ -47,7 +47,7 @@ func (s *snapshot) metadata(method, authority, target string) *relay.Answer {
 	return &relay.Answer{Status: http.StatusOK, Headers: map[string]string{"content-type": "application/json"}, Body: body}
 }
 
-// refuse answers without a seal, and closes the connection. The id finds its log line.
+// refuse answers without a seal, and closes an HTTP/1.1 connection. The id finds its log line.
 func (s *snapshot) refuse(client net.Addr, id string, err error) inbound.Response {
 	refusal, named := errors.AsType[envelope.Refusal](err)
 	status, message, header := refusal.Status(), err.Error(), map[string]string{"content-type": "application/json"}
@@ -64,7 +64,7 @@ func (s *snapshot) refuse(client net.Addr, id string, err error) inbound.Respons
 		refusal, status = envelope.MalformedRequest, http.StatusRequestTimeout
 		message = fmt.Sprintf("the request was not sent within %s", s.limits.RequestTimeout)
 	default:
-		refusal, status, message = envelope.MalformedRequest, http.StatusBadRequest, "the request is not well-formed HTTP/1.1"
+		refusal, status, message = envelope.MalformedRequest, http.StatusBadRequest, "the request is not well-formed HTTP"
 	}
 	s.audit.Count(string(refusal))
 	s.monitor.Refused(refusal)

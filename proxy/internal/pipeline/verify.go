@@ -90,7 +90,7 @@ func (s *snapshot) readBody(r *inbound.Request, app string, signed *admission.Si
 	v.hold = s.memory.Open(app)
 	if v.noRoom = v.hold.Try(config.CallMemory+memory.BodyCopies*paid) != nil; v.noRoom {
 		r.Visitor.Grow(memory.BodyCopies * smallBody)
-	} else if err := r.Visitor.Leave(); err != nil {
+	} else if err := r.Visitor.LeaveFor(v.hold); err != nil {
 		return v, fmt.Errorf("%w: %w", envelope.Unavailable, err)
 	}
 	if v.unread = v.noRoom && (r.Length > smallBody || r.Length < 0); !v.unread {

@@ -1,4 +1,4 @@
-package http1
+package front
 
 import (
 	"net"
@@ -13,9 +13,9 @@ import (
 // writePiece is what a client must take within the write timeout.
 const writePiece = 256 << 10
 
-// A socket lies below TLS. While it is eager its writes never wait, so that
+// A Socket lies below TLS. While it is eager its writes never wait, so that
 // whoever has a seal can send it on without waking the stream's own goroutine.
-type socket struct {
+type Socket struct {
 	net.Conn
 	timeout time.Duration
 
@@ -29,8 +29,8 @@ type socket struct {
 	flushing bool
 }
 
-func newSocket(conn net.Conn, timeout time.Duration) *socket {
-	s := &socket{Conn: conn, timeout: timeout, raw: sock.Of(conn)}
+func newSocket(conn net.Conn, timeout time.Duration) *Socket {
+	s := &Socket{Conn: conn, timeout: timeout, raw: sock.Of(conn)}
 	if s.raw != nil { // or the kernel would hold megabytes for each client that has stopped reading
 		sock.LimitUnsent(s.raw, writePiece)
 	}
@@ -41,14 +41,15 @@ func newSocket(conn net.Conn, timeout time.Duration) *socket {
 	return s
 }
 
-func (s *socket) setEager(eager bool) {
+// SetEager says whether writes are to keep what the client does not take at once, for Flush.
+func (s *Socket) SetEager(eager bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.eager = eager
 }
 
 // Write leaves any error to the write that waits, which meets it again.
-func (s *socket) Write(p []byte) (int, error) {
+func (s *Socket) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	inTurn := len(s.backlog) == 0 && !s.flushing
 	if s.offered = p; inTurn && s.raw != nil {
@@ -67,13 +68,15 @@ func (s *socket) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (s *socket) behind() bool {
+// Behind reports whether Flush is due.
+func (s *Socket) Behind() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(s.backlog) > 0
 }
 
-func (s *socket) flush() (err error) {
+// Flush waits for the client to take what was written.
+func (s *Socket) Flush() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for len(s.backlog) > 0 && err == nil {
@@ -87,7 +90,10 @@ func (s *socket) flush() (err error) {
 	return err
 }
 
-func (s *socket) writeSlowly(p []byte) error {
+// Hangup is sock.Hangup.
+func (s *Socket) Hangup(onGone func()) (stop func()) { return sock.Hangup(s.raw, onGone) }
+
+func (s *Socket) writeSlowly(p []byte) error {
 	defer func() { _ = s.SetWriteDeadline(time.Time{}) }()
 	for piece := range slices.Chunk(p, writePiece) {
 		_ = s.SetWriteDeadline(time.Now().Add(s.timeout)) // on a closed connection the write fails too
@@ -100,7 +106,7 @@ func (s *socket) writeSlowly(p []byte) error {
 }
 
 // cut leaves a client that has kept up what is on its way.
-func (s *socket) cut() {
+func (s *Socket) cut() {
 	s.mu.Lock()
 	behind := len(s.backlog) > 0 || s.flushing
 	s.mu.Unlock()
@@ -113,7 +119,7 @@ func (s *socket) cut() {
 
 // reset drops what the kernel has yet to send. After a mere close it would hold
 // megabytes for as long as the client cared to read on, even a revoked one.
-func (s *socket) reset() {
+func (s *Socket) reset() {
 	if tcp, ok := s.Conn.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)
 	}

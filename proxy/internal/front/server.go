@@ -1,12 +1,8 @@
-// Package http1 is the gateway's HTTP/1.1 server.
-//
-// It uses fasthttp's messages over connections of its own. fasthttp's server
-// reads a body before its header can be judged, never tells that a client has
-// left, and keeps its buffers and a deep stack for as long as a stream is open.
-package http1
+// Package front accepts the gateway's connections and makes their handshakes. It counts
+// them, has the lobby pay for them and stops them, whichever version of HTTP they then speak.
+package front
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -22,25 +18,24 @@ import (
 )
 
 const (
-	idleTimeout = 2 * time.Minute // between requests on one connection
+	// IdleTimeout is how long a connection may be without a request, after its first.
+	IdleTimeout = 2 * time.Minute
 	// lastCall is how long after Stop a new connection may still begin its first request.
 	lastCall    = time.Second
 	acceptPause = 50 * time.Millisecond
-
-	ordinaryHeader = 4 << 10
 
 	surplusAnswer = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\nThe gateway has too many connections.\n"
 )
 
 // Options set up a Server.
 type Options struct {
-	// Handler sets a request's Response, or calls its Stream.
-	Handler func(*Request)
-	Secure  *secure.Acceptor // nil for plain HTTP
+	// Serve gets each connection after its handshake, on a goroutine of its own. It, or what it starts, must close it.
+	Serve  func(*Conn)
+	Secure *secure.Acceptor // nil for plain HTTP
 	// Entrance pays for each connection, until a handler has its Visitor leave.
 	Entrance *admission.Entrance
 
-	Connections, MaxHeader int
+	Connections int
 	// RequestTimeout bounds the sending of a request, and WriteTimeout the taking of each 256 KiB.
 	RequestTimeout, WriteTimeout time.Duration
 	Log                          *slog.Logger
@@ -50,8 +45,6 @@ type Options struct {
 type Server struct {
 	options  Options
 	listener net.Listener
-	// largeReaders hold the largest header, and readers an ordinary one.
-	readers, largeReaders sync.Pool
 
 	stopping, closing context.Context // end at Stop, and lastCall after it
 	stop, close       context.CancelFunc
@@ -63,8 +56,6 @@ type Server struct {
 // New returns a Server, whose Serve must be called.
 func New(listener net.Listener, options Options) *Server {
 	s := &Server{options: options, listener: listener}
-	s.readers.New = func() any { return bufio.NewReaderSize(nil, min(options.MaxHeader, ordinaryHeader)) }
-	s.largeReaders.New = func() any { return bufio.NewReaderSize(nil, options.MaxHeader) }
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.closing, s.close = context.WithCancel(context.Background())
 	s.busy.Add(1)
@@ -113,8 +104,8 @@ func (s *Server) take(accepted net.Conn) {
 	s.busy.Add(1)
 	c := newConn(s, accepted)
 	s.conns.Store(c, nil)
-	c.sit() // here, so that the lobby is never behind the listener
-	go c.serve()
+	c.Sit(seatMemory) // here, so that the lobby is never behind the listener
+	go c.open()
 }
 
 // Stop closes the listener and the idle connections, and waits for the others while ctx lasts.
@@ -142,7 +133,7 @@ func (s *Server) Stop(ctx context.Context) error {
 // interrupt cuts the connections that wait in a phase. Those that come to it later have seen the stop.
 func (s *Server) interrupt(phase int32) {
 	for c := range s.conns.Range {
-		if c := c.(*Conn); c.phase.CompareAndSwap(phase, busy) {
+		if c := c.(*Conn); c.phase.CompareAndSwap(phase, interrupted) {
 			c.Cut()
 		}
 	}
