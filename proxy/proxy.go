@@ -62,6 +62,11 @@ func run(ctx context.Context, rig backends.Rig, options Options) (err error) {
 	}
 	parts := pipeline.Parts{Config: cfg, Batcher: rig.Batcher, Store: options.Store, Log: log, Reloads: options.Reloads, Reload: rig.Load}
 
+	keychain := &backends.Keychain{Drivers: options.Drivers, Log: log}
+	defer keychain.Close()
+	if err := openTLCPKeys(keychain, &parts); err != nil {
+		return err
+	}
 	var sealing *backends.Sealing
 	if parts.Batcher == nil {
 		if sealing, err = backends.OpenSealing(cfg.Signing, options.Drivers, log); err != nil {

@@ -23,6 +23,9 @@ func list(field string) map[string][]string {
 	return packages
 }
 
+// handshakes stand beside crypto/tls: any package may use them, and they use nothing else of ours.
+var handshakes = []string{"./internal/transport/tlcp", "./internal/transport/secure"}
+
 // These are the rules in docs/architecture.md.
 func TestImportRules(t *testing.T) {
 	imports, dependencies := list("Imports"), list("Deps")
@@ -37,13 +40,14 @@ func TestImportRules(t *testing.T) {
 		{`^\./ledger`, `^\./(hsmpool|internal|proxy|bench|cmd)`, imports},
 		{`^\./internal`, `^\./(bench|cmd)`, imports},
 		{`^\./internal/([^ot]|transport)`, `^\./proxy`, imports},
+		{`^\./internal/transport/(tlcp|secure)$`, `^\./`, imports},
 		// The config is data: it links no stage, and the stages know only its settings.
 		{`^\./internal/config`, `^\./internal/(state|transport|auth|content|codec|live)|cedar`, dependencies},
 		{`^\./internal/(state|transport|auth|content|codec)`, `^\./internal/(config$|partner)`, dependencies},
 		{`^\./proxy/internal`, `^\./internal/(live/backends|partner|dev)`, imports},
 		{`^\./proxy/internal/pipeline`, `http1|http2|front|fasthttp`, imports},
 		{`^\./proxy`, `^\./(bench|cmd|ledger/|hsmpool/)`, imports},
-		{`^\./proxy/adapter`, `^\./(hsmpool|ledger/)|pebble|rueidis|pkcs11|cedar|fasthttp|prometheus|opentelemetry|^\./(proxy/internal|internal/(state|auth|content|codec|config|live|transport/(memory|relay|sock|upstream)))`, dependencies},
+		{`^\./proxy/adapter`, `^\./(hsmpool|ledger/)|pebble|rueidis|pkcs11|cedar|fasthttp|prometheus|opentelemetry|^\./(proxy/internal|internal/(state|auth|content|codec|config|live|transport))`, dependencies},
 		{`^\./(envelope|hsmpool|ledger|internal|proxy)`, `^\./vectors`, dependencies},
 		{`^\./vectors`, `^\./(bench|cmd|fuzz)|testbed|testkit`, imports},
 		// The generator's randomness is fixed, and it is a second opinion on the product.
@@ -58,7 +62,7 @@ func TestImportRules(t *testing.T) {
 			}
 			checked++
 			for _, used := range uses {
-				if regexp.MustCompile(rule.mayNot).MatchString(used) {
+				if regexp.MustCompile(rule.mayNot).MatchString(used) && !slices.Contains(handshakes, used) {
 					t.Errorf("%s may not use %s", name, used)
 				}
 			}
@@ -97,7 +101,7 @@ func TestEachFolderImportsOnlyLowerOnes(t *testing.T) {
 			t.Errorf("%s is in no layer", name)
 		}
 		for _, used := range uses {
-			if other, below := place(used); strings.HasPrefix(used, "./internal/") && other != folder && below >= layer {
+			if other, below := place(used); strings.HasPrefix(used, "./internal/") && other != folder && below >= layer && !slices.Contains(handshakes, used) {
 				t.Errorf("%s may not use %s", name, used)
 			}
 		}

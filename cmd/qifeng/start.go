@@ -34,6 +34,7 @@ type initCommand struct {
 	AdapterListen string `default:"127.0.0.1:8444" placeholder:"ADDR" help:"The adapter's address (${default})."`
 	Encrypt       bool   `help:"Encrypt the answers on every route."`
 	TLS           bool   `help:"Have the adapter and the gateway talk mutual TLS, with certificates from a test CA."`
+	TLCP          bool   `help:"Have them talk mutual TLCP, with SM2 signing and encryption certificates. With --tls, one port serves both."`
 
 	Rehearsal  bool   `xor:"mode" help:"Write a whole production set-up for this machine, with a test CA, a simulated HSM and one partner."`
 	Production bool   `xor:"mode" help:"Take no shortcuts. Certificates and SM2 keys are left for you to supply."`
@@ -48,7 +49,7 @@ func (c *initCommand) Validate() error {
 }
 
 func (c *initCommand) Run(ctx context.Context) error {
-	options := devsetup.Options{Upstream: c.Upstream, Listen: c.Listen, AdapterListen: c.AdapterListen, Encrypt: c.Encrypt, TLS: c.TLS}
+	options := devsetup.Options{Upstream: c.Upstream, Listen: c.Listen, AdapterListen: c.AdapterListen, Encrypt: c.Encrypt, TLS: c.TLS, TLCP: c.TLCP}
 	if c.Production {
 		return c.production(options)
 	} else if c.Rehearsal {
@@ -73,7 +74,7 @@ func (c *initCommand) production(options devsetup.Options) error {
 	}
 	fmt.Printf(`Wrote a production set-up, with new ledger and context keys.
 
-Supply what is marked SUPPLY in %s: the TLS certificates, the HSM and the pins.
+Supply what is marked SUPPLY in %s: the certificates, the HSM and the pins.
 "qifeng app add" puts the first partner in place of the example. This command names whatever is still missing:
 
   qifeng check -c %[1]s

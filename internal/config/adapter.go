@@ -13,6 +13,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/partner/callers"
 	"github.com/qifeng-gateway/qifeng/internal/partner/evidence"
 	"github.com/qifeng-gateway/qifeng/internal/partner/tokenclient"
+	"github.com/qifeng-gateway/qifeng/internal/transport/tlcp"
 )
 
 // Adapter is a checked adapter.yaml, with its keys loaded.
@@ -33,10 +34,13 @@ type Adapter struct {
 	// Callers is empty only in development, where all are then served.
 	Callers  callers.List
 	TLS      *tls.Config         // or nil
+	TLCP     *tlcp.Config        // in place of TLS, unless nil
 	OAuth    *tokenclient.Config // or nil
 	Evidence *evidence.Options   // nil if it is turned off
 	// EvidenceImplied says that the file has no word on evidence.
 	EvidenceImplied bool
+	// TLCPKeys are those of TLCP and OAuth that are in devices.
+	TLCPKeys []TLCPKeys
 }
 
 // AdapterSettings are the parts of adapter.yaml that name no key.
@@ -72,6 +76,7 @@ type adapterFile struct {
 	Admin         *adapterAdminEntry            `yaml:"admin"`
 	Callers       []callerEntry                 `yaml:"callers"`
 	TLS           *tlsEntry                     `yaml:"tls"`
+	TLCP          *tlcpClientEntry              `yaml:"tlcp"`
 	OAuth         *tokenClientEntry             `yaml:"oauth"`
 	Evidence      *evidenceEntry                `yaml:"evidence"`
 }
@@ -95,10 +100,12 @@ func parseAdapter(path, text string) (*Adapter, error) {
 	a.Socket = d.localEndpoint(a.Listen)
 	a.Callers = d.localCallers(file.Callers, a)
 	d.require(len(a.Callers) > 0 || file.Dev && file.Callers == nil, "callers", "needs at least one: the adapter signs whatever it is handed, so only dev: true may leave this out")
-	a.TLS = d.wayToGateway(&file)
+	d.checkWayToGateway(&file)
+	a.TLS, a.TLCP = d.clientTLS("tls", file.TLS), d.clientTLCP("tlcp", file.TLCP)
 	if file.OAuth != nil {
 		a.OAuth = d.tokenClient(file.OAuth, a, file.Dev)
 	}
+	a.TLCPKeys = d.takeTLCPKeys()
 	a.Evidence, a.EvidenceImplied = d.evidence(file.Evidence), file.Evidence == nil
 	d.require(envelope.ValidAppID(a.AppID), "app_id", "must be 1 to 64 letters, digits, dots, underscores or hyphens")
 	d.require(len(file.BankKeys) > 0, "bank_keys", "needs at least one key")
@@ -132,7 +139,7 @@ func (d *document) localEndpoint(listen string) string {
 	return path
 }
 
-func (d *document) wayToGateway(file *adapterFile) *tls.Config {
+func (d *document) checkWayToGateway(file *adapterFile) {
 	tunnel := file.Settings.Tunnel
 	if tunnel != "" {
 		d.check("tunnel", CheckLoopback(tunnel))
@@ -142,6 +149,6 @@ func (d *document) wayToGateway(file *adapterFile) *tls.Config {
 		d.require(gateway.Scheme == "https" || tunnel != "" || file.Dev && Protected(gateway), "gateway", "must be https, unless there is a tunnel, or it is on loopback and dev is true")
 		d.require(!file.Dev || isLoopbackHost(gateway.Hostname()), "dev", "is only for a gateway on loopback; leave it out, and list the callers")
 		d.require(file.TLS == nil || gateway.Scheme == "https" && tunnel == "", "tls", "needs an https gateway and no tunnel")
+		d.require(file.TLCP == nil || gateway.Scheme == "https" && tunnel == "" && file.TLS == nil, "tlcp", "needs an https gateway, no tunnel and no tls")
 	}
-	return d.clientTLS("tls", file.TLS)
 }

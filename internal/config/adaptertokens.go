@@ -10,20 +10,22 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 	"github.com/qifeng-gateway/qifeng/internal/partner/tokenclient"
+	"github.com/qifeng-gateway/qifeng/internal/transport/tlcp"
 )
 
 type tokenClientEntry struct {
-	TokenEndpoint string    `yaml:"token_endpoint"`
-	ClientID      string    `yaml:"client_id"`
-	SecretFile    string    `yaml:"client_secret_file"`
-	SecretEnv     string    `yaml:"client_secret_env"`
-	TLS           *tlsEntry `yaml:"tls"`
-	Grants        []string  `yaml:"grants"`
-	Scope         string    `yaml:"scope"`
-	Resource      string    `yaml:"resource"`
-	Audience      string    `yaml:"audience"`
-	Binding       string    `yaml:"binding"`
-	DPoPKey       string    `yaml:"dpop_key"`
+	TokenEndpoint string           `yaml:"token_endpoint"`
+	ClientID      string           `yaml:"client_id"`
+	SecretFile    string           `yaml:"client_secret_file"`
+	SecretEnv     string           `yaml:"client_secret_env"`
+	TLS           *tlsEntry        `yaml:"tls"`
+	TLCP          *tlcpClientEntry `yaml:"tlcp"`
+	Grants        []string         `yaml:"grants"`
+	Scope         string           `yaml:"scope"`
+	Resource      string           `yaml:"resource"`
+	Audience      string           `yaml:"audience"`
+	Binding       string           `yaml:"binding"`
+	DPoPKey       string           `yaml:"dpop_key"`
 }
 
 func (d *document) tokenClient(entry *tokenClientEntry, a *Adapter, dev bool) *tokenclient.Config {
@@ -34,6 +36,7 @@ func (d *document) tokenClient(entry *tokenClientEntry, a *Adapter, dev bool) *t
 	if endpoint, err := ParseServer(c.TokenEndpoint); d.check("oauth.token_endpoint", err) && endpoint.Scheme != "https" {
 		d.require(dev && isLoopbackHost(endpoint.Hostname()), "oauth.token_endpoint", "must be https, unless it is on loopback and dev is true")
 		d.require(entry.TLS == nil, "oauth.tls", "needs an https token_endpoint")
+		d.require(entry.TLCP == nil, "oauth.tlcp", "needs an https token_endpoint")
 	}
 	d.require(c.ClientID != "", "oauth.client_id", "is missing")
 	d.require(len(entry.Grants) > 0, "oauth.grants", "needs client_credentials, token_exchange or both")
@@ -48,25 +51,29 @@ func (d *document) tokenClient(entry *tokenClientEntry, a *Adapter, dev bool) *t
 		}
 	}
 
-	c.TLS = d.clientTLS("oauth.tls", entry.TLS)
-	certificate := ownCertificate(c.TLS)
+	d.require(entry.TLS == nil || entry.TLCP == nil, "oauth.tlcp", "excludes oauth.tls")
+	c.TLS, c.TLCP = d.clientTLS("oauth.tls", entry.TLS), d.clientTLCP("oauth.tlcp", entry.TLCP)
+	certificate := ownCertificate(c.TLS, c.TLCP)
 	if entry.SecretFile != "" || entry.SecretEnv != "" {
 		c.ClientSecret = d.secret("oauth.client_secret", "client secret", entry.SecretFile, entry.SecretEnv)
 	} else {
-		d.require(certificate != nil, "oauth", "needs client_secret_file, client_secret_env or tls.certificate")
+		d.require(certificate != nil, "oauth", "needs client_secret_file, client_secret_env or tls.certificate, or else tlcp.signing")
 	}
 
 	if c.CertificateBound {
 		d.require(entry.DPoPKey == "", "oauth.dpop_key", "is not used with binding: certificate")
-		d.require(certificate != nil && (a.Tunnel != "" || bytes.Equal(certificate, ownCertificate(a.TLS))),
-			"oauth.binding", "needs one certificate in both oauth.tls and tls")
+		d.require(certificate != nil && (a.Tunnel != "" || bytes.Equal(certificate, ownCertificate(a.TLS, a.TLCP))),
+			"oauth.binding", "needs one certificate in both oauth.tls and tls, or in both oauth.tlcp and tlcp")
 	} else if d.require(entry.Binding == "" || entry.Binding == "dpop", "oauth.binding", "must be dpop or certificate") && entry.DPoPKey != "" {
 		c.DPoPKey = d.proofKey("oauth.dpop_key", entry.DPoPKey)
 	}
 	return c
 }
 
-func ownCertificate(config *tls.Config) []byte {
+func ownCertificate(config *tls.Config, national *tlcp.Config) []byte {
+	if national != nil && len(national.Sign.Chain) > 0 {
+		return national.Sign.Chain[0].Raw
+	}
 	if config == nil || len(config.Certificates) == 0 || len(config.Certificates[0].Certificate) == 0 {
 		return nil
 	}

@@ -16,6 +16,7 @@ type appEntry struct {
 	SigningKeys    []publicKeyEntry `yaml:"signing_keys"`
 	EncryptionKeys []publicKeyEntry `yaml:"encryption_keys"`
 	Certificates   []pinEntry       `yaml:"certificates"`
+	RequireTLCP    bool             `yaml:"require_tlcp"`
 	Tenants        []string         `yaml:"tenants"`
 	Channel        string           `yaml:"channel"`
 	Issuer         string           `yaml:"issuer"`
@@ -71,7 +72,7 @@ func (r registrar) app(key string, entry appEntry) {
 		EncryptionKeys: r.keys(key+".encryption_keys", entry.EncryptionKeys),
 	}
 	partner := &settings.Partner{
-		Tenants: entry.Tenants, Channel: entry.Channel, Certificates: r.pins(key+".certificates", entry.Certificates),
+		Tenants: entry.Tenants, Channel: entry.Channel, Certificates: r.pins(key+".certificates", entry.Certificates), RequireTLCP: entry.RequireTLCP,
 		IssuerName: entry.Issuer, ClientIDs: entry.ClientIDs, Services: map[envelope.KeyID]*settings.Service{},
 		Limits:        r.quota(key+".limits", entry.Limits, defaultAppQuota),
 		SubjectLimits: r.quota(key+".subject_limits", entry.SubjectLimits, defaultSubjectQuota),
@@ -83,6 +84,8 @@ func (r registrar) app(key string, entry appEntry) {
 	r.gateway.Apps[entry.ID], r.gateway.Partners[entry.ID] = app, partner
 	r.require(!slices.Contains(entry.Tenants, ""), key+".tenants", "has an empty name")
 	r.checkCertificates(key+".certificates", len(entry.Certificates) > 0)
+	r.require(!entry.RequireTLCP || r.gateway.Channel.TLCP != nil && r.gateway.Channel.Terminator == nil, key+".require_tlcp",
+		"needs channel.tlcp and no terminator, behind which the gateway cannot tell what a partner speaks")
 	r.checkUsers(key, entry)
 
 	names := map[string]bool{}

@@ -79,7 +79,7 @@ func LoadUpstreams(path string) (*Gateway, error) {
 		return nil, err
 	}
 	g := &Gateway{Routes: d.routes(file.Routes, file.Dev), Catalogues: d.catalogues(file.Routes, file.Dev), Voucher: d.upstreamContext("upstream_context", file.Context)}
-	g.Partners = map[string]*settings.Partner{}
+	g.RouteKeys, g.Partners = d.takeTLCPKeys(), map[string]*settings.Partner{}
 	for _, app := range file.Apps {
 		g.Partners[app.ID] = &settings.Partner{Tenants: app.Tenants}
 	}

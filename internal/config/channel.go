@@ -16,6 +16,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/transport/tlcp"
 )
 
 const (
@@ -29,10 +30,14 @@ const (
 
 // A Channel says how partners reach the gateway. The zero value is plain HTTP.
 type Channel struct {
-	Certificate *tls.Certificate     // the listener's own, or nil
+	Certificate *tls.Certificate     // the listener's own, or nil if it speaks no TLS
+	TLCP        *tlcp.Config         // its pair and suites, or nil if it speaks no TLCP
 	Terminator  *settings.Terminator // unless nil, the only way in
 	Clients     *Clients             // nil if client certificates are not used
 }
+
+// Secured reports whether the listener makes handshakes.
+func (c Channel) Secured() bool { return c.Certificate != nil || c.TLCP != nil }
 
 // Clients says whose certificates are accepted.
 type Clients struct {
@@ -44,6 +49,7 @@ type Clients struct {
 
 type channelEntry struct {
 	TLS        *keyPairEntry    `yaml:"tls"`
+	TLCP       *tlcpEntry       `yaml:"tlcp"`
 	Clients    *clientsEntry    `yaml:"clients"`
 	Terminator *terminatorEntry `yaml:"terminator"`
 }
@@ -82,20 +88,24 @@ type pinEntry struct {
 }
 
 func (d *document) channel(entry channelEntry, dev bool, listen string) (s Channel) {
-	secured := entry.TLS != nil || entry.Terminator != nil
-	d.require(secured || dev, "channel", "needs tls or a terminator outside development")
+	secured := entry.TLS != nil || entry.TLCP != nil || entry.Terminator != nil
+	d.require(secured || dev, "channel", "needs tls, tlcp or a terminator outside development")
 	if entry.TLS != nil {
 		s.Certificate = d.keyPair("channel.tls", *entry.TLS)
 	}
+	if entry.TLCP != nil {
+		asks := entry.Terminator == nil && entry.Clients != nil || entry.Terminator != nil && len(entry.Terminator.Certificates) > 0
+		s.TLCP = d.serverTLCP("channel.tlcp", *entry.TLCP, asks)
+	}
 	if entry.Terminator != nil {
 		s.Terminator = d.terminator("channel.terminator", entry.Terminator)
-		if entry.TLS == nil {
-			d.require(len(entry.Terminator.Certificates) == 0, "channel.terminator.certificates", "can only be shown over channel.tls")
-			d.require(CheckLoopback(listen) == nil, "channel.terminator", "needs channel.tls, unless listen is on loopback")
+		if !s.Secured() {
+			d.require(len(entry.Terminator.Certificates) == 0, "channel.terminator.certificates", "can only be shown over channel.tls or channel.tlcp")
+			d.require(CheckLoopback(listen) == nil, "channel.terminator", "needs channel.tls or channel.tlcp, unless listen is on loopback")
 		}
 	}
 	if entry.Clients != nil {
-		d.require(secured, "channel.clients", "needs channel.tls or channel.terminator")
+		d.require(secured, "channel.clients", "needs channel.tls, channel.tlcp or channel.terminator")
 		s.Clients = d.clients("channel.clients", entry.Clients)
 	}
 	return s

@@ -34,6 +34,11 @@ type document struct {
 	pinned    map[settings.Pin]string // to which app
 	pinEnds   map[settings.Pin]time.Time
 	expiries  expiries
+	tlcpKeys  []TLCPKeys // since takeTLCPKeys
+}
+
+func newDocument(path string) *document {
+	return &document{path: path, expiries: expiries{}, tokenPINs: map[[2]string]string{}, pinned: map[settings.Pin]string{}, pinEnds: map[settings.Pin]time.Time{}}
 }
 
 // A place is where a key, such as "routes[1].kind", stands.
@@ -58,7 +63,7 @@ func parse(path, text string, into any) (*document, error) {
 			return nil, fmt.Errorf("%s:%d: this line is not UTF-8; save the file as UTF-8", path, i+1)
 		}
 	}
-	d := &document{path: path, expiries: expiries{}, tokenPINs: map[[2]string]string{}, pinned: map[settings.Pin]string{}, pinEnds: map[settings.Pin]time.Time{}}
+	d := newDocument(path)
 	d.version = fmt.Sprintf("%.6x", sm3.Sum([]byte(text)))
 	file, err := parser.Parse(asTyped(lexer.Tokenize(text)), 0, parser.AllowDuplicateMapKey()) // index names the key
 	if err != nil {

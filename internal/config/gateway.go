@@ -39,6 +39,8 @@ type Gateway struct {
 	Limits      Limits
 	Admin       *Admin   // nil for no admin listener
 	Tracing     *Tracing // nil for no traces
+	// These are the TLCP keys that are in devices.
+	ListenerKeys, RouteKeys []TLCPKeys
 
 	path     string
 	text     string
@@ -125,23 +127,25 @@ func parseGateway(path, text string) (*Gateway, error) {
 	d.checkLimits(file.Limits)
 	g := &Gateway{
 		Version: d.version, Dev: file.Dev, path: path, text: text, file: file, places: d.places,
-		Listen:      file.Listen,
-		Authorities: d.authorities(file.Authorities, file.Listen),
-		Channel:     d.channel(file.Channel, file.Dev, file.Listen),
-		StateDir:    d.resolve(cmp.Or(file.StateDir, "state")),
-		Ledger:      d.ledger(file.Ledger),
-		Audit:       d.audit(file.Audit),
-		Signing:     d.signing(file.Signing),
-		Issuers:     d.issuers(file.Issuers, file.Dev),
-		Policy:      d.policy(file.Policy, file.Dev),
-		Voucher:     d.upstreamContext("upstream_context", file.Context),
-		Routes:      d.routes(file.Routes, file.Dev),
-		Catalogues:  d.catalogues(file.Routes, file.Dev),
-		Limits:      file.Limits,
-		Admin:       d.admin(file.Admin, file.Dev),
-		Tracing:     d.tracing(file.Tracing),
-		expiries:    d.expiries,
-		pinEnds:     d.pinEnds,
+		Listen:       file.Listen,
+		Authorities:  d.authorities(file.Authorities, file.Listen),
+		Channel:      d.channel(file.Channel, file.Dev, file.Listen),
+		ListenerKeys: d.takeTLCPKeys(),
+		StateDir:     d.resolve(cmp.Or(file.StateDir, "state")),
+		Ledger:       d.ledger(file.Ledger),
+		Audit:        d.audit(file.Audit),
+		Signing:      d.signing(file.Signing),
+		Issuers:      d.issuers(file.Issuers, file.Dev),
+		Policy:       d.policy(file.Policy, file.Dev),
+		Voucher:      d.upstreamContext("upstream_context", file.Context),
+		Routes:       d.routes(file.Routes, file.Dev),
+		RouteKeys:    d.takeTLCPKeys(),
+		Catalogues:   d.catalogues(file.Routes, file.Dev),
+		Limits:       file.Limits,
+		Admin:        d.admin(file.Admin, file.Dev),
+		Tracing:      d.tracing(file.Tracing),
+		expiries:     d.expiries,
+		pinEnds:      d.pinEnds,
 	}
 	d.openings(file.Routes, g.Routes, g.Catalogues)
 	g.Guards = d.guards(file.Routes, g.Catalogues)

@@ -25,18 +25,23 @@ type decryptionKeyEntry struct {
 func (d *document) decryptionKey(key string, entry decryptionKeyEntry, signing SigningKey) (k DecryptionKey) {
 	if len(entry.Devices) > 0 || entry.PublicKey != "" {
 		d.require(entry.File == privateKeyEntry{}, key+".private_key", "is for a software key, and excludes public_key and devices")
-		k.Public, k.Devices = d.publicKey(key+".public_key", entry.PublicKey), d.devices(key+".devices", entry.Devices, d.decryptionDialect)
+		k.Public, k.Devices = d.publicKey(key+".public_key", entry.PublicKey), d.decryptionDevices(key+".devices", entry.Devices)
 	} else if private := d.privateKey(key, entry.File); private != nil {
 		k.Software = private
 		k.Public, _ = envelope.NewPublicKey(private.Public()) // it was checked when it was read
 	}
-	for _, device := range k.Devices {
+	d.require(k.Public == nil || signing.Public == nil || k.Public.ID() != signing.Public.ID(), key, "is the signing key; a key has one use")
+	return k
+}
+
+func (d *document) decryptionDevices(key string, entries []deviceEntry) []Device {
+	devices := d.devices(key, entries, d.decryptionDialect)
+	for _, device := range devices {
 		if device.SDF != nil {
 			device.SDF.Decrypts = true
 		}
 	}
-	d.require(k.Public == nil || signing.Public == nil || k.Public.ID() != signing.Public.ID(), key, "is the signing key; a key has one use")
-	return k
+	return devices
 }
 
 // decryptionDialect takes only the key's type from a preset, whose mechanism signs.

@@ -16,8 +16,8 @@ var reloadable = []string{
 // CheckSuccessor fails if it would take a restart to go from g to next.
 func (g *Gateway) CheckSuccessor(next *Gateway) error {
 	fixed := changedKeys("", reflect.ValueOf(g.file), reflect.ValueOf(next.file))
-	if (g.Channel.Certificate == nil) != (next.Channel.Certificate == nil) {
-		fixed = append(fixed, "whether the listener speaks TLS")
+	if g.Channel.Secured() != next.Channel.Secured() {
+		fixed = append(fixed, "whether the listener speaks TLS or TLCP at all")
 	}
 	if slices.ContainsFunc(g.Ledger.Keys, func(key [16]byte) bool { return !slices.Contains(next.Ledger.Keys, key) }) { // a call may have just used it
 		fixed = append(fixed, "the ledger's keys, other than by adding to them or ordering them")

@@ -21,21 +21,22 @@ type RouteShape struct {
 
 type routeEntry struct {
 	RouteShape        `yaml:",inline"`
-	Agent             agentEntry      `yaml:",inline"`
-	MCP               mcpEntry        `yaml:",inline"`
-	Upstream          string          `yaml:"upstream"`
-	TLS               *tlsEntry       `yaml:"tls"`
-	Methods           []string        `yaml:"methods"`
-	Encrypt           bool            `yaml:"encrypt"`
-	ResponseHeaders   []string        `yaml:"response_headers"`
-	RequestHeaders    []string        `yaml:"request_headers"`
-	KnownContextsOnly bool            `yaml:"known_contexts_only"`
-	Concurrency       *Count          `yaml:"concurrency"`
-	Class             *classEntry     `yaml:"class"`
-	StockClients      bool            `yaml:"stock_clients"`
-	Catalogue         *catalogueEntry `yaml:"catalogue"`
-	Bind              bindEntry       `yaml:"bind"`
-	Guard             *Guard          `yaml:"guard"`
+	Agent             agentEntry       `yaml:",inline"`
+	MCP               mcpEntry         `yaml:",inline"`
+	Upstream          string           `yaml:"upstream"`
+	TLS               *tlsEntry        `yaml:"tls"`
+	TLCP              *tlcpClientEntry `yaml:"tlcp"`
+	Methods           []string         `yaml:"methods"`
+	Encrypt           bool             `yaml:"encrypt"`
+	ResponseHeaders   []string         `yaml:"response_headers"`
+	RequestHeaders    []string         `yaml:"request_headers"`
+	KnownContextsOnly bool             `yaml:"known_contexts_only"`
+	Concurrency       *Count           `yaml:"concurrency"`
+	Class             *classEntry      `yaml:"class"`
+	StockClients      bool             `yaml:"stock_clients"`
+	Catalogue         *catalogueEntry  `yaml:"catalogue"`
+	Bind              bindEntry        `yaml:"bind"`
+	Guard             *Guard           `yaml:"guard"`
 }
 
 const defaultConcurrency = 10000
@@ -98,6 +99,9 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 		if route.Upstream, err = ParseEndpoint(entry.Upstream); d.check(key+".upstream", err) {
 			if entry.TLS != nil && d.require(route.Upstream.Scheme == "https", key+".tls", "is not used with an http:// upstream") {
 				route.TLS = d.clientTLS(key+".tls", entry.TLS)
+			}
+			if entry.TLCP != nil && d.require(route.Upstream.Scheme == "https" && entry.TLS == nil, key+".tlcp", "needs an https:// upstream, and excludes tls") {
+				route.TLCP = d.clientTLCP(key+".tlcp", entry.TLCP)
 			}
 			d.require(dev || Protected(route.Upstream), key+".upstream", "must be https outside development, unless it is on loopback")
 			if route.Upstream.Path == "" {

@@ -11,7 +11,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 )
 
-const noSM2 = "is an SM2 certificate, which TLS here cannot use; TLCP needs a terminator or a tunnel"
+const noSM2 = "is an SM2 certificate, which TLS here cannot use; it goes under tlcp"
 
 type tlsEntry struct {
 	// CA replaces the system's roots.

@@ -22,7 +22,7 @@ import (
 
 func (g *Gateway) buildChannel(review config.Review) {
 	given := g.Gateway.Channel
-	g.Channel = peer.Settings{Certificate: given.Certificate, Terminator: (*peer.Terminator)(given.Terminator)}
+	g.Channel = peer.Settings{Certificate: given.Certificate, TLCP: given.TLCP, Terminator: (*peer.Terminator)(given.Terminator)}
 	clients := given.Clients
 	if clients == nil {
 		return

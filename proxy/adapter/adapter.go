@@ -55,8 +55,9 @@ type Config struct {
 	// OAuth has the adapter get access tokens. Without it, a request's own
 	// Authorization and DPoP headers are signed and passed on.
 	OAuth *OAuth
-	// TLS is for an https Gateway.
-	TLS *tls.Config
+	// TLS or TLCP is for an https Gateway, which is reached through the proxy in HTTPS_PROXY if there is one.
+	TLS  *tls.Config
+	TLCP *TLCPConfig
 	// Tunnel is the host and port of a local tunnel, which is dialled in plain
 	// HTTP. Signatures and proofs still name Gateway.
 	Tunnel string
@@ -73,7 +74,7 @@ type Config struct {
 	// ResumeFor is how long a broken stream of a task, or of a call with an idempotency key, is asked for again, 30 seconds by
 	// default. A negative value turns resuming off.
 	ResumeFor time.Duration
-	// Transport reaches the gateway, in place of TLS and Tunnel. It must not change
+	// Transport reaches the gateway, in place of TLS, TLCP and Tunnel. It must not change
 	// requests or decompress answers.
 	Transport http.RoundTripper
 	// Logger gets an alert for each failed check. It defaults to slog's.
@@ -130,6 +131,8 @@ func newIn(line *lineage, config Config) (*Adapter, error) {
 		return nil, errors.New("adapter: a limit is negative")
 	case config.TLS != nil && (gateway.Scheme != "https" || config.Tunnel != ""):
 		return nil, errors.New("adapter: TLS needs an https Gateway and no Tunnel")
+	case config.TLCP != nil && (gateway.Scheme != "https" || config.Tunnel != "" || config.TLS != nil || config.Transport != nil):
+		return nil, errors.New("adapter: TLCP needs an https Gateway, and no Tunnel, TLS or Transport")
 	case config.Transport != nil && (config.TLS != nil || config.Tunnel != ""):
 		return nil, errors.New("adapter: Transport excludes TLS and Tunnel")
 	}

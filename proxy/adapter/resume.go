@@ -12,6 +12,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/retry"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
 // A stream that lasted this long had recovered, even if it was silent.
@@ -66,7 +67,8 @@ func hasCode(err error, code string) bool {
 func wasCutOff(err error) bool {
 	network, _ := errors.AsType[*net.OpError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	neverConnected := untrusted || network != nil && (network.Op == "dial" || network.Op == "remote error") // a TLS alert
+	refused := untrusted || errors.As(err, new(secure.TLCPError)) || errors.Is(err, secure.ErrProxy)
+	neverConnected := refused || network != nil && (network.Op == "dial" || network.Op == "remote error") // a TLS alert
 	return errors.Is(err, envelope.ErrTruncated) || hasCode(err, codeUnreachable) && !neverConnected
 }
 

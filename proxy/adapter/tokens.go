@@ -14,10 +14,11 @@ import (
 // OAuth says how an Adapter gets its access tokens.
 type OAuth struct {
 	TokenEndpoint string
-	// Without a ClientSecret, the certificate in TLS authenticates the client.
+	// Without a ClientSecret, the certificate in TLS or TLCP authenticates the client.
 	ClientID, ClientSecret string
-	// TLS is for the token endpoint.
-	TLS *tls.Config
+	// TLS or TLCP is for the token endpoint.
+	TLS  *tls.Config
+	TLCP *TLCPConfig
 
 	// ClientCredentials serves requests without Authorization, with the client's
 	// own rights. TokenExchange serves those with a user's token as

@@ -45,6 +45,9 @@ func (i *Identifier) Identify(ctx context.Context, c *call.Call, peer peer.Peer)
 	if partner == nil {
 		return nil, i.Challenge(c, nil)
 	}
+	if partner.RequireTLCP && !peer.OverTLCP {
+		return nil, call.Faultf(http.StatusForbidden, "tlcp_required", "this app must connect by TLCP")
+	}
 	if len(partner.Certificates) > 0 && !partner.Certificates.Match(peer.Thumbprint, peer.Subject) {
 		return nil, call.Faultf(http.StatusForbidden, "wrong_certificate", "this app must connect with a client certificate of its own")
 	}

@@ -32,6 +32,7 @@ func (c *Credentials) StillRegistered(apps identity.Registry, partners Partners,
 	receives := func(k envelope.TrustedKey) bool { return k.Key.ID() == recipient.ID() && k.Covers(now) }
 	switch {
 	case !known, recipient != nil && !slices.ContainsFunc(app.EncryptionKeys, receives):
+	case partner.RequireTLCP && !peer.OverTLCP:
 	case len(partner.Certificates) > 0 && !partner.Certificates.Match(peer.Thumbprint, peer.Subject):
 	case c.Service != nil && grants(partner.Services[made.KeyID], c.Service.Caller, made):
 		return nil

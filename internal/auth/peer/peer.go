@@ -1,20 +1,24 @@
-// Package peer tells who is at the other end of a connection, from its TLS
+// Package peer tells who is at the other end of a connection, from its TLS or TLCP
 // handshake or from the word of a terminator that has authenticated itself.
 package peer
 
 import (
 	"crypto/tls"
-	"errors"
 	"net"
 	"net/http"
 	"net/netip"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
+	"github.com/qifeng-gateway/qifeng/internal/transport/tlcp"
 )
 
 // Settings say how partners reach the gateway. The zero value is plain HTTP.
 type Settings struct {
 	// Certificate is the listener's own. Without one it speaks no TLS.
 	Certificate *tls.Certificate
+	// TLCP has the listener's own pair. Without one it speaks no TLCP.
+	TLCP *tlcp.Config
 	// Terminator, unless nil, is the only way in.
 	Terminator *Terminator
 	// Clients is nil if client certificates are not used.
@@ -34,19 +38,22 @@ type Peer struct {
 	Subject string
 	// NotAfter is when the first certificate in its chain expires.
 	NotAfter time.Time
+	// OverTLCP says that it made a TLCP handshake with the gateway itself.
+	OverTLCP bool
 }
 
 // An Arrival is what came with a request, besides what the partner signed.
 type Arrival struct {
 	From net.Addr
-	// Certificate is the one whose key made the TLS handshake, in DER.
+	// Certificate is the one whose key made the handshake, in DER.
 	Certificate []byte
+	Protocol    secure.Protocol
 	Header      http.Header
 }
 
 // Scheme is that by which partners address the gateway.
 func (s Settings) Scheme() string {
-	if s.Certificate != nil || s.Terminator != nil {
+	if s.Certificate != nil || s.TLCP != nil || s.Terminator != nil {
 		return "https"
 	}
 	return "http"
@@ -60,7 +67,7 @@ func (s Settings) Peer(a Arrival) (Peer, error) {
 		return Peer{}, err
 	}
 	peer, err := s.client(certificate)
-	peer.Address = address.Unmap()
+	peer.Address, peer.OverTLCP = address.Unmap(), a.Protocol == secure.TLCP && s.Terminator == nil
 	return peer, err
 }
 
@@ -93,39 +100,4 @@ func (s Settings) client(certificate []byte) (Peer, error) {
 func (s Settings) Recheck(peer Peer) error {
 	_, err := s.client(peer.Certificate)
 	return err
-}
-
-// TLS returns the listener's config, or nil.
-func (s Settings) TLS() *tls.Config {
-	if s.Certificate == nil {
-		return nil
-	}
-	config := &tls.Config{Certificates: []tls.Certificate{*s.Certificate}}
-	// crypto/tls proves that the peer holds the key. Whose it is, is decided here.
-	switch {
-	case s.Terminator != nil && len(s.Terminator.Certificates) > 0:
-		config.ClientAuth = tls.RequireAnyClientCert
-		config.VerifyConnection = func(state tls.ConnectionState) error { return s.Terminator.checkCertificate(Leaf(state)) }
-	case s.Terminator == nil && s.Clients != nil:
-		config.ClientAuth = tls.RequireAnyClientCert
-		if s.Optional {
-			config.ClientAuth = tls.RequestClientCert
-		}
-		config.VerifyConnection = func(state tls.ConnectionState) error {
-			// A stale CRL is our fault. Peer refuses it, where the client can be told so.
-			if _, err := s.client(Leaf(state)); !errors.Is(err, ErrStaleCRL) {
-				return err
-			}
-			return nil
-		}
-	}
-	return config
-}
-
-// Leaf returns the certificate of a handshake's other end, or nil.
-func Leaf(state tls.ConnectionState) []byte {
-	if len(state.PeerCertificates) == 0 {
-		return nil
-	}
-	return state.PeerCertificates[0].Raw
 }

@@ -31,6 +31,7 @@ type Trust struct {
 type verified struct {
 	peer  Peer
 	links []link // of all its chains
+	signs bool
 }
 
 // NewTrust takes every CA in the clients' chains. One whose issuer is among
@@ -53,7 +54,16 @@ func NewTrust(authorities []*smx509.Certificate) (*Trust, error) {
 	return t, nil
 }
 
+// A use is what a client shows a certificate for. Only TLCP has one for encryption, and checks its key usage itself.
+type use bool
+
+const signing, encryption use = true, false
+
 func (t *Trust) verify(der []byte, now time.Time) (Peer, error) {
+	return t.verifyFor(signing, der, now)
+}
+
+func (t *Trust) verifyFor(u use, der []byte, now time.Time) (Peer, error) {
 	t.mu.RLock()
 	v := t.known[string(der)]
 	t.mu.RUnlock()
@@ -63,6 +73,9 @@ func (t *Trust) verify(der []byte, now time.Time) (Peer, error) {
 			return Peer{}, fmt.Errorf("%w: %w", ErrBadCertificate, err)
 		}
 		t.remember(v)
+	}
+	if u == signing && !v.signs {
+		return Peer{}, fmt.Errorf("%w: it is not for signing; of TLCP's pair, the signing certificate is needed", ErrBadCertificate)
 	}
 	if t.CRLs != nil {
 		if err := t.CRLs.check(v.links, now); err != nil {
@@ -79,8 +92,6 @@ func (t *Trust) verifyChains(der []byte, now time.Time) (*verified, error) {
 		return nil, err
 	case leaf.IsCA:
 		return nil, errors.New("it is a CA's")
-	case leaf.KeyUsage != 0 && leaf.KeyUsage&smx509.KeyUsageDigitalSignature == 0:
-		return nil, errors.New("it is not for signing; of TLCP's pair, the signing certificate is needed")
 	}
 	chains, err := leaf.Verify(smx509.VerifyOptions{
 		Roots: t.roots, Intermediates: t.intermediates, CurrentTime: now, KeyUsages: []smx509.ExtKeyUsage{smx509.ExtKeyUsageClientAuth},
@@ -94,7 +105,7 @@ func (t *Trust) verifyChains(der []byte, now time.Time) (*verified, error) {
 			peer.NotAfter = certificate.NotAfter
 		}
 	}
-	return &verified{peer, linksOf(chains)}, nil
+	return &verified{peer, linksOf(chains), leaf.KeyUsage == 0 || leaf.KeyUsage&smx509.KeyUsageDigitalSignature != 0}, nil
 }
 
 func (t *Trust) remember(v *verified) {

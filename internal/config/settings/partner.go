@@ -18,6 +18,7 @@ type Partner struct {
 	Channel string
 	// Certificates tie client certificates to the app. With any, one is required.
 	Certificates Pins
+	RequireTLCP  bool
 
 	// IssuerName is empty for an app that has no users.
 	IssuerName string

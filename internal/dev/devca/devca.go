@@ -75,7 +75,9 @@ func (ca *CA) Client(name string, changes ...Change) *Identity {
 }
 
 // Server returns a server's certificate for host names and IP addresses.
-func (ca *CA) Server(host string, more ...string) *Identity {
+func (ca *CA) Server(host string, more ...string) *Identity { return ca.server(host, more, nil) }
+
+func (ca *CA) server(host string, more []string, changes []Change) *Identity {
 	template := &smx509.Certificate{KeyUsage: smx509.KeyUsageDigitalSignature, ExtKeyUsage: []smx509.ExtKeyUsage{smx509.ExtKeyUsageServerAuth}}
 	for _, name := range append([]string{host}, more...) {
 		if ip := net.ParseIP(name); ip != nil {
@@ -84,7 +86,7 @@ func (ca *CA) Server(host string, more ...string) *Identity {
 			template.DNSNames = append(template.DNSNames, name)
 		}
 	}
-	return issue(host, template, ca.newKey(), &ca.Identity, nil)
+	return issue(host, template, ca.newKey(), &ca.Identity, changes)
 }
 
 // Until sets when a certificate expires.
@@ -128,10 +130,14 @@ func (id *Identity) PEM() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: id.Certificate.Raw})
 }
 
+// KeyPEM returns the private key.
+func (id *Identity) KeyPEM() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(smx509.MarshalPKCS8PrivateKey(id.Key))})
+}
+
 // Write writes the certificate to stem.pem, and the key to stem.key.pem.
 func (id *Identity) Write(stem string) error {
-	key := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(smx509.MarshalPKCS8PrivateKey(id.Key))})
-	return errors.Join(os.WriteFile(stem+".pem", id.PEM(), 0o644), os.WriteFile(stem+".key.pem", key, 0o600))
+	return errors.Join(os.WriteFile(stem+".pem", id.PEM(), 0o644), os.WriteFile(stem+".key.pem", id.KeyPEM(), 0o600))
 }
 
 func must[T any](v T, err error) T {

@@ -51,12 +51,12 @@ type Options struct {
 	Upstream              string
 	Listen, AdapterListen string
 	Encrypt               bool
-	// TLS has partners connect by mutual TLS.
-	TLS bool
+	// Partners connect by mutual TLS, by mutual TLCP, or by either. With both, the adapter speaks TLCP.
+	TLS, TLCP bool
 }
 
 // Secured reports whether partners make a handshake.
-func (o Options) Secured() bool { return o.TLS }
+func (o Options) Secured() bool { return o.TLS || o.TLCP }
 
 // values go into the templates.
 type values struct {

@@ -19,6 +19,7 @@ func WriteProduction(dir string, options Options, authority string) error {
 	if err := errors.Join(options.checkProduction(authority), checkVacant(dir)); err != nil {
 		return err
 	}
+	options.TLS = options.TLS || !options.TLCP
 	if err := fill(dir, "production", values{
 		Options: options, AppID: PlaceholderID, Authorities: []string{authority}, GrantEnd: time.Now().Add(firstGrant).Format(time.DateOnly),
 	}); err != nil {

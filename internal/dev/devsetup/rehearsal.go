@@ -20,7 +20,7 @@ func WriteRehearsal(dir string, options Options) error {
 	if err := errors.Join(options.checkDevelopment(), options.checkUpstream(), checkVacant(dir, DeviceFolder, "tools.pins.json", "a2a-card.json")); err != nil {
 		return err
 	}
-	options.TLS = true
+	options.TLS = options.TLS || !options.TLCP
 	if err := fill(dir, "rehearsal", values{Options: options, AppID: AppID, GrantEnd: time.Now().Add(firstGrant).Format(time.DateOnly)}); err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ func OpenDecrypters(keys []config.DecryptionKey, log *slog.Logger) (opened envel
 			opened = append(opened, key.Software)
 			continue
 		}
-		pool, err := openDecrypter(key, log)
+		pool, err := openDecrypter(key, nil, log)
 		if err != nil {
 			closeDevices()
 			return nil, nil, fmt.Errorf("decryption_key: %w", err)
@@ -32,9 +32,9 @@ func OpenDecrypters(keys []config.DecryptionKey, log *slog.Logger) (opened envel
 	return opened, closeDevices, nil
 }
 
-func openDecrypter(key config.DecryptionKey, log *slog.Logger) (*hsmpool.Decrypter, error) {
+func openDecrypter(key config.DecryptionKey, drivers map[string]hsmpool.Driver, log *slog.Logger) (*hsmpool.Decrypter, error) {
 	WarnIfSimulated(config.SigningKey{Devices: key.Devices}, log)
-	members, err := loadDrivers(key.Public, key.Devices, nil)
+	members, err := loadDrivers(key.Public, key.Devices, drivers)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/partner/tokenclient"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
 func adapterTrials(cfg *config.Adapter) []trial {
@@ -21,12 +22,14 @@ func adapterTrials(cfg *config.Adapter) []trial {
 	if cfg.TLS != nil {
 		trials = append(trials, certificateTrials("tls", cfg.TLS.Certificates...)...)
 	}
+	trials = append(trials, opener.tlcpTrials("tlcp", cfg.TLCP, cfg.TLCPKeys)...)
 	if cfg.Evidence != nil {
 		trials = append(trials, folderTrial("evidence.dir", cfg.Evidence.Dir))
 	}
 	if cfg.OAuth != nil {
-		trials = append(trials, trial{"oauth", func(ctx context.Context) (string, error) { return tryTokenEndpoint(ctx, cfg.OAuth) },
-			"Compare client_id, its secret or certificate, scope and binding with what the issuer has registered."})
+		trials = append(trials, trial{"oauth", func(ctx context.Context) (string, error) {
+			return opener.withKeys(cfg.OAuth.TLCP, cfg.TLCPKeys, func() (string, error) { return tryTokenEndpoint(ctx, cfg.OAuth) })
+		}, "Compare client_id, its secret or certificate, scope and binding with what the issuer has registered."})
 	}
 	if cfg.Admin.Listen != "" {
 		trials = append(trials, listenTrial("admin.listen", cfg.Admin.Listen))
@@ -54,7 +57,8 @@ func tryTokenEndpoint(ctx context.Context, settings *tokenclient.Config) (string
 	if err != nil {
 		return "", err
 	}
-	if found, err := reach(ctx, endpoint, settings.TLS); err != nil || !settings.ClientCredentials {
+	way := secure.Client{TLS: settings.TLS, TLCP: settings.TLCP}.WayTo(endpoint)
+	if found, err := reachBy(ctx, endpoint, way.Dial); err != nil || !settings.ClientCredentials {
 		return found, err
 	}
 	client, err := tokenclient.New(*settings)

@@ -1,7 +1,6 @@
 package check
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -20,6 +19,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/live/backends"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
 // The trials that both a gateway and an adapter need.
@@ -93,7 +93,7 @@ func periodsOf(keys []envelope.TrustedKey) (periods []envelope.Validity) {
 
 func certificateTrials(name string, certificates ...tls.Certificate) (trials []trial) {
 	for _, c := range certificates {
-		trials = append(trials, periodsTrial(name+".certificate", "Renew it, or set this machine's clock.", envelope.Validity{NotBefore: c.Leaf.NotBefore, NotAfter: c.Leaf.NotAfter}))
+		trials = append(trials, periodsTrial(name+".certificate", renewalHint, envelope.Validity{NotBefore: c.Leaf.NotBefore, NotAfter: c.Leaf.NotAfter}))
 	}
 	return trials
 }
@@ -138,20 +138,26 @@ func (o *deviceOpener) trials(name string, key config.SigningKey) (trials []tria
 	return trials
 }
 
-// reach connects to a server, and sends no request.
-func reach(ctx context.Context, server *url.URL, settings *tls.Config) (string, error) {
+// reach connects to one of the bank's servers, and sends no request.
+func reach(ctx context.Context, server *url.URL, client secure.Client) (string, error) {
+	return reachBy(ctx, server, func(ctx context.Context) (net.Conn, secure.State, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", secure.Address(server))
+		if err != nil || server.Scheme != "https" {
+			return conn, secure.State{}, err
+		}
+		return client.Dialer(server.Hostname()).Handshake(ctx, conn)
+	})
+}
+
+func reachBy(ctx context.Context, server *url.URL, dial func(context.Context) (net.Conn, secure.State, error)) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
-	dial := new(net.Dialer).DialContext
-	if server.Scheme == "https" {
-		dial = (&tls.Dialer{Config: settings}).DialContext
-	}
-	conn, err := dial(ctx, "tcp", net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), server.Scheme)))
+	conn, state, err := dial(ctx)
 	if err != nil {
 		return "", err
 	}
 	defer func() { _ = conn.Close() }()
-	if server.Scheme == "https" { // in TLS 1.3, a server refuses our certificate after our handshake has ended
+	if state.Protocol == secure.TLS { // in 1.3, a server refuses our certificate after our handshake has ended
 		_ = conn.SetReadDeadline(time.Now().Add(time.Second))
 		if _, err := conn.Read(make([]byte, 1)); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 			return "", err

@@ -21,19 +21,23 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/internal/state/revocation"
 	"github.com/qifeng-gateway/qifeng/internal/state/storerpc"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
 func gatewayTrials(cfg *live.Gateway, log *slog.Logger) []trial {
-	trials := slices.Concat([]trial{listenTrial("listen", cfg.Listen)}, channelTrials(cfg), monitoringTrials(cfg), signingTrials(cfg.Signing), ledgerTrials(cfg, log))
+	opener := new(deviceOpener)
+	trials := slices.Concat([]trial{listenTrial("listen", cfg.Listen)}, channelTrials(cfg, opener), monitoringTrials(cfg), signingTrials(cfg.Signing, opener), ledgerTrials(cfg, log))
 	trials = append(trials, revocationsTrial(cfg, log), folderTrial("audit.dir", cfg.Audit.Dir), policyTrial(cfg))
 	for _, name := range slices.Sorted(maps.Keys(cfg.Issuers)) {
 		trials = append(trials, trial{"issuer " + name, cfg.Issuers[name].Probe,
 			"Compare jwks or introspection with the issuer's metadata. Status 401 means the gateway's client ID or secret."})
 	}
 	for _, route := range cfg.Routes {
-		trials = append(trials, trial{"route " + route.Path, func(ctx context.Context) (string, error) { return tryUpstream(ctx, cfg, route) },
-			`Check the path in upstream, and that the server has the context key of this very host and port, from "qifeng key derive".`})
+		trials = append(trials, opener.tlcpTrials("route "+route.Path+" tlcp", route.TLCP, cfg.RouteKeys)...)
+		trials = append(trials, trial{"route " + route.Path, func(ctx context.Context) (string, error) {
+			return opener.withKeys(route.TLCP, cfg.RouteKeys, func() (string, error) { return tryUpstream(ctx, cfg, route) })
+		}, `Check the path in upstream, and that the server has the context key of this very host and port, from "qifeng key derive".`})
 	}
 	for _, gap := range cfg.AmountGaps() {
 		trials = append(trials, trial{"amounts", func(context.Context) (string, error) { return "", errors.New(gap) },
@@ -45,10 +49,11 @@ func gatewayTrials(cfg *live.Gateway, log *slog.Logger) []trial {
 	return trials
 }
 
-func channelTrials(cfg *live.Gateway) (trials []trial) {
+func channelTrials(cfg *live.Gateway, opener *deviceOpener) (trials []trial) {
 	if own := cfg.Channel.Certificate; own != nil {
 		trials = certificateTrials("channel.tls", *own)
 	}
+	trials = append(trials, opener.tlcpTrials("channel.tlcp", cfg.Channel.TLCP, cfg.ListenerKeys)...)
 	if clients := cfg.Channel.Clients; clients != nil && clients.CRLs != nil {
 		trials = append(trials, trial{"channel.clients.crls", clients.CRLs.Probe,
 			"Fetch a new CRL before each nextUpdate, by a job or by fetch_crls. Until then, that CA's clients get 503."})
@@ -65,7 +70,7 @@ func monitoringTrials(cfg *live.Gateway) (trials []trial) {
 	}
 	if collector := cfg.Tracing; collector != nil {
 		trials = append(trials, trial{name: "tracing", try: func(ctx context.Context) (string, error) {
-			found, err := reach(ctx, collector.Endpoint, collector.TLS)
+			found, err := reach(ctx, collector.Endpoint, secure.Client{TLS: collector.TLS})
 			if err != nil {
 				return "", warnf("%w\nhint: %s", err, hintFor(err, "Check tracing.endpoint."))
 			}
@@ -75,10 +80,9 @@ func monitoringTrials(cfg *live.Gateway) (trials []trial) {
 	return trials
 }
 
-func signingTrials(signing config.Signing) []trial {
+func signingTrials(signing config.Signing, opener *deviceOpener) []trial {
 	var periods []envelope.Validity
 	var devices []trial
-	opener := new(deviceOpener)
 	for i, key := range signing.Keys {
 		if periods = append(periods, key.Validity); !key.Expired() {
 			devices = append(devices, opener.trials(fmt.Sprintf("signing.keys[%d]", i), key.SigningKey)...)

@@ -14,12 +14,14 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
 var hintsByCause = []struct {
 	cause error
 	hint  string
 }{
+	{secure.ErrProxy, "Correct HTTPS_PROXY, with the user and password if the proxy asks for them, or list this host in NO_PROXY."},
 	{syscall.ECONNREFUSED, "Nothing listens there. Start that server, or correct its address."},
 	{fs.ErrPermission, "Run this as the service's user, and give that user access."},
 	{http.ErrSchemeMismatch, plainServerHint},
@@ -38,7 +40,11 @@ var hintsByCause = []struct {
 	{envelope.ErrUnsealed, "Whatever answered is not the gateway. Check gateway and tunnel, and the balancer in front of the bank."},
 }
 
-const plainServerHint = "The server does not speak TLS on that port."
+const (
+	plainServerHint = "The server does not speak TLS on that port."
+	renewalHint     = "Renew it, or set this machine's clock."
+	decryptionHint  = "Compare the key, mechanism and input with the vendor's manual: see docs/operators/hsm.md."
+)
 
 // hintFor says what to do about an error, or else gives the usual advice.
 func hintFor(err error, usual string) string {
@@ -54,6 +60,8 @@ func hintFor(err error, usual string) string {
 	switch {
 	case errors.As(err, new(*net.DNSError)):
 		return "The name does not resolve here. Check its spelling, and this machine's DNS."
+	case errors.As(err, new(secure.TLCPError)):
+		return tlcpHint(err)
 	case errors.As(err, new(x509.UnknownAuthorityError)):
 		return "Give the CA of the server's certificate as tls.ca."
 	case errors.As(err, new(x509.HostnameError)):
@@ -62,6 +70,8 @@ func hintFor(err error, usual string) string {
 		return "The server needs a new certificate, or this machine's clock is wrong."
 	case errors.As(err, new(tls.RecordHeaderError)):
 		return plainServerHint
+	case network != nil && network.Op == "remote error" && strings.Contains(err.Error(), "protocol version"):
+		return "The server has no version of TLS in common with us. If it speaks only TLCP, use tlcp in place of tls."
 	case network != nil && network.Op == "remote error":
 		return "The server refused the handshake. Give a tls.certificate and tls.private_key that it trusts."
 	case network != nil && network.Timeout():

@@ -21,6 +21,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/partner/bankkeys"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/keyset"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
 // A roundTrip is an adapter's signed request for an encrypted answer, which needs no token and has
@@ -39,7 +40,7 @@ type roundTrip struct {
 
 func (r *roundTrip) trials() []trial {
 	return []trial{
-		{"gateway", r.trySeal, "Check gateway, tls and tunnel. A bank that asks for a client certificate may just hang up without one."},
+		{"gateway", r.trySeal, "Check gateway, tls, tlcp and tunnel. A bank that asks for a client certificate may just hang up without one."},
 		{"decryption_key", r.tryDecryption, `List the key that the bank has for this app. "qifeng key inspect" prints a key's ID, to compare.`},
 	}
 }
@@ -60,7 +61,7 @@ func (r *roundTrip) tryDecryption(ctx context.Context) (string, error) {
 	var check keyset.Check
 	switch _, err := r.trySeal(ctx); {
 	case r.unopened != nil:
-		return "", hintedError{r.unopened, "Compare the key, mechanism and input with the vendor's manual: see docs/operators/hsm.md."}
+		return "", hintedError{r.unopened, decryptionHint}
 	case err != nil:
 		return "", warnf("not tried, since the gateway gave no verified answer")
 	case r.err != nil && r.cfg.DecryptionKeys == nil:
@@ -155,7 +156,13 @@ func (r *roundTrip) get(ctx context.Context, target string) (*bankkeys.Answer, e
 	for name, value := range signed.Header {
 		request.Header.Set(name, value)
 	}
-	response, err := (&http.Transport{TLSClientConfig: r.cfg.TLS, DisableCompression: true, DisableKeepAlives: true}).RoundTrip(request)
+	var response *http.Response
+	_, err = r.opener.withKeys(r.cfg.TLCP, r.cfg.TLCPKeys, func() (_ string, err error) {
+		way := secure.Client{TLS: r.cfg.TLS, TLCP: r.cfg.TLCP}.WayTo(request.URL)
+		transport := &http.Transport{DialContext: way.DialContext, DialTLSContext: way.DialContext, DisableCompression: true, DisableKeepAlives: true}
+		response, err = transport.RoundTrip(request) //nolint:bodyclose // it is, below
+		return "", err
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -12,12 +12,13 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/ops/pins"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
 )
 
 // tryUpstream only warns of a changed pin, as the gateway starts and serves the rest.
 func tryUpstream(ctx context.Context, cfg *live.Gateway, route *call.Route) (string, error) {
-	found, err := reach(ctx, route.Upstream, route.TLS)
+	found, err := reach(ctx, route.Upstream, secure.Client{TLS: route.TLS, TLCP: route.TLCP})
 	if err != nil || route.Class.Impact == call.Binding { // which is never called
 		return found, err
 	}
@@ -43,6 +44,9 @@ func excuseAbsence(ctx context.Context, cfg *live.Gateway, route *call.Route, er
 		return err
 	}
 	for _, other := range cfg.Routes {
+		if _, inDevices := keysOf(other.TLCP, cfg.RouteKeys); inDevices { // which only its own trial opens
+			continue
+		}
 		client := codec.Connect(other, cfg.Voucher)
 		defer client.Close()
 		if other == route || client.Codec == nil || other.Upstream.Host != route.Upstream.Host {

@@ -45,6 +45,7 @@ func AdapterConfig(cfg *config.Adapter, log *slog.Logger) adapter.Config {
 		OAuth:             (*adapter.OAuth)(cfg.OAuth),
 		Evidence:          usableEvidence(cfg, log),
 		TLS:               cfg.TLS,
+		TLCP:              cfg.TLCP,
 		Tunnel:            cfg.Tunnel,
 		MaxRequestBody:    int(cfg.Limits.RequestBody),
 		MaxSilence:        cfg.Limits.Silence.Duration,

@@ -16,6 +16,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/ops/console"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
@@ -45,6 +46,11 @@ func (c *Call) Send(ctx context.Context, log *slog.Logger) (err error) {
 		return err
 	}
 	defer closeSettings()
+	closeTLCP, err := backends.Borrow(log, cfg.TLCPKeys...)
+	if err != nil {
+		return err
+	}
+	defer closeTLCP()
 	// As plain HTTP, an answer stays as it was sealed, and a stream that fails is an error and not an event.
 	settings.Routes = nil
 	for name := range request.Header {
@@ -54,7 +60,7 @@ func (c *Call) Send(ctx context.Context, log *slog.Logger) (err error) {
 	}
 	printer := new(requestPrinter)
 	if c.DryRun {
-		settings.Transport, settings.TLS, settings.Tunnel, settings.Evidence = printer, nil, "", nil
+		settings.Transport, settings.TLS, settings.TLCP, settings.Tunnel, settings.Evidence = printer, nil, nil, "", nil
 		settings.Logger = slog.New(slog.DiscardHandler) // or it would report that no answer came
 	}
 	client, err := adapter.New(settings)

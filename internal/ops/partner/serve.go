@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/live/selftest"
 	"github.com/qifeng-gateway/qifeng/internal/ops/daemon"
 	"github.com/qifeng-gateway/qifeng/internal/retry"
@@ -21,9 +22,10 @@ import (
 
 // A server is an adapter's process, which outlasts a reload.
 type server struct {
-	path    string
-	log     *slog.Logger
-	metrics *metrics
+	path     string
+	log      *slog.Logger
+	metrics  *metrics
+	keychain *backends.Keychain
 
 	mu      sync.Mutex
 	current *generation
@@ -39,6 +41,7 @@ type generation struct {
 
 	settings     adapter.Config
 	closeDevices func()
+	releaseTLCP  func()
 	// before is closed once all earlier generations have ended. Their calls may use this one's devices.
 	before <-chan struct{}
 }
@@ -48,7 +51,8 @@ func ServeAdapter(ctx context.Context, configPath string, reloads <-chan os.Sign
 	if err := selftest.Run(); err != nil {
 		return err
 	}
-	s := &server{path: configPath, log: log}
+	s := &server{path: configPath, log: log, keychain: &backends.Keychain{Log: log}}
+	defer s.keychain.Close()
 	s.metrics = newMetrics(s)
 	if s.current, err = s.open(nil); err != nil {
 		return err
@@ -99,7 +103,7 @@ func (s *server) take() *generation {
 }
 
 // open reads the config, and makes the generation that follows the running one, if any. If it fails, nothing has changed.
-func (s *server) open(running *generation) (*generation, error) {
+func (s *server) open(running *generation) (_ *generation, err error) {
 	cfg, err := config.LoadAdapter(s.path)
 	if err != nil {
 		return nil, err
@@ -111,6 +115,14 @@ func (s *server) open(running *generation) (*generation, error) {
 		}
 		create = running.Successor
 	}
+	if g.releaseTLCP, err = s.keychain.Open(cfg.TLCPKeys...); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			g.releaseTLCP()
+		}
+	}()
 	// Unchanged devices stay open, as a token may have no room for a second set of sessions.
 	keepsDevices := running != nil && sameDevices(running.config, cfg)
 	if keepsDevices {
@@ -178,7 +190,7 @@ func (s *server) reload() error {
 		if err := old.Close(); err != nil {
 			s.log.Error("ALERT: the evidence of the previous config was not finished", "alert", true, "error", err)
 		}
-		if old.before != nil {
+		if old.releaseTLCP(); old.before != nil {
 			<-old.before
 		}
 		old.closeDevices()

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/codec"
-	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/content/cards"
 	"github.com/qifeng-gateway/qifeng/internal/live/inventory"
 	"github.com/qifeng-gateway/qifeng/internal/ops/console"
@@ -29,10 +28,11 @@ type cardReview struct {
 
 // review prints how each card differs from its pin.
 func (c Cards) review(ctx context.Context) (reviews []cardReview, _ error) {
-	cfg, err := config.LoadUpstreams(c.Config)
+	cfg, closeKeys, err := openUpstreams(c.Config)
 	if err != nil {
 		return nil, err
 	}
+	defer closeKeys()
 	for _, route := range cfg.Routes {
 		rules, _ := a2a.RulesOf(route)
 		if rules.CardFile == "" || c.Route != "" && c.Route != route.Path {

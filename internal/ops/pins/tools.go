@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/codec"
-	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/live/inventory"
@@ -32,10 +31,11 @@ type toolReview struct {
 }
 
 func (t Tools) review(ctx context.Context) (reviews []toolReview, _ error) {
-	cfg, err := config.LoadUpstreams(t.Config)
+	cfg, closeKeys, err := openUpstreams(t.Config)
 	if err != nil {
 		return nil, err
 	}
+	defer closeKeys()
 	unknown := slices.Clone(t.Tools)
 	for _, route := range cfg.Routes {
 		settings := live.Catalogue(cfg.Catalogues[route.Path])

@@ -16,6 +16,9 @@ import (
 
 	"github.com/emmansun/gmsm/sm3"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
+	"github.com/qifeng-gateway/qifeng/internal/transport/tlcp"
 )
 
 const (
@@ -29,6 +32,7 @@ type Config struct {
 	TokenEndpoint          string
 	ClientID, ClientSecret string
 	TLS                    *tls.Config
+	TLCP                   *tlcp.Config
 
 	ClientCredentials, TokenExchange bool
 	Scope, Resource, Audience        string
@@ -62,23 +66,27 @@ type Token struct {
 // New checks a Config and returns its Client.
 func New(config Config) (*Client, error) {
 	endpoint, err := url.Parse(config.TokenEndpoint)
+	secured := config.TLS != nil || config.TLCP != nil
 	switch {
 	case err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" || endpoint.User != nil:
 		return nil, errors.New("TokenEndpoint must be an http or https URL without a password")
-	case config.TLS != nil && endpoint.Scheme != "https":
-		return nil, errors.New("TokenEndpoint must be https, since TLS is set")
+	case config.TLS != nil && config.TLCP != nil:
+		return nil, errors.New("TLCP excludes TLS")
+	case secured && endpoint.Scheme != "https":
+		return nil, errors.New("TokenEndpoint must be https, since TLS or TLCP is set")
 	case config.ClientID == "":
 		return nil, errors.New("ClientID is required")
 	case !config.ClientCredentials && !config.TokenExchange:
 		return nil, errors.New("ClientCredentials or TokenExchange is required")
-	case config.TLS == nil && (config.ClientSecret == "" || config.CertificateBound):
-		return nil, errors.New("TLS is required with CertificateBound, and without a ClientSecret")
+	case !secured && (config.ClientSecret == "" || config.CertificateBound):
+		return nil, errors.New("TLCP or TLS is required with CertificateBound, and without a ClientSecret")
 	case config.CertificateBound && config.DPoPKey != nil:
 		return nil, errors.New("CertificateBound excludes DPoPKey")
 	}
+	way := secure.Client{TLS: config.TLS, TLCP: config.TLCP}.WayTo(endpoint)
 	c := &Client{
 		config: config, kept: map[holder]*Token{},
-		transport: &http.Transport{TLSClientConfig: config.TLS, MaxConnsPerHost: 64, IdleConnTimeout: 30 * time.Second, TLSHandshakeTimeout: timeout},
+		transport: &http.Transport{DialContext: way.DialContext, DialTLSContext: way.DialContext, MaxConnsPerHost: 64, IdleConnTimeout: 30 * time.Second},
 	}
 	if !config.CertificateBound {
 		if c.prover, err = newProver(config.DPoPKey); err != nil {

@@ -16,6 +16,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
 const (
@@ -150,7 +152,7 @@ func (r *reply) refusal(forUser bool) error {
 func withoutWire(err error) error {
 	_, network := errors.AsType[net.Error](err)
 	_, certificate := errors.AsType[*tls.CertificateVerificationError](err)
-	if network || certificate {
+	if network || certificate || errors.As(err, new(secure.TLCPError)) || errors.Is(err, secure.ErrProxy) {
 		return err
 	}
 	return errors.New("its answer is cut, or does not use the URL's scheme")

@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/qifeng-gateway/qifeng/internal/transport/tlcp"
 )
 
 // CardPath is where an A2A client looks for an agent's card, and OlderCardPath where one from before 0.3 does.
@@ -25,7 +27,8 @@ type Route struct {
 
 	// Upstream's path takes the place of Path, and its query goes with every request.
 	Upstream        *url.URL
-	TLS             *tls.Config // nil for the system's roots
+	TLS             *tls.Config  // nil for the system's roots
+	TLCP            *tlcp.Config // in place of TLS, unless nil
 	Encrypt         bool
 	ResponseHeaders []string
 	// RequestHeaders may pass besides the protocols' own. In development it may be nil, for any.

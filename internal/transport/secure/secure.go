@@ -2,7 +2,11 @@
 // whether a connection is TLS or TLCP.
 package secure
 
-import "crypto/tls"
+import (
+	"crypto/tls"
+
+	"github.com/qifeng-gateway/qifeng/internal/transport/tlcp"
+)
 
 // A Protocol protects a connection.
 type Protocol string
@@ -26,6 +30,14 @@ func tlsState(state tls.ConnectionState) State {
 	s := State{Protocol: TLS, ALPN: state.NegotiatedProtocol}
 	if len(state.PeerCertificates) > 0 {
 		s.Certificate = state.PeerCertificates[0].Raw
+	}
+	return s
+}
+
+func tlcpState(state tlcp.ConnectionState) State {
+	s := State{Protocol: TLCP, ALPN: state.NegotiatedProtocol}
+	if state.PeerSign != nil {
+		s.Certificate = state.PeerSign.Raw
 	}
 	return s
 }

@@ -68,7 +68,7 @@ type Client struct {
 
 // NewClient returns a Client. With a voucher, it tells the server who is calling.
 func NewClient(route *call.Route, voucher *upstreamctx.Signer) *Client {
-	return &Client{Route: route, MaxEvent: envelope.MaxBody, MaxBody: envelope.MaxBody, voucher: voucher, pool: newPool(route.Upstream, secure.Client{TLS: route.TLS}), calls: new(atomic.Int64), health: new(health)}
+	return &Client{Route: route, MaxEvent: envelope.MaxBody, MaxBody: envelope.MaxBody, voucher: voucher, pool: newPool(route.Upstream, secure.Client{TLS: route.TLS, TLCP: route.TLCP}), calls: new(atomic.Int64), health: new(health)}
 }
 
 // Succeed has the calls of an earlier Client count towards this one's concurrency,

@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"cmp"
 	"context"
 	"net"
 	"net/url"
@@ -68,7 +67,7 @@ type pool struct {
 }
 
 func newPool(server *url.URL, client secure.Client) *pool {
-	p := &pool{address: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), server.Scheme))}
+	p := &pool{address: secure.Address(server)}
 	if server.Scheme == "https" {
 		p.secure = client.Dialer(server.Hostname()).Resuming() // idle connections are soon closed
 	}

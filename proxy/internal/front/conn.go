@@ -53,7 +53,7 @@ func newConn(s *Server, accepted net.Conn) *Conn {
 
 // Request returns one that has only what the connection says of it.
 func (c *Conn) Request() *inbound.Request {
-	return &inbound.Request{From: c.Socket.RemoteAddr(), Certificate: c.Certificate, Visitor: c.Visitor}
+	return &inbound.Request{From: c.Socket.RemoteAddr(), Certificate: c.Certificate, Protocol: c.Protocol, Visitor: c.Visitor}
 }
 
 // Stopping ends when the server is told to stop.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
 // ErrHeaderTooLarge is a Request's Err.
@@ -29,6 +30,8 @@ type Request struct {
 	From net.Addr
 	// Certificate is the client's, if it showed one.
 	Certificate []byte
+	// Protocol is that of the connection's handshake, if it had one.
+	Protocol secure.Protocol
 	// Visitor is the connection, or the request's stream on it, which is paid for until it leaves.
 	Visitor *admission.Visitor
 	// Watch calls onGone if the client leaves before stop, which must precede the

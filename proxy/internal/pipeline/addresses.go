@@ -88,7 +88,10 @@ func (g *Gateway) upstreamOf(ctx context.Context, task tasklog.Task, entry owner
 		return nil, fmt.Errorf("the record %q has format %d, and this version reads only %d", name, row.Value.Format, addressFormat)
 	}
 	s := g.current.Load()
-	route, err := s.config.FormerRoute(row.Value.RouteAddress)
+	route, keys, err := s.config.FormerRoute(row.Value.RouteAddress)
+	if err == nil && keys != nil {
+		err = g.openKeys(keys...)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -57,12 +57,13 @@ type Gateway struct {
 	inventory    *inventory.Keeper
 	mender       *catchup.Mender
 
-	owners *owners.Table
-	rounds mcpinput.Table
-	keys   *idempotency.Keys
-	tasks  *tasks.Manager
-	sealer relay.Sealer
-	keySet func(authority string) []byte
+	owners   *owners.Table
+	rounds   mcpinput.Table
+	keys     *idempotency.Keys
+	tasks    *tasks.Manager
+	sealer   relay.Sealer
+	keySet   func(authority string) []byte
+	openKeys func(...config.TLCPKeys) error
 
 	sessions sessions
 	adapters *stock.Adapters
@@ -91,12 +92,14 @@ type Parts struct {
 	// Each of Reloads has Reload called, which returns the next config, with its keys in the Batcher.
 	Reloads <-chan os.Signal
 	Reload  func(running *live.Gateway) (*live.Gateway, error)
+	// OpenKeys is for a route that has left the config.
+	OpenKeys func(...config.TLCPKeys) error
 }
 
 // Start readies a gateway that will serve at an address. When ctx ends, it ends its open streams with the reason "unavailable".
 func Start(ctx context.Context, address net.Addr, parts Parts) (*Gateway, error) {
 	g := assemble(parts.Config, parts.Batcher, parts.Store, status.CapLog(parts.Log))
-	g.keySet = parts.KeySet
+	g.keySet, g.openKeys = parts.KeySet, parts.OpenKeys
 	if err := g.openAudit(parts.Config.Audit, address); err != nil {
 		return nil, err
 	}

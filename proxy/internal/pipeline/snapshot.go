@@ -49,7 +49,7 @@ type route struct {
 // newSnapshot starts the loops of a config, which run until ctx ends or it is retired.
 func (g *Gateway) newSnapshot(ctx context.Context, cfg *live.Gateway) *snapshot {
 	s := &snapshot{
-		Gateway: g, config: cfg, channel: cfg.Channel, server: secure.Server{TLS: cfg.Channel.TLS()}, policy: cfg.PDP, stock: newStockTerms(cfg),
+		Gateway: g, config: cfg, channel: cfg.Channel, server: cfg.Channel.Server(), policy: cfg.PDP, stock: newStockTerms(cfg),
 		verifier: admission.Verifier{
 			Authorities: cfg.Authorities, Apps: cfg.Apps, Nonces: g.store,
 			Window: cfg.Limits.ClockWindow.Duration, MaxBody: int(cfg.Limits.RequestBody),

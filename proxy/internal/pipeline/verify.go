@@ -81,7 +81,7 @@ func (g *Gateway) verify(r *inbound.Request) (v verified, err error) {
 }
 
 func arrival(r *inbound.Request) peer.Arrival {
-	return peer.Arrival{From: r.From, Certificate: r.Certificate, Header: r.Header}
+	return peer.Arrival{From: r.From, Certificate: r.Certificate, Protocol: r.Protocol, Header: r.Header}
 }
 
 // readBody reads one for which the app has room.

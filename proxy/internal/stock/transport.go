@@ -26,7 +26,7 @@ func (transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, errOver
 	}
 	response := v.Call(&inbound.Request{
-		Header: v.Header, From: v.From, Certificate: v.Certificate,
+		Header: v.Header, From: v.From, Certificate: v.Certificate, Protocol: v.Protocol,
 		Watch: func(onGone func()) func() {
 			stop := context.AfterFunc(ctx, onGone)
 			return func() { stop() }
