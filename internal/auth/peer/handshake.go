@@ -3,6 +3,7 @@ package peer
 import (
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
@@ -35,8 +36,10 @@ func (s Settings) tlcp() *tlcp.Config {
 		} else if err := s.admit(state.PeerSign.Raw); err != nil || state.PeerEncrypt == nil || s.Terminator != nil {
 			return err
 		}
-		_, err := s.Clients.verifyFor(encryption, state.PeerEncrypt.Raw, time.Now())
-		return unlessStale(err)
+		if _, err := s.Clients.verifyFor(encryption, state.PeerEncrypt.Raw, time.Now()); unlessStale(err) != nil {
+			return fmt.Errorf("its encryption certificate: %w", err)
+		}
+		return nil
 	}
 	return &config
 }
