@@ -15,6 +15,7 @@ type call struct {
 	took      time.Duration // in the driver; set if it succeeded
 
 	late, ended bool
+	refused     bool // it was a ciphertext's fault, which says nothing of the device
 }
 
 // A keyUse is what a pool does with its key: sign, or decrypt.
@@ -34,8 +35,11 @@ func (c *call) sign(message []byte) ([]byte, error) {
 
 func (c *call) decrypt(ciphertext []byte) ([]byte, error) {
 	m, began := c.member, time.Now()
-	defer func() { c.took = time.Since(began) }()
-	return within(m, m.Timeout, func() ([]byte, error) { return m.Form.decrypt(c.session, ciphertext) }, func([]byte) { c.session.Close() })
+	plaintext, err := within(m, m.Timeout, func() ([]byte, error) {
+		return m.Form.decryptOrRefuse(c.session, m.pool.key, ciphertext)
+	}, func([]byte) { c.session.Close() })
+	c.took, c.refused = time.Since(began), err == nil && len(plaintext) == 0
+	return plaintext, err
 }
 
 // selfTest also times the device, so that its usual round trip is known before the first batch.

@@ -21,13 +21,16 @@ const (
 	ASN1   Input = "asn1" // GM/T 0009's SM2Cipher, in DER
 )
 
-// c2At is where the encrypted data begins in C1C3C2, after the point and the hash.
-const c2At = 65 + 32
+const (
+	pointSize = 65
+	// c2At is where the encrypted data begins in C1C3C2, after the point and the hash.
+	c2At = pointSize + 32
+)
 
 // A DecryptingSession is a Session whose key can decrypt.
 type DecryptingSession interface {
 	Session
-	// Decrypt takes a ciphertext as its Form's Input says.
+	// Decrypt takes a ciphertext as its Form's Input says. It wraps ErrCiphertext if the device says that this is a bad one.
 	Decrypt(input []byte) ([]byte, error)
 }
 
@@ -54,12 +57,35 @@ func (d *Decrypter) Close() { d.pool.Close() }
 // Public implements crypto.Decrypter.
 func (d *Decrypter) Public() crypto.PublicKey { return d.pool.key.Point() }
 
-// Decrypt takes C1C3C2, as the profile has it, whatever the options say.
+// Decrypt takes C1C3C2, as the profile has it, whatever the options say. Anyone may have chosen the
+// ciphertext: a bad one gets ErrCiphertext at once, and counts against no session or device.
 func (d *Decrypter) Decrypt(_ io.Reader, ciphertext []byte, _ crypto.DecrypterOpts) ([]byte, error) {
 	if len(ciphertext) <= c2At || ciphertext[0] != 4 {
-		return nil, errors.New("this is not an SM2 ciphertext in C1C3C2 form")
+		return nil, fmt.Errorf("%w: it is not an SM2 ciphertext in C1C3C2 form", ErrCiphertext)
+	} else if _, err := sm2.ParseUncompressedPublicKey(ciphertext[:pointSize]); err != nil { // a careless device would leak its key
+		return nil, fmt.Errorf("%w: its point is not on the curve", ErrCiphertext)
 	}
-	return d.pool.persist((*call).decrypt, ciphertext)
+	plaintext, err := d.pool.persist((*call).decrypt, ciphertext)
+	if err == nil && len(plaintext) == 0 {
+		return nil, ErrCiphertext
+	}
+	return plaintext, err
+}
+
+// decryptOrRefuse returns nothing, and no error, for a bad ciphertext. Not every device names that case, and
+// some report a fault of their own. So a session that fails, passes its self-test and fails again is taken to mean it.
+func (f Form) decryptOrRefuse(session Session, key *envelope.PublicKey, ciphertext []byte) ([]byte, error) {
+	plaintext, err := f.decrypt(session, ciphertext)
+	if err != nil && !errors.Is(err, ErrCiphertext) {
+		if errors.Is(err, ErrPIN) || errors.Is(err, ErrPINInDoubt) || f.testDecryption(session, key) != nil { // a test could try the PIN again
+			return nil, err
+		}
+		plaintext, err = f.decrypt(session, ciphertext)
+	}
+	if err != nil {
+		plaintext = nil
+	}
+	return plaintext, nil
 }
 
 func decryptWith(session Session, input []byte) ([]byte, error) {

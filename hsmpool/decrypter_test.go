@@ -3,8 +3,12 @@
 package hsmpool_test
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/rand"
+	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -45,6 +49,71 @@ func TestASimulatedDeviceDecryptsAlsoAfterLosingItsSessions(t *testing.T) {
 			}
 			if _, err := decrypter.Decrypt(nil, []byte{4, 1}, nil); err == nil || d.Stats().Signatures > 0 {
 				t.Errorf("got %v for a short ciphertext, and %d signatures", err, d.Stats().Signatures)
+			}
+		})
+	}
+}
+
+// watched counts what a device is asked. With blame, that is its error for every ciphertext that it cannot decrypt.
+type watched struct {
+	hsmpool.Device
+	blame          error
+	sessions, bads atomic.Int32
+}
+
+type watchedSession struct {
+	hsmpool.DecryptingSession
+	device *watched
+}
+
+func (w *watched) OpenSession() (hsmpool.Session, error) {
+	w.sessions.Add(1)
+	session, err := w.Device.OpenSession()
+	if err != nil {
+		return nil, err
+	}
+	return watchedSession{session.(hsmpool.DecryptingSession), w}, nil
+}
+
+func (s watchedSession) Decrypt(input []byte) ([]byte, error) {
+	plaintext, err := s.DecryptingSession.Decrypt(input)
+	if err != nil {
+		s.device.bads.Add(1)
+		err = cmp.Or(s.device.blame, err)
+	}
+	return plaintext, err
+}
+
+func TestABadCiphertextIsRefusedAtOnceAndCostsNoSessionOrDevice(t *testing.T) {
+	for name, c := range map[string]struct {
+		driver driver
+		blame  error
+		calls  int32
+	}{
+		"pkcs11": {pkcs11Decrypting(hsmpool.C1C3C2), nil, 1}, "sdf": {sdfDecrypting, nil, 1},
+		"a device that blames itself": {pkcs11Decrypting(hsmpool.ASN1), hsmpool.ErrDeviceLost, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			member := simulate(t, c.driver, simulator.Settings{}).Member
+			device := &watched{Device: member.Device, blame: c.blame}
+			member.Device = device
+			decrypter := testkit.Must(hsmpool.OpenDecrypter(public, hsmpool.PoolOptions{Logger: new(testkit.Log).Logger()}, member))
+			defer decrypter.Close()
+			sessions := device.sessions.Load()
+			good := testkit.Must(sm2.Encrypt(rand.Reader, public.Point(), []byte("a secret"), nil))
+			for _, at := range []int{1, 70, len(good) - 1} { // the point, which reaches no device; the hash; the data
+				bad := bytes.Clone(good)
+				bad[at] ^= 1
+				if got, err := decrypter.Decrypt(nil, bad, nil); got != nil || !errors.Is(err, hsmpool.ErrCiphertext) {
+					t.Errorf("with byte %d changed, got %q, %v", at, got, err)
+				}
+			}
+			if got, err := decrypter.Decrypt(nil, good, nil); string(got) != "a secret" {
+				t.Errorf("got %q, %v", got, err)
+			}
+			if calls, opened := device.bads.Load(), device.sessions.Load()-sessions; calls != 2*c.calls || opened != 0 {
+				t.Errorf("two bad ciphertexts were tried %d times, and cost %d sessions", calls, opened)
 			}
 		})
 	}

@@ -19,6 +19,8 @@ var (
 	// ErrPINInDoubt goes with ErrDeviceLost, for a failed login that may have counted as a
 	// wrong PIN. The driver tries once more, after DoubtPause, and then returns ErrPIN.
 	ErrPINInDoubt = errors.New("the PIN may have been judged")
+	// ErrCiphertext says that a device is sound, and that its key does not decrypt this ciphertext. It costs nothing.
+	ErrCiphertext = errors.New("the key does not decrypt this ciphertext")
 )
 
 // DoubtPause keeps one short fault from using up both tries of a PIN in doubt.

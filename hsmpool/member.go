@@ -79,7 +79,10 @@ func (m *member) release(c *call, err error) {
 		m.late--
 	}
 	m.pool.changed.Broadcast()
-	if err == nil {
+	if c.refused { // so a device that refuses everything is still probed
+		m.idle = append(m.idle, c.session)
+		return
+	} else if err == nil {
 		m.idle, m.hangs, m.lastSigned = append(m.idle, c.session), 0, time.Now()
 		m.window.observe(c.took, c.company)
 		return

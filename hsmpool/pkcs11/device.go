@@ -105,6 +105,8 @@ func (s *session) decrypt(mechanism uint, key p11.ObjectHandle, input []byte) (o
 	}
 	if err == nil {
 		s.module.users.Signed()
+	} else if is(err, p11.CKR_ENCRYPTED_DATA_INVALID, p11.CKR_ENCRYPTED_DATA_LEN_RANGE) {
+		return nil, fmt.Errorf("%w: %w", hsmpool.ErrCiphertext, err)
 	}
 	return output, classify("decrypting", err)
 }

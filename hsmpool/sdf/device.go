@@ -137,6 +137,8 @@ func (s *session) Decrypt(ciphertext []byte) ([]byte, error) {
 	plaintext, result := s.library.decrypt(s.handle, s.config.KeyIndex, cipher)
 	if result == success {
 		s.library.users.Signed()
+	} else if result == badCiphertext {
+		return nil, fmt.Errorf("%w: %w", hsmpool.ErrCiphertext, result)
 	}
 	return plaintext, result.classify("decrypting")
 }

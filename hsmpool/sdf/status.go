@@ -20,6 +20,7 @@ const (
 	hardwareFailure          = base + 0x04
 	cannotOpenDevice         = base + 0x05
 	cannotOpenSession        = base + 0x06
+	badCiphertext            = base + 0x16
 	noBuffer                 = base + 0x1C
 )
 
@@ -34,6 +35,7 @@ var statusNames = map[status]string{
 	base + 0x08:       "no such key",
 	base + 0x0D:       "signing failed",
 	base + 0x18:       "no right to the key",
+	badCiphertext:     "bad ciphertext",
 	base + 0x1D:       "bad argument",
 }
 

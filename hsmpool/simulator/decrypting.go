@@ -41,7 +41,7 @@ func (d *Device) decryptECCCipher(m *message) uint64 {
 		return sdrBadArgument
 	}
 	x, y, hash, data := cipher[width-32:width], cipher[2*width-32:2*width], cipher[2*width:2*width+32], cipher[2*width+36:]
-	return d.decrypt(m, slices.Concat([]byte{4}, x, y, hash, data), sdrBadArgument)
+	return d.decrypt(m, slices.Concat([]byte{4}, x, y, hash, data), sdrBadCiphertext)
 }
 
 func (d *Device) decrypt(m *message, ciphertext []byte, failure uint64) uint64 {

@@ -6,15 +6,16 @@ import (
 )
 
 const (
-	sdrUnknown     = 0x01000001
-	sdrCommFail    = 0x01000003
-	sdrOpenDevice  = 0x01000005
-	sdrOpenSession = 0x01000006
-	sdrNoKey       = 0x01000008
-	sdrSign        = 0x0100000D
-	sdrNoRight     = 0x01000018
-	sdrNoBuffer    = 0x0100001C
-	sdrBadArgument = 0x0100001D
+	sdrUnknown       = 0x01000001
+	sdrCommFail      = 0x01000003
+	sdrOpenDevice    = 0x01000005
+	sdrOpenSession   = 0x01000006
+	sdrNoKey         = 0x01000008
+	sdrSign          = 0x0100000D
+	sdrBadCiphertext = 0x01000016
+	sdrNoRight       = 0x01000018
+	sdrNoBuffer      = 0x0100001C
+	sdrBadArgument   = 0x0100001D
 	// Vendors have codes of their own for this.
 	sdrWrongPassword = 0x01010001
 )
