@@ -11,6 +11,8 @@ import (
 
 	"github.com/emmansun/gmsm/sm3"
 	"github.com/emmansun/gmsm/sm4"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
 )
 
 // A protection encrypts and authenticates the records of one direction.
@@ -40,9 +42,8 @@ type gcm struct {
 }
 
 func newGCM(key, salt []byte) protection {
-	block, _ := sm4.NewCipher(key) // the sizes are fixed
 	g := new(gcm)
-	g.aead, _ = cipher.NewGCM(block)
+	g.aead, _ = envelope.NewGCM(key) // the size is fixed
 	copy(g.nonce[:], salt)
 	return g
 }
