@@ -15,6 +15,11 @@ import (
 // maxCertificates bounds what a peer may send: its pair, and the CAs above them.
 const maxCertificates = 12
 
+var (
+	errCannotSign    = errors.New("the signing certificate has no key that can sign")
+	errCannotDecrypt = errors.New("the encryption certificate has no key that can decrypt")
+)
+
 // A Certificate is one of a side's two, with its private key.
 type Certificate struct {
 	// Chain is the certificate, and then any CAs that the peer needs to reach its root.
@@ -37,9 +42,9 @@ func CheckPair(sign, encrypt Certificate) error {
 	decrypter, decrypts := encrypt.Key.(crypto.Decrypter)
 	switch signing, encrypting := keyOf(sign.Chain[0]), keyOf(encrypt.Chain[0]); {
 	case !signs:
-		return errors.New("the signing certificate has no key that can sign")
+		return errCannotSign
 	case !decrypts:
-		return errors.New("the encryption certificate has no key that can decrypt")
+		return errCannotDecrypt
 	case signing.Equal(signer.Public()) && encrypting.Equal(decrypter.Public()):
 		return nil
 	case signing.Equal(decrypter.Public()) && encrypting.Equal(signer.Public()):
@@ -82,18 +87,18 @@ func keyOf(c *smx509.Certificate) *ecdsa.PublicKey { return c.PublicKey.(*ecdsa.
 func (c *Config) hasPair() bool { return len(c.Sign.Chain) > 0 && len(c.Encrypt.Chain) > 0 }
 
 // certificates returns this side's in the order of the wire: signing, encryption, and each CA once.
-func (c *Config) certificates() (list certificateList) {
+func (c *Config) certificates(both bool) (list certificateList) {
 	if !c.hasPair() {
 		return nil
 	}
-	sent := []*smx509.Certificate{c.Sign.Chain[0], c.Encrypt.Chain[0]}
-	for _, ca := range slices.Concat(c.Sign.Chain[1:], c.Encrypt.Chain[1:]) {
-		if !slices.ContainsFunc(sent, ca.Equal) {
-			sent = append(sent, ca)
-		}
+	sent := c.Sign.Chain
+	if both {
+		sent = slices.Concat(sent[:1], c.Encrypt.Chain[:1], sent[1:], c.Encrypt.Chain[1:])
 	}
-	for _, certificate := range sent {
-		list = append(list, certificate.Raw)
+	for i, certificate := range sent {
+		if i < 2 || !slices.ContainsFunc(sent[:i], certificate.Equal) {
+			list = append(list, certificate.Raw)
+		}
 	}
 	return list
 }

@@ -30,7 +30,7 @@ func (h *handshake) asClient() error {
 	}
 
 	if asked {
-		h.send(typeCertificate, h.config.certificates().write)
+		h.send(typeCertificate, h.config.certificates(h.state.CipherSuite.ecdhe() || !h.config.Dialect.OneCertificate).write)
 	}
 	premaster, err := h.sendClientKeyExchange(serverParams)
 	if err != nil {

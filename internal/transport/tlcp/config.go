@@ -56,12 +56,14 @@ type Config struct {
 	Time func() time.Time
 }
 
-// A Dialect settles what servers disagree on. The zero value suits Tongsuo.
+// A Dialect settles what servers disagree on. The zero value suits Tongsuo, and GmSSL needs the first three.
 type Dialect struct {
 	// SignTranscript has CertificateVerify sign the handshake's messages, and not their SM3.
 	SignTranscript bool
 	// PrefixECDHE puts a 2-byte length before the client's ECDHE parameters.
 	PrefixECDHE bool
+	// OneCertificate leaves out the client's encryption certificate under the ECC suites, which make no use of it.
+	OneCertificate bool
 	// NoExtensions sends neither the server's name nor ALPN, which older devices refuse.
 	NoExtensions bool
 }

@@ -48,7 +48,9 @@ func issue(name string, usage smx509.KeyUsage, parent *Certificate, changes ...f
 	template := &smx509.Certificate{
 		SerialNumber: new(big.Int).SetBytes(seed[:8]), Subject: pkix.Name{CommonName: name}, KeyUsage: usage, SubjectKeyId: seed[8:16],
 		NotBefore: time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC), NotAfter: time.Date(2034, 1, 1, 0, 0, 0, 0, time.UTC),
-		BasicConstraintsValid: true, IsCA: usage&smx509.KeyUsageCertSign != 0,
+	}
+	if usage&smx509.KeyUsageCertSign != 0 { // GmSSL refuses the constraint CA:FALSE
+		template.BasicConstraintsValid, template.IsCA = true, true
 	}
 	if name == "localhost" {
 		template.DNSNames = []string{name}

@@ -5,9 +5,11 @@ import (
 	"crypto/ecdsa"
 	"crypto/hmac"
 	"crypto/subtle"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"math/big"
 	"slices"
 
 	"github.com/emmansun/gmsm/ecdh"
@@ -66,11 +68,17 @@ func (c *Config) newPremaster() ([]byte, error) {
 // decryptPremaster overwrites a random premaster with the client's, if that is sound. If not, the handshake must
 // go on with the random one, and fail as for any wrong key. So the error is for the log, and must change nothing else.
 func (c *Config) decryptPremaster(premaster, der []byte) error {
-	ciphertext, err := sm2.ASN1Ciphertext2Plain(der, nil) // which also keeps a point off the curve from a device
+	ciphertext, err := sm2.ASN1Ciphertext2Plain(der, nil)
 	if err != nil || len(ciphertext) != pointSize+sm3.Size+secretSize {
 		return errors.New("the premaster secret is not 48 bytes in an SM2 ciphertext in ASN.1")
+	} else if _, err := ecdh.P256().NewPublicKey(ciphertext[:pointSize]); err != nil { // a careless device would leak its key
+		return errors.New("the premaster secret's point is not on the SM2 curve")
 	}
-	plaintext, err := c.Encrypt.Key.(crypto.Decrypter).Decrypt(c.rand(), ciphertext, nil)
+	decrypter, ok := c.Encrypt.Key.(crypto.Decrypter)
+	if !ok {
+		return errCannotDecrypt
+	}
+	plaintext, err := decrypter.Decrypt(c.rand(), ciphertext, nil)
 	if err != nil {
 		return fmt.Errorf("the premaster secret cannot be decrypted: %w", err)
 	} else if len(plaintext) == secretSize {
@@ -80,30 +88,38 @@ func (c *Config) decryptPremaster(premaster, der []byte) error {
 }
 
 func (c *Config) sign(message []byte) ([]byte, error) {
-	signature, err := c.Sign.Key.(crypto.Signer).Sign(c.rand(), message, sm2.DefaultSM2SignerOpts)
+	signer, ok := c.Sign.Key.(crypto.Signer)
+	if !ok {
+		return nil, &refusal{alertInternalError, errCannotSign}
+	}
+	signature, err := signer.Sign(c.rand(), message, sm2.DefaultSM2SignerOpts)
 	if err != nil {
 		return nil, refuse(alertInternalError, "signing the handshake: %w", err)
 	}
 	return signature, nil
 }
 
-// otherIDs are those that peers use by mistake: OpenSSL's default, and that of RFC 8998. They only explain a refusal.
-var otherIDs = []string{"", "TLSv1.3+GM+Cipher+Suite"}
-
 // verifySignature accepts a signature over any of the messages.
 func verifySignature(key *ecdsa.PublicKey, signature []byte, messages ...[]byte) error {
-	signedUnder := func(id string) bool {
-		z, err := sm2.CalculateZA(key, []byte(id))
-		return err == nil && slices.ContainsFunc(messages, func(message []byte) bool {
-			return sm2.VerifyASN1(key, digest(z, message), signature)
-		})
-	}
-	if signedUnder(defaultID) {
+	if slices.ContainsFunc(messages, func(m []byte) bool { return sm2.VerifyASN1WithSM2(key, []byte(defaultID), m, signature) }) {
 		return nil
-	} else if i := slices.IndexFunc(otherIDs, signedUnder); i >= 0 {
-		return refuse(alertDecryptError, "the peer signed under another SM2 ID, %q, and not under %s", otherIDs[i], defaultID)
+	}
+	for _, id := range []string{"", "TLSv1.3+GM+Cipher+Suite"} { // the usual mistakes: OpenSSL's default, and that of RFC 8998
+		if slices.ContainsFunc(messages, func(m []byte) bool { return sm2.VerifyASN1(key, digest(zOf(key, id), m), signature) }) {
+			return refuse(alertDecryptError, "the peer signed under another SM2 ID, %q, and not under %s", id, defaultID)
+		}
 	}
 	return refuse(alertDecryptError, "the peer's signature is wrong: it was made with another key than its signing certificate's, or under another SM2 ID than %s", defaultID)
+}
+
+// zOf only helps to explain a refusal. gmsm's own would take an empty ID for the default.
+func zOf(key *ecdsa.PublicKey, id string) []byte {
+	curve := key.Params()
+	input := append(binary.BigEndian.AppendUint16(nil, uint16(8*len(id))), id...)
+	for _, n := range []*big.Int{new(big.Int).Sub(curve.P, big.NewInt(3)), curve.B, curve.Gx, curve.Gy, key.X, key.Y} {
+		input = append(input, n.FillBytes(make([]byte, 32))...)
+	}
+	return digest(input)
 }
 
 func digest(parts ...[]byte) []byte {

@@ -18,7 +18,7 @@ func (h *handshake) asServer() error {
 	if err := h.sendServerHello(offer); err != nil {
 		return err
 	}
-	h.send(typeCertificate, h.config.certificates().write)
+	h.send(typeCertificate, h.config.certificates(true).write)
 	ephemeral, err := h.sendServerKeyExchange()
 	if err != nil {
 		return err
