@@ -21,11 +21,11 @@ type appCommand struct {
 type appKeyFlags struct {
 	Config      string `short:"c" required:"" placeholder:"FILE" help:"The gateway.yaml."`
 	App         string `arg:"" name:"request-or-id" help:"The file that the partner sent. Without one, the app's ID."`
-	Certificate string `placeholder:"FILE" help:"Its TLS client certificate."`
+	Certificate string `placeholder:"FILE" help:"Its client certificate. For TLCP, a file with the signing one and then the encryption one."`
 
 	Expect   *string `group:"With a request" placeholder:"FINGERPRINT" help:"Require the fingerprint that the partner read to you."`
 	CAKey    string  `group:"With a request" name:"ca-key" placeholder:"FILE" help:"Issue the certificate with this key of channel.clients.ca. The default for NAME.pem is NAME.key.pem, if it exists."`
-	ServerCA string  `group:"With a request" name:"server-ca" placeholder:"FILE" help:"The CA of the gateway's own certificate. The default for NAME.pem is NAME-ca.pem, or else the system's roots."`
+	ServerCA string  `group:"With a request" name:"server-ca" placeholder:"FILE" help:"The CA of the gateway's own certificate. The default for NAME.pem is NAME-ca.pem, or else the system's roots. For TLCP it is tlcp-ca.pem beside it."`
 	Output   string  `group:"With a request" short:"o" placeholder:"FILE" help:"Where to write the reply. The default is beside the request, ending in .reply."`
 
 	SigningKey    string `group:"With an ID" placeholder:"FILE" help:"The public half of its signing key."`
@@ -65,7 +65,8 @@ type storageFlags struct {
 type appAddCommand struct {
 	appKeyFlags
 	storageFlags
-	Tenant []string `placeholder:"NAME" sep:"none" help:"A company that its callers belong to."`
+	Tenant      []string `placeholder:"NAME" sep:"none" help:"A company that its callers belong to."`
+	RequireTLCP bool     `name:"require-tlcp" help:"Serve it only over TLCP, on a gateway that speaks TLS too."`
 
 	Issuer   string   `group:"For users with tokens" and:"users" xor:"operation,account,end" placeholder:"NAME" help:"One of the config's issuers."`
 	ClientID []string `group:"For users with tokens" and:"users" sep:"none" placeholder:"ID" help:"Its client ID there."`
@@ -91,7 +92,7 @@ func (c *appAddCommand) Run() error {
 		return console.Usagef("%q: %w", c.App, err)
 	}
 	return (&register.App{
-		Keys: c.keys(byID), Storage: register.Storage(c.storageFlags), Tenant: c.Tenant,
+		Keys: c.keys(byID), Storage: register.Storage(c.storageFlags), Tenant: c.Tenant, RequireTLCP: c.RequireTLCP,
 		Issuer: c.Issuer, ClientID: c.ClientID, Operation: c.Operation, Account: c.Account, NotAfter: c.NotAfter, Service: c.Service,
 	}).AddTo(c.Config)
 }

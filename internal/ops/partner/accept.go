@@ -75,13 +75,23 @@ func (in *installation) findRequest() error {
 	for i, set := range sets {
 		if request, err := onboarding.ReadRequest(in.path(path.Join(set, requestFile))); err == nil && request.Fingerprint == in.reply.Request {
 			in.request, in.set, in.later = request, set, sets[i+1:]
-			if in.reply.Certificate != nil && (len(in.reply.Certificate) == 0 || !in.reply.Certificate.IsFor(request.TLSKey)) {
-				return fmt.Errorf("the certificate in %s is not for your TLS key; ask the bank for another", in.Reply)
-			}
-			return nil
+			return in.checkCertificate()
 		}
 	}
 	return fmt.Errorf("%s answers a request that was not made in %s; it may be meant for another partner, or another folder", in.Reply, in.Dir)
+}
+
+func (in *installation) checkCertificate() error {
+	key, protocol := in.request.TLSKey, "TLS"
+	if in.reply.TLCP && in.request.TLCP == nil {
+		return fmt.Errorf("%s is for TLCP, and the request was not; ask the bank for another", in.Reply)
+	} else if in.reply.TLCP {
+		key, protocol = in.request.TLCP.SigningKey, "TLCP"
+	}
+	if in.reply.Certificate != nil && (len(in.reply.Certificate) == 0 || !in.reply.Certificate.IsFor(key)) {
+		return fmt.Errorf("the certificate in %s is not for your %s key; ask the bank for another", in.Reply, protocol)
+	}
+	return nil
 }
 
 // save writes the config last, and only if it loads. Otherwise it takes away the files that were written for it.
@@ -149,12 +159,13 @@ func (in *installation) first(entries *config.Draft) (*config.Draft, error) {
 		err = errors.Join(err, in.keep(draft, entry.To("public_key"), fmt.Sprintf("bank-%d.pub.pem", i+1), key.Key.PEM()))
 	}
 	if len(in.reply.ServerCA) > 0 {
-		err = errors.Join(err, in.keep(draft, config.Path{"tls", "ca"}, "bank-ca.pem", in.reply.ServerCA.PEM()))
+		section := map[bool]string{false: "tls", true: "tlcp"}[in.reply.TLCP]
+		err = errors.Join(err, in.keep(draft, config.Path{section, "ca"}, "bank-ca.pem", in.reply.ServerCA.PEM()))
 	}
 	if strings.HasPrefix(in.reply.Gateway, "http:") { // a development set-up, and refused unless it is on loopback
 		set("dev", true)
 	}
-	return draft, errors.Join(err, in.useCertificate(draft), in.write(tokenFile, []byte(rand.Text()+rand.Text()+"\n"), 0o600))
+	return draft, errors.Join(err, in.useCertificate(draft, entries), in.write(tokenFile, []byte(rand.Text()+rand.Text()+"\n"), 0o600))
 }
 
 func instant(at time.Time) string {
@@ -164,9 +175,11 @@ func instant(at time.Time) string {
 	return at.Format(time.RFC3339Nano)
 }
 
-func (in *installation) useCertificate(draft *config.Draft) error {
+func (in *installation) useCertificate(draft, entries *config.Draft) error {
 	if in.reply.Certificate == nil {
 		return nil
+	} else if in.reply.TLCP {
+		return in.useTLCPPair(draft, entries)
 	}
 	err := in.keep(draft, config.Path{"tls", "certificate"}, "tls.pem", in.reply.Certificate.PEM())
 	draft.Set(config.Path{"tls", "private_key"}, path.Join(in.set, tlsKeyFile))
@@ -191,6 +204,8 @@ func (in *installation) switchKeys(entries *config.Draft) (*config.Draft, error)
 	switch {
 	case inUse(in.set) || slices.ContainsFunc(in.later, inUse):
 		return nil, fmt.Errorf("%s has the keys of this reply already, or newer ones", in.path(adapterFile))
+	case in.reply.Certificate != nil && in.reply.TLCP != (cfg.TLCP != nil):
+		return nil, fmt.Errorf(`a rotation cannot change %s between TLS and TLCP; begin a new folder with "qifeng partner init"`, in.path(adapterFile))
 	case cfg.AppID != in.request.App:
 		return nil, fmt.Errorf("the reply is for the app %s, and %s is for %s", in.request.App, in.path(adapterFile), cfg.AppID)
 	}
@@ -200,5 +215,5 @@ func (in *installation) switchKeys(entries *config.Draft) (*config.Draft, error)
 	}
 	draft.Insert(decryption.To(0), entries.Get(decryption))
 	draft.Set(config.Path{"signing_key"}, entries.Get(config.Path{"signing_key"}))
-	return draft, in.useCertificate(draft)
+	return draft, in.useCertificate(draft, entries)
 }

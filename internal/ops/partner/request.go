@@ -52,7 +52,7 @@ func keySets(dir string) (sets []string, next string) {
 // NewKeys is the flags of "qifeng partner init" and "qifeng partner rotate".
 type NewKeys struct{ Dir, Keys, PasswordFile string }
 
-// Init makes an app's first keys, and the request for the bank.
+// Init makes an app's first keys, and the request for the bank, which chooses between TLS and TLCP.
 func (n *NewKeys) Init(app string, log *slog.Logger) error {
 	if sets, _ := keySets(n.Dir); sets != nil || exists(filepath.Join(n.Dir, adapterFile)) {
 		return fmt.Errorf(`%s has keys already, and they are never overwritten; choose another folder, or run "qifeng partner rotate"`, n.Dir)
@@ -60,7 +60,7 @@ func (n *NewKeys) Init(app string, log *slog.Logger) error {
 	if err := os.MkdirAll(n.Dir, 0o755); err != nil {
 		return err
 	}
-	return n.request(&onboarding.Request{App: app}, app+".request", log)
+	return n.request(&onboarding.Request{App: app, TLCP: new(onboarding.TLCPRequests)}, app+".request", log)
 }
 
 // Rotate makes the next keys, and a request that the present signing key signs too. The adapter goes on as it was.
@@ -69,6 +69,9 @@ func (n *NewKeys) Rotate(log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	if cfg.TLCPKeys != nil {
+		return errors.New(`the TLCP keys are in devices, and this command makes them in files; send the bank new public keys and certificates, for "qifeng app rotate ID"`)
+	}
 	present, err := backends.OpenSigner(cfg.SigningKey, nil, hsmpool.PoolOptions{Logger: log})
 	if err != nil {
 		return err
@@ -76,10 +79,13 @@ func (n *NewKeys) Rotate(log *slog.Logger) error {
 	defer present.Close()
 	_, set := keySets(n.Dir)
 	request := &onboarding.Request{App: cfg.AppID, Replaces: onboarding.Key{PublicKey: cfg.SigningKey.Public}}
+	if cfg.TLCP != nil {
+		request.TLCP = new(onboarding.TLCPRequests)
+	}
 	return n.request(request, cfg.AppID+"-"+set+".request", log, hsmpool.AsCryptoSigner(present))
 }
 
-// request leaves a whole set of keys with its request, or nothing.
+// request leaves a whole set of keys with its request, or nothing. It fills in r.TLCP, unless that is nil.
 func (n *NewKeys) request(r *onboarding.Request, name string, log *slog.Logger, signers ...crypto.Signer) (err error) {
 	_, set := keySets(n.Dir)
 	folder, file := filepath.Join(n.Dir, set), filepath.Join(n.Dir, name)
@@ -98,11 +104,20 @@ func (n *NewKeys) request(r *onboarding.Request, name string, log *slog.Logger, 
 	if r.CertificateRequest, err = makeTLSKey(folder, r.App); err != nil {
 		return err
 	}
+	var section yaml.MapSlice
+	if r.TLCP != nil {
+		if section, err = n.makeTLCPKeys(set, r); err != nil {
+			return err
+		}
+	}
 	text, err := prove(r, entries, signers, log)
 	if err != nil && n.Keys != "" {
 		return fmt.Errorf("the keys in %s cannot be used: %w", n.Keys, err)
 	} else if err != nil {
 		return err
+	}
+	if section != nil {
+		entries.Set(config.Path{"tlcp"}, section)
 	}
 	if err := errors.Join(textfile.Create(filepath.Join(folder, entriesFile), config.YAML(entries.Get(nil)), 0o644), textfile.Create(filepath.Join(folder, requestFile), text, 0o644)); err != nil {
 		return err
@@ -135,11 +150,15 @@ func (n *NewKeys) makeKeys(set string) (*config.Draft, error) {
 			if err := keyfile.GenerateWith(filepath.Join(n.Dir, set, key.stem), password); err != nil {
 				return nil, err
 			}
-			entry = config.Section("private_key", path.Join(set, key.stem+".key.pem"), "password_file", absolute(".", n.PasswordFile))
+			entry = n.keyEntry(set, key.stem)
 		}
 		entries = append(entries, yaml.MapItem{Key: key.name, Value: entry})
 	}
 	return config.NewDraft(filepath.Join(n.Dir, entriesFile), config.YAML(entries))
+}
+
+func (n *NewKeys) keyEntry(set, stem string) yaml.MapSlice {
+	return config.Section("private_key", path.Join(set, stem+".key.pem"), "password_file", absolute(".", n.PasswordFile))
 }
 
 // brought reads the entries of --keys.

@@ -18,6 +18,7 @@ type App struct {
 	Storage
 	Issuer, NotAfter, Service            string
 	Tenant, ClientID, Operation, Account []string
+	RequireTLCP                          bool
 }
 
 // AddTo enters the app in a gateway.yaml, and copies its public keys beside that.
@@ -36,7 +37,7 @@ func (a *App) AddTo(configPath string) error {
 		if c.find(apps, "id", keys.app) != nil {
 			return fmt.Errorf(`%s is registered already; "qifeng app rotate" gives it new keys`, keys.app)
 		}
-		if err := keys.certify(c); err != nil {
+		if err := keys.certify(c, a.RequireTLCP); err != nil {
 			return err
 		}
 		if err := keys.store(c, keys.request == nil); err != nil {
@@ -65,11 +66,15 @@ func (a *App) recordFor(claimsHardware bool) (settings.KeyStorage, error) {
 // dropPlaceholder takes out the example that "init --production" writes, unless any of its files was supplied.
 func (c *change) dropPlaceholder() {
 	app := c.find(apps, "id", devsetup.PlaceholderID)
+	certificate := "partner/tls.pem"
+	if c.gateway.Channel.TLCP != nil && c.Text(app.To("certificates", 0, "file")) != certificate {
+		certificate = "partner/tlcp-sign.pem"
+	}
 	for _, file := range []struct {
 		at   config.Path
 		name string
 	}{
-		{app.To("certificates", 0, "file"), "partner/tls.pem"},
+		{app.To("certificates", 0, "file"), certificate},
 		{app.To("encryption_keys", 0, "public_key"), "partner/enc.pub.pem"},
 		{app.To("services", 0, "signing_keys", 0, "public_key"), "partner/sign.pub.pem"},
 	} {
@@ -82,7 +87,7 @@ func (c *change) dropPlaceholder() {
 }
 
 func (a *App) entry(keys *keySet) yaml.MapSlice {
-	app := config.Section("id", keys.app, "tenants", a.Tenant, "encryption_keys", keys.list(encryptionFile), "certificates", keys.list(certificateFile))
+	app := config.Section("id", keys.app, "tenants", a.Tenant, "encryption_keys", keys.list(encryptionFile), "certificates", keys.list(certificateFile), "require_tlcp", a.RequireTLCP)
 	if a.Issuer != "" {
 		return slices.Concat(app, config.Section("issuer", a.Issuer, "client_ids", a.ClientID, "signing_keys", keys.list(signingFile)))
 	}

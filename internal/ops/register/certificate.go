@@ -31,15 +31,22 @@ func (c *change) beside(at config.Path, ending string) string {
 }
 
 // certify sees to it that a request has a certificate which the gateway will accept, if that asks for one.
-func (s *keySet) certify(c *change) (err error) {
+func (s *keySet) certify(c *change, requiresTLCP bool) (err error) {
 	clients := c.gateway.Channel.Clients
-	if s.request == nil || clients == nil {
+	if s.request == nil {
 		return nil
+	} else if err := s.chooseProtocol(c.gateway.Channel, requiresTLCP); err != nil || clients == nil {
+		return err
 	} else if clients.Authorities == nil {
 		return fmt.Errorf("the partner's certificate needs channel.clients.ca:\n%w", c.lacking)
 	}
 	switch caKey := cmp.Or(s.given.CAKey, c.beside(config.Path{"channel", "clients", "ca"}, ".key.pem")); {
 	case s.chain != nil:
+	case caKey != "" && s.overTLCP:
+		if s.certificates, err = issuePair(s.request, clients.Authorities, caKey); err != nil {
+			return err
+		}
+		c.say("Issued its two TLCP certificates with %s.", caKey)
 	case caKey != "":
 		if s.chain, err = issue(s.request, clients.Authorities, caKey); err != nil {
 			return err
@@ -47,12 +54,18 @@ func (s *keySet) certify(c *change) (err error) {
 		c.say("Issued its certificate with %s.", caKey)
 	case clients.Optional:
 		return nil
+	case s.overTLCP:
+		return fmt.Errorf("the partner needs two client certificates: have your CA sign these requests, the first for signing and the second for encryption, "+
+			"and give both results in one file as --certificate, or else give --ca-key\n%s", s.request.TLCP.PEM())
 	default:
 		return fmt.Errorf("the partner needs a client certificate: have your CA sign the certificate request in %s, and give the result as --certificate, or else give --ca-key", s.given.Request)
 	}
-	if !s.chain.IsFor(s.request.TLSKey) {
+	roots := onboarding.ChainOf(clients.Authorities)
+	if s.overTLCP {
+		return s.sortPair(roots)
+	} else if !s.chain.IsFor(s.request.TLSKey) {
 		return fmt.Errorf("%s is for another key than the one in the request", s.given.Certificate)
-	} else if err := verify(s.chain, onboarding.ChainOf(clients.Authorities), smx509.VerifyOptions{KeyUsages: []smx509.ExtKeyUsage{smx509.ExtKeyUsageClientAuth}}); err != nil {
+	} else if err := verifyClient(s.chain, roots); err != nil {
 		return fmt.Errorf("the gateway would refuse the partner's certificate: %w", err)
 	}
 	return nil
@@ -77,6 +90,10 @@ func issue(request *onboarding.Request, authorities []*smx509.Certificate, keyFi
 		return onboarding.Chain{der}, err
 	}
 	return nil, errors.New(keyFile + " is not the unencrypted RSA or ECDSA key of a CA in channel.clients.ca")
+}
+
+func verifyClient(chain, roots onboarding.Chain) error {
+	return verify(chain, roots, smx509.VerifyOptions{KeyUsages: []smx509.ExtKeyUsage{smx509.ExtKeyUsageClientAuth}})
 }
 
 // verify holds a chain to some roots, or without any, to the system's.

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/emmansun/gmsm/sm3"
+	"github.com/emmansun/gmsm/smx509"
 	"github.com/goccy/go-yaml"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
@@ -37,9 +38,13 @@ type keySet struct {
 	given   *Keys
 	app     string
 	request *onboarding.Request // or nil
-	chain   onboarding.Chain    // or nil
-	files   map[string][]byte
-	folder  string // as the config names it
+	// certificates are those that were given or issued, if any. Under TLCP they are sorted into both chains.
+	certificates           []*smx509.Certificate
+	chain, encryptionChain onboarding.Chain
+	overTLCP               bool
+
+	files  map[string][]byte
+	folder string // as the config names it
 }
 
 func (k *Keys) read() (*keySet, error) {
@@ -49,7 +54,7 @@ func (k *Keys) read() (*keySet, error) {
 		if err != nil {
 			return nil, err
 		}
-		set.chain = onboarding.ChainOf(certificates)
+		set.certificates, set.chain = certificates, onboarding.ChainOf(certificates)
 	}
 	if k.Request != "" {
 		return set, set.readRequest()

@@ -50,10 +50,12 @@ func (s *keySet) reply(c *change) error {
 // describeChannel also makes sure that the partner could verify the gateway's certificate.
 func (s *keySet) describeChannel(c *change, g *config.Gateway, r *onboarding.Reply) error {
 	gateway := url.URL{Scheme: "https", Host: g.Authorities[0]}
-	if g.Channel.Certificate == nil && g.Channel.Terminator == nil {
+	if !g.Channel.Secured() && g.Channel.Terminator == nil {
 		gateway.Scheme = "http"
 	}
-	r.Gateway = gateway.String()
+	if r.Gateway = gateway.String(); s.overTLCP {
+		return s.describeTLCP(c, g.Channel, gateway.Hostname(), r)
+	}
 	if file := cmp.Or(s.given.ServerCA, c.beside(config.Path{"channel", "tls", "certificate"}, "-ca.pem")); file != "" {
 		roots, err := keyfile.Certificates(file)
 		if err != nil {

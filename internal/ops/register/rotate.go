@@ -43,7 +43,7 @@ func (r *Rotation) Begin(configPath string) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(r.checkStorage(c.gateway.Partners[keys.app], keys), checkNew(c, keys), keys.certify(c)); err != nil {
+		if err := errors.Join(r.checkStorage(c.gateway.Partners[keys.app], keys), checkNew(c, keys), keys.certify(c, c.gateway.Partners[keys.app].RequireTLCP)); err != nil {
 			return err
 		}
 		if err := keys.store(c, false); err != nil {

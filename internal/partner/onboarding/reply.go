@@ -19,6 +19,9 @@ type Reply struct {
 	ServerCA    Chain   `json:"server_ca,omitempty"`
 	Certificate Chain   `json:"certificate,omitempty"`
 	Routes      []Route `json:"routes"`
+	// TLCP says that the partner connects by it. Certificate is then the signing one of a pair.
+	TLCP                  bool  `json:"tlcp,omitempty"`
+	EncryptionCertificate Chain `json:"encryption_certificate,omitempty"`
 	// Encrypts says that every route does.
 	Encrypts bool `json:"encrypts"`
 	// PublicOnly says that the app reaches only calls that are classed A1 and L1.
@@ -76,8 +79,10 @@ func (r *Reply) check() error {
 		return errors.New("it lacks the bank's key")
 	case len(r.Routes) == 0 || slices.ContainsFunc(r.Routes, func(r Route) bool { return !word.MatchString(r.Path) || !word.MatchString(r.Kind) }):
 		return errors.New("its routes are missing or malformed")
+	case r.TLCP && (len(r.ServerCA) == 0 || (len(r.Certificate) == 0) != (len(r.EncryptionCertificate) == 0)):
+		return errors.New("it lacks a certificate that TLCP needs")
 	}
-	for _, der := range slices.Concat(r.ServerCA, r.Certificate) {
+	for _, der := range slices.Concat(r.ServerCA, r.Certificate, r.EncryptionCertificate) {
 		if _, err := smx509.ParseCertificate(der); err != nil {
 			return errors.New("a certificate in it is malformed")
 		}

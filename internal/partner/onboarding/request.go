@@ -23,6 +23,8 @@ type Request struct {
 	EncryptionInDevice bool `json:"encryption_in_device"`
 	// CertificateRequest is PKCS#10, for the TLS key.
 	CertificateRequest []byte `json:"certificate_request"`
+	// TLCP is left out when a partner that does not speak it rotates its keys.
+	TLCP *TLCPRequests `json:"tlcp,omitempty"`
 	// Replaces is the signing key in use, if this is a rotation.
 	Replaces Key `json:"replaces,omitzero"`
 
@@ -108,6 +110,9 @@ func (r *Request) check(w wrapper) error {
 	// A CA may copy whatever it is asked for, such as another's name or the right to issue certificates.
 	if r.TLSKey, _ = csr.PublicKey.(*ecdsa.PublicKey); r.TLSKey == nil || len(csr.Subject.Names) != 1 || csr.Subject.CommonName != r.App || len(csr.Extensions) > 0 {
 		return fmt.Errorf("its certificate request must be for an ECDSA key and CN=%s, and nothing more", r.App)
+	}
+	if r.TLCP != nil {
+		return r.TLCP.check(r.App)
 	}
 	return nil
 }

@@ -26,7 +26,7 @@ type Request struct {
 // and a value, is covered. An MCP request gets its MCPHeaders, unless they are given.
 // One below /a2a/ gets its version, unless that is given as empty.
 func Sign(partner *config.Adapter, method, target, body string, headers ...string) *Request {
-	header, listed := http.Header{"Host": {strings.TrimPrefix(partner.Gateway, "http://")}}, []string{}
+	header, listed := http.Header{"Host": {strings.TrimPrefix(strings.TrimPrefix(partner.Gateway, "http://"), "https://")}}, []string{}
 	headers = append(MCPHeaders(body), headers...)
 	if i := slices.Index(headers, "A2A-Version"); i < 0 && strings.HasPrefix(target, "/a2a/") {
 		headers = slices.Concat(headers, []string{"A2A-Version", "1.0"})
