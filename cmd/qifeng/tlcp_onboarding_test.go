@@ -13,13 +13,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
-// applicant is a partner's folder after "partner init".
-func applicant(t *testing.T, flags ...string) *setup {
-	p := &setup{t: t, dir: t.TempDir(), adapter: testkit.FreeAddress()}
-	p.run(0, "", append([]string{"partner", "init", p.dir, "--app", "acme"}, flags...)...)
-	return p
-}
-
 func TestAPartnerOnboardsAndRotatesOverTLCP(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
@@ -33,8 +26,8 @@ func TestAPartnerOnboardsAndRotatesOverTLCP(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := initialise(t, newTicker(), c.init...)
-			p := applicant(t)
-			s.grant(0, "", p.path("acme.request"), append(c.add, "--accept-software-keys")...)
+			p, _ := enrol(t)
+			s.grant(0, "", append(c.add, p.path("acme.request"), "--accept-software-keys")...)
 			gateway := s.serve()
 			p.accept(0, "", p.path("acme.reply"))
 			p.call(0, "", "/http/whole")
@@ -60,7 +53,7 @@ func TestABanksOwnCAMayMakeThePartnersEncryptionKey(t *testing.T) {
 	s, ca := initialise(t, newTicker(), "--tlcp"), devca.NewSM2("bank")
 	s.replaceSM2CA(ca)
 	succeed(t, os.Remove(s.path("bank/clients-ca.key.pem")))
-	p := applicant(t, "--password-file", s.write("password", "open sesame\n"))
+	p, _ := enrol(t, "--password-file", s.write("password", "open sesame\n"))
 	matches(t, p.read("keys-1/tlcp-sign.key.pem"), "ENCRYPTED")
 	add := func(code int, says string, flags ...string) *process {
 		return launch(t, append([]string{"app", "add", "-c", s.path("gateway.yaml"), p.path("acme.request"), "--operation", "*", "--accept-software-keys"}, flags...)...).expectExit(t, code, says)
@@ -96,5 +89,6 @@ func TestRehearsalAndProductionSetUpsTakeTLCP(t *testing.T) {
 	for _, name := range strings.Fields("tlcp-sign.pem tlcp-sign.key.pem tlcp-enc.pem tlcp-enc.key.pem tlcp-ca.pem clients-ca.pem clients-ca.key.pem clients.crl sign.pub.pem") {
 		bank.write("bank/"+name, s.read("bank/"+name))
 	}
-	matches(t, bank.grant(0, "", applicant(t).path("acme.request"), "--not-after", "2099-01-01"), "Took out the placeholder")
+	p, _ := enrol(t)
+	matches(t, bank.grant(0, "", p.path("acme.request")), "Took out the placeholder")
 }

@@ -151,6 +151,11 @@ func (d *Deployment) Start(ctx context.Context) error {
 	return d.Gateways[1].Start(ctx)
 }
 
+// Gateway returns a process, yet to be started, for one more gateway's config in Dir. It is not behind the front.
+func (d *Deployment) Gateway(config, address string) *child.Process {
+	return d.process(strings.TrimSuffix(config, ".yaml"), address, "gateway listening", d.command, "serve", "-c", config)
+}
+
 // Adapter returns a process, yet to be started, for an adapter's config in Dir.
 func (d *Deployment) Adapter(config, address string) *child.Process {
 	return d.process(strings.TrimSuffix(config, ".yaml"), address, "adapter listening", d.command, "adapter", "-c", config)

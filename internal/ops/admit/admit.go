@@ -23,6 +23,7 @@ type scenario struct {
 
 	limits     string // of its app, in YAML
 	needsParts bool   // it breaks Redis or the HSM
+	overTLCP   bool   // it calls the channel's gateway
 }
 
 var groups = []struct {
@@ -30,7 +31,7 @@ var groups = []struct {
 	scenarios []scenario
 }{
 	{"Task recovery and idempotency", recovery},
-	{"Signatures, proof of possession and gateway bypass", signatures},
+	{"Signatures, proof of possession and gateway bypass", slices.Concat(signatures, channelCases)},
 	{"Response and stream integrity", integrity},
 	{"Confidentiality and revocation delay", confidentiality},
 	{"L3 refusal", barred},
@@ -115,6 +116,11 @@ const settling = 15 * time.Second
 func (t *trial) run(ctx context.Context, s *stage, before observation) (seen observation, err error) {
 	if t.stage = s; t.skipped() {
 		return before, nil
+	}
+	if t.overTLCP {
+		if err := s.channel.Start(ctx, "--first-start"); err != nil {
+			return seen, err
+		}
 	}
 	t.perform(ctx)
 	for _, p := range s.Gateways {

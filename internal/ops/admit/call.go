@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -19,6 +20,10 @@ import (
 type call struct {
 	method, target, body string
 	header               map[string]string
+
+	// origin and transport, if set, take the place of the deployment's front.
+	origin    string
+	transport http.RoundTripper
 
 	gateway string                // an address, to go around nginx
 	partner func(*adapter.Config) // changes the adapter
@@ -106,13 +111,15 @@ func (t *trial) open(c call) *answer {
 	if c.header["Authorization"] != "" {
 		signer = "users"
 	}
-	request, err := c.request(t.ctx, "http://"+t.Front)
+	origin := cmp.Or(c.origin, "http://"+t.Front)
+	request, err := c.request(t.ctx, origin)
 	if !t.ok(err) {
 		return noAnswer()
 	}
-	tap := &wiretap{call: c, transport: t.transport}
+	tap := &wiretap{call: c}
+	tap.transport = cmp.Or[http.RoundTripper](c.transport, t.transport)
 	config := adapter.Config{
-		Gateway: "http://" + t.Front, AppID: t.app, Signer: t.keys[t.app+"/"+signer].Private, Decrypter: t.keys[t.app+"/enc"].Private,
+		Gateway: origin, AppID: t.app, Signer: t.keys[t.app+"/"+signer].Private, Decrypter: t.keys[t.app+"/enc"].Private,
 		BankKeys: []envelope.TrustedKey{t.bankKey}, Routes: routes, Transport: tap, ResumeFor: -1, Logger: slog.New(slog.DiscardHandler),
 	}
 	if c.partner != nil {

@@ -22,7 +22,7 @@ type observation struct {
 func (s *stage) observe() (o observation, err error) {
 	o.visits, _ = s.bank.seen()
 	o.counts = map[string]uint64{}
-	source := audit.Source{Paths: []string{s.Path("audit")}, Keys: envelope.NewKeyring(s.bankKey)}
+	source := audit.Source{Paths: []string{s.Path("audit"), s.Path(channelAudit)}, Keys: envelope.NewKeyring(s.bankKey)}
 	if _, err = source.Search(audit.Query{}, func(r *audit.Record) error {
 		o.records = append(o.records, *r)
 		return nil

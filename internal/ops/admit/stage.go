@@ -27,6 +27,7 @@ const probeApp = "probe"
 // A stage is the deployment, with the sample bank and the sample issuer, which run in this process.
 type stage struct {
 	*deployment.Deployment
+	channel   channel
 	bank      *bank
 	issuer    *sampleissuer.Issuer
 	bankKey   envelope.TrustedKey
@@ -56,6 +57,9 @@ func newStage(v variant, trials []*trial) (_ *stage, err error) {
 	return s, nil
 }
 
+// Stop ends the channel's gateway in good order too, so that it seals its audit log.
+func (s *stage) Stop() error { return errors.Join(s.channel.Stop(), s.Deployment.Stop()) }
+
 func (s *stage) closeServers() {
 	for _, server := range s.servers {
 		_ = server.Config.Close() // its own Close would wait for the calls that a case has left open
@@ -77,11 +81,12 @@ func (s *stage) configure(issuer, bank string, trials []*trial, laxPolicy bool) 
 			}
 		}
 	}
-	settings, err := render("settings.yaml.tmpl", map[string]any{"Issuer": issuer, "Bank": bank, "Front": s.Front, "Cases": apps})
+	values := map[string]any{"Issuer": issuer, "Bank": bank, "Front": s.Front, "Cases": apps}
+	settings, err := render("settings.yaml.tmpl", values)
 	if s.Settings = string(settings); laxPolicy {
 		err = errors.Join(err, s.install("lax.cedar", "policy.cedar"))
 	}
-	return errors.Join(err, s.install("lending.yaml", "lending.yaml"), s.install("fx.yaml", "fx.yaml"), s.Configure())
+	return errors.Join(err, s.install("lending.yaml", "lending.yaml"), s.install("fx.yaml", "fx.yaml"), s.Configure(), s.configureChannel(values, trials))
 }
 
 func render(name string, values any) ([]byte, error) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/dev/child"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
 	"github.com/qifeng-gateway/qifeng/internal/dev/freeport"
 	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
@@ -21,6 +22,7 @@ type trial struct {
 	*stage
 	id, app string
 	group   int
+	pair    devca.Pair // if it is over TLCP
 
 	ctx  context.Context
 	gate *gate

@@ -14,12 +14,12 @@ import (
 // A wiretap lies between the adapter and the bank, and keeps the exchange as it travelled.
 type wiretap struct {
 	call
-	transport http.RoundTripper
 
 	request *http.Request
 	header  http.Header
 	body    bytes.Buffer
 	refusal string // the gateway's status and code, if it gave them without a seal
+	failure error  // why there was no answer
 }
 
 func (w *wiretap) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -31,7 +31,7 @@ func (w *wiretap) RoundTrip(request *http.Request) (*http.Response, error) {
 		w.alterRequest(request)
 	}
 	response, err := w.transport.RoundTrip(request)
-	if err != nil {
+	if w.failure = err; err != nil {
 		return nil, err
 	}
 	if w.header, w.refusal = response.Header, ""; response.Header.Get(envelope.HeaderError) != "" {
