@@ -22,7 +22,9 @@ type payloads func() ([]byte, error)
 type verifier func(stream io.Reader, partner *config.Adapter, request *envelope.SignedRequest) payloads
 
 // verifies says whether the nth stream or call has its signatures checked.
-func (t *trial) verifies(n int) bool { return t.relay.verify != nil && n%verifyOneIn == 0 }
+func (t *trial) verifies(n int) bool {
+	return t.relay.verify != nil && t.suite == 0 && n%verifyOneIn == 0
+}
 
 // payloadsOf reads the stream that answers a request.
 func (t *trial) payloadsOf(r request, stream io.Reader) payloads {

@@ -23,7 +23,8 @@ type deployment struct {
 // start runs the peer in dir, on the set-up that init writes.
 func (p *peer) start(ctx context.Context, dir, upstream string, w workload, secure bool) (_ *deployment, err error) {
 	s := newSetup(dir, upstream, w.connections())
-	if err := s.write(p, secure); err != nil {
+	s.TLCP = w.tlcp && !p.keepsTLS
+	if err := s.write(p, (secure || w.tlcp) && !s.TLCP); err != nil {
 		return nil, err
 	}
 	d := new(deployment)
@@ -36,6 +37,11 @@ func (p *peer) start(ctx context.Context, dir, upstream string, w workload, secu
 		}
 		// Two partners do not share an address.
 		d.first.from = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}
+	}
+	if w.flooded && s.TLCP { // the second partner has no certificates of its own
+		if err := s.edit(devsetup.GatewayFile, "  clients:\n", "  clients:\n    optional: true\n"); err != nil {
+			return nil, err
+		}
 	}
 	if w.hoarded {
 		if err := s.edit(devsetup.GatewayFile, "\nlimits:\n", "\nlimits:\n  memory: "+hoardMemory+"\n"); err != nil {

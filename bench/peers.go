@@ -21,6 +21,9 @@ type peer struct {
 	adapter                                bool   // one stands in front, and is what is measured
 	noEvidence                             bool   // the adapter keeps none
 	translated                             bool   // what is measured has an older revision at its edge: the upstream's, or an adapter's clients'
+
+	keepsTLS       bool // in a run over TLCP, to compare with
+	onlyHandshakes bool
 }
 
 // One worker each, buffers of 64 KiB, nothing held back or logged, connections kept on both sides,
@@ -72,6 +75,7 @@ func findPeer(name, qifeng string) (*peer, error) {
 		"nginx":                {command: []string{"-p", "{{.Dir}}", "-e", "stderr", "-c", "{{.Dir}}/peer.conf"}, config: nginxConfig},
 		"haproxy":              {command: []string{"-db", "-f", "{{.Dir}}/peer.conf"}, config: haproxyConfig},
 		"qifeng":               {gateway: true, verify: verifySeals},
+		tlsPeer:                {gateway: true, verify: verifySeals, keepsTLS: true},
 		"qifeng-encrypted":     {gateway: true, verify: verifySeals, encrypt: true},
 		"qifeng-simulated-hsm": {gateway: true, verify: verifySeals, simulatedHSM: true},
 		"qifeng-traced":        {gateway: true, verify: verifySeals, traced: true},

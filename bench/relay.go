@@ -25,6 +25,10 @@ type RelayOptions struct {
 	// Runs is how often to repeat. The report has the medians.
 	Runs int
 	TLS  bool
+	// TLCP has the clients speak mutual TLCP. The gateway under TLS is then measured beside them, and so are
+	// the handshakes of Tongsuo's server, if Tongsuo is the path of its openssl program.
+	TLCP    bool
+	Tongsuo string
 	// Progress, if not nil, gets a line for each measurement.
 	Progress io.Writer
 }
@@ -49,6 +53,7 @@ func (o *RelayOptions) variants(name string, report *relayReport) (all []workloa
 	}
 	w.name = name
 	counts := o.Streams
+	w.tlcp = o.TLCP
 	if len(counts) == 0 {
 		if most := (config.Descriptors() - spareDescriptors) / 2; w.storms && w.streams > most {
 			report.skip(fmt.Errorf("%d of the %d streams of %s, for lack of file descriptors", w.streams-most, w.streams, name))
@@ -75,11 +80,22 @@ type pairing struct {
 // plan returns each workload's pairings, and notes in the report what it leaves out.
 func (o *RelayOptions) plan(report *relayReport) (groups [][]pairing, err error) {
 	var relays []*peer
-	for _, name := range o.Relays {
+	names := o.Relays
+	if o.TLCP {
+		names = append(slices.Clone(names), tlsPeer)
+	}
+	for _, name := range names {
 		if p, err := findPeer(name, o.Qifeng); err != nil {
 			report.skip(err)
 		} else {
 			relays, report.Encrypted = append(relays, p), report.Encrypted || p.encrypt
+		}
+	}
+	if slices.ContainsFunc(o.Workloads, func(name string) bool { return workloads[name].suite != 0 }) {
+		if p, err := findTongsuo(o.Tongsuo); err != nil {
+			report.skip(err)
+		} else {
+			relays = append(relays, p)
 		}
 	}
 	for _, name := range o.Workloads {
@@ -109,6 +125,7 @@ func Relay(ctx context.Context, options RelayOptions) (*Report, error) {
 		return nil, err
 	}
 	report := &relayReport{Machine: describeMachine(), Runs: options.Runs, Seconds: options.Durations[0].Seconds(), EventBytes: options.EventBytes[0], TLS: options.TLS}
+	report.TLCP = options.TLCP
 	groups, err := options.plan(report)
 	if err != nil {
 		return nil, err

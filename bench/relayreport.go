@@ -15,6 +15,7 @@ type relayReport struct {
 	EventBytes int     `json:"event_bytes"`
 	// Encrypted says that qifeng-encrypted is among the relays.
 	Encrypted bool `json:"encrypted"`
+	TLCP      bool `json:"tlcp"`
 	TLS       bool `json:"tls"`
 	// Verification is the CPU time of one SM2 verification, taken between the measurements of calls.
 	Verification float64       `json:"sm2_verification_us,omitempty"`
@@ -34,6 +35,7 @@ type relayResult struct {
 	CPUPerCall     float64 `json:"cpu_us_per_call,omitempty"`
 	CPUOverNginx   float64 `json:"cpu_over_nginx,omitempty"`
 	CPUOverHAProxy float64 `json:"cpu_over_haproxy,omitempty"`
+	CPUOverTLS     float64 `json:"cpu_over_tls,omitempty"`
 	// VerificationsAboveNginx is a call's CPU time less nginx's, in SM2 verifications.
 	VerificationsAboveNginx float64 `json:"verifications_above_nginx,omitempty"`
 	// Allocations are the gateway's, for each event or call.
@@ -41,6 +43,11 @@ type relayResult struct {
 
 	EventsPerSecond float64 `json:"events_per_second,omitempty"`
 	CallsPerSecond  float64 `json:"calls_per_second,omitempty"`
+
+	HandshakesPerSecond float64 `json:"handshakes_per_second,omitempty"`
+	CPUPerHandshake     float64 `json:"cpu_us_per_handshake,omitempty"`
+	RateOverTongsuo     float64 `json:"rate_over_tongsuo,omitempty"`
+
 	// P50 and P99 are of events, or where there are calls, of the time to their answer or first event.
 	P50 float64 `json:"p50_ms,omitempty"`
 	P99 float64 `json:"p99_ms,omitempty"`
@@ -78,22 +85,28 @@ func (r *relayResult) sameLoad(other relayResult) bool {
 	return r.Workload == other.Workload && r.Streams == other.Streams && r.EventBytes == other.EventBytes && r.Seconds == other.Seconds
 }
 
-// cpuOf returns a peer's under the same load, or 0.
-func (r *relayReport) cpuOf(peer string, load *relayResult) float64 {
+// resultOf returns a peer's under the same load, or an empty one.
+func (r *relayReport) resultOf(peer string, load *relayResult) *relayResult {
 	at := slices.IndexFunc(r.Results, func(other relayResult) bool { return other.Relay == peer && load.sameLoad(other) })
 	if at < 0 {
-		return 0
+		return new(relayResult)
 	}
-	return r.Results[at].cpu()
+	return &r.Results[at]
 }
 
 func (r *relayReport) compareWithPeers() {
 	for i := range r.Results {
 		x := &r.Results[i]
-		if haproxy := r.cpuOf("haproxy", x); haproxy > 0 {
+		if overTLS := r.resultOf(tlsPeer, x).cpu(); overTLS > 0 {
+			x.CPUOverTLS = x.cpu() / overTLS
+		}
+		if tongsuo := r.resultOf(tongsuoPeer, x).HandshakesPerSecond; tongsuo > 0 {
+			x.RateOverTongsuo = x.HandshakesPerSecond / tongsuo
+		}
+		if haproxy := r.resultOf("haproxy", x).cpu(); haproxy > 0 {
 			x.CPUOverHAProxy = x.cpu() / haproxy
 		}
-		if nginx := r.cpuOf("nginx", x); nginx > 0 {
+		if nginx := r.resultOf("nginx", x).cpu(); nginx > 0 {
 			if x.CPUOverNginx = x.cpu() / nginx; x.CPUPerCall > 0 {
 				x.VerificationsAboveNginx = (x.CPUPerCall - nginx) / r.Verification
 			}
@@ -103,6 +116,7 @@ func (r *relayReport) compareWithPeers() {
 
 func (r *relayResult) figures() []*float64 {
 	figures := []*float64{&r.CPUPerEvent, &r.CPUPerCall, &r.EventsPerSecond, &r.CallsPerSecond, &r.P50, &r.P99, &r.MemoryPerStream, &r.PeakMemory, &r.FloodStreams, &r.AllServed}
+	figures = append(figures, &r.HandshakesPerSecond, &r.CPUPerHandshake)
 	if r.Allocations != nil {
 		figures = append(figures, r.Allocations)
 	}
@@ -131,8 +145,14 @@ func medians(runs []relayResult) relayResult {
 func (r *relayReport) writeTable(w io.Writer) error {
 	row := func(load []string, cells ...string) []string { return slices.Concat(load, cells) }
 	heading := []string{"workload", "relay", "streams", "bytes", "s"}
-	streams := [][]string{row(heading, "CPU µs/event", "× nginx", "× HAProxy", "events/s", "p50 ms", "p99 ms", "allocs", "KiB/stream", "verified")}
-	calls := [][]string{row(heading, "CPU µs/call", "× nginx", "× HAProxy", "SM2 above", "calls/s", "p50 ms", "p99 ms", "allocs", "verified")}
+	peer, overPeer := "× nginx", func(x relayResult) float64 { return x.CPUOverNginx }
+	if r.TLCP {
+		peer, overPeer = "× TLS", func(x relayResult) float64 { return x.CPUOverTLS }
+	}
+	decimals := map[bool]int{false: 1, true: 2}[r.TLCP]
+	handshakes := [][]string{row(heading, "CPU µs/handshake", "handshakes/s", "× Tongsuo", "p50 ms", "p99 ms")}
+	streams := [][]string{row(heading, "CPU µs/event", peer, "× HAProxy", "events/s", "p50 ms", "p99 ms", "allocs", "KiB/stream", "verified")}
+	calls := [][]string{row(heading, "CPU µs/call", peer, "× HAProxy", "SM2 above", "calls/s", "p50 ms", "p99 ms", "allocs", "verified")}
 	pressure := [][]string{row(heading, "what", "per second", "p50 ms", "p99 ms", "peak MiB", "flood's streams", "all served, s")}
 	for _, x := range r.Results {
 		load := []string{x.Workload, x.Relay, fmt.Sprint(x.Streams), fmt.Sprint(x.EventBytes), fmt.Sprint(x.Seconds)}
@@ -146,10 +166,12 @@ func (r *relayReport) writeTable(w io.Writer) error {
 			for _, o := range x.Requests {
 				pressure = append(pressure, row(make([]string, len(load)), o.Name, fmt.Sprintf("%.0f", o.PerSecond), cell(o.P50, 2), cell(o.P99, 2), "", "", ""))
 			}
+		case x.HandshakesPerSecond > 0:
+			handshakes = append(handshakes, row(load, cell(x.CPUPerHandshake, 0), cell(x.HandshakesPerSecond, 0), cell(x.RateOverTongsuo, 2), p50, p99))
 		case x.CPUPerCall > 0:
-			calls = append(calls, row(load, cell(x.CPUPerCall, 1), cell(x.CPUOverNginx, 1), cell(x.CPUOverHAProxy, 1), cell(x.VerificationsAboveNginx, 2), cell(x.CallsPerSecond, 0), p50, p99, allocations, verified))
+			calls = append(calls, row(load, cell(x.CPUPerCall, 1), cell(overPeer(x), decimals), cell(x.CPUOverHAProxy, 1), cell(x.VerificationsAboveNginx, 2), cell(x.CallsPerSecond, 0), p50, p99, allocations, verified))
 		default:
-			streams = append(streams, row(load, cell(x.CPUPerEvent, 2), cell(x.CPUOverNginx, 1), cell(x.CPUOverHAProxy, 1), cell(x.EventsPerSecond, 0), p50, p99, allocations, cell(x.MemoryPerStream, 1), verified))
+			streams = append(streams, row(load, cell(x.CPUPerEvent, 2), cell(overPeer(x), decimals), cell(x.CPUOverHAProxy, 1), cell(x.EventsPerSecond, 0), p50, p99, allocations, cell(x.MemoryPerStream, 1), verified))
 		}
 	}
 	for _, table := range []struct {
@@ -158,6 +180,7 @@ func (r *relayReport) writeTable(w io.Writer) error {
 	}{
 		{streams, "Latency on flat is time spent queueing."},
 		{calls, fmt.Sprintf("Latency on short is the time to the first event. One SM2 verification took %.1f µs of CPU.", r.Verification)},
+		{handshakes, "Each is full and mutual. The clients share this machine with the server, and so bound the rate."},
 		{pressure, "Calls are timed from when they were due. For offered, that is how late the load itself was."},
 	} {
 		if len(table.rows) > 1 {
@@ -176,7 +199,9 @@ func (r *relayReport) writeTable(w io.Writer) error {
 
 func (r *relayReport) method() string {
 	channel := "Plain HTTP"
-	if r.TLS {
+	if r.TLCP {
+		channel = "TLCP with client certificates, beside TLS 1.3"
+	} else if r.TLS {
 		channel = "TLS 1.3"
 	}
 	return fmt.Sprintf("%s. %s, median of %d.", r.Machine, channel, r.Runs)

@@ -22,6 +22,7 @@ import (
 type setup struct {
 	Dir                       string
 	Upstream, Listen, Counter string
+	TLCP                      bool
 	Connections, Slots        int
 	TLS                       string // the file with the relay's certificate and key, or empty
 	adapterListen             string
@@ -47,7 +48,7 @@ func (s *setup) fill(text string) string {
 
 // write writes what init does, and then the peer's changes.
 func (s *setup) write(p *peer, secure bool) error {
-	err := devsetup.Write(s.Dir, devsetup.Options{Upstream: "http://" + s.Upstream, Listen: s.Listen, AdapterListen: s.adapterListen, Encrypt: p.encrypt})
+	err := devsetup.Write(s.Dir, devsetup.Options{Upstream: "http://" + s.Upstream, Listen: s.Listen, AdapterListen: s.adapterListen, Encrypt: p.encrypt, TLCP: s.TLCP})
 	if err == nil && secure {
 		err = s.addTLS()
 	}
@@ -100,9 +101,9 @@ func (s *setup) firstPartner(p *peer) (*partner, error) {
 		return &partner{Adapter: settings, address: s.adapterListen, native: true, older: p.hasOlderClients()}, nil
 	}
 	caller := &partner{Adapter: settings, address: s.Listen}
-	if settings.TLS != nil {
+	if settings.TLS != nil || s.TLCP {
 		host, _, _ := net.SplitHostPort(s.Listen)
-		caller.secure = secure.Client{TLS: settings.TLS}.Dialer(host)
+		caller.secure = secure.Client{TLS: settings.TLS, TLCP: settings.TLCP}.Dialer(host)
 	}
 	return caller, nil
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/transport/tlcp"
 )
 
 // A workload is what the clients ask of a relay, and what the source answers.
@@ -24,6 +26,9 @@ type workload struct {
 	flooded  bool // by the first of two partners
 	hoarded  bool // and that is after its memory
 	storms   bool // its streams open all at once
+
+	tlcp  bool       // the clients speak it, where the relay does
+	suite tlcp.Suite // if all that they do is handshakes
 
 	times     float64 // its capacity, which a gateway is offered
 	impatient bool    // the gateway refuses after a short wait
@@ -55,6 +60,9 @@ var workloads = map[string]workload{
 	"storm":        {drive: (*trial).storm, streams: 10000, interval: never, pressure: true, storms: true},
 	"flood":        {drive: (*trial).flood, streams: 1000, interval: pace, whole: true, pressure: true, flooded: true},
 	"hoard":        {drive: (*trial).hoard, streams: 100, interval: pace, whole: true, pressure: true, flooded: true, hoarded: true},
+
+	"handshakes":     {drive: (*trial).handshakes, streams: 8, suite: tlcp.ECDHEWithGCM},
+	"handshakes-ecc": {drive: (*trial).handshakes, streams: 8, suite: tlcp.ECCWithGCM},
 }
 
 func (w workload) String() string {
@@ -93,5 +101,5 @@ func (w workload) obstacle(relay *peer) error {
 	case w.pressure && w.duration > maxPressureDuration:
 		return fmt.Errorf("%s lasts at most %s", w.name, maxPressureDuration)
 	}
-	return nil
+	return w.tlcpObstacle(relay)
 }

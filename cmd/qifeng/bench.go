@@ -32,7 +32,7 @@ type benchCommand struct {
 }
 
 type benchRelayCommand struct {
-	Workloads  []string        `default:"flat,paced,idle" enum:"flat,paced,paced-a2a,idle,whole,whole-a2a,short,sessions,overload,overload-10x,shedding,storm,flood,hoard" help:"Any of ${enum}."`
+	Workloads  []string        `default:"flat,paced,idle" enum:"flat,paced,paced-a2a,idle,whole,whole-a2a,short,sessions,overload,overload-10x,shedding,storm,flood,hoard,handshakes,handshakes-ecc" help:"Any of ${enum}. With --tlcp, the default has both of handshakes too."`
 	Relays     []string        `default:"nginx,haproxy,qifeng,baseline" enum:"nginx,haproxy,qifeng,qifeng-encrypted,qifeng-guarded,qifeng-traced,qifeng-simulated-hsm,qifeng-translated,adapter,adapter-no-evidence,adapter-translated,baseline" help:"Any of ${enum}. Those not installed are skipped."`
 	Duration   []time.Duration `default:"3s" help:"How long each measurement lasts. Give several to compare them."`
 	Runs       int             `default:"1" help:"Repeat, and report medians."`
@@ -41,18 +41,26 @@ type benchRelayCommand struct {
 	TLS        bool            `help:"Call every relay over TLS."`
 	JSON       bool            `help:"Print JSON in place of a table."`
 	SVG        string          `placeholder:"FILE" help:"Also write a chart of CPU against nginx."`
+
+	TLCP    bool   `help:"Call the gateway over mutual TLCP, and compare that with TLS."`
+	Tongsuo string `env:"QIFENG_TONGSUO" placeholder:"FILE" help:"Tongsuo's openssl program, whose server is the peer for handshakes."`
 }
 
 func (c *benchRelayCommand) Run(ctx context.Context) error {
 	if c.SVG != "" && !slices.Contains(c.Relays, "nginx") {
 		return errors.New("--svg compares with nginx, so --relays must include it")
+	} else if c.SVG != "" && c.TLCP {
+		return errors.New("--svg compares with nginx, which does not speak TLCP")
+	}
+	if c.TLCP && slices.Equal(c.Workloads, []string{"flat", "paced", "idle"}) {
+		c.Workloads = append(c.Workloads, "handshakes", "handshakes-ecc")
 	}
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
 	options := bench.RelayOptions{
-		Qifeng: self, Workloads: c.Workloads, Relays: c.Relays,
+		Qifeng: self, Workloads: c.Workloads, Relays: c.Relays, TLCP: c.TLCP, Tongsuo: c.Tongsuo,
 		Durations: c.Duration, Runs: c.Runs, Streams: c.Streams, TLS: c.TLS, Progress: os.Stderr,
 	}
 	for _, text := range c.EventBytes {
