@@ -39,6 +39,7 @@ var walks = map[string]func(*reader){
 	"docs/operators/policy.md":           func(r *reader) { walkRule(r); walkPolicy(r) },
 	"docs/operators/reload.md":           walkReload,
 	"docs/operators/stock-clients.md":    walkStockClient,
+	"docs/operators/tlcp.md":             walkTLCP,
 	"docs/operators/tokens.md":           func(r *reader) { walkIssuer(r); walkTokenDigest(r) },
 	"docs/operators/upstream-context.md": walkContextExample,
 	"docs/reviewers/vectors.md":          walkVectors,

@@ -92,3 +92,12 @@ func TestRehearsalAndProductionSetUpsTakeTLCP(t *testing.T) {
 	p, _ := enrol(t)
 	matches(t, bank.grant(0, "", p.path("acme.request")), "Took out the placeholder")
 }
+
+func walkTLCP(r *reader) {
+	r.swapPorts()
+	r.start("demo --bank-port")
+	r.enter("init bank", "Wrote a development set-up")
+	r.start("serve")
+	r.enter("check", "ok +tlcp.signing.certificate.*ok +gateway")
+	r.enter("call", "USD/CNY")
+}
