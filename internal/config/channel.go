@@ -89,7 +89,7 @@ type pinEntry struct {
 
 func (d *document) channel(entry channelEntry, dev bool, listen string) (s Channel) {
 	secured := entry.TLS != nil || entry.TLCP != nil || entry.Terminator != nil
-	d.require(secured || dev, "channel", "needs tls, tlcp or a terminator outside development")
+	d.require(secured || dev, "channel", "needs tls or a terminator outside development, or else tlcp")
 	if entry.TLS != nil {
 		s.Certificate = d.keyPair("channel.tls", *entry.TLS)
 	}
@@ -105,7 +105,7 @@ func (d *document) channel(entry channelEntry, dev bool, listen string) (s Chann
 		}
 	}
 	if entry.Clients != nil {
-		d.require(secured, "channel.clients", "needs channel.tls, channel.tlcp or channel.terminator")
+		d.require(secured, "channel.clients", "needs channel.tls or channel.terminator, or else channel.tlcp")
 		s.Clients = d.clients("channel.clients", entry.Clients)
 	}
 	return s
