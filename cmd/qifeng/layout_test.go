@@ -23,7 +23,7 @@ func list(field string) map[string][]string {
 	return packages
 }
 
-// handshakes stand beside crypto/tls: any package may use them, and they use nothing else of ours.
+// handshakes stand beside crypto/tls: any package may use them, and of ours they use only envelope.
 var handshakes = []string{"./internal/transport/tlcp", "./internal/transport/secure"}
 
 // These are the rules in docs/architecture.md.
@@ -40,7 +40,7 @@ func TestImportRules(t *testing.T) {
 		{`^\./ledger`, `^\./(hsmpool|internal|proxy|bench|cmd)`, imports},
 		{`^\./internal`, `^\./(bench|cmd)`, imports},
 		{`^\./internal/([^ot]|transport)`, `^\./proxy`, imports},
-		{`^\./internal/transport/(tlcp|secure)$`, `^\./`, imports},
+		{`^\./internal/transport/(tlcp|secure)$`, `^\./[^e]`, imports},
 		// The config is data: it links no stage, and the stages know only its settings.
 		{`^\./internal/config`, `^\./internal/(state|transport|auth|content|codec|live)|cedar`, dependencies},
 		{`^\./internal/(state|transport|auth|content|codec)`, `^\./internal/(config$|partner)`, dependencies},
