@@ -135,10 +135,11 @@ func (s *session) Decrypt(ciphertext []byte) ([]byte, error) {
 	padding := make([]byte, s.width-32)
 	cipher := slices.Concat(padding, x, padding, y, hash, binary.NativeEndian.AppendUint32(nil, uint32(len(data))), data)
 	plaintext, result := s.library.decrypt(s.handle, s.config.KeyIndex, cipher)
+	if result == badCiphertext {
+		return nil, fmt.Errorf("%w: %w", hsmpool.ErrCiphertext, result)
+	}
 	if result == success {
 		s.library.users.Signed()
-	} else if result == badCiphertext {
-		return nil, fmt.Errorf("%w: %w", hsmpool.ErrCiphertext, result)
 	}
 	return plaintext, result.classify("decrypting")
 }

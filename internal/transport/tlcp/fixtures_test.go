@@ -101,7 +101,7 @@ func withoutCertificates(client, server *Config) {
 // sockets returns the two ends of a connection on loopback.
 func sockets(t testing.TB) (near, far net.Conn) {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer listener.Close()
+	defer func() { _ = listener.Close() }()
 	near, far = must(net.Dial("tcp", listener.Addr().String())), must(listener.Accept())
 	for _, conn := range []net.Conn{near, far} {
 		_ = conn.SetDeadline(time.Now().Add(time.Minute))

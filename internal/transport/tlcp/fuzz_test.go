@@ -68,8 +68,8 @@ func FuzzTLCPHandshake(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, which uint8, input []byte) {
 		good := all[int(which)%len(all)]
-		if _, sent, err := good.play(input); err == nil {
-			if _, want, _ := good.play(good.records...); !bytes.Equal(sent, want) { // our Finished covers all that we took
+		if sent, err := good.play(input); err == nil {
+			if want, _ := good.play(good.records...); !bytes.Equal(sent, want) { // our Finished covers all that we took
 				t.Error("another handshake succeeded")
 			}
 		}

@@ -194,22 +194,22 @@ func TestTLSIsToldApart(t *testing.T) {
 	t.Parallel()
 	clientConfig, serverConfig := configs()
 	client, server := sides(clientConfig, serverConfig)
-	_, ours, _ := client.play()
+	ours, _ := client.play()
 	theirs := playing(nil)
 	_ = tls.Client(theirs, &tls.Config{ServerName: "localhost"}).Handshake()
 	request := []byte("GET / HTTP/1.1\r\n")
 	if !Sniff(ours[:SniffLen]) || Sniff(ours[:SniffLen-1]) || Sniff(theirs.sent) || Sniff(request) {
 		t.Error("Sniff is wrong")
 	}
-	if _, _, err := server.play(theirs.sent); !errors.Is(err, ErrNotTLCP) || !says(err, "but TLS") {
+	if _, err := server.play(theirs.sent); !errors.Is(err, ErrNotTLCP) || !says(err, "but TLS") {
 		t.Errorf("a TLS client gave %v", err)
 	}
-	if _, _, err := server.play(request); !errors.Is(err, ErrNotTLCP) {
+	if _, err := server.play(request); !errors.Is(err, ErrNotTLCP) {
 		t.Errorf("an HTTP client gave %v", err)
 	}
 	answer := playing(ours)
 	_ = tls.Server(answer, &tls.Config{}).Handshake()
-	if _, _, err := client.play(answer.sent); !errors.Is(err, ErrNotTLCP) {
+	if _, err := client.play(answer.sent); !errors.Is(err, ErrNotTLCP) {
 		t.Errorf("a TLS server gave %v", err)
 	}
 }

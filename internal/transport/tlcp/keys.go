@@ -116,10 +116,14 @@ func verifySignature(key *ecdsa.PublicKey, signature []byte, messages ...[]byte)
 func zOf(key *ecdsa.PublicKey, id string) []byte {
 	curve := key.Params()
 	input := append(binary.BigEndian.AppendUint16(nil, uint16(8*len(id))), id...)
-	for _, n := range []*big.Int{new(big.Int).Sub(curve.P, big.NewInt(3)), curve.B, curve.Gx, curve.Gy, key.X, key.Y} {
+	for _, n := range []*big.Int{new(big.Int).Sub(curve.P, big.NewInt(3)), curve.B, curve.Gx, curve.Gy} {
 		input = append(input, n.FillBytes(make([]byte, 32))...)
 	}
-	return digest(input)
+	point, err := sm2.PublicKeyToECDH(key)
+	if err != nil {
+		return nil
+	}
+	return digest(input, point.Bytes()[1:])
 }
 
 func digest(parts ...[]byte) []byte {

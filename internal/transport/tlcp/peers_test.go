@@ -154,7 +154,7 @@ func expect(t *testing.T, r io.Reader, text string) {
 
 func (m meeting) live(t *testing.T, p peer, binary, text string) *tape {
 	listener := must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
-	defer listener.Close()
+	defer func() { _ = listener.Close() }()
 	address, deadline := listener.Addr().String(), time.Now().Add(10*time.Second)
 	_, port, _ := net.SplitHostPort(address)
 	command := exec.CommandContext(t.Context(), binary, strings.Fields(p.arguments(m, port))...)
@@ -190,7 +190,7 @@ func (m meeting) live(t *testing.T, p peer, binary, text string) *tape {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	_ = conn.SetDeadline(deadline)
 	wire := recording(conn)
 	if m.converse(t, p, wire, text); m.weServe {

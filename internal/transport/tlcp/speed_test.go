@@ -19,7 +19,7 @@ func BenchmarkHandshake(b *testing.B) {
 		for _, good := range []take{client, server} {
 			b.Run(good.name+"/"+suite.String(), func(b *testing.B) {
 				for b.Loop() {
-					if _, _, err := good.play(good.records...); err != nil {
+					if _, err := good.play(good.records...); err != nil {
 						b.Fatal(err)
 					}
 				}

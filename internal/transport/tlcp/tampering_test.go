@@ -21,7 +21,7 @@ func eachTake(t *testing.T, test func(*testing.T, take)) {
 		client, server := takes(clientConfig, serverConfig)
 		for _, good := range []take{client, server} {
 			t.Run(good.name+"/"+m.suite.String(), func(t *testing.T) {
-				if _, _, err := good.play(good.records...); err != nil {
+				if _, err := good.play(good.records...); err != nil {
 					t.Fatal(err)
 				}
 				test(t, good)
@@ -51,7 +51,7 @@ func TestMessagesMayBeSplitAndJoinedInAnyWay(t *testing.T) {
 			for part := range slices.Chunk(messages, size) {
 				records = append(records, record(recordHandshake, part...))
 			}
-			if _, _, err := good.play(append(records, good.records[good.inClear():]...)...); err != nil {
+			if _, err := good.play(append(records, good.records[good.inClear():]...)...); err != nil {
 				t.Errorf("in records of %d bytes: %v", size, err)
 			}
 		}
@@ -77,7 +77,7 @@ func TestAMessageOutOfPlaceIsRefused(t *testing.T) {
 				case optional && how == "left out" && !good.config.CipherSuites[0].ecdhe():
 					want = alertDecryptError // only the Finished shows it
 				}
-				if _, _, err := good.play(records...); alertOf(err) != want {
+				if _, err := good.play(records...); alertOf(err) != want {
 					t.Errorf("record %d, %s: got %v", i, how, err)
 				}
 			}
@@ -89,7 +89,7 @@ func TestNoMessageSpansTheChangeOfKeys(t *testing.T) {
 	eachTake(t, func(t *testing.T, good take) {
 		last := good.inClear() - 1
 		longer := record(recordHandshake, append(good.records[last][headerSize:], byte(typeFinished))...)
-		if _, _, err := good.play(good.with(last, longer)...); !says(err, "Finished came in place of the ChangeCipherSpec") {
+		if _, err := good.play(good.with(last, longer)...); !says(err, "Finished came in place of the ChangeCipherSpec") {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -103,17 +103,17 @@ func TestWhatIsOversizedIsRefusedFromItsHeader(t *testing.T) {
 				alertRecordOverflow:   appendHeader(nil, recordHandshake, maxBody+1),
 				alertDecodeError:      message(messageType(r[headerSize]), raw(append(r[headerSize+messageHeaderSize:], 0))),
 			} {
-				if _, sent, err := good.play(append(good.records[:i:i], last)...); !endsWith(sent, want) {
+				if sent, err := good.play(append(good.records[:i:i], last)...); !endsWith(sent, want) {
 					t.Errorf("record %d: got %v, and not alert %d", i, err, want)
 				}
 			}
 		}
-		if _, sent, err := good.play(record(recordHandshake, make([]byte, maxPlaintext+1)...)); !endsWith(sent, alertRecordOverflow) {
+		if sent, err := good.play(record(recordHandshake, make([]byte, maxPlaintext+1)...)); !endsWith(sent, alertRecordOverflow) {
 			t.Errorf("got %v", err)
 		}
 		i := good.index(typeCertificate)
 		if many := slices.Repeat(certificateList{root.Chain[0].Raw}, maxCertificates+1); i >= 0 {
-			if _, _, err := good.play(good.with(i, message(typeCertificate, many.write))...); !says(err, "more than 12 certificates") {
+			if _, err := good.play(good.with(i, message(typeCertificate, many.write))...); !says(err, "more than 12 certificates") {
 				t.Errorf("got %v", err)
 			}
 		}
@@ -126,11 +126,11 @@ func TestNoChangedOrCutHandshakeSucceeds(t *testing.T) {
 			for _, at := range []int{0, 2, 4, headerSize, len(r) / 2, len(r) - 1} {
 				changed := bytes.Clone(r)
 				changed[at] ^= 1
-				if _, _, err := good.play(good.with(i, changed)...); err == nil {
+				if _, err := good.play(good.with(i, changed)...); err == nil {
 					t.Errorf("byte %d of record %d does not count", at, i)
 				}
 			}
-			if _, _, err := good.play(append(good.records[:i:i], r[:len(r)-1])...); !errors.Is(err, io.ErrUnexpectedEOF) {
+			if _, err := good.play(append(good.records[:i:i], r[:len(r)-1])...); !errors.Is(err, io.ErrUnexpectedEOF) {
 				t.Errorf("cut in record %d: got %v", i, err)
 			}
 		}
@@ -157,7 +157,7 @@ func TestAHelloWithWhatWeDoNotDoIsRefused(t *testing.T) {
 		{client, typeServerHello, "\xe0\x53\x00\x00\x04\x00\x17\x00\x00", alertUnsupportedExtension},                    // not offered
 		{client, typeServerHello, "\xe0\x53\x00\x00\x09\x00\x10\x00\x05\x00\x03\x02h2", alertIllegalParameter},          // nor this
 	} {
-		if _, sent, err := c.to.play(message(c.kind, raw([]byte("\x01\x01"+random+"\x00"+c.rest)))); !endsWith(sent, c.want) {
+		if sent, err := c.to.play(message(c.kind, raw([]byte("\x01\x01"+random+"\x00"+c.rest)))); !endsWith(sent, c.want) {
 			t.Errorf("%q: got %v", c.rest, err)
 		}
 	}
@@ -185,7 +185,7 @@ func TestABadPremasterSecretIsNotToldApart(t *testing.T) {
 		}
 		changed := func(data []byte, at int) []byte { data = bytes.Clone(data); data[at] ^= 1; return data }
 
-		_, want, _ := server.play(server.with(i+2, changed(server.records[i+2], 20))...)
+		want, _ := server.play(server.with(i+2, changed(server.records[i+2], 20))...)
 		if !endsWith(want, alertBadRecordMAC) {
 			t.Fatal("a wrong Finished got another alert")
 		}
@@ -199,11 +199,11 @@ func TestABadPremasterSecretIsNotToldApart(t *testing.T) {
 			"of another version": {encrypt(changed(premaster, 1)), 1}, "of another secret": {encrypt(changed(premaster, 2)), 1},
 		} {
 			records := server.with(i, message(typeClientKeyExchange, opaque(c.ciphertext).write))
-			if _, sent, _ := server.play(records[:i+2]...); !bytes.Equal(sent, want[:len(want)-headerSize-2]) {
+			if sent, _ := server.play(records[:i+2]...); !bytes.Equal(sent, want[:len(want)-headerSize-2]) {
 				t.Errorf("%v, %s: the server did not wait for the Finished in silence", suite, name)
 			}
 			device.calls = 0
-			if _, sent, err := server.play(records...); !bytes.Equal(sent, want) || device.calls != c.calls {
+			if sent, err := server.play(records...); !bytes.Equal(sent, want) || device.calls != c.calls {
 				t.Errorf("%v, %s: another answer, or %d calls to the device, with %v", suite, name, device.calls, err)
 			}
 		}

@@ -68,18 +68,17 @@ func takes(clientConfig, serverConfig *Config) (client, server take) {
 	client.side, server.side = sides(clientConfig, serverConfig)
 	var toClient []byte
 	for range 2 {
-		_, toServer, _ := client.play(toClient)
-		_, toClient, _ = server.play(toServer)
+		toServer, _ := client.play(toClient)
+		toClient, _ = server.play(toServer)
 		client.records, server.records = recordsOf(toClient), recordsOf(toServer)
 	}
 	return client, server
 }
 
-func (s side) play(records ...[]byte) (conn *Conn, sent []byte, err error) {
+func (s side) play(records ...[]byte) (sent []byte, err error) {
 	wire := playing(slices.Concat(records...))
-	conn = s.open(wire)
-	err = conn.Handshake()
-	return conn, wire.sent, err
+	err = s.open(wire).Handshake()
+	return wire.sent, err
 }
 
 // with returns the records with one replaced by any number.
