@@ -26,6 +26,7 @@ type routeEntry struct {
 	Upstream          string           `yaml:"upstream"`
 	TLS               *tlsEntry        `yaml:"tls"`
 	TLCP              *tlcpClientEntry `yaml:"tlcp"`
+	HTTP2             *bool            `yaml:"http2"`
 	Methods           []string         `yaml:"methods"`
 	Encrypt           bool             `yaml:"encrypt"`
 	ResponseHeaders   []string         `yaml:"response_headers"`
@@ -83,6 +84,7 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 			Bind:              d.routeBindings(key+".bind", entry),
 			Concurrency:       entry.Concurrency.or(defaultConcurrency),
 			Encrypt:           entry.Encrypt,
+			HTTP2:             http2Use(entry.HTTP2),
 			ResponseHeaders:   slices.Clone(defaultResponseHeaders),
 			RequestHeaders:    d.requestHeaders(key+".request_headers", entry.RequestHeaders, dev),
 		}
@@ -115,6 +117,15 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 	}
 	reservePaths(routes)
 	return routes
+}
+
+func http2Use(stated *bool) call.HTTP2Use {
+	if stated == nil {
+		return call.HTTP2IfAgreed
+	} else if *stated {
+		return call.HTTP2Only
+	}
+	return call.HTTP2Never
 }
 
 func (d *document) checkEndpoint(key string, route *call.Route, entries []routeEntry, earlier call.Routes) {

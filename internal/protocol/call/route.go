@@ -29,6 +29,7 @@ type Route struct {
 	Upstream        *url.URL
 	TLS             *tls.Config  // nil for the system's roots
 	TLCP            *tlcp.Config // in place of TLS, unless nil
+	HTTP2           HTTP2Use
 	Encrypt         bool
 	ResponseHeaders []string
 	// RequestHeaders may pass besides the protocols' own. In development it may be nil, for any.
@@ -44,6 +45,16 @@ type Route struct {
 	// Reserved has the upstream paths of the other agents and the L3 routes on its server, to which no card may lead it.
 	Reserved []string
 }
+
+// An HTTP2Use says when an upstream is called by HTTP/2.
+type HTTP2Use int
+
+// An upstream without a handshake agrees on nothing, so it gets HTTP/2 only under HTTP2Only.
+const (
+	HTTP2IfAgreed HTTP2Use = iota
+	HTTP2Never
+	HTTP2Only
+)
 
 // Routes is a routing table.
 type Routes []*Route

@@ -2,6 +2,7 @@ package h2
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"os"
 	"strings"
@@ -177,6 +178,14 @@ func (s *Stream) ended() error {
 	return cmp.Or(s.broken, s.err)
 }
 
+// Broken reports whether the input has ended otherwise than as the peer meant.
+func (s *Stream) Broken() bool {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	err := s.ended()
+	return err != nil && !errors.Is(err, io.EOF)
+}
+
 // invite lets the peer send as much as has been read, once that is worth a frame.
 func (s *Stream) invite() {
 	if more := s.span - s.credit - s.unread.size; more >= Window/2 && s.ended() == nil {
@@ -196,7 +205,8 @@ func (s *Stream) Widen(bytes int) {
 func (s *Stream) ChargeTo(hold *memory.Hold) {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
-	s.paid = memory.Buffer{Hold: hold}
+	s.paid.Shrink(0)
+	s.paid.Hold = hold
 	s.paid.Inherit(s.unread.size - freeInput)
 }
 

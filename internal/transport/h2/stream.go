@@ -106,6 +106,7 @@ func (s *Stream) end(fields []Field, body []byte) {
 	} else if s.backlog.size == 0 {
 		c.putData(s, nil, true)
 	}
+	s.closeIfDone()
 	s.joinLine()
 	c.serveLine()
 }
@@ -118,10 +119,7 @@ func (s *Stream) joinLine() {
 
 // queued notes a frame that has been given to the writer.
 func (s *Stream) queued(last bool) {
-	if s.mark = s.conn.taken + int64(s.conn.unsent.size); last {
-		s.sentEnd = true
-		s.closeIfDone()
-	}
+	s.mark, s.sentEnd = s.conn.taken+int64(s.conn.unsent.size), last
 }
 
 // Flush waits for the peer's windows to let the backlog through, and resets a stream for which that takes too long.

@@ -86,6 +86,7 @@ func (c *Conn) serveLine() {
 			data := s.backlog.front()
 			s.backlog.drop(c.putData(s, data, s.ending && len(data) == s.backlog.size))
 			s.joinLine()
+			s.closeIfDone()
 		}
 		if s.backlog.size == 0 || s.moved >= writePiece {
 			s.changed.Broadcast()

@@ -7,13 +7,11 @@ import (
 	"time"
 )
 
-// A wireBody is the Body on a connection.
+// A wireBody is the Body on an HTTP/1.1 connection.
 type wireBody struct {
-	intake     intake
-	framing    framedBody
-	compressed bool
-	decode     decoder // nil once it has been started
-	content    io.Reader
+	intake  intake
+	framing framedBody
+	decoding
 
 	pool    *pool
 	disarm  func() bool   // stops the cancellation, and reports if it was in time
@@ -21,16 +19,8 @@ type wireBody struct {
 	done    atomic.Bool   // the connection is no longer ours
 }
 
-// Read starts the decoder late, since that waits for input.
 func (b *wireBody) Read(p []byte) (int, error) {
-	if b.decode != nil {
-		decoded, err := b.decode(b.content)
-		if err != nil {
-			return 0, err
-		}
-		b.content, b.decode = decoded, nil
-	}
-	n, err := b.content.Read(p)
+	n, err := b.decoding.Read(p)
 	if errors.Is(err, io.EOF) && b.framing.err != nil { // a decoder may take a cut for its end
 		err = b.framing.err
 	}

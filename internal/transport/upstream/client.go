@@ -1,8 +1,8 @@
 // Package upstream calls the bank's servers.
 //
-// It uses fasthttp's messages over connections of its own, because fasthttp's
-// client cannot be cancelled while it waits, keeps one deadline for a whole
-// stream, normalises paths and retries. This one never sends a request twice.
+// For HTTP/1.1 it uses fasthttp's messages over connections of its own, because fasthttp's
+// client cannot be cancelled while it waits, keeps one deadline for a whole stream,
+// normalises paths and retries. For HTTP/2 it uses package h2. It never sends a request twice.
 package upstream
 
 import (
@@ -16,14 +16,13 @@ import (
 	"time"
 
 	"github.com/emmansun/gmsm/sm3"
-	"github.com/valyala/fasthttp"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
+	"github.com/qifeng-gateway/qifeng/internal/transport/h2"
 	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
-	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
 // ErrNotSent says that the server cannot have seen the request.
@@ -68,7 +67,7 @@ type Client struct {
 
 // NewClient returns a Client. With a voucher, it tells the server who is calling.
 func NewClient(route *call.Route, voucher *upstreamctx.Signer) *Client {
-	return &Client{Route: route, MaxEvent: envelope.MaxBody, MaxBody: envelope.MaxBody, voucher: voucher, pool: newPool(route.Upstream, secure.Client{TLS: route.TLS, TLCP: route.TLCP}), calls: new(atomic.Int64), health: new(health)}
+	return &Client{Route: route, MaxEvent: envelope.MaxBody, MaxBody: envelope.MaxBody, voucher: voucher, pool: newPool(route), calls: new(atomic.Int64), health: new(health)}
 }
 
 // Succeed has the calls of an earlier Client count towards this one's concurrency,
@@ -89,7 +88,7 @@ func (c *Client) Close() {
 }
 
 // Do sends a request and reads the response's header. The deadline covers the
-// body too, unless the caller moves it. Cancelling ctx cuts the connection.
+// body too, unless the caller moves it. Cancelling ctx cuts the connection, or the HTTP/2 stream.
 func (c *Client) Do(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
 	place := &place{calls: c.calls}
 	// The gateway's own calls follow or cancel what is running already, so they always go.
@@ -133,62 +132,54 @@ func (c *Client) Follow(ctx context.Context, request *Request, deadline time.Tim
 }
 
 // Send is Do for a Codec: it translates nothing, and takes no place in the route's concurrency.
-func (c *Client) Send(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
-	conn, err := c.pool.get(ctx, deadline)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
-	}
-	if request.Withdrawn != nil && request.Withdrawn() {
-		conn.discard()
-		return nil, fmt.Errorf("%w: its caller's authority was withdrawn", ErrNotSent)
-	}
-	body := &wireBody{intake: intake{conn: conn}, pool: c.pool}
-	body.disarm = context.AfterFunc(ctx, conn.discard)
-	_ = conn.SetDeadline(deadline) // on a closed connection the write fails too
-
-	// A server may answer early and stop reading, so a failed write is not final.
-	writeErr := conn.write(c.header(request), request.Body)
-	response, err := body.open(request.Method == http.MethodHead)
-	if writeErr != nil {
-		body.keepFor = 0
-	}
-	if err == nil && c.Codec != nil && response.Status/100 == 3 && response.Status != http.StatusNotModified {
-		err = redirected(response)
+func (c *Client) Send(ctx context.Context, request *Request, deadline time.Time) (response *Response, err error) {
+	for err = h2.ErrGone; errors.Is(err, h2.ErrGone); { // after which nothing has been written
+		line, unreached := c.pool.get(ctx, deadline)
+		if unreached != nil {
+			return nil, fmt.Errorf("%w: %w", ErrNotSent, unreached)
+		}
+		if request.Withdrawn != nil && request.Withdrawn() {
+			line.discard()
+			return nil, fmt.Errorf("%w: its caller's authority was withdrawn", ErrNotSent)
+		}
+		response, err = line.exchange(ctx, c, request, deadline)
 	}
 	if err != nil {
-		body.Cut()
-		body.Close()
 		return nil, err
+	}
+	if c.Codec != nil && response.Status/100 == 3 && response.Status != http.StatusNotModified {
+		response.Cut()
+		response.Close()
+		return nil, redirected(response)
 	}
 	c.meter(ctx, request, response)
 	return response, nil
 }
 
-// header leaves room for a small body after it.
-func (c *Client) header(request *Request) []byte {
-	h := requestHeaders.Get().(*fasthttp.RequestHeader)
-	defer requestHeaders.Put(h)
-	h.Reset()
-	h.DisableSpecialHeader() // add, reorder and default nothing
-	h.SetMethod(request.Method)
-	target := withQuery(request.Target, c.Route.Upstream.RawQuery)
-	h.SetRequestURI(target)
-	h.Set("Host", c.Route.Upstream.Host)
-	h.Set("Accept-Encoding", "identity")
+// A line carries one request: it is an HTTP/1.1 connection, or a place on an HTTP/2 one. Just one of its methods is called.
+type line interface {
+	// exchange sends the request, and reads the response's header.
+	exchange(ctx context.Context, c *Client, request *Request, deadline time.Time) (*Response, error)
+	discard()
+}
+
+// describe returns a request's target, and has each of its headers set, but for the host. A later one replaces an earlier one.
+func (c *Client) describe(request *Request, set func(name, value string)) (target string) {
+	target = withQuery(request.Target, c.Route.Upstream.RawQuery)
+	set("Accept-Encoding", "identity")
 	if len(request.Body) > 0 || request.Method != http.MethodGet && request.Method != http.MethodHead {
-		h.Set("Content-Length", strconv.Itoa(len(request.Body)))
+		set("Content-Length", strconv.Itoa(len(request.Body)))
 	}
 	for name, value := range request.Header {
-		h.Set(name, value)
+		set(name, value)
 	}
 	for name, value := range request.Unsigned {
-		h.Set(name, value)
+		set(name, value)
 	}
 	if c.voucher != nil {
-		h.Set(upstreamctx.Header, c.vouchFor(request, target))
+		set(upstreamctx.Header, c.vouchFor(request, target))
 	}
-	header := h.Header()
-	return append(make([]byte, 0, len(header)+min(len(request.Body), oneWrite)), header...)
+	return target
 }
 
 // withQuery puts the route's query first, since some servers read only so many parameters: Node's, 1,000.

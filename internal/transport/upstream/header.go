@@ -2,17 +2,16 @@ package upstream
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
-	"mime"
 	"net/http"
 	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/valyala/fasthttp"
-
-	"github.com/qifeng-gateway/qifeng/envelope/sse"
 )
 
 const (
@@ -33,6 +32,38 @@ type parser struct {
 }
 
 var parsers = sync.Pool{New: func() any { return &parser{reader: bufio.NewReaderSize(nil, maxHeader)} }}
+
+func (c *conn) exchange(ctx context.Context, client *Client, request *Request, deadline time.Time) (*Response, error) {
+	body := &wireBody{intake: intake{conn: c}, pool: client.pool}
+	body.disarm = context.AfterFunc(ctx, c.discard)
+	_ = c.SetDeadline(deadline) // on a closed connection the write fails too
+
+	// A server may answer early and stop reading, so a failed write is not final.
+	writeErr := c.write(client.header(request), request.Body)
+	response, err := body.open(request.Method == http.MethodHead)
+	if writeErr != nil {
+		body.keepFor = 0
+	}
+	if err != nil {
+		body.Cut()
+		body.Close()
+		return nil, err
+	}
+	return response, nil
+}
+
+// header leaves room for a small body after it.
+func (c *Client) header(request *Request) []byte {
+	h := requestHeaders.Get().(*fasthttp.RequestHeader)
+	defer requestHeaders.Put(h)
+	h.Reset()
+	h.DisableSpecialHeader() // add, reorder and default nothing
+	h.SetMethod(request.Method)
+	h.Set("Host", c.Route.Upstream.Host)
+	h.SetRequestURI(c.describe(request, h.Set))
+	header := h.Header()
+	return append(make([]byte, 0, len(header)+min(len(request.Body), oneWrite)), header...)
+}
 
 // open reads the header, and prepares to read the body.
 func (b *wireBody) open(toHEAD bool) (*Response, error) {
@@ -56,9 +87,8 @@ func (b *wireBody) open(toHEAD bool) (*Response, error) {
 		r.length = 0
 	}
 	r.unframed = r.length < -1
-	mediaType, _, _ := mime.ParseMediaType(string(h.ContentType()))
-	r.isStream = r.Status == http.StatusOK && mediaType == sse.MediaType && !toHEAD
-	return r, b.frame(r.length, strings.ToLower(string(h.ContentEncoding())))
+	r.isStream = isStream(r.Status, string(h.ContentType()), toHEAD)
+	return r, b.frame(r.length, string(h.ContentEncoding()))
 }
 
 func (p *parser) read() error {
@@ -93,10 +123,5 @@ func (b *wireBody) frame(length int, coding string) error {
 	default: // it ends with the connection
 		b.content, b.keepFor = &b.intake, 0
 	}
-	var known bool
-	if b.decode, known = decoders[coding]; !known {
-		return fmt.Errorf("content coding %.40q cannot be undone", coding)
-	}
-	b.compressed = b.decode != nil
-	return nil
+	return b.undo(coding)
 }

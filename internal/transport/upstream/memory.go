@@ -26,7 +26,9 @@ func (c *Client) meter(ctx context.Context, request *Request, r *Response) {
 	if hold == nil && request.Caller != nil {
 		hold = c.Memory.Open(request.Caller.App)
 	}
-	r.payer = payer{ctx, hold}
+	if r.payer = (payer{ctx, hold}); r.stream != nil {
+		r.stream.ChargeTo(hold)
+	}
 }
 
 // ReadAll returns a whole body of at most limit bytes.

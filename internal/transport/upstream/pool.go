@@ -3,12 +3,13 @@ package upstream
 import (
 	"context"
 	"net"
-	"net/url"
 	"regexp"
 	"strconv"
 	"sync"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/transport/h2"
 	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
 )
@@ -56,39 +57,46 @@ func (c *conn) write(header, body []byte) error {
 
 func (c *conn) discard() { _ = c.Close() }
 
-// A pool keeps idle connections, and watches each for the server's closing it.
+// A pool keeps idle HTTP/1.1 connections, and watches each for the server's closing it. HTTP/2 connections are shared.
 type pool struct {
-	address string
-	secure  *secure.Dialer // nil for plain HTTP
+	address   string
+	secure    *secure.Dialer // nil for plain HTTP
+	onlyHTTP2 bool
 
-	mu     sync.Mutex
-	idle   []*conn
-	closed bool
+	mu      sync.Mutex
+	idle    []*conn
+	shared  []*h2.Conn
+	older   bool     // the latest connection speaks HTTP/1.1
+	dialing *dialing // or nil
+	closed  bool
 }
 
-func newPool(server *url.URL, client secure.Client) *pool {
-	p := &pool{address: secure.Address(server)}
-	if server.Scheme == "https" {
-		p.secure = client.Dialer(server.Hostname()).Resuming() // idle connections are soon closed
+func newPool(route *call.Route) *pool {
+	p := &pool{address: secure.Address(route.Upstream), onlyHTTP2: route.HTTP2 == call.HTTP2Only}
+	if route.Upstream.Scheme == "https" {
+		client := secure.Client{TLS: route.TLS, TLCP: route.TLCP}
+		p.secure = client.Dialer(route.Upstream.Hostname(), offers[route.HTTP2]...).Resuming() // idle connections are soon closed
 	}
+	p.older = route.HTTP2 == call.HTTP2Never || p.secure == nil && !p.onlyHTTP2
 	return p
 }
 
-func (p *pool) get(ctx context.Context, deadline time.Time) (*conn, error) {
+func (p *pool) get(ctx context.Context, deadline time.Time) (line, error) {
 	for c := p.pop(); c != nil; c = p.pop() {
 		if c.Unwatch() {
 			return c, nil
 		}
 		c.discard()
 	}
+	if shared := p.reserve(); shared != nil {
+		return shared, nil
+	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	return p.dial(ctx)
+	return p.connect(ctx)
 }
 
 func (p *pool) dial(ctx context.Context) (*conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
 	dialed, err := new(net.Dialer).DialContext(ctx, "tcp", p.address)
 	if err != nil {
 		return nil, err
@@ -129,6 +137,7 @@ func (p *pool) put(c *conn, keepFor time.Duration) {
 func (p *pool) close() {
 	p.mu.Lock()
 	p.closed = true
+	p.retireShared()
 	p.mu.Unlock()
 	for c := p.pop(); c != nil; c = p.pop() {
 		c.discard()

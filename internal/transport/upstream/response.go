@@ -3,11 +3,15 @@ package upstream
 import (
 	"errors"
 	"io"
+	"mime"
+	"net/http"
 	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/transport/h2"
 	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
 )
 
@@ -21,8 +25,9 @@ type Response struct {
 
 	header   []field
 	isStream bool
-	length   int  // if it is known
-	unframed bool // it ends with the connection
+	length   int        // if it is known
+	unframed bool       // it ends with the connection
+	stream   *h2.Stream // if it has one, which buffers in place of the kernel
 	payer    payer
 	place    *place
 	health   *health // nil if nobody cares how its reads go
@@ -71,6 +76,11 @@ type Body interface {
 
 // IsStream reports whether this is a stream in the profile's sense.
 func (r *Response) IsStream() bool { return r.isStream }
+
+func isStream(status int, contentType string, toHEAD bool) bool {
+	mediaType, _, _ := mime.ParseMediaType(contentType)
+	return status == http.StatusOK && mediaType == sse.MediaType && !toHEAD
+}
 
 // Headers returns those of the lower-case names that are present, repeats joined.
 func (r *Response) Headers(names []string) map[string]string {
