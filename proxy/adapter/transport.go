@@ -6,20 +6,17 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/partner/multiplex"
 )
 
-func newTransport(config Config, gateway *url.URL) *http.Transport {
-	dial := newDial(config, gateway)
-	connect := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		conn, _, err := dial(ctx)
-		return conn, err
-	}
-	return &http.Transport{
-		DialContext:         connect,
-		DialTLSContext:      connect,
-		DisableCompression:  true,
-		MaxIdleConnsPerHost: 256,
-		IdleConnTimeout:     time.Minute, // before the gateway's two
-		ReadBufferSize:      16 << 10,
-	}
+// pulse is how long an HTTP/2 connection may be silent, and then how long the gateway has to show that it is there.
+const pulse = 15 * time.Second
+
+func newTransport(config Config, gateway *url.URL) http.RoundTripper {
+	dial := newDial(config, gateway, multiplex.Offer...)
+	return multiplex.New(func(ctx context.Context) (net.Conn, string, error) {
+		conn, state, err := dial(ctx)
+		return conn, state.ALPN, err
+	}, pulse)
 }
