@@ -18,10 +18,11 @@ import (
 type partner struct {
 	*config.Adapter
 	address string
-	secure  *secure.Dialer // or nil
-	native  bool           // an adapter signs for it
-	older   bool           // it speaks MCP 2025-11-25, and A2A 0.3 over JSON-RPC
-	from    net.Addr       // or nil
+	secure  *secure.Dialer    // or nil
+	shared  http.RoundTripper // or nil, for a connection to each client
+	native  bool              // an adapter signs for it
+	older   bool              // it speaks MCP 2025-11-25, and A2A 0.3 over JSON-RPC
+	from    net.Addr          // or nil
 }
 
 // A question is a request before it is signed.
@@ -129,9 +130,10 @@ var (
 	errForged = errors.New("the relay found a bad signature")
 )
 
-// send returns an answer of status 200, which is to be passed to finish.
-func (c *client) send(r request) (*http.Response, error) {
-	if c.conn == nil {
+func (c *client) exchange(r request) (*http.Response, error) {
+	if c.partner.shared != nil {
+		return c.exchangeShared(r)
+	} else if c.conn == nil {
 		if err := c.connect(); err != nil {
 			return nil, err
 		}
@@ -141,6 +143,15 @@ func (c *client) send(r request) (*http.Response, error) {
 	if err != nil {
 		c.hangUp()
 		return nil, fmt.Errorf("%w: %w", errCut, err)
+	}
+	return response, nil
+}
+
+// send returns an answer of status 200, which is to be passed to finish.
+func (c *client) send(r request) (*http.Response, error) {
+	response, err := c.exchange(r)
+	if err != nil {
+		return nil, err
 	}
 	if response.StatusCode == http.StatusOK {
 		return response, nil
@@ -160,7 +171,9 @@ func (c *client) send(r request) (*http.Response, error) {
 // finish reads what is left of an answer, which frees the client for its next call.
 func (c *client) finish(response *http.Response) error {
 	_, err := io.Copy(io.Discard, response.Body)
-	if err != nil || response.Close {
+	if c.conn == nil {
+		_ = response.Body.Close()
+	} else if err != nil || response.Close {
 		c.hangUp()
 	}
 	if err != nil {

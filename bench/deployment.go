@@ -23,7 +23,7 @@ type deployment struct {
 // start runs the peer in dir, on the set-up that init writes.
 func (p *peer) start(ctx context.Context, dir, upstream string, w workload, secure bool) (_ *deployment, err error) {
 	s := newSetup(dir, upstream, w.connections())
-	s.TLCP = w.tlcp && !p.keepsTLS
+	s.TLCP, s.HTTP2 = w.tlcp && !p.keepsTLS, w.http2 && !p.keepsTLS
 	if err := s.write(p, (secure || w.tlcp) && !s.TLCP); err != nil {
 		return nil, err
 	}

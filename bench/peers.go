@@ -14,7 +14,7 @@ type peer struct {
 	config  string // saved as peer.conf
 	verify  verifier
 
-	streamsOnly bool
+	streamsOnly, onlyHTTP1 bool
 	// gateway is set for Qifeng, and the rest vary it.
 	gateway, encrypt, simulatedHSM, traced bool
 	guard                                  string // of the MCP route
@@ -38,7 +38,7 @@ http {
   keepalive_requests 1000000000;
   upstream source { server {{.Upstream}}; keepalive {{.Connections}}; keepalive_requests 1000000000; }
   server {
-    listen {{.Listen}}{{with .TLS}} ssl;
+    listen {{.Listen}}{{with .TLS}} ssl{{if $.HTTP2}} http2{{end}};
     ssl_certificate "{{.}}"; ssl_certificate_key "{{.}}";
     ssl_protocols TLSv1.3; ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256{{end}};
     location / {
@@ -61,7 +61,7 @@ listen relay
   timeout connect 10s
   timeout client 1h
   timeout server 1h
-  bind {{.Listen}}{{with .TLS}} ssl crt "{{.}}" ciphersuites TLS_AES_128_GCM_SHA256{{end}}
+  bind {{.Listen}}{{with .TLS}} ssl crt "{{.}}" ciphersuites TLS_AES_128_GCM_SHA256{{end}}{{if .HTTP2}} alpn h2{{end}}
   server source {{.Upstream}}
 `
 )
@@ -84,7 +84,7 @@ func findPeer(name, qifeng string) (*peer, error) {
 		"adapter-translated":   {gateway: true, adapter: true, translated: true},
 		"adapter":              {gateway: true, adapter: true},
 		"adapter-no-evidence":  {gateway: true, adapter: true, noEvidence: true},
-		"baseline": {program: qifeng, verify: verifyBaseline, streamsOnly: true, command: []string{
+		"baseline": {program: qifeng, verify: verifyBaseline, streamsOnly: true, onlyHTTP1: true, command: []string{
 			"bench", "baseline", "--listen={{.Listen}}", "--upstream=http://{{.Upstream}}", "--key={{.Dir}}/bank/sign.key.pem", "--tls={{.TLS}}",
 		}},
 	}[name]

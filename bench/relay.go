@@ -29,6 +29,8 @@ type RelayOptions struct {
 	// the handshakes of Tongsuo's server, if Tongsuo is the path of its openssl program.
 	TLCP    bool
 	Tongsuo string
+	// HTTP2 has the clients share HTTP/2 connections, as an adapter does, over TLS unless TLCP is set. The gateway under TLS is measured beside them.
+	HTTP2 bool
 	// Progress, if not nil, gets a line for each measurement.
 	Progress io.Writer
 }
@@ -51,7 +53,7 @@ func (o *RelayOptions) variants(name string, report *relayReport) (all []workloa
 	if !known {
 		return nil, fmt.Errorf("unknown workload %q", name)
 	}
-	w.name = name
+	w.name, w.http2 = name, o.HTTP2
 	counts := o.Streams
 	w.tlcp = o.TLCP
 	if len(counts) == 0 {
@@ -124,8 +126,9 @@ func Relay(ctx context.Context, options RelayOptions) (*Report, error) {
 	if err := options.check(); err != nil {
 		return nil, err
 	}
+	options.TLS = options.TLS || options.HTTP2 && !options.TLCP
 	report := &relayReport{Machine: describeMachine(), Runs: options.Runs, Seconds: options.Durations[0].Seconds(), EventBytes: options.EventBytes[0], TLS: options.TLS}
-	report.TLCP = options.TLCP
+	report.TLCP, report.HTTP2 = options.TLCP, options.HTTP2
 	groups, err := options.plan(report)
 	if err != nil {
 		return nil, err

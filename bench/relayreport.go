@@ -17,6 +17,7 @@ type relayReport struct {
 	Encrypted bool `json:"encrypted"`
 	TLCP      bool `json:"tlcp"`
 	TLS       bool `json:"tls"`
+	HTTP2     bool `json:"http2"`
 	// Verification is the CPU time of one SM2 verification, taken between the measurements of calls.
 	Verification float64       `json:"sm2_verification_us,omitempty"`
 	Results      []relayResult `json:"results"`
@@ -203,6 +204,9 @@ func (r *relayReport) method() string {
 		channel = "TLCP with client certificates, beside TLS 1.3"
 	} else if r.TLS {
 		channel = "TLS 1.3"
+	}
+	if r.HTTP2 {
+		channel = "HTTP/2 over " + channel
 	}
 	return fmt.Sprintf("%s. %s, median of %d.", r.Machine, channel, r.Runs)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/dev/freeport"
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/transport/h2"
 	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
@@ -25,6 +26,7 @@ type setup struct {
 	TLCP                      bool
 	Connections, Slots        int
 	TLS                       string // the file with the relay's certificate and key, or empty
+	HTTP2                     bool
 	adapterListen             string
 }
 
@@ -103,7 +105,10 @@ func (s *setup) firstPartner(p *peer) (*partner, error) {
 	caller := &partner{Adapter: settings, address: s.Listen}
 	if settings.TLS != nil || s.TLCP {
 		host, _, _ := net.SplitHostPort(s.Listen)
-		caller.secure = secure.Client{TLS: settings.TLS, TLCP: settings.TLCP}.Dialer(host)
+		client := secure.Client{TLS: settings.TLS, TLCP: settings.TLCP}
+		if caller.secure = client.Dialer(host); s.HTTP2 {
+			caller.shared = share(s.Listen, client.Dialer(host, h2.Protocol))
+		}
 	}
 	return caller, nil
 }

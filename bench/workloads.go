@@ -19,6 +19,7 @@ type workload struct {
 	eventBytes int
 	duration   time.Duration
 
+	http2    bool // its clients share connections
 	a2a      bool // the streams are tasks, and the calls are messages
 	whole    bool // it has answers that are not streams
 	sessions bool // each of its callers makes one call
@@ -88,6 +89,10 @@ func (w workload) obstacle(relay *peer) error {
 	switch {
 	case (w.pressure || w.sessions) && (!relay.gateway || relay.adapter):
 		return fmt.Errorf("%s is for the gateway alone", w.name)
+	case w.http2 && w.pressure && !w.storms:
+		return fmt.Errorf("%s has a connection for each client, and so no HTTP/2", w.name)
+	case w.http2 && relay.onlyHTTP1:
+		return fmt.Errorf("%s does not speak HTTP/2", relay.name)
 	case w.whole && relay.streamsOnly:
 		return fmt.Errorf("%s signs no whole answers", relay.name)
 	case relay.translated && !w.a2a && !strings.Contains(notification(w.eventBytes).beforeNumber, progressToken):

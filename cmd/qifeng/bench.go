@@ -39,6 +39,7 @@ type benchRelayCommand struct {
 	Streams    []int           `help:"Use this many streams or clients, in place of each workload's own number. Give several to compare them."`
 	EventBytes []string        `default:"300" placeholder:"SIZE" help:"The size of an event or a whole answer (${default}). Give several to compare them, such as 100,4KiB,1MiB."`
 	TLS        bool            `help:"Call every relay over TLS."`
+	HTTP2      bool            `name:"http2" help:"Call every relay by HTTP/2, and compare that with HTTP/1.1 over TLS."`
 	JSON       bool            `help:"Print JSON in place of a table."`
 	SVG        string          `placeholder:"FILE" help:"Also write a chart of CPU against nginx."`
 
@@ -61,7 +62,7 @@ func (c *benchRelayCommand) Run(ctx context.Context) error {
 	}
 	options := bench.RelayOptions{
 		Qifeng: self, Workloads: c.Workloads, Relays: c.Relays, TLCP: c.TLCP, Tongsuo: c.Tongsuo,
-		Durations: c.Duration, Runs: c.Runs, Streams: c.Streams, TLS: c.TLS, Progress: os.Stderr,
+		Durations: c.Duration, Runs: c.Runs, Streams: c.Streams, TLS: c.TLS, HTTP2: c.HTTP2, Progress: os.Stderr,
 	}
 	for _, text := range c.EventBytes {
 		var size config.Size

@@ -15,10 +15,10 @@ import (
 
 // The reports' JSON is a promise, so its names are written out here.
 type relayReport struct {
-	TLS, Encrypted bool
-	Verification   float64 `json:"sm2_verification_us"`
-	Skipped        []string
-	Results        []struct {
+	TLS, HTTP2, Encrypted bool
+	Verification          float64 `json:"sm2_verification_us"`
+	Skipped               []string
+	Results               []struct {
 		Workload, Relay string
 		EventBytes      int     `json:"event_bytes"`
 		CPUPerEvent     float64 `json:"cpu_us_per_event"`
@@ -83,6 +83,13 @@ func benchRelay(t *testing.T, results int, args ...string) (report relayReport) 
 func TestBenchRelay(t *testing.T) {
 	if flat := benchRelay(t, 3*4).Results; flat[2].OverHAProxy != flat[2].CPUPerEvent/flat[1].CPUPerEvent {
 		t.Errorf("got %+v", flat[:3])
+	}
+}
+
+func TestBenchRelayByHTTP2(t *testing.T) {
+	t.Parallel()
+	if r := benchRelay(t, 2*3, "--http2", "--workloads=flat,whole"); !r.HTTP2 || !r.TLS || !strings.Contains(r.Skipped[0], "baseline does not speak HTTP/2") {
+		t.Errorf("got %+v", r)
 	}
 }
 
