@@ -8,6 +8,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"sync/atomic"
 	"time"
 )
@@ -112,6 +113,20 @@ func (s *shared) reserve() bool {
 		s.retire()
 	}
 	return true
+}
+
+// send uses a place that was reserved.
+func (s *shared) send(request *http.Request) (*http.Response, error) {
+	var begun atomic.Bool
+	ctx := httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{WroteHeaderField: func(string, []string) { begun.Store(true) }})
+	if request = request.WithContext(ctx); request.ContentLength == 0 {
+		request.Body = nil // or it would pass for one of unknown length
+	}
+	response, err := s.RoundTrip(request)
+	if err != nil && ctx.Err() == nil && !begun.Load() && !s.hasRoom() { // a GOAWAY has come between
+		err = errShared
+	}
+	return response, err
 }
 
 func (s *shared) retire() {

@@ -23,7 +23,7 @@ var Offer = []string{"h2", "http/1.1"}
 // A Dial opens a connection that is ready for HTTP, within a time of its own, and returns what ALPN agreed.
 type Dial func(context.Context) (conn net.Conn, alpn string, err error)
 
-// errShared takes the place of an HTTP/1.1 connection when an HTTP/2 one may have room. Nothing has been sent.
+// errShared says that nothing has been sent, and that an HTTP/2 connection may have room.
 var errShared = errors.New("the server speaks HTTP/2")
 
 // A Transport is safe for concurrent use. A request must state its ContentLength, and have a Body that outlasts its Close.
@@ -58,21 +58,13 @@ func New(dial Dial, pulse time.Duration) *Transport {
 func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	for {
 		if conn := t.reserve(); conn != nil {
-			return conn.RoundTrip(withoutEmptyBody(request))
-		}
-		if response, err := t.http1.RoundTrip(request); !errors.Is(err, errShared) {
+			if response, err := conn.send(request); !errors.Is(err, errShared) {
+				return response, err
+			}
+		} else if response, err := t.http1.RoundTrip(request); !errors.Is(err, errShared) {
 			return response, err
 		}
 	}
-}
-
-// withoutEmptyBody keeps one from passing for a body of unknown length. Only HTTP/1.1 needs it, against retries.
-func withoutEmptyBody(request *http.Request) *http.Request {
-	if request.ContentLength == 0 {
-		request = request.WithContext(request.Context())
-		request.Body = nil
-	}
-	return request
 }
 
 // reserve takes a place on the oldest connection that has one.

@@ -221,9 +221,13 @@ func (s *Stream) SetDeadline(t time.Time) {
 }
 
 // Poll makes reads fail with syscall.EAGAIN where they would wait, and has w woken when that may have changed.
+// It reports false if another is being woken already.
 func (s *Stream) Poll(w sock.Waker) bool {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
+	if s.waker != nil {
+		return false
+	}
 	s.waker = w
 	return true
 }

@@ -56,12 +56,12 @@ func serveBursts(all [][]string, read <-chan struct{}, compressed bool) http.Han
 }
 
 func TestEveryEventArrivesWithoutWaitingForTheNext(t *testing.T) {
-	for _, how := range []string{"plain", "TLS", "gzip", "gathered", "gathered TLS"} {
+	for _, how := range []string{"plain", "TLS", "gzip", "gathered", "gathered TLS", "HTTP/2 TLS", "gathered HTTP/2 TLS", "gzip HTTP/2 TLS"} {
 		t.Run(how, func(t *testing.T) {
 			all, read := bursts(rand.New(rand.NewPCG(1, 0))), make(chan struct{}, 1)
-			server, route := httptest.NewUnstartedServer(serveBursts(all, read, how == "gzip")), &call.Route{Concurrency: 1}
+			server, route := httptest.NewUnstartedServer(serveBursts(all, read, strings.HasPrefix(how, "gzip"))), &call.Route{Concurrency: 1}
 			defer server.Close()
-			if strings.HasSuffix(how, "TLS") {
+			if server.EnableHTTP2 = strings.Contains(how, "HTTP/2"); strings.HasSuffix(how, "TLS") {
 				server.StartTLS()
 				route.TLS = server.Client().Transport.(*http.Transport).TLSClientConfig
 			} else {
