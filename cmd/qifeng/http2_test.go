@@ -111,7 +111,7 @@ func TestCurlReachesTheGatewayByHTTP2(t *testing.T) {
 	matches(t, curl("/http/", "-H", "X: "+strings.Repeat("x", 33<<10)), `^HTTP/2 431`)
 
 	large := "@" + s.write("large", strings.Repeat("x", 3<<20))
-	matches(t, curl("/http/", "--data-binary", large), `(?s)^HTTP/2 400.*not signed`)
+	matches(t, curl("/http/", "--data-binary", large), `(?s)^HTTP/2 401.*needs a valid API key`)
 	stock := "Authorization: Bearer " + key.Key
 	if got := curl("/http/", "-H", stock, "--data-binary", large); !strings.HasSuffix(got, " "+s.read("large")+"\nexit 0") {
 		t.Errorf("a stock client got %.300s", got)
