@@ -22,7 +22,7 @@ type peer struct {
 	noEvidence                             bool   // the adapter keeps none
 	translated                             bool   // what is measured has an older revision at its edge: the upstream's, or an adapter's clients'
 
-	keepsTLS       bool // in a run over TLCP, to compare with
+	keepsTLS       bool // and HTTP/1.1, in a run over TLCP or HTTP/2, to compare with
 	onlyHandshakes bool
 }
 

@@ -83,7 +83,7 @@ type pairing struct {
 func (o *RelayOptions) plan(report *relayReport) (groups [][]pairing, err error) {
 	var relays []*peer
 	names := o.Relays
-	if o.TLCP {
+	if o.TLCP || o.HTTP2 {
 		names = append(slices.Clone(names), tlsPeer)
 	}
 	for _, name := range names {

@@ -147,10 +147,10 @@ func (r *relayReport) writeTable(w io.Writer) error {
 	row := func(load []string, cells ...string) []string { return slices.Concat(load, cells) }
 	heading := []string{"workload", "relay", "streams", "bytes", "s"}
 	peer, overPeer := "× nginx", func(x relayResult) float64 { return x.CPUOverNginx }
-	if r.TLCP {
+	if r.TLCP || r.HTTP2 {
 		peer, overPeer = "× TLS", func(x relayResult) float64 { return x.CPUOverTLS }
 	}
-	decimals := map[bool]int{false: 1, true: 2}[r.TLCP]
+	decimals := map[bool]int{false: 1, true: 2}[r.TLCP || r.HTTP2]
 	handshakes := [][]string{row(heading, "CPU µs/handshake", "handshakes/s", "× Tongsuo", "p50 ms", "p99 ms")}
 	streams := [][]string{row(heading, "CPU µs/event", peer, "× HAProxy", "events/s", "p50 ms", "p99 ms", "allocs", "KiB/stream", "verified")}
 	calls := [][]string{row(heading, "CPU µs/call", peer, "× HAProxy", "SM2 above", "calls/s", "p50 ms", "p99 ms", "allocs", "verified")}

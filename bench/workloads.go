@@ -89,7 +89,7 @@ func (w workload) obstacle(relay *peer) error {
 	switch {
 	case (w.pressure || w.sessions) && (!relay.gateway || relay.adapter):
 		return fmt.Errorf("%s is for the gateway alone", w.name)
-	case w.http2 && w.pressure && !w.storms:
+	case w.http2 && (w.pressure && !w.storms || w.suite != 0):
 		return fmt.Errorf("%s has a connection for each client, and so no HTTP/2", w.name)
 	case w.http2 && relay.onlyHTTP1:
 		return fmt.Errorf("%s does not speak HTTP/2", relay.name)

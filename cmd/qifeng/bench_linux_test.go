@@ -88,7 +88,7 @@ func TestBenchRelay(t *testing.T) {
 
 func TestBenchRelayByHTTP2(t *testing.T) {
 	t.Parallel()
-	if r := benchRelay(t, 2*3, "--http2", "--workloads=flat,whole"); !r.HTTP2 || !r.TLS || !strings.Contains(r.Skipped[0], "baseline does not speak HTTP/2") {
+	if r := benchRelay(t, 4, "--http2", "--workloads=flat"); !r.HTTP2 || !r.TLS || !strings.Contains(r.Skipped[0], "baseline does not speak HTTP/2") {
 		t.Errorf("got %+v", r)
 	}
 }

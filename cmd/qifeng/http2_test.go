@@ -86,6 +86,15 @@ func (s *setup) sendOn(conn *http.ClientConn, signed *testbed.Request) *http.Res
 	return response
 }
 
+func walkHTTP2(r *reader) {
+	r.need("curl")
+	r.atTheBank("--tls")
+	r.swap("127.0.0.1:8443", r.gateway)
+	r.start("serve")
+	r.enter("call", "USD/CNY")
+	r.enter("curl", "HTTP/2 400.*not signed")
+}
+
 func TestCurlReachesTheGatewayByHTTP2(t *testing.T) {
 	t.Parallel()
 	_, err := exec.LookPath("curl")

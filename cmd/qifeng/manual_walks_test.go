@@ -23,6 +23,7 @@ var walks = map[string]func(*reader){
 	"docs/operators/catalogue.md":        walkClasses,
 	"docs/partners/evidence.md":          walkEvidence,
 	"docs/operators/hsm.md":              walkHSM,
+	"docs/operators/http2.md":            walkHTTP2,
 	"docs/operators/ledger-upkeep.md":    walkLedgerUpkeep,
 	"docs/operators/ledger.md":           walkTaskHistory,
 	"docs/operators/limits.md":           walkRateLimit,

@@ -22,7 +22,7 @@ import qifeng.partner.Sm2PublicKey;
 /** Calls a gateway, prints the verified answer, and resumes an A2A task whose stream is cut. */
 public final class Call {
   private static final PrintStream OUT = new PrintStream(System.out, true, UTF_8);
-  // It follows no redirect. The gateway itself speaks only HTTP/1.1.
+  // It follows no redirect, and asks a gateway without TLS for no upgrade to HTTP/2.
   private static final HttpClient HTTP =
       HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
 
