@@ -166,6 +166,16 @@ func (s *Stream) Reset(code http2.ErrCode) {
 	s.dropInput(errReset)
 }
 
+// Refuse is Reset for a request that nothing has acted on. It counts against the client, as a stream beyond the limit does.
+func (s *Stream) Refuse() {
+	s.Reset(http2.ErrCodeRefusedStream)
+	s.conn.mu.Lock()
+	defer s.conn.unlock()
+	if err := s.conn.flood.reply(); err != nil {
+		s.conn.fail(err)
+	}
+}
+
 func (s *Stream) reset(code http2.ErrCode, cause error) {
 	c := s.conn
 	if c.streams[s.id] == nil {

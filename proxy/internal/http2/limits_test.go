@@ -5,12 +5,14 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	frames "golang.org/x/net/http2"
 
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/http2"
+	"github.com/qifeng-gateway/qifeng/proxy/internal/inbound"
 )
 
 func TestStreamsBeyondTheLimitAreRefused(t *testing.T) {
@@ -77,6 +79,24 @@ func TestFloodsEndTheirConnection(t *testing.T) {
 			}
 			s.dial().works(t)
 		})
+	}
+}
+
+func TestWorkThatOutlastsItsStreamsIsBounded(t *testing.T) {
+	t.Parallel()
+	var begun atomic.Int64
+	c := start(t, http2.Server{Handler: func(*inbound.Request) inbound.Response {
+		begun.Add(1)
+		<-t.Context().Done()
+		return inbound.Response{Status: 200}
+	}}).dial()
+	for i := range 4000 {
+		if id := c.open(post("/"), true); i < 900 {
+			_ = c.WriteRSTStream(id, frames.ErrCodeCancel)
+		}
+	}
+	if why := c.sentAway(); why != "ENHANCE_YOUR_CALM" || begun.Load() > 4*http2.MaxStreams {
+		t.Errorf("got %s, after %d requests", why, begun.Load())
 	}
 }
 

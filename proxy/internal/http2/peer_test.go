@@ -25,7 +25,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/proxy/internal/inbound"
 )
 
-const lobbyBytes = 16 << 20
+const lobbyBytes = 20 << 20
 
 // A server speaks HTTP/2 on loopback, without a handshake.
 type server struct {

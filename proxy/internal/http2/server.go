@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/net/http2"
-
 	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
 	"github.com/qifeng-gateway/qifeng/internal/transport/h2"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/front"
@@ -66,15 +64,14 @@ func (s *Server) Serve(accepted *front.Conn) {
 
 // begin seats a request before the next frame is read, so that the lobby is never behind the connection.
 func (c *conn) begin(stream *h2.Stream) {
-	refuse := func() { stream.Reset(http2.ErrCodeRefusedStream) }
 	if c.count.Load() >= maxExchanges {
-		refuse()
+		stream.Refuse()
 		return
 	}
 	c.count.Add(1)
 	c.exchanges.Add(1)
 	header, _ := stream.Header() // it came with the stream
-	x := &exchange{conn: c, stream: stream, visitor: c.streams.Arrive(refuse)}
+	x := &exchange{conn: c, stream: stream, visitor: c.streams.Arrive(stream.Refuse)}
 	x.visitor.Sit(streamMemory + front.Copies*header.Size + front.FieldMemory(len(header.Fields)) + unasked(header))
 	stream.SetDeadline(time.Now().Add(c.server.RequestTimeout))
 	go x.serve(header)
