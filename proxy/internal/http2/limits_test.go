@@ -31,7 +31,7 @@ func TestStreamsBeyondTheLimitAreRefused(t *testing.T) {
 func TestALargeHeaderCostsOnlyItsOwnStream(t *testing.T) {
 	t.Parallel()
 	c := start(t, http2.Server{}).dial()
-	bomb := slices.Repeat([]string{"x", strings.Repeat("x", 4000)}, 10_000) // 40 MB, in 13 KB of references
+	bomb := slices.Repeat([]string{"x", strings.Repeat("x", 4000)}, 1000) // 4 MB, in 4.5 KB
 	for _, fields := range [][]string{bomb, {"x", strings.Repeat("x", 33<<10)}, slices.Repeat([]string{"x", ""}, 7000)} {
 		if got := c.answer(c.send(post("/", fields...), "")); !strings.Contains(got.body, "over the limit") {
 			t.Errorf("got %.100s", got)

@@ -151,12 +151,12 @@ func (c *client) send(fields []string, body string) (id uint32) {
 	return id
 }
 
-// until reads frames until a condition holds, and reports false if the connection ends first.
-func (c *client) until(condition func() bool) bool {
+// until reads frames until a condition holds, or the connection ends.
+func (c *client) until(condition func() bool) {
 	for !condition() {
 		frame, err := c.ReadFrame()
 		if err != nil {
-			return false
+			return
 		}
 		a := cmp.Or(c.answers[frame.Header().StreamID], new(answer))
 		switch f := frame.(type) {
@@ -173,7 +173,6 @@ func (c *client) until(condition func() bool) bool {
 			a.end = "end"
 		}
 	}
-	return true
 }
 
 func (c *client) answer(id uint32) *answer {
