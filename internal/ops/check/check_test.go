@@ -16,6 +16,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
 func TestCheckTellsTLSMistakesApart(t *testing.T) {
@@ -31,7 +32,7 @@ func TestCheckTellsTLSMistakesApart(t *testing.T) {
 		"tls.certificate": {RootCAs: ca.Pool()},
 		"":                {RootCAs: ca.Pool(), Certificates: ca.Client("gateway").TLS()},
 	} {
-		_, err := reach(context.Background(), testkit.Must(url.Parse(server.URL)), settings)
+		_, err := reach(context.Background(), testkit.Must(url.Parse(server.URL)), secure.Client{TLS: settings})
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(hintFor(err, ""), want) {
 			t.Errorf("got %v, want a hint of %q", err, want)
 		}
