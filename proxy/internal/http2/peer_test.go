@@ -42,6 +42,11 @@ type openStream struct {
 	gone chan struct{}
 }
 
+// A halfClosing can end its writing alone, as TLS and TLCP can. Without that, a reset may overtake a GOAWAY.
+type halfClosing struct{ *front.Socket }
+
+func (h halfClosing) CloseWrite() error { return h.Conn.(*net.TCPConn).CloseWrite() }
+
 // start serves with its own handler, unless there is another. When the test ends, all memory must have been given back.
 func start(t testing.TB, with http2.Server) *server {
 	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
@@ -51,7 +56,11 @@ func start(t testing.TB, with http2.Server) *server {
 		with.Handler = s.handle
 	}
 	s.Server = front.New(listener, front.Options{
-		Serve: with.Serve, Log: slog.New(slog.DiscardHandler), Connections: 4, RequestTimeout: with.RequestTimeout, WriteTimeout: time.Minute,
+		Serve: func(c *front.Conn) {
+			c.Wire = halfClosing{c.Socket}
+			with.Serve(c)
+		},
+		Log: slog.New(slog.DiscardHandler), Connections: 4, RequestTimeout: with.RequestTimeout, WriteTimeout: time.Minute,
 		Entrance: admission.NewEntrance(admission.Options{Hold: s.budget.Open("lobby"), Bytes: lobbyBytes, Seats: 4, Turns: 1, Patience: time.Minute}),
 	})
 	served := make(chan error, 1)
