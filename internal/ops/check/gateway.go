@@ -26,7 +26,7 @@ import (
 )
 
 func gatewayTrials(cfg *live.Gateway, log *slog.Logger) []trial {
-	opener := new(deviceOpener)
+	opener := &deviceOpener{log: progressLog(log)}
 	trials := slices.Concat([]trial{listenTrial("listen", cfg.Listen)}, channelTrials(cfg, opener), monitoringTrials(cfg), signingTrials(cfg.Signing, opener), ledgerTrials(cfg, log))
 	trials = append(trials, revocationsTrial(cfg, log), folderTrial("audit.dir", cfg.Audit.Dir), policyTrial(cfg))
 	for _, name := range slices.Sorted(maps.Keys(cfg.Issuers)) {
