@@ -25,6 +25,12 @@ type RelayOptions struct {
 	// Runs is how often to repeat. The report has the medians.
 	Runs int
 	TLS  bool
+	// TLCP has the clients speak mutual TLCP. The gateway under TLS is then measured beside them, and so are
+	// the handshakes of Tongsuo's server, if Tongsuo is the path of its openssl program.
+	TLCP    bool
+	Tongsuo string
+	// HTTP2 has the clients share HTTP/2 connections, as an adapter does, over TLS unless TLCP is set. The gateway under TLS is measured beside them.
+	HTTP2 bool
 	// Progress, if not nil, gets a line for each measurement.
 	Progress io.Writer
 }
@@ -47,8 +53,9 @@ func (o *RelayOptions) variants(name string, report *relayReport) (all []workloa
 	if !known {
 		return nil, fmt.Errorf("unknown workload %q", name)
 	}
-	w.name = name
+	w.name, w.http2 = name, o.HTTP2
 	counts := o.Streams
+	w.tlcp = o.TLCP
 	if len(counts) == 0 {
 		if most := (config.Descriptors() - spareDescriptors) / 2; w.storms && w.streams > most {
 			report.skip(fmt.Errorf("%d of the %d streams of %s, for lack of file descriptors", w.streams-most, w.streams, name))
@@ -75,11 +82,22 @@ type pairing struct {
 // plan returns each workload's pairings, and notes in the report what it leaves out.
 func (o *RelayOptions) plan(report *relayReport) (groups [][]pairing, err error) {
 	var relays []*peer
-	for _, name := range o.Relays {
+	names := o.Relays
+	if o.TLCP || o.HTTP2 {
+		names = append(slices.Clone(names), tlsPeer)
+	}
+	for _, name := range names {
 		if p, err := findPeer(name, o.Qifeng); err != nil {
 			report.skip(err)
 		} else {
 			relays, report.Encrypted = append(relays, p), report.Encrypted || p.encrypt
+		}
+	}
+	if slices.ContainsFunc(o.Workloads, func(name string) bool { return workloads[name].suite != 0 }) {
+		if p, err := findTongsuo(o.Tongsuo); err != nil {
+			report.skip(err)
+		} else {
+			relays = append(relays, p)
 		}
 	}
 	for _, name := range o.Workloads {
@@ -108,7 +126,9 @@ func Relay(ctx context.Context, options RelayOptions) (*Report, error) {
 	if err := options.check(); err != nil {
 		return nil, err
 	}
+	options.TLS = options.TLS || options.HTTP2 && !options.TLCP
 	report := &relayReport{Machine: describeMachine(), Runs: options.Runs, Seconds: options.Durations[0].Seconds(), EventBytes: options.EventBytes[0], TLS: options.TLS}
+	report.TLCP, report.HTTP2 = options.TLCP, options.HTTP2
 	groups, err := options.plan(report)
 	if err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package bench
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,14 +15,18 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/dev/freeport"
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/transport/h2"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
 // A setup is the folder and addresses of one trial. A peer's templates use its fields.
 type setup struct {
 	Dir                       string
 	Upstream, Listen, Counter string
+	TLCP                      bool
 	Connections, Slots        int
 	TLS                       string // the file with the relay's certificate and key, or empty
+	HTTP2                     bool
 	adapterListen             string
 }
 
@@ -45,7 +50,7 @@ func (s *setup) fill(text string) string {
 
 // write writes what init does, and then the peer's changes.
 func (s *setup) write(p *peer, secure bool) error {
-	err := devsetup.Write(s.Dir, devsetup.Options{Upstream: "http://" + s.Upstream, Listen: s.Listen, AdapterListen: s.adapterListen, Encrypt: p.encrypt})
+	err := devsetup.Write(s.Dir, devsetup.Options{Upstream: "http://" + s.Upstream, Listen: s.Listen, AdapterListen: s.adapterListen, Encrypt: p.encrypt, TLCP: s.TLCP})
 	if err == nil && secure {
 		err = s.addTLS()
 	}
@@ -97,7 +102,15 @@ func (s *setup) firstPartner(p *peer) (*partner, error) {
 	if p.adapter {
 		return &partner{Adapter: settings, address: s.adapterListen, native: true, older: p.hasOlderClients()}, nil
 	}
-	return &partner{Adapter: settings, address: s.Listen, tls: settings.TLS}, nil
+	caller := &partner{Adapter: settings, address: s.Listen}
+	if settings.TLS != nil || s.TLCP {
+		host, _, _ := net.SplitHostPort(s.Listen)
+		client := secure.Client{TLS: settings.TLS, TLCP: settings.TLCP}
+		if caller.secure = client.Dialer(host); s.HTTP2 {
+			caller.shared = share(s.Listen, client.Dialer(host, h2.Protocol))
+		}
+	}
+	return caller, nil
 }
 
 // addPartner registers a second app. It goes in above init's roomy limits,
@@ -116,5 +129,5 @@ func (s *setup) addPartner(first *partner) (*partner, error) {
 	decrypting, decryptingErr := keyfile.Private(s.path("second/enc.key.pem"))
 	settings := *first.Adapter
 	settings.AppID, settings.SigningKey.Software, settings.Decrypter = id, signing, decrypting
-	return &partner{Adapter: &settings, address: first.address, tls: first.tls}, errors.Join(err, signingErr, decryptingErr)
+	return &partner{Adapter: &settings, address: first.address, secure: first.secure}, errors.Join(err, signingErr, decryptingErr)
 }

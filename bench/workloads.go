@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/transport/tlcp"
 )
 
 // A workload is what the clients ask of a relay, and what the source answers.
@@ -17,6 +19,7 @@ type workload struct {
 	eventBytes int
 	duration   time.Duration
 
+	http2    bool // its clients share connections
 	a2a      bool // the streams are tasks, and the calls are messages
 	whole    bool // it has answers that are not streams
 	sessions bool // each of its callers makes one call
@@ -24,6 +27,9 @@ type workload struct {
 	flooded  bool // by the first of two partners
 	hoarded  bool // and that is after its memory
 	storms   bool // its streams open all at once
+
+	tlcp  bool       // the clients speak it, where the relay does
+	suite tlcp.Suite // if all that they do is handshakes
 
 	times     float64 // its capacity, which a gateway is offered
 	impatient bool    // the gateway refuses after a short wait
@@ -55,6 +61,9 @@ var workloads = map[string]workload{
 	"storm":        {drive: (*trial).storm, streams: 10000, interval: never, pressure: true, storms: true},
 	"flood":        {drive: (*trial).flood, streams: 1000, interval: pace, whole: true, pressure: true, flooded: true},
 	"hoard":        {drive: (*trial).hoard, streams: 100, interval: pace, whole: true, pressure: true, flooded: true, hoarded: true},
+
+	"handshakes":     {drive: (*trial).handshakes, streams: 8, suite: tlcp.ECDHEWithGCM},
+	"handshakes-ecc": {drive: (*trial).handshakes, streams: 8, suite: tlcp.ECCWithGCM},
 }
 
 func (w workload) String() string {
@@ -80,6 +89,10 @@ func (w workload) obstacle(relay *peer) error {
 	switch {
 	case (w.pressure || w.sessions) && (!relay.gateway || relay.adapter):
 		return fmt.Errorf("%s is for the gateway alone", w.name)
+	case w.http2 && (w.pressure && !w.storms || w.suite != 0):
+		return fmt.Errorf("%s has a connection for each client, and so no HTTP/2", w.name)
+	case w.http2 && relay.onlyHTTP1:
+		return fmt.Errorf("%s does not speak HTTP/2", relay.name)
 	case w.whole && relay.streamsOnly:
 		return fmt.Errorf("%s signs no whole answers", relay.name)
 	case relay.translated && !w.a2a && !strings.Contains(notification(w.eventBytes).beforeNumber, progressToken):
@@ -93,5 +106,5 @@ func (w workload) obstacle(relay *peer) error {
 	case w.pressure && w.duration > maxPressureDuration:
 		return fmt.Errorf("%s lasts at most %s", w.name, maxPressureDuration)
 	}
-	return nil
+	return w.tlcpObstacle(relay)
 }

@@ -21,23 +21,25 @@ type RouteShape struct {
 
 type routeEntry struct {
 	RouteShape        `yaml:",inline"`
-	Agent             agentEntry      `yaml:",inline"`
-	MCP               mcpEntry        `yaml:",inline"`
-	Upstream          string          `yaml:"upstream"`
-	Servers           []serverEntry   `yaml:"servers"`
-	TLS               *tlsEntry       `yaml:"tls"`
-	Methods           []string        `yaml:"methods"`
-	Encrypt           bool            `yaml:"encrypt"`
-	ResponseHeaders   []string        `yaml:"response_headers"`
-	RequestHeaders    []string        `yaml:"request_headers"`
-	KnownContextsOnly bool            `yaml:"known_contexts_only"`
-	Concurrency       *Count          `yaml:"concurrency"`
-	Class             *classEntry     `yaml:"class"`
-	StockClients      bool            `yaml:"stock_clients"`
-	Catalogue         *catalogueEntry `yaml:"catalogue"`
-	Search            *searchEntry    `yaml:"search"`
-	Bind              bindEntry       `yaml:"bind"`
-	Guard             *Guard          `yaml:"guard"`
+	Agent             agentEntry       `yaml:",inline"`
+	MCP               mcpEntry         `yaml:",inline"`
+	Upstream          string           `yaml:"upstream"`
+	Servers           []serverEntry    `yaml:"servers"`
+	TLS               *tlsEntry        `yaml:"tls"`
+	TLCP              *tlcpClientEntry `yaml:"tlcp"`
+	HTTP2             *bool            `yaml:"http2"`
+	Methods           []string         `yaml:"methods"`
+	Encrypt           bool             `yaml:"encrypt"`
+	ResponseHeaders   []string         `yaml:"response_headers"`
+	RequestHeaders    []string         `yaml:"request_headers"`
+	KnownContextsOnly bool             `yaml:"known_contexts_only"`
+	Concurrency       *Count           `yaml:"concurrency"`
+	Class             *classEntry      `yaml:"class"`
+	StockClients      bool             `yaml:"stock_clients"`
+	Catalogue         *catalogueEntry  `yaml:"catalogue"`
+	Search            *searchEntry     `yaml:"search"`
+	Bind              bindEntry        `yaml:"bind"`
+	Guard             *Guard           `yaml:"guard"`
 }
 
 const defaultConcurrency = 10000
@@ -84,6 +86,7 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 			Bind:              d.routeBindings(key+".bind", entry),
 			Concurrency:       entry.Concurrency.or(defaultConcurrency),
 			Encrypt:           entry.Encrypt,
+			HTTP2:             http2Use(entry.HTTP2),
 			ResponseHeaders:   slices.Clone(defaultResponseHeaders),
 			RequestHeaders:    d.requestHeaders(key+".request_headers", entry.RequestHeaders, dev),
 		}
@@ -96,12 +99,14 @@ func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 		}
 		d.require(!entry.KnownContextsOnly || entry.Kind == "a2a", key+".known_contexts_only", "is only for a2a routes")
 		d.require(route.Concurrency > 0, key+".concurrency", "must be at least 1")
-		if entry.Servers != nil {
+		d.require(entry.TLCP == nil || entry.TLS == nil, key+".tlcp", "needs an https:// upstream, and excludes tls")
+		if route.TLCP = d.clientTLCP(key+".tlcp", entry.TLCP); entry.Servers != nil {
 			d.gather(key, entry, route, dev)
 			for _, server := range route.Servers {
 				d.checkEndpoint(key+".servers", server, entries, routes)
 			}
 		} else if d.upstream(key, entry.Upstream, entry.TLS, route, dev) {
+			d.require(entry.TLCP == nil || route.Upstream.Scheme == "https", key+".tlcp", "needs an https:// upstream, and excludes tls")
 			d.checkEndpoint(key+".upstream", route, entries, routes)
 		}
 		routes = append(routes, route)
@@ -128,6 +133,15 @@ func (d *document) upstream(key, endpoint string, tls *tlsEntry, route *call.Rou
 	}
 	d.require(!strings.HasSuffix(route.Path, "/") || strings.HasSuffix(route.Upstream.Path, "/"), key+".upstream", "its path must end in /, as the route's does")
 	return true
+}
+
+func http2Use(stated *bool) call.HTTP2Use {
+	if stated == nil {
+		return call.HTTP2IfAgreed
+	} else if *stated {
+		return call.HTTP2Only
+	}
+	return call.HTTP2Never
 }
 
 func (d *document) checkEndpoint(key string, route *call.Route, entries []routeEntry, earlier call.Routes) {

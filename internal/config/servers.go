@@ -49,6 +49,8 @@ func (d *document) gather(key string, entry routeEntry, route *call.Route, dev b
 		}
 		if given.TLS == nil && server.Upstream.Scheme == "https" {
 			server.TLS = common
+		} else {
+			server.TLCP = nil
 		}
 		servers = append(servers, &server)
 	}

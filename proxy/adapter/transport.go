@@ -4,28 +4,19 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"net/url"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/partner/multiplex"
 )
 
-// connectTimeout is needed besides MaxSilence, since net/http goes on dialling for a request that has ended.
-const connectTimeout = 10 * time.Second
+// pulse is how long an HTTP/2 connection may be silent, and then how long the gateway has to show that it is there.
+const pulse = 15 * time.Second
 
-func newTransport(config Config) *http.Transport {
-	dialer := &net.Dialer{Timeout: connectTimeout}
-	transport := &http.Transport{
-		DialContext:         dialer.DialContext,
-		TLSClientConfig:     config.TLS,
-		TLSHandshakeTimeout: connectTimeout,
-		DisableCompression:  true,
-		MaxIdleConnsPerHost: 256,
-		IdleConnTimeout:     time.Minute, // before the gateway's two
-		ReadBufferSize:      16 << 10,
-	}
-	if config.Tunnel != "" {
-		dial := func(ctx context.Context, network, _ string) (net.Conn, error) {
-			return dialer.DialContext(ctx, network, config.Tunnel)
-		}
-		transport.DialContext, transport.DialTLSContext = dial, dial // the handshake is the tunnel's
-	}
-	return transport
+func newTransport(config Config, gateway *url.URL) http.RoundTripper {
+	dial := newDial(config, gateway, multiplex.Offer...)
+	return multiplex.New(func(ctx context.Context) (net.Conn, string, error) {
+		conn, state, err := dial(ctx)
+		return conn, state.ALPN, err
+	}, pulse)
 }

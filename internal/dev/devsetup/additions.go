@@ -80,7 +80,7 @@ func (v values) Slot(place string) (string, error) {
 }
 
 func parse(source string) *template.Template {
-	return template.Must(template.New(path.Base(source)).Funcs(templateFuncs).ParseFS(files, source))
+	return template.Must(template.New(path.Base(source)).Funcs(templateFuncs).ParseFS(files, "channel.tmpl", source))
 }
 
 // In returns the path of one of the set-up's files.

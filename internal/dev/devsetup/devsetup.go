@@ -55,7 +55,12 @@ type Options struct {
 	// With has some of the Additions. SampleBank has "qifeng serve" run that at Upstream. Both are for development.
 	With       []string
 	SampleBank bool
+	// Partners connect by mutual TLS, by mutual TLCP, or by either. With both, the adapter speaks TLCP.
+	TLS, TLCP bool
 }
+
+// Secured reports whether partners make a handshake.
+func (o Options) Secured() bool { return o.TLS || o.TLCP }
 
 // values go into the templates.
 type values struct {
@@ -87,7 +92,7 @@ func Write(dir string, options Options) (err error) {
 			return err
 		}
 	}
-	return createStore(dir)
+	return errors.Join(options.writeCertificates(dir), createStore(dir))
 }
 
 // createStore is for a set-up whose keys are new, so that no request can have been accepted yet.

@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/qifeng-gateway/qifeng/internal/codec"
-	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
 	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/live/inventory"
@@ -42,10 +41,11 @@ type toolReview struct {
 }
 
 func (t Tools) review(ctx context.Context) (reviews []toolReview, _ error) {
-	cfg, err := config.LoadUpstreams(t.Config)
+	cfg, closeKeys, err := openUpstreams(t.Config)
 	if err != nil {
 		return nil, err
 	}
+	defer closeKeys()
 	pinned := false
 	for _, route := range cfg.Routes {
 		settings := live.Catalogue(cfg.Catalogues[route.Path])

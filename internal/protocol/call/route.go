@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/qifeng-gateway/qifeng/internal/transport/tlcp"
 )
 
 // CardPath is where an A2A client looks for an agent's card, and OlderCardPath where one from before 0.3 does.
@@ -25,7 +27,9 @@ type Route struct {
 
 	// Upstream's path takes the place of Path, and its query goes with every request.
 	Upstream        *url.URL
-	TLS             *tls.Config // nil for the system's roots
+	TLS             *tls.Config  // nil for the system's roots
+	TLCP            *tlcp.Config // in place of TLS, unless nil
+	HTTP2           HTTP2Use
 	Encrypt         bool
 	ResponseHeaders []string
 	// RequestHeaders may pass besides the protocols' own. In development it may be nil, for any.
@@ -46,6 +50,16 @@ type Route struct {
 	Servers Routes
 	Server  Server
 }
+
+// An HTTP2Use says when an upstream is called by HTTP/2.
+type HTTP2Use int
+
+// An upstream without a handshake agrees on nothing, so it gets HTTP/2 only under HTTP2Only. The ledger keeps these numbers.
+const (
+	HTTP2IfAgreed HTTP2Use = iota
+	HTTP2Never
+	HTTP2Only
+)
 
 // Routes is a routing table.
 type Routes []*Route
