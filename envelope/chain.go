@@ -11,6 +11,16 @@ const (
 	noSeal         = "{}"
 )
 
+// frameType returns one of those types without a copy, or "".
+func frameType(name []byte) string {
+	for _, known := range [...]string{frameEvent, frameRedacted, frameStarted, frameCompleted} {
+		if string(name) == known {
+			return known
+		}
+	}
+	return ""
+}
+
 // A Reason says why a stream ended.
 type Reason string
 

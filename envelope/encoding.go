@@ -10,19 +10,10 @@ import (
 	vectorbase64 "github.com/segmentio/asm/base64"
 	vectorutf8 "github.com/segmentio/asm/utf8"
 
-	"github.com/qifeng-gateway/qifeng/envelope/internal/lanes"
+	"github.com/qifeng-gateway/qifeng/envelope/bulk"
 )
 
 var strictBase64 = base64.StdEncoding.Strict()
-
-// appendBase64 is for ciphertext, which is long enough to gain from vectors.
-func appendBase64(dst, data []byte) []byte {
-	start, size := len(dst), strictBase64.EncodedLen(len(data))
-	dst = slices.Grow(dst, size)[:start+size]
-	triples := lanes.EncodeBase64(dst[start:], data)
-	vectorbase64.StdEncoding.Encode(dst[start+4*triples:], data[3*triples:])
-	return dst
-}
 
 // decodeBase64 appends to dst, and accepts only text that re-encodes to itself.
 func decodeBase64(dst, text []byte) ([]byte, bool) {
@@ -42,7 +33,7 @@ func decodeCiphertext(dst, text []byte) ([]byte, bool) {
 	}
 	dst = dst[:start+size]
 	for piece := range slices.Chunk(dst[start:], room/4*3) {
-		again := appendBase64(dst[len(dst):], piece)
+		again := bulk.AppendBase64(dst[len(dst):], piece)
 		if !bytes.HasPrefix(text, again) {
 			return dst, false
 		}

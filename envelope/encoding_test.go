@@ -6,13 +6,15 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/qifeng-gateway/qifeng/envelope/bulk"
 )
 
 // checkEncodings holds the vector routines against the standard library, on any bytes.
 func checkEncodings(t *testing.T, data []byte, offset int) {
 	t.Helper()
 	prefix := func() []byte { return bytes.Repeat([]byte("x"), offset) }
-	encoded := appendBase64(prefix(), data)
+	encoded := bulk.AppendBase64(prefix(), data)
 	if want := strictBase64.AppendEncode(prefix(), data); !bytes.Equal(encoded, want) {
 		t.Fatalf("got %s, want %s", encoded, want)
 	}

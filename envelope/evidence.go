@@ -98,23 +98,58 @@ func (l *Link) Statement() ([]byte, Signature) {
 	return s.message(), s.signature
 }
 
+// A transcript has copies of the frames since the last seal, which the Witness may keep.
+type transcript struct {
+	links []Link
+	room  []byte // for their bytes
+	// A run is given room for as much as the one before had, which is mostly all that it needs.
+	bytes, lastBytes, lastLinks int
+}
+
+func (t *transcript) keep(part []byte) []byte {
+	if part == nil {
+		return nil
+	} else if len(part) > len(t.room) {
+		t.room = make([]byte, max(len(part), t.lastBytes-t.bytes, t.bytes/2))
+	}
+	kept := t.room[:copy(t.room, part):len(part)]
+	t.room, t.bytes = t.room[len(part):], t.bytes+len(part)
+	return kept
+}
+
+// take leaves no buffer with a quiet stream.
+func (t *transcript) take() []Link {
+	run := t.links
+	*t = transcript{lastBytes: min(t.bytes, 256<<10), lastLinks: len(run)}
+	return run
+}
+
 // noteLink keeps a copy of a frame that has passed its own checks.
-func (s *StreamReader) noteLink(frameType, record, payload, seal []byte) {
-	s.links = append(s.links, Link{
-		Head: s.head, Frame: string(frameType), C0: s.chain.c0, ChainHash: s.chain.last,
-		Record: bytes.Clone(record), Payload: bytes.Clone(payload), Seal: bytes.Clone(seal),
+func (s *StreamReader) noteLink(frameType string, record, payload, seal []byte) {
+	t := &s.transcript
+	if t.links == nil {
+		t.links = make([]Link, 0, t.lastLinks)
+	}
+	t.links = append(t.links, Link{
+		Head: s.head, Frame: frameType, C0: s.chain.c0, ChainHash: s.chain.last,
+		Record: t.keep(record), Payload: t.keep(payload), Seal: t.keep(seal),
 	})
 }
 
-// complete adds what is known of an event only once it has joined the chain.
-func (l *Link) complete(e *heldEvent, chainHash Digest) {
-	l.ChainHash, l.PayloadDigest, l.seq, l.encrypted = chainHash, new(Digest(*e.link.payload())), e.seq, e.Encrypted
+// complete adds to the latest links what is known of events only once they have joined the chain.
+func (t *transcript) complete(b *backlog) {
+	links, digests := t.links[len(t.links)-len(b.links):], make([]Digest, len(b.links))
+	for i := range links {
+		l, e := &links[i], &b.held[i]
+		digests[i] = *e.link.payload()
+		l.ChainHash, l.PayloadDigest, l.seq, l.encrypted = *b.links[i].Digest, &digests[i], e.seq, e.Encrypted
+	}
 }
 
 // showLinks hands the Witness the frames since the last seal.
 func (s *StreamReader) showLinks(verified bool) error {
-	run := s.links
-	if s.links = nil; len(run) == 0 {
+	run := s.transcript.take()
+	if len(run) == 0 {
 		return nil
 	}
 	for i := range run {

@@ -28,9 +28,10 @@ type StreamReader struct {
 
 	backlog  *backlog    // the events that wait for a seal or are being released, or nil
 	released []heldEvent // the held events that are verified and not yet taken
-	links    []Link      // since the last seal, if there is a Witness
 	reason   Reason      // set by a verified completed frame
 	err      error
+
+	transcript transcript // if there is a Witness
 }
 
 type heldEvent struct {
@@ -129,15 +130,16 @@ func (s *StreamReader) frame(frame sse.Event) (err error) {
 	size := len(frame.Data)
 
 	var reason Reason
-	switch kind := frame.Type; {
-	case string(kind) == frameStarted && !started && !hasPayload:
+	kind := frameType(frame.Type)
+	switch {
+	case kind == frameStarted && !started && !hasPayload:
 		err = s.start(record)
-	case string(kind) == frameEvent && started && hasPayload:
+	case kind == frameEvent && started && hasPayload:
 		err = s.hold(record, payload, false)
-	case string(kind) == frameRedacted && started && hasPayload && s.verifier.Evidence:
+	case kind == frameRedacted && started && hasPayload && s.verifier.Evidence:
 		err = s.hold(record, payload, true)
 		size -= len(payload) // a digest may be longer than what it replaced
-	case string(kind) == frameCompleted && started && !hasPayload && sealed:
+	case kind == frameCompleted && started && !hasPayload && sealed:
 		s.catchUp(0)
 		reason, err = s.chain.checkSummary(record)
 		s.chain.addSummary(record)
@@ -148,7 +150,7 @@ func (s *StreamReader) frame(frame sse.Event) (err error) {
 		return err
 	}
 	if s.verifier.Witness != nil {
-		s.noteLink(frame.Type, record, payload, sealRecord)
+		s.noteLink(kind, record, payload, sealRecord)
 	}
 
 	if !sealed {
@@ -277,9 +279,7 @@ func (s *StreamReader) catchUp(leaves uint64) {
 	}
 	s.verifier.Keys.streams.sum(b, leaves)
 	if s.verifier.Witness != nil {
-		for i, l := range b.links {
-			s.links[len(s.links)-len(b.links)+i].complete(&b.held[i], *l.Digest)
-		}
+		s.transcript.complete(b)
 	}
 	b.dropMessages()
 }

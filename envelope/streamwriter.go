@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/qifeng-gateway/qifeng/envelope/bulk"
 	"github.com/qifeng-gateway/qifeng/envelope/internal/lanes"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 )
@@ -61,7 +62,7 @@ func (w *StreamWriter) AppendEvent(dst []byte, e *Event) ([]byte, error) {
 	if e.Encrypted {
 		ciphertext := b.data.grown(w.key.encrypt(b.data, e.Data, w.chain.events, w.chain.c0, l.meta()))
 		lineBytes = strictBase64.EncodedLen(len(ciphertext))
-		dst = append(appendBase64(append(dst, "data: "...), ciphertext), '\n')
+		dst = append(bulk.AppendBase64(append(dst, "data: "...), ciphertext), '\n')
 		b.addPayload(ciphertext, l.payload())
 	} else {
 		start := len(dst) + len("data: ")

@@ -36,6 +36,19 @@ func ownGCM(key *[blockSize]byte) cipher.AEAD {
 	return newGCM(sm4Kernels[0], key[:])
 }
 
+// ownCTR does nothing, and says so, if this processor has no kernel.
+func ownCTR(dst, src []byte, key *[blockSize]byte) bool {
+	if len(sm4Kernels) == 0 {
+		return false
+	}
+	g := gcm{kernel: sm4Kernels[0], roundKeys: expandKey(key[:])}
+	var stream keystream
+	for done := 0; done < len(src); {
+		done += subtle.XORBytes(dst[done:], src[done:], g.encryptCounters(&stream, new([nonceSize]byte), uint32(done/blockSize)))
+	}
+	return true
+}
+
 // A gcm is made for short messages, whose blocks all go through the rounds
 // together. No branch and no address depends on the key or the text.
 type gcm struct {

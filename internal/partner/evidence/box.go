@@ -2,7 +2,6 @@ package evidence
 
 import (
 	"bytes"
-	"crypto/cipher"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +12,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/envelope/bulk"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/partner/rendition"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
@@ -27,15 +27,14 @@ type boxKey [sm4.BlockSize]byte
 
 // keyFor takes a digest that no other box has, and the answer's content key if it has one.
 func keyFor(place envelope.Digest, contentKey []byte, m rendition.Message) boxKey {
-	sum := sm3.Sum(slices.Concat([]byte("QIFENG-BOX-v1"), place[:], []byte{byte(len(contentKey))}, contentKey, m.Content))
+	sum := sm3.Sum(append(appendKeyStart(nil, place, contentKey), m.Content...))
 	return boxKey(sum[:])
 }
 
-func (k boxKey) crypt(text []byte) []byte {
-	block, _ := sm4.NewCipher(k[:]) // the size is right
-	out := make([]byte, len(text))
-	cipher.NewCTR(block, make([]byte, sm4.BlockSize)).XORKeyStream(out, text)
-	return out
+// appendKeyStart appends what is hashed before the content.
+func appendKeyStart(dst []byte, place envelope.Digest, contentKey []byte) []byte {
+	dst = append(append(dst, "QIFENG-BOX-v1"...), place[:]...)
+	return append(append(dst, byte(len(contentKey))), contentKey...)
 }
 
 // packFrom is the size from which a box's content is compressed.
@@ -53,16 +52,16 @@ var (
 	})
 )
 
-func (k boxKey) lock(plaintext []byte) []byte {
+func (k boxKey) lock(dst, plaintext []byte) []byte {
 	if len(plaintext) >= packFrom || bytes.HasPrefix(plaintext, zstdMagic) {
 		plaintext = packer().EncodeAll(plaintext, nil)
 	}
-	return k.crypt(plaintext)
+	return bulk.AppendCTR(dst, k, plaintext)
 }
 
 // open returns noise for the wrong key.
 func (k boxKey) open(box []byte) []byte {
-	content := k.crypt(box)
+	content := bulk.AppendCTR(nil, k, box)
 	if bytes.HasPrefix(content, zstdMagic) {
 		content, _ = unpacker().DecodeAll(content, nil)
 	}
@@ -78,7 +77,7 @@ func renditions(form rendition.Form, link *envelope.Link, plaintext []byte) [][]
 }
 
 // lockPayloads leaves out what has no other spelling, since its digest is enough.
-func lockPayloads(form rendition.Form, run []envelope.Link) (locked []lockedPayload) {
+func (d *draft) lockPayloads(form rendition.Form, run []envelope.Link) {
 	contentKey := run[0].ContentKey()
 	for i := range run {
 		link := &run[i]
@@ -87,12 +86,18 @@ func lockPayloads(form rendition.Form, run []envelope.Link) (locked []lockedPayl
 			continue
 		}
 		for _, given := range renditions(form, link, plaintext) {
-			if m := form.Read(given); m.IsJSON() || !bytes.Equal(given, plaintext) {
-				locked = append(locked, lockedPayload{i, keyFor(link.ChainHash, contentKey, m).lock(plaintext)})
+			longer, isJSON := form.AppendContent(appendKeyStart(d.parts, link.ChainHash, contentKey), given)
+			if isJSON || !bytes.Equal(given, plaintext) {
+				d.parts, d.keyInputs, d.locked = longer, append(d.keyInputs, longer[len(d.parts):]), append(d.locked, lockedPayload{i, plaintext})
 			}
 		}
 	}
-	return locked
+	d.parts = bulk.AppendSums(d.parts, d.keyInputs)
+	keys := d.parts[len(d.parts)-len(d.locked)*sm3.Size:]
+	for i, l := range d.locked {
+		longer := boxKey(keys[i*sm3.Size:]).lock(d.parts, l.Box)
+		d.parts, d.locked[i].Box = longer, longer[len(d.parts):]
+	}
 }
 
 func lockQuestion(request envelope.Digest, origin Origin, omitted []string) []byte {
@@ -109,5 +114,5 @@ func lockQuestion(request envelope.Digest, origin Origin, omitted []string) []by
 		return !mirrored && (origin.Form.CallID == "" || !strings.HasPrefix(line, "@query:"))
 	})
 	encoded, _ := json.Marshal(question{origin.Body, lines, origin.Asked}) // a base is ASCII
-	return keyFor(request, nil, m).lock(encoded)
+	return keyFor(request, nil, m).lock(nil, encoded)
 }

@@ -62,7 +62,7 @@ func TestABoxProvesOnlyWhatTheSealedBytesSay(t *testing.T) {
 					if bytes.Contains(e.Locked[0].Box, []byte("balance")) {
 						t.Error("the box can be read")
 					}
-					e.Locked[0].Box = keyFor(chainHash, nil, rendition.Form{}.Read(lie)).lock([]byte(content))
+					e.Locked[0].Box = keyFor(chainHash, nil, rendition.Form{}.Read(lie)).lock(nil, []byte(content))
 				}
 			})
 			if err := holds(&Claim{Payload: lie}, forged); !errors.Is(err, ErrNoMatch) {
@@ -85,7 +85,7 @@ func TestABoxProvesOnlyTheRequestThatWasSigned(t *testing.T) {
 	}
 	forged := rewritten(excerpt, func(e *entry) {
 		q := testkit.Must(json.Marshal(question{Lines: []string{"@query:?historyLength=2"}, Asked: asked("two")}))
-		e.Sent.Locked = keyFor(request.Digest(), nil, form.Read(asked("two").Body)).lock(q)
+		e.Sent.Locked = keyFor(request.Digest(), nil, form.Read(asked("two").Body)).lock(nil, q)
 	})
 	if err := holds(&Claim{Request: asked("two").Body}, forged); !errors.Is(err, errOtherRequest) {
 		t.Errorf("another request gave %v", err)

@@ -52,21 +52,9 @@ func (x *Exchange) Keep(run []envelope.Link) error {
 	if !run[0].Verified {
 		return nil
 	}
-	e, redact := entry{Request: x.request}, !x.keeper.options.KeepPayloads
-	if link := &run[0]; link.Frame == "" {
-		e.Whole = &whole{Status: link.Head.Status, Head: string(link.Record), Seal: string(link.Seal), Body: link.Payload}
-		if redact {
-			e.Whole.Body, e.Whole.BodyDigest = nil, link.PayloadDigest.String()
-		}
-	} else {
-		var frames []byte
-		for i := range run {
-			frames = run[i].AppendFrame(frames, redact)
-		}
-		e.Frames = string(frames)
-	}
-	if redact {
-		e.Locked = lockPayloads(x.form, run)
+	d := drafts.Get().(*draft)
+	if err := x.encode(d, run); err != nil {
+		return err
 	}
 
 	x.mu.Lock()
@@ -74,7 +62,28 @@ func (x *Exchange) Keep(run []envelope.Link) error {
 	if x.ended {
 		return errors.New("the exchange has ended")
 	}
-	return x.keeper.write(e)
+	d.line = upToTail(d.line)
+	if err := x.keeper.writeLine(d.line, true); err != nil {
+		return err // and a write that is late still has the line
+	}
+	d.giveBack()
+	return nil
+}
+
+func (x *Exchange) encode(d *draft, run []envelope.Link) (err error) {
+	link, redact := &run[0], !x.keeper.options.KeepPayloads
+	if redact {
+		d.lockPayloads(x.form, run)
+	}
+	if link.Frame != "" {
+		return d.encodeFrames(x.request, run, redact)
+	}
+	w := &whole{Status: link.Head.Status, Head: string(link.Record), Seal: string(link.Seal), Body: link.Payload}
+	if redact {
+		w.Body, w.BodyDigest = nil, link.PayloadDigest.String()
+	}
+	d.line, err = encode(entry{Request: x.request, Whole: w, Locked: d.locked})
+	return err
 }
 
 // End notes how the exchange ended. Only the first call counts.

@@ -21,8 +21,8 @@ type file struct {
 	packer   *zstd.Encoder
 	begun    time.Time
 
-	last     string // the hash of the last line, or empty before the heading
-	unsynced int    // lines
+	linker
+	unsynced int // lines
 }
 
 // create does not make a missing folder again, as the volume may be gone.
@@ -45,10 +45,16 @@ func create(path string, begun time.Time) (*file, error) {
 	return f, nil
 }
 
-func (f *file) append(line []byte) error {
-	f.last, f.unsynced = hashLine(line), f.unsynced+1
-	_, err := f.packer.Write(line)
+func (f *file) head(line []byte) error {
+	f.last = []byte(hashLine(line))
+	_, err := f.packer.Write(append(line, '\n'))
 	return err
+}
+
+// append takes lines up to their tails.
+func (f *file) append(lines ...[]byte) error {
+	f.unsynced += len(lines)
+	return f.link(f.packer, lines)
 }
 
 // sync makes the flushed lines outlive a power cut.
@@ -72,17 +78,17 @@ func (f *file) size() (int64, error) {
 }
 
 func (f *file) finish() error {
-	if f.last == "" {
+	if f.last == nil {
 		return errors.Join(f.Close(), os.Remove(f.Name()))
 	}
-	_, err := f.packer.Write(link(fmt.Appendf(nil, `{"evidence":%d,"closed":true}`, version), f.last))
+	err := f.append(upToTail(fmt.Appendf(nil, `{"evidence":%d,"closed":true}`, version)))
 	return errors.Join(err, f.packer.Close(), f.Sync(), f.Close())
 }
 
 // abandon leaves the file as a crash would, since nothing may follow a torn block.
 func (f *file) abandon() {
 	_, _ = f.sync(), f.Close()
-	if f.last == "" {
+	if f.last == nil {
 		_ = os.Remove(f.Name())
 	}
 }

@@ -32,9 +32,9 @@ type entry struct {
 	Closed bool   `json:"closed,omitzero"`
 
 	// Locked goes with Whole or Frames.
-	Locked []lockedPayload `json:"locked,omitzero"`
+	Locked []lockedPayload `json:"locked,omitempty"`
 
-	// Prev is the SM3 of the line before.
+	// Prev is the hash of the line before.
 	Prev string `json:"prev,omitzero"`
 }
 

@@ -90,12 +90,12 @@ func (k *Keeper) prepare() (err error) {
 	if err = k.finishIfDue(); err == nil && k.file == nil {
 		err = k.begin()
 	}
-	if err != nil || k.file.last != "" {
+	if err != nil || k.file.last != nil {
 		return err
 	}
 	line, err := headingOf(k.file.Name(), k.options.Retention)
 	if err == nil {
-		err = k.file.append(append(line, '\n'))
+		err = k.file.head(line)
 	}
 	if err != nil {
 		k.abandon()

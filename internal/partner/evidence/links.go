@@ -1,17 +1,12 @@
 package evidence
 
 import (
-	"bytes"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
-
-	"github.com/emmansun/gmsm/sm3"
-
-	"github.com/qifeng-gateway/qifeng/envelope"
 )
 
 // maxAfter is how many earlier files a file names. Each is so named several times, also when adapters share a folder.
@@ -47,13 +42,6 @@ func headingOf(path string, retention time.Duration) ([]byte, error) {
 		}
 	}
 	return encode(entry{File: h})
-}
-
-func hashLine(line []byte) string { return envelope.Digest(sm3.Sum(bytes.TrimSpace(line))).String() }
-
-// link returns an encoded entry as the line that follows the one with this hash.
-func link(object []byte, prev string) []byte {
-	return fmt.Appendf(object[:len(object)-1], `,"prev":"%s"}`+"\n", prev)
 }
 
 // A Checkpoint has how far each file had come. Kept elsewhere, it also shows a cut or a rewriting.

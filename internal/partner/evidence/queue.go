@@ -14,7 +14,7 @@ type queue struct {
 }
 
 type batch struct {
-	objects   [][]byte
+	lines     [][]byte
 	needsSync bool
 
 	settle sync.Once
@@ -45,7 +45,12 @@ func (k *Keeper) write(e entry) error {
 	if err != nil {
 		return err
 	}
-	b, err := k.enqueue(object, e.End == "")
+	return k.writeLine(upToTail(object), e.End == "")
+}
+
+// writeLine takes a line up to its tail.
+func (k *Keeper) writeLine(line []byte, needsSync bool) error {
+	b, err := k.enqueue(line, needsSync)
 	if err != nil {
 		return err
 	}
@@ -53,7 +58,7 @@ func (k *Keeper) write(e entry) error {
 	return b.err
 }
 
-func (k *Keeper) enqueue(object []byte, needsSync bool) (*batch, error) {
+func (k *Keeper) enqueue(line []byte, needsSync bool) (*batch, error) {
 	q := &k.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -67,7 +72,7 @@ func (k *Keeper) enqueue(object []byte, needsSync bool) (*batch, error) {
 		return nil, q.next.err
 	default:
 	}
-	q.next.objects, q.next.needsSync = append(q.next.objects, object), q.next.needsSync || needsSync
+	q.next.lines, q.next.needsSync = append(q.next.lines, line), q.next.needsSync || needsSync
 	if !q.writing {
 		q.writing = true
 		go k.writeBatches()
@@ -85,10 +90,10 @@ func (q *queue) take() (b *batch) {
 
 func (k *Keeper) writeBatches() {
 	for b := k.queue.take(); b != nil; b = k.queue.take() {
-		begun, entries := time.Now(), len(b.objects)
+		begun, entries := time.Now(), len(b.lines)
 		b.end(k.turn.hold(func() error { return k.append(b) }))
 		b.late.Stop()
-		if b.objects = nil; entries >= crowd {
+		if b.lines = nil; entries >= crowd {
 			time.Sleep(gather - time.Since(begun))
 		}
 	}
@@ -98,12 +103,7 @@ func (k *Keeper) append(b *batch) (err error) {
 	if err = k.prepare(); err != nil {
 		return err
 	}
-	for _, object := range b.objects {
-		if err == nil {
-			err = k.file.append(link(object, k.file.last))
-		}
-	}
-	if err == nil {
+	if err = k.file.append(b.lines...); err == nil {
 		err = k.file.packer.Flush()
 	}
 	if err == nil && b.needsSync {

@@ -35,18 +35,17 @@ func (m Message) IsJSON() bool { return m.Content[0] != tagRaw }
 
 // Read takes a text that is not JSON for its very bytes.
 func (f Form) Read(text []byte) Message {
-	if !jsontext.Value(text).IsValid() {
-		return Message{Content: append([]byte{tagRaw}, text...)}
-	}
-	text = bytes.TrimSpace(text)
-	room := make([]byte, 0, len(text)+16)
-	r := reader{rules: rulesOf[f.Protocol]}
-	if r.rules == nil {
-		return Message{Content: appendValue(room, text, 0)}
-	}
-	content := r.appendPart(room, r.unwrap(text), top, 0)
+	r := reader{rules: rulesOf[f.Protocol], noting: true}
+	content := r.appendContent(make([]byte, 0, len(text)+16), text)
 	slices.Sort(r.blanks)
 	return Message{content, r.labels, r.blanks}
+}
+
+// AppendContent appends the Content that Read would give, and spares the rest, which only a comparison needs.
+func (f Form) AppendContent(dst, text []byte) (longer []byte, isJSON bool) {
+	r := reader{rules: rulesOf[f.Protocol]}
+	longer = r.appendContent(dst, text)
+	return longer, longer[len(dst)] != tagRaw
 }
 
 // Covers reports whether a copy says just what m does. It may lack labels, but not the id of an envelope that it has.
@@ -81,9 +80,20 @@ func (m Message) label(name string) (label, bool) {
 
 // A reader applies a protocol's rules to its own objects, and to nothing that they carry.
 type reader struct {
-	*rules
+	*rules      // or nil
+	noting bool // labels and blanks
 	labels []label
 	blanks []string
+}
+
+func (r *reader) appendContent(dst, text []byte) []byte {
+	if !jsontext.Value(text).IsValid() {
+		return append(append(dst, tagRaw), text...)
+	}
+	if text = bytes.TrimSpace(text); r.rules == nil {
+		return appendValue(dst, text, 0)
+	}
+	return r.appendPart(dst, r.unwrap(text), top, 0)
 }
 
 // unwrap returns the result or the params of a JSON-RPC message, which is all that SDKs hand over.
@@ -106,6 +116,8 @@ func (r *reader) unwrap(text []byte) []byte {
 	}
 	if !enveloped || payloads > 1 {
 		return text
+	} else if !r.noting {
+		return inner
 	}
 	for _, m := range members {
 		switch name := string(m.name); name {
@@ -159,10 +171,10 @@ func (r *reader) appendPart(dst, value []byte, place string, depth int) []byte {
 		usual := slices.Contains(rule.defaults, string(dst[at:]))
 		switch isLabel := slices.Contains(rule.labelIn, place) && depth <= 1; {
 		case string(m.value) == "null" && !rule.nullable && place != meta:
-			if dst = dst[:before]; !r.defines(m.name) {
+			if dst = dst[:before]; r.noting && !r.defines(m.name) {
 				r.blanks = append(r.blanks, place+"/"+string(m.name))
 			}
-		case usual && !isLabel:
+		case usual && !isLabel, isLabel && !r.noting:
 			dst = dst[:before]
 		case isLabel:
 			r.labels, dst = append(r.labels, label{place + "/" + string(m.name), string(dst[at:]), usual}), dst[:before]
@@ -174,7 +186,9 @@ func (r *reader) appendPart(dst, value []byte, place string, depth int) []byte {
 		}
 	}
 	if kept == 1 && wrapper != "" {
-		r.labels = append(r.labels, label{name: "wrapper", value: wrapper})
+		if r.noting {
+			r.labels = append(r.labels, label{name: "wrapper", value: wrapper})
+		}
 		return append(dst[:start], dst[wrappedAt:]...)
 	}
 	return append(dst, '}')

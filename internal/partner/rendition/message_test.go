@@ -64,5 +64,9 @@ func TestWhatACopyMayChange(t *testing.T) {
 		if shown == c.sealed || form.Read([]byte(c.sealed)).Covers(form.Read([]byte(shown))) != c.same {
 			t.Errorf("%s in place of %s: want the same to be %t", c.replacement, c.old, c.same)
 		}
+		read := form.Read([]byte(shown))
+		if got, isJSON := form.AppendContent([]byte("r"), []byte(shown)); string(got) != "r"+string(read.Content) || isJSON != read.IsJSON() {
+			t.Errorf("the content alone of %s is %q", shown, got)
+		}
 	}
 }
