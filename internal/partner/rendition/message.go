@@ -96,10 +96,12 @@ func (r *reader) appendContent(dst, text []byte) []byte {
 	return r.appendPart(dst, r.unwrap(text), top, 0)
 }
 
+var noMembers = []byte("{}")
+
 // unwrap returns the result or the params of a JSON-RPC message, which is all that SDKs hand over.
 func (r *reader) unwrap(text []byte) []byte {
 	var room [4]member
-	members, inner, enveloped := appendMembers(room[:0], text), []byte("{}"), false
+	members, inner, enveloped := appendMembers(room[:0], text), noMembers, false
 	payloads := 0
 	for _, m := range members {
 		switch string(m.name) {
@@ -168,7 +170,7 @@ func (r *reader) appendPart(dst, value []byte, place string, depth int) []byte {
 		} else {
 			dst = appendValue(dst, m.value, depth+1)
 		}
-		usual := slices.Contains(rule.defaults, string(dst[at:]))
+		usual := rule.isDefault(dst[at:])
 		switch isLabel := slices.Contains(rule.labelIn, place) && depth <= 1; {
 		case string(m.value) == "null" && !rule.nullable && place != meta:
 			if dst = dst[:before]; r.noting && !r.defines(m.name) {

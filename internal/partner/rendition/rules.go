@@ -1,6 +1,7 @@
 package rendition
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,6 +29,11 @@ type memberRule struct {
 	wraps bool
 	// nullable says that null is a value here.
 	nullable bool
+}
+
+// isDefault makes no copy of the value, which may be most of a message.
+func (r *memberRule) isDefault(encoded []byte) bool {
+	return slices.ContainsFunc(r.defaults, func(usual string) bool { return usual == string(encoded) })
 }
 
 const meta, mcpPrefix = "_meta", "io.modelcontextprotocol/"
