@@ -1,4 +1,4 @@
-// Package bulk has vector routines for many short messages, which envelope shares with the rest of Qifeng. It is not promised.
+// Package bulk has vector routines for many short messages, which envelope shares with the rest of Qifeng.
 package bulk
 
 import (
