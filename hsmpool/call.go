@@ -1,6 +1,7 @@
 package hsmpool
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -33,10 +34,10 @@ func (c *call) sign(message []byte) ([]byte, error) {
 	return signature[:], err
 }
 
-func (c *call) decrypt(ciphertext []byte) ([]byte, error) {
+func (c *call) decrypt(ciphertext []byte, suspect *atomic.Bool) ([]byte, error) {
 	m, began := c.member, time.Now()
 	plaintext, err := within(m, m.Timeout, func() ([]byte, error) {
-		return m.Form.decryptOrRefuse(c.session, m.pool.key, ciphertext)
+		return m.Form.decryptOrRefuse(c.session, m.pool.key, ciphertext, suspect)
 	}, func([]byte) { c.session.Close() })
 	c.took, c.refused = time.Since(began), err == nil && len(plaintext) == 0
 	return plaintext, err

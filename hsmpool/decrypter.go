@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 
 	"github.com/emmansun/gmsm/sm2"
 
@@ -58,35 +59,48 @@ func (d *Decrypter) Close() { d.pool.Close() }
 func (d *Decrypter) Public() crypto.PublicKey { return d.pool.key.Point() }
 
 // Decrypt takes C1C3C2, as the profile has it, whatever the options say. Anyone may have chosen the
-// ciphertext: a bad one gets ErrCiphertext at once, and counts against no session or device.
+// ciphertext: a bad one gets ErrCiphertext at once, and counts against no device.
 func (d *Decrypter) Decrypt(_ io.Reader, ciphertext []byte, _ crypto.DecrypterOpts) ([]byte, error) {
 	if len(ciphertext) <= c2At || ciphertext[0] != 4 {
 		return nil, fmt.Errorf("%w: it is not an SM2 ciphertext in C1C3C2 form", ErrCiphertext)
 	} else if _, err := sm2.ParseUncompressedPublicKey(ciphertext[:pointSize]); err != nil { // a careless device would leak its key
 		return nil, fmt.Errorf("%w: its point is not on the curve", ErrCiphertext)
 	}
-	plaintext, err := d.pool.persist((*call).decrypt, ciphertext)
+	var suspect atomic.Bool // of all the calls for this ciphertext
+	plaintext, err := d.pool.persist(func(c *call, input []byte) ([]byte, error) { return c.decrypt(input, &suspect) }, ciphertext)
 	if err == nil && len(plaintext) == 0 {
 		return nil, ErrCiphertext
 	}
 	return plaintext, err
 }
 
-// decryptOrRefuse returns nothing, and no error, for a bad ciphertext. Not every device names that case, and
-// some report a fault of their own. So a session that fails, passes its self-test and fails again is taken to mean it.
-func (f Form) decryptOrRefuse(session Session, key *envelope.PublicKey, ciphertext []byte) ([]byte, error) {
-	plaintext, err := f.decrypt(session, ciphertext)
-	if err != nil && !errors.Is(err, ErrCiphertext) {
-		if errors.Is(err, ErrPIN) || errors.Is(err, ErrPINInDoubt) || f.testDecryption(session, key) != nil { // a test could try the PIN again
+// decryptOrRefuse returns nothing, and no error, for a bad ciphertext. Not every device names that case: some report a
+// fault of their own, or drop the session. So a ciphertext that has failed once is suspect. It gets one more try, on a
+// session that has just passed its self-test, and a failure there is taken to be its own.
+func (f Form) decryptOrRefuse(session Session, key *envelope.PublicKey, ciphertext []byte, suspect *atomic.Bool) ([]byte, error) {
+	if !suspect.Load() {
+		switch plaintext, err := f.decrypt(session, ciphertext); {
+		case err == nil:
+			return plaintext, nil
+		case errors.Is(err, ErrCiphertext):
+			return nil, nil
+		case isAboutPIN(err): // a test could try it again
 			return nil, err
 		}
-		plaintext, err = f.decrypt(session, ciphertext)
+		suspect.Store(true)
 	}
-	if err != nil {
-		plaintext = nil
+	if err := f.testDecryption(session, key); isAboutPIN(err) {
+		return nil, err
+	} else if err != nil { // not wrapped, so that only the session is lost; its replacement shows whether the device is
+		return nil, errors.New(err.Error())
 	}
-	return plaintext, nil
+	if plaintext, err := f.decrypt(session, ciphertext); err == nil || isAboutPIN(err) {
+		return plaintext, err
+	}
+	return nil, nil
 }
+
+func isAboutPIN(err error) bool { return errors.Is(err, ErrPIN) || errors.Is(err, ErrPINInDoubt) }
 
 func decryptWith(session Session, input []byte) ([]byte, error) {
 	decrypting, ok := session.(DecryptingSession)

@@ -119,6 +119,65 @@ func TestABadCiphertextIsRefusedAtOnceAndCostsNoSessionOrDevice(t *testing.T) {
 	}
 }
 
+// A brittle device loses each session that is given a bad ciphertext, and says that it is lost itself.
+type brittle struct {
+	hsmpool.Device
+	connects, broken atomic.Int32
+}
+
+type brittleSession struct {
+	hsmpool.DecryptingSession
+	device *brittle
+	broken bool
+}
+
+func (b *brittle) Connect() error {
+	b.connects.Add(1)
+	return b.Device.Connect()
+}
+
+func (b *brittle) OpenSession() (hsmpool.Session, error) {
+	session, err := b.Device.OpenSession()
+	if err != nil {
+		return nil, err
+	}
+	return &brittleSession{DecryptingSession: session.(hsmpool.DecryptingSession), device: b}, nil
+}
+
+func (s *brittleSession) Decrypt(input []byte) ([]byte, error) {
+	if !s.broken {
+		if plaintext, err := s.DecryptingSession.Decrypt(input); err == nil {
+			return plaintext, nil
+		}
+		s.broken = true
+		s.device.broken.Add(1)
+	}
+	return nil, hsmpool.ErrDeviceLost
+}
+
+func TestACiphertextThatBreaksSessionsTakesNoDeviceOut(t *testing.T) {
+	t.Parallel()
+	member := simulate(t, pkcs11Decrypting(hsmpool.C1C3C2), simulator.Settings{}).Member
+	device := &brittle{Device: member.Device}
+	member.Device = device
+	decrypter := testkit.Must(hsmpool.OpenDecrypter(public, hsmpool.PoolOptions{Patience: 5 * time.Second, Logger: new(testkit.Log).Logger()}, member))
+	defer decrypter.Close()
+	good := testkit.Must(sm2.Encrypt(rand.Reader, public.Point(), []byte("a secret"), nil))
+	bad := bytes.Clone(good)
+	bad[70] ^= 1
+	if _, err := decrypter.Decrypt(nil, bad, nil); !errors.Is(err, hsmpool.ErrCiphertext) {
+		t.Errorf("got %v", err)
+	}
+	for range member.Sessions + 1 {
+		if got, err := decrypter.Decrypt(nil, good, nil); string(got) != "a secret" {
+			t.Errorf("got %q, %v", got, err)
+		}
+	}
+	if broken, connects := device.broken.Load(), device.connects.Load(); broken != 2 || connects != 1 {
+		t.Errorf("it broke %d sessions, and the device was connected %d times", broken, connects)
+	}
+}
+
 func TestADeviceThatCannotDecryptStopsTheStart(t *testing.T) {
 	t.Parallel()
 	other := testkit.Must(envelope.NewPublicKey(testkit.Must(sm2.GenerateKey(rand.Reader)).Public()))
