@@ -69,5 +69,6 @@ func refuse(alert Alert, format string, args ...any) error {
 	return &refusal{alert, fmt.Errorf(format, args...)}
 }
 
-func (r *refusal) Error() string { return r.reason.Error() }
+// Error is cut short, since a reason may quote a stranger's certificate, and goes to the log.
+func (r *refusal) Error() string { return fmt.Sprintf("%.1000v", r.reason) }
 func (r *refusal) Unwrap() error { return r.reason }

@@ -3,6 +3,7 @@ package tlcp
 import (
 	"crypto"
 	"crypto/ecdsa"
+	"crypto/rsa"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,8 +13,12 @@ import (
 	"github.com/emmansun/gmsm/smx509"
 )
 
-// maxCertificates bounds what a peer may send: its pair, and the CAs above them.
-const maxCertificates = 12
+const (
+	// maxCertificates bounds what a peer may send: its pair, and the CAs above them.
+	maxCertificates = 12
+	// maxRSABits is as in crypto/tls. Verifying with a made-up CA's key could otherwise take seconds.
+	maxRSABits = 8192
+)
 
 var (
 	errCannotSign    = errors.New("the signing certificate has no key that can sign")
@@ -114,6 +119,8 @@ func (s *ConnectionState) takeCertificates(list certificateList, needsBoth bool)
 		switch certificate, err := smx509.ParseCertificate(slices.Clone(der)); { // a part would keep the whole transcript
 		case err != nil:
 			return refuse(alertBadCertificate, "the peer's certificate %d cannot be read: %w", i+1, err)
+		case rsaBits(certificate) > maxRSABits:
+			return refuse(alertBadCertificate, "the peer's certificate %d has an RSA key of more than %d bits", i+1, maxRSABits)
 		case i == 0:
 			s.PeerSign = certificate
 		case s.PeerEncrypt == nil && (!certificate.IsCA || certificate.Subject.String() == s.PeerSign.Subject.String()):
@@ -130,7 +137,14 @@ func (s *ConnectionState) takeCertificates(list certificateList, needsBoth bool)
 	return nil
 }
 
-// verifyChains looks for a name in the signing certificate only, since the other has the same subject.
+func rsaBits(c *smx509.Certificate) int {
+	if key, ok := c.PublicKey.(*rsa.PublicKey); ok {
+		return key.N.BitLen()
+	}
+	return 0
+}
+
+// verifyChains looks for a name in the encryption certificate only if it has no subject to tie it to the other.
 func (s *ConnectionState) verifyChains(options smx509.VerifyOptions) (err error) {
 	options.Intermediates = smx509.NewCertPool()
 	for _, ca := range s.PeerIntermediates {
@@ -139,7 +153,10 @@ func (s *ConnectionState) verifyChains(options smx509.VerifyOptions) (err error)
 	if s.VerifiedChains, err = s.PeerSign.Verify(options); err != nil {
 		return untrusted("signing", err)
 	}
-	if options.DNSName = ""; s.PeerEncrypt != nil {
+	if len(s.PeerSign.Subject.Names) > 0 {
+		options.DNSName = ""
+	}
+	if s.PeerEncrypt != nil {
 		if s.VerifiedEncryptChains, err = s.PeerEncrypt.Verify(options); err != nil {
 			return untrusted("encryption", err)
 		}

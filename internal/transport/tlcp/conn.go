@@ -131,7 +131,10 @@ func (c *Conn) readData(scratch []byte) error {
 // fail ends the writing too, with an alert if the fault was found here.
 func (c *Conn) fail(err error) error {
 	err = fmt.Errorf("tlcp: %w", err)
-	c.out.Lock()
+	if !c.out.TryLock() {
+		_ = c.SetWriteDeadline(time.Now().Add(alertPatience)) // a Write is under way, which the peer may have stalled
+		c.out.Lock()
+	}
 	defer c.out.Unlock()
 	if r, ok := errors.AsType[*refusal](err); ok {
 		_ = c.sendLastAlert(levelFatal, r.alert)

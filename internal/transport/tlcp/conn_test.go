@@ -163,3 +163,24 @@ func TestCloseInterruptsAWrite(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// impatient lets a deadline for writing pass at once.
+type impatient struct{ net.Conn }
+
+func (c impatient) SetWriteDeadline(time.Time) error { return c.Conn.SetWriteDeadline(time.Now()) }
+
+func TestAStalledWriteDoesNotHoldUpAReadThatFails(t *testing.T) {
+	t.Parallel()
+	for _, last := range [][]byte{record(recordAlert, levelFatal, 80), record(recordHandshake, 0)} {
+		near, far := net.Pipe()
+		conn := Client(impatient{near}, nil)
+		conn.established.Store(true)
+		go func() { _, _ = conn.Write(make([]byte, 100)) }()
+		must(far.Read(make([]byte, 1)))
+		go func() { _, _ = far.Write(last) }()
+		rescue := time.AfterFunc(5*time.Second, func() { _ = far.Close() })
+		if _, err := conn.Read(make([]byte, 100)); !rescue.Stop() || err == nil {
+			t.Errorf("got %v, once the peer had left", err)
+		}
+	}
+}

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"crypto"
+	"crypto/rsa"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"math/big"
 	"net"
 	"slices"
 	"strings"
@@ -24,9 +26,10 @@ type inDevice struct {
 }
 
 func (d *inDevice) Decrypt(rand io.Reader, ciphertext []byte, options crypto.DecrypterOpts) ([]byte, error) {
-	if d.calls++; ciphertext[0] != 4 {
-		return nil, errors.New("this is not C1C3C2")
+	if d.calls++; len(ciphertext) != ciphertextSize {
+		panic("a device got a ciphertext of another size")
 	}
+	must(sm2.ParseUncompressedPublicKey(ciphertext[:pointSize]))
 	return d.Decrypter.Decrypt(rand, ciphertext, options)
 }
 
@@ -105,6 +108,7 @@ func TestAFailureSaysWhatWasWrongOnBothSides(t *testing.T) {
 	impostor := intermediate
 	impostor.Key = underID{intermediate.Key.(*sm2.PrivateKey), ""}
 	onlyForServers := func(c *smx509.Certificate) { c.ExtKeyUsage = []smx509.ExtKeyUsage{smx509.ExtKeyUsageServerAuth} }
+	noSubject := func(c *smx509.Certificate) { c.Subject.CommonName = "" }
 	expired := func(c *smx509.Certificate) { c.NotAfter = fixedTime().AddDate(0, 0, -1) }
 	for name, c := range map[string]struct {
 		change         func(client, server *Config)
@@ -126,10 +130,13 @@ func TestAFailureSaysWhatWasWrongOnBothSides(t *testing.T) {
 		"another agreeing key": {func(c, _ *Config) { c.Encrypt.Key = serverEncrypt.Key }, "could not decrypt", "another key than its encryption certificate's"},
 		"another decrypting key": {func(c, s *Config) { withoutCertificates(c, s); s.Encrypt.Key = clientEncrypt.Key },
 			"could not decrypt", "premaster secret cannot be decrypted"},
-		"a CA under another ID":  {func(c, _ *Config) { c.Sign = signedAgain(c.Sign, impostor) }, "does not trust", "signed under another SM2 ID"},
-		"an unknown CA":          {func(c, _ *Config) { c.RootCAs = poolOf(stranger) }, "signing certificate: x509: certificate signed by unknown", "does not trust"},
-		"one of an unknown CA":   {func(c, _ *Config) { c.Encrypt = issue("partner", forEncryption, &stranger) }, "does not trust", "encryption certificate: x509"},
-		"another name":           {func(c, _ *Config) { c.ServerName = "bank.example" }, "not bank.example", "refused our certificates"},
+		"a CA under another ID": {func(c, _ *Config) { c.Sign = signedAgain(c.Sign, impostor) }, "does not trust", "signed under another SM2 ID"},
+		"an unknown CA":         {func(c, _ *Config) { c.RootCAs = poolOf(stranger) }, "signing certificate: x509: certificate signed by unknown", "does not trust"},
+		"one of an unknown CA":  {func(c, _ *Config) { c.Encrypt = issue("partner", forEncryption, &stranger) }, "does not trust", "encryption certificate: x509"},
+		"another name":          {func(c, _ *Config) { c.ServerName = "bank.example" }, "not bank.example", "refused our certificates"},
+		"no subject to share": {func(_, s *Config) {
+			s.Sign, s.Encrypt = issue("localhost", forSigning, &root, noSubject), issue("another", forEncryption, &root, noSubject)
+		}, "encryption certificate: x509: certificate is not valid for any names", "refused our certificates"},
 		"one that has expired":   {func(_, s *Config) { s.Encrypt = issue("localhost", forEncryption, &root, expired) }, "expired", "expired"},
 		"one only for servers":   {func(c, _ *Config) { c.Sign = issue("partner", forSigning, &root, onlyForServers) }, "refused our", "incompatible key usage"},
 		"no client certificates": {func(c, _ *Config) { c.Sign = Certificate{} }, "asked for a client certificate, and we have none", "sent no certificate"},
@@ -247,5 +254,26 @@ func TestTheEncryptionCertificateMayComeAfterTheCAs(t *testing.T) {
 	}
 	if err := lone.takeCertificates(slices.Clip(list[:2]), true); !says(err, "no encryption certificate") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAKeyThatIsSlowToVerifyWithIsRefused(t *testing.T) {
+	for bits, refused := range map[uint]bool{8192: false, 8193: true, 200_000: true} {
+		key := &rsa.PublicKey{N: new(big.Int).SetBit(big.NewInt(1), int(bits-1), 1), E: 65537}
+		ca := &smx509.Certificate{SerialNumber: big.NewInt(1), BasicConstraintsValid: true, IsCA: true}
+		list := certificateList{serverSign.Chain[0].Raw, must(smx509.CreateCertificate(seeded(""), ca, root.Chain[0], key, root.Key))}
+		if err := new(ConnectionState).takeCertificates(list, false); says(err, "RSA key") != refused {
+			t.Errorf("%d bits: got %v", bits, err)
+		}
+	}
+}
+
+func TestAPeerCannotFillTheLog(t *testing.T) {
+	t.Parallel()
+	clientConfig, serverConfig := configs()
+	clientConfig.Encrypt = issue(strings.Repeat("x", 30_000), forEncryption, &root)
+	_, server := takes(clientConfig, serverConfig)
+	if _, err := server.play(server.records...); !says(err, "different subjects") || len(err.Error()) > 2000 {
+		t.Errorf("got %d bytes: %.100v", len(fmt.Sprint(err)), err)
 	}
 }

@@ -25,6 +25,8 @@ const (
 	secretSize   = 48 // of the premaster and the master secret
 	finishedSize = 12
 	pointSize    = 65
+
+	ciphertextSize = pointSize + sm3.Size + secretSize // of a premaster secret, in C1C3C2
 )
 
 // An Agreer is an encryption key that can do its part of the SM2 key agreement, as an *ecdh.PrivateKey does.
@@ -68,23 +70,40 @@ func (c *Config) newPremaster() ([]byte, error) {
 // decryptPremaster overwrites a random premaster with the client's, if that is sound. If not, the handshake must
 // go on with the random one, and fail as for any wrong key. So the error is for the log, and must change nothing else.
 func (c *Config) decryptPremaster(premaster, der []byte) error {
-	ciphertext, err := sm2.ASN1Ciphertext2Plain(der, nil)
-	if err != nil || len(ciphertext) != pointSize+sm3.Size+secretSize {
-		return errors.New("the premaster secret is not 48 bytes in an SM2 ciphertext in ASN.1")
-	} else if _, err := ecdh.P256().NewPublicKey(ciphertext[:pointSize]); err != nil { // a careless device would leak its key
-		return errors.New("the premaster secret's point is not on the SM2 curve")
-	}
 	decrypter, ok := c.Encrypt.Key.(crypto.Decrypter)
 	if !ok {
 		return errCannotDecrypt
 	}
+	ciphertext, malformed := ciphertextOf(der)
 	plaintext, err := decrypter.Decrypt(c.rand(), ciphertext, nil)
-	if err != nil {
+	if malformed != nil {
+		return malformed
+	} else if err != nil {
 		return fmt.Errorf("the premaster secret cannot be decrypted: %w", err)
 	} else if len(plaintext) == secretSize {
 		subtle.ConstantTimeCopy(subtle.ConstantTimeCompare(plaintext[:2], premaster[:2]), premaster, plaintext)
 	}
 	return nil
+}
+
+// ciphertextOf returns C1C3C2. With an error it returns a decoy, so that the key takes its usual time all the same.
+func ciphertextOf(der []byte) ([]byte, error) {
+	ciphertext, err := sm2.ASN1Ciphertext2Plain(der, nil)
+	if err != nil || len(ciphertext) != ciphertextSize {
+		return decoyCiphertext(), errors.New("the premaster secret is not 48 bytes in an SM2 ciphertext in ASN.1")
+	} else if _, err := ecdh.P256().NewPublicKey(ciphertext[:pointSize]); err != nil { // a careless device would leak its key
+		return decoyCiphertext(), errors.New("the premaster secret's point is not on the SM2 curve")
+	}
+	return ciphertext, nil
+}
+
+// decoyCiphertext has the curve's generator for its point, and a wrong hash.
+func decoyCiphertext() []byte {
+	curve, decoy := sm2.P256().Params(), make([]byte, ciphertextSize)
+	decoy[0] = 4 // uncompressed
+	curve.Gx.FillBytes(decoy[1:33])
+	curve.Gy.FillBytes(decoy[33:pointSize])
+	return decoy
 }
 
 func (c *Config) sign(message []byte) ([]byte, error) {

@@ -2,8 +2,10 @@ package tlcp
 
 import (
 	"bytes"
+	"encoding/asn1"
 	"errors"
 	"io"
+	"math/big"
 	"slices"
 	"testing"
 
@@ -189,21 +191,25 @@ func TestABadPremasterSecretIsNotToldApart(t *testing.T) {
 		if !endsWith(want, alertBadRecordMAC) {
 			t.Fatal("a wrong Finished got another alert")
 		}
-		for name, c := range map[string]struct {
-			ciphertext []byte
-			calls      int
-		}{
-			"empty": {nil, 0}, "not ASN.1": {randomBytes(150), 0}, "off the curve": {changed(good, 10), 0},
-			"short": {encrypt(premaster[:47]), 0}, "long": {encrypt(append(premaster, 0)), 0},
-			"with a wrong hash": {changed(good, 90), 1}, "with wrong data": {changed(good, len(good)-1), 1},
-			"of another version": {encrypt(changed(premaster, 1)), 1}, "of another secret": {encrypt(changed(premaster, 2)), 1},
+		at := func(x *big.Int) []byte {
+			return must(asn1.Marshal(struct {
+				X, Y       *big.Int
+				Hash, Data []byte
+			}{x, x, make([]byte, 32), premaster}))
+		}
+		for name, ciphertext := range map[string][]byte{
+			"empty": nil, "not ASN.1": randomBytes(150), "cut": good[:len(good)-1], "off the curve": changed(good, 10),
+			"at infinity": at(new(big.Int)), "at a negative point": at(big.NewInt(-1)), "at a huge point": at(new(big.Int).Lsh(big.NewInt(1), 300)),
+			"short": encrypt(premaster[:47]), "long": encrypt(append(premaster, 0)),
+			"with a wrong hash": changed(good, 90), "with wrong data": changed(good, len(good)-1),
+			"of another version": encrypt(changed(premaster, 1)), "of another secret": encrypt(changed(premaster, 2)),
 		} {
-			records := server.with(i, message(typeClientKeyExchange, opaque(c.ciphertext).write))
+			records := server.with(i, message(typeClientKeyExchange, opaque(ciphertext).write))
 			if sent, _ := server.play(records[:i+2]...); !bytes.Equal(sent, want[:len(want)-headerSize-2]) {
 				t.Errorf("%v, %s: the server did not wait for the Finished in silence", suite, name)
 			}
 			device.calls = 0
-			if sent, err := server.play(records...); !bytes.Equal(sent, want) || device.calls != c.calls {
+			if sent, err := server.play(records...); !bytes.Equal(sent, want) || device.calls != 1 { // which is most of the time that it takes
 				t.Errorf("%v, %s: another answer, or %d calls to the device, with %v", suite, name, device.calls, err)
 			}
 		}
