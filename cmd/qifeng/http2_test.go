@@ -20,6 +20,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/dev/devca"
 	"github.com/qifeng-gateway/qifeng/internal/test/testbed"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
 // A feed is an upstream whose streams are silent after their first event, or gush, or are cut. Anything else is echoed.
@@ -214,9 +215,28 @@ func TestAStopSendsHTTP2ClientsAwayOnceTheyAreAnswered(t *testing.T) {
 	}
 }
 
+func TestATerminatorIsNotOfferedHTTP2(t *testing.T) {
+	t.Parallel()
+	for flag, certificate := range map[string]string{"--tls": "tls", "--tlcp": "tlcp-sign"} {
+		s := initialise(t, new(feed), flag)
+		gateway, dialer := s.serve(), secure.Client{TLS: s.partner.TLS, TLCP: s.partner.TLCP}.Dialer("127.0.0.1", "h2", "http/1.1")
+		agreed := func() string {
+			conn, state, err := dialer.Handshake(t.Context(), testbed.Dial(t, s.gateway))
+			succeed(t, err)
+			_ = conn.Close()
+			return state.ALPN
+		}
+		direct := agreed()
+		s.edit("gateway.yaml", "  clients:\n", "  terminator: {certificates: [partner/"+certificate+".pem]}\n  clients:\n")
+		if gateway.reload(t, reloaded); direct != "h2" || agreed() != "http/1.1" {
+			t.Errorf("%s: a partner got %q, and a terminator %q", flag, direct, agreed())
+		}
+	}
+}
+
 func TestUpstreamsAreCalledByHTTP2(t *testing.T) {
 	t.Parallel()
-	for _, secure := range []bool{true, false} {
+	for _, channel := range []string{"TLS", "TLCP", "none"} {
 		upstream, connections := new(feed), new(atomic.Int64)
 		server, setting := httptest.NewUnstartedServer(upstream), "http2: true"
 		server.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
@@ -224,21 +244,29 @@ func TestUpstreamsAreCalledByHTTP2(t *testing.T) {
 			return ctx
 		}
 		s := initialise(t, http.NotFoundHandler())
-		if server.EnableHTTP2 = secure; secure {
+		if server.EnableHTTP2 = channel == "TLS"; server.EnableHTTP2 {
 			ca := devca.New("inside")
 			server.TLS, setting = &tls.Config{Certificates: ca.Server("127.0.0.1").TLS()}, fmt.Sprintf("tls: {ca: %q}", s.write("inside.pem", string(ca.PEM())))
 			server.StartTLS()
 		} else {
 			server.Config.Protocols = new(http.Protocols)
 			server.Config.Protocols.SetUnencryptedHTTP2(true)
-			server.Start()
+			if channel == "TLCP" {
+				ca := devca.NewSM2("inside")
+				config := ca.TLCP(ca.ServerPair("127.0.0.1"))
+				config.NextProtos, setting = []string{"h2"}, fmt.Sprintf("tlcp: {ca: %q}", s.write("inside.pem", string(ca.PEM())))
+				server.Listener = tlcpListener{server.Listener, config}
+			}
+			if server.Start(); channel == "TLCP" {
+				server.URL = "https://" + server.Listener.Addr().String()
+			}
 		}
 		t.Cleanup(func() { _ = server.Config.Close() })
 		s.edit("gateway.yaml", s.upstream+`/http/"`, server.URL+"/http/\"\n    "+setting)
 		gateway, _ := s.serve(), s.serveAdapter()
 		kept, dropped := s.openStream("gush"), s.openStream("silent")
 		matches(t, s.call(0, "", "/http/a%2cb?"), `HTTP/2.0 /http/a%2cb\?`)
-		if _, err := io.ReadAll(s.openStream("cut")); err == nil || connections.Load() != 1 {
+		if _, err := io.ReadAll(s.openStream("cut")); err == nil || connections.Load() > 2 { // the app's, and the gateway's own
 			t.Errorf("a cut stream ended with %v, and there are %d connections", err, connections.Load())
 		}
 		_ = dropped.Close()

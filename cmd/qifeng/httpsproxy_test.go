@@ -98,6 +98,8 @@ func TestTheAdapterGoesThroughHTTPSProxy(t *testing.T) {
 			if strings.Contains(check.stdout.String()+call.stdout.String()+call.stderr.String(), "letmein") {
 				t.Error("the proxy's password was printed")
 			}
+			// A URL's parser takes what comes before the # for the host and port, though it is the user and half the password.
+			through("http://"+way.address+"#letmein@"+way.address, "call", "/http/whole").expectExit(t, 1, "not percent-encoded")
 		})
 	}
 }

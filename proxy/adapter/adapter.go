@@ -151,7 +151,7 @@ func newIn(line *lineage, config Config) (*Adapter, error) {
 
 	a := &Adapter{config: config, gateway: gateway, origin: gateway.Scheme + "://" + gateway.Host, lineage: line, bindings: map[*call.Route]binding{}}
 	if config.OAuth != nil {
-		if a.tokens, err = tokenclient.New(tokenclient.Config(*config.OAuth)); err != nil {
+		if a.tokens, err = config.OAuth.newClient(); err != nil {
 			return nil, fmt.Errorf("adapter: OAuth: %w", err)
 		}
 	}

@@ -2,19 +2,55 @@ package adapter
 
 import (
 	"context"
+	"crypto"
 	"net"
 	"net/url"
+
+	"github.com/emmansun/gmsm/smx509"
 
 	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 	"github.com/qifeng-gateway/qifeng/internal/transport/tlcp"
 )
 
-// TLCPConfig is to TLCP what tls.Config is to TLS. A client sets RootCAs and, if the server asks for
-// them, Sign and Encrypt. ServerName, CipherSuites and Dialect may be left out.
-type TLCPConfig = tlcp.Config
+// TLCPConfig is to a client of TLCP what tls.Config is to one of TLS.
+type TLCPConfig struct {
+	// RootCAs are those that the server's certificates must lead to.
+	RootCAs *smx509.CertPool
+	// ServerName is the host in the server's URL by default.
+	ServerName string
+	// Sign and Encrypt are for a server that asks for certificates.
+	Sign, Encrypt TLCPCertificate
+	// CipherSuites are numbered as in GB/T 38636-2020, in order of preference. The default is the two GCM suites.
+	CipherSuites []uint16
 
-// A TLCPCertificate is a Chain of SM2 certificates, the leaf first, and its Key: an *sm2.PrivateKey, or one from hsmpool.
-type TLCPCertificate = tlcp.Certificate
+	// These are for servers that read the standard otherwise than Tongsuo does. SignTranscript signs the handshake's
+	// messages and not their SM3, PrefixECDHE puts a length before the ECDHE parameters, OneCertificate leaves out
+	// the encryption certificate under the ECC suites, and NoExtensions sends neither the server's name nor ALPN.
+	SignTranscript, PrefixECDHE, OneCertificate, NoExtensions bool
+}
+
+// A TLCPCertificate is one of a client's two.
+type TLCPCertificate struct {
+	// Chain has SM2 certificates, the leaf first.
+	Chain []*smx509.Certificate
+	// Key is an *sm2.PrivateKey, or one from hsmpool.
+	Key crypto.PrivateKey
+}
+
+// forHandshakes returns nil for nil.
+func (c *TLCPConfig) forHandshakes() *tlcp.Config {
+	if c == nil {
+		return nil
+	}
+	config := &tlcp.Config{
+		RootCAs: c.RootCAs, ServerName: c.ServerName, Sign: tlcp.Certificate(c.Sign), Encrypt: tlcp.Certificate(c.Encrypt),
+		Dialect: tlcp.Dialect{SignTranscript: c.SignTranscript, PrefixECDHE: c.PrefixECDHE, OneCertificate: c.OneCertificate, NoExtensions: c.NoExtensions},
+	}
+	for _, suite := range c.CipherSuites {
+		config.CipherSuites = append(config.CipherSuites, tlcp.Suite(suite))
+	}
+	return config
+}
 
 // A dial opens a connection to the gateway that is ready for HTTP.
 type dial func(context.Context) (net.Conn, secure.State, error)
@@ -24,5 +60,5 @@ func newDial(config Config, gateway *url.URL, alpn ...string) dial {
 	if config.Tunnel != "" {
 		gateway = &url.URL{Scheme: "http", Host: config.Tunnel}
 	}
-	return secure.Client{TLS: config.TLS, TLCP: config.TLCP}.WayTo(gateway, alpn...).Dial
+	return secure.Client{TLS: config.TLS, TLCP: config.TLCP.forHandshakes()}.WayTo(gateway, alpn...).Dial
 }

@@ -34,6 +34,14 @@ type OAuth struct {
 	DPoPKey *ecdsa.PrivateKey
 }
 
+func (o *OAuth) newClient() (*tokenclient.Client, error) {
+	return tokenclient.New(tokenclient.Config{
+		TokenEndpoint: o.TokenEndpoint, ClientID: o.ClientID, ClientSecret: o.ClientSecret, TLS: o.TLS, TLCP: o.TLCP.forHandshakes(),
+		ClientCredentials: o.ClientCredentials, TokenExchange: o.TokenExchange, Scope: o.Scope, Resource: o.Resource, Audience: o.Audience,
+		CertificateBound: o.CertificateBound, DPoPKey: o.DPoPKey,
+	})
+}
+
 const (
 	codeUserTokenRequired = "user_token_required"
 	codeTokenUnavailable  = "token_unavailable"

@@ -11,7 +11,11 @@ import (
 )
 
 // Server returns the listener's configs. A handshake proves that the peer holds its key. Whose that is, is decided here.
-func (s Settings) Server() secure.Server { return secure.Server{TLS: s.TLS(), TLCP: s.tlcp()} }
+//
+// A terminator gets no HTTP/2. It would put many partners on one connection, whose limits any of its clients could use up.
+func (s Settings) Server() secure.Server {
+	return secure.Server{TLS: s.TLS(), TLCP: s.tlcp(), OnlyHTTP1: s.Terminator != nil}
+}
 
 // TLS returns the listener's config, or nil.
 func (s Settings) TLS() *tls.Config {

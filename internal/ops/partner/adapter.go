@@ -7,6 +7,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/live/backends"
+	"github.com/qifeng-gateway/qifeng/internal/transport/tlcp"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
@@ -32,7 +33,7 @@ func openAdapterConfig(cfg *config.Adapter, log *slog.Logger) (_ adapter.Config,
 	return settings, func() { signer.Close(); closeDecrypters() }, nil
 }
 
-// AdapterConfig has a Signer and a Decrypter only if their keys are in software.
+// AdapterConfig has a Signer and a Decrypter only if their keys are in software. TLCP keys in devices must be open by now.
 func AdapterConfig(cfg *config.Adapter, log *slog.Logger) adapter.Config {
 	c := adapter.Config{
 		Gateway:           cfg.Gateway,
@@ -42,10 +43,9 @@ func AdapterConfig(cfg *config.Adapter, log *slog.Logger) adapter.Config {
 		Decrypter:         cfg.Decrypter,
 		RequireEncryption: cfg.RequireEncryption,
 		SignHeaders:       cfg.SignHeaders,
-		OAuth:             (*adapter.OAuth)(cfg.OAuth),
 		Evidence:          usableEvidence(cfg, log),
 		TLS:               cfg.TLS,
-		TLCP:              cfg.TLCP,
+		TLCP:              adapterTLCP(cfg.TLCP),
 		Tunnel:            cfg.Tunnel,
 		MaxRequestBody:    int(cfg.Limits.RequestBody),
 		MaxSilence:        cfg.Limits.Silence.Duration,
@@ -55,6 +55,13 @@ func AdapterConfig(cfg *config.Adapter, log *slog.Logger) adapter.Config {
 		MaxHeld:           int(cfg.Limits.Held),
 		Logger:            log,
 	}
+	if o := cfg.OAuth; o != nil {
+		c.OAuth = &adapter.OAuth{
+			TokenEndpoint: o.TokenEndpoint, ClientID: o.ClientID, ClientSecret: o.ClientSecret, TLS: o.TLS, TLCP: adapterTLCP(o.TLCP),
+			ClientCredentials: o.ClientCredentials, TokenExchange: o.TokenExchange, Scope: o.Scope, Resource: o.Resource, Audience: o.Audience,
+			CertificateBound: o.CertificateBound, DPoPKey: o.DPoPKey,
+		}
+	}
 	if cfg.KeySet != nil {
 		c.KeySet = &adapter.KeySet{File: cfg.KeySet.File}
 	}
@@ -62,4 +69,19 @@ func AdapterConfig(cfg *config.Adapter, log *slog.Logger) adapter.Config {
 		c.Routes = append(c.Routes, adapter.Route{Path: route.Path, Kind: adapter.Kind(route.Kind), RootCard: route.RootCard})
 	}
 	return c
+}
+
+func adapterTLCP(c *tlcp.Config) *adapter.TLCPConfig {
+	if c == nil {
+		return nil
+	}
+	d := c.Dialect
+	settings := &adapter.TLCPConfig{
+		RootCAs: c.RootCAs, ServerName: c.ServerName, Sign: adapter.TLCPCertificate(c.Sign), Encrypt: adapter.TLCPCertificate(c.Encrypt),
+		SignTranscript: d.SignTranscript, PrefixECDHE: d.PrefixECDHE, OneCertificate: d.OneCertificate, NoExtensions: d.NoExtensions,
+	}
+	for _, suite := range c.CipherSuites {
+		settings.CipherSuites = append(settings.CipherSuites, uint16(suite))
+	}
+	return settings
 }

@@ -41,16 +41,16 @@ func (c *Call) Send(ctx context.Context, log *slog.Logger) (err error) {
 	if err != nil {
 		return console.Usage(err)
 	}
-	settings, closeSettings, err := openAdapterConfig(cfg, log)
-	if err != nil {
-		return err
-	}
-	defer closeSettings()
 	closeTLCP, err := backends.Borrow(log, cfg.TLCPKeys...)
 	if err != nil {
 		return err
 	}
 	defer closeTLCP()
+	settings, closeSettings, err := openAdapterConfig(cfg, log)
+	if err != nil {
+		return err
+	}
+	defer closeSettings()
 	// As plain HTTP, an answer stays as it was sealed, and a stream that fails is an error and not an event.
 	settings.Routes = nil
 	for name := range request.Header {

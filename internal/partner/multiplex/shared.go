@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -37,7 +38,8 @@ func share(conn net.Conn, pulse time.Duration) (*shared, error) {
 		Protocols:   new(http.Protocols), DisableCompression: true, IdleConnTimeout: idleTimeout,
 		HTTP2: &http.HTTP2Config{
 			MaxReceiveBufferPerStream: StreamWindow, MaxReceiveBufferPerConnection: math.MaxInt32 / 2,
-			SendPingTimeout: pulse, PingTimeout: pulse, WriteByteTimeout: 2 * pulse,
+			MaxEncoderHeaderTableSize: 1, // none, so that no user's token shows in the size of another's header
+			SendPingTimeout:           pulse, PingTimeout: pulse, WriteByteTimeout: 2 * pulse,
 		},
 	}
 	transport.Protocols.SetUnencryptedHTTP2(true) // by net/http, that is
@@ -127,6 +129,23 @@ func (s *shared) send(request *http.Request) (*http.Response, error) {
 		err = errShared
 	}
 	return response, err
+}
+
+// A streamError has the fields of net/http's own, which errors.As fills in.
+type streamError struct {
+	StreamID, Code uint32
+	Cause          error
+}
+
+func (e streamError) Error() string { return fmt.Sprint("HTTP/2 stream error ", e.Code) }
+
+// refused is true of REFUSED_STREAM, and of a stream beyond a GOAWAY's last, which net/http tells only in words.
+func refused(err error) bool {
+	const refusedStream = 7
+	if reset := new(streamError); errors.As(err, reset) {
+		return reset.Code == refusedStream
+	}
+	return err != nil && strings.HasSuffix(err.Error(), "received Server's graceful shutdown GOAWAY")
 }
 
 func (s *shared) retire() {

@@ -1,12 +1,15 @@
 // Package multiplex is an http.RoundTripper for one server, which uses HTTP/2 wherever a handshake agrees on it.
 //
 // net/http does that only over its own TLS, dials once for each request of a burst, and sends some requests
-// again. Here it gets connections that are ready, one at a time, and a request that has been written is never repeated.
+// again. Here it gets connections that are ready, one at a time, and a request that has been written is
+// repeated only if the server has refused its stream, which by RFC 9113, 8.7 says that nothing has acted on it.
 package multiplex
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"slices"
@@ -14,8 +17,12 @@ import (
 	"time"
 )
 
-// idleTimeout ends before the gateway's two minutes.
-const idleTimeout = time.Minute
+const (
+	// idleTimeout ends before the gateway's two minutes.
+	idleTimeout = time.Minute
+	// maxOffers is how often a server may refuse one request.
+	maxOffers = 3
+)
 
 // Offer is what a Dial is to offer by ALPN.
 var Offer = []string{"h2", "http/1.1"}
@@ -26,7 +33,7 @@ type Dial func(context.Context) (conn net.Conn, alpn string, err error)
 // errShared says that nothing has been sent, and that an HTTP/2 connection may have room.
 var errShared = errors.New("the server speaks HTTP/2")
 
-// A Transport is safe for concurrent use. A request must state its ContentLength, and have a Body that outlasts its Close.
+// A Transport is safe for concurrent use. A request must state its ContentLength, and have a Body that is in memory.
 type Transport struct {
 	dial  Dial
 	http1 *http.Transport
@@ -56,15 +63,32 @@ func New(dial Dial, pulse time.Duration) *Transport {
 
 // RoundTrip implements http.RoundTripper.
 func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	for {
-		if conn := t.reserve(); conn != nil {
-			if response, err := conn.send(request); !errors.Is(err, errShared) {
-				return response, err
-			}
-		} else if response, err := t.http1.RoundTrip(request); !errors.Is(err, errShared) {
+	body := make([]byte, request.ContentLength)
+	if request.Body != nil {
+		_, err := io.ReadFull(request.Body, body)
+		if err = errors.Join(err, request.Body.Close()); err != nil {
+			return nil, err
+		}
+	}
+	for refusals := 0; ; {
+		offer := *request // without GetBody, net/http repeats nothing itself
+		if offer.GetBody = nil; offer.Body != nil {
+			offer.Body = io.NopCloser(bytes.NewReader(body))
+		}
+		response, err := t.send(&offer)
+		if refused(err) && refusals+1 < maxOffers {
+			refusals++
+		} else if !errors.Is(err, errShared) {
 			return response, err
 		}
 	}
+}
+
+func (t *Transport) send(request *http.Request) (*http.Response, error) {
+	if conn := t.reserve(); conn != nil {
+		return conn.send(request)
+	}
+	return t.http1.RoundTrip(request)
 }
 
 // reserve takes a place on the oldest connection that has one.

@@ -1,6 +1,7 @@
 package multiplex_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -21,14 +22,20 @@ import (
 
 // A way leads to a server without a handshake, and says what one would have agreed.
 type way struct {
-	address     string
-	alpn        atomic.Value
-	dials, open atomic.Int64
+	address              string
+	alpn                 atomic.Value
+	dials, open, written atomic.Int64
 }
 
 type counted struct {
 	net.Conn
-	closed func()
+	closed  func()
+	written *atomic.Int64
+}
+
+func (c counted) Write(p []byte) (int, error) {
+	c.written.Add(int64(len(p)))
+	return c.Conn.Write(p)
 }
 
 func (c counted) Close() error {
@@ -43,7 +50,7 @@ func (w *way) dial(context.Context) (net.Conn, string, error) {
 		return nil, "", err
 	}
 	w.open.Add(1)
-	return counted{conn, sync.OnceFunc(func() { w.open.Add(-1) })}, w.alpn.Load().(string), nil
+	return counted{conn, sync.OnceFunc(func() { w.open.Add(-1) }), &w.written}, w.alpn.Load().(string), nil
 }
 
 func wayTo(t *testing.T, address string, pulse time.Duration) (*way, *multiplex.Transport) {
@@ -116,7 +123,7 @@ func TestTheVersionFollowsTheServerAndSpentConnectionsClose(t *testing.T) {
 }
 
 // These are what net/http's own transport answers by sending a request again, and a server that has died in silence.
-func TestNoRequestIsSentTwice(t *testing.T) {
+func TestOnlyARefusedRequestIsOfferedAgain(t *testing.T) {
 	t.Parallel()
 	for name, meet := range map[string]func(f *http2.Framer, id uint32) error{
 		"refused":      func(f *http2.Framer, id uint32) error { return f.WriteRSTStream(id, http2.ErrCodeRefusedStream) },
@@ -127,9 +134,44 @@ func TestNoRequestIsSentTwice(t *testing.T) {
 	} {
 		address, requests := testkit.ServeFrames(t, meet)
 		_, transport := wayTo(t, address, 500*time.Millisecond)
-		if _, err := get(t, transport, "/"); err == nil || requests.Load() != 1 {
+		offers := cmp.Or(map[string]int64{"refused": 3, "sent away": 3}[name], 1)
+		if _, err := get(t, transport, "/"); err == nil || requests.Load() != offers {
 			t.Errorf("%s: %d requests, and %v", name, requests.Load(), err)
 		}
+	}
+}
+
+func TestARequestThatCrossesAGoAwayArrivesWhole(t *testing.T) {
+	t.Parallel()
+	for _, alpn := range multiplex.Offer {
+		successor, _ := serve(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) })
+		successor.alpn.Store(alpn)
+		stopping, requests := testkit.ServeFrames(t, testkit.SendAwayOnce())
+		old, _ := wayTo(t, stopping, time.Minute)
+		transport := multiplex.New(func(ctx context.Context) (net.Conn, string, error) {
+			if requests.Load() == 0 {
+				return old.dial(ctx)
+			}
+			return successor.dial(ctx)
+		}, time.Minute)
+		defer transport.CloseIdleConnections()
+		response, err := transport.RoundTrip(testkit.Must(http.NewRequest("POST", "https://bank.invalid/", strings.NewReader("body"))))
+		if err != nil || string(testkit.Must(io.ReadAll(response.Body))) != "body" {
+			t.Errorf("by %s: %v", alpn, err)
+		}
+	}
+}
+
+func TestARepeatedTokenTakesNoFewerBytes(t *testing.T) {
+	t.Parallel()
+	w, transport := serve(t, func(http.ResponseWriter, *http.Request) {})
+	request := testkit.Must(http.NewRequest("GET", "https://bank.invalid/", nil))
+	request.Header.Set("Authorization", strings.Repeat("X", 1000))
+	for range 3 {
+		_ = testkit.Must(transport.RoundTrip(request)).Body.Close()
+	}
+	if written := w.written.Load(); written < 3000 {
+		t.Errorf("three requests took %d bytes", written)
 	}
 }
 

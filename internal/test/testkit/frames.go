@@ -1,12 +1,14 @@
 package testkit
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"sync/atomic"
 	"testing"
 
 	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
 )
 
 // ServeFrames runs an HTTP/2 server without TLS, which counts each request and leaves it to meet. An error closes the connection.
@@ -31,4 +33,22 @@ func ServeFrames(t testing.TB, meet func(f *http2.Framer, stream uint32) error) 
 		}
 	}()
 	return listener.Addr().String(), requests
+}
+
+// WriteStatus writes a response's header, which ends the stream unless it is an interim one.
+func WriteStatus(f *http2.Framer, stream uint32, status string) error {
+	var block bytes.Buffer
+	_ = hpack.NewEncoder(&block).WriteField(hpack.HeaderField{Name: ":status", Value: status})
+	return f.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: block.Bytes(), EndHeaders: true, EndStream: status[0] != '1'})
+}
+
+// SendAwayOnce meets the first request as a server does that has just stopped, and the others as its successor.
+func SendAwayOnce() func(*http2.Framer, uint32) error {
+	var restarted atomic.Bool
+	return func(f *http2.Framer, stream uint32) error {
+		if restarted.Swap(true) {
+			return WriteStatus(f, stream, "200")
+		}
+		return f.WriteGoAway(0, http2.ErrCodeNo, nil)
+	}
 }

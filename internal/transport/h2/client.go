@@ -24,6 +24,7 @@ var errSilent = fmt.Errorf("the server does not answer an HTTP/2 PING: %w", net.
 type calls struct {
 	most, reserved int // at once, and not yet opened
 	total          int
+	promised       int  // of the connection's window, to the bodies of those reserved
 	heard, pinged  bool // since the last look at the server's pulse
 }
 
@@ -74,23 +75,41 @@ func (c *Conn) checkPulse(interval time.Duration) {
 	time.AfterFunc(interval, func() { c.checkPulse(interval) })
 }
 
-// Reserve takes a place for one request, if there is one. Open or Release must follow.
-func (c *Conn) Reserve() (reserved, usable bool) {
+// Reserve takes a place for one request with a body of that size, if there is one. Open or Release must follow.
+func (c *Conn) Reserve(body int) (reserved, usable bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	usable = c.err == nil && !c.leaving && c.calls.total < maxCalls
-	if reserved = usable && len(c.streams)+c.calls.reserved < c.calls.most; reserved {
+	if reserved = usable && c.hasRoom(body); reserved {
 		c.calls.reserved++
+		c.calls.promised += body
 		c.calls.total++
 	}
 	return reserved, usable
 }
 
+// hasRoom lets a body join other calls only if the connection's window covers it. Most servers
+// keep that narrow, so that one body which their handler does not read would hold up all later ones.
+func (c *Conn) hasRoom(body int) bool {
+	others := len(c.streams) + c.calls.reserved
+	if others >= c.calls.most {
+		return false
+	} else if others == 0 || body == 0 {
+		return true
+	}
+	free := c.window - c.calls.promised
+	for _, s := range c.streams {
+		free -= s.backlog.size
+	}
+	return body <= free
+}
+
 // Release gives up a place.
-func (c *Conn) Release() {
+func (c *Conn) Release(body int) {
 	c.mu.Lock()
 	defer c.unlock()
 	c.calls.reserved--
+	c.calls.promised -= body
 	c.idle.Reset(c.limits.Idle)
 	c.endIfDone()
 }
@@ -99,6 +118,7 @@ func (c *Conn) Release() {
 func (c *Conn) Open(fields []Field, body []byte, bodilessAnswer bool) (*Stream, error) {
 	c.mu.Lock()
 	defer c.unlock()
+	c.calls.promised -= len(body)
 	if c.calls.reserved--; c.err != nil || c.leaving {
 		c.endIfDone()
 		return nil, ErrGone

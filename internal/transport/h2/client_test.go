@@ -32,13 +32,13 @@ func TestAServerThatStopsAnsweringIsGivenUp(t *testing.T) {
 	}()
 	limits := h2.Limits{Streams: 1, Header: 1 << 10, First: time.Minute, Idle: time.Minute, Write: time.Minute}
 	conn := testkit.Must(h2.Connect(t.Context(), near, limits, 200*time.Millisecond))
-	conn.Reserve()
+	conn.Reserve(0)
 	stream := testkit.Must(conn.Open([]h2.Field{{Name: ":method", Value: "GET"}}, nil, false))
 	stream.SetDeadline(time.Now().Add(20 * time.Second))
 	if _, err := stream.Header(); !strings.Contains(err.Error(), "PING") || <-pings != 2 {
 		t.Errorf("got %v", err)
 	}
-	if _, usable := conn.Reserve(); usable {
+	if _, usable := conn.Reserve(0); usable {
 		t.Error("it would take another call")
 	}
 }

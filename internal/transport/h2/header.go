@@ -37,6 +37,15 @@ type Header struct {
 	pseudo bool // it has such a field
 }
 
+// Unasked returns the memory, in whole pages, that the body can take up before anybody reads it.
+func (h Header) Unasked() int {
+	bytes := Window
+	if h.Length >= 0 {
+		bytes = min(h.Length, Window)
+	}
+	return (bytes + frameSize - 1) / frameSize * frameSize
+}
+
 // maxBlock is the size at which an encoded header costs the whole connection. Up to there it is
 // decoded even if it is too large, since the headers of other streams depend on it.
 func (c *Conn) maxBlock() int { return c.limits.Header + 64<<10 }

@@ -48,6 +48,9 @@ func (s *Stream) wake() {
 	}
 }
 
+// unanswered is false once a server has shown that it has the request, whatever it says later.
+func (s *Stream) unanswered() bool { return s.header == nil && s.interim == 0 }
+
 func (s *Stream) onHeader(h *Header) error {
 	switch {
 	case s.gotEnd:

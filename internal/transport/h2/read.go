@@ -157,7 +157,7 @@ func (c *Conn) onReset(f *http2.RSTStreamFrame) error {
 		return errProtocol
 	case s == nil:
 		return c.flood.spend()
-	case c.client && f.ErrCode == http2.ErrCodeRefusedStream && s.header == nil:
+	case c.client && f.ErrCode == http2.ErrCodeRefusedStream && s.unanswered():
 		s.fail(ErrRefused)
 		return nil
 	case !c.client && s.mark == 0 && !c.flood.resets.Allow():
@@ -203,7 +203,7 @@ func (c *Conn) onGoAway(f *http2.GoAwayFrame) {
 		return
 	}
 	for id, s := range c.streams {
-		if id > f.LastStreamID && s.header == nil {
+		if id > f.LastStreamID && s.unanswered() {
 			s.fail(ErrRefused)
 		}
 	}

@@ -23,6 +23,15 @@ const (
 type Server struct {
 	TLS  *tls.Config
 	TLCP *tlcp.Config
+	// OnlyHTTP1 has it agree to no other protocol by ALPN.
+	OnlyHTTP1 bool
+}
+
+func (s Server) agreesTo(alpn []string) []string {
+	if s.OnlyHTTP1 {
+		return []string{"http/1.1"}
+	}
+	return alpn
 }
 
 // An Acceptor makes the handshakes of one listener.
@@ -35,11 +44,12 @@ type Acceptor struct {
 // NewAcceptor returns an Acceptor that asks current for each handshake, and agrees to the first of alpn that the client offers.
 func NewAcceptor(current func() Server, alpn ...string) *Acceptor {
 	return &Acceptor{current: current, alpn: alpn, tls: &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		config := current().TLS.Clone()
+		server := current()
+		config := server.TLS.Clone()
 		if config == nil {
 			return nil, errors.New("a reload has just turned TLS off")
 		}
-		config.NextProtos = alpn
+		config.NextProtos = server.agreesTo(alpn)
 		return config, nil
 	}}}
 }
@@ -59,7 +69,7 @@ func (a *Acceptor) Accept(conn net.Conn) (net.Conn, State, error) {
 		return turnAway(conn, TLCP, TLS)
 	case isTLCP:
 		config := *server.TLCP
-		config.NextProtos = a.alpn
+		config.NextProtos = server.agreesTo(a.alpn)
 		secured := tlcp.Server(conn, &config)
 		if err := secured.Handshake(); err != nil {
 			return nil, State{Protocol: TLCP}, err

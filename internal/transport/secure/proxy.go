@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"golang.org/x/net/proxy"
 )
@@ -27,6 +28,8 @@ func dialByProxy(ctx context.Context, address string) (conn net.Conn, err error)
 		return nil, fmt.Errorf("%w is not a URL", ErrProxy)
 	case via == nil:
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	case strings.Contains(via.Path+via.RawQuery+via.Fragment, "@"): // the host is then a part of the credentials
+		return nil, fmt.Errorf("%w has a user or password that is not percent-encoded", ErrProxy)
 	case via.Scheme == "http" || via.Scheme == "https":
 		conn, err = connect(ctx, via, address)
 	default:

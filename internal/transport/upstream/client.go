@@ -2,7 +2,8 @@
 //
 // For HTTP/1.1 it uses fasthttp's messages over connections of its own, because fasthttp's
 // client cannot be cancelled while it waits, keeps one deadline for a whole stream,
-// normalises paths and retries. For HTTP/2 it uses package h2. It never sends a request twice.
+// normalises paths and retries. For HTTP/2 it uses package h2. It sends a request again only
+// if an HTTP/2 server has refused its stream, which by RFC 9113, 8.7 says that nothing has acted on it.
 package upstream
 
 import (
@@ -25,7 +26,10 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
 )
 
-// ErrNotSent says that the server cannot have seen the request.
+// maxOffers is how often a server may refuse one request.
+const maxOffers = 3
+
+// ErrNotSent says that the server cannot have acted on the request.
 var ErrNotSent = errors.New("the request was not sent")
 
 // ErrBusy says that the route has no room for another call.
@@ -132,17 +136,10 @@ func (c *Client) Follow(ctx context.Context, request *Request, deadline time.Tim
 }
 
 // Send is Do for a Codec: it translates nothing, and takes no place in the route's concurrency.
-func (c *Client) Send(ctx context.Context, request *Request, deadline time.Time) (response *Response, err error) {
-	for err = h2.ErrGone; errors.Is(err, h2.ErrGone); { // after which nothing has been written
-		line, unreached := c.pool.get(ctx, deadline)
-		if unreached != nil {
-			return nil, fmt.Errorf("%w: %w", ErrNotSent, unreached)
-		}
-		if request.Withdrawn != nil && request.Withdrawn() {
-			line.discard()
-			return nil, fmt.Errorf("%w: its caller's authority was withdrawn", ErrNotSent)
-		}
-		response, err = line.exchange(ctx, c, request, deadline)
+func (c *Client) Send(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
+	response, err := c.offer(ctx, request, deadline)
+	for tries := 1; tries < maxOffers && errors.Is(err, h2.ErrRefused); tries++ {
+		response, err = c.offer(ctx, request, deadline)
 	}
 	if err != nil {
 		return nil, err
@@ -154,6 +151,23 @@ func (c *Client) Send(ctx context.Context, request *Request, deadline time.Time)
 	}
 	c.meter(ctx, request, response)
 	return response, nil
+}
+
+// offer writes a request at most once.
+func (c *Client) offer(ctx context.Context, request *Request, deadline time.Time) (*Response, error) {
+	for {
+		line, err := c.pool.get(ctx, request, deadline)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+		}
+		if request.Withdrawn != nil && request.Withdrawn() {
+			line.discard()
+			return nil, fmt.Errorf("%w: its caller's authority was withdrawn", ErrNotSent)
+		}
+		if response, err := line.exchange(ctx, c, request, deadline); !errors.Is(err, h2.ErrGone) {
+			return response, err
+		}
+	}
 }
 
 // A line carries one request: it is an HTTP/1.1 connection, or a place on an HTTP/2 one. Just one of its methods is called.

@@ -18,9 +18,12 @@ import (
 )
 
 // A sharedLine is a place on an HTTP/2 connection.
-type sharedLine struct{ *h2.Conn }
+type sharedLine struct {
+	*h2.Conn
+	body int
+}
 
-func (l sharedLine) discard() { l.Release() }
+func (l sharedLine) discard() { l.Release(l.body) }
 
 func (l sharedLine) exchange(ctx context.Context, c *Client, request *Request, deadline time.Time) (*Response, error) {
 	fields, err := c.fields(request)

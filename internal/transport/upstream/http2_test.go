@@ -21,6 +21,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 	"github.com/qifeng-gateway/qifeng/internal/transport/h2"
 	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
@@ -149,23 +150,72 @@ func TestACutAnswerDoesNotLookWhole(t *testing.T) {
 	}
 }
 
-func TestNoCallIsSentTwice(t *testing.T) {
+func TestOnlyARefusedCallIsOfferedAgain(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		meet    func(f *http2.Framer, id uint32) error
-		notSent bool
+		meet   func(f *http2.Framer, id uint32) error
+		offers int64
 	}{
-		"refused":      {func(f *http2.Framer, id uint32) error { return f.WriteRSTStream(id, http2.ErrCodeRefusedStream) }, true},
-		"sent away":    {func(f *http2.Framer, _ uint32) error { return f.WriteGoAway(0, http2.ErrCodeNo, nil) }, true},
-		"reset":        {func(f *http2.Framer, id uint32) error { return f.WriteRSTStream(id, http2.ErrCodeProtocol) }, false},
-		"hung up upon": {func(*http2.Framer, uint32) error { return io.EOF }, false},
+		"refused":      {func(f *http2.Framer, id uint32) error { return f.WriteRSTStream(id, http2.ErrCodeRefusedStream) }, 3},
+		"sent away":    {func(f *http2.Framer, _ uint32) error { return f.WriteGoAway(0, http2.ErrCodeNo, nil) }, 3},
+		"reset":        {func(f *http2.Framer, id uint32) error { return f.WriteRSTStream(id, http2.ErrCodeProtocol) }, 1},
+		"hung up upon": {func(*http2.Framer, uint32) error { return io.EOF }, 1},
+		"refused too late": {func(f *http2.Framer, id uint32) error {
+			return errors.Join(testkit.WriteStatus(f, id, "100"), f.WriteRSTStream(id, http2.ErrCodeRefusedStream))
+		}, 1},
 	} {
 		address, requests := testkit.ServeFrames(t, c.meet)
 		route := &call.Route{Upstream: &url.URL{Scheme: "http", Host: address}, HTTP2: call.HTTP2Only}
 		_, err := fetch(t.Context(), clientOf(t, route), upstream.Request{Method: "GET", Target: "/"})
-		if err == nil || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, upstream.ErrNotSent) != c.notSent || requests.Load() != 1 {
+		if err == nil || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, upstream.ErrNotSent) != (c.offers > 1) || requests.Load() != c.offers {
 			t.Errorf("%s: %d requests, and %v", name, requests.Load(), err)
 		}
+	}
+}
+
+func TestACallThatCrossesAGoAwayIsAnswered(t *testing.T) {
+	t.Parallel()
+	address, requests := testkit.ServeFrames(t, testkit.SendAwayOnce())
+	route := &call.Route{Upstream: &url.URL{Scheme: "http", Host: address}, HTTP2: call.HTTP2Only}
+	if _, err := fetch(t.Context(), clientOf(t, route), upstream.Request{Method: "POST", Target: "/", Body: []byte("body")}); err != nil || requests.Load() != 2 {
+		t.Errorf("%d requests, and %v", requests.Load(), err)
+	}
+}
+
+func TestABodyThatTheServerDoesNotReadHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	route, _ := serveBoth(t, true, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/unread" {
+			_ = http.NewResponseController(w).Flush()
+			<-r.Context().Done()
+		} else {
+			_, _ = w.Write(testkit.Must(io.ReadAll(r.Body)))
+		}
+	})
+	client := clientOf(t, route)
+	defer testkit.Must(client.Do(t.Context(), &upstream.Request{Method: "POST", Target: "/unread", Body: make([]byte, 3<<20)}, time.Now().Add(time.Minute))).Close()
+	for range 100 { // the first ones may get in ahead of it
+		if got, err := fetch(t.Context(), client, upstream.Request{Method: "POST", Target: "/", Body: []byte("small")}); got != "small" {
+			t.Fatalf("got %q, %v", got, err)
+		}
+	}
+}
+
+func TestACallThatCostsItsConnectionEndsNoOtherAppsStream(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	route, _ := serveBoth(t, true, func(w http.ResponseWriter, _ *http.Request) {
+		_ = http.NewResponseController(w).Flush()
+		<-release
+	})
+	client := clientOf(t, route)
+	open := testkit.Must(client.Do(t.Context(), &upstream.Request{Method: "GET", Target: "/", Caller: &identity.Caller{App: "erp"}}, time.Now().Add(time.Minute)))
+	defer open.Close()
+	large := map[string]string{"x": strings.Repeat("x", 2*http.DefaultMaxHeaderBytes)}
+	_, refusal := fetch(t.Context(), client, upstream.Request{Method: "GET", Target: "/", Header: large, Caller: &identity.Caller{App: "crm"}})
+	close(release)
+	if _, err := io.ReadAll(open); err != nil || refusal == nil {
+		t.Errorf("the stream ended with %v, and the call with %v", err, refusal)
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
-	"github.com/qifeng-gateway/qifeng/internal/transport/h2"
 	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
 )
@@ -63,16 +62,15 @@ type pool struct {
 	secure    *secure.Dialer // nil for plain HTTP
 	onlyHTTP2 bool
 
-	mu      sync.Mutex
-	idle    []*conn
-	shared  []*h2.Conn
-	older   bool     // the latest connection speaks HTTP/1.1
-	dialing *dialing // or nil
-	closed  bool
+	mu     sync.Mutex
+	idle   []*conn
+	shares map[string]*share // by app, of which the registry has few
+	older  bool              // the latest connection speaks HTTP/1.1
+	closed bool
 }
 
 func newPool(route *call.Route) *pool {
-	p := &pool{address: secure.Address(route.Upstream), onlyHTTP2: route.HTTP2 == call.HTTP2Only}
+	p := &pool{address: secure.Address(route.Upstream), onlyHTTP2: route.HTTP2 == call.HTTP2Only, shares: map[string]*share{}}
 	if route.Upstream.Scheme == "https" {
 		client := secure.Client{TLS: route.TLS, TLCP: route.TLCP}
 		p.secure = client.Dialer(route.Upstream.Hostname(), offers[route.HTTP2]...).Resuming() // idle connections are soon closed
@@ -81,19 +79,19 @@ func newPool(route *call.Route) *pool {
 	return p
 }
 
-func (p *pool) get(ctx context.Context, deadline time.Time) (line, error) {
+func (p *pool) get(ctx context.Context, request *Request, deadline time.Time) (line, error) {
 	for c := p.pop(); c != nil; c = p.pop() {
 		if c.Unwatch() {
 			return c, nil
 		}
 		c.discard()
 	}
-	if shared := p.reserve(); shared != nil {
+	if shared := p.reserve(request); shared != nil {
 		return shared, nil
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	return p.connect(ctx)
+	return p.connect(ctx, request)
 }
 
 func (p *pool) dial(ctx context.Context) (*conn, error) {

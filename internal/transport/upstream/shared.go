@@ -26,41 +26,61 @@ type dialing struct {
 	err  error // if they would fare no better
 }
 
-// reserve returns a place on the oldest shared connection that has one, or nil.
-func (p *pool) reserve() line {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.reserveLocked()
+// A share is one app's HTTP/2 connections. No other app uses them, since a server
+// may end a whole connection over one call's large header, or over many that are cancelled.
+type share struct {
+	conns   []*h2.Conn
+	dialing *dialing // or nil
 }
 
-func (p *pool) reserveLocked() line {
-	for i := 0; i < len(p.shared); {
-		switch reserved, usable := p.shared[i].Reserve(); {
+// shareOf needs the pool to be locked, as the share does. Requests for no caller have one of their own.
+func (p *pool) shareOf(request *Request) *share {
+	var app string
+	if request.Caller != nil {
+		app = request.Caller.App
+	}
+	if p.shares[app] == nil {
+		p.shares[app] = new(share)
+	}
+	return p.shares[app]
+}
+
+func (p *pool) reserve(request *Request) line {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.shareOf(request).reserve(len(request.Body))
+}
+
+// reserve returns a place on the oldest connection that has one, or nil.
+func (s *share) reserve(body int) line {
+	for i := 0; i < len(s.conns); {
+		switch reserved, usable := s.conns[i].Reserve(body); {
 		case reserved:
-			return sharedLine{p.shared[i]}
+			return sharedLine{s.conns[i], body}
 		case usable:
 			i++
 		default:
-			p.shared[i].Retire()
-			p.shared = slices.Delete(p.shared, i, i+1)
+			s.conns[i].Retire()
+			s.conns = slices.Delete(s.conns, i, i+1)
 		}
 	}
 	return nil
 }
 
-// connect dials one connection at a time, unless the server is known to need one for each call.
-func (p *pool) connect(ctx context.Context) (line, error) {
+// connect dials one connection at a time for an app, unless the server is known to need one for each call.
+func (p *pool) connect(ctx context.Context, request *Request) (line, error) {
 	for {
 		p.mu.Lock()
-		free, awaited := p.reserveLocked(), p.dialing
+		s := p.shareOf(request)
+		free, awaited := s.reserve(len(request.Body)), s.dialing
 		own := &dialing{done: make(chan struct{})}
 		if free == nil && awaited == nil && !p.older {
-			p.dialing = own
+			s.dialing = own
 		}
 		if p.mu.Unlock(); free != nil {
 			return free, nil
 		} else if awaited == nil {
-			return p.dialFor(ctx, own)
+			return p.dialFor(ctx, request, own)
 		}
 		select {
 		case <-ctx.Done():
@@ -73,14 +93,15 @@ func (p *pool) connect(ctx context.Context) (line, error) {
 	}
 }
 
-func (p *pool) dialFor(ctx context.Context, d *dialing) (line, error) {
+func (p *pool) dialFor(ctx context.Context, request *Request, d *dialing) (line, error) {
 	began := time.Now()
 	own, shared, err := p.dialEither(ctx)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	defer close(d.done)
-	if p.dialing == d {
-		p.dialing = nil
+	s := p.shareOf(request)
+	if s.dialing == d {
+		s.dialing = nil
 	}
 	if err != nil {
 		if deadline, _ := ctx.Deadline(); ctx.Err() == nil && (!isTimeout(err) || deadline.Sub(began) > dialTimeout) {
@@ -91,12 +112,12 @@ func (p *pool) dialFor(ctx context.Context, d *dialing) (line, error) {
 	if p.older = shared == nil; p.older {
 		return own, nil
 	}
-	if reserved, _ := shared.Reserve(); !reserved {
+	if reserved, _ := shared.Reserve(len(request.Body)); !reserved {
 		shared.Retire()
 		return nil, errors.New("the server ended the HTTP/2 connection at once")
 	}
-	p.shared = append(p.shared, shared)
-	return sharedLine{shared}, nil
+	s.conns = append(s.conns, shared)
+	return sharedLine{shared, len(request.Body)}, nil
 }
 
 // dialEither returns a connection of the version that was agreed.
@@ -119,8 +140,10 @@ func (p *pool) dialEither(ctx context.Context) (*conn, *h2.Conn, error) {
 
 // retireShared lets their calls finish. A connection that is dialled later ends once it is idle.
 func (p *pool) retireShared() {
-	for _, shared := range p.shared {
-		shared.Retire()
+	for _, s := range p.shares {
+		for _, conn := range s.conns {
+			conn.Retire()
+		}
+		s.conns = nil
 	}
-	p.shared = nil
 }

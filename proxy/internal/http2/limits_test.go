@@ -148,6 +148,18 @@ func TestRequestsThatAreNotVerifiedStayWithinTheLobbysMemory(t *testing.T) {
 	s.dial().works(t)
 }
 
+func TestASmallBodyIsChargedForThePageThatItTakes(t *testing.T) {
+	t.Parallel()
+	s := start(t, http2.Server{})
+	c := s.dial()
+	for range 100 {
+		c.send(post("/hang", "content-length", "1"), "x")
+	}
+	if c.works(t); s.budget.Held()["lobby"] < 100*(16+16)<<10 {
+		t.Errorf("it holds %v", s.budget.Held())
+	}
+}
+
 // FuzzFrames requires that no input panics the server, hangs it or leaves memory held.
 func FuzzFrames(f *testing.F) {
 	const request = "\x00\x00\x03\x01\x04\x00\x00\x00\x01\x83\x87\x84"

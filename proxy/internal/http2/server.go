@@ -72,15 +72,7 @@ func (c *conn) begin(stream *h2.Stream) {
 	c.exchanges.Add(1)
 	header, _ := stream.Header() // it came with the stream
 	x := &exchange{conn: c, stream: stream, visitor: c.streams.Arrive(stream.Refuse)}
-	x.visitor.Sit(streamMemory + front.Copies*header.Size + front.FieldMemory(len(header.Fields)) + unasked(header))
+	x.visitor.Sit(streamMemory + front.Copies*header.Size + front.FieldMemory(len(header.Fields)) + header.Unasked())
 	stream.SetDeadline(time.Now().Add(c.server.RequestTimeout))
 	go x.serve(header)
-}
-
-// unasked returns how much of a body can arrive before anybody reads it.
-func unasked(h h2.Header) int {
-	if h.Length < 0 {
-		return h2.Window
-	}
-	return min(h.Length, h2.Window)
 }

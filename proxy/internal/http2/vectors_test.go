@@ -19,6 +19,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
+	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/http2"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/inbound"
 )
@@ -28,12 +29,18 @@ type vector struct {
 	Input      struct {
 		Authority, Method, Target string
 		Apps                      map[string][]struct {
-			Key string `json:"public_key"`
+			Key       string `json:"public_key"`
+			NotBefore int64  `json:"not_before"`
+			NotAfter  int64  `json:"not_after"`
 		}
 		Now     int64
 		MaxBody int `json:"max_body"`
 		Headers [][2]string
 		Body    []any
+
+		BodyTakes  int64             `json:"body_takes"`
+		StoreDown  bool              `json:"store_down"`
+		UsedNonces map[string]string `json:"used_nonces"`
 	}
 	Expect struct {
 		Digest string `json:"request_digest"`
@@ -41,19 +48,36 @@ type vector struct {
 	}
 }
 
-func (*vector) UseNonce(context.Context, string, [16]byte, int64) error { return nil }
+func (v *vector) UseNonce(_ context.Context, app string, nonce [16]byte, _ int64) error {
+	if v.Input.StoreDown {
+		return errors.New("the store is down")
+	} else if v.Input.UsedNonces[app] == hex.EncodeToString(nonce[:]) {
+		return ledger.ErrReplayed
+	}
+	return nil
+}
+
+// bound is no time for a key that has none.
+func bound(milliseconds int64) (t time.Time) {
+	if milliseconds != 0 {
+		t = time.UnixMilli(milliseconds)
+	}
+	return t
+}
 
 // verdict is the digest of a request that is admitted, or else the refusal.
 func (v *vector) verdict(r *inbound.Request) (string, error) {
+	now := v.Input.Now
 	verifier := admission.Verifier{
 		Authorities: []string{v.Input.Authority}, Apps: identity.Registry{}, Nonces: v, Window: 5 * time.Minute, MaxBody: v.Input.MaxBody,
-		Clock: func() time.Time { return time.UnixMilli(v.Input.Now) },
+		Clock: func() time.Time { return time.UnixMilli(now) },
 	}
 	for id, keys := range v.Input.Apps {
 		verifier.Apps[id] = &identity.App{ID: id}
 		for _, k := range keys {
 			key := testkit.Must(envelope.NewPublicKey(testkit.Must(sm2.NewPublicKey(testkit.Must(hex.DecodeString(k.Key))))))
-			verifier.Apps[id].SigningKeys = append(verifier.Apps[id].SigningKeys, envelope.TrustedKey{Key: key})
+			validity := envelope.Validity{NotBefore: bound(k.NotBefore), NotAfter: bound(k.NotAfter)}
+			verifier.Apps[id].SigningKeys = append(verifier.Apps[id].SigningKeys, envelope.TrustedKey{Key: key, Validity: validity})
 		}
 	}
 	claim, err := verifier.Header(envelope.Request{Method: r.Method, Target: r.Target, Header: r.Header})
@@ -64,6 +88,7 @@ func (v *vector) verdict(r *inbound.Request) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	now += v.Input.BodyTakes
 	admitted, err := verifier.Body(context.Background(), signed, r.Body)
 	if err != nil {
 		return "", err
@@ -96,11 +121,15 @@ func (v *vector) request() (fields []string, body string) {
 func TestEveryRequestVectorGetsItsVerdict(t *testing.T) {
 	t.Parallel()
 	var all []*vector
-	if err := json.Unmarshal(testkit.Must(os.ReadFile("../../../vectors/data/request.json")), &all); err != nil {
-		t.Fatal(err)
+	for _, name := range []string{"request.json", "admission.json"} {
+		var some []*vector
+		if err := json.Unmarshal(testkit.Must(os.ReadFile("../../../vectors/data/"+name)), &some); err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, some...)
 	}
 	all = slices.DeleteFunc(all, func(v *vector) bool { return v.Kind != "request" })
-	if len(all) < 150 {
+	if len(all) < 180 {
 		t.Fatalf("only %d vectors were found", len(all))
 	}
 	var current atomic.Pointer[vector]

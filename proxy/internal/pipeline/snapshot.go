@@ -130,7 +130,7 @@ func (p currentPolicy) Version() string { return p.current.Load().policy.Version
 
 // Acceptor makes each handshake under the config then in force. It is nil for plain HTTP, which no reload changes.
 func (g *Gateway) Acceptor(alpn ...string) *secure.Acceptor {
-	if g.current.Load().server == (secure.Server{}) {
+	if server := g.current.Load().server; server.TLS == nil && server.TLCP == nil {
 		return nil
 	}
 	return secure.NewAcceptor(func() secure.Server { return g.current.Load().server }, alpn...)
