@@ -358,6 +358,39 @@ func TestTasksOfGatheredServersStayApart(t *testing.T) {
 	}
 }
 
+func TestAGatheredServerCannotNameAnothersTask(t *testing.T) {
+	t.Parallel()
+	var answer atomic.Value
+	s := initialise(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if testbed.AnswerProbe(w, r) {
+			return
+		}
+		body, _ := io.ReadAll(r.Body)
+		members := `"result":{"tools":[{"name":"run","inputSchema":{}}],"prompts":[]}`
+		if r.Header.Get("Mcp-Method") == "tools/call" {
+			members = answer.Load().(string)
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,%s}`, jsonscan.Get(body, "id"), members)
+	}))
+	s.gather(fmt.Sprintf("servers: [{name: a, upstream: %q}, %s]", s.upstream, taskServer(t, "b", false, new(testkit.Log))))
+	s.serve()
+	s.serveAdapter()
+	for _, members := range []string{
+		`"method":"notifications/tasks","result":{"resultType":"task","taskId":"b_1"}`,
+		`"result":{"resultType":"task","taskId":"2","taskId":"b_1"}`,
+		`"result":{"resultType":"task","taskId":"3","TASKID":"b_1"}`,
+		`"result":{"resultType":"complete","ResultType":"task","task\u0049d":"b_1"}`,
+		`"result":{"content":[]},"Result":{"resultType":"task","taskId":"b_1"}`,
+	} {
+		answer.Store(members)
+		if got := s.askMCP("tools/call", `{"name":"a_run"}`); !strings.Contains(got, `"a_b_1"`) && !strings.Contains(got, `"error"`) || strings.Contains(got, `"b_1"`) {
+			t.Errorf("%s came as %s", members, got)
+		}
+	}
+	matches(t, s.askMCP("tasks/get", `{"taskId":"b_1"}`), "-32602")
+}
+
 func TestListsArePagedAcrossGatheredServers(t *testing.T) {
 	t.Parallel()
 	for name, catalogue := range map[string][]string{"pinned": {pinnedInFolder}, "without a catalogue": nil} {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 )
 
 const maxServers = 2000
@@ -26,8 +27,6 @@ var (
 	serverName = regexp.MustCompile(`^[A-Za-z0-9][\w-]{0,31}$`)
 	// serverPrefix has the characters that MCP allows in a tool's name.
 	serverPrefix = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,39}$`)
-	// ownTools are those that the gateway itself may offer.
-	ownTools = []string{"search_tools", "call_tool"}
 )
 
 // gathered stands for the servers of a route, and is never dialled.
@@ -75,7 +74,7 @@ func (d *document) checkServer(key string, given serverEntry, earlier []serverEn
 			d.failf(key+".prefix", "%q and the prefix %q of %s could begin the same tool's name; give one of them another prefix", prefix, theirs, other.Name)
 		}
 	}
-	for _, tool := range ownTools {
+	for _, tool := range mcp.Names(mcp.SearchItems) {
 		d.require(!begins(tool, prefix), key+".prefix", "%q begins the name of the gateway's own tool %s; give the server another prefix", prefix, tool)
 	}
 }

@@ -86,7 +86,7 @@ func (c *Codec) Do(ctx context.Context, request *upstream.Request, deadline time
 	sent.Body = named.Without(prefixOf(server), sent.Header)
 	response, err := server.Do(ctx, sent, deadline)
 	if err == nil {
-		response, err = withTasksPrefixed(response, named.Method, server)
+		response, err = withTasksPrefixed(response, server)
 	}
 	return response, naming(server, err)
 }
@@ -118,14 +118,14 @@ func naming(server *upstream.Client, err error) error {
 }
 
 // withTasksPrefixed keeps two servers' tasks apart, and lets a later request find its server.
-func withTasksPrefixed(response *upstream.Response, method string, server *upstream.Client) (*upstream.Response, error) {
+func withTasksPrefixed(response *upstream.Response, server *upstream.Client) (*upstream.Response, error) {
 	if response.IsStream() {
-		return response.WithEvents(&prefixing{Body: response, events: response.Events(server.MaxEvent), method: method, prefix: prefixOf(server)}), nil
+		return response.WithEvents(&prefixing{Body: response, events: response.Events(server.MaxEvent), prefix: prefixOf(server)}), nil
 	}
 	body, err := response.Load(server.MaxBody)
 	if err != nil {
 		return nil, err
-	} else if prefixed := mcp.WithTaskPrefixed(body, method, prefixOf(server)); len(prefixed) != len(body) {
+	} else if prefixed := mcp.WithTaskPrefixed(body, prefixOf(server)); len(prefixed) != len(body) {
 		return response.WithJSON(response.Status, prefixed), nil
 	}
 	return response, nil
@@ -135,7 +135,6 @@ func withTasksPrefixed(response *upstream.Response, method string, server *upstr
 type prefixing struct {
 	upstream.Body
 	events *sse.Reader
-	method string
 	prefix string
 	unread []byte
 }
@@ -146,7 +145,7 @@ func (b *prefixing) Read(p []byte) (int, error) {
 		if b.unread = nil; err != nil {
 			return 0, err
 		}
-		event.Data = mcp.WithTaskPrefixed(event.Data, b.method, b.prefix)
+		event.Data = mcp.WithTaskPrefixed(event.Data, b.prefix)
 		b.unread = event.Append(nil)
 	}
 	n := copy(p, b.unread)

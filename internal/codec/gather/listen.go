@@ -128,7 +128,7 @@ func (l *listener) follow(server *upstream.Client, request *upstream.Request, de
 		if err != nil || news.Answers(l.id) {
 			break
 		} else if news.Method == mcp.TaskNews {
-			l.add(mcp.WithTaskPrefixed(event.Data, mcp.Listen, prefixOf(server)), false)
+			l.add(mcp.WithTaskPrefixed(event.Data, prefixOf(server)), false)
 		}
 	}
 	l.add(mcp.EndOfListen(l.id), true)

@@ -140,9 +140,10 @@ func (l lister) fetch(ctx context.Context, cursor *string, timeout time.Duration
 
 // hasNone reports whether a list was refused because the server has nothing of the kind.
 func hasNone(ctx context.Context, client *upstream.Client, kind Kind, refusal error) bool {
+	silent := errors.Is(refusal, os.ErrDeadlineExceeded) || errors.Is(refusal, context.DeadlineExceeded)
 	if errors.Is(refusal, errNoMethod) {
 		return true
-	} else if errors.Is(refusal, upstream.ErrNotSent) || errors.Is(refusal, os.ErrDeadlineExceeded) || errors.Is(refusal, context.DeadlineExceeded) {
+	} else if errors.Is(refusal, upstream.ErrNotSent) || silent && kind == Tools { // it is down, and is hidden without a second wait
 		return false
 	}
 	discovery, err := discover(ctx, client)

@@ -19,8 +19,8 @@ type patterns struct {
 	lengths []int // of those starts, in order
 }
 
-// disputed is the entry of a tool that fits patterns which disagree. Its audience has a role that nobody can hold.
-var disputed = &Entry{Audience: Audience{Role: {"\x00"}}}
+// disputed is the entry of a tool that fits patterns which disagree. Nobody may use it.
+var disputed = new(Entry)
 
 // Disputed reports whether it stands for a tool that fits several patterns, of which none is the narrowest.
 func (e *Entry) Disputed() bool { return e == disputed }

@@ -51,7 +51,7 @@ func TestTheNarrowestPatternClassesAToolInAnyOrder(t *testing.T) {
 				t.Fatalf("%s got the entry %q and the hints %v, want %q", tool, got, classes.HintsOf(tool), want)
 			}
 		}
-		if view := (catalogue.Settings{Classes: classes}).WithoutPins(); view.Check("loans_report", &identity.Caller{Roles: []string{""}}) == nil {
+		if view := (catalogue.Settings{Classes: classes}).WithoutPins(); view.Check("loans_report", &identity.Caller{Roles: []string{"", "\x00"}}) == nil {
 			t.Fatal("a disputed tool may be called on an open route")
 		}
 	}

@@ -71,7 +71,7 @@ func (v *View) Check(name string, caller *identity.Caller) *call.Fault {
 	switch {
 	case tool.Impact == call.Binding:
 		return call.FaultBinding
-	case tool.Entry == unlisted && v.Closed, !tool.Audience.Includes(caller):
+	case tool.Entry == unlisted && v.Closed, tool.Disputed(), !tool.Audience.Includes(caller):
 		return refusals[Tools].unknown
 	}
 	return v.checkPin(Tools, name, tool.Entry != unlisted)

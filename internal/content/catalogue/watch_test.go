@@ -114,6 +114,20 @@ func TestAHugeListHidesItsServerAndIsNotFetchedAtOnceAgain(t *testing.T) {
 	}
 }
 
+// Some servers never answer a method that they lack.
+func TestASilentListIsEmptyIfItsServerDisclaimsIt(t *testing.T) {
+	listener := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = w.Write(mcp.Respond([]byte("1"), []byte(`{"capabilities":{"resources":{}}}`)))
+	}))
+	defer listener.Close()
+	client := gatherer(Settings{Classes: NewClasses("", nil), Poll: time.Hour}, listener.URL, 1).watches[0].client
+	for kind, want := range map[Kind]bool{Prompts: true, Templates: false, Tools: false} {
+		if hasNone(t.Context(), client, kind, context.DeadlineExceeded) != want {
+			t.Errorf("%ss: want %t", kind, want)
+		}
+	}
+}
+
 func TestCompiledSchemasAreBounded(t *testing.T) {
 	for i := range keptCompiled + 10 {
 		if err := testkit.Must(NewPin(Tools, fmt.Appendf(nil, `{"name":"%d","inputSchema":{}}`, i))).Usable(); err != nil {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -87,6 +88,17 @@ func alike(name []byte, want string) bool {
 }
 
 func isLower(c byte) bool { return 'a' <= c && c <= 'z' }
+
+// Readings yields, in order, the value of each member that some parser would take for one of the named.
+func Readings(object []byte, names ...string) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for name, value := range Members(object) {
+			if slices.ContainsFunc(names, func(want string) bool { return alike(name, want) }) && !yield(value) {
+				return
+			}
+		}
+	}
+}
 
 // Pick returns the values of the named members of valid JSON, nil for those
 // absent or null. It refuses an object in which another parser could find a

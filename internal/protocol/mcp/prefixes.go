@@ -66,29 +66,36 @@ func (m Inbound) AcknowledgedTasks() (tasks []string) {
 
 // Prefixed returns a copy of an object in which a member's text has a prefix, or the object itself if it has no such text.
 func Prefixed(object []byte, member, prefix string) []byte {
-	return prefixedAt(object, jsonscan.Get(object, member), prefix)
+	return prefixedAt(object, prefix, jsonscan.Get(object, member))
 }
 
-// prefixedAt takes a prefix that needs no escape.
-func prefixedAt(text, place []byte, prefix string) []byte {
-	if prefix == "" || len(place) <= len(`""`) || place[0] != '"' {
-		return text
+// prefixedAt takes a prefix that needs no escape, and places in their order. It passes over those that hold no text.
+func prefixedAt(object []byte, prefix string, places ...[]byte) []byte {
+	var out []byte
+	copied := 0
+	for _, place := range places {
+		if prefix != "" && len(place) > len(`""`) && place[0] == '"' {
+			at := cap(object) - cap(place) + len(`"`)
+			out, copied = append(append(out, object[copied:at]...), prefix...), at
+		}
 	}
-	return splice(text, place[:1], []byte(`"`+prefix))
+	if out == nil {
+		return object
+	}
+	return append(out, object[copied:]...)
 }
 
 // AboutTask reports whether a method's requests name a task.
 func AboutTask(method string) bool { return methods[method] == "taskId" }
 
-// WithTaskPrefixed returns a message in answer to a method, with a prefix on the ID of the task that it is about, if any.
-func WithTaskPrefixed(message []byte, method, prefix string) []byte {
-	m := ReadInbound(message)
-	if m.Method == TaskNews {
-		return prefixedAt(message, jsonscan.Get(m.params, "taskId"), prefix)
-	} else if AboutTask(method) || textAt(m.result, "resultType") == "task" {
-		return prefixedAt(message, jsonscan.Get(m.result, "taskId"), prefix)
+// WithTaskPrefixed returns a server's message with its prefix on whatever any parser could take for the ID
+// of a task, whichever kind of message it claims to be. So no server can name another's task.
+func WithTaskPrefixed(message []byte, prefix string) []byte {
+	var ids [][]byte
+	for body := range jsonscan.Readings(message, "result", "params") {
+		ids = slices.AppendSeq(ids, jsonscan.Readings(body, "taskId"))
 	}
-	return message
+	return prefixedAt(message, prefix, ids...)
 }
 
 // NoResources refuses a request about a resource on a route with many servers.
