@@ -19,14 +19,10 @@ type SearchOptions struct {
 	Halves bool
 	// Glossaries are files to add to the starter glossary.
 	Glossaries []string
-	// Tools, if there are any, are the sizes of index at which to measure time and memory, in place of recall.
-	Tools []int
-	// Visible is how many of those tools each caller sees.
-	Visible  int
-	Progress io.Writer
+	Progress   io.Writer
 }
 
-// Search measures how well tool search finds what labelled queries need, beside plain BM25, or else how it scales.
+// Search measures how well tool search finds what labelled queries need, beside plain BM25.
 func Search(ctx context.Context, options SearchOptions) (*Report, error) {
 	glossary, err := search.ReadGlossary(options.Glossaries...)
 	if err != nil {
@@ -42,9 +38,6 @@ func Search(ctx context.Context, options SearchOptions) (*Report, error) {
 			return nil, err
 		}
 		sets = append(sets, set)
-	}
-	if len(options.Tools) > 0 {
-		return measureScale(ctx, sets, glossary, options)
 	}
 	var figures recallFigures
 	for _, set := range sets {

@@ -201,14 +201,18 @@ func (b *largeBank) awaitIndex(ctx context.Context) error {
 
 // search asks for one of a caller's tools at a time, by the start of its description, and then calls the best that was found.
 func (b *largeBank) search(ctx context.Context, seekers []*partner, row *gatewayRow) error {
-	var searches, calls histogram
+	var searches, firsts, calls histogram
 	random, c := rand.New(rand.NewPCG(1, 2)), seekers[0].newClient(ctx, largeBuffer)
 	for turn, end := 0, time.Now().Add(b.Duration); time.Now().Before(end); turn++ {
 		branch := turn % len(seekers)
 		tool := branch + random.IntN(b.Visible)*b.branches
 		description := []rune(string(jsonscan.Text(jsonscan.Get(manytools.Definition(tool/toolsOfAServer, tool%toolsOfAServer, 0), "description"))))
 		query := string(description[:len(description)/4])
-		result, err := c.timeTool(seekers[branch], mcp.SearchTools, call.Object{"query": query}, &searches)
+		times := []*histogram{&searches}
+		if turn < len(seekers) {
+			times = append(times, &firsts)
+		}
+		result, err := c.timeTool(seekers[branch], mcp.SearchTools, call.Object{"query": query}, times...)
 		if err != nil {
 			return err
 		}
@@ -220,11 +224,12 @@ func (b *largeBank) search(ctx context.Context, seekers []*partner, row *gateway
 		}
 	}
 	row.Searches, row.P50, row.P99, row.CallP50, row.CallP99 = searches.count(), searches.quantile(.5), searches.quantile(.99), calls.quantile(.5), calls.quantile(.99)
+	row.FirstP50, row.FirstMax = firsts.quantile(.5), firsts.quantile(1)
 	return nil
 }
 
 // timeTool returns a tool's result. Signing the request and verifying the answer are the partner's work, and are not timed.
-func (c *client) timeTool(as *partner, tool string, arguments call.Object, times *histogram) (result []byte, _ error) {
+func (c *client) timeTool(as *partner, tool string, arguments call.Object, times ...*histogram) (result []byte, _ error) {
 	q := as.toolCall(tool)
 	q.body = strings.Replace(q.body, `"_meta"`, `"arguments":`+string(arguments.JSON())+`,"_meta"`, 1)
 	r, err := as.prepare(q, true)
@@ -237,7 +242,11 @@ func (c *client) timeTool(as *partner, tool string, arguments call.Object, times
 		return nil, err
 	}
 	body, err := io.ReadAll(response.Body)
-	if times.add(time.Since(began)); err != nil {
+	took := time.Since(began)
+	for _, h := range times {
+		h.add(took)
+	}
+	if err != nil {
 		return nil, err
 	}
 	body, err = as.open(r, response, body)

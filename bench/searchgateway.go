@@ -39,6 +39,9 @@ type gatewayRow struct {
 	Searches int64   `json:"searches"`
 	P50      float64 `json:"p50_ms"`
 	P99      float64 `json:"p99_ms"`
+	// FirstP50 and FirstMax are of each caller's first search, for which the gateway has kept nothing. P50 and P99 include these.
+	FirstP50 float64 `json:"first_p50_ms"`
+	FirstMax float64 `json:"first_max_ms"`
 	// CallP50 and CallP99 are those of a plain tool call, made after each search.
 	CallP50 float64 `json:"call_p50_ms"`
 	CallP99 float64 `json:"call_p99_ms"`
@@ -72,15 +75,16 @@ func GatewaySearch(ctx context.Context, options GatewaySearchOptions) (_ *Report
 }
 
 func (r *gatewayFigures) writeTable(w io.Writer) error {
-	rows := [][]string{{"tools", "ready, s", "searches", "p50, ms", "p99, ms", "p99 to the first", "call p50, ms", "call p99, ms", "memory, MiB", "peak, MiB"}}
+	rows := [][]string{{"tools", "ready, s", "searches", "p50, ms", "p99, ms", "p99 ratio", "first p50, ms", "first max, ms", "call p50, ms", "call p99, ms", "memory, MiB", "peak, MiB"}}
 	for _, size := range r.Sizes {
 		rows = append(rows, []string{
 			fmt.Sprint(size.Tools), cell(size.Ready, 1), fmt.Sprint(size.Searches), cell(size.P50, 2), cell(size.P99, 2), cell(size.P99/r.Sizes[0].P99, 2),
-			cell(size.CallP50, 2), cell(size.CallP99, 2), cell(size.Resident, 0), cell(size.Peak, 0),
+			cell(size.FirstP50, 2), cell(size.FirstMax, 2), cell(size.CallP50, 2), cell(size.CallP99, 2), cell(size.Resident, 0), cell(size.Peak, 0),
 		})
 	}
 	return writeTable(w, rows, []string{
 		fmt.Sprintf("Callers take turns, and each sees %d tools. A time is from writing a signed request to reading its sealed answer, and includes the audit log's sync.", r.Visible),
+		"The ratio is to the top row. A caller's first search finds nothing kept for it, and counts in p50 and p99 too.",
 		"A plain tool call follows each search, to compare. Ready is from the start of the process until every tool is indexed.",
 		"The servers are simulated, and share these cores with the gateway: " + r.Machine + ".",
 	})

@@ -177,12 +177,11 @@ type benchSearchCommand struct {
 	Set      []string      `type:"existingdir" sep:"none" placeholder:"DIR" help:"A folder with tools.jsonl and queries.jsonl. Repeat it for several. By default, 200 Chinese bank requests."`
 	Halves   bool          `xor:"run" help:"Also report the odd and the even queries apart."`
 	Glossary []string      `type:"existingfile" sep:"none" placeholder:"FILE" help:"Add this glossary to the starter one."`
-	Scale    bool          `xor:"run" help:"Measure time and memory in place of recall, with the sets' tools repeated."`
 	Gateway  bool          `xor:"run" help:"Measure time and memory through a gateway's own process, in front of simulated servers."`
 	Duration time.Duration `default:"35s" help:"How long the searches go on at each size, for --gateway. The default spans a poll of every server."`
 	Dir      string        `placeholder:"DIR" help:"Keep the catalogues and pins of --gateway here, for the next run."`
-	Tools    []int         `default:"30000,300000" help:"The sizes of index for --scale and --gateway."`
-	Visible  int           `default:"1200" help:"How many tools each caller sees, for --scale and --gateway."`
+	Tools    []int         `default:"30000,300000" help:"The sizes of catalogue for --gateway."`
+	Visible  int           `default:"1200" help:"How many tools each caller sees, for --gateway."`
 	JSON     bool          `help:"Print JSON in place of a table."`
 }
 
@@ -190,11 +189,7 @@ func (c *benchSearchCommand) Run(ctx context.Context) error {
 	if c.Gateway {
 		return c.throughGateway(ctx)
 	}
-	options := bench.SearchOptions{Sets: c.Set, Halves: c.Halves, Glossaries: c.Glossary, Visible: c.Visible, Progress: os.Stderr}
-	if c.Scale {
-		options.Tools = c.Tools
-	}
-	report, err := bench.Search(ctx, options)
+	report, err := bench.Search(ctx, bench.SearchOptions{Sets: c.Set, Halves: c.Halves, Glossaries: c.Glossary, Progress: os.Stderr})
 	if err != nil {
 		return err
 	}

@@ -9,12 +9,11 @@ import (
 )
 
 type searchBenchRow struct {
-	Half, Method   string
-	Queries, Tools int
-	Recall         float64 `json:"recall_at_15"`
-	All            float64 `json:"all_in_top_15"`
-	NDCG           float64 `json:"ndcg_at_10"`
-	P99            float64 `json:"p99_ms"`
+	Half, Method string
+	Queries      int
+	Recall       float64 `json:"recall_at_15"`
+	All          float64 `json:"all_in_top_15"`
+	NDCG         float64 `json:"ndcg_at_10"`
 }
 
 func benchSearch(t *testing.T, flags ...string) []searchBenchRow {
@@ -59,9 +58,6 @@ func TestBenchSearchJudgesAnySet(t *testing.T) {
 		if got := rows[i]; got.Recall != want.Recall || got.All != want.All || math.Abs(got.NDCG-want.NDCG) > 1e-9 {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
-	}
-	if rows := benchSearch(t, "--set", dir, "--scale", "--tools=20,200", "--visible=10"); len(rows) != 2 || rows[1].Tools != 200 || rows[1].P99 <= 0 {
-		t.Errorf("at scale, got %+v", rows)
 	}
 	for says, set := range map[string]string{
 		`queries.jsonl:1: tools.jsonl has no tool "c"`: searchSetOf(t, tools, `{"query":"x","relevant":["c"]}`),

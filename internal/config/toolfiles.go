@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/qifeng-gateway/qifeng/internal/arena"
 	"github.com/qifeng-gateway/qifeng/internal/config/settings"
 	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
@@ -56,7 +58,9 @@ type toolReader struct {
 	searches bool
 
 	listed  map[string]listing
-	byTerms map[string]int // the place in Entries
+	byTerms map[string]int             // the place in Entries
+	domains map[string]*settings.Hints // those that give nothing else, which tools share
+	names   arena.Strings
 }
 
 // A listing is where a name or a pattern stands.
@@ -74,7 +78,7 @@ func (c *Catalogue) readTools(path string, strong []string, searches bool) error
 		return fmt.Errorf("the folder %s has no .yaml or .yml file", path)
 	}
 	c.Entries = []ToolClass{}
-	r := toolReader{c, strong, searches, map[string]listing{}, map[string]int{}}
+	r := toolReader{Catalogue: c, strong: strong, searches: searches, listed: map[string]listing{}, byTerms: map[string]int{}, domains: map[string]*settings.Hints{}}
 	for some := range slices.Chunk(paths, min(runtime.GOMAXPROCS(0), 4)) { // parsing takes many times a file's size
 		files, documents := make([]toolsFile, len(some)), make([]*document, len(some))
 		var parsing errgroup.Group
@@ -132,7 +136,8 @@ func (r *toolReader) take(d *document, entries []toolsEntry) error {
 	for i := 0; i < len(entries) && len(d.problems) < maxToolProblems; i++ {
 		entry, key := &entries[i], fmt.Sprintf("catalogue[%d]", i)
 		d.require(len(entry.Tools) > 0, key+".tools", "must list at least one name")
-		for _, name := range entry.Tools {
+		for n, name := range entry.Tools {
+			entry.Tools[n] = r.names.Clone(name)
 			r.checkName(d, key+".tools", name, entry.Terms.StockClients)
 			r.listed[name] = listing{&path, i}
 		}
@@ -170,6 +175,10 @@ func (r *toolReader) noteHints(tools []string, hints settings.Hints) {
 		r.Hints = map[string]*settings.Hints{}
 	}
 	shared := new(hints)
+	if len(hints.Aliases)+len(hints.Examples) == 0 {
+		shared = cmp.Or(r.domains[hints.Domain], shared)
+		r.domains[hints.Domain] = shared
+	}
 	for _, name := range tools {
 		r.Hints[name] = shared
 	}

@@ -52,7 +52,7 @@ type Keeper struct {
 // NewKeeper returns a Keeper, which must be Run. The client must not be in use yet.
 func NewKeeper(settings Settings, client *upstream.Client, changes vault.Table[Changes], log *slog.Logger) *Keeper {
 	k := &Keeper{Settings: settings, route: client.Route, changes: changes, log: log.With("route", client.Route.Path), settled: make(chan struct{})}
-	v, unpinned := &View{Settings: &k.Settings, route: k.route}, PinSet{}.version(k.Classes)
+	v, unpinned := &View{Settings: &k.Settings, route: k.route, groups: new(sync.Map)}, PinSet{}.version(k.Classes)
 	for place, server := range client.Upstreams() {
 		s := &standing{prefix: server.Route.Server.Prefix, pinned: k.PinFile != "", version: unpinned}
 		k.watches, v.servers = append(k.watches, k.newWatch(place, server)), append(v.servers, [kinds]*standing{s, s, s})

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/qifeng-gateway/qifeng/internal/arena"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 )
@@ -23,6 +24,45 @@ func (v *View) Narrow(caller *identity.Caller) (tools []string) {
 	}
 	slices.Sort(tools)
 	return slices.Compact(tools)
+}
+
+// A Group is the tools of one entry that are admitted, and that pass Check for anyone in its audience. It must not be changed.
+type Group struct {
+	*Entry
+	Admitted []string
+}
+
+// Groups returns the tools that are admitted and that pass Check for a caller, each once.
+// A View works out an entry's group when it is first needed, so most calls look up no tool.
+func (v *View) Groups(caller *identity.Caller) (groups []Group) {
+	entries, seen := v.Classes.meantFor(caller), map[*Entry]bool{}
+	if !v.Closed {
+		entries = append(entries, unlisted)
+	}
+	for _, e := range entries {
+		if seen[e] {
+			continue
+		}
+		names, known := v.groups.Load(e)
+		if !known {
+			names, _ = v.groups.LoadOrStore(e, v.admittedOf(e))
+		}
+		seen[e], groups = true, append(groups, Group{e, names.([]string)})
+	}
+	return groups
+}
+
+func (v *View) admittedOf(e *Entry) []string {
+	names := slices.DeleteFunc(slices.Concat(e.Tools, slices.Concat(v.roster()[e]...)), func(name string) bool {
+		return call.IsPattern(name) || !v.Admits(name) || v.checkPin(Tools, name, e != unlisted) != nil
+	})
+	slices.Sort(names)
+	names = slices.Compact(names)
+	var together arena.Strings
+	for i, name := range names {
+		names[i] = together.Clone(name)
+	}
+	return names
 }
 
 // A roster has the tools that no entry names exactly, under the entry that they get. Each server's are a list of their own.

@@ -1,6 +1,7 @@
 package catalogue
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -10,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -44,7 +46,7 @@ func EachOffered(ctx context.Context, client *upstream.Client, kind Kind, visit 
 		for _, definition := range definitions {
 			name := client.Route.Server.Prefix + kind.nameIn(definition)
 			offers = append(offers, offer{name: name})
-			visit(name, definition)
+			visit(name, bytes.Clone(definition))
 		}
 		return offers
 	}}.list(ctx)
@@ -70,7 +72,7 @@ type page struct {
 type lister struct {
 	client *upstream.Client
 	kind   Kind
-	judge  func(definitions [][]byte) []offer
+	judge  func(definitions [][]byte) []offer // which must keep none of their bytes
 	known  map[fingerprint]*page
 }
 
@@ -86,7 +88,11 @@ func (l lister) list(ctx context.Context) (pages []*page, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, limit.whole)
 	defer cancel()
 	var cursor *string
-	names, followed := map[string]bool{}, map[string]bool{}
+	expected := 0
+	for _, p := range l.known {
+		expected += len(p.offers)
+	}
+	names, followed := make(map[string]bool, expected), map[string]bool{}
 	for empty, size := 0, 0; empty < maxEmptyPages; {
 		p, err := l.fetch(ctx, cursor, limit.page)
 		if errors.Is(err, errBadCursor) && cursor != nil && *cursor == "" {
@@ -113,11 +119,16 @@ func (l lister) list(ctx context.Context) (pages []*page, _ error) {
 	return pages, fmt.Errorf("the list of the %ss of %s %w", l.kind, route.Path, errTooLong)
 }
 
+// rooms take pages and pin files while they are read. As garbage, those would have a large catalogue's heap collected again and again.
+var rooms = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 func (l lister) fetch(ctx context.Context, cursor *string, timeout time.Duration) (*page, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	header, body := mcp.ListRequest(aboutKind[l.kind].method, cursor)
-	status, answer, err := ask(ctx, l.client, header, body)
+	room := rooms.Get().(*bytes.Buffer)
+	defer rooms.Put(room)
+	status, answer, err := ask(ctx, l.client, header, body, room)
 	if err != nil {
 		return nil, err
 	}
@@ -158,21 +169,21 @@ func discover(ctx context.Context, client *upstream.Client) (result []byte, _ er
 	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
 	header, body := mcp.DiscoverRequest()
-	status, answer, err := ask(ctx, client, header, body)
+	status, answer, err := ask(ctx, client, header, body, nil)
 	if err != nil {
 		return nil, err
 	}
 	return resultOf(status, answer)
 }
 
-// ask takes a ctx with a deadline.
-func ask(ctx context.Context, client *upstream.Client, header map[string]string, body []byte) (status int, answer []byte, _ error) {
+// ask takes a ctx with a deadline. room may be nil.
+func ask(ctx context.Context, client *upstream.Client, header map[string]string, body []byte, room *bytes.Buffer) (status int, answer []byte, _ error) {
 	deadline, _ := ctx.Deadline()
 	response, err := client.Follow(ctx, ownRequest(client, header, body), deadline)
 	if err != nil {
 		return 0, nil, err
 	}
-	answer, err = response.Answer()
+	answer, err = response.AnswerIn(room)
 	return response.Status, answer, err
 }
 

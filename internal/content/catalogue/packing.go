@@ -1,10 +1,12 @@
 package catalogue
 
 import (
+	"bytes"
 	"crypto/sha256"
+	"slices"
 	"sync"
 
-	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/klauspost/compress/zstd"
 )
 
@@ -38,8 +40,14 @@ var (
 		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0))
 		return d
 	})
-	unpacked, _ = lru.New[*block, []byte](keptUnpacked)
+	atHand, _ = simplelru.NewLRU[*block, []byte](keptUnpacked, nil)
 )
+
+// unpacking guards atHand and the bytes in it, since a block that is dropped leaves its memory to the next.
+var unpacking struct {
+	sync.Mutex
+	spare []byte
+}
 
 func plainText(definition []byte) text {
 	return text{sha256.Sum256(definition), &block{plain: definition}, 0, uint32(len(definition))}
@@ -47,11 +55,10 @@ func plainText(definition []byte) text {
 
 // bytes returns what must not be changed.
 func (t *text) bytes() []byte {
-	plain := t.in.plain
-	if plain == nil {
-		plain = t.in.unpack()
+	if t.in.plain != nil {
+		return t.in.plain[t.from:t.to:t.to]
 	}
-	return plain[t.from:t.to:t.to]
+	return t.in.unpack(t.from, t.to)
 }
 
 // reader returns bytes as a function that holds only the block, and so not the pin that the text is part of.
@@ -60,19 +67,30 @@ func (t *text) reader() func() []byte {
 	return func() []byte { return (&text{in: in, from: from, to: to}).bytes() }
 }
 
-func (b *block) unpack() []byte {
-	plain, atHand := unpacked.Get(b)
-	if atHand {
-		return plain
+// unpack returns a copy of a part of the block.
+func (b *block) unpack(from, to uint32) []byte {
+	unpacking.Lock()
+	if plain, ok := atHand.Get(b); ok {
+		defer unpacking.Unlock()
+		return bytes.Clone(plain[from:to])
 	}
-	plain, err := decoder().DecodeAll(b.packed, nil)
+	room := unpacking.spare
+	unpacking.spare = nil
+	unpacking.Unlock()
+
+	plain, err := decoder().DecodeAll(b.packed, slices.Grow(room[:0], blockSize))
 	if err != nil { // this process packed it
 		panic(err)
+	} else if len(plain) > 4*blockSize {
+		return plain[from:to:to]
 	}
-	if len(plain) <= 4*blockSize {
-		unpacked.Add(b, plain)
+	unpacking.Lock()
+	defer unpacking.Unlock()
+	if atHand.Len() == keptUnpacked {
+		_, unpacking.spare, _ = atHand.RemoveOldest()
 	}
-	return plain
+	atHand.Add(b, plain)
+	return bytes.Clone(plain[from:to])
 }
 
 // A packer makes texts, which can be read once it is flushed.

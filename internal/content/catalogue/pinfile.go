@@ -1,6 +1,7 @@
 package catalogue
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/arena"
 	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
@@ -60,10 +62,12 @@ func ReadPins(path string) (PinSet, error) { return ReadPinsUnder("", path) }
 // ReadPinsUnder is ReadPins for a server whose names have a prefix.
 func ReadPinsUnder(prefix, path string) (set PinSet, err error) {
 	var file pinFile
-	content, err := os.ReadFile(path)
+	room := rooms.Get().(*bytes.Buffer)
+	defer rooms.Put(room)
+	content, err := readInto(room, path)
 	if err == nil {
 		if content, err = textfile.WithoutBOM(content); err == nil {
-			err = jsonv2.Unmarshal(content, &file, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+			err = jsonv2.Unmarshal(content, &file, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), definitionsWithin(content))
 		}
 	}
 	switch {
@@ -83,28 +87,56 @@ func ReadPinsUnder(prefix, path string) (set PinSet, err error) {
 	return set, nil
 }
 
+func readInto(room *bytes.Buffer, path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	room.Reset()
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		room.Grow(int(info.Size()) + bytes.MinRead)
+	}
+	_, err = room.ReadFrom(file)
+	return room.Bytes(), err
+}
+
+// definitionsWithin has each definition be a part of the text that is decoded, and not a copy.
+func definitionsWithin(content []byte) jsonv2.Options {
+	return jsonv2.WithUnmarshalers(jsonv2.UnmarshalFromFunc(func(d *jsontext.Decoder, definition *json.RawMessage) error {
+		value, err := d.ReadValue()
+		end := int(d.InputOffset())
+		*definition = content[end-len(value) : end : end]
+		return err
+	}))
+}
+
+// verify makes a file's pins of a few large objects, which cost the collector far less than several for each.
 func verify(kind Kind, prefix string, all []*storedPin) (Pins, error) {
-	pins, texts := make(Pins, len(all)), new(packer)
+	pins, made, texts := make(Pins, len(all)), make([]Pin, len(all)), new(packer)
 	defer texts.flush()
+	var names, digests arena.Strings
+	var scratch jsontext.Value
 	for i, stated := range all {
 		if stated == nil {
 			return nil, fmt.Errorf("%ss[%d] is null", kind, i)
 		}
 		name, definition := prefix+stated.Name, jsontext.Value(stated.Definition)
-		if definition.Compact() != nil || !stated.describes(kind, definition) || pins[name] != nil {
+		if definition.Compact() != nil || !stated.describes(kind, definition, &scratch) || pins[name] != nil {
 			return nil, fmt.Errorf("the pin of %q is repeated, or was edited; restore the file, or remove it and pin again", kind.Label(stated.Name))
 		}
-		pins[name] = &Pin{Name: name, SM3: strings.ToLower(stated.SM3), PinnedAt: stated.PinnedAt, kind: kind, text: texts.add(definition)}
+		made[i] = Pin{Name: names.Clone(name), SM3: digests.Clone(strings.ToLower(stated.SM3)), PinnedAt: stated.PinnedAt, kind: kind, text: texts.add(definition)}
+		pins[made[i].Name] = &made[i]
 	}
 	return pins, nil
 }
 
 // describes tries a quicker maker of the canonical form first. The one that made the digest has the last word on a refusal.
-func (s *storedPin) describes(kind Kind, definition jsontext.Value) bool {
+func (s *storedPin) describes(kind Kind, definition jsontext.Value, canonical *jsontext.Value) bool {
 	if name, err := jsonscan.PickText(definition, kind.list().Key); err != nil || name == "" || name != s.Name {
 		return false
 	}
-	if canonical := definition.Clone(); canonical.Canonicalize() == nil && strings.EqualFold(envelope.Digest(sm3.Sum(canonical)).String(), s.SM3) {
+	if *canonical = append((*canonical)[:0], definition...); canonical.Canonicalize() == nil && strings.EqualFold(envelope.Digest(sm3.Sum(*canonical)).String(), s.SM3) {
 		return true
 	}
 	pin, err := NewPin(kind, definition)

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/emmansun/gmsm/sm3"
 
@@ -122,7 +123,7 @@ func (v *View) Page(kind Kind, from Place, size int) (items []mcp.Item, next *Pl
 // with returns a copy of the View in which one standing is replaced.
 func (v *View) with(place int, kind Kind, s *standing) *View {
 	next := *v
-	next.servers = slices.Clone(v.servers)
+	next.servers, next.groups = slices.Clone(v.servers), new(sync.Map)
 	if next.servers[place][kind] = s; kind == Templates {
 		next.putUpFences(s)
 	} else if kind == Tools && s.version != v.servers[place][kind].version {

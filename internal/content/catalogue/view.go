@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
@@ -20,6 +21,7 @@ type View struct {
 	route   *call.Route // nil without pins
 	servers [][kinds]*standing
 	fences  []fence
+	groups  *sync.Map // the names in each *Entry's Group. No two Views share them.
 }
 
 // A fence keeps callers from the URIs of a template that is refused.
@@ -54,7 +56,7 @@ func refusalOf(kind Kind) refusal {
 
 // WithoutPins returns a View of the classes alone, which needs no word from the upstream.
 func (s Settings) WithoutPins() *View {
-	return &View{Settings: &Settings{Classes: s.Classes, Closed: s.Closed}}
+	return &View{Settings: &Settings{Classes: s.Classes, Closed: s.Closed}, groups: new(sync.Map)}
 }
 
 // Find returns what is known of a tool, whether or not it may be called.

@@ -12,14 +12,24 @@ import (
 // An entry is a tool as it is searched. It never changes, and depends on no other tool.
 type entry struct {
 	Tool
-	terms   []term
-	impacts []impact // of each term
+	// Past their end, in the same object, lies each term's impact. So a tool costs one fetch from memory less, and the collector one mark.
+	terms []term
 	// The first so many terms are the words of its name that are not vague.
 	nameWords int
 }
 
 // An impact is how much a term says about a tool, in 255ths: the part of BM25F that needs no statistic.
 type impact uint8
+
+const impactsInTerm = 4
+
+func (e *entry) impactOf(i int) impact {
+	return impact(e.terms[:cap(e.terms)][len(e.terms)+i/impactsInTerm] >> (i % impactsInTerm * 8))
+}
+
+func (e *entry) setImpact(i int, to impact) {
+	e.terms[:cap(e.terms)][len(e.terms)+i/impactsInTerm] |= term(to) << (i % impactsInTerm * 8)
+}
 
 const (
 	saturation   = 1.2  // BM25's k1
@@ -46,6 +56,7 @@ type analyser struct {
 	senses map[string][]sense
 	counts map[term]float32
 	field  []sense
+	terms  []term
 }
 
 const maxRemembered = 1 << 15
@@ -73,17 +84,17 @@ func newEntry(tool Tool) *entry {
 	if tool.Again != nil {
 		tool.Definition = nil
 	}
-	e := &entry{Tool: tool, terms: a.strongest()}
+	terms := a.strongest()
+	e := &entry{Tool: tool, terms: append(make([]term, 0, len(terms)+len(terms)/impactsInTerm+1), terms...)}
 	for i, t := range e.terms {
 		if slices.Contains(nameWords, t) {
 			e.terms[i], e.terms[e.nameWords] = e.terms[e.nameWords], t
 			e.nameWords++
 		}
 	}
-	e.impacts = make([]impact, len(e.terms))
 	for i, t := range e.terms {
 		count := a.counts[t]
-		e.impacts[i] = impact(max(1, math.MaxUint8*count/(count+saturation)))
+		e.setImpact(i, impact(max(1, math.MaxUint8*count/(count+saturation))))
 	}
 	return e
 }
@@ -140,10 +151,9 @@ func (a *analyser) sensesOf(word string) []sense {
 
 // strongest returns the terms that were counted, up to maxTerms.
 func (a *analyser) strongest() []term {
-	terms := slices.AppendSeq(make([]term, 0, len(a.counts)), maps.Keys(a.counts))
-	if len(terms) > maxTerms {
-		slices.SortFunc(terms, func(s, t term) int { return cmp.Or(cmp.Compare(a.counts[t], a.counts[s]), cmp.Compare(s, t)) })
-		return slices.Clone(terms[:maxTerms])
+	a.terms = slices.AppendSeq(a.terms[:0], maps.Keys(a.counts))
+	if len(a.terms) > maxTerms {
+		slices.SortFunc(a.terms, func(s, t term) int { return cmp.Or(cmp.Compare(a.counts[t], a.counts[s]), cmp.Compare(s, t)) })
 	}
-	return terms
+	return a.terms[:min(len(a.terms), maxTerms)]
 }

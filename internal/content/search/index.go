@@ -5,7 +5,16 @@
 // docs/reviewers/search.md has the method and the figures.
 package search
 
-import "sync"
+import (
+	"hash/maphash"
+	"slices"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+)
+
+// So many views are kept, of up to so many tools. That is 30 MiB at most.
+const keptViews, longestKeptView = 256, 5000
 
 // A Tool is what is known of one tool.
 type Tool struct {
@@ -32,6 +41,14 @@ type Index struct {
 	mu      sync.RWMutex
 	entries map[string]*entry
 	setup   setup
+	seed    maphash.Seed
+	views   *lru.Cache[uint64, view] // by the hash of their names, and emptied by any change of a tool
+}
+
+// A view is the entries that some names have.
+type view struct {
+	names   []string
+	entries []*entry
 }
 
 // A setup is the working parts that Options ask for.
@@ -43,7 +60,8 @@ type setup struct {
 
 // New returns an empty Index.
 func New(options Options) *Index {
-	x := &Index{entries: map[string]*entry{}}
+	x := &Index{entries: map[string]*entry{}, seed: maphash.MakeSeed()}
+	x.views, _ = lru.New[uint64, view](keptViews) // which fails only for a size below 1
 	x.Configure(options)
 	return x
 }
@@ -88,6 +106,7 @@ func (x *Index) Put(tool Tool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.entries[tool.Name] = e
+	x.views.Purge()
 }
 
 // Remove forgets a tool, if it is there.
@@ -95,6 +114,7 @@ func (x *Index) Remove(name string) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	delete(x.entries, name)
+	x.views.Purge()
 }
 
 // Len returns the number of tools, hidden or not. It is for operators.
@@ -105,14 +125,26 @@ func (x *Index) Len() int {
 }
 
 // view returns the named tools, each once, as they are at one moment. It is all that a search learns of the Index.
+// The result must not be changed.
 func (x *Index) view(names []string) ([]*entry, setup) {
-	visible, seen := make([]*entry, 0, len(names)), make(map[*entry]bool, len(names))
+	var hash maphash.Hash
+	hash.SetSeed(x.seed)
+	for _, name := range names {
+		_, _ = hash.WriteString(name)
+	}
 	x.mu.RLock()
 	defer x.mu.RUnlock()
+	if kept, ok := x.views.Get(hash.Sum64()); ok && slices.Equal(kept.names, names) {
+		return kept.entries, x.setup
+	}
+	visible, seen := make([]*entry, 0, len(names)), make(map[*entry]bool, len(names))
 	for _, name := range names {
 		if e := x.entries[name]; e != nil && !seen[e] {
 			visible, seen[e] = append(visible, e), true
 		}
+	}
+	if len(names) <= longestKeptView {
+		x.views.Add(hash.Sum64(), view{slices.Clone(names), visible})
 	}
 	return visible, x.setup
 }

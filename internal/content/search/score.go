@@ -6,90 +6,6 @@ import (
 	"slices"
 )
 
-// Evidence is that one of the visible tools has something, and how much that counts.
-type evidence struct {
-	tool     int32
-	strength float32
-	ofName   float32 // the share of the tool's name that it is
-}
-
-// gather reads the visible tools once, and returns which of them have each term, in their order.
-func gather(visible []*entry, wanted []term) map[term][]evidence {
-	var maybe [1 << 16 / 64]uint64 // spares nearly every term of a tool the look into the map
-	found := make(map[term][]evidence, len(wanted))
-	for _, t := range wanted {
-		maybe[t>>22] |= 1 << (t & 63)
-		found[t] = nil
-	}
-	for tool, e := range visible {
-		for i, t := range e.terms {
-			if maybe[t>>22]&(1<<(t&63)) == 0 {
-				continue
-			} else if list, ok := found[t]; ok {
-				has := evidence{tool: int32(tool), strength: float32(e.impacts[i]) / math.MaxUint8}
-				if i < e.nameWords {
-					has.ofName = 1 / float32(e.nameWords)
-				}
-				found[t] = append(list, has)
-			}
-		}
-	}
-	return found
-}
-
-// look finds each clue in the visible tools, and weighs it by how few of them have it. It returns the tools that the query names.
-func (q *query) look(visible []*entry) (named []evidence) {
-	wanted := slices.Clone(q.names)
-	for _, c := range q.clues {
-		for _, p := range c.phrases {
-			wanted = append(wanted, p...)
-		}
-	}
-	having := gather(visible, wanted)
-	for _, c := range q.clues {
-		for _, p := range c.phrases {
-			c.found = append(c.found, p.find(having)...)
-		}
-		if len(c.phrases) > 1 { // a tool counts once, by its strongest phrase
-			slices.SortFunc(c.found, func(a, b evidence) int {
-				return cmp.Or(cmp.Compare(a.tool, b.tool), cmp.Compare(b.strength, a.strength))
-			})
-			c.found = slices.CompactFunc(c.found, func(a, b evidence) bool { return a.tool == b.tool })
-		}
-		rarity := float32(math.Log(1 + (float64(len(visible)-len(c.found))+0.5)/(float64(len(c.found))+0.5)))
-		for i := range c.found {
-			c.found[i].strength *= rarity
-		}
-	}
-	for _, name := range q.names {
-		named = append(named, having[name]...)
-	}
-	return named
-}
-
-// find returns the tools that have all of a phrase's terms, each by its weakest.
-func (p phrase) find(having map[term][]evidence) []evidence {
-	found := having[p[0]]
-	for _, t := range p[1:] {
-		var both []evidence
-		for _, e := range found {
-			if other, ok := strengthIn(having[t], e.tool); ok {
-				both = append(both, evidence{tool: e.tool, strength: min(e.strength, other)})
-			}
-		}
-		found = both
-	}
-	return found
-}
-
-func strengthIn(list []evidence, tool int32) (float32, bool) {
-	i, ok := slices.BinarySearchFunc(list, tool, func(e evidence, tool int32) int { return cmp.Compare(e.tool, tool) })
-	if !ok {
-		return 0, false
-	}
-	return list[i].strength, true
-}
-
 // weigh returns each clue of some mentions once. A repeated one counts for less each time. A root or a topic counts for less
 // the more tools have the word itself, since it is there to find those that put it another way.
 func weigh(mentions []mention) (clues []weighted) {
@@ -148,8 +64,8 @@ const (
 
 // score returns how well each visible tool answers the query. One that is the best for any part ranks high, even if the other
 // parts have more to say. A part that nothing answers well, such as a greeting, counts for less.
-func (q *query) score(visible []*entry) []float32 {
-	named := q.look(visible)
+func (q *query) score(d *desk, visible []*entry) []float32 {
+	named := d.look(q, visible)
 	t, scores := tally{make([]float32, len(visible)), make([]float32, len(visible))}, make([]float32, len(visible))
 	var bestOfParts float32
 	for _, p := range q.parts {

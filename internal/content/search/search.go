@@ -103,7 +103,9 @@ func (x *Index) Search(ctx context.Context, r Request) (*Result, error) {
 		result.Parts = append(result.Parts, p.Part)
 	}
 
-	byWords, matched := ranking(visible, q.score(visible))
+	d := desks.Get().(*desk)
+	defer d.release()
+	byWords, matched := ranking(visible, q.score(d, visible))
 	best, byMeaning := byWords, []candidate(nil)
 	if setup.embedder != nil && len(visible) > 0 {
 		if scores, err := setup.embedder.score(ctx, r.Query, visible); err != nil {

@@ -69,7 +69,7 @@ func (f *Finder) Close() { f.index.Close() }
 // Search ranks the tools that a caller may see. The policy is asked about them all first, since one that it hides must change no rank.
 func (f *Finder) Search(ctx context.Context, s *Sight, request search.Request) (*search.Result, error) {
 	var err error
-	if request.Visible, err = s.Usable(ctx, s.Catalogue.Narrow(s.Caller)); err != nil {
+	if request.Visible, err = s.Usable(ctx, func(*catalogue.Entry) bool { return true }); err != nil {
 		return nil, PolicyError{err}
 	}
 	return f.index.Search(ctx, request)
@@ -88,7 +88,7 @@ func (e PolicyError) Unwrap() error { return e.error }
 
 // AlwaysListed returns the tools that a list gives a caller besides the gateway's own.
 func AlwaysListed(ctx context.Context, s *Sight) ([]string, error) {
-	return s.Usable(ctx, slices.DeleteFunc(s.Catalogue.Narrow(s.Caller), func(tool string) bool { return !s.Catalogue.Find(tool).AlwaysListed }))
+	return s.Usable(ctx, func(e *catalogue.Entry) bool { return e.AlwaysListed })
 }
 
 // Conceal returns why a caller may not know of a tool, disguised as the refusal of one that does not exist. It returns nil for a tool that it may.

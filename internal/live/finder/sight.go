@@ -53,15 +53,48 @@ func (s *Sight) Refusals(ctx context.Context, method string, names []string) ([]
 			byClass[class] = append(byClass[class], i)
 		}
 	}
+	if err := s.askPolicy(ctx, method, names, byClass, refusals); err != nil {
+		return nil, err
+	}
+	return refusals, nil
+}
+
+// Usable returns the tools that the caller could call on a route with search, among those of the entries that are wanted.
+// Only the catalogue's part is kept from one call to the next. Grants and revocations are read each time.
+func (s *Sight) Usable(ctx context.Context, wanted func(*catalogue.Entry) bool) ([]string, error) {
+	var tools []string
+	byClass := map[call.Class][]int{}
+	for _, group := range s.Catalogue.Groups(s.Caller) {
+		if !wanted(group.Entry) {
+			continue
+		}
+		places := slices.Grow(byClass[group.Class], len(group.Admitted))
+		tools = slices.Grow(tools, len(group.Admitted))
+		for _, name := range group.Admitted {
+			if s.checkCaller(mcp.CallTool, name, group.Class) == nil {
+				places, tools = append(places, len(tools)), append(tools, name)
+			}
+		}
+		byClass[group.Class] = places
+	}
+	refusals := make([]*call.Fault, len(tools))
+	if err := s.askPolicy(ctx, mcp.CallTool, tools, byClass, refusals); err != nil {
+		return nil, err
+	}
+	return Unrefused(tools, refusals), nil
+}
+
+// askPolicy sets the refusals at those places whose names the policy denies.
+func (s *Sight) askPolicy(ctx context.Context, method string, names []string, byClass map[call.Class][]int, refusals []*call.Fault) error {
 	for class, all := range byClass {
 		asker := access.Asker{Caller: s.Caller, Route: s.Route.Path, Operation: method, Class: class}
 		for places := range slices.Chunk(all, askedAtOnce) {
 			if err := s.Verdicts.ask(ctx, s.Policy, question{asker, names, places}, refusals); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	return refusals, nil
+	return nil
 }
 
 // check makes all but the policy's, and returns the class under which that is asked.
@@ -73,29 +106,32 @@ func (s *Sight) check(method, name string) (class call.Class, fault *call.Fault)
 	switch {
 	case fault != nil:
 		return class, fault
-	case isTool && s.Searched && (!s.Catalogue.Admits(name) || mcp.IsSearchTool(name)):
+	case isTool && s.Searched && !s.Catalogue.Admits(name):
 		return class, catalogue.FaultUnknownTool
-	case s.Service != nil && !s.Service.Operations.Allow(s.Route.Path, call.Operation{Name: method, Resource: name}):
-		return class, FaultNotGranted
-	case isTool && s.Caller.Unsigned && !s.Route.Open.Has(name):
-		return class, call.FaultNotOpen
-	case isTool && s.revokes(name):
-		return class, faultRevoked
-	case s.Partner.PublicOnly() && class != call.OpenClass:
-		return class, FaultSoftwareKeys
 	}
-	return class, nil
+	return class, s.checkCaller(method, name, class)
+}
+
+// checkCaller makes those that need nothing of the catalogue but the class.
+func (s *Sight) checkCaller(method, name string, class call.Class) *call.Fault {
+	switch isTool := method == mcp.CallTool; {
+	case isTool && s.Searched && mcp.IsSearchTool(name):
+		return catalogue.FaultUnknownTool
+	case s.Service != nil && !s.Service.Operations.Allow(s.Route.Path, call.Operation{Name: method, Resource: name}):
+		return FaultNotGranted
+	case isTool && s.Caller.Unsigned && !s.Route.Open.Has(name):
+		return call.FaultNotOpen
+	case isTool && s.revokes(name):
+		return faultRevoked
+	case s.Partner.PublicOnly() && class != call.OpenClass:
+		return FaultSoftwareKeys
+	}
+	return nil
 }
 
 func (s *Sight) revokes(tool string) bool {
 	_, revoked := s.Revoked.Match([]revocation.Target{{Kind: revocation.Tool, ID: tool, App: s.Caller.App}})
 	return revoked
-}
-
-// Usable keeps the tools that the caller could call. It reuses the slice.
-func (s *Sight) Usable(ctx context.Context, tools []string) ([]string, error) {
-	refusals, err := s.Refusals(ctx, mcp.CallTool, tools)
-	return Unrefused(tools, refusals), err
 }
 
 // Unrefused keeps the items that have no refusal. It reuses the slice.

@@ -26,6 +26,12 @@ func (c *Client) Ask(ctx context.Context, request *Request) (status int, body []
 // server may keep that open. It closes the response.
 func (r *Response) Answer() ([]byte, error) { return r.answer(envelope.MaxBody) }
 
+// AnswerIn is Answer for one that is seldom kept. What it returns may lie in room, and is good only until that is used again.
+func (r *Response) AnswerIn(room *bytes.Buffer) ([]byte, error) {
+	r.room = room
+	return r.Answer()
+}
+
 func (r *Response) answer(limit int) ([]byte, error) {
 	defer r.Close()
 	if !r.IsStream() {

@@ -54,13 +54,22 @@ func (r *Response) readAll(limit int, take func(int) error) ([]byte, error) {
 	if err := take(memory.BodyCopies * declared); err != nil { // at once, so that it waits with nothing in hand
 		return nil, err
 	}
-	body, err := io.ReadAll(memory.Metered(io.LimitReader(r, int64(limit)+1), declared, take))
+	body, err := r.readToEnd(memory.Metered(io.LimitReader(r, int64(limit)+1), declared, take))
 	if len(body) > limit {
 		return nil, ErrTooLarge
 	} else if err == nil && r.unframed && !r.showsItsEnd(body) {
 		return nil, ErrNoEnd
 	}
 	return body, err
+}
+
+func (r *Response) readToEnd(body io.Reader) ([]byte, error) {
+	if r.room == nil {
+		return io.ReadAll(body)
+	}
+	r.room.Reset()
+	_, err := r.room.ReadFrom(body)
+	return r.room.Bytes(), err
 }
 
 // Events reads the body as a stream, whose events have at most limit bytes.

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"slices"
@@ -27,6 +28,7 @@ type Response struct {
 	place    *place
 	health   *health // nil if nobody cares how its reads go
 	cut      atomic.Bool
+	room     *bytes.Buffer // for the whole body, or nil
 }
 
 func (r *Response) Read(p []byte) (int, error) {
