@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"mime"
@@ -32,6 +33,7 @@ type Response struct {
 	place    *place
 	health   *health // nil if nobody cares how its reads go
 	cut      atomic.Bool
+	room     *bytes.Buffer // for the whole body, or nil
 }
 
 func (r *Response) Read(p []byte) (int, error) {
