@@ -75,7 +75,7 @@ func TestImportRules(t *testing.T) {
 
 // layers are the folders of internal/, the lowest first. Each may import those of earlier lines, and none of its own line.
 var layers = [][]string{
-	{"files", "retry"},
+	{"files", "retry", "arena"},
 	{"protocol"},
 	{"partner"},
 	{"config"},

@@ -180,6 +180,15 @@ func TestAnAdapterSpeaksTheDialectThatItIsGiven(t *testing.T) {
 			t.Errorf("with %q it sent %q", settings, sent)
 		}
 	}
+	for _, one := range []bool{false, true} {
+		s.variant("one.yaml", fmt.Sprintf("tlcp: {ca: bank/tlcp-ca.pem, suites: [ECC_SM4_GCM_SM3], one_certificate: %t, %s}", one, pairEntry("partner/tlcp")))
+		s.edit("one.yaml", "https://"+s.gateway, "https://"+way.forwarder)
+		way.sent.Store(new(testkit.Log))
+		s.run(1, "", "call", "-c", s.path("one.yaml"), "/http/whole")
+		if sent := way.sent.Load().String(); strings.Contains(sent, string(s.partner.TLCP.Encrypt.Chain[0].Raw)) == one || !strings.Contains(sent, "\x17\x01\x01") {
+			t.Errorf("with one_certificate: %t it sent %q", one, sent)
+		}
+	}
 }
 
 type underAnotherID struct{ crypto.Signer }

@@ -2,6 +2,7 @@
 package bulk
 
 import (
+	"crypto/cipher"
 	"slices"
 	"sync"
 
@@ -45,3 +46,6 @@ func AppendCTR(dst []byte, key [sm4.BlockSize]byte, text []byte) []byte {
 	lanes.CTR(dst[start:], text, key)
 	return dst
 }
+
+// NewGCM returns the SM4-GCM that encrypts answers, with a 12-byte nonce and a 16-byte tag.
+func NewGCM(key []byte) (cipher.AEAD, error) { return lanes.NewGCM(key) }

@@ -42,7 +42,11 @@ func TestServersThatCouldBeConfusedAreRefused(t *testing.T) {
 func TestANameFindsItsServerAlsoOnAFormerRoute(t *testing.T) {
 	path, _ := edited(t, devsetup.GatewayFile, strings.NewReplacer("\nroutes:", gathering("servers: [{name: b, URL}, {name: ab, URL}, {name: z, prefix: a., URL}]")).Replace)
 	cfg := testkit.Must(config.LoadGateway(path))
-	route, former := cfg.Routes[0], testkit.Must(cfg.FormerRoute(cfg.AddressOf(cfg.Routes[0])))
+	route := cfg.Routes[0]
+	former, _, err := cfg.FormerRoute(cfg.AddressOf(route))
+	if err != nil {
+		t.Fatal(err)
+	}
 	for name, want := range map[string]string{"a.x": "z", "ab_b_x": "ab", "b_!": "b", "b_": "", "B_x": "", "a_x": "", "": "", "c": ""} {
 		got, place := "", route.ServerOf(name)
 		if place >= 0 {

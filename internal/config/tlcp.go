@@ -36,13 +36,14 @@ type tlcpKeyEntry struct {
 	Devices     []deviceEntry   `yaml:"devices"`
 }
 
-// tlcp.Dialect explains the last three.
+// tlcp.Dialect explains the last four.
 type tlcpClientEntry struct {
 	Own            tlcpEntry `yaml:",inline"`
 	CA             string    `yaml:"ca"`
 	ServerName     string    `yaml:"server_name"`
 	PrefixECDHE    bool      `yaml:"ecdhe_length_prefix"`
 	SignTranscript bool      `yaml:"sign_transcript"`
+	OneCertificate bool      `yaml:"one_certificate"`
 	NoExtensions   bool      `yaml:"no_extensions"`
 }
 
@@ -54,7 +55,9 @@ func (d *document) clientTLCP(key string, entry *tlcpClientEntry) *tlcp.Config {
 	shows := entry.Own.Signing != nil || entry.Own.Encryption != nil
 	config := &tlcp.Config{
 		ServerName: entry.ServerName, RootCAs: smx509.NewCertPool(), CipherSuites: d.suites(key, entry.Own, shows),
-		Dialect: tlcp.Dialect{PrefixECDHE: entry.PrefixECDHE, SignTranscript: entry.SignTranscript, NoExtensions: entry.NoExtensions},
+		Dialect: tlcp.Dialect{
+			PrefixECDHE: entry.PrefixECDHE, SignTranscript: entry.SignTranscript, OneCertificate: entry.OneCertificate, NoExtensions: entry.NoExtensions,
+		},
 	}
 	if d.require(entry.CA != "", key+".ca", "is missing; a system has no SM2 roots") {
 		roots, err := keyfile.Certificates(d.resolve(entry.CA))

@@ -91,7 +91,7 @@ func tlcpHint(err error) string {
 	case errors.As(err, new(smx509.CertificateInvalidError)):
 		return "The server needs new certificates, or this machine's clock is wrong."
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
-		return "The server hung up. It may not speak TLCP, or be an older device that needs no_extensions, ecdhe_length_prefix or sign_transcript."
+		return "The server hung up. It may not speak TLCP, or be an older device that needs no_extensions, ecdhe_length_prefix, sign_transcript or one_certificate."
 	}
 	return "Compare the certificates and suites under tlcp with what the server accepts. Its log says why it refused: see docs/operators/tlcp.md."
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/emmansun/gmsm/sm3"
 	"github.com/emmansun/gmsm/sm4"
 
-	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/envelope/bulk"
 )
 
 // A protection encrypts and authenticates the records of one direction.
@@ -43,7 +43,7 @@ type gcm struct {
 
 func newGCM(key, salt []byte) protection {
 	g := new(gcm)
-	g.aead, _ = envelope.NewGCM(key) // the size is fixed
+	g.aead, _ = bulk.NewGCM(key) // the size is fixed
 	copy(g.nonce[:], salt)
 	return g
 }
