@@ -68,7 +68,7 @@ func (r *hsmReport) chart() (c chart) {
 		c.YTicks = append(c.YTicks, mark{Y: y.place(tick), Label: abbreviate(tick)})
 	}
 	for i, curve := range curves {
-		l := line{Name: curve.setting.String(), Colour: colours[i%len(colours)], Earlier: i >= len(r.Curves)}
+		l := line{Name: curve.String(), Colour: colours[i%len(colours)], Earlier: i >= len(r.Curves)}
 		if l.Earlier {
 			l.Name = "earlier (dotted): " + simulatedPrefix(r.Earlier.Simulated) + l.Name
 		}

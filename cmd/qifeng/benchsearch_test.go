@@ -25,7 +25,8 @@ func benchSearch(t *testing.T, flags ...string) []searchBenchRow {
 	return report.Results
 }
 
-func searchSetOf(t *testing.T, tools, queries string) string {
+func searchSetOf(t *testing.T, queries string) string {
+	const tools = "\ufeff" + `{"name":"a","description":"walnut"}` + "\r\n\r\n" + `{"name":"b","description":"pebble"}`
 	dir := t.TempDir()
 	for name, text := range map[string]string{"tools.jsonl": tools, "queries.jsonl": queries} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
@@ -50,8 +51,7 @@ func TestBenchSearchMeetsItsTargetOnTheBankSet(t *testing.T) {
 
 func TestBenchSearchJudgesAnySet(t *testing.T) {
 	t.Parallel()
-	const tools = "\ufeff" + `{"name":"a","description":"walnut"}` + "\r\n\r\n" + `{"name":"b","description":"pebble"}`
-	dir := searchSetOf(t, tools, `{"query":"walnut","relevant":["a","b"]}`+"\n"+`{"query":"pebbles","relevant":["b"]}`)
+	dir := searchSetOf(t, `{"query":"walnut","relevant":["a","b"]}`+"\n"+`{"query":"pebbles","relevant":["b"]}`)
 	half := 1 / (1 + 1/math.Log2(3)) // the nDCG of one of two, found first
 	rows := benchSearch(t, "--set", dir)
 	for i, want := range []searchBenchRow{{Recall: 0.25, All: 0, NDCG: half / 2}, {Recall: 0.75, All: 0.5, NDCG: (half + 1) / 2}} {
@@ -60,9 +60,9 @@ func TestBenchSearchJudgesAnySet(t *testing.T) {
 		}
 	}
 	for says, set := range map[string]string{
-		`queries.jsonl:1: tools.jsonl has no tool "c"`: searchSetOf(t, tools, `{"query":"x","relevant":["c"]}`),
-		`queries.jsonl:2: it needs a "query"`:          searchSetOf(t, tools, "\n{}"),
-		"queries.jsonl is empty":                       searchSetOf(t, tools, ""),
+		`queries.jsonl:1: tools.jsonl has no tool "c"`: searchSetOf(t, `{"query":"x","relevant":["c"]}`),
+		`queries.jsonl:2: it needs a "query"`:          searchSetOf(t, "\n{}"),
+		"queries.jsonl is empty":                       searchSetOf(t, ""),
 		"tools.jsonl: no such file":                    t.TempDir(),
 	} {
 		launch(t, "bench", "search", "--set", set).expectExit(t, 1, says)

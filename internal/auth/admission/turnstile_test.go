@@ -83,8 +83,8 @@ func (q *queue) send(n int, into *tally, watch Watch, visitor func(i int) *Visit
 	synctest.Wait()
 }
 
-func (q *queue) from(app string, address netip.Addr) func(int) *Visitor {
-	return func(int) *Visitor { return q.visitor(app, address) }
+func (q *queue) acmeFrom(address netip.Addr) func(int) *Visitor {
+	return func(int) *Visitor { return q.visitor("acme", address) }
 }
 
 // longestWait is that of a visitor who asks twice in each round, for a hundred rounds.
@@ -103,7 +103,7 @@ func longestWait(t *testing.T, visitor func() *Visitor) (longest time.Duration) 
 func TestALoneSendersBurstIsServedWhole(t *testing.T) {
 	inQueue(t, func(t *testing.T, q *queue) {
 		var storm tally
-		q.send(5000, &storm, nil, q.from("acme", host(1)))
+		q.send(5000, &storm, nil, q.acmeFrom(host(1)))
 		q.running.Wait()
 		if len(storm.waits) != 5000 || slices.Max(storm.waits) > 5000/turns*round {
 			t.Errorf("%d were served, the last after %s; refused: %v", len(storm.waits), slices.Max(storm.waits), storm.refused)
@@ -136,7 +136,7 @@ func TestAForgerAtAPartnersOwnAddressDoesNotDelayItsConnections(t *testing.T) {
 		kept := q.partner("acme", host(1))
 		q.visitor("acme", host(1)).Disprove()
 		q.partner("acme", host(1)) // which must not clear the forger
-		q.send(1500, new(tally), nil, q.from("acme", host(1)))
+		q.send(1500, new(tally), nil, q.acmeFrom(host(1)))
 		if longest := longestWait(t, func() *Visitor { kept.Claim("acme", host(1)); return kept }); longest > round {
 			t.Errorf("it waited %s", longest)
 		}
@@ -159,7 +159,7 @@ func TestATerminatorsConnectionVouchesForNoOtherClient(t *testing.T) {
 
 func TestStrangersTakeTurnsByAddress(t *testing.T) {
 	inQueue(t, func(t *testing.T, q *queue) {
-		q.send(1500, new(tally), nil, q.from("acme", host(2)))
+		q.send(1500, new(tally), nil, q.acmeFrom(host(2)))
 		if longest := longestWait(t, func() *Visitor { return q.visitor("acme", host(1)) }); longest > round {
 			t.Errorf("a new partner waited %s", longest)
 		}
@@ -184,7 +184,7 @@ func TestUnderLastingOverloadNoTurnIsWasted(t *testing.T) {
 					if time.Since(start) >= lasting {
 						into = &late
 					}
-					q.send(times*turns, into, c.watch, q.from("acme", host(1)))
+					q.send(times*turns, into, c.watch, q.acmeFrom(host(1)))
 				}
 				q.running.Wait()
 				prompt := len(slices.DeleteFunc(late.waits, func(wait time.Duration) bool { return wait > round }))
@@ -200,7 +200,7 @@ func TestBusyStreamsDoNotStarveNewRequests(t *testing.T) {
 	inQueue(t, func(t *testing.T, q *queue) {
 		q.turnstile.lull = func() { time.Sleep(50 * time.Millisecond) }
 		var all tally
-		q.send(250, &all, nil, q.from("acme", host(1)))
+		q.send(250, &all, nil, q.acmeFrom(host(1)))
 		if q.running.Wait(); len(all.waits) != 250 || slices.Max(all.waits) > time.Second {
 			t.Errorf("%d were served, the last after %s", len(all.waits), slices.Max(all.waits))
 		}
@@ -210,7 +210,7 @@ func TestBusyStreamsDoNotStarveNewRequests(t *testing.T) {
 func TestAnEvictedWaiterIsLetGo(t *testing.T) {
 	inQueue(t, func(t *testing.T, q *queue) {
 		var all tally
-		q.send(100, &all, nil, q.from("acme", host(1)))
+		q.send(100, &all, nil, q.acmeFrom(host(1)))
 		for q.MakeWay() {
 		}
 		if synctest.Wait(); len(all.waits) != turns || all.refused[ErrEvicted] != 100-turns {

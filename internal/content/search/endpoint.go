@@ -109,9 +109,9 @@ func (c *client) post(ctx context.Context, request, answer any) error {
 	return nil
 }
 
-const digit = `[\p{Nd}*〇零幺一二三四五六七八九]`
+const anyDigit = `[\p{Nd}*〇零幺一二三四五六七八九]`
 
-var longNumber = regexp.MustCompile(digit + `(?:\PL{0,3}` + digit + `){6,}[Xx]?`)
+var longNumber = regexp.MustCompile(anyDigit + `(?:\PL{0,3}` + anyDigit + `){6,}[Xx]?`)
 
 // mask returns a query as an endpoint may have it. The guard knows card, ID and mobile numbers in their many spellings. It leaves
 // their ends, and passes one with a mistyped digit, so every long number goes too: a model has no use for any.

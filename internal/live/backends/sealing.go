@@ -89,7 +89,7 @@ func (s *Sealing) Published(cfg *config.Gateway) keypub.Keys {
 	keys := keypub.Keys{Authorities: cfg.Authorities, Withdrawn: cfg.Signing.Withdrawn}
 	for _, k := range cfg.Signing.Keys {
 		key := keypub.Key{TrustedKey: envelope.TrustedKey{Key: k.Public, Validity: k.Validity}}
-		if i := slices.IndexFunc(s.open, func(open openedKey) bool { return open.SigningKey.Public.ID() == k.Public.ID() }); i >= 0 {
+		if i := slices.IndexFunc(s.open, func(open openedKey) bool { return open.Public.ID() == k.Public.ID() }); i >= 0 {
 			key.Signer = hsmpool.AsCryptoSigner(s.open[i].Signer.Signer)
 		}
 		keys.Listed = append(keys.Listed, key)

@@ -18,8 +18,9 @@ const (
 	Path = "/.well-known/bank-keys"
 	// CheckPath is where it finds a Check, encrypted to the app.
 	CheckPath = "/.well-known/bank-check"
-	// Header is in the head of both answers, with the value Marker. No route lets an upstream set it.
+	// Header is in the head of both answers. No route lets an upstream set it.
 	Header = "bank-gateway"
+	// Marker is its value.
 	Marker = "1"
 
 	// Version is that of a Set.

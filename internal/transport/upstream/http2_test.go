@@ -209,10 +209,10 @@ func TestACallThatCostsItsConnectionEndsNoOtherAppsStream(t *testing.T) {
 		<-release
 	})
 	client := clientOf(t, route)
-	open := testkit.Must(client.Do(t.Context(), &upstream.Request{Method: "GET", Target: "/", Caller: &identity.Caller{App: "erp"}}, time.Now().Add(time.Minute)))
+	open := testkit.Must(client.Do(t.Context(), &upstream.Request{Method: "GET", Target: "/", Caller: &identity.Caller{Principal: identity.Principal{App: "erp"}}}, time.Now().Add(time.Minute)))
 	defer open.Close()
 	large := map[string]string{"x": strings.Repeat("x", 2*http.DefaultMaxHeaderBytes)}
-	_, refusal := fetch(t.Context(), client, upstream.Request{Method: "GET", Target: "/", Header: large, Caller: &identity.Caller{App: "crm"}})
+	_, refusal := fetch(t.Context(), client, upstream.Request{Method: "GET", Target: "/", Header: large, Caller: &identity.Caller{Principal: identity.Principal{App: "crm"}}})
 	close(release)
 	if _, err := io.ReadAll(open); err != nil || refusal == nil {
 		t.Errorf("the stream ended with %v, and the call with %v", err, refusal)
