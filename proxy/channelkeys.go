@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"weak"
+
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/live/backends"
@@ -16,19 +18,19 @@ func openTLCPKeys(keychain *backends.Keychain, parts *pipeline.Parts) error {
 		_, err := keychain.Open(keys...)
 		return err
 	}
-	releases := map[*live.Gateway]func(){}
+	releases := map[weak.Pointer[live.Gateway]]func(){} // weak, since a config may be large
 	open := func(cfg *live.Gateway) (err error) {
 		release, err := keychain.Open(cfg.ListenerKeys...)
 		if err != nil {
 			return err
 		}
-		releases[cfg] = release
+		releases[weak.Make(cfg)] = release
 		return parts.OpenKeys(cfg.RouteKeys...)
 	}
 	load := parts.Reload
 	parts.Reload = func(running *live.Gateway) (*live.Gateway, error) {
 		for cfg, release := range releases {
-			if cfg != running {
+			if cfg.Value() != running {
 				release()
 				delete(releases, cfg)
 			}

@@ -17,8 +17,8 @@ var exceptions = []struct {
 	pattern, because string
 	check            func(t *testing.T, command string)
 }{
-	{`^make (test|lint|node|fuzz|soak|kills)\b`, "it is the test suite, or installs what that needs", makefileHasIt},
-	{`^go test `, "it is the test suite", selectsTests},
+	{`^make (test|race|lint|node|fuzz|soak|kills)\b`, "it is the test suite, or installs what that needs", makefileHasIt},
+	{`^(\w+=\S+ )*go test `, "it is the test suite", selectsTests},
 	{`^go install \./`, "the test binary is that command", buildsThisCommand},
 	{`^go generate `, "it rewrites the clone, and the generator's test compares what it would write", hasAGenerator},
 	{`^sudo apt-get install `, "it needs root", installedForTheTests},
@@ -80,7 +80,7 @@ func selectsTests(t *testing.T, command string) {
 			for test := range strings.SplitSeq(tests, "|") {
 				declares(t, files, `^func Test\w*`+test)
 			}
-		} else if name, flag := strings.CutPrefix(arg, "-"); flag && !slices.Contains([]string{"race", "v", "timeout"}, name) {
+		} else if name, flag := strings.CutPrefix(arg, "-"); flag && !slices.Contains([]string{"race", "v", "timeout", "count"}, name) {
 			declares(t, files, `flag\.\w+\("`+name+`"`)
 		}
 	}

@@ -17,3 +17,9 @@ func walkSearch(r *reader) {
 	r.enter("call_tool", "200000.00")
 	r.enter("tools search", "credit_report +it is for the roles relationship_manager")
 }
+
+func walkRecall(r *reader) {
+	r.enter("--halves", `qifeng`)
+	r.swap("DIR", searchSetOf(r.t, `{"query":"walnut","relevant":["a"]}`+"\n"+`{"query":"pebble","relevant":["b"]}`))
+	r.enter("--set", `qifeng +1\.000`)
+}

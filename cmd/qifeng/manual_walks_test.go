@@ -45,6 +45,7 @@ var walks = map[string]func(*reader){
 	"docs/operators/tlcp.md":             walkTLCP,
 	"docs/operators/tokens.md":           func(r *reader) { walkIssuer(r); walkTokenDigest(r) },
 	"docs/operators/upstream-context.md": walkContextExample,
+	"docs/reviewers/search.md":           walkRecall,
 	"docs/reviewers/vectors.md":          walkVectors,
 	"sdk/java/README.md":                 walkJava,
 	"sdk/js/README.md":                   walkJavaScript,

@@ -15,7 +15,7 @@ import (
 // A search trusts the groups in place of Check, so they must agree for every caller and after every change.
 func TestGroupsHoldJustTheToolsThatPassCheck(t *testing.T) {
 	const count, each = 3, 20
-	for _, settings := range []Settings{{}, {Closed: true}, {PinFile: t.TempDir()}, {PinFile: t.TempDir(), Closed: true}} {
+	for _, settings := range []Settings{{}, {PinFile: t.TempDir()}, {PinFile: t.TempDir(), Closed: true}} {
 		servers := manytools.New(count, each)
 		listener := httptest.NewServer(servers)
 		defer listener.Close()

@@ -25,12 +25,15 @@ const (
 
 	// Version is that of a Set.
 	Version = 1
-	// MaxKeys and MaxHandovers bound a Set's lists, and MaxSize its text.
+	// Leeway allows for clocks that differ, and for seals in flight.
+	Leeway = 5 * time.Minute
+)
+
+// These bound a Set's lists, and its text.
+const (
 	MaxKeys      = 1024
 	MaxHandovers = 256
 	MaxSize      = 512 << 10
-	// Leeway allows for clocks that differ, and for seals in flight.
-	Leeway = 5 * time.Minute
 )
 
 // A Set is all that a bank says of its keys.
