@@ -13,22 +13,29 @@ WITHOUT_RACE := ./envelope ./internal/transport/relay ./internal/transport/sock
 COMPUTING := ./envelope/sse ./envelope/internal/... ./vectors/... ./fuzz/model ./fuzz/parsers ./internal/config/... ./internal/files/... \
 	./internal/protocol/... ./internal/content/schema ./internal/partner/explain ./internal/partner/onboarding ./internal/partner/rendition
 # and so do these sweeps in other packages.
-SWEEPS := ^Test(BankAnswers|No(Interruption|Views|Stream|Change).*Show|APayloadBeyondALimit|AnySplit|ACleanEventCosts|ThePool(IsNear|Follows)|GatewaysThatShareADevice|UnderLastingOverload|ALongStreamIsNotHeld)
-SWEPT := ./internal/content/guard ./hsmpool ./internal/auth/admission ./internal/partner/evidence
+SWEEPS := ^Test(BankAnswers|No(Interruption|Views|Stream|Change).*Show|APayloadBeyondALimit|AnySplit|ACleanEventCosts|ThePool(IsNear|Follows)|GatewaysThatShareADevice|UnderLastingOverload|ALongStreamIsNotHeld|EachStoreCall|CallThatNamesTooMuch)
+SWEPT := ./fuzz ./proxy/internal/pipeline ./internal/content/guard ./hsmpool ./internal/auth/admission ./internal/partner/evidence
 # The commands' tests run without it too, and those that change a process under load run again with it.
-UNDER_LOAD := Reload|Rotat|UnderLoad|FirstContact|OfficialClientsThrough
+UNDER_LOAD := Reload|Rotat|UnderLoad|OfficialClientsThrough
+# These take longest, so they start first.
+LONGEST := ./proxy/internal/pipeline ./fuzz ./hsmpool ./proxy/adapter ./ledger/redisstore
 
-.PHONY: test race fuzz soak kills lint packages node compile build dist
+.PHONY: test test-plain test-race race fuzz soak kills lint packages node compile build dist
 
 # Installs what is missing while it compiles, then runs every check. The linter does vet's.
+# Many tests wait more than they compute, so the two halves run side by side.
 test: export GOFLAGS += -gcflags=all=-dwarf=false
 test:
-	$(MAKE) -j4 --no-print-directory lint
-	go test -vet=off -p 3 ./cmd/qifeng $(COMPUTING) $(WITHOUT_RACE)
+	GOGC=400 $(MAKE) -j4 --no-print-directory lint
+	$(MAKE) -j2 --keep-going --no-print-directory test-plain test-race
+
+test-plain:
+	go test -vet=off ./cmd/qifeng $(COMPUTING) $(WITHOUT_RACE)
 	go test -vet=off -run '$(SWEEPS)' $(SWEPT)
-	go test -race -vet=off -p 3 -skip '$(SWEEPS)' $(filter-out $(shell go list ./cmd/qifeng $(COMPUTING)),$(shell go list ./...))
+
+test-race:
+	go test -race -vet=off -skip '$(SWEEPS)' $(LONGEST) $(filter-out $(shell go list ./cmd/qifeng $(COMPUTING)),$(shell go list ./...))
 	go test -race -vet=off -run '$(UNDER_LOAD)' ./cmd/qifeng
-	CGO_ENABLED=0 go vet ./hsmpool/pkcs11 ./hsmpool/sdf
 
 # Everything else under -race too, which takes half an hour.
 race: node packages
@@ -36,6 +43,7 @@ race: node packages
 
 compile:
 	go build -race ./...
+	go build ./...
 
 # Go fuzzes one target at a time.
 fuzz:
@@ -57,8 +65,9 @@ lint: $(LINT) node packages compile
 	go mod tidy -diff
 	GOFLAGS="$$GOFLAGS -race" $(LINT) run # which shares the tests' compilation
 	$(LINT) run $(WITHOUT_RACE)
+	CGO_ENABLED=0 go vet ./hsmpool/pkcs11 ./hsmpool/sdf
 	cd envelope/internal/lanes/gen && "$(CURDIR)/$(LINT)" run && go run . -pkg lanes | diff -I '^// Code generated' - ../kernels_amd64.s
-	! command -v shellcheck >/dev/null || shellcheck docs/*.sh deploy/*.sh
+	! command -v shellcheck >/dev/null || shellcheck .ci/* docs/*.sh deploy/*.sh
 	[ ! -x /usr/bin/mypy ] || (cd sdk/python && /usr/bin/flake8 && /usr/bin/mypy)
 	[ ! -d interop/node_modules ] || (cd interop && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npx --no -- eslint --max-warnings 0)
 	[ ! -d sdk/js/node_modules ] || (cd sdk/js && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm run --silent lint)

@@ -186,7 +186,7 @@ func TestMetricsCountWhatHappensAndAreAllDocumented(t *testing.T) {
 	s.edit("gateway.yaml", "- public_key: partner/sign.pub.pem", "- {public_key: partner/sign.pub.pem, not_after: 2100-01-01}")
 	s.edit("gateway.yaml", "kind: mcp", "kind: mcp\n    catalogue: {tools: tools.yaml}")
 	s.write("tools.yaml", "catalogue: [{tools: [reconcile], class: {level: A2, impact: L1}}]")
-	s.edit("gateway.yaml", "\nroutes:", fmt.Sprintf("\nroutes:\n  - {path: /many, kind: mcp, servers: [{name: a, upstream: %q}]}", s.upstream+"/mcp"))
+	s.edit("gateway.yaml", "\nroutes:", fmt.Sprintf("\nroutes:\n  - {path: /many, kind: 'mcp', servers: [{name: a, upstream: %q}]}", s.upstream+"/mcp"))
 	o := s.operate()
 
 	rates := testbed.Sign(s.partner, "GET", "/http/rates", "")
