@@ -20,6 +20,9 @@ UNDER_LOAD := Reload|Rotat|UnderLoad|OfficialClientsThrough
 # These take longest, so they start first.
 LONGEST := ./proxy/internal/pipeline ./fuzz ./hsmpool ./proxy/adapter ./ledger/redisstore
 
+# Some tests run make themselves.
+GOTEST := MAKEFLAGS= MAKELEVEL= go test -vet=off -timeout 20m
+
 .PHONY: test test-plain test-race race fuzz soak kills lint packages node compile build dist
 
 # Installs what is missing while it compiles, then runs every check. The linter does vet's.
@@ -30,12 +33,12 @@ test:
 	$(MAKE) -j2 --keep-going --no-print-directory test-plain test-race
 
 test-plain:
-	go test -vet=off ./cmd/qifeng $(COMPUTING) $(WITHOUT_RACE)
-	go test -vet=off -run '$(SWEEPS)' $(SWEPT)
+	$(GOTEST) ./cmd/qifeng $(COMPUTING) $(WITHOUT_RACE)
+	$(GOTEST) -run '$(SWEEPS)' $(SWEPT)
 
 test-race:
-	go test -race -vet=off -skip '$(SWEEPS)' $(LONGEST) $(filter-out $(shell go list ./cmd/qifeng $(COMPUTING)),$(shell go list ./...))
-	go test -race -vet=off -run '$(UNDER_LOAD)' ./cmd/qifeng
+	$(GOTEST) -race -skip '$(SWEEPS)' $(LONGEST) $(filter-out $(shell go list ./cmd/qifeng $(COMPUTING)),$(shell go list ./...))
+	$(GOTEST) -race -run '$(UNDER_LOAD)' ./cmd/qifeng
 
 # Everything else under -race too, which takes half an hour.
 race: node packages
