@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/transport/lull"
 	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
 )
 
@@ -34,7 +35,7 @@ type Options struct {
 func NewEntrance(o Options) *Entrance {
 	return &Entrance{
 		lobby:     lobby{hold: o.Hold, maxBytes: o.Bytes, maxSeats: o.Seats, wings: map[string]*wing{}, parties: map[Sender]*party{}},
-		turnstile: turnstile{turns: o.Turns, share: o.Turns, patience: o.Patience, lull: awaitLull, gates: map[string]*gate{}},
+		turnstile: turnstile{turns: o.Turns, share: o.Turns, patience: o.Patience, lull: new(lull.Pipe).Await, gates: map[string]*gate{}},
 	}
 }
 

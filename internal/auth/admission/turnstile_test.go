@@ -2,10 +2,8 @@ package admission
 
 import (
 	"net/netip"
-	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -242,24 +240,4 @@ func TestEndlessRefusalsAreHeldBack(t *testing.T) {
 			t.Errorf("a crowd's last was told after %s", time.Since(start))
 		}
 	})
-}
-
-func TestALullComesAfterWhatWasReadyToRun(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	early := 0
-	for range 100 {
-		var finished atomic.Bool
-		go func() {
-			for range 10 {
-				runtime.Gosched()
-			}
-			finished.Store(true)
-		}()
-		if awaitLull(); !finished.Load() {
-			early++
-		}
-	}
-	if early > 50 { // the runtime's monitor may cut some short
-		t.Errorf("%d of 100 lulls came while a goroutine was ready to run", early)
-	}
 }

@@ -6,13 +6,16 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/transport/lull"
 )
 
 // A turn ends once it has enough streams to fill the hashing lanes and enough
 // bytes to fill a cache, or else after maxSteps. Those that give no frame count, or they could keep it open for ever.
+// On a busy gateway a call waits for one turn at each of its steps, so turns are short.
 const (
 	turnStreams, turnBytes = 16, 256 << 10
-	maxSteps               = 256
+	maxSteps               = 32
 )
 
 // A step that lasts through a whole such interval loses its worker.
@@ -28,6 +31,7 @@ type loop struct {
 	waiting     int
 	busy, spare []*worker
 	watched     bool
+	lull        lull.Pipe
 }
 
 // The states of a stream in the loop.
@@ -142,7 +146,7 @@ func (w *worker) run() {
 		}
 		if full := w.length >= maxSteps || len(w.streams) >= turnStreams && w.bytes >= turnBytes; full {
 			w.submit()
-			runtime.Gosched() // for the seals, while the frames are in cache, and for calls
+			w.sealer.loop.lull.Await() // for the seals, while the frames are in cache, and for the sockets of calls
 		} else if s == nil {
 			w.submit()
 		}
