@@ -136,10 +136,8 @@ func walkBenchmarks(r *reader) {
 	}
 	testkit.NeedCgo(r.t)
 	r.swap("--runs 3 --duration 2s", "--duration 20ms --streams 2")
-	r.enter("flat,paced", `flat +qifeng .*paced +baseline`)
+	r.enter("flat,paced", `flat +qifeng .*flat +adapter-no-evidence .*paced +baseline`)
 	r.find(r.read("relay.svg"), "<rect")
-	r.swap("--runs 1 --duration 2s", "--duration 20ms --streams 2")
-	r.enter("adapter-no-evidence", `flat +adapter-no-evidence .*paced-a2a +adapter `)
 	r.enter("paced-a2a,idle", `paced-a2a +qifeng .*short +qifeng`)
 }
 
