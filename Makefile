@@ -23,7 +23,7 @@ LONGEST := ./proxy/internal/pipeline ./fuzz ./hsmpool ./proxy/adapter ./ledger/r
 # Some tests run make themselves.
 GOTEST := MAKEFLAGS= MAKELEVEL= go test -vet=off -timeout 20m
 
-.PHONY: test test-plain test-race race fuzz soak kills lint packages node compile build dist
+.PHONY: test test-plain test-race race fuzz soak kills dispatch-kills lint packages node compile build dist
 
 # Installs what is missing while it compiles, then runs every check. The linter does vet's.
 # Many tests wait more than they compute, so the two halves run side by side.
@@ -63,12 +63,16 @@ soak: packages
 kills: packages
 	go test ./fuzz -v -count 1 -timeout 0 -run ManyKills -total $(KILLS) -parallel $(SITES)
 
+dispatch-kills: packages
+	go test ./fuzz -v -count 1 -timeout 0 -run DispatchOutlivesKills -dispatch-kills 1000
+
 lint: $(LINT) node packages compile
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
 	go mod tidy -diff
 	GOFLAGS="$$GOFLAGS -race" $(LINT) run # which shares the tests' compilation
 	$(LINT) run $(WITHOUT_RACE)
 	CGO_ENABLED=0 go vet ./hsmpool/pkcs11 ./hsmpool/sdf
+	go build -tags partner -o /dev/null ./cmd/qifeng
 	cd envelope/internal/lanes/gen && "$(CURDIR)/$(LINT)" run && go run . -pkg lanes | diff -I '^// Code generated' - ../kernels_amd64.s
 	! command -v shellcheck >/dev/null || shellcheck .ci/* docs/*.sh deploy/*.sh
 	[ ! -x /usr/bin/mypy ] || (cd sdk/python && /usr/bin/flake8 && /usr/bin/mypy)

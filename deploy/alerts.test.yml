@@ -54,6 +54,12 @@ tests:
       - {series: 'qifeng_expiry_timestamp_seconds{kind="grant",instance="well"}', values: 3000000x20}
       - {series: 'qifeng_expiry_timestamp_seconds{kind="crl",instance="well"}', values: 86400x20}
       - {series: 'qifeng_config_reload_ok{instance="well"}', values: 1x20}
+      - {series: 'qifeng_dispatch_manual_tasks{instance="sick"}', values: 1x20}
+      - {series: 'qifeng_dispatch_manual_tasks{instance="well"}', values: 0x20}
+      - {series: 'qifeng_dispatch_stalest_seconds{instance="sick"}', values: 1000x20}
+      - {series: 'qifeng_dispatch_stalest_seconds{instance="well"}', values: 600x20}
+      - {series: 'qifeng_database_down{instance="sick"}', values: 1x20}
+      - {series: 'qifeng_database_down{instance="well"}', values: 0x20}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 19m
@@ -75,3 +81,6 @@ tests:
           - {labels: '{alertname="QifengExpiresSoon",instance="sick"}', value: 1}
           - {labels: '{alertname="QifengExpiresNow",instance="sick"}', value: 1}
           - {labels: '{alertname="QifengReloadRefused",instance="sick"}', value: 1}
+          - {labels: '{alertname="QifengManualQueue",instance="sick"}', value: 1}
+          - {labels: '{alertname="QifengTasksStalled",instance="sick"}', value: 1}
+          - {labels: '{alertname="QifengDatabaseDown",instance="sick"}', value: 1}

@@ -89,3 +89,16 @@ groups:
         expr: qifeng_config_reload_ok == 0
         labels: {severity: warning}
         annotations: {summary: "The config on disk was refused"}
+      - alert: QifengManualQueue
+        expr: qifeng_dispatch_manual_tasks > 0
+        labels: {severity: critical}
+        annotations: {summary: "Tasks wait for an operator: run qifeng dispatch list"}
+      - alert: QifengTasksStalled
+        expr: qifeng_dispatch_stalest_seconds > 900
+        labels: {severity: warning}
+        annotations: {summary: "A queued task has shown no progress for 15 minutes"}
+      - alert: QifengDatabaseDown
+        expr: qifeng_database_down == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "The services' database does not answer"}

@@ -4,6 +4,8 @@
 # archive of that binary, LICENSE, the notices of all that it links, and each FILE.
 set -euo pipefail
 out=$1 ldflags=$2 name=qifeng-$3-$(go env GOOS)-$(go env GOARCH)
+# A partner's binary links none of the bank's services.
+[[ $3 != partner* ]] || export GOFLAGS="${GOFLAGS:-} -tags=partner"
 shift 3
 
 # section HEADING FOLDER ROOT: the notices in a folder, named by their path below the root.

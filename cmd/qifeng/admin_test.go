@@ -221,7 +221,7 @@ func TestMetricsCountWhatHappensAndAreAllDocumented(t *testing.T) {
 	for _, check := range []struct{ from, pattern, in, as string }{
 		{metrics, `# TYPE (qifeng_\w+)`, manual, "| `%s`"},
 		{manual, "\\| `(qifeng_\\w+)`", metrics, "# TYPE %s "},
-		{rules, `(qifeng_\w+)`, metrics, "\n%s"},
+		{rules, `(qifeng_\w+)`, metrics + strings.ReplaceAll(readPage("docs/operators/services.md").prose, "| `", ""), "\n%s"},
 		{rules, `alert: (\w+)`, readPage("docs/operators/operations.md").prose, "| `%s`"},
 	} {
 		found := regexp.MustCompile(check.pattern).FindAllStringSubmatch(check.from, -1)

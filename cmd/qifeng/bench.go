@@ -24,10 +24,11 @@ import (
 )
 
 type benchCommand struct {
-	Relay    benchRelayCommand    `cmd:"" help:"Compare the gateway's cost with nginx, HAProxy and signing every event."`
-	HSM      benchHSMCommand      `cmd:"" help:"Measure a device's signatures, seals and latency, and say how many are needed."`
-	Ledger   benchLedgerCommand   `cmd:"" help:"Compare the ledger's appends with the bare store's, and measure replay."`
-	Search   benchSearchCommand   `cmd:"" help:"Compare tool search's recall with plain BM25, or measure it at scale."`
+	Relay  benchRelayCommand  `cmd:"" help:"Compare the gateway's cost with nginx, HAProxy and signing every event."`
+	HSM    benchHSMCommand    `cmd:"" help:"Measure a device's signatures, seals and latency, and say how many are needed."`
+	Ledger benchLedgerCommand `cmd:"" help:"Compare the ledger's appends with the bare store's, and measure replay."`
+	Search benchSearchCommand `cmd:"" help:"Compare tool search's recall with plain BM25, or measure it at scale."`
+	serviceBenchmarks
 	Baseline benchBaselineCommand `cmd:"" hidden:"" help:"The relay that signs every event, as started by 'bench relay'."`
 	Serve    benchServeCommand    `cmd:"" hidden:"" help:"'serve', telling 'bench relay' how often it has allocated."`
 }

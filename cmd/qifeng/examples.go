@@ -22,7 +22,7 @@ func addExamples(parser *kong.Kong) error {
 	for line := range strings.Lines(firstSteps) {
 		add(parser.Model.Node, line)
 	}
-	for line := range strings.Lines(examples) {
+	for line := range strings.Lines(examples + serviceExamples) {
 		if words := strings.Fields(line); len(words) > 0 {
 			command, _ := commandOf(parser.Model.Node, words[1:])
 			add(command, line)

@@ -13,8 +13,8 @@ import (
 const module = "github.com/qifeng-gateway/qifeng/"
 
 // list returns each package's imports, or all its dependencies, with the module's path left out.
-func list(field string) map[string][]string {
-	out := testkit.Must(exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...").Output())
+func list(field string, flags ...string) map[string][]string {
+	out := testkit.Must(exec.Command("go", slices.Concat([]string{"list", "-f", `{{.ImportPath}} {{join .` + field + ` " "}}`}, flags, []string{module + "..."})...).Output())
 	packages := map[string][]string{}
 	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "./")) {
 		names := strings.Fields(line)
@@ -53,6 +53,11 @@ func TestImportRules(t *testing.T) {
 		// The generator's randomness is fixed, and it is a second opinion on the product.
 		{`^\./`, `^\./vectors/internal/generate`, dependencies},
 		{`^\./vectors/internal`, `^\./[^v]|^\./vectors$`, dependencies},
+		// A service is an ordinary upstream, and a worker links none of it.
+		{`^\./(envelope|hsmpool|ledger|proxy)|^\./internal/[^o]`, `^\./services`, dependencies},
+		{`^\./services`, `^\./(cmd|bench|proxy$|proxy/[^b]|internal/(dev|ops/[^c]))`, imports},
+		{`^\./services/dispatch/worker`, `^\./(services/internal|internal/(config|state|auth|live))|riverqueue|pgx|sqlite`, dependencies},
+		{`^\./cmd`, `^\./services|riverqueue|pgx|sqlite|goose|zitadel`, list("Deps", "-tags=partner")},
 		{`^\./cmd`, `testbed|testkit`, dependencies},
 	} {
 		checked := 0

@@ -43,6 +43,8 @@ type commandLine struct {
 
 	Evidence evidenceCommand `cmd:"" help:"Hand a partner's evidence to an arbiter."`
 
+	serviceCommands
+
 	Version    versionCommand    `cmd:"" help:"Print the version, and whether this build has the HSM drivers."`
 	Completion completionCommand `cmd:"" help:"Print a script for shell completion."`
 	Candidates candidatesCommand `cmd:"" hidden:"" help:"Complete a word, for that script."`

@@ -115,7 +115,7 @@ func (p *process) awaitListening(t testing.TB) *process {
 		if strings.Contains(p.stderr.String(), "qifeng: ") {
 			t.Fatal(&p.stderr)
 		}
-		return strings.Contains(p.stderr.String(), "listening")
+		return strings.Contains(strings.ReplaceAll(p.stderr.String(), "service listening", ""), "listening") // which comes before the gateway does
 	})
 	return p
 }

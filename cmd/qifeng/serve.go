@@ -18,6 +18,8 @@ type serveCommand struct {
 	Config     string `short:"c" required:"" placeholder:"FILE" help:"The gateway.yaml."`
 	FirstStart bool   `help:"Vouch that no gateway has ever accepted a request for this authority. Without this, an empty store counts as lost, and requests are refused for one clock window."`
 
+	WithoutServices bool `help:"Leave the config's services to \"qifeng service\". The status page still shows their database."`
+
 	Log logFlags `embed:"" prefix:"log-"`
 }
 
@@ -25,12 +27,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	reloads, stop := hangups()
 	defer stop()
 	daemon.BoundGarbage()
-	stopUpstreams, err := builtin.Start(c.Config)
-	if err != nil {
-		return err
-	}
-	defer stopUpstreams()
-	return proxy.Serve(ctx, c.Config, proxy.Options{FirstStart: c.FirstStart, Reloads: reloads, Logger: c.Log.logger()})
+	return builtin.Serve(ctx, c.Config, !c.WithoutServices, proxy.Options{FirstStart: c.FirstStart, Reloads: reloads, Logger: c.Log.logger()})
 }
 
 // hangups comes first in a command that reloads, or an early one would end the process.

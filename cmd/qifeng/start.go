@@ -30,11 +30,11 @@ func (c *demoCommand) Run(ctx context.Context, log *slog.Logger) error {
 
 type initCommand struct {
 	Dir           string   `arg:"" help:"The folder to fill. Nothing in it is overwritten."`
-	Upstream      string   `placeholder:"URL" help:"The server behind /mcp, /a2a/ and /http/, by its base URL or one that ends in /mcp (http://127.0.0.1:9000, or with search, the sample bank, which serve then runs)."`
+	Upstream      string   `placeholder:"URL" help:"The server behind /mcp, /a2a/ and /http/, by its base URL or one that ends in /mcp (http://127.0.0.1:9000, or under --with, the sample bank, which serve then runs)."`
 	Listen        string   `default:"127.0.0.1:8443" placeholder:"ADDR" help:"The gateway's address (${default})."`
 	AdapterListen string   `default:"127.0.0.1:8444" placeholder:"ADDR" help:"The adapter's address (${default})."`
 	Encrypt       bool     `help:"Encrypt the answers on every route."`
-	With          []string `placeholder:"NAME" help:"Add these to a development set-up, each with sample data: search."`
+	With          []string `placeholder:"NAME" help:"Add these to a development set-up, each with sample data: search, tokens, dispatch."`
 	TLS           bool     `help:"Have the adapter and the gateway talk mutual TLS, with certificates from a test CA."`
 	TLCP          bool     `help:"Have them talk mutual TLCP, with SM2 signing and encryption certificates. With --tls, one port serves both."`
 
@@ -63,6 +63,9 @@ func (c *initCommand) Run(ctx context.Context) error {
 	} else if c.Rehearsal {
 		return c.rehearsal(ctx, options)
 	}
+	if c.With != nil {
+		options.At = devsetup.FreeAddresses()
+	}
 	if err := devsetup.Write(c.Dir, options); err != nil {
 		return err
 	}
@@ -73,7 +76,7 @@ func (c *initCommand) Run(ctx context.Context) error {
 
 Then point an MCP client at http://%[3]s/mcp, or an A2A client at http://%[3]s.
 `, filepath.Join(c.Dir, devsetup.GatewayFile), filepath.Join(c.Dir, devsetup.AdapterFile), c.AdapterListen)
-	steps, err := devsetup.NextSteps(c.Dir, c.With)
+	steps, err := devsetup.NextSteps(c.Dir, options)
 	fmt.Print(steps)
 	return err
 }

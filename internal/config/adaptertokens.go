@@ -65,7 +65,7 @@ func (d *document) tokenClient(entry *tokenClientEntry, a *Adapter, dev bool) *t
 		d.require(certificate != nil && (a.Tunnel != "" || bytes.Equal(certificate, ownCertificate(a.TLS, a.TLCP))),
 			"oauth.binding", "needs one certificate in both oauth.tls and tls, or in both oauth.tlcp and tlcp")
 	} else if d.require(entry.Binding == "" || entry.Binding == "dpop", "oauth.binding", "must be dpop or certificate") && entry.DPoPKey != "" {
-		c.DPoPKey = d.proofKey("oauth.dpop_key", entry.DPoPKey)
+		c.DPoPKey = d.p256Key("oauth.dpop_key", entry.DPoPKey)
 	}
 	return c
 }
@@ -80,7 +80,7 @@ func ownCertificate(config *tls.Config, national *tlcp.Config) []byte {
 	return config.Certificates[0].Certificate[0]
 }
 
-func (d *document) proofKey(key, path string) *ecdsa.PrivateKey {
+func (d *document) p256Key(key, path string) *ecdsa.PrivateKey {
 	text, err := textfile.Read(d.resolve(path))
 	if !d.checkKeyFile(key, path, err) {
 		return nil

@@ -80,6 +80,10 @@ func LoadUpstreams(path string) (*Gateway, error) {
 		return nil, err
 	}
 	g := &Gateway{Routes: d.routes(file.Routes, file.Dev), Catalogues: d.catalogues(file.Routes, file.Dev), Voucher: d.upstreamContext("upstream_context", file.Context)}
+	if entry := file.Services.Dispatch; isGiven(entry) {
+		g.file, g.Dev = file, file.Dev
+		g.Services.Dispatch = d.dispatch("services.dispatch", entry, g)
+	}
 	g.RouteKeys, g.Partners = d.takeTLCPKeys(), map[string]*settings.Partner{}
 	for _, app := range file.Apps {
 		g.Partners[app.ID] = &settings.Partner{Tenants: app.Tenants}

@@ -41,6 +41,7 @@ type Gateway struct {
 	Admin       *Admin   // nil for no admin listener
 	Tracing     *Tracing // nil for no traces
 	SampleBank  string   // its address, if "qifeng serve" is to run it
+	Services    Services
 	// These are the TLCP keys that are in devices.
 	ListenerKeys, RouteKeys []TLCPKeys
 
@@ -107,6 +108,7 @@ type gatewayFile struct {
 	Admin       adminEntry    `yaml:"admin"`
 	Tracing     *tracingEntry `yaml:"tracing"`
 	SampleBank  string        `yaml:"sample_bank"`
+	Services    servicesEntry `yaml:"services"`
 }
 
 // LoadGateway reads a gateway's config, and reports all that is wrong with it.
@@ -152,6 +154,7 @@ func parseGateway(path, text string) (*Gateway, error) {
 		expiries:     d.expiries,
 		pinEnds:      d.pinEnds,
 	}
+	g.Services = d.services(&file, g)
 	d.openings(file.Routes, g.Routes, g.Catalogues)
 	g.Guards = d.guards(file.Routes, g.Catalogues)
 	d.checkContextKey(file.Context, g.Routes, file.Dev)

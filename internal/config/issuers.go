@@ -24,6 +24,7 @@ type issuerEntry struct {
 	ConsentOptional bool                `yaml:"consent_optional"`
 	ClientsLackSub  bool                `yaml:"clients_lack_sub"`
 	ProofWindow     Duration            `yaml:"proof_window"`
+	ProofNonces     bool                `yaml:"proof_nonces"`
 }
 
 type jwksEntry struct {
@@ -92,19 +93,18 @@ func (d *document) issuer(key string, entry issuerEntry, dev bool) settings.Issu
 	options := settings.DefaultIssuer
 	options.Issuer, options.Audience = d.issuerURL(key+".issuer", entry.Issuer, ParseServer, dev), entry.Audience
 	options.Claims, options.ConsentOptional, options.ClientsLackSub = entry.Claims.over(options.Claims), entry.ConsentOptional, entry.ClientsLackSub
+	options.ProofNonces = entry.ProofNonces
 	options.Timeout = d.atMost(key+".timeout", entry.Timeout, options.Timeout, time.Minute)
 	options.ProofWindow = d.atMost(key+".proof_window", entry.ProofWindow, options.ProofWindow, 5*time.Minute)
 	d.require(options.ProofWindow >= 2*time.Second, key+".proof_window", "must be at least 2s, since a proof's time is in whole seconds")
 	d.require(entry.Audience != "", key+".audience", "is needed: it is what a token's aud must include")
 
-	if (entry.JWKS == nil) == (entry.Introspection == nil) {
-		d.failf(key, "needs either jwks or introspection")
-	} else if entry.JWKS != nil {
-		d.jwks(key+".jwks", entry.JWKS, dev, &options)
-	} else {
+	if entry.Introspection == nil {
+		d.jwks(key+".jwks", cmp.Or(entry.JWKS, new(jwksEntry)), dev, &options)
+	} else if d.require(entry.JWKS == nil, key, "takes either jwks or introspection") {
 		d.introspection(key+".introspection", entry, dev, &options.Introspection)
 	}
-	overTLS := strings.HasPrefix(strings.ToLower(options.KeysURL+options.Introspection.URL), "https:")
+	overTLS := strings.HasPrefix(strings.ToLower(cmp.Or(options.KeysFile, options.KeysURL, options.Introspection.URL, options.Issuer)), "https:")
 	if entry.TLS != nil && d.require(overTLS, key+".tls", "is used only with an https:// URL for jwks or introspection") {
 		options.TLS = d.clientTLS(key+".tls", entry.TLS)
 	}
@@ -117,18 +117,17 @@ func (d *document) jwks(key string, entry *jwksEntry, dev bool, options *setting
 		options.Types = entry.Types
 		d.require(len(entry.Types) > 0 && !slices.Contains(entry.Types, ""), key+".types", "must list what typ may be, such as [at+jwt, JWT]")
 	}
-	if (entry.URL == "") == (entry.File == "") {
-		d.failf(key, "needs either url or file")
-	} else if entry.URL != "" {
+	d.require(entry.URL == "" || entry.File == "", key, "takes either url or file")
+	if options.KeysFile = d.resolve(entry.File); entry.URL != "" {
 		options.KeysURL = d.issuerURL(key+".url", entry.URL, ParseEndpoint, dev)
-	} else {
-		options.KeysFile = d.resolve(entry.File)
 	}
 }
 
 func (d *document) introspection(key string, issuer issuerEntry, dev bool, options *settings.Introspection) {
 	entry := issuer.Introspection
-	options.URL, options.ClientID = d.issuerURL(key+".url", entry.URL, ParseEndpoint, dev), entry.ClientID
+	if options.ClientID = entry.ClientID; entry.URL != "" {
+		options.URL = d.issuerURL(key+".url", entry.URL, ParseEndpoint, dev)
+	}
 	options.Cache = d.atMost(key+".cache", entry.Cache, options.Cache, 5*time.Minute)
 	d.require(entry.ClientID != "", key+".client_id", "is needed: it is the gateway's own, at the issuer")
 	if entry.ClientSecretFile+entry.ClientSecretEnv != "" {

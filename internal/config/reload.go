@@ -11,6 +11,9 @@ import (
 var reloadable = []string{
 	"authorities", "instances", "channel", "signing.keys", "signing.withdrawn_keys", "issuers", "policy.cedar", "policy.authzen", "upstream_context", "apps", "routes",
 	"ledger.keys", "admin.token_file", "admin.token_env", "admin.tls", "admin.pprof",
+	"services.dispatch.tls", "services.dispatch.authority", "services.dispatch.operations",
+	"services.tokens.tls", "services.tokens.client_ca", "services.tokens.lifetime", "services.tokens.keys",
+	"services.tokens.identity_provider", "services.tokens.consent", "services.tokens.clients",
 }
 
 // CheckSuccessor fails if it would take a restart to go from g to next.
@@ -18,6 +21,9 @@ func (g *Gateway) CheckSuccessor(next *Gateway) error {
 	fixed := changedKeys("", reflect.ValueOf(g.file), reflect.ValueOf(next.file))
 	if g.Channel.Secured() != next.Channel.Secured() {
 		fixed = append(fixed, "whether the listener speaks TLS or TLCP at all")
+	}
+	if before, after := g.file.Services, next.file.Services; (before.Dispatch.TLS == nil) != (after.Dispatch.TLS == nil) || (before.Tokens.TLS == nil) != (after.Tokens.TLS == nil) {
+		fixed = append(fixed, "whether a service speaks TLS at all")
 	}
 	if slices.ContainsFunc(g.Ledger.Keys, func(key [16]byte) bool { return !slices.Contains(next.Ledger.Keys, key) }) { // a call may have just used it
 		fixed = append(fixed, "the ledger's keys, other than by adding to them or ordering them")

@@ -84,16 +84,22 @@ func (x *exchange) presentToken() (err error) {
 	return ownFault(http.StatusServiceUnavailable, codeTokenUnavailable, "%v", err)
 }
 
-// ask sends the outgoing request, and once more with a new token if the gateway
-// challenges. An upstream's 401 has no challenge, and may follow an effect.
+// ask sends the outgoing request. If the gateway challenges, it does so once more with a nonce, and once more with a new token.
+// An upstream's 401 has no challenge, and may follow an effect.
 func (x *exchange) ask() (*answer, error) {
-	for retried := false; ; retried = true {
+	for tookNonce, renewed := false, false; ; {
 		got, err := x.try()
 		if err != nil || x.tokens == nil || got.head.Status != http.StatusUnauthorized || got.head.Headers["www-authenticate"] == "" {
 			return got, err
 		}
-		if x.tokens.Drop(x.token); retried {
+		if nonce := got.head.Headers["dpop-nonce"]; nonce != "" && !tookNonce {
+			x.tokens.UseNonce(nonce)
+			tookNonce = true
+			continue
+		}
+		if x.tokens.Drop(x.token); renewed {
 			return got, nil
 		}
+		renewed = true
 	}
 }

@@ -39,6 +39,9 @@ type Context struct {
 	// Certificate is the thumbprint of the partner's client certificate.
 	Certificate string `json:"certificate,omitempty"`
 	Address     string `json:"address,omitempty"`
+	// TokenID and Consent name the caller's access token, and the consent that it rests on.
+	TokenID string `json:"token_id,omitempty"`
+	Consent string `json:"consent,omitempty"`
 }
 
 type contextKey struct{}

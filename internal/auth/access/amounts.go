@@ -26,7 +26,23 @@ func (partners Partners) Amounts(c *identity.Caller) (_ settings.DailyTotals, re
 	if service := partners.Service(c); service != nil {
 		return service.Amounts, true
 	} else if p := partners[c.App]; p != nil && c.Kind == identity.User {
-		return p.UserAmounts, true
+		return lower(p.UserAmounts, c.DailyTotals), true
 	}
 	return nil, false
+}
+
+// lower lets a token take from what the registry grants, and never add to it.
+func lower(granted, claimed settings.DailyTotals) settings.DailyTotals {
+	if claimed == nil {
+		return granted
+	}
+	totals := settings.DailyTotals{}
+	for currency, total := range claimed {
+		if most, ok := granted[currency]; ok && total.Exceeds(most) {
+			totals[currency] = most
+		} else if ok {
+			totals[currency] = total
+		}
+	}
+	return totals
 }

@@ -24,6 +24,7 @@ const MetadataPath = "/.well-known/oauth-protected-resource"
 type Identifier struct {
 	Partners Partners
 	Nonces   ledger.Nonces
+	Mint     oauth.Mint
 	// Scheme is that by which partners address the gateway.
 	Scheme string
 }
@@ -86,7 +87,7 @@ func (i *Identifier) user(ctx context.Context, c *call.Call, partner *Partner, p
 	path, _, _ := strings.Cut(c.Target, "?")
 	token, err := partner.Issuer.Verify(ctx, oauth.Request{
 		App: c.AppID, ClientIDs: partner.ClientIDs, Authorization: c.Header["authorization"], DPoP: c.Header["dpop"],
-		Method: c.Method, URL: i.Scheme + "://" + c.Authority + path, Certificate: peer.Certificate, Unsigned: c.Caller.Unsigned,
+		Method: c.Method, URL: i.Scheme + "://" + c.Authority + path, Certificate: peer.Certificate, Unsigned: c.Caller.Unsigned, Mint: i.Mint,
 	}, i.Nonces)
 	if refusal, ok := errors.AsType[*oauth.Error](err); ok {
 		return nil, i.Challenge(c, refusal)
@@ -107,7 +108,7 @@ func (i *Identifier) user(ctx context.Context, c *call.Call, partner *Partner, p
 		Principal: identity.Principal{Tenant: tenant, Subject: token.Subject}, Kind: identity.User, Actor: token.Actor,
 		Channel: cmp.Or(partner.Channel, token.Channel), UserType: token.UserType, Branch: token.Branch, DataScope: token.DataScope,
 		Customer: token.Customer, AuthStrength: token.AuthStrength, Roles: token.Roles, Scopes: token.Scopes, Accounts: token.Accounts,
-		Systems: token.Systems, ComplianceRating: token.ComplianceRating,
+		Systems: token.Systems, ComplianceRating: token.ComplianceRating, DailyTotals: token.DailyTotals, Consent: token.Consent,
 		Proof: token.Proof, TokenID: token.ID, TokenDigest: token.Digest, Expires: token.Expires,
 	}}, nil
 }
@@ -127,5 +128,8 @@ func (i *Identifier) Challenge(c *call.Call, refusal *oauth.Error) *call.Fault {
 		metadata += strings.TrimSuffix(c.Route.Path, "/")
 	}
 	fault.Headers = map[string]string{"www-authenticate": oauth.Challenge(refusal, metadata)}
+	if refusal != nil && refusal.Nonce != "" {
+		fault.Headers["dpop-nonce"] = refusal.Nonce
+	}
 	return fault
 }

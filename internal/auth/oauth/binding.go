@@ -1,7 +1,6 @@
 package oauth
 
 import (
-	"crypto/sha256"
 	"encoding/base64"
 	"strings"
 )
@@ -18,6 +17,8 @@ const (
 	// maxToken bounds a token, and a proof.
 	maxToken = 16 << 10
 )
+
+var errBare = invalidToken("a bare bearer token is not accepted: it must be bound to a DPoP key or a client certificate")
 
 func splitAuthorization(header string) (scheme, token string, err error) {
 	scheme, token, _ = strings.Cut(header, " ")
@@ -51,6 +52,8 @@ func isUnreserved(c byte) bool {
 // checkBinding leaves only the DPoP proof to check. A token bound both ways needs both.
 func (t *Token) checkBinding(scheme string, certificate []byte) error {
 	switch shownAsDPoP := strings.EqualFold(scheme, dpopScheme); {
+	case t.Proof == "":
+		return errBare
 	case t.Proof == DPoP && !shownAsDPoP:
 		return invalidToken("the token is bound to a DPoP key, so its scheme must be DPoP")
 	case t.Proof != DPoP && shownAsDPoP:
@@ -60,7 +63,7 @@ func (t *Token) checkBinding(scheme string, certificate []byte) error {
 	case len(certificate) == 0:
 		return invalidToken("the token is bound to a client certificate, and the connection has none")
 	}
-	if sum := sha256.Sum256(certificate); encode(sum[:]) != t.certPrint {
+	if CertificateThumbprint(certificate) != t.certPrint {
 		return invalidToken("the token is bound to another client certificate")
 	}
 	return nil

@@ -8,19 +8,24 @@ import (
 const (
 	codeToken = "invalid_token"
 	codeProof = "invalid_dpop_proof"
+	codeNonce = "use_dpop_nonce"
 )
 
 // An Error refuses a token or its proof. It quotes neither, so the caller may be told.
-type Error struct{ Code, Description string }
+type Error struct {
+	Code, Description string
+	// Nonce, if any, is for the next proof.
+	Nonce string
+}
 
 func (e *Error) Error() string { return e.Code + ": " + e.Description }
 
 func invalidToken(format string, args ...any) error {
-	return &Error{codeToken, fmt.Sprintf(format, args...)}
+	return &Error{Code: codeToken, Description: fmt.Sprintf(format, args...)}
 }
 
 func invalidProof(format string, args ...any) error {
-	return &Error{codeProof, fmt.Sprintf(format, args...)}
+	return &Error{Code: codeProof, Description: fmt.Sprintf(format, args...)}
 }
 
 // Challenge is a WWW-Authenticate value. It offers Bearer too, which is the
@@ -30,7 +35,7 @@ func Challenge(refusal *Error, metadataURL string) string {
 	bearer := bearerScheme + " " + parameter("resource_metadata", metadataURL)
 	if refusal != nil {
 		why := ", " + parameter("error", refusal.Code) + ", " + parameter("error_description", refusal.Description)
-		if dpop += why; refusal.Code != codeProof {
+		if dpop += why; refusal.Code == codeToken {
 			bearer += why
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/qifeng-gateway/qifeng/internal/protocol/money"
 )
 
 // lastSecond ends the year 9999. A time in milliseconds is beyond it.
@@ -86,4 +88,20 @@ func (c *claims) time(name string) time.Time {
 	seconds, ok := value.(float64)
 	c.require(ok && 0 <= seconds && seconds <= lastSecond, name, "a number of seconds since 1970")
 	return time.Unix(int64(seconds), 0)
+}
+
+func (c *claims) totals(name string) map[string]money.Decimal {
+	value := c.find(name)
+	if value == nil {
+		return nil
+	}
+	given, ok := value.(map[string]any)
+	c.require(ok, name, "an object")
+	totals := map[string]money.Decimal{}
+	for currency, total := range given {
+		text, _ := total.(string)
+		totals[currency], ok = money.Parse(text)
+		c.require(ok, name, "an object of decimals in quotes")
+	}
+	return totals
 }

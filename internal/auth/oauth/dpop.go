@@ -18,31 +18,56 @@ import (
 // proofApp stands for an app in the ledger, so that apps that share a client cannot each use a proof.
 const proofApp = "/dpop"
 
-// useProof follows RFC 9449, section 4.3. Only a proof that passes is recorded.
-func useProof(ctx context.Context, r Request, token *Token, window time.Duration, nonces ledger.Nonces) error {
-	values, err := openProof(r.DPoP, token.keyPrint)
+// A Proof is a DPoP proof that is in order. Whoever accepts it must record its ID until its time is out of the window.
+type Proof struct {
+	ID, Thumbprint string
+	Issued         time.Time
+
+	tokenHash, nonce string
+}
+
+// ReadProof makes the checks of RFC 9449, section 4.3, that need neither a token nor a memory.
+func ReadProof(text, method, url string, window time.Duration) (Proof, error) {
+	values, thumbprint, err := openProof(text)
 	if err != nil {
-		return err
+		return Proof{}, err
 	}
 	c := claims{values: values}
-	id, method, target, tokenHash, issued := c.text("jti"), c.text("htm"), c.text("htu"), c.text("ath"), c.time("iat")
-	switch {
+	p := Proof{ID: c.text("jti"), Thumbprint: thumbprint, Issued: c.time("iat"), tokenHash: c.text("ath"), nonce: c.text("nonce")}
+	switch claimedMethod, claimedURL := c.text("htm"), c.text("htu"); {
 	case c.problem != "":
-		return invalidProof("the proof's %s", c.problem)
-	case id == "":
-		return invalidProof("the proof has no jti")
-	case method != r.Method:
-		return invalidProof("the proof's htm is not %s", r.Method)
-	case !sameURL(target, r.URL):
-		return invalidProof("the proof's htu is not %.200s", r.URL)
-	case time.Since(issued).Abs() > window:
-		return invalidProof("the proof's iat is not within %s of the gateway's clock", window)
-	case tokenHash != encode(token.hash[:]):
+		return p, invalidProof("the proof's %s", c.problem)
+	case p.ID == "":
+		return p, invalidProof("the proof has no jti")
+	case claimedMethod != method:
+		return p, invalidProof("the proof's htm is not %s", method)
+	case !sameURL(claimedURL, url):
+		return p, invalidProof("the proof's htu is not %.200s", url)
+	case time.Since(p.Issued).Abs() > window:
+		return p, invalidProof("the proof's iat is not within %s of the bank's clock", window)
+	}
+	return p, nil
+}
+
+// useProof records only a proof that passes.
+func useProof(ctx context.Context, r Request, token *Token, options *Options, nonces ledger.Nonces) error {
+	if r.DPoP == "" {
+		return invalidProof("the token is bound to a DPoP key, and there is no DPoP header")
+	}
+	proof, err := ReadProof(r.DPoP, r.Method, r.URL, options.ProofWindow)
+	switch {
+	case err != nil:
+		return err
+	case proof.Thumbprint != token.keyPrint:
+		return invalidProof("the proof's key is not the one that the token is bound to")
+	case proof.tokenHash != encode(token.hash[:]):
 		return invalidProof("the proof's ath is not the hash of this token")
+	case options.ProofNonces && !r.Mint.accepts(proof.nonce):
+		return &Error{Code: codeNonce, Description: "the proof needs the nonce in DPoP-Nonce", Nonce: r.Mint.issue()}
 	}
 
-	nonce := sha256.Sum256([]byte(token.keyPrint + id))
-	if err := nonces.UseNonce(ctx, proofApp, [16]byte(nonce[:]), issued.Unix()); errors.Is(err, ledger.ErrReplayed) {
+	nonce := sha256.Sum256([]byte(token.keyPrint + proof.ID))
+	if err := nonces.UseNonce(ctx, proofApp, [16]byte(nonce[:]), proof.Issued.Unix()); errors.Is(err, ledger.ErrReplayed) {
 		return invalidProof("the proof's jti was used before")
 	} else if err != nil {
 		return fmt.Errorf("recording a DPoP proof: %w", err)
@@ -50,27 +75,21 @@ func useProof(ctx context.Context, r Request, token *Token, window time.Duration
 	return nil
 }
 
-// openProof returns the claims of a proof that the key with this thumbprint signed.
-func openProof(text, thumbprint string) (map[string]any, error) {
-	if text == "" {
-		return nil, invalidProof("the token is bound to a DPoP key, and there is no DPoP header")
-	}
-	proof, err := parseJWT(text, []string{"dpop+jwt"})
+// openProof returns a proof's claims, and the thumbprint of the key that signed it.
+func openProof(text string) (values map[string]any, thumbprint string, _ error) {
+	proof, err := parseJWT(text, []string{"dpop+jwt"}, algorithms)
 	if err != nil {
-		return nil, invalidProof("the proof %v", err)
+		return nil, "", invalidProof("the proof %v", err)
 	}
 	key := proof.Headers[0].JSONWebKey
 	if key == nil || !isSound(key) {
-		return nil, invalidProof("the proof's jwk must be a public key: %s", soundKeys)
+		return nil, "", invalidProof("the proof's jwk must be a public key: %s", soundKeys)
 	}
-	if sum, err := key.Thumbprint(crypto.SHA256); err != nil || encode(sum) != thumbprint {
-		return nil, invalidProof("the proof's key is not the one that the token is bound to")
+	sum, err := key.Thumbprint(crypto.SHA256)
+	if err != nil || proof.Claims(key.Key, &values) != nil {
+		return nil, "", invalidProof("the proof's signature or payload is not valid")
 	}
-	var values map[string]any
-	if proof.Claims(key.Key, &values) != nil {
-		return nil, invalidProof("the proof's signature or payload is not valid")
-	}
-	return values, nil
+	return values, encode(sum), nil
 }
 
 func sameURL(claimed, actual string) bool {

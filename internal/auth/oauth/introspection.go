@@ -18,8 +18,9 @@ import (
 
 type introspector struct {
 	settings.Introspection
-	options Options
-	servers sync.Map // from an app to its *server
+	options  Options
+	endpoint *endpoint
+	servers  sync.Map // from an app to its *server
 }
 
 // serverFor gives each app connections of its own, so that its bad tokens, which no rate counts, hold up only itself.
@@ -60,7 +61,11 @@ func (i *introspector) ask(ctx context.Context, app, token string) (map[string]a
 	if i.ClientSecret == "" {
 		form.Set("client_id", i.ClientID)
 	}
-	request, err := http.NewRequest(http.MethodPost, i.URL, strings.NewReader(form.Encode()))
+	location, err := i.endpoint.locate(ctx, i.serverFor(app))
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequest(http.MethodPost, location, strings.NewReader(form.Encode()))
 	if err != nil {
 		return nil, err
 	}

@@ -22,6 +22,9 @@ var algorithms = []jose.SignatureAlgorithm{
 	jose.ES256, jose.ES384, jose.ES512, jose.EdDSA, jose.PS256, jose.PS384, jose.PS512, jose.RS256, jose.RS384, jose.RS512,
 }
 
+// tokenAlgorithms have one more, for which a proof has no thumbprint.
+var tokenAlgorithms = append(slices.Clip(algorithms), SM2)
+
 var algorithmNames = strings.Trim(fmt.Sprint(algorithms), "[]")
 
 const soundKeys = "P-256, P-384, P-521, Ed25519, or RSA of 2048 to 8192 bits"
@@ -38,13 +41,13 @@ func isSound(key *jose.JSONWebKey) bool {
 }
 
 // parseJWT does not verify. Its errors go on from a subject, and quote nothing of the text.
-func parseJWT(text string, types []string) (*jwt.JSONWebToken, error) {
+func parseJWT(text string, types []string, allowed []jose.SignatureAlgorithm) (*jwt.JSONWebToken, error) {
 	if len(text) > maxToken {
 		return nil, errors.New("is over 16 KiB")
 	}
-	parsed, err := jwt.ParseSigned(text, algorithms)
+	parsed, err := jwt.ParseSigned(text, allowed)
 	if _, ok := errors.AsType[*jose.ErrUnexpectedSignatureAlgorithm](err); ok {
-		return nil, fmt.Errorf("must be signed with one of %s", algorithmNames)
+		return nil, fmt.Errorf("must be signed with one of %s", strings.Trim(fmt.Sprint(allowed), "[]"))
 	} else if err != nil || !isCanonical(text) {
 		return nil, errors.New("is not a well-formed signed JWT")
 	}
@@ -74,7 +77,7 @@ type jwtVerifier struct {
 }
 
 func (v *jwtVerifier) vouch(ctx context.Context, _, text string) (map[string]any, time.Time, error) {
-	token, err := parseJWT(text, v.types)
+	token, err := parseJWT(text, v.types, tokenAlgorithms)
 	if err != nil {
 		return nil, time.Time{}, invalidToken("the token %v", err)
 	}
@@ -94,3 +97,6 @@ func (v *jwtVerifier) vouch(ctx context.Context, _, text string) (map[string]any
 	}
 	return claims, set.due, err
 }
+
+// ProofAlgorithms are those that a DPoP proof may use.
+func ProofAlgorithms() []jose.SignatureAlgorithm { return slices.Clone(algorithms) }

@@ -34,9 +34,13 @@ func newKeyring(options Options) *keyring {
 	if options.KeysFile != "" {
 		return &keyring{refresh: options.KeysRefresh, read: func() ([]jose.JSONWebKey, error) { return readKeysFile(options.KeysFile) }}
 	}
-	server := newServer(options)
+	server, keys := newServer(options), &endpoint{given: options.KeysURL, member: "jwks_uri", options: options}
 	return &keyring{refresh: options.KeysRefresh, read: func() ([]jose.JSONWebKey, error) {
-		text, err := server.get(context.Background(), options.KeysURL)
+		url, err := keys.locate(context.Background(), server)
+		if err != nil {
+			return nil, err
+		}
+		text, err := server.get(context.Background(), url)
 		if err != nil {
 			return nil, err
 		}

@@ -58,6 +58,9 @@ func parseKeys(text []byte) ([]jose.JSONWebKey, error) {
 		var key jose.JSONWebKey
 		switch err := key.UnmarshalJSON(raw); {
 		case err != nil:
+			if national, ok := parseSM2Key(raw); ok {
+				keys = append(keys, national)
+			}
 		case !key.IsPublic():
 			return nil, errors.New("the JWKS holds a private or secret key")
 		case isSound(&key) && (key.Use == "" || key.Use == "sig"):

@@ -43,8 +43,8 @@ type Issuer struct {
 func NewIssuer(options Options) *Issuer {
 	i := &Issuer{options: options}
 	i.cache, _ = lru.New[[sha256.Size]byte, *Token](cachedTokens) // fails only for a size below 1
-	if options.Introspection.URL != "" {
-		i.source = &introspector{Introspection: options.Introspection, options: options}
+	if settings := options.Introspection; settings.ClientID != "" {
+		i.source = &introspector{Introspection: settings, options: options, endpoint: &endpoint{given: settings.URL, member: "introspection_endpoint", options: options}}
 	} else {
 		i.source = &jwtVerifier{types: options.Types, keys: newKeyring(options)}
 	}
@@ -55,7 +55,7 @@ func NewIssuer(options Options) *Issuer {
 func (i *Issuer) Succeed(earlier *Issuer) {
 	now, _ := i.source.(*jwtVerifier)
 	before, _ := earlier.source.(*jwtVerifier)
-	if now != nil && before != nil && i.options.KeysURL != "" && i.options.KeysURL == earlier.options.KeysURL && i.URL() == earlier.URL() {
+	if now != nil && before != nil && i.options.KeysFile+earlier.options.KeysFile == "" && i.options.KeysURL == earlier.options.KeysURL && i.URL() == earlier.URL() {
 		now.keys.inherited = cmp.Or(before.keys.set.Load(), before.keys.inherited)
 	}
 }
@@ -76,6 +76,8 @@ type Request struct {
 	Certificate []byte
 	// Unsigned says that App is a mere claim.
 	Unsigned bool
+	// Mint is for an issuer with ProofNonces.
+	Mint Mint
 }
 
 // Verify checks a token and its binding, and uses up the DPoP proof. An *Error
@@ -106,7 +108,7 @@ func (i *Issuer) Verify(ctx context.Context, r Request, nonces ledger.Nonces) (*
 		return nil, err
 	}
 	if token.Proof == DPoP {
-		if err := useProof(ctx, r, token, i.options.ProofWindow, nonces); err != nil {
+		if err := useProof(ctx, r, token, &i.options, nonces); err != nil {
 			return nil, err
 		}
 	}

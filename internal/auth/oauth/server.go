@@ -15,6 +15,8 @@ const (
 	maxConnections = 64
 )
 
+var errStatus = errors.New("status")
+
 // A server is the way to an issuer.
 type server struct {
 	transport *http.Transport // used bare, so that no redirect is followed
@@ -47,7 +49,7 @@ func (s *server) do(ctx context.Context, request *http.Request) ([]byte, error) 
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("status %d", response.StatusCode)
+		return nil, fmt.Errorf("%w %d", errStatus, response.StatusCode)
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer+1))
 	if len(body) > maxAnswer {

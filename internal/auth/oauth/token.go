@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/protocol/money"
 )
 
 // clockSkew is how far the issuer's clock may be ahead of ours. Expiry gets no such grace.
@@ -40,6 +42,9 @@ type Grant struct {
 	Subject, Actor, Tenant, Channel, UserType, Branch, DataScope, Customer, AuthStrength, ComplianceRating string
 	// These are sorted.
 	Roles, Scopes, Accounts, Systems []string
+	// Consent is the ID of the user's. DailyTotals, unless nil, are the most that the token allows.
+	Consent     string
+	DailyTotals map[string]money.Decimal
 }
 
 // String keeps the token itself out of logs.
@@ -68,6 +73,7 @@ func readToken(values map[string]any, options *Options) (*Token, error) {
 			UserType: c.text(names.UserType), Branch: c.text(names.Branch), DataScope: c.text(names.DataScope),
 			Customer: c.text(names.Customer), AuthStrength: c.text(names.AuthStrength), ComplianceRating: c.text(names.ComplianceRating),
 			Roles: c.list(names.Roles), Scopes: c.words(names.Scopes), Accounts: c.list(names.Accounts), Systems: c.list(names.Systems),
+			Consent: c.text("consent_id"), DailyTotals: c.totals("daily_totals"),
 		},
 	}
 	issuer, audiences, consent := c.text("iss"), c.list("aud"), c.time(names.ConsentExpiry)
@@ -94,14 +100,14 @@ func readToken(values map[string]any, options *Options) (*Token, error) {
 		return nil, invalidToken("the token is delegated more than one hop deep")
 	case c.find("act") != nil && t.Actor == "":
 		return nil, invalidToken("the token's act has no sub")
-	case consent.IsZero() && !t.clientsOwn && !options.ConsentOptional:
+	case consent.IsZero() && !t.clientsOwn && !options.ConsentOptional && !options.SignsUsersIn:
 		return nil, invalidToken("the token is for a user, and has no %s", names.ConsentExpiry)
 	case t.keyPrint != "":
 		t.Proof = DPoP
 	case t.certPrint != "":
 		t.Proof = MutualTLS
-	default:
-		return nil, invalidToken("a bare bearer token is not accepted: it must be bound to a DPoP key or a client certificate")
+	case !options.SignsUsersIn:
+		return nil, errBare
 	}
 	if !consent.IsZero() && consent.Before(t.Expires) {
 		t.Expires, t.consentEndsBeforeToken = consent, true

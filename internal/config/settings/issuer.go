@@ -12,6 +12,7 @@ type Issuer struct {
 	// Issuer is its tokens' iss, and Audience what their aud must include.
 	Issuer, Audience string
 
+	// With neither of these, and no Introspection, the keys are found by discovery.
 	KeysURL, KeysFile string
 	// KeysRefresh is how old the keys get before they are read again.
 	KeysRefresh time.Duration
@@ -31,6 +32,10 @@ type Issuer struct {
 	ClientsLackSub bool
 	// ProofWindow is how far a DPoP proof's iat may be from our clock, either way.
 	ProofWindow time.Duration
+	// ProofNonces has each DPoP proof carry a nonce of the gateway's.
+	ProofNonces bool
+	// SignsUsersIn marks the bank's identity provider, whose tokens are only exchanged. They need no binding and no consent.
+	SignsUsersIn bool
 }
 
 // DefaultIssuer has the options that need not be given.

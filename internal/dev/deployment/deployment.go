@@ -10,6 +10,7 @@ package deployment
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -50,6 +51,7 @@ type Deployment struct {
 	Admins []string
 
 	command   string
+	config    string // of the only gateway, if it has the one that init wrote
 	nginx     *child.Process
 	processes []*child.Process
 }
@@ -81,7 +83,7 @@ func New(command, dir string, embedded bool) (*Deployment, error) {
 	}
 	d.AddKey("bank/sign", time.Time{})
 	for i, address := range addresses {
-		d.Gateways = append(d.Gateways, d.process(fmt.Sprint("gateway-", i+1), address, "gateway listening", command, "serve", "-c", d.Config(i)))
+		d.Gateways = append(d.Gateways, d.process(fmt.Sprint("gateway-", i+1), address, "gateway listening", command, "serve", "--without-services", "-c", d.Config(i)))
 	}
 	// init's own gateway.yaml is replaced, and so is its upstream.
 	err := devsetup.Write(dir, devsetup.Options{Upstream: "http://" + d.Front, Listen: d.Front, AdapterListen: "127.0.0.1:0"})
@@ -102,7 +104,7 @@ func (d *Deployment) Path(name string) string { return filepath.Join(d.Dir, name
 
 // Config returns the path of a gateway's config.
 func (d *Deployment) Config(gateway int) string {
-	return d.Path(fmt.Sprintf("gateway-%d.yaml", gateway+1))
+	return d.Path(cmp.Or(d.config, fmt.Sprintf("gateway-%d.yaml", gateway+1)))
 }
 
 // AddKey adds a key whose files exist. Its device is yet to be started.
@@ -159,6 +161,11 @@ func (d *Deployment) Gateway(config, address string) *child.Process {
 // Adapter returns a process, yet to be started, for an adapter's config in Dir.
 func (d *Deployment) Adapter(config, address string) *child.Process {
 	return d.process(strings.TrimSuffix(config, ".yaml"), address, "adapter listening", d.command, "adapter", "-c", config)
+}
+
+// Service returns a process, yet to be started, for one of the services of a config in Dir.
+func (d *Deployment) Service(name, config, address string) *child.Process {
+	return d.process(name+"-of-"+strings.TrimSuffix(config, ".yaml"), address, "service listening", d.command, "service", name, "-c", config)
 }
 
 // Run runs one of qifeng's commands on the first gateway's config, and returns its standard output.

@@ -18,12 +18,17 @@ import (
 type addition struct {
 	// keys are the stems of the key pairs that it needs.
 	keys []string
-	// sampleBank says that its sample data is about the sample bank's tools.
+	// sampleBank says that it comes with the sample bank behind the usual routes, so that all of the set-up works.
 	sampleBank bool
+	// service says that it is one, and secrets, if set, writes those that it needs.
+	service bool
+	secrets func(dir string) error
 }
 
 var additions = map[string]addition{
-	"search": {keys: []string{"partner/retail"}, sampleBank: true},
+	"search":   {keys: []string{"partner/retail"}, sampleBank: true},
+	"dispatch": {service: true, sampleBank: true},
+	"tokens":   {service: true, sampleBank: true, secrets: writeTokenSecrets},
 }
 
 const slotsFile = "slots.tmpl"
@@ -46,7 +51,7 @@ func tidy(with []string) (names []string, _ error) {
 	return slices.Compact(slices.Sorted(slices.Values(names))), nil
 }
 
-// WantsSampleBank reports whether any of the additions is about the sample bank's tools.
+// WantsSampleBank reports whether any of the additions comes with the sample bank.
 func WantsSampleBank(with []string) bool {
 	names, _ := tidy(with) // Write says what is wrong
 	return slices.ContainsFunc(names, func(name string) bool { return additions[name].sampleBank })
@@ -99,9 +104,9 @@ func (v values) NextAdapterListen() string {
 }
 
 // NextSteps returns what the additions of a set-up suggest trying.
-func NextSteps(dir string, with []string) (_ string, err error) {
-	v := values{dir: dir}
-	if v.With, err = tidy(with); err != nil {
+func NextSteps(dir string, options Options) (_ string, err error) {
+	v := values{dir: dir, Options: options, AppID: AppID}
+	if v.With, err = tidy(options.With); err != nil {
 		return "", err
 	}
 	return v.Slot("next")

@@ -55,6 +55,8 @@ type Options struct {
 	// With has some of the Additions. SampleBank has "qifeng serve" run that at Upstream. Both are for development.
 	With       []string
 	SampleBank bool
+	// At is for the additions that are services.
+	At Addresses
 	// Partners connect by mutual TLS, by mutual TLCP, or by either. With both, the adapter speaks TLCP.
 	TLS, TLCP bool
 }
@@ -92,7 +94,12 @@ func Write(dir string, options Options) (err error) {
 			return err
 		}
 	}
-	return errors.Join(options.writeCertificates(dir), createStore(dir))
+	for _, name := range options.With {
+		if write := additions[name].secrets; write != nil {
+			err = errors.Join(err, write(dir))
+		}
+	}
+	return errors.Join(err, options.writeCertificates(dir), createStore(dir))
 }
 
 // createStore is for a set-up whose keys are new, so that no request can have been accepted yet.
@@ -131,7 +138,9 @@ func fill(dir, folder string, v values) error {
 			return err
 		}
 	}
-	return copyFiles(dir, policyFiles...)
+	policy, _ := files.ReadFile(policyFiles[0]) // it is embedded
+	added, err := v.Slot("policy")
+	return errors.Join(err, textfile.Create(filepath.Join(dir, policyFiles[0]), append(policy, added...), 0o644), copyFiles(dir, policyFiles[1:]...))
 }
 
 func writeSecrets(dir, upstream string) error {

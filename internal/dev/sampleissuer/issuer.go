@@ -142,6 +142,8 @@ func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	switch r.Method + " " + r.URL.Path {
+	case "GET /.well-known/oauth-authorization-server":
+		answer(w, http.StatusOK, Claims{"issuer": i.url, "jwks_uri": i.url + KeysPath, "introspection_endpoint": i.url + IntrospectionPath})
 	case "GET " + KeysPath:
 		var set jose.JSONWebKeySet
 		for _, key := range i.keys {

@@ -7,13 +7,15 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/live"
 )
 
-// A Rig gives a gateway under test what no file could say. It travels in a
+// A Rig gives a gateway that has company in its process, of services or of a test, what no file could say. It travels in a
 // context, as net/http's own hooks do, so that it is no part of package proxy's API.
 type Rig struct {
 	// Load stands in for reading the config. At the start, running is nil.
 	Load func(running *live.Gateway) (*live.Gateway, error)
 	// Batcher, if set, stands in for the config's keys.
 	Batcher *hsmpool.Batcher
+	// Gauges, if set, returns more for the status page and the metrics. It must not wait.
+	Gauges func() []live.Gauge
 }
 
 type rigKey struct{}

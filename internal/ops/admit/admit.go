@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/ops/builtin"
 )
 
 // A scenario is a case, and what its three checks expect.
@@ -24,6 +26,7 @@ type scenario struct {
 	limits     string // of its app, in YAML
 	needsParts bool   // it breaks Redis or the HSM
 	overTLCP   bool   // it calls the channel's gateway
+	dispatched bool   // it calls the dispatcher
 }
 
 var groups = []struct {
@@ -36,6 +39,7 @@ var groups = []struct {
 	{"Confidentiality and revocation delay", confidentiality},
 	{"L3 refusal", barred},
 	{"Interoperation, changed tools and overload", interoperation},
+	{"The dispatcher's recovery and fencing", dispatching},
 }
 
 // A Selection is groups, such as 4, and cases, such as 4.2. An empty one is everything.
@@ -122,6 +126,11 @@ func (t *trial) run(ctx context.Context, s *stage, before observation) (seen obs
 			return seen, err
 		}
 	}
+	if t.dispatched {
+		if err := s.services.start(ctx); err != nil {
+			return seen, err
+		}
+	}
 	t.perform(ctx)
 	for _, p := range s.Gateways {
 		if err := p.Start(ctx); err != nil {
@@ -139,7 +148,9 @@ func (t *trial) run(ctx context.Context, s *stage, before observation) (seen obs
 	}
 }
 
-func (t *trial) skipped() bool { return t.needsParts && t.Redis == nil }
+func (t *trial) skipped() bool {
+	return t.needsParts && t.Redis == nil || t.dispatched && !builtin.HasServices
+}
 
 // then joins the steps of an outcome.
 func then(steps ...any) string {

@@ -45,10 +45,14 @@ type admittedKey struct{}
 func (b *bank) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var admitted bool
 	if b.guarded.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), admittedKey{}, &admitted))); !admitted {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.visits = append(b.visits, describeCall(r)+", turned away")
+		b.note(describeCall(r) + ", turned away")
 	}
+}
+
+func (b *bank) note(visit string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.visits = append(b.visits, visit)
 }
 
 // noteAdmitted leaves out the gateways' own polling and following, which go by timers.

@@ -37,7 +37,7 @@ type Setup struct {
 	Policy      string `json:"policy"`
 }
 
-// A Group is one of the six.
+// A Group is one kind of case.
 type Group struct {
 	Number int     `json:"number"`
 	Title  string  `json:"title"`

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"text/template"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -28,6 +29,7 @@ const probeApp = "probe"
 type stage struct {
 	*deployment.Deployment
 	channel   channel
+	services  services
 	bank      *bank
 	issuer    *sampleissuer.Issuer
 	bankKey   envelope.TrustedKey
@@ -83,7 +85,10 @@ func (s *stage) configure(issuer, bank string, trials []*trial, laxPolicy bool) 
 	}
 	values := map[string]any{"Issuer": issuer, "Bank": bank, "Front": s.Front, "Cases": apps}
 	settings, err := render("settings.yaml.tmpl", values)
-	if s.Settings = string(settings); laxPolicy {
+	if s.Settings = string(settings); slices.ContainsFunc(trials, func(t *trial) bool { return t.dispatched }) {
+		err = errors.Join(err, s.configureServices())
+	}
+	if laxPolicy {
 		err = errors.Join(err, s.install("lax.cedar", "policy.cedar"))
 	}
 	return errors.Join(err, s.install("lending.yaml", "lending.yaml"), s.install("fx.yaml", "fx.yaml"), s.Configure(), s.configureChannel(values, trials))

@@ -70,9 +70,11 @@ func (t *trial) await(what string, holds func() bool) {
 func (t *trial) gateway(n int) *child.Process { return t.Gateways[n%len(t.Gateways)] }
 
 // crash kills a gateway, and starts it again.
-func (t *trial) crash(n int) {
-	t.ok(t.gateway(n).Kill())
-	t.ok(t.gateway(n).Start(t.ctx))
+func (t *trial) crash(n int) { t.restart(t.gateway(n)) }
+
+func (t *trial) restart(p *child.Process) {
+	t.ok(p.Kill())
+	t.ok(p.Start(t.ctx))
 }
 
 func (t *trial) command(args ...string) string {

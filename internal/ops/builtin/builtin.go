@@ -1,32 +1,76 @@
-// Package builtin runs the upstreams that a gateway.yaml asks "qifeng serve" to run in its own process. The gateway knows them only by their addresses.
+// Package builtin runs what a gateway.yaml asks "qifeng serve" to run in its own process. The gateway knows those only by their addresses.
 package builtin
 
 import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/ops/daemon"
+	"github.com/qifeng-gateway/qifeng/proxy"
 )
 
-// Start serves those of a config until stop is called. It leaves a config's mistakes for the gateway to report.
-func Start(path string) (stop func(), _ error) {
-	address := config.SampleBankOf(path)
-	if address == "" {
-		return func() {}, nil
-	}
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("%s: sample_bank: %w", path, err)
-	}
-	return serve(listener, address), nil
+// A host runs the services. A partner's build has none.
+type host interface {
+	Reload(*config.Gateway) error
+	Gauges() []live.Gauge
+	Stop()
 }
 
-// StandIn points a config's routes to private copies of them, which last while ctx does. So a command works whether or not a gateway runs.
+// Serve is proxy.Serve, with the sample bank and the services. Those stop after the gateway has. Without services, it only watches their database.
+func Serve(ctx context.Context, path string, withServices bool, options proxy.Options) error {
+	var services host
+	var stops []func()
+	defer func() {
+		for _, stop := range stops {
+			stop()
+		}
+	}()
+	start := func(cfg *live.Gateway) (err error) {
+		if address := cfg.SampleBank; address != "" {
+			listener, err := net.Listen("tcp", address)
+			if err != nil {
+				return fmt.Errorf("%s: sample_bank: %w", path, err)
+			}
+			stops = append(stops, serve(listener, samplebank.WithCounter("http://"+address)))
+		}
+		if services, err = startServices(cfg, withServices, options.Logger); err == nil {
+			stops = append(stops, services.Stop)
+		}
+		return err
+	}
+	rig := backends.RigOf(ctx, path)
+	load := rig.Load
+	rig.Gauges = func() []live.Gauge { return services.Gauges() }
+	rig.Load = func(running *live.Gateway) (*live.Gateway, error) {
+		cfg, err := load(running)
+		if err != nil {
+			return nil, err
+		} else if running == nil {
+			return cfg, start(cfg)
+		}
+		return cfg, services.Reload(cfg.Gateway)
+	}
+	return proxy.Serve(backends.WithRig(ctx, rig), path, options)
+}
+
+// StandIn points a config's routes to private copies of the sample bank and of the dispatcher's cards, which last while ctx does.
+// So a command works whether or not a gateway runs.
 func StandIn(ctx context.Context, cfg *config.Gateway) error {
-	if cfg.SampleBank == "" {
+	err := standIn(ctx, cfg, cfg.SampleBank, func(address string) http.Handler { return samplebank.WithCounter("http://" + address) })
+	if dispatch := cfg.Services.Dispatch; err == nil && dispatch != nil {
+		err = standIn(ctx, cfg, dispatch.Base.Host, func(string) http.Handler { return dispatcherStandIn(dispatch) })
+	}
+	return err
+}
+
+func standIn(ctx context.Context, cfg *config.Gateway, host string, handler func(address string) http.Handler) error {
+	if host == "" {
 		return nil
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -34,20 +78,20 @@ func StandIn(ctx context.Context, cfg *config.Gateway) error {
 		return err
 	}
 	for _, route := range cfg.Routes {
-		if route.Upstream.Host == cfg.SampleBank {
-			route.Upstream.Host = listener.Addr().String()
+		if route.Upstream.Host == host {
+			route.Upstream.Scheme, route.Upstream.Host, route.TLS = "http", listener.Addr().String(), nil
 		}
 	}
-	context.AfterFunc(ctx, serve(listener, listener.Addr().String()))
+	context.AfterFunc(ctx, serve(listener, handler(listener.Addr().String())))
 	return nil
 }
 
-func serve(listener net.Listener, address string) (stop func()) {
+func serve(listener net.Listener, handler http.Handler) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		_ = daemon.ServeHTTP(ctx, listener, samplebank.WithCounter("http://"+address)) // its callers report a failure
+		_ = daemon.ServeHTTP(ctx, listener, handler) // its callers report a failure
 	}()
 	return func() {
 		cancel()

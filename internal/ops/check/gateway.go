@@ -30,9 +30,9 @@ func gatewayTrials(cfg *live.Gateway, log *slog.Logger) []trial {
 	trials := slices.Concat([]trial{listenTrial("listen", cfg.Listen)}, channelTrials(cfg, opener), monitoringTrials(cfg), signingTrials(cfg.Signing, opener), ledgerTrials(cfg, log))
 	trials = append(trials, revocationsTrial(cfg, log), folderTrial("audit.dir", cfg.Audit.Dir), policyTrial(cfg))
 	for _, name := range slices.Sorted(maps.Keys(cfg.Issuers)) {
-		trials = append(trials, trial{"issuer " + name, cfg.Issuers[name].Probe,
-			"Compare jwks or introspection with the issuer's metadata. Status 401 means the gateway's client ID or secret."})
+		trials = append(trials, issuerTrial(cfg, name))
 	}
+	trials = append(trials, serviceTrials(cfg, log)...)
 	for _, route := range cfg.Routes {
 		trials = append(trials, opener.tlcpTrials("route "+route.Path+" tlcp", route.TLCP, cfg.RouteKeys)...)
 		for _, server := range route.Upstreams() {

@@ -33,6 +33,7 @@ func (s *Stage) Play(ctx context.Context) error {
 		{"Someone on the path replays a request", s.replayedRequest},
 		{"Someone inside the bank goes around the gateway", s.bypassedGateway},
 		{"Two callers search for tools, and each finds only their own", s.searchTools},
+		{"A user's task outlives the death of every process, and each step happens once", s.surviveCrashes},
 	} {
 		fmt.Printf("\n%d. %s\n", i+1, scene.title)
 		if err := scene.play(ctx); err != nil {

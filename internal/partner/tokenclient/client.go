@@ -43,10 +43,11 @@ type Config struct {
 
 // A Client is safe for concurrent use.
 type Client struct {
-	config    Config
-	transport *http.Transport
-	prover    *prover      // nil for certificate-bound tokens
-	nonce     atomic.Value // the token endpoint's latest, a string
+	config       Config
+	transport    *http.Transport
+	prover       *prover      // nil for certificate-bound tokens
+	nonce        atomic.Value // the token endpoint's latest, a string
+	gatewayNonce atomic.Value // and the gateway's
 
 	flights singleflight.Group
 	mu      sync.Mutex
@@ -195,11 +196,15 @@ func (c *Client) Present(token *Token, header http.Header, method, url string) e
 		header.Del(headerProof)
 		return nil
 	}
-	proof, err := c.prover.prove(method, url, token.text, "")
+	nonce, _ := c.gatewayNonce.Load().(string)
+	proof, err := c.prover.prove(method, url, token.text, nonce)
 	header.Set("Authorization", "DPoP "+token.text)
 	header.Set(headerProof, proof)
 	return err
 }
+
+// UseNonce has the proofs that Present makes carry a nonce.
+func (c *Client) UseNonce(nonce string) { c.gatewayNonce.Store(nonce) }
 
 // CloseIdleConnections closes the idle connections to the token endpoint.
 func (c *Client) CloseIdleConnections() { c.transport.CloseIdleConnections() }

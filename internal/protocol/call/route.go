@@ -49,6 +49,8 @@ type Route struct {
 	// another Upstream, TLS and Concurrency, and with a Server. The route's own Upstream then has only a path.
 	Servers Routes
 	Server  Server
+	// Dispatched says that the upstream is the dispatcher, which gives a repeated message the first one's task.
+	Dispatched bool
 }
 
 // An HTTP2Use says when an upstream is called by HTTP/2.

@@ -1,6 +1,10 @@
 package identity
 
-import "time"
+import (
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/protocol/money"
+)
 
 // The kinds of caller.
 const (
@@ -33,12 +37,15 @@ type Caller struct {
 	// Systems are those of the bank's that it has subscribed to.
 	Systems          []string `json:"systems,omitempty"`
 	ComplianceRating string   `json:"compliance_rating,omitempty"`
+	// DailyTotals, unless nil, lower those that the registry gives it.
+	DailyTotals map[string]money.Decimal `json:"daily_totals,omitzero"`
 
 	// Proof is how the caller showed that its rights are its own: key, api_key, dpop or mtls.
 	Proof       string `json:"proof"`
 	Key         string `json:"key"`
 	TokenID     string `json:"token_id,omitempty"`
 	TokenDigest string `json:"token_digest,omitempty"`
+	Consent     string `json:"consent,omitempty"` // the ID of that on which its token rests
 	Certificate string `json:"certificate,omitempty"`
 	Address     string `json:"address,omitempty"`
 	// Expires is when the first of its credentials does, or zero for never.

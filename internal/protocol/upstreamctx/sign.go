@@ -42,6 +42,7 @@ func (s *Signer) sign(r Request, id string, now time.Time) string {
 		c.App, c.Tenant, c.Subject, c.Kind, c.Actor = who.App, who.Tenant, who.Subject, who.Kind, who.Actor
 		c.Channel, c.UserType, c.Branch, c.DataScope, c.AuthStrength = who.Channel, who.UserType, who.Branch, who.DataScope, who.AuthStrength
 		c.Customer, c.Proof, c.KeyID, c.Certificate, c.Address = who.Customer, who.Proof, who.Key, who.Certificate, who.Address
+		c.TokenID, c.Consent = who.TokenID, who.Consent
 		if c.Unsigned = who.Unsigned; c.Unsigned { // an upstream may take a key ID for a signature
 			c.KeyID = ""
 		}

@@ -52,6 +52,8 @@ type Context struct {
 	KeyID        string `json:"key_id,omitempty"`
 	Certificate  string `json:"certificate,omitempty"`
 	Address      string `json:"address,omitempty"`
+	TokenID      string `json:"token_id,omitempty"`
+	Consent      string `json:"consent,omitempty"`
 }
 
 // A Signer holds a Key. It is safe for concurrent use.

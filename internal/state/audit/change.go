@@ -48,6 +48,9 @@ const (
 	Purge     Action = "purge"
 	Reconcile Action = "reconcile"
 	Forget    Action = "forget"
+	Consent   Action = "consent"
+	Retry     Action = "retry"
+	Resolve   Action = "resolve"
 )
 
 // An entry has at most maxItems, each value of at most maxValue bytes. More take more entries.

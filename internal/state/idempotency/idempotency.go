@@ -35,6 +35,8 @@ type Scope struct {
 	Caller           identity.Principal
 	Route, Operation string
 	Key              string
+	// Repeatable says that the upstream remembers the key itself. So a request whose outcome is unknown, or that it failed, is sent again.
+	Repeatable bool
 }
 
 // Prefix starts the name of each key's record. The app and a space follow.
@@ -74,6 +76,8 @@ type entry struct {
 	Holder  string  `json:"holder,omitempty"` // the process that waits for the answer
 	Beat    int64   `json:"beat,omitempty"`   // when the holder wrote this, in Unix seconds
 	Result  *Result `json:"result,omitempty"`
+	// Charged says that a Repeatable request's amounts have been counted.
+	Charged bool `json:"charged,omitempty"`
 }
 
 // Options configure Keys.
@@ -103,7 +107,7 @@ func New(records ledger.Records, v *vault.Vault, options Options) *Keys {
 // Begin returns either a durable Intent, which must be settled, or the first
 // request's Result.
 func (k *Keys) Begin(ctx context.Context, scope Scope, content envelope.Digest) (*Intent, *Result, error) {
-	i := &Intent{keys: k, name: scope.RecordName()}
+	i := &Intent{keys: k, name: scope.RecordName(), repeatable: scope.Repeatable}
 	i.mine = entry{Content: content.String(), Holder: k.process + rand.Text()}
 	k.held.Store(i.mine.Holder, nil)
 	result, err := k.contend(ctx, i)
@@ -133,12 +137,14 @@ func (k *Keys) contend(ctx context.Context, i *Intent) (*Result, error) {
 			return nil, ErrConflict
 		case first.Result != nil:
 			return first.Result, nil
+		case first.Holder == "" && i.repeatable:
+			i.row, i.mine.Charged, i.prepaid = standing, first.Charged, first.Charged
 		case first.Holder == "":
 			return nil, ErrUnknown
 		// The holder's clock counts too, or retries that each wait less than a lease would never find out.
 		case k.dead(first.Holder, max(time.Since(lastBeat), time.Since(time.Unix(first.Beat, 0))-clockSkew)):
 			// Marked, so that later retries need not wait.
-			unknown := k.rows.Seal(i.name, entry{Content: first.Content}, time.Now().Add(k.Retention))
+			unknown := k.rows.Seal(i.name, entry{Content: first.Content, Charged: first.Charged}, time.Now().Add(k.Retention))
 			if _, err := k.rows.Swap(ctx, i.name, standing, unknown); err != nil {
 				return nil, err
 			}

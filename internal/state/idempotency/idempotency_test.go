@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	scope   = Scope{identity.Principal{App: "app", Tenant: "tenant", Subject: "alice"}, "/a2a/", "SendMessage", "the-key\xff"}
+	scope   = Scope{identity.Principal{App: "app", Tenant: "tenant", Subject: "alice"}, "/a2a/", "SendMessage", "the-key\xff", false}
 	content = envelope.Digest{1}
 	answer  = Result{Status: 200, Headers: map[string]string{"Content-Type": "text/plain"}, Body: []byte("\xffdone"), Event: new(""), Task: "1"}
 )

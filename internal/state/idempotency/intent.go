@@ -20,6 +20,8 @@ type Intent struct {
 	keys *Keys
 	name string
 	mine entry
+	// prepaid says that it has taken over from a request that was charged.
+	repeatable, prepaid bool
 
 	mu      sync.Mutex
 	row     vault.Row[entry] // as last written
@@ -74,13 +76,38 @@ func (i *Intent) startBeating() {
 	}
 }
 
+// Prepaid reports whether an earlier request with the key was charged, whose outcome this one is to find.
+func (i *Intent) Prepaid() bool { return i != nil && i.prepaid }
+
+// NoteCharge spares a retry the same charge. If a crash loses the note, the retry is charged, which is safe.
+func (i *Intent) NoteCharge() {
+	if i != nil {
+		i.mu.Lock()
+		defer i.mu.Unlock()
+		i.mine.Charged = i.repeatable
+	}
+}
+
+func (i *Intent) unknown() *entry { return &entry{Content: i.mine.Content, Charged: i.mine.Charged} }
+
+// free is what a request without effect leaves: nothing, unless the key has been paid for.
+func (i *Intent) free() *entry {
+	if i.prepaid {
+		return i.unknown()
+	}
+	return nil
+}
+
 // Complete stores the result for retries.
 func (i *Intent) Complete(result Result) error {
 	if i == nil {
 		return nil
 	}
 	if result.Status == http.StatusTooManyRequests { // it says to try again
-		return i.settle(nil)
+		return i.settle(i.free())
+	}
+	if i.repeatable && result.Status >= http.StatusInternalServerError {
+		return i.settle(i.unknown())
 	}
 	if len(result.Body) > i.keys.MaxResult {
 		result = Result{Status: result.Status, NotKept: true}
@@ -91,7 +118,7 @@ func (i *Intent) Complete(result Result) error {
 // Withdraw frees the key of a request that certainly had no effect.
 func (i *Intent) Withdraw() {
 	if i != nil {
-		_ = i.settle(nil)
+		_ = i.settle(i.free())
 	}
 }
 
@@ -106,7 +133,7 @@ func (i *Intent) Fail(unsent bool) {
 // Abandon marks the outcome as unknown.
 func (i *Intent) Abandon() {
 	if i != nil {
-		_ = i.settle(&entry{Content: i.mine.Content})
+		_ = i.settle(i.unknown())
 	}
 }
 

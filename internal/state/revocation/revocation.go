@@ -7,6 +7,7 @@ package revocation
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,6 +29,9 @@ const (
 	// reserved entries are not for tokens, so that a full list can still take what covers many.
 	reserved = 1000
 )
+
+// ErrFull refuses a token's revocation.
+var ErrFull = errors.New("no room for more tokens")
 
 // liftKept outlasts any gateway that might still hold what was lifted.
 const liftKept = 30 * 24 * time.Hour
@@ -58,9 +62,9 @@ func (t Target) String() string {
 
 // Targets returns all by which a caller, and the tools that it uses, can be revoked.
 func Targets(c *identity.Caller, tools ...string) []Target {
-	targets := append(make([]Target, 0, 7+len(tools)), []Target{
+	targets := append(make([]Target, 0, 8+len(tools)), []Target{
 		{App, c.App, c.App}, {Key, c.Key, c.App}, {Subject, c.Subject, c.App}, {Subject, c.Actor, c.App},
-		{Token, c.TokenID, c.App}, {Token, c.TokenDigest, c.App},
+		{Token, c.TokenID, c.App}, {Token, c.TokenDigest, c.App}, {Token, c.Consent, c.App},
 		{Token, strings.ToUpper(c.TokenDigest), c.App}, // as some tools print a hash
 	}...)
 	for _, tool := range tools {
@@ -148,7 +152,7 @@ func (t Table) Revoke(ctx context.Context, target Target, until time.Time, reaso
 		switch _, listed := l[target]; {
 		case listed:
 		case target.Kind == Token && len(l) >= MaxEntries-reserved:
-			return false, fmt.Errorf("the list has %d entries, and no room for more tokens; revoke a subject or a key in their place", len(l))
+			return false, fmt.Errorf("the list has %d entries, and %w; revoke a subject or a key in their place", len(l), ErrFull)
 		case len(l) >= MaxEntries:
 			return false, fmt.Errorf("the list has its %d entries already", MaxEntries)
 		}
@@ -185,7 +189,10 @@ func (t Table) Merge(ctx context.Context, entries []Entry) error {
 }
 
 // An entry that has ended is kept a while, or an older one might come back in its place.
-func (e Entry) obsolete() bool { return !e.InForce() && time.Since(e.At) > liftKept }
+// obsolete lets a token's entry go once it has done its work, since the token service adds one for each withdrawal.
+func (e Entry) obsolete() bool {
+	return !e.InForce() && (time.Since(e.At) > liftKept || e.Kind == Token && !e.Lifted && e.Swept)
+}
 
 func (t Table) update(ctx context.Context, change func(List) (bool, error)) error {
 	_, err := t.Update(ctx, RecordName, func(row vault.Row[[]Entry]) (vault.Row[[]Entry], error) {

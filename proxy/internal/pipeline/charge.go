@@ -34,7 +34,7 @@ func (a *attempt) answerCharged() (*relay.Answer, *call.Fault) {
 }
 
 func (a *attempt) chargeAmounts() *call.Fault {
-	if !namesAmounts(a.call) {
+	if !namesAmounts(a.call) || a.intent.Prepaid() {
 		return nil
 	}
 	c := a.call
@@ -56,6 +56,7 @@ func (a *attempt) chargeAmounts() *call.Fault {
 	} else if err != nil {
 		return call.LedgerFault(err)
 	}
+	a.intent.NoteCharge()
 	return nil
 }
 

@@ -48,7 +48,8 @@ func (a *attempt) deduplicate() (*relay.Answer, *call.Fault) {
 
 func keyScope(c *call.Call) (scope idempotency.Scope, keyed bool) {
 	key := c.Header[keyHeader]
-	return idempotency.Scope{Caller: c.Caller.Principal, Route: c.Route.Path, Operation: c.Operation.Name, Key: key}, key != "" && c.Operation.Acts
+	scope = idempotency.Scope{Caller: c.Caller.Principal, Route: c.Route.Path, Operation: c.Operation.Name, Key: key, Repeatable: c.Route.Dispatched}
+	return scope, key != "" && c.Operation.Acts
 }
 
 // content is what a retry must repeat.

@@ -64,6 +64,7 @@ type Gateway struct {
 	sealer   relay.Sealer
 	keySet   func(authority string) []byte
 	openKeys func(...config.TLCPKeys) error
+	gauges   func() []live.Gauge
 
 	sessions sessions
 	adapters *stock.Adapters
@@ -94,12 +95,14 @@ type Parts struct {
 	Reload  func(running *live.Gateway) (*live.Gateway, error)
 	// OpenKeys is for a route that has left the config.
 	OpenKeys func(...config.TLCPKeys) error
+	// Gauges may be nil.
+	Gauges func() []live.Gauge
 }
 
 // Start readies a gateway that will serve at an address. When ctx ends, it ends its open streams with the reason "unavailable".
 func Start(ctx context.Context, address net.Addr, parts Parts) (*Gateway, error) {
 	g := assemble(parts.Config, parts.Batcher, parts.Store, status.CapLog(parts.Log))
-	g.keySet, g.openKeys = parts.KeySet, parts.OpenKeys
+	g.keySet, g.openKeys, g.gauges = parts.KeySet, parts.OpenKeys, parts.Gauges
 	if err := g.openAudit(parts.Config.Audit, address); err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"net/http"
 	"sync"
 	"time"
 
@@ -56,6 +57,9 @@ func (g *Gateway) state() status.State {
 		Memory: g.memory.Held(), MemoryLimit: int(g.limits.Memory),
 	}
 	s.Revocations = g.reauthorizer.Revocations.Last()
+	if g.gauges != nil {
+		s.Gauges = g.gauges()
+	}
 	if last := g.lastReload.Load(); last != nil {
 		s.Reloaded, s.ReloadError = last.at, last.err
 	}
@@ -100,7 +104,7 @@ func (g *Gateway) serveAdmin() (stop func(), err error) {
 	if settings() == nil {
 		return func() {}, nil
 	}
-	stopServing, err := status.Serve(settings, g.monitor, g.log)
+	stopServing, err := status.Serve(settings, g.monitor, http.HandlerFunc(g.tellAuthority), g.log)
 	if err != nil {
 		return nil, err
 	}

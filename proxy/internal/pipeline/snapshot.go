@@ -6,6 +6,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
 	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
+	"github.com/qifeng-gateway/qifeng/internal/auth/oauth"
 	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
 	"github.com/qifeng-gateway/qifeng/internal/auth/policy"
 	"github.com/qifeng-gateway/qifeng/internal/codec/gather"
@@ -58,7 +59,7 @@ func (g *Gateway) newSnapshot(ctx context.Context, cfg *live.Gateway) *snapshot 
 			Authorities: cfg.Authorities, Apps: cfg.Apps, Nonces: g.store,
 			Window: cfg.Limits.ClockWindow.Duration, MaxBody: int(cfg.Limits.RequestBody),
 		},
-		identifier: access.Identifier{Partners: cfg.Partners, Nonces: g.store, Scheme: cfg.Channel.Scheme()},
+		identifier: access.Identifier{Partners: cfg.Partners, Nonces: g.store, Mint: oauth.Mint{Vault: cfg.Vault}, Scheme: cfg.Channel.Scheme()},
 		routes:     map[string]route{},
 	}
 	for _, issuer := range cfg.Issuers {

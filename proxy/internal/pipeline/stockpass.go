@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -78,18 +79,19 @@ func (s *snapshot) authenticate(r *inbound.Request) (_ *pass, refusal inbound.Re
 	}
 	r.Visitor.Brake()
 	if refusal = s.refuse(r.From, rand.Text(), err); refusal.Status == http.StatusUnauthorized {
-		refusal.Header["www-authenticate"] = cmp.Or(challenge, "Bearer")
+		refusal.Header["www-authenticate"] = "Bearer"
+		maps.Copy(refusal.Header, challenge)
 	}
 	return nil, refusal
 }
 
 // fillIn finds out who shows a pass. No error quotes a credential.
-func (s *snapshot) fillIn(p *pass, r *inbound.Request) (challenge string, _ error) {
+func (s *snapshot) fillIn(p *pass, r *inbound.Request) (challenge map[string]string, _ error) {
 	c := p.request
 	if len(r.Header["Host"]) != 1 || len(r.Header["Authorization"]) > 1 || len(r.Header["Dpop"]) > 1 {
-		return "", fmt.Errorf("%w: Host must come once, and Authorization and DPoP at most once", envelope.MalformedRequest)
+		return nil, fmt.Errorf("%w: Host must come once, and Authorization and DPoP at most once", envelope.MalformedRequest)
 	} else if !slices.Contains(s.verifier.Authorities, c.Authority) {
-		return "", fmt.Errorf("%w: this gateway is not %.100q", envelope.WrongAuthority, c.Authority)
+		return nil, fmt.Errorf("%w: this gateway is not %.100q", envelope.WrongAuthority, c.Authority)
 	}
 	client, err := s.channel.Peer(arrival(r))
 	if err != nil {
@@ -107,7 +109,7 @@ func (s *snapshot) fillIn(p *pass, r *inbound.Request) (challenge string, _ erro
 	}
 	if c.App = s.config.Apps[c.AppID]; c.App == nil || c.Header != nil && (c.Header["authorization"] == "" || s.config.Partners[c.AppID].Issuer == nil) {
 		if len(s.issuers) > 0 {
-			challenge = s.identifier.Challenge(&asked, nil).Headers["www-authenticate"]
+			challenge = s.identifier.Challenge(&asked, nil).Headers
 		}
 		return challenge, fmt.Errorf("%w: this needs a valid API key as Authorization: Bearer, or a token with its app's Bank-App-Id or client certificate", envelope.UnknownKey)
 	}
@@ -115,15 +117,15 @@ func (s *snapshot) fillIn(p *pass, r *inbound.Request) (challenge string, _ erro
 	if p.shown, fault = s.identifier.IdentifyUnsigned(s.cutOff, asked, client); fault != nil {
 		return refusalOf(fault)
 	}
-	return "", nil
+	return nil, nil
 }
 
 // refusalOf puts a fault in the terms of a request that is not verified.
-func refusalOf(fault *call.Fault) (challenge string, _ error) {
+func refusalOf(fault *call.Fault) (challenge map[string]string, _ error) {
 	if fault.Status >= http.StatusInternalServerError {
-		return "", fmt.Errorf("%w: %s: %w", envelope.Unavailable, fault.Message, fault.Cause)
+		return nil, fmt.Errorf("%w: %s: %w", envelope.Unavailable, fault.Message, fault.Cause)
 	}
-	return fault.Headers["www-authenticate"], fmt.Errorf("%w: %s", envelope.UnknownKey, fault.Message)
+	return fault.Headers, fmt.Errorf("%w: %s", envelope.UnknownKey, fault.Message)
 }
 
 // credentials returns what the call's request showed, under the config in force.

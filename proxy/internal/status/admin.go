@@ -20,6 +20,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 )
 
 const maxConnections = 256
@@ -28,13 +29,13 @@ const maxConnections = 256
 var files embed.FS
 
 // Serve listens at once, and serves until stop is called.
-func Serve(settings func() *config.Admin, m *Monitor, log *slog.Logger) (stop func(), err error) {
+func Serve(settings func() *config.Admin, m *Monitor, authority http.Handler, log *slog.Logger) (stop func(), err error) {
 	plain, err := net.Listen("tcp", settings().Listen)
 	if err != nil {
 		return nil, fmt.Errorf("admin.listen: %w", err)
 	}
 	server := &http.Server{
-		Handler: handler(settings, m), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		Handler: handler(settings, m, authority), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		ReadTimeout: 10 * time.Second, WriteTimeout: longestProfile + 10*time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 	}
 	done := make(chan struct{})
@@ -66,10 +67,11 @@ func (l adminListener) Accept() (net.Conn, error) {
 	return conn, err
 }
 
-func handler(settings func() *config.Admin, m *Monitor) http.Handler {
+func handler(settings func() *config.Admin, m *Monitor, authority http.Handler) http.Handler {
 	page, _ := fs.Sub(files, "page")
 	private := http.NewServeMux()
 	private.Handle("GET /", http.FileServerFS(page))
+	private.Handle("POST "+upstreamctx.AuthorityPath, authority)
 	private.Handle("GET /metrics", promhttp.HandlerFor(m.Metrics(), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 	private.HandleFunc("GET /status.json", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")

@@ -57,6 +57,9 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	for what, at := range s.Expiries {
 		gauge("qifeng_expiry_timestamp_seconds", "When a key, certificate, CRL or grant runs out.", float64(at.Unix()), prometheus.Labels{"kind": what.Kind, "name": what.Name})
 	}
+	for _, other := range s.Gauges {
+		gauge(other.Name, other.Help, other.Value, nil)
+	}
 	gauge("qifeng_config_info", "The config in force.", 1, prometheus.Labels{"version": s.ConfigVersion})
 	gauge("qifeng_config_reload_ok", "0 if the latest reload was refused.", oneIf(s.ReloadError == nil), nil)
 	if !s.Reloaded.IsZero() {

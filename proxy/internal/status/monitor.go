@@ -14,6 +14,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/state/revocation"
 )
@@ -39,6 +40,7 @@ type State struct {
 	ChangedTools             map[string][]string // by route
 	Revocations              revocation.List
 	Expiries                 map[config.Expiring]time.Time
+	Gauges                   []live.Gauge
 }
 
 // An Index is that of a route with search.

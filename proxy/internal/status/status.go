@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/state/revocation"
 )
 
@@ -30,6 +31,7 @@ type Status struct {
 	Streams       map[string]int      `json:"streams"`
 	ChangedTools  map[string][]string `json:"changed_tools"`
 	Expiries      []expiry            `json:"expiries"` // soonest first
+	Gauges        []live.Gauge        `json:"gauges"`
 	// Revoked are the latest of the Revocations in force.
 	Revoked     []revocation.Entry `json:"revoked"`
 	Revocations int                `json:"revocations"`
@@ -57,7 +59,7 @@ func (m *Monitor) Status() Status {
 	status := Status{
 		Now: time.Now(), Started: m.started, ConfigVersion: s.ConfigVersion, Reloaded: s.Reloaded, ReloadError: text(s.ReloadError),
 		Health: m.health(s), Queued: s.Signing.Queued, Recorders: s.Recorders, RecorderLimit: s.RecorderLimit,
-		History: m.history.list(), Streams: m.read(s).streams, ChangedTools: s.ChangedTools, Alerts: m.alerts.list(),
+		History: m.history.list(), Streams: m.read(s).streams, ChangedTools: s.ChangedTools, Alerts: m.alerts.list(), Gauges: s.Gauges,
 	}
 	status.Routes, status.Apps = m.rows(s)
 	for _, d := range s.Signing.Devices {

@@ -25,6 +25,7 @@
  * @property {{kind: string, name: string, time: string}[]} expiries
  * @property {{kind: string, id: string, app?: string, at: string, until?: string, reason?: string}[]} revoked
  * @property {number} revocations
+ * @property {{name: string, help: string, value: number, urgent: boolean}[]} gauges
  * @property {{time: string, message: string, about: Record<string, string>, request?: string, security: boolean, count: number}[]} alerts
  * @typedef {Node | string} Content
  * @typedef {(value: number) => string} Format
@@ -207,6 +208,11 @@ function showTables(status) {
 
   const tools = Object.keys(status.changed_tools).sort().flatMap((route) => status.changed_tools[route].map((tool) => [html("code", { class: "bad" }, tool), route]));
   table("tools", ["Tool", "Route"], tools, "No pinned tool has changed.");
+
+  table("gauges", ["What", "Now"], status.gauges.map((g) => [
+    html("span", {}, g.help),
+    g.urgent ? badge("bad", whole(g.value)) : whole(g.value),
+  ]), "No service is configured.");
 
   byId("revocations").textContent = status.revocations > status.revoked.length ? `the latest ${status.revoked.length} of ${whole(status.revocations)}` : "latest first";
   table("revoked", ["What", "For", "Since", "Until", "Reason"], status.revoked.map((r) => [

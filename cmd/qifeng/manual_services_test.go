@@ -1,0 +1,38 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
+)
+
+func (r *reader) startServices() {
+	r.swapPorts()
+	r.enter("init", "Wrote a development set-up")
+	r.start("serve")
+}
+
+func walkServices(r *reader) {
+	r.startServices()
+	r.enter("call", `"text":"hello".*COMPLETED`)
+	r.enter("backup", "wrote 1 rows")
+}
+
+func walkDispatcher(r *reader) {
+	r.startServices()
+	r.enter("call", "undoing what was done.*FAILED")
+	r.enter("list", "echo +demo-partner .* FAILED")
+}
+
+func walkTokenService(r *reader) {
+	r.need("curl")
+	r.startServices()
+	r.start("adapter")
+	r.enter("grant", silently)
+	r.enter("login=", silently)
+	r.enter("token=", silently)
+	call := r.swapped(r.ahead[0].text)
+	r.enter("curl", "CNY")
+	r.enter("withdraw", "withdrawn: consent-")
+	testkit.Eventually(r.t, "the call is refused", func() bool { return strings.Contains(r.bash(0, call), `"error"`) })
+}

@@ -1,0 +1,11 @@
+//go:build partner
+
+package main
+
+// A partner's build links no service.
+type (
+	serviceCommands   struct{}
+	serviceBenchmarks struct{}
+)
+
+const serviceExamples = ""

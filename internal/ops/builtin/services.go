@@ -1,0 +1,77 @@
+//go:build !partner
+
+package builtin
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"os"
+
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/selftest"
+	"github.com/qifeng-gateway/qifeng/services"
+	"github.com/qifeng-gateway/qifeng/services/dispatch"
+	"github.com/qifeng-gateway/qifeng/services/tokens"
+)
+
+// HasServices says that this build links them.
+const HasServices = true
+
+func startServices(cfg *live.Gateway, all bool, log *slog.Logger) (host, error) {
+	var names []string
+	if all {
+		names = services.Names(cfg.Gateway)
+	}
+	return start(cfg, names, log)
+}
+
+func start(cfg *live.Gateway, names []string, log *slog.Logger) (*services.Host, error) {
+	if len(names) > 0 {
+		slog.SetDefault(slog.New(slog.DiscardHandler)) // the OAuth library logs each stranger's bad request there
+	}
+	return services.Start(cfg, names, log)
+}
+
+// ServeAlone runs one service until ctx ends. Each of the reloads has the config read again.
+func ServeAlone(ctx context.Context, path, name string, reloads <-chan os.Signal, log *slog.Logger) error {
+	if err := selftest.Run(); err != nil {
+		return err
+	}
+	cfg, err := live.Load(path)
+	if err != nil {
+		return err
+	}
+	running, err := start(cfg, []string{name}, log)
+	if err != nil {
+		return err
+	}
+	defer running.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-reloads:
+		}
+		next, err := cfg.Reload()
+		if err == nil {
+			err = running.Reload(next.Gateway)
+		}
+		if err != nil {
+			log.Error("config refused; the last good one stays in force", "error", err)
+			continue
+		}
+		cfg = next
+		cfg.UseLedgerKeys()
+		log.Info("config reloaded", "version", cfg.Version)
+	}
+}
+
+func dispatcherStandIn(settings *config.Dispatch) http.Handler { return dispatch.StandIn(settings) }
+
+// These are for "qifeng check".
+var (
+	TryDatabase  = services.TryDatabase
+	TryTokenKeys = tokens.TryKeys
+)

@@ -1,0 +1,41 @@
+//go:build partner
+
+package builtin
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+)
+
+// HasServices says that this build links them.
+const HasServices = false
+
+var errNoServices = errors.New("this is a partner's build, which has no services; use the gateway's")
+
+type noHost struct{}
+
+func (noHost) Reload(*config.Gateway) error { return nil }
+func (noHost) Gauges() []live.Gauge         { return nil }
+func (noHost) Stop()                        {}
+
+func startServices(cfg *live.Gateway, all bool, _ *slog.Logger) (host, error) {
+	if s := cfg.Services; all && (s.Dispatch != nil || s.Tokens != nil || s.Sample != nil) {
+		return nil, errNoServices
+	}
+	return noHost{}, nil
+}
+
+func dispatcherStandIn(*config.Dispatch) http.Handler { return http.NotFoundHandler() }
+
+// TryDatabase cannot.
+func TryDatabase(context.Context, *live.Gateway, *slog.Logger) (string, error) {
+	return "", errNoServices
+}
+
+// TryTokenKeys cannot.
+func TryTokenKeys(*config.Tokens, *slog.Logger) error { return errNoServices }

@@ -1,0 +1,68 @@
+package database
+
+import (
+	"context"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+
+	"github.com/emmansun/gmsm/sm3"
+
+	"github.com/qifeng-gateway/qifeng/internal/state/vault"
+)
+
+// sealedTables have the columns id and sealed.
+var sealedTables = []string{"tasks", "task_pages", "consents"}
+
+// Digest stands for some texts in a column.
+func Digest(texts ...string) string {
+	hash := sm3.New()
+	for _, text := range texts {
+		_, _ = fmt.Fprintf(hash, "%d:%s", len(text), text) // a hash takes all
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:16])
+}
+
+func place(table, id string) []byte { return []byte("sql\n" + table + "\n" + id) }
+
+// Seal encrypts a value under the ledger's key, for one row.
+func (db *DB) Seal(table, id string, value any) ([]byte, error) {
+	plain, err := json.Marshal(value)
+	return db.vault.Seal(nil, plain, place(table, id)), err
+}
+
+// Unseal reads what Seal made for that row.
+func (db *DB) Unseal(table, id string, sealed []byte, value any) error {
+	plain, err := db.vault.Open(sealed, place(table, id))
+	if err != nil {
+		return fmt.Errorf("%s %s: %w", table, id, err)
+	}
+	return json.Unmarshal(plain, value)
+}
+
+// Reseal opens every value, and puts those under an older ledger key under the first.
+func (db *DB) Reseal(ctx context.Context) (opened, resealed int, _ error) {
+	for _, table := range sealedTables {
+		for id := ""; ; {
+			var sealed []byte
+			if more, err := db.One(ctx, SQL(`SELECT id, sealed FROM `+table+` WHERE id > $1 ORDER BY id LIMIT 1`, id), &id, &sealed); err != nil {
+				return opened, resealed, err
+			} else if !more {
+				break
+			}
+			plain, err := db.vault.Open(sealed, place(table, id))
+			if err != nil {
+				return opened, resealed, fmt.Errorf("%s %s: %w", table, id, err)
+			}
+			if opened++; vault.KeyOf(sealed) == db.vault.KeyIDs()[0] {
+				continue
+			}
+			anew := SQL(`UPDATE `+table+` SET sealed = $1 WHERE id = $2 AND sealed = $3`, db.vault.Seal(nil, plain, place(table, id)), id, sealed)
+			if _, err := db.Commit(ctx, Write{Row: id, If: anew}); err != nil { // if it has changed meanwhile, its writer has sealed it anew
+				return opened, resealed, err
+			}
+			resealed++
+		}
+	}
+	return opened, resealed, nil
+}

@@ -1,0 +1,153 @@
+package database
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+)
+
+const maxGroup = 128
+
+// A Write is atomic. If its first statement changes no row, nothing else of it happens.
+type Write struct {
+	// Row names what it competes for. Writes take their locks in that order, so none deadlock.
+	Row  string
+	If   Statement
+	Then []Statement
+	// Jobs are its outbox.
+	Jobs []Job
+}
+
+type pending struct {
+	Write
+	made bool
+	done chan error
+}
+
+// Commit returns once a write is durable, and reports whether it was made. Writes that come together share a transaction,
+// and so its wait for the disk. They also share a failure, so no statement may fail on a caller's text: store that sealed, or as a Digest.
+func (db *DB) Commit(ctx context.Context, w Write) (made bool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	p := &pending{Write: w, done: make(chan error, 1)}
+	select {
+	case db.writes <- p:
+	case <-ctx.Done():
+		return false, unavailable(ctx.Err())
+	}
+	select {
+	case err := <-p.done:
+		return p.made && err == nil, unavailable(err)
+	case <-ctx.Done():
+		return false, unavailable(ctx.Err())
+	}
+}
+
+func (db *DB) keepWriting() {
+	for {
+		select {
+		case <-db.closed.Done():
+			return
+		case first := <-db.writes:
+			group := db.gather(first)
+			err := db.commit(group)
+			for _, p := range group {
+				p.done <- err
+			}
+		}
+	}
+}
+
+func (db *DB) gather(group ...*pending) []*pending {
+	for len(group) < maxGroup {
+		select {
+		case p := <-db.writes:
+			group = append(group, p)
+		default:
+			return group
+		}
+	}
+	return group
+}
+
+func (db *DB) commit(group []*pending) error {
+	ctx, cancel := context.WithTimeout(db.closed, Timeout)
+	defer cancel()
+	slices.SortStableFunc(group, func(a, b *pending) int { return cmp.Compare(a.Row, b.Row) })
+	return db.transactOn(ctx, nil, func(conn *sql.Conn, tx *sql.Tx) error {
+		if err := db.try(ctx, conn, tx, group); err != nil {
+			return err
+		}
+		var jobs []Job
+		for _, p := range group {
+			if !p.made {
+				continue
+			}
+			for _, statement := range p.Then {
+				if _, err := statement.exec(ctx, tx); err != nil {
+					return err
+				}
+			}
+			jobs = append(jobs, p.Jobs...)
+		}
+		return db.enqueue(ctx, tx, jobs)
+	})
+}
+
+// try runs each write's first statement. A server gets them all in one round trip.
+func (db *DB) try(ctx context.Context, conn *sql.Conn, tx *sql.Tx, group []*pending) error {
+	if db.dialect == sqlite {
+		for _, p := range group {
+			changed, err := p.If.exec(ctx, tx)
+			if p.made = changed > 0; err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	var batch pgx.Batch
+	for _, p := range group {
+		batch.Queue(p.If.text, p.If.args...).Exec(func(tag pgconn.CommandTag) error {
+			p.made = tag.RowsAffected() > 0
+			return nil
+		})
+	}
+	return conn.Raw(func(driver any) error { return driver.(*stdlib.Conn).Conn().SendBatch(ctx, &batch).Close() })
+}
+
+// FirstUse records an ID until a time, and reports whether it was new to every process on this database.
+func (db *DB) FirstUse(ctx context.Context, id string, until time.Time) (bool, error) {
+	id = Digest(id)
+	return db.Commit(ctx, Write{Row: id, If: SQL(`INSERT INTO first_uses (id, ends) VALUES ($1, $2) ON CONFLICT DO NOTHING`, id, until.UnixMilli())})
+}
+
+// Forget deletes the uses and the revoked tokens whose time has passed on every machine's clock.
+func (db *DB) Forget(ctx context.Context) error {
+	for _, table := range []string{"first_uses", "revoked_tokens"} {
+		if _, err := db.Purge(ctx, table, SQL(`ends < $1`, time.Now().Add(-time.Minute).UnixMilli())); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Purge deletes the rows of a table that meet a condition, a few at a time, so that no write waits for long.
+func (db *DB) Purge(ctx context.Context, table string, where Statement) (deleted int64, _ error) {
+	some := SQL(`DELETE FROM `+table+` WHERE id IN (SELECT id FROM `+table+` WHERE `+where.text+` LIMIT 1000)`, where.args...)
+	for {
+		var changed int64
+		err := db.transact(ctx, nil, func(tx *sql.Tx) (err error) {
+			changed, err = some.exec(ctx, tx)
+			return err
+		})
+		if deleted += changed; err != nil || changed == 0 {
+			return deleted, err
+		}
+	}
+}

@@ -1,0 +1,213 @@
+// Package services runs the upstreams and the issuer that come with Qifeng, on the database that they share.
+// The gateway knows them only by their addresses. docs/operators/services.md is the guide.
+//
+// Only services/dispatch/worker is for other programs to import.
+package services
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
+	"github.com/qifeng-gateway/qifeng/services/dispatch"
+	"github.com/qifeng-gateway/qifeng/services/internal/database"
+	"github.com/qifeng-gateway/qifeng/services/tokens"
+)
+
+// A service is one that a Host runs.
+type service struct {
+	*listener
+	// configure readies a config. One of apply and abandon must follow.
+	configure func(*config.Gateway) (apply, abandon func(), _ error)
+	// run, if set, works until its context ends. It starts once the database is ready.
+	run   func(context.Context) error
+	close func()
+}
+
+// A Host runs some of a config's services. With none to run, it still watches their database.
+type Host struct {
+	log        *slog.Logger
+	db         *database.DB         // nil if nothing needs one
+	dispatcher *dispatch.Dispatcher // likewise
+	services   []service
+
+	down    atomic.Bool
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Names returns the services that a config has.
+func Names(cfg *config.Gateway) (names []string) {
+	for name, configured := range map[string]bool{"dispatch": cfg.Services.Dispatch != nil, "tokens": cfg.Services.Tokens != nil, "sample": cfg.Services.Sample != nil} {
+		if configured {
+			names = append(names, name)
+		}
+	}
+	return slices.Sorted(slices.Values(names))
+}
+
+// Start listens at once. If the database is down, the services refuse their calls until it is up.
+func Start(cfg *live.Gateway, names []string, log *slog.Logger) (_ *Host, err error) {
+	h := &Host{log: log}
+	ctx, stop := context.WithCancel(context.Background())
+	h.stop = stop
+	defer func() {
+		if err != nil {
+			h.Stop()
+		}
+	}()
+	var records tokens.Records
+	if needsDatabase(cfg.Gateway) && !slices.Equal(names, []string{"sample"}) {
+		if h.db, err = database.Open(cfg.Services.Database, cfg.Vault, log); err != nil {
+			return nil, err
+		}
+		records = tokens.Records{DB: h.db, Ledger: ledgerOfGateways(cfg, log)}
+		h.dispatcher = newDispatcher(cfg.Gateway, records, log)
+	}
+	for _, name := range names {
+		s, err := h.assemble(name, cfg.Gateway, records)
+		if err != nil {
+			return nil, err
+		}
+		h.services = append(h.services, s)
+	}
+	if err := errors.Join(h.Reload(cfg.Gateway), h.startDatabase(ctx, cfg.Services.Database)); err != nil {
+		return nil, err
+	}
+	for _, s := range h.services {
+		if err := s.listen(log, h.healthy); err != nil {
+			return nil, err
+		}
+	}
+	return h, nil
+}
+
+func needsDatabase(cfg *config.Gateway) bool {
+	return cfg.Services.Dispatch != nil || cfg.Services.Tokens != nil
+}
+
+func newDispatcher(cfg *config.Gateway, records tokens.Records, log *slog.Logger) *dispatch.Dispatcher {
+	if cfg.Services.Dispatch == nil {
+		return nil
+	}
+	d := dispatch.New(records.DB, log)
+	if cfg.Services.Tokens != nil {
+		d.Withdrawn = records.Withdrawn
+	}
+	return d
+}
+
+// Reload puts a config in force for all the services, or for none.
+func (h *Host) Reload(cfg *config.Gateway) (err error) {
+	for _, s := range h.services {
+		apply, abandon, failure := s.configure(cfg)
+		if failure != nil {
+			return failure
+		}
+		defer func() {
+			if err != nil {
+				abandon()
+				return
+			}
+			apply()
+			s.secure(cfg)
+		}()
+	}
+	return nil
+}
+
+// startDatabase fails only where waiting would not help.
+func (h *Host) startDatabase(ctx context.Context, settings config.Database) error {
+	if h.db == nil {
+		return nil
+	}
+	_, err := h.db.Probe(ctx)
+	if err == nil {
+		_, err = h.db.Migrate(ctx)
+	}
+	if err != nil && (settings.URL == "" || errors.Is(err, database.ErrUnfit)) {
+		return fmt.Errorf("services.database: %w", err)
+	}
+	h.note(err)
+	h.running.Go(func() {
+		for err != nil {
+			if !retry.Sleep(ctx, time.Second) {
+				return
+			}
+			_, err = h.db.Migrate(ctx)
+			h.note(err)
+		}
+		h.work(ctx)
+	})
+	return nil
+}
+
+func (h *Host) work(ctx context.Context) {
+	for _, s := range h.services {
+		if s.run != nil {
+			h.running.Go(func() {
+				if err := s.run(ctx); err != nil {
+					h.log.Error("a service cannot work", "service", s.name, "error", err, "alert", true)
+				}
+			})
+		}
+	}
+	h.running.Go(func() { retry.Every(ctx, 20*time.Second, func() { _ = h.db.Forget(ctx) }) }) // the next round does what is left
+	retry.Every(ctx, 2*time.Second, func() {
+		_, err := h.db.Probe(ctx)
+		if err == nil && h.dispatcher != nil {
+			err = h.dispatcher.Count(ctx)
+		}
+		if ctx.Err() == nil {
+			h.note(err)
+		}
+	})
+}
+
+// note logs the start and the end of an outage.
+func (h *Host) note(err error) {
+	if wasDown := h.down.Swap(err != nil); err != nil && !wasDown {
+		h.log.Error("the services' database is down, so their calls get 503", "error", err, "alert", true)
+	} else if err == nil && wasDown {
+		h.log.Info("the services' database is up")
+	}
+}
+
+func (h *Host) healthy() bool { return !h.down.Load() }
+
+// Gauges are for the gateway's status page and metrics.
+func (h *Host) Gauges() (gauges []live.Gauge) {
+	if h.db != nil {
+		down := live.Gauge{Name: "qifeng_database_down", Help: "1 if the services' database does not answer.", Urgent: h.down.Load()}
+		if down.Urgent {
+			down.Value = 1
+		}
+		gauges = append(gauges, down)
+	}
+	if h.dispatcher != nil {
+		gauges = append(gauges, h.dispatcher.Gauges()...)
+	}
+	return gauges
+}
+
+// Stop gives the steps under way a few seconds to end. The rest are sent again, by whichever process has the database next.
+func (h *Host) Stop() {
+	h.stop()
+	h.running.Wait()
+	for _, s := range h.services {
+		if s.shutDown(); s.close != nil {
+			s.close()
+		}
+	}
+	if h.db != nil {
+		_ = h.db.Close() // all that counts is committed
+	}
+}
