@@ -107,7 +107,7 @@ func (o Outcome) WithoutEffect() Outcome {
 	return o
 }
 
-// ErrCannotUndo, from Undo, sends the task to the manual queue at once.
+// ErrCannotUndo is what Undo returns to send the task to the manual queue at once.
 var ErrCannotUndo = errors.New("what was done cannot be undone")
 
 // Options configure Handler.

@@ -4,13 +4,19 @@ package wire
 import "encoding/json"
 
 // Header, with the value Format, marks a request of the dispatcher's. The gateway forwards no such header, so no partner can make one.
-const Header, Format = "qifeng-job", "1"
+const (
+	Header = "qifeng-job"
+	Format = "1"
+)
 
 // MaxReport is the most bytes in one line of a worker's answer.
 const MaxReport = 8 << 20
 
 // MaxInput is the most bytes in a task's messages together, and MaxCheckpoint in a checkpoint.
-const MaxInput, MaxCheckpoint = 16 << 20, 64 << 10
+const (
+	MaxInput      = 16 << 20
+	MaxCheckpoint = 64 << 10
+)
 
 // A Request asks for one step of a task.
 type Request struct {
