@@ -90,7 +90,7 @@ func (s *setup) explainSearch(code int, says string, args ...string) string {
 func TestASetUpWithSearchNeedsNothingElse(t *testing.T) {
 	t.Parallel()
 	s := &setup{t: t, dir: filepath.Join(t.TempDir(), "set up"), gateway: testkit.FreeAddress()}
-	launch(t, "init", s.dir, "--with", "search,tokens").expectExit(t, 1, `"tokens" is not one of search`)
+	launch(t, "init", s.dir, "--with", "search,bonds").expectExit(t, 1, `"bonds" is not one of `)
 	launch(t, "init", s.dir, "--with", "search", "--production").expectExit(t, 2, "development")
 	launch(t, "init", s.dir, "--with", "Search", "--listen", s.gateway).expectExit(t, 0, "")
 	s.check("gateway.yaml", 0, "ok +search /mcp: the embedded search")
