@@ -109,7 +109,7 @@ func TestUpstreamIsToldWhoIsCalling(t *testing.T) {
 		want.App, want.Tenant, want.Channel, want.Address = devsetup.AppID, "acme", "api", "127.0.0.1"
 		want.RequestID, want.BodyDigest, want.KeyID = request.Digest().String(), request.BodyDigest.String(), request.KeyID.String()
 		want.Audience, want.SignedHeaders = a.Upstream.Listener.Addr().String(), of("content-type", "x-empty", "x-note")
-		if !reflect.DeepEqual(got, want) {
+		if want.TokenID = got.TokenID; !reflect.DeepEqual(got, want) || (got.TokenID != "") != (want.Kind == "user") {
 			t.Errorf("got  %+v\nwant %+v", got, want)
 		}
 	}
