@@ -23,7 +23,7 @@ LONGEST := ./proxy/internal/pipeline ./fuzz ./hsmpool ./proxy/adapter ./ledger/r
 # Some tests run make themselves.
 GOTEST := MAKEFLAGS= MAKELEVEL= go test -vet=off -timeout 20m
 
-.PHONY: test test-plain test-race race fuzz soak kills dispatch-kills lint packages node compile build dist
+.PHONY: test test-plain test-race race fuzz soak kills dispatch-kills payment-kills lint packages node compile build dist
 
 # Installs what is missing while it compiles, then runs every check. The linter does vet's.
 # Many tests wait more than they compute, so the two halves run side by side.
@@ -66,6 +66,9 @@ kills: packages
 dispatch-kills: packages
 	go test ./fuzz -v -count 1 -timeout 0 -run DispatchOutlivesKills -dispatch-kills 1000
 
+payment-kills: packages
+	go test ./fuzz -v -count 1 -timeout 0 -run PaymentsOutliveKills -payment-kills 1000
+
 lint: $(LINT) node packages compile
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
 	go mod tidy -diff
@@ -78,8 +81,9 @@ lint: $(LINT) node packages compile
 	[ ! -x /usr/bin/mypy ] || (cd sdk/python && /usr/bin/flake8 && /usr/bin/mypy)
 	[ ! -d interop/node_modules ] || (cd interop && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npx --no -- eslint --max-warnings 0)
 	[ ! -d sdk/js/node_modules ] || (cd sdk/js && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm run --silent lint)
-	[ ! -d sdk/js/node_modules ] || (cd proxy/internal/status/page && PATH="$(CURDIR)/.tools/node/bin:$$PATH" && \
-		../../../../sdk/js/node_modules/.bin/tsc && ../../../../interop/node_modules/.bin/eslint --max-warnings 0)
+	[ ! -d sdk/js/node_modules ] || for page in proxy/internal/status/page services/payments/page; do \
+		(cd $$page && PATH="$(CURDIR)/.tools/node/bin:$$PATH" && "$(CURDIR)/sdk/js/node_modules/.bin/tsc" && "$(CURDIR)/interop/node_modules/.bin/eslint" --max-warnings 0) || exit; \
+	done
 
 packages:
 	@.ci/install-packages

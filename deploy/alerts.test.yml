@@ -58,6 +58,8 @@ tests:
       - {series: 'qifeng_dispatch_manual_tasks{instance="well"}', values: 0x20}
       - {series: 'qifeng_dispatch_stalest_seconds{instance="sick"}', values: 1000x20}
       - {series: 'qifeng_dispatch_stalest_seconds{instance="well"}', values: 600x20}
+      - {series: 'qifeng_payments_overdue{instance="sick"}', values: 1x20}
+      - {series: 'qifeng_payments_overdue{instance="well"}', values: 0x20}
       - {series: 'qifeng_database_down{instance="sick"}', values: 1x20}
       - {series: 'qifeng_database_down{instance="well"}', values: 0x20}
     promql_expr_test:
@@ -84,3 +86,4 @@ tests:
           - {labels: '{alertname="QifengManualQueue",instance="sick"}', value: 1}
           - {labels: '{alertname="QifengTasksStalled",instance="sick"}', value: 1}
           - {labels: '{alertname="QifengDatabaseDown",instance="sick"}', value: 1}
+          - {labels: '{alertname="QifengPaymentsOverdue",instance="sick"}', value: 1}

@@ -97,6 +97,10 @@ groups:
         expr: qifeng_dispatch_stalest_seconds > 900
         labels: {severity: warning}
         annotations: {summary: "A queued task has shown no progress for 15 minutes"}
+      - alert: QifengPaymentsOverdue
+        expr: qifeng_payments_overdue > 0
+        labels: {severity: critical}
+        annotations: {summary: "A payment's outcome has been unknown for too long: run qifeng payments list"}
       - alert: QifengDatabaseDown
         expr: qifeng_database_down == 1
         for: 1m

@@ -21,6 +21,7 @@ const (
 	domainEvent     = "BANK-SSE-EVENT-v1\n"
 	domainCompleted = "BANK-SSE-COMPLETED-v1\n"
 	domainKey       = "BANK-KEY-v1\n"
+	domainArtifact  = "BANK-ARTIFACT-v1\n"
 	domainLeaf      = "\x00"
 	domainNode      = "\x01"
 )

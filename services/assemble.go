@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"slices"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
@@ -19,29 +20,29 @@ func (h *Host) assemble(name string, cfg *config.Gateway, records tokens.Records
 	if !slices.Contains(Names(cfg), name) {
 		return service{}, fmt.Errorf("%s has no services.%s", cfg.Path(), name)
 	}
+	at := func(name string, handler http.Handler, public bool, of func(config.Services) config.Listener) []*listener {
+		return []*listener{{name: name, handler: handler, public: public, of: of}}
+	}
 	switch name {
 	case "dispatch":
-		return service{
-			listener: &listener{name: name, handler: h.dispatcher, of: func(s config.Services) config.Listener { return s.Dispatch.Listener }}, run: h.dispatcher.Run,
-			configure: func(cfg *config.Gateway) (apply, abandon func(), err error) {
-				apply, err = h.dispatcher.Configure(cfg)
-				return apply, func() {}, err
-			},
-		}, nil
+		d := h.dispatcher
+		return service{name, at(name, d, false, func(s config.Services) config.Listener { return s.Dispatch.Listener }), d.Configure, d.Run, d.Close}, nil
 	case "tokens":
 		issuer := tokens.New(records, h.log)
-		return service{
-			listener: &listener{name: name, handler: issuer, public: true, of: func(s config.Services) config.Listener { return s.Tokens.Listener }}, run: issuer.Run, close: issuer.Close,
-			configure: func(cfg *config.Gateway) (apply, abandon func(), _ error) {
-				return issuer.Configure(cfg.Services.Tokens)
-			},
-		}, nil
+		configure := func(cfg *config.Gateway) (apply, abandon func(), _ error) {
+			return issuer.Configure(cfg.Services.Tokens)
+		}
+		return service{name, at(name, issuer, true, func(s config.Services) config.Listener { return s.Tokens.Listener }), configure, issuer.Run, issuer.Close}, nil
+	case "payments":
+		p := h.payments
+		page := at(name+".approval", p.Page(), true, func(s config.Services) config.Listener { return s.Payments.Approval.Listener })
+		return service{name, append(page, at(name, p, false, func(s config.Services) config.Listener { return s.Payments.Listener })...), p.Configure, p.Run, p.Close}, nil
 	}
 	bank, err := sample.Open(cfg, h.log)
-	return service{
-		listener: &listener{name: name, handler: bank, of: func(s config.Services) config.Listener { return s.Sample.Listener }}, close: bank.Close,
-		configure: func(*config.Gateway) (apply, abandon func(), _ error) { return func() {}, func() {}, nil },
-	}, err
+	if err != nil {
+		return service{}, err
+	}
+	return service{name, at(name, bank, false, func(s config.Services) config.Listener { return s.Sample.Listener }), bank.Configure, nil, bank.Close}, nil
 }
 
 type lender = func(use func(*ledgerops.Ledger) error) error

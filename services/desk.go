@@ -14,6 +14,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/state/ledgerops"
 	"github.com/qifeng-gateway/qifeng/services/dispatch"
 	"github.com/qifeng-gateway/qifeng/services/internal/database"
+	"github.com/qifeng-gateway/qifeng/services/payments"
 	"github.com/qifeng-gateway/qifeng/services/tokens"
 )
 
@@ -22,6 +23,7 @@ type Desk struct {
 	Config   *live.Gateway
 	Tasks    *dispatch.Dispatcher
 	Consents tokens.Records
+	Payments payments.Records
 
 	db *database.DB
 }
@@ -31,7 +33,7 @@ func Visit(ctx context.Context, path string, create bool, log *slog.Logger, work
 	cfg, err := live.Load(path)
 	if err != nil {
 		return err
-	} else if !needsDatabase(cfg.Gateway) {
+	} else if !cfg.Services.NeedDatabase() {
 		return fmt.Errorf(`%s has no services; "qifeng init DIR --with tokens,dispatch" writes a config that has`, path)
 	} else if !create && isMissing(cfg.Services.Database.File) {
 		return fmt.Errorf("there is no database in %s; the services make it when they first start", cfg.Services.Database.File)
@@ -41,7 +43,8 @@ func Visit(ctx context.Context, path string, create bool, log *slog.Logger, work
 		return err
 	}
 	if _, err = db.Migrate(ctx); err == nil {
-		err = work(&Desk{Config: cfg, db: db, Tasks: dispatch.New(db, log), Consents: tokens.Records{DB: db, Ledger: ledgerOfCommand(cfg, log)}})
+		records := tokens.Records{DB: db, Ledger: ledgerOfCommand(cfg, log)}
+		err = work(&Desk{Config: cfg, db: db, Tasks: dispatch.New(db, log), Consents: records, Payments: payments.Records(records)})
 	}
 	return errors.Join(err, db.Close())
 }
@@ -61,11 +64,13 @@ func (d *Desk) Backup(ctx context.Context, w io.Writer) (rows int, _ error) {
 	return d.db.Backup(ctx, w)
 }
 
-// Restore fills an empty database. Tasks that had not ended go to the manual queue, and consents that have since been withdrawn stay so.
+// Restore fills an empty database. Tasks that had not ended go to the manual queue, payments that had not are reconciled, and consents that have since been withdrawn stay so.
 func (d *Desk) Restore(ctx context.Context, name string, r io.Reader) (rows int, _ error) {
 	err := d.Consents.Ledger(func(l *ledgerops.Ledger) error {
 		return l.Audit().Do(ctx, audit.Change{Action: audit.Import, Target: "database:" + name}, func() (err error) {
-			rows, err = d.db.Restore(ctx, r, map[string]database.Mender{"tasks": d.Tasks.Mend, "consents": d.Consents.Mender(ctx, l)})
+			rows, err = d.db.Restore(ctx, r, map[string]database.Mender{
+				"tasks": d.Tasks.Mend, "drafts": d.Payments.Mend, "approvers": d.Payments.PasskeyMender(ctx, l), "consents": d.Consents.Mender(ctx, l),
+			})
 			return err
 		})
 	})

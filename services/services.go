@@ -1,7 +1,7 @@
 // Package services runs the upstreams and the issuer that come with Qifeng, on the database that they share.
 // The gateway knows them only by their addresses. docs/operators/services.md is the guide.
 //
-// Only services/dispatch/worker is for other programs to import.
+// Only services/dispatch/worker and services/payments/core are for other programs to import.
 package services
 
 import (
@@ -19,12 +19,14 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/services/dispatch"
 	"github.com/qifeng-gateway/qifeng/services/internal/database"
+	"github.com/qifeng-gateway/qifeng/services/payments"
 	"github.com/qifeng-gateway/qifeng/services/tokens"
 )
 
 // A service is one that a Host runs.
 type service struct {
-	*listener
+	name      string
+	listeners []*listener
 	// configure readies a config. One of apply and abandon must follow.
 	configure func(*config.Gateway) (apply, abandon func(), _ error)
 	// run, if set, works until its context ends. It starts once the database is ready.
@@ -37,16 +39,19 @@ type Host struct {
 	log        *slog.Logger
 	db         *database.DB         // nil if nothing needs one
 	dispatcher *dispatch.Dispatcher // likewise
+	payments   *payments.Service
 	services   []service
 
-	down    atomic.Bool
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	settings atomic.Pointer[config.Services]
+	down     atomic.Bool
+	stop     context.CancelFunc
+	running  sync.WaitGroup
 }
 
 // Names returns the services that a config has.
 func Names(cfg *config.Gateway) (names []string) {
-	for name, configured := range map[string]bool{"dispatch": cfg.Services.Dispatch != nil, "tokens": cfg.Services.Tokens != nil, "sample": cfg.Services.Sample != nil} {
+	s := cfg.Services
+	for name, configured := range map[string]bool{"dispatch": s.Dispatch != nil, "tokens": s.Tokens != nil, "payments": s.Payments != nil, "sample": s.Sample != nil} {
 		if configured {
 			names = append(names, name)
 		}
@@ -65,12 +70,15 @@ func Start(cfg *live.Gateway, names []string, log *slog.Logger) (_ *Host, err er
 		}
 	}()
 	var records tokens.Records
-	if needsDatabase(cfg.Gateway) && !slices.Equal(names, []string{"sample"}) {
+	if cfg.Services.NeedDatabase() && !slices.Equal(names, []string{"sample"}) {
 		if h.db, err = database.Open(cfg.Services.Database, cfg.Vault, log); err != nil {
 			return nil, err
 		}
 		records = tokens.Records{DB: h.db, Ledger: ledgerOfGateways(cfg, log)}
 		h.dispatcher = newDispatcher(cfg.Gateway, records, log)
+		if cfg.Services.Payments != nil {
+			h.payments = payments.New(payments.Records(records), log)
+		}
 	}
 	for _, name := range names {
 		s, err := h.assemble(name, cfg.Gateway, records)
@@ -79,19 +87,19 @@ func Start(cfg *live.Gateway, names []string, log *slog.Logger) (_ *Host, err er
 		}
 		h.services = append(h.services, s)
 	}
-	if err := errors.Join(h.Reload(cfg.Gateway), h.startDatabase(ctx, cfg.Services.Database)); err != nil {
+	if err := h.Reload(cfg.Gateway); err != nil {
+		return nil, err
+	} else if err := h.startDatabase(ctx, cfg.Services.Database); err != nil {
 		return nil, err
 	}
 	for _, s := range h.services {
-		if err := s.listen(log, h.healthy); err != nil {
-			return nil, err
+		for _, l := range s.listeners {
+			if err := l.listen(log, h.healthy); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return h, nil
-}
-
-func needsDatabase(cfg *config.Gateway) bool {
-	return cfg.Services.Dispatch != nil || cfg.Services.Tokens != nil
 }
 
 func newDispatcher(cfg *config.Gateway, records tokens.Records, log *slog.Logger) *dispatch.Dispatcher {
@@ -105,23 +113,36 @@ func newDispatcher(cfg *config.Gateway, records tokens.Records, log *slog.Logger
 	return d
 }
 
-// Reload puts a config in force for all the services, or for none.
-func (h *Host) Reload(cfg *config.Gateway) (err error) {
-	for _, s := range h.services {
-		apply, abandon, failure := s.configure(cfg)
-		if failure != nil {
-			return failure
+// Prepare readies a config for all the services, or for none. Settle must follow, to put it in force or to drop it.
+func (h *Host) Prepare(cfg *config.Gateway) (settle func(accepted bool), _ error) {
+	var applies, abandons []func()
+	settle = func(accepted bool) {
+		for _, do := range map[bool][]func(){true: applies, false: abandons}[accepted] {
+			do()
 		}
-		defer func() {
-			if err != nil {
-				abandon()
-				return
-			}
-			apply()
-			s.secure(cfg)
-		}()
 	}
-	return nil
+	for _, s := range h.services {
+		apply, abandon, err := s.configure(cfg)
+		if err != nil {
+			settle(false)
+			return nil, err
+		}
+		applies, abandons = append(applies, apply), append(abandons, abandon)
+		for _, l := range s.listeners {
+			applies = append(applies, func() { l.secure(cfg) })
+		}
+	}
+	applies = append(applies, func() { h.settings.Store(&cfg.Services) })
+	return settle, nil
+}
+
+// Reload puts a config in force at once.
+func (h *Host) Reload(cfg *config.Gateway) error {
+	settle, err := h.Prepare(cfg)
+	if err == nil {
+		settle(true)
+	}
+	return err
 }
 
 // startDatabase fails only where waiting would not help.
@@ -166,6 +187,9 @@ func (h *Host) work(ctx context.Context) {
 		if err == nil && h.dispatcher != nil {
 			err = h.dispatcher.Count(ctx)
 		}
+		if err == nil && h.payments != nil {
+			err = h.payments.Count(ctx, h.settings.Load().Payments.Core.Patience)
+		}
 		if ctx.Err() == nil {
 			h.note(err)
 		}
@@ -195,6 +219,9 @@ func (h *Host) Gauges() (gauges []live.Gauge) {
 	if h.dispatcher != nil {
 		gauges = append(gauges, h.dispatcher.Gauges()...)
 	}
+	if h.payments != nil {
+		gauges = append(gauges, h.payments.Gauges()...)
+	}
 	return gauges
 }
 
@@ -203,9 +230,10 @@ func (h *Host) Stop() {
 	h.stop()
 	h.running.Wait()
 	for _, s := range h.services {
-		if s.shutDown(); s.close != nil {
-			s.close()
+		for _, l := range s.listeners {
+			l.shutDown()
 		}
+		s.close()
 	}
 	if h.db != nil {
 		_ = h.db.Close() // all that counts is committed

@@ -29,6 +29,12 @@ var kinds = map[string]struct {
 	"cursor":          {"bank", parseCursor},
 	"context":         {"upstream", openContext},
 	"audit":           {"audit", verifyAudit},
+	"artifact":        {"artifact", verifyArtifact},
+	"intent":          {"payment", digestIntent},
+	"approval":        {"payment", verifyApproval},
+	"submission":      {"payment", checkSubmission},
+	"statement":       {"payment", verifyStatement},
+	"notice":          {"payment", verifyNotice},
 }
 
 // The errors of the kinds that have no classes in the envelope.

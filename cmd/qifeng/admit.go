@@ -28,7 +28,7 @@ type vectorsCommand struct {
 
 type vectorsCheckCommand struct {
 	Exec      *string  `placeholder:"CMD" help:"A shell command that answers each line of JSON with a line of JSON."`
-	Side      []string `enum:"partner,evidence,follower,bank,upstream,audit" help:"Only the kinds of these sides: ${enum}."`
+	Side      []string `enum:"partner,evidence,follower,bank,upstream,audit,artifact,payment" help:"Only the kinds of these sides: ${enum}."`
 	Only      string   `placeholder:"REGEXP" help:"Only the vectors whose names match."`
 	Mutations uint32   `placeholder:"N" help:"Also compare the answers to N damaged streams with this build's."`
 	Seed      uint64   `default:"1" help:"Chooses the mutations."`

@@ -46,7 +46,7 @@ func TestAdmit(t *testing.T) {
 			testkit.Need(t, "the full set-up", errors.New(strings.Join(missing, ", ")))
 		}
 		report, page, cases := admitted(t, launch(t, "admit", "--keep", "--out", out), out, 0)
-		if !report.Passed || report.Setup.Kind != "full" || len(report.Groups) != 7 || len(cases[admit.NotRun]) > 0 {
+		if !report.Passed || report.Setup.Kind != "full" || len(report.Groups) != 9 || len(cases[admit.NotRun]) > 0 {
 			t.Errorf("%s on the %s set-up", report.Summary(), report.Setup.Kind)
 		}
 		matches(t, page, `(?s)Passed\..*simulated HSM.*TLCP.*tool_changed`)
@@ -71,6 +71,6 @@ func TestAdmit(t *testing.T) {
 }
 
 func TestAdmitCatchesSlips(t *testing.T) {
-	launch(t, "admit", "--only", "4,8").expectExit(t, 2, `"8" is neither a group`)
+	launch(t, "admit", "--only", "4,88").expectExit(t, 2, `"88" is neither a group`)
 	launch(t, "admit", "--out", filepath.Join(os.DevNull, "reports")).expectExit(t, 1, "--out")
 }

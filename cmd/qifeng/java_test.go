@@ -47,7 +47,7 @@ func TestJavaLibrary(t *testing.T) {
 		java.start(t, "qifeng.partner.LibraryTest", "../../docs/profile-examples.json").expectExit(t, 0, "").stdout.Await(t, "passed")
 	})
 	t.Run("vectors and mutations", func(t *testing.T) {
-		check := launch(t, "vectors", "check", "--exec", strings.Join(java, " ")+" qifeng.partner.Vectors", "--side", "partner", "--mutations", "300", "--seed", "1")
+		check := launch(t, "vectors", "check", "--exec", strings.Join(java, " ")+" qifeng.partner.Vectors", "--side", "partner,artifact", "--mutations", "300", "--seed", "1")
 		if err := check.Wait(); err != nil {
 			t.Errorf("%v\n%s%s", err, &check.stdout, &check.stderr)
 		}

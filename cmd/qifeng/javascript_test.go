@@ -42,7 +42,7 @@ func runPartner(t *testing.T, args ...string) string {
 
 func TestJavaScriptLibraryPassesVectorsAndMutations(t *testing.T) {
 	t.Setenv("PARTNER_NODE", partnerNode(t))
-	check := launch(t, "vectors", "check", "--exec", `"$PARTNER_NODE" `+javaScriptLibrary+"test/check.js", "--side", "partner", "--mutations", "300", "--seed", "1")
+	check := launch(t, "vectors", "check", "--exec", `"$PARTNER_NODE" `+javaScriptLibrary+"test/check.js", "--side", "partner,artifact", "--mutations", "300", "--seed", "1")
 	if err := check.Wait(); err != nil {
 		t.Errorf("%v\n%s%s", err, &check.stdout, &check.stderr)
 	}

@@ -9,6 +9,7 @@ type keyCommand struct {
 	Inspect  keyInspectCommand  `cmd:"" help:"Say what a key file holds, and its key ID."`
 	Convert  keyConvertCommand  `cmd:"" help:"Write a key in another form."`
 	Derive   keyDeriveCommand   `cmd:"" help:"Write the context key of one upstream host."`
+	Approve  keyApproveCommand  `cmd:"" help:"Sign a payment's digest with an approver's key, for the approval page."`
 	API      keyAPICommand      `cmd:"" help:"Make an API key for a stock client. It is shown once, with the digest that the config takes."`
 }
 
@@ -56,3 +57,11 @@ type keyDeriveCommand struct {
 }
 
 func (c *keyDeriveCommand) Run() error { return keys.Derive(c.Master, c.Upstream, c.Output) }
+
+type keyApproveCommand struct {
+	keyFlags
+	Digest string `arg:"" help:"The digest that the page shows."`
+	Role   string `required:"" enum:"maker,checker" help:"The role in which you approve: ${enum}."`
+}
+
+func (c *keyApproveCommand) Run() error { return keys.Source(c.keyFlags).Approve(c.Role, c.Digest) }

@@ -56,8 +56,8 @@ func TestImportRules(t *testing.T) {
 		// A service is an ordinary upstream, and a worker links none of it.
 		{`^\./(envelope|hsmpool|ledger|proxy)|^\./internal/[^o]`, `^\./services`, dependencies},
 		{`^\./services`, `^\./(cmd|bench|proxy$|proxy/[^b]|internal/(dev|ops/[^c]))`, imports},
-		{`^\./services/dispatch/worker`, `^\./(services/internal|internal/(config|state|auth|live))|riverqueue|pgx|sqlite`, dependencies},
-		{`^\./cmd`, `^\./services|riverqueue|pgx|sqlite|goose|zitadel`, list("Deps", "-tags=partner")},
+		{`^\./services/(dispatch/worker|payments/core)`, `^\./(services/internal/[^v]|internal/(config|state|auth|live))|riverqueue|pgx|sqlite`, dependencies},
+		{`^\./cmd`, `^\./services|riverqueue|pgx|sqlite|goose|zitadel|webauthn|go-oidc`, list("Deps", "-tags=partner")},
 		{`^\./cmd`, `testbed|testkit`, dependencies},
 	} {
 		checked := 0

@@ -29,7 +29,7 @@ type commandLine struct {
 	Partner partnerCommand `cmd:"" help:"Ask a bank to register you, and set up your adapter from its reply."`
 	Call    callCommand    `cmd:"" help:"Send one signed request, and print the verified answer. Exits 0 on success, 3 if the bank ended a stream early, and otherwise 1."`
 	Explain explainCommand `cmd:"" help:"Say why a saved request's signature is refused. It runs offline."`
-	Verify  verifyCommand  `cmd:"" help:"Check a saved stream, evidence or an exported exchange. Exits 0 if authentic and complete, 3 if authentic but ended early, 1 if rejected, 2 on wrong usage."`
+	Verify  verifyCommand  `cmd:"" help:"Check a saved stream, evidence, an exported exchange or a formal artifact. Exits 0 if authentic and complete, 3 if authentic but ended early, 1 if rejected, 2 on wrong usage."`
 	Revoke  revokeCommand  `cmd:"" help:"Stop an app, key, subject, token or tool on every gateway, open streams included."`
 	Ledger  ledgerCommand  `cmd:"" help:"Inspect, back up, restore or purge the ledger, also beside a running gateway."`
 	Audit   auditCommand   `cmd:"" help:"Verify, search or export the audit log, also beside a running gateway."`
@@ -42,6 +42,7 @@ type commandLine struct {
 	Bench   benchCommand   `cmd:"" help:"Measure."`
 
 	Evidence evidenceCommand `cmd:"" help:"Hand a partner's evidence to an arbiter."`
+	Artifact artifactCommand `cmd:"" help:"Fetch a task's formal artifact."`
 
 	serviceCommands
 

@@ -17,7 +17,7 @@ var exceptions = []struct {
 	pattern, because string
 	check            func(t *testing.T, command string)
 }{
-	{`^make (test|race|lint|node|fuzz|soak|kills|dispatch-kills)\b`, "it is the test suite, or installs what that needs", makefileHasIt},
+	{`^make (test|race|lint|node|fuzz|soak|kills|dispatch-kills|payment-kills)\b`, "it is the test suite, or installs what that needs", makefileHasIt},
 	{`^(\w+=\S+ )*go test `, "it is the test suite", selectsTests},
 	{`^go install \./`, "the test binary is that command", buildsThisCommand},
 	{`^go generate `, "it rewrites the clone, and the generator's test compares what it would write", hasAGenerator},

@@ -36,3 +36,16 @@ func walkTokenService(r *reader) {
 	r.enter("withdraw", "withdrawn: consent-")
 	testkit.Eventually(r.t, "the call is refused", func() bool { return strings.Contains(r.bash(0, call), `"error"`) })
 }
+
+func walkPayments(r *reader) {
+	r.startServices()
+	r.enter("call", "AWAITING_MAKER")
+	r.enter("list", "demo-company +1200.50 CNY +AWAITING_MAKER")
+}
+
+func walkDocuments(r *reader) {
+	r.startServices()
+	r.enter("reference=", silently)
+	r.enter("fetch", "wrote report.csv")
+	r.enter("verify", "authentic: version 1")
+}

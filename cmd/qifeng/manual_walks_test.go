@@ -43,6 +43,8 @@ var walks = map[string]func(*reader){
 	"docs/operators/search.md":           walkSearch,
 	"docs/operators/services.md":         walkServices,
 	"docs/operators/dispatch.md":         walkDispatcher,
+	"docs/operators/payments.md":         walkPayments,
+	"docs/operators/documents.md":        walkDocuments,
 	"docs/operators/token-service.md":    walkTokenService,
 	"docs/operators/stock-clients.md":    walkStockClient,
 	"docs/operators/tlcp.md":             walkTLCP,

@@ -63,7 +63,9 @@ type verifyCommand struct {
 	Checkpoint     *string  `group:"For evidence" placeholder:"FILE" help:"Require all that the evidence had when this checkpoint was saved."`
 	SaveCheckpoint *string  `group:"For evidence" placeholder:"FILE" help:"Write how far each file has come to a new file, to be kept elsewhere."`
 
-	Files []string `arg:"" name:"file" help:"A stream as it came from the gateway, files or folders of evidence, an exported exchange, or - for standard input."`
+	Seal *string `group:"For a formal artifact" placeholder:"FILE.seal" help:"Require that the file is the content of the artifact with this seal."`
+
+	Files []string `arg:"" name:"file" help:"A stream as it came from the gateway, files or folders of evidence, an exported exchange, an artifact's content, or - for standard input."`
 }
 
 func (c *verifyCommand) Run() error { return (*verify.Job)(c).Run() }
@@ -93,4 +95,20 @@ func (c *evidenceExportCommand) Run() error {
 		Request: c.Request, Payload: c.Payload, Restore: c.Restore, DecryptKey: c.DecryptKey, ContentKey: c.ContentKey,
 	}
 	return job.Export(c.Out)
+}
+
+type artifactCommand struct {
+	Fetch artifactFetchCommand `cmd:"" help:"Fetch a formal artifact by its reference, and check it against its seal."`
+}
+
+type artifactFetchCommand struct {
+	Config    string   `short:"c" required:"" placeholder:"FILE" help:"The adapter.yaml of the task's caller, or of a terminal."`
+	Reference string   `arg:"" help:"The path that the task's artifact has as its reference."`
+	Purpose   string   `required:"" help:"The purpose that came with the reference."`
+	Output    string   `short:"o" required:"" placeholder:"FILE" help:"A new file, for its owner alone. The seal goes to FILE.seal."`
+	Header    []string `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"Add a header, such as the Authorization of the user whose task it was."`
+}
+
+func (c *artifactFetchCommand) Run(ctx context.Context, log *slog.Logger) error {
+	return (*partner.Fetch)(c).Run(ctx, log)
 }

@@ -51,7 +51,7 @@ func TestExportedNamesAreKeptAndHaveExamples(t *testing.T) {
 	var names []string
 	for path := range compiled {
 		folder := strings.TrimPrefix(path, module)
-		if strings.Contains(path, "/internal/") || strings.HasPrefix(folder, "cmd/") || strings.HasPrefix(folder, "services") && !strings.HasSuffix(folder, "/worker") {
+		if strings.Contains(path, "/internal/") || strings.HasPrefix(folder, "cmd/") || strings.HasPrefix(folder, "services") && !strings.HasSuffix(folder, "/worker") && !strings.HasSuffix(folder, "/core") {
 			continue
 		}
 		exported := exportsOf(testkit.Must(packages.Import(path)))

@@ -23,6 +23,10 @@ qifeng dispatch resolve TASK -c gateway.yaml --as completed --reason "found in t
 qifeng consent grant alice -c gateway.yaml --client demo-partner --scopes tasks --for 720h
 qifeng consent list alice -c gateway.yaml
 qifeng consent withdraw CONSENT -c gateway.yaml
+qifeng payments list -c gateway.yaml
+qifeng payments show DRAFT -c gateway.yaml
+qifeng payments abort DRAFT -c gateway.yaml --reason "the core has no trace of it"
+qifeng payments enrol maker -c gateway.yaml
 qifeng database backup services.backup -c gateway.yaml
 qifeng database restore services.backup -c gateway.yaml
 qifeng database reseal -c gateway.yaml
@@ -33,6 +37,7 @@ type serviceCommands struct {
 	Service  serviceCommand  `cmd:"" help:"Run one of a gateway.yaml's services alone."`
 	Dispatch dispatchCommand `cmd:"" help:"Look at the dispatcher's tasks, and work its manual queue."`
 	Consent  consentCommand  `cmd:"" help:"Record, list or withdraw users' consents."`
+	Payments paymentsCommand `cmd:"" help:"Look at payments, settle those whose outcome is unknown, or enrol an approver."`
 	Database databaseCommand `cmd:"" help:"Back up, restore or reseal the services' database, also while they run."`
 }
 
@@ -41,7 +46,7 @@ type serviceBenchmarks struct {
 }
 
 type serviceCommand struct {
-	Name   string `arg:"" enum:"dispatch,tokens,sample" help:"One of ${enum}."`
+	Name   string `arg:"" enum:"dispatch,tokens,payments,sample" help:"One of ${enum}."`
 	Config string `short:"c" required:"" placeholder:"FILE" help:"The gateway.yaml."`
 
 	Log logFlags `embed:"" prefix:"log-"`
@@ -153,7 +158,7 @@ func (c *consentWithdrawCommand) Run(ctx context.Context, log *slog.Logger) erro
 }
 
 type databaseCommand struct {
-	Backup  databaseBackupCommand  `cmd:"" help:"Write the tasks and consents to a new file, still encrypted."`
+	Backup  databaseBackupCommand  `cmd:"" help:"Write all that the services have stored to a new file, still encrypted."`
 	Restore databaseRestoreCommand `cmd:"" help:"Fill an empty database, of either kind, from such a file."`
 	Reseal  databaseResealCommand  `cmd:"" help:"Decrypt everything, and put what is under an older ledger key under the first. Exits 1 on damage."`
 }

@@ -74,15 +74,18 @@ type Catalogues map[string]Catalogue
 
 // LoadUpstreams fills in only what it takes to compare servers with their pins, so it needs none of the gateway's keys but that of the context.
 func LoadUpstreams(path string) (*Gateway, error) {
-	var file gatewayFile
+	file := gatewayFile{Ledger: ledgerEntry{Settings: DefaultLedger}}
 	d, err := load(path, &file)
 	if err != nil {
 		return nil, err
 	}
 	g := &Gateway{Routes: d.routes(file.Routes, file.Dev), Catalogues: d.catalogues(file.Routes, file.Dev), Voucher: d.upstreamContext("upstream_context", file.Context)}
+	g.file, g.Dev, g.Ledger.LedgerSettings = file, file.Dev, file.Ledger.Settings
 	if entry := file.Services.Dispatch; isGiven(entry) {
-		g.file, g.Dev = file, file.Dev
 		g.Services.Dispatch = d.dispatch("services.dispatch", entry, g)
+	}
+	if entry := file.Services.Payments; isGiven(entry) {
+		g.Services.Payments = &Payments{Base: d.base("services.payments", entry.URL, d.listener("services.payments", entry.Listen, entry.TLS, g.Dev))}
 	}
 	g.RouteKeys, g.Partners = d.takeTLCPKeys(), map[string]*settings.Partner{}
 	for _, app := range file.Apps {

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
@@ -25,6 +24,7 @@ type Dispatch struct {
 	// Retention runs from a task's end.
 	Retention  time.Duration
 	Operations map[string]*Operation
+	Terminals  []Terminal
 }
 
 // An Authority is the gateways' admin listeners, any of which can say whether a task may go on.
@@ -42,8 +42,9 @@ type Operation struct {
 	// Fenced says that the downstream refuses an old generation. Otherwise it only absorbs a repeat.
 	Fenced, Reversible bool
 	// Attempts and Timeout are for each step.
-	Attempts int
-	Timeout  time.Duration
+	Attempts  int
+	Timeout   time.Duration
+	Documents Documents
 }
 
 type dispatchEntry struct {
@@ -54,6 +55,7 @@ type dispatchEntry struct {
 	Lease       Duration         `yaml:"lease"`
 	Concurrency *Count           `yaml:"concurrency"`
 	Operations  []operationEntry `yaml:"operations"`
+	Terminals   []terminalEntry  `yaml:"terminals"`
 }
 
 type authorityEntry struct {
@@ -62,14 +64,15 @@ type authorityEntry struct {
 }
 
 type operationEntry struct {
-	Name        string    `yaml:"name"`
-	Description string    `yaml:"description"`
-	Worker      string    `yaml:"worker"`
-	TLS         *tlsEntry `yaml:"tls"`
-	Safety      string    `yaml:"safety"`
-	Reversible  bool      `yaml:"reversible"`
-	Attempts    *Count    `yaml:"attempts"`
-	Timeout     Duration  `yaml:"timeout"`
+	Name        string         `yaml:"name"`
+	Description string         `yaml:"description"`
+	Worker      string         `yaml:"worker"`
+	TLS         *tlsEntry      `yaml:"tls"`
+	Safety      string         `yaml:"safety"`
+	Reversible  bool           `yaml:"reversible"`
+	Attempts    *Count         `yaml:"attempts"`
+	Timeout     Duration       `yaml:"timeout"`
+	Documents   documentsEntry `yaml:"documents"`
 }
 
 var operationName = regexp.MustCompile(`^[A-Za-z0-9][\w-]{0,63}$`)
@@ -89,11 +92,8 @@ func (d *document) dispatch(key string, entry dispatchEntry, g *Gateway) *Dispat
 		d.require(s.Operations[given.Name] == nil, key+".name", "%q is the name of another operation", given.Name)
 		s.Operations[given.Name] = d.operation(key, given, g)
 	}
-	var err error
-	if s.Base, err = ParseServer(cmp.Or(entry.URL, s.URL())); entry.Listen != "" && d.check(key+".url", err) {
-		d.require(strings.Trim(s.Base.Path, "/") == "", key+".url", "may have no path")
-		d.claimRoutes(key, s, g.Routes)
-	}
+	s.Base, s.Terminals = d.base(key, entry.URL, s.Listener), d.terminals(key+".terminals", entry.Terminals, g.file.Apps)
+	d.claimRoutes(key, s, g)
 	return s
 }
 
@@ -107,15 +107,9 @@ func (d *document) operation(key string, entry operationEntry, g *Gateway) *Oper
 	op.Fenced = strings.EqualFold(entry.Safety, "fenced")
 	d.require(op.Fenced || strings.EqualFold(entry.Safety, "idempotent"), key+".safety",
 		"must be fenced or idempotent: a step is sent again after a crash, and any other would take effect twice")
-	var err error
-	if op.Worker, err = ParseEndpoint(entry.Worker); !d.check(key+".worker", err) {
-		return op
-	}
-	d.require(g.Dev || Protected(op.Worker), key+".worker", "must be https outside development, unless it is on loopback")
+	op.Worker, op.TLS = d.upstreamURL(key+".worker", entry.Worker, entry.TLS, key+".tls", g.Dev)
 	d.require(g.Dev || g.file.Context == nil || g.file.Context.Key == "", key+".worker", "needs upstream_context.master_key, so that a worker cannot forge callers to the dispatcher")
-	if entry.TLS != nil && d.require(op.Worker.Scheme == "https", key+".tls", "is not used with an http:// worker") {
-		op.TLS = d.clientTLS(key+".tls", entry.TLS)
-	}
+	op.Documents = d.documents(key+".documents", entry.Documents, g.Ledger.OwnerRetention.Duration)
 	return op
 }
 
@@ -137,19 +131,30 @@ func (d *document) authority(key string, entry authorityEntry, admin *Admin) (a 
 	return a
 }
 
-// claimRoutes marks those that lead to the dispatcher. It leaves ownership to the gateway, which checks that only on an A2A route.
-func (d *document) claimRoutes(key string, s *Dispatch, routes call.Routes) {
-	for i, route := range routes {
-		for _, server := range route.Upstreams() {
-			if server.Upstream == nil || envelope.Authority(server.Upstream.Host) != envelope.Authority(s.Base.Host) {
-				continue
-			}
-			at := fmt.Sprintf("routes[%d]", i)
-			rules, isA2A := a2a.RulesOf(route)
-			d.require(isA2A, at+".kind", "must be a2a, since its upstream is the dispatcher")
-			d.require(!rules.Tenants, at+".multi_tenant", "is not needed: the dispatcher learns each caller's tenant from the gateway")
-			d.require(s.Operations[strings.Trim(server.Upstream.Path, "/")] != nil, at+".upstream", "its path must be /NAME/, for one of %s.operations", key)
-			route.Dispatched = true
+// claimRoutes marks those that lead to the dispatcher. It leaves the ownership of tasks to the gateway, which checks that only on an A2A route.
+func (d *document) claimRoutes(key string, s *Dispatch, g *Gateway) {
+	served := map[Delivery]string{}
+	routesTo(s.Base, g, func(at string, route *call.Route, entry *routeEntry, path string) {
+		if way, ok := map[string]Delivery{DocumentsPath: ByReference, TerminalsPath: ToTerminal}[path]; ok {
+			served[way] = cmp.Or(served[way], route.Path)
+			d.require(entry.Kind == "http", at+".kind", "must be http, since its upstream serves documents")
+			d.require(entry.Encrypt || path != TerminalsPath, at+".encrypt", "must be true, so that only a terminal can read what it fetches")
+			d.unguard(at, entry, "an operation's documents.deliver says who may have them whole")
+			route.Service = call.Documents
+			return
 		}
+		rules, isA2A := a2a.RulesOf(route)
+		d.require(isA2A, at+".kind", "must be a2a, since its upstream is the dispatcher")
+		d.require(!rules.Tenants, at+".multi_tenant", "is not needed: the dispatcher learns each caller's tenant from the gateway")
+		op := s.Operations[strings.Trim(path, "/")]
+		if d.require(op != nil, at+".upstream", "its path must be /NAME/, for one of %s.operations", key) && op.Documents.Deliver == Inline {
+			d.unguard(at, entry, "its operation delivers documents inline, and their digests would give away what was masked")
+		}
+		route.Service = call.Dispatcher
+	})
+	for name, op := range s.Operations {
+		way := op.Documents.Deliver
+		op.Documents.Route = served[way]
+		d.require(way == "" || way == Inline || served[way] != "", key+".operations", "%s needs a route to the dispatcher's %s", name, map[Delivery]string{ByReference: DocumentsPath, ToTerminal: TerminalsPath}[way])
 	}
 }

@@ -11,7 +11,9 @@ import (
 var reloadable = []string{
 	"authorities", "instances", "channel", "signing.keys", "signing.withdrawn_keys", "issuers", "policy.cedar", "policy.authzen", "upstream_context", "apps", "routes",
 	"ledger.keys", "admin.token_file", "admin.token_env", "admin.tls", "admin.pprof",
-	"services.dispatch.tls", "services.dispatch.authority", "services.dispatch.operations",
+	"services.dispatch.tls", "services.dispatch.authority", "services.dispatch.operations", "services.dispatch.terminals",
+	"services.payments.tls", "services.payments.draft_lifetime", "services.payments.proof_key", "services.payments.core", "services.payments.companies",
+	"services.payments.approval.tls", "services.payments.approval.sign_in", "services.payments.approval.webhook",
 	"services.tokens.tls", "services.tokens.client_ca", "services.tokens.lifetime", "services.tokens.keys",
 	"services.tokens.identity_provider", "services.tokens.consent", "services.tokens.clients",
 }
@@ -22,7 +24,7 @@ func (g *Gateway) CheckSuccessor(next *Gateway) error {
 	if g.Channel.Secured() != next.Channel.Secured() {
 		fixed = append(fixed, "whether the listener speaks TLS or TLCP at all")
 	}
-	if before, after := g.file.Services, next.file.Services; (before.Dispatch.TLS == nil) != (after.Dispatch.TLS == nil) || (before.Tokens.TLS == nil) != (after.Tokens.TLS == nil) {
+	if g.file.Services.secured() != next.file.Services.secured() {
 		fixed = append(fixed, "whether a service speaks TLS at all")
 	}
 	if slices.ContainsFunc(g.Ledger.Keys, func(key [16]byte) bool { return !slices.Contains(next.Ledger.Keys, key) }) { // a call may have just used it

@@ -3,9 +3,13 @@ package config
 import (
 	"cmp"
 	"crypto/tls"
+	"fmt"
 	"net/url"
 	"reflect"
 	"strings"
+
+	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
 // Services are the upstreams and the issuer that come with Qifeng. Each is nil unless it is configured.
@@ -13,7 +17,13 @@ type Services struct {
 	Database Database
 	Dispatch *Dispatch
 	Tokens   *Tokens
+	Payments *Payments
 	Sample   *Sample
+}
+
+// NeedDatabase reports whether any service is configured that keeps state.
+func (s Services) NeedDatabase() bool {
+	return s.Dispatch != nil || s.Tokens != nil || s.Payments != nil
 }
 
 // A Database is either a SQLite file or a PostgreSQL server.
@@ -31,11 +41,13 @@ type Listener struct {
 	TLS     *tls.Config // nil for plain HTTP
 }
 
-// A Sample is a make-believe worker and identity provider.
+// A Sample is a make-believe worker, identity provider and payment core.
 type Sample struct {
 	Listener
 	// Books is the SQLite file in which the worker has its effects.
 	Books string
+	// CoreKey is the file of the simulated payment core's key.
+	CoreKey string
 }
 
 type servicesEntry struct {
@@ -45,6 +57,7 @@ type servicesEntry struct {
 	Connections  *Count        `yaml:"database_connections"`
 	Dispatch     dispatchEntry `yaml:"dispatch"`
 	Tokens       tokensEntry   `yaml:"tokens"`
+	Payments     paymentsEntry `yaml:"payments"`
 	Sample       string        `yaml:"sample"`
 }
 
@@ -57,12 +70,19 @@ func (d *document) services(file *gatewayFile, g *Gateway) (s Services) {
 	if isGiven(entry.Tokens) {
 		s.Tokens = d.tokens("services.tokens", entry.Tokens, g.Dev)
 	}
+	if isGiven(entry.Payments) {
+		s.Payments = d.payments("services.payments", entry.Payments, g)
+	}
 	if key := "services.sample"; entry.Sample != "" && d.require(g.Dev, key, "is only for development") && d.check(key, CheckLoopback(entry.Sample)) &&
 		d.require(file.Context != nil, key, "needs upstream_context") {
-		s.Sample = &Sample{Listener{Address: entry.Sample}, d.resolve("sample-books.db")}
+		s.Sample = &Sample{Listener{Address: entry.Sample}, d.resolve("sample-books.db"), d.resolve("bank/sample-core.key.pem")}
 	}
 	s.Database = d.database("services.database", entry, g.Dev)
 	return s
+}
+
+func (s servicesEntry) secured() [4]bool {
+	return [...]bool{s.Dispatch.TLS != nil, s.Tokens.TLS != nil, s.Payments.TLS != nil, s.Payments.Approval.TLS != nil}
 }
 
 func isGiven(section any) bool { return !reflect.ValueOf(section).IsZero() }
@@ -112,4 +132,42 @@ func (l Listener) URL() string {
 		return "https://" + l.Address
 	}
 	return "http://" + l.Address
+}
+
+// base is the URL by which the gateway's routes name a service.
+func (d *document) base(key, given string, l Listener) *url.URL {
+	server, err := ParseServer(cmp.Or(given, l.URL()))
+	if l.Address == "" || !d.check(key+".url", err) {
+		return new(url.URL)
+	}
+	d.require(strings.Trim(server.Path, "/") == "", key+".url", "may have no path")
+	return server
+}
+
+// routesTo visits the routes that lead to a service, each with its key, and with its upstream's path.
+func routesTo(base *url.URL, g *Gateway, visit func(key string, route *call.Route, entry *routeEntry, path string)) {
+	for i, route := range g.Routes {
+		for _, server := range route.Upstreams() {
+			if server.Upstream != nil && envelope.Authority(server.Upstream.Host) == envelope.Authority(base.Host) {
+				visit(fmt.Sprintf("routes[%d]", i), route, &g.file.Routes[i], server.Upstream.Path)
+			}
+		}
+	}
+}
+
+// unguard lifts the masking from a route whose answers have a digest, and hold only what their caller may see.
+func (d *document) unguard(key string, entry *routeEntry, because string) {
+	d.require(entry.Guard == nil, key+".guard", "would spoil what is signed, so this route can have none: %s", because)
+	entry.Guard = &Guard{Binary: "pass", Rules: []GuardRule{{Detect: []string{"card", "id_number", "mobile"}, Action: "pass"}}}
+}
+
+// upstreamURL reads that of a server which a service calls.
+func (d *document) upstreamURL(key, text string, secure *tlsEntry, tlsKey string, dev bool) (*url.URL, *tls.Config) {
+	server, err := ParseEndpoint(text)
+	if !d.check(key, err) {
+		return new(url.URL), nil
+	}
+	d.require(dev || Protected(server), key, "must be https outside development, unless it is on loopback")
+	d.require(secure == nil || server.Scheme == "https", tlsKey, "is not used with an http:// URL")
+	return server, d.clientTLS(tlsKey, secure)
 }

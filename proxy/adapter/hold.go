@@ -13,6 +13,16 @@ func (x *exchange) holds() bool {
 	return x.config.HoldArtifacts && x.binding.hasTasks && !a2a.AsksForCard(x.operation)
 }
 
+// checkSeals lets nothing pass for formal before its task has completed.
+func (x *exchange) checkSeals(data []byte) error {
+	if !x.binding.hasTasks {
+		return nil
+	} else if err := a2a.CheckSeals(data); err != nil {
+		return ownFault(http.StatusBadGateway, "not_formal", "%v", err)
+	}
+	return nil
+}
+
 // holdWhole leaves an answer only the artifacts of completed tasks.
 func (x *exchange) holdWhole(got *answer) (err error) {
 	if !x.holds() || got.head.Status >= http.StatusBadRequest {

@@ -57,6 +57,22 @@ func TestArtifactsWaitForCompleted(t *testing.T) {
 	}
 }
 
+func TestSealsPassOnlyWithACompletedTask(t *testing.T) {
+	for _, name := range []string{"qifengSeals", `qifeng\u0053eals`} {
+		for state, want := range map[string]string{"COMPLETED": "COMPLETED", "WORKING": "NOT_FORMAL", "FAILED": "NOT_FORMAL"} {
+			sealed := `{"metadata":{"` + name + `":["x"]},` + testbed.BareTask("t", state)[1:]
+			p := start(t, answering("text/event-stream", "data: "+`{"task":`+sealed+"}\n\n"), testbed.Options{})
+			if _, got, _ := p.fetch("POST", send, message); gist(got) != want {
+				t.Errorf("a stream, %s: got %s", state, got)
+			}
+			p = start(t, answering("application/json", `{"task":`+sealed+"}"), testbed.Options{})
+			if _, got, _ := p.fetch("POST", strings.Replace(send, "stream", "send", 1), message); gist(got) != want {
+				t.Errorf("a whole answer, %s: got %s", state, got)
+			}
+		}
+	}
+}
+
 func TestArtifactsAreHeldAcrossAResume(t *testing.T) {
 	puppet := make(testbed.Puppet)
 	p := start(t, puppet.ServeHTTP, testbed.Options{Encrypt: true}, holding)

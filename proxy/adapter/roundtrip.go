@@ -114,7 +114,7 @@ func (x *exchange) do(body []byte) (*http.Response, error) {
 	if got.events != nil {
 		return x.stream(got), nil
 	}
-	if err := cmp.Or(x.offerCard(got), x.holdWhole(got)); err != nil {
+	if err := cmp.Or(x.offerCard(got), x.checkSeals(got.body), x.holdWhole(got)); err != nil {
 		return nil, err
 	}
 	return x.whole(got.head.Status, got.head.Headers, got.body), nil

@@ -111,7 +111,9 @@ func (s *nativeStream) room() []byte {
 }
 
 func (s *nativeStream) restore(event *envelope.Event) (err error) {
-	if len(event.Type) == 0 {
+	if err := s.checkSeals(event.Data); err != nil {
+		return err
+	} else if len(event.Type) == 0 {
 		event.Type = s.binding.eventType
 	}
 	if s.hold == nil {

@@ -56,7 +56,7 @@ func openDispatcher(ctx context.Context, s *site) (subject, error) {
 			return worker.Completed(worker.Artifact{ID: "echo", Parts: []worker.Part{{Text: job.Text()}}}), nil
 		},
 	})
-	apply, configErr := d.Configure(&config.Gateway{Voucher: master.For, Services: config.Services{Dispatch: &config.Dispatch{
+	apply, _, configErr := d.Configure(&config.Gateway{Voucher: master.For, Services: config.Services{Dispatch: &config.Dispatch{
 		Base: at, Authority: config.Authority{URLs: []string{d.others.URL}}, Lease: 10 * time.Second, Concurrency: concurrency, Retention: time.Hour,
 		Operations: map[string]*config.Operation{"echo": {Name: "echo", Worker: at, Attempts: 10, Timeout: time.Minute}},
 	}}})

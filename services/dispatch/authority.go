@@ -13,6 +13,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
+	"github.com/qifeng-gateway/qifeng/services/internal/vouch"
 )
 
 var errNoAuthority = errors.New("no gateway says whether tasks may go on")
@@ -26,7 +27,7 @@ type authority struct {
 }
 
 func newAuthority(settings config.Authority) *authority {
-	transport := newTransport(settings.TLS, authorityConnections)
+	transport := vouch.Transport(settings.TLS, authorityConnections)
 	transport.MaxConnsPerHost = authorityConnections
 	return &authority{Authority: settings, transport: transport}
 }
@@ -39,12 +40,17 @@ func (d *Dispatcher) withdrawal(ctx context.Context, a *authority, t *task) (why
 	if t.Stop != nil {
 		return "", nil
 	}
+	return d.objection(ctx, a, t, "")
+}
+
+// objection is to the task's going on, or, given a reader's terms, to that caller's having its results.
+func (d *Dispatcher) objection(ctx context.Context, a *authority, t *task, reader string) (why string, _ error) {
 	if t.Caller.Consent != "" && d.Withdrawn != nil {
 		if withdrawn, err := d.Withdrawn(ctx, t.Caller.Consent); err != nil || withdrawn {
 			return "the user has withdrawn the consent", err
 		}
 	}
-	answer, err := a.ask(ctx, upstreamctx.Question{Task: t.ID, Terms: t.Terms})
+	answer, err := a.ask(ctx, upstreamctx.Question{Task: t.ID, Terms: t.Terms, Reader: reader})
 	if wasDown := a.down.Swap(err != nil); err != nil {
 		if !wasDown && ctx.Err() == nil {
 			d.log.Warn(errNoAuthority.Error()+", so they wait", "error", err)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,9 +17,11 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/services/internal/database"
+	"github.com/qifeng-gateway/qifeng/services/internal/vouch"
 )
 
 // A Dispatcher is one process of any number on a database.
@@ -38,6 +41,8 @@ type snapshot struct {
 	agents    http.Handler
 	workers   map[string]*endpoint // by operation
 	authority *authority
+	sealing   *backends.Sealing // nil unless an operation has documents
+	signing   config.Signing
 }
 
 // New returns a Dispatcher that needs Configure before it serves or runs.
@@ -45,18 +50,34 @@ func New(db *database.DB, log *slog.Logger) *Dispatcher {
 	return &Dispatcher{store: newStore(db), log: log}
 }
 
-// Configure readies a config, and returns what puts it in force. Steps under way keep the one before.
-func (d *Dispatcher) Configure(cfg *config.Gateway) (apply func(), err error) {
-	settings := cfg.Services.Dispatch
-	s := &snapshot{Dispatch: settings, workers: map[string]*endpoint{}, authority: newAuthority(settings.Authority)}
+// Configure readies a config. It returns what puts that in force, and what to call if that is not to be. Steps under way keep the one before.
+func (d *Dispatcher) Configure(cfg *config.Gateway) (apply, abandon func(), err error) {
+	settings, seals := cfg.Services.Dispatch, false
+	s := &snapshot{Dispatch: settings, signing: cfg.Signing, workers: map[string]*endpoint{}, authority: newAuthority(settings.Authority)}
 	for name, op := range settings.Operations {
-		s.workers[name] = &endpoint{op, newTransport(op.TLS, settings.Concurrency), upstreamctx.NewSigner(cfg.Voucher(op.Worker.Host))}
+		s.workers[name] = &endpoint{op, vouch.Transport(op.TLS, settings.Concurrency), upstreamctx.NewSigner(cfg.Voucher(op.Worker.Host))}
+		seals = seals || op.Documents.Deliver != ""
 	}
 	if s.agents, err = d.agents(settings, cfg); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return func() { d.current.Store(s) }, nil
+	if before := d.current.Load(); seals && before != nil && before.sealing != nil && reflect.DeepEqual(before.signing, cfg.Signing) {
+		s.sealing = before.sealing
+		return func() { d.current.Store(s) }, func() {}, nil
+	} else if seals {
+		s.sealing, err = backends.OpenSealing(cfg.Signing, nil, d.log)
+	}
+	return func() { d.current.Swap(s).close() }, s.close, err
 }
+
+func (s *snapshot) close() {
+	if s != nil && s.sealing != nil {
+		s.sealing.Close()
+	}
+}
+
+// Close must follow Run.
+func (d *Dispatcher) Close() { d.current.Load().close() }
 
 func (d *Dispatcher) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	d.current.Load().agents.ServeHTTP(w, r)
@@ -70,7 +91,7 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	defer stop()
 	// Each of these is done again in time, and the host reports a database that is down.
 	upkeep.Go(func() { retry.Every(ctx, newsInterval, func() { _ = d.news.poll(ctx, d.db) }) })
-	upkeep.Go(func() { retry.Every(ctx, 10*time.Minute, func() { _ = d.purge(ctx) }) })
+	upkeep.Go(func() { retry.Every(ctx, 10*time.Minute, func() { _, _ = d.purge(ctx), d.purgeDocuments(ctx) }) })
 	s := d.current.Load()
 	return d.db.Work(ctx, database.Queue{Name: queue, Concurrency: s.Concurrency, Lease: s.Lease, Work: d.work})
 }

@@ -39,10 +39,11 @@ func newDispatcher(t *testing.T, worker http.HandlerFunc) *Dispatcher {
 	others := httptest.NewServer(mux)
 	t.Cleanup(others.Close)
 	at, d := testkit.Must(url.Parse(others.URL+"/work")), New(db, quiet)
-	testkit.Must(d.Configure(&config.Gateway{Voucher: new(upstreamctx.MasterKey).For, Services: config.Services{Dispatch: &config.Dispatch{
+	apply, _, err := d.Configure(&config.Gateway{Voucher: new(upstreamctx.MasterKey).For, Services: config.Services{Dispatch: &config.Dispatch{
 		Base: at, Authority: config.Authority{URLs: []string{"http://" + testkit.FreeAddress(), others.URL}},
 		Operations: map[string]*config.Operation{"op": {Name: "op", Worker: at, Fenced: true, Attempts: 5, Timeout: time.Minute}},
-	}}}))()
+	}}})
+	testkit.Must(apply, err)()
 	return d
 }
 

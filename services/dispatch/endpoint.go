@@ -5,19 +5,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"slices"
 	"sync/atomic"
-	"time"
-
-	"github.com/emmansun/gmsm/sm3"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
@@ -27,16 +22,8 @@ import (
 // An endpoint is the way to one operation's workers.
 type endpoint struct {
 	*config.Operation
-	transport *http.Transport // used bare, so that no redirect is followed
+	transport *http.Transport
 	signer    *upstreamctx.Signer
-}
-
-func newTransport(secure *tls.Config, connections int) *http.Transport {
-	return &http.Transport{
-		DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext, TLSClientConfig: secure, TLSHandshakeTimeout: 5 * time.Second,
-		// Few servers close an idle connection sooner, and a request on one that is closing counts as unanswered.
-		MaxIdleConnsPerHost: connections, IdleConnTimeout: time.Second, DisableCompression: true,
-	}
 }
 
 // A miss is a request that got no proper end. Its problem quotes nothing that the worker wrote.
@@ -84,18 +71,7 @@ func (e *endpoint) request(ctx context.Context, t *task, messages []wire.Message
 	}); err != nil {
 		return nil, err
 	}
-	vouched := e.signer.Sign(upstreamctx.Request{
-		Audience: e.Worker.Host, Method: http.MethodPost, Target: e.Worker.RequestURI(), Header: map[string]string{wire.Header: wire.Format},
-		BodyDigest: sm3.Sum(body.Bytes()), Caller: &t.Caller,
-	})
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.Worker.String(), &body)
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set(wire.Header, wire.Format)
-	request.Header.Set(upstreamctx.Header, vouched)
-	return request, nil
+	return wire.Mark.Post(ctx, e.signer, e.Worker, &t.Caller, body.Bytes())
 }
 
 // An answer is a worker's, as far as it has been read.
@@ -141,11 +117,14 @@ func (a *answer) parse(line []byte, r *wire.Report) (problem string) {
 	if json.Unmarshal(line, r) != nil {
 		return "is not a line of JSON with the right types"
 	}
-	kinds := slices.DeleteFunc([]bool{r.Progress != "", r.Artifact != nil, r.End != ""}, func(has bool) bool { return !has })
-	const overhead = 100 // of a stored event
-	switch a.room -= len(line) + overhead; {
+	kinds := slices.DeleteFunc([]bool{r.Progress != "", r.Artifact != nil, r.Document != nil, len(r.Content) > 0, r.End != ""}, func(has bool) bool { return !has })
+	const overhead = 100     // of a stored event
+	if len(r.Content) == 0 { // which has limits of its own
+		a.room -= len(line) + overhead
+	}
+	switch {
 	case len(kinds) != 1:
-		return "must have one of progress, artifact and end"
+		return "must have one of progress, artifact, document, content and end"
 	case r.End != "" && !slices.Contains([]wire.End{wire.Step, wire.Input, wire.Completed, wire.Failed, wire.Retry}, r.End):
 		return "has an end other than step, input, completed, failed and retry"
 	case len(r.Checkpoint) > wire.MaxCheckpoint || len(r.Text)+len(r.Progress) > wire.MaxCheckpoint:

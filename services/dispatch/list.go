@@ -8,6 +8,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
 	"github.com/qifeng-gateway/qifeng/services/internal/database"
+	"github.com/qifeng-gateway/qifeng/services/internal/vouch"
 )
 
 // ListTasks gives the caller's own, the latest first.
@@ -19,7 +20,7 @@ func (a agent) ListTasks(ctx context.Context, r *a2a.ListTasksRequest) (*a2a.Lis
 func (a agent) list(ctx context.Context, r *a2a.ListTasksRequest) (*a2a.ListTasksResponse, error) {
 	list := &a2a.ListTasksResponse{PageSize: cmp.Or(r.PageSize, 50), Tasks: []*a2a.Task{}}
 	filtered := func(columns string) database.Statement {
-		query := database.SQL(`SELECT `+columns+` FROM tasks WHERE owner = $1 AND operation = $2`, ownerOf(callerOf(ctx).Principal), a.op.Name)
+		query := database.SQL(`SELECT `+columns+` FROM tasks WHERE owner = $1 AND operation = $2`, database.Owner(vouch.Caller(ctx).Principal), a.op.Name)
 		if r.ContextID != "" {
 			query = query.With(`AND context = ?`, database.Digest(r.ContextID))
 		}

@@ -114,12 +114,11 @@ func (d *Dispatcher) operate(ctx context.Context, id string, change func(*task) 
 }
 
 // Mend is the database.Mender of tasks.
-func (d *Dispatcher) Mend(id string, sealed []byte) ([]database.Statement, error) {
+func (d *Dispatcher) Mend(id string, _ int64, sealed []byte) (database.Write, error) {
 	t := new(task)
 	if err := d.db.Unseal("tasks", id, sealed, t); err != nil || t.Phase == Ended {
-		return nil, err
+		return database.Write{}, err
 	}
 	t.restored()
-	write, err := d.replace(t)
-	return append([]database.Statement{write.If}, write.Then...), err
+	return d.replace(t)
 }

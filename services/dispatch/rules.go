@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
@@ -55,6 +56,7 @@ func (t *task) hear(r wire.Report, op *config.Operation) {
 	case r.End == "" && t.Undoing: // the caller has no more use for it
 	case r.Artifact != nil:
 		t.add(event{Artifact: r.Artifact})
+		t.Documents = slices.DeleteFunc(slices.Clone(t.Documents), func(d document) bool { return d.ID == r.Artifact.ID })
 	case r.End == "":
 		t.show(a2a.TaskStateWorking, r.Progress)
 	case r.End == wire.Retry:
@@ -72,6 +74,14 @@ func (t *task) hear(r wire.Report, op *config.Operation) {
 	default:
 		t.advance(r, op)
 	}
+}
+
+// deliver takes the documents of a step that has ended well, and all the task's as they then stand.
+func (t *task) deliver(artifacts []wire.Artifact, documents []document) {
+	for _, a := range artifacts {
+		t.add(event{Artifact: &a})
+	}
+	t.Documents = documents
 }
 
 func (t *task) advance(r wire.Report, op *config.Operation) {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"slices"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
@@ -20,6 +19,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/proxy/behind"
 	"github.com/qifeng-gateway/qifeng/services/dispatch/internal/wire"
 	"github.com/qifeng-gateway/qifeng/services/internal/database"
+	"github.com/qifeng-gateway/qifeng/services/internal/vouch"
 )
 
 // StandIn serves the agents' cards, and knows no task. It needs no database.
@@ -52,6 +52,8 @@ func (d *Dispatcher) agents(settings *config.Dispatch, cfg *config.Gateway) (htt
 	for name, op := range settings.Operations {
 		mux.Handle("/"+name+"/", http.StripPrefix("/"+name, d.aroundSDK(a2asrv.NewRESTHandler(agent{d, op}))))
 	}
+	mux.Handle("GET "+config.DocumentsPath+"{reference}", d.serveDocument(config.ByReference))
+	mux.Handle("GET "+config.TerminalsPath+"{reference}", d.serveDocument(config.ToTerminal))
 	guard, err := behind.Require(behind.Options{
 		Keys: []behind.Key{behind.Key(cfg.Voucher(settings.Base.Host))}, Audience: settings.Base.Host, MaxBody: wire.MaxInput, FirstUse: d.db.FirstUse,
 	})
@@ -78,20 +80,13 @@ func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{})
 func (d *Dispatcher) aroundSDK(sdk http.Handler) http.Handler {
 	quiet := slog.New(slog.DiscardHandler) // it would log each caller that leaves
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		x := &exchange{ResponseWriter: w, key: vouched(r, "idempotency-key"), terms: vouched(r, upstreamctx.TermsHeader)}
+		x := &exchange{ResponseWriter: w, key: vouch.Header(r.Context(), r.Header, "idempotency-key"), terms: vouch.Header(r.Context(), r.Header, upstreamctx.TermsHeader)}
 		x.body, _ = io.ReadAll(r.Body) // the guard has it in memory
 		r = r.WithContext(sdklog.AttachLogger(context.WithValue(r.Context(), exchangeKey{}, x), quiet))
 		r.Body = io.NopCloser(bytes.NewReader(x.body))
 		r.Header.Add("Accept", "application/json") // or a stream's refusal would come under status 200
 		sdk.ServeHTTP(x, r)
 	})
-}
-
-func vouched(r *http.Request, header string) string {
-	if !slices.Contains(behind.From(r.Context()).SignedHeaders, header) {
-		return ""
-	}
-	return r.Header.Get(header)
 }
 
 // refuse readies an error for the caller, who is told nothing of the database.

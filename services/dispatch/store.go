@@ -10,7 +10,6 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/services/internal/database"
 )
 
@@ -44,10 +43,6 @@ func (s store) forJob(ctx context.Context, id string) (*task, error) {
 		return t, nil
 	}
 	return s.get(ctx, id)
-}
-
-func ownerOf(p identity.Principal) string {
-	return database.Digest(p.App, p.Tenant, p.Subject, fmt.Sprint(p.Unsigned))
 }
 
 func pageID(task string, number int) string { return fmt.Sprint(task, "/", number) }
@@ -93,7 +88,7 @@ func (s store) create(ctx context.Context, t *task) (*task, error) {
 	write.Row, write.If = t.Key, database.SQL(`
 		INSERT INTO tasks (id, app, tenant, operation, idempotency_key, owner, context, state, phase, version, generation, updated, sealed)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 0, $11, $12) ON CONFLICT (app, tenant, operation, idempotency_key) DO NOTHING`,
-		t.ID, t.Caller.App, t.Caller.Tenant, t.Operation, t.Key, ownerOf(t.Caller.Principal), database.Digest(t.ContextID), t.State, t.Phase, t.Version, t.At.UnixMilli(), sealed)
+		t.ID, t.Caller.App, t.Caller.Tenant, t.Operation, t.Key, database.Owner(t.Caller.Principal), database.Digest(t.ContextID), t.State, t.Phase, t.Version, t.At.UnixMilli(), sealed)
 	if made, err := s.db.Commit(ctx, write); err != nil {
 		return nil, err
 	} else if made {

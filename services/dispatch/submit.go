@@ -13,9 +13,9 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
-	"github.com/qifeng-gateway/qifeng/proxy/behind"
 	"github.com/qifeng-gateway/qifeng/services/dispatch/internal/wire"
 	"github.com/qifeng-gateway/qifeng/services/internal/database"
+	"github.com/qifeng-gateway/qifeng/services/internal/vouch"
 )
 
 var errConflict = call.Faultf(http.StatusConflict, "idempotency_conflict", "this idempotency key was used for a message with other content")
@@ -35,7 +35,7 @@ func (s Submission) digests() (key, content string) {
 	key = database.Digest(cmp.Or(s.Key, s.Message.ID))
 	s.Message.ID = ""
 	text, _ := json.Marshal(s.Message) // it was decoded from JSON
-	return key, database.Digest(ownerOf(s.Caller.Principal), s.ContextID, string(text))
+	return key, database.Digest(database.Owner(s.Caller.Principal), s.ContextID, string(text))
 }
 
 // Submit stores a new task and its job together, and returns the task's ID. A repeat returns the same.
@@ -93,7 +93,7 @@ func (a agent) take(ctx context.Context, r *a2a.SendMessageRequest) (*task, erro
 	if json.Unmarshal(x.body, &exact) != nil || r.Message == nil || r.Message.ID == "" || len(r.Message.Parts) == 0 {
 		return nil, a2a.NewError(a2a.ErrInvalidParams, "a message with a messageId and at least one part is needed")
 	}
-	s := Submission{Operation: a.op.Name, Caller: callerOf(ctx), Terms: x.terms, Key: x.key, ContextID: r.Message.ContextID, Message: exact.Message}
+	s := Submission{Operation: a.op.Name, Caller: vouch.Caller(ctx), Terms: x.terms, Key: x.key, ContextID: r.Message.ContextID, Message: exact.Message}
 	if r.Message.TaskID == "" {
 		return a.begin(ctx, s)
 	}
@@ -102,13 +102,4 @@ func (a agent) take(ctx context.Context, r *a2a.SendMessageRequest) (*task, erro
 		return nil, err
 	}
 	return a.answer(ctx, t, s)
-}
-
-func callerOf(ctx context.Context) identity.Caller {
-	c := behind.From(ctx)
-	return identity.Caller{
-		Principal: identity.Principal{App: c.App, Tenant: c.Tenant, Subject: c.Subject, Unsigned: c.Unsigned}, Kind: c.Kind, Actor: c.Actor,
-		Channel: c.Channel, UserType: c.UserType, Branch: c.Branch, DataScope: c.DataScope, Customer: c.Customer, AuthStrength: c.AuthStrength,
-		Proof: c.Proof, Key: c.KeyID, Certificate: c.Certificate, Address: c.Address, TokenID: c.TokenID, Consent: c.Consent,
-	}
 }

@@ -64,6 +64,8 @@ type task struct {
 	Summoned bool `json:"summoned,omitempty"`
 
 	history
+	// Documents are the latest versions of its formal artifacts.
+	Documents []document `json:"documents,omitempty"`
 
 	wake bool // a change has asked for a new job
 }

@@ -12,7 +12,7 @@ import (
 
 // whole adds a task's events up. Its history has the caller's messages, and the questions that they answer.
 func (s store) whole(ctx context.Context, t *task, historyLength *int) (*a2a.Task, error) {
-	whole := &a2a.Task{ID: a2a.TaskID(t.ID), ContextID: t.ContextID, Status: t.view(t.status)}
+	whole := &a2a.Task{ID: a2a.TaskID(t.ID), ContextID: t.ContextID, Status: t.view(t.status), Metadata: t.seals(t.State)}
 	places, question := map[string]int{}, (*a2a.Message)(nil)
 	err := s.read(ctx, t, new(cursor), func(e event) bool {
 		switch {
@@ -43,7 +43,7 @@ func (s store) whole(ctx context.Context, t *task, historyLength *int) (*a2a.Tas
 func (t *task) update(e event) a2a.Event {
 	switch id := a2a.TaskID(t.ID); {
 	case e.Status != nil:
-		return &a2a.TaskStatusUpdateEvent{TaskID: id, ContextID: t.ContextID, Status: t.view(*e.Status)}
+		return &a2a.TaskStatusUpdateEvent{TaskID: id, ContextID: t.ContextID, Status: t.view(*e.Status), Metadata: t.seals(e.Status.State)}
 	case e.Artifact != nil:
 		return &a2a.TaskArtifactUpdateEvent{TaskID: id, ContextID: t.ContextID, Artifact: artifact(e.Artifact), Append: e.Artifact.Append, LastChunk: e.Artifact.LastChunk}
 	}

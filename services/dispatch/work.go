@@ -111,9 +111,17 @@ func (d *Dispatcher) ask(ctx context.Context, worker *endpoint, t *task, message
 			}
 		}
 	}
+	in := &intake{Dispatcher: d, op: worker.Operation}
 	err := worker.call(asking, t, messages, func(reports []wire.Report) error {
+		reports, deliver, err := in.sift(asking, t, reports)
+		if err != nil || len(reports) == 0 {
+			return err
+		}
 		return keep(func(t *task) {
 			for _, report := range reports {
+				if report.End != "" {
+					deliver(t)
+				}
 				t.hear(report, worker.Operation)
 			}
 		})

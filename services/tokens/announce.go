@@ -108,17 +108,17 @@ func revoke(ctx context.Context, l *ledgerops.Ledger, id string, until time.Time
 
 // Mender keeps a backup from bringing back a consent that has been withdrawn since.
 func (r Records) Mender(ctx context.Context, l *ledgerops.Ledger) database.Mender {
-	return func(id string, sealed []byte) ([]database.Statement, error) {
+	return func(id string, _ int64, sealed []byte) (mending database.Write, _ error) {
 		c := new(Consent)
 		if err := r.DB.Unseal("consents", id, sealed, c); err != nil || !c.inForce() {
-			return nil, err
+			return mending, err
 		}
 		noted, err := withdrawals(l).Get(ctx, withdrawnPrefix+id)
 		if err != nil || !noted.Exists() {
-			return nil, err
+			return mending, err
 		}
 		c.Withdrawn, c.WithdrawnBy = noted.Value.At, "someone, after the backup"
 		sealed, err = r.DB.Seal("consents", id, c)
-		return []database.Statement{database.SQL(`UPDATE consents SET standing = NULL, sealed = $1 WHERE id = $2`, sealed, id)}, err
+		return database.Write{If: database.SQL(`UPDATE consents SET standing = NULL, sealed = $1 WHERE id = $2`, sealed, id)}, err
 	}
 }

@@ -25,7 +25,7 @@ type Services struct {
 	SampleAt
 	At devsetup.Addresses
 	// Each of these is nil unless the set-up has it.
-	Partner, Dispatcher, Tokens, Sample *child.Process
+	Partner, Dispatcher, Tokens, Payments, Sample *child.Process
 }
 
 // NewServices fills an empty folder, given by its absolute path, and starts nothing.
@@ -39,6 +39,9 @@ func NewServices(command, dir string, with ...string) (*Services, error) {
 	}
 	if options.Has("dispatch") {
 		s.Dispatcher = d.Service("dispatch", d.config, s.At.Dispatch)
+	}
+	if options.Has("payments") {
+		s.Payments = d.Service("payments", d.config, s.At.Payments)
 	}
 	d.Gateways = []*child.Process{d.process("gateway", d.Front, "gateway listening", command, "serve", "--without-services", "-c", d.config)}
 	s.Partner = d.Adapter(devsetup.AdapterFile, options.AdapterListen)

@@ -1,6 +1,7 @@
 package devsetup
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -20,15 +21,19 @@ type addition struct {
 	keys []string
 	// sampleBank says that it comes with the sample bank behind the usual routes, so that all of the set-up works.
 	sampleBank bool
+	// needs is another addition that comes with it.
+	needs string
 	// service says that it is one, and secrets, if set, writes those that it needs.
 	service bool
 	secrets func(dir string) error
 }
 
 var additions = map[string]addition{
-	"search":   {keys: []string{"partner/retail"}, sampleBank: true},
-	"dispatch": {service: true, sampleBank: true},
-	"tokens":   {service: true, sampleBank: true, secrets: writeTokenSecrets},
+	"search":    {keys: []string{"partner/retail"}, sampleBank: true},
+	"dispatch":  {service: true, sampleBank: true},
+	"tokens":    {service: true, sampleBank: true, secrets: writeTokenSecrets},
+	"payments":  {service: true, sampleBank: true, keys: []string{"bank/proof", "bank/sample-core", "approvers/maker", "approvers/checker", "approvers/second-checker"}},
+	"artifacts": {needs: "dispatch", sampleBank: true, keys: []string{"terminal/sign", "terminal/enc"}},
 }
 
 const slotsFile = "slots.tmpl"
@@ -46,7 +51,7 @@ func tidy(with []string) (names []string, _ error) {
 		if _, known := additions[name]; !known {
 			return nil, fmt.Errorf("--with: %q is not one of %s", given, strings.Join(Additions(), ", "))
 		}
-		names = append(names, name)
+		names = append(names, name, cmp.Or(additions[name].needs, name))
 	}
 	return slices.Compact(slices.Sorted(slices.Values(names))), nil
 }

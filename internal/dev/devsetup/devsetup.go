@@ -187,7 +187,7 @@ func (o Options) checkDevelopment() error {
 }
 
 func checkVacant(dir string, more ...string) error {
-	for _, name := range slices.Concat([]string{GatewayFile, AdapterFile, "bank", "partner", "state", toolsFile}, policyFiles, more) {
+	for _, name := range slices.Concat([]string{GatewayFile, AdapterFile, "bank", "partner", "approvers", "terminal", "state", toolsFile}, policyFiles, more) {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
 			return fmt.Errorf("%s exists already, and keys are never overwritten; choose another folder", filepath.Join(dir, name))
 		}

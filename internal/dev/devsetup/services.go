@@ -9,17 +9,24 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/dev/freeport"
 	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 )
 
 // Addresses are where the services of a set-up listen, and the admin listener that the dispatcher asks.
-type Addresses struct{ Admin, Dispatch, Tokens, Sample string }
+type Addresses struct{ Admin, Dispatch, Tokens, Payments, Approval, Sample string }
+
+// ApprovalURL has a name in place of the address, as WebAuthn needs.
+func (a Addresses) ApprovalURL() string {
+	return "http://" + strings.Replace(a.Approval, "127.0.0.1", "localhost", 1)
+}
 
 // FreeAddresses finds some that nothing uses now.
 func FreeAddresses() Addresses {
-	return Addresses{Admin: freeport.Address(), Dispatch: freeport.Address(), Tokens: freeport.Address(), Sample: freeport.Address()}
+	free := freeport.Address
+	return Addresses{free(), free(), free(), free(), free(), free()}
 }
 
 // HasServices reports whether any of the additions is one.
@@ -28,7 +35,10 @@ func (o Options) HasServices() bool {
 }
 
 // Has reports whether the set-up has an addition.
-func (o Options) Has(name string) bool { return slices.Contains(o.With, name) }
+func (o Options) Has(name string) bool {
+	names, _ := tidy(o.With) // Write says what is wrong
+	return slices.Contains(names, name)
+}
 
 func writeTokenSecrets(dir string) error {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

@@ -12,6 +12,8 @@ import (
 type Rig struct {
 	// Load stands in for reading the config. At the start, running is nil.
 	Load func(running *live.Gateway) (*live.Gateway, error)
+	// Reloaded, if set, learns whether the gateway has accepted what Load last gave.
+	Reloaded func(accepted bool)
 	// Batcher, if set, stands in for the config's keys.
 	Batcher *hsmpool.Batcher
 	// Gauges, if set, returns more for the status page and the metrics. It must not wait.

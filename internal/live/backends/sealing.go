@@ -122,3 +122,16 @@ func (s *Sealing) Close() {
 	closeBesides(s.open, nil)
 	s.Batcher.Close()
 }
+
+// Seal waits for the seal record over a hash.
+func (s *Sealing) Seal(hash envelope.Digest) (record []byte, _ error) {
+	done := make(chan error, 1)
+	if err := s.Submit(hash, func(seal []byte, err error) {
+		record = slices.Clone(seal)
+		done <- err
+	}); err != nil {
+		return nil, err
+	}
+	err := <-done
+	return record, err
+}

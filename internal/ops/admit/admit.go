@@ -26,7 +26,7 @@ type scenario struct {
 	limits     string // of its app, in YAML
 	needsParts bool   // it breaks Redis or the HSM
 	overTLCP   bool   // it calls the channel's gateway
-	dispatched bool   // it calls the dispatcher
+	ofServices bool   // it calls one
 }
 
 var groups = []struct {
@@ -40,6 +40,8 @@ var groups = []struct {
 	{"L3 refusal", barred},
 	{"Interoperation, changed tools and overload", interoperation},
 	{"The dispatcher's recovery and fencing", dispatching},
+	{"Payment approval and reconciliation", paying},
+	{"Formal artifacts by reference", fetching},
 }
 
 // A Selection is groups, such as 4, and cases, such as 4.2. An empty one is everything.
@@ -126,7 +128,7 @@ func (t *trial) run(ctx context.Context, s *stage, before observation) (seen obs
 			return seen, err
 		}
 	}
-	if t.dispatched {
+	if t.ofServices {
 		if err := s.services.start(ctx); err != nil {
 			return seen, err
 		}
@@ -149,7 +151,7 @@ func (t *trial) run(ctx context.Context, s *stage, before observation) (seen obs
 }
 
 func (t *trial) skipped() bool {
-	return t.needsParts && t.Redis == nil || t.dispatched && !builtin.HasServices
+	return t.needsParts && t.Redis == nil || t.ofServices && !builtin.HasServices
 }
 
 // then joins the steps of an outcome.

@@ -100,7 +100,10 @@ func (c call) as(t *trial, u user) call {
 	return c.with("Authorization", "DPoP "+u.token).with("DPoP", u.holder.Proof(c.method, "http://"+t.Front+c.target, u.token, nil))
 }
 
-var routes = []adapter.Route{{Path: "/mcp", Kind: adapter.MCP}, {Path: "/fx", Kind: adapter.MCP}, {Path: "/desk/", Kind: adapter.A2A}, {Path: "/dispatch/", Kind: adapter.A2A}}
+var routes = []adapter.Route{
+	{Path: "/mcp", Kind: adapter.MCP}, {Path: "/fx", Kind: adapter.MCP}, {Path: "/payments", Kind: adapter.MCP},
+	{Path: "/desk/", Kind: adapter.A2A}, {Path: "/dispatch/", Kind: adapter.A2A}, {Path: "/dispatch-statement/", Kind: adapter.A2A}, {Path: "/dispatch-report/", Kind: adapter.A2A},
+}
 
 // ask makes a call through the partner's own library, and reads all of the answer.
 func (t *trial) ask(c call) *answer { return t.open(c).rest() }

@@ -22,7 +22,7 @@ var dispatching = []scenario{{
 	outcome:    "completed; the same task",
 	upstream:   []string{bookedOnce},
 	audit:      []string{loggedTask + "(no outcome)", loggedTask + "complete"},
-	dispatched: true,
+	ofServices: true,
 	play: func(t *trial) string {
 		defer t.inspectBooks()
 		send := booking("stream", "m", stallBefore).via(t, 0)
@@ -38,21 +38,21 @@ var dispatching = []scenario{{
 	outcome:    "completed; with its artifact",
 	upstream:   []string{bookedOnce},
 	audit:      []string{loggedTask + "complete"},
-	dispatched: true,
+	ofServices: true,
 	play:       func(t *trial) string { return t.crashAfterCommit(func() { t.restart(t.services.dispatcher) }) },
 }, {
 	title:      "The worker is killed after its commit, and before it answers",
 	outcome:    "completed; with its artifact",
 	upstream:   []string{bookedOnce},
 	audit:      []string{loggedTask + "complete"},
-	dispatched: true,
+	ofServices: true,
 	play:       func(t *trial) string { return t.crashAfterCommit(func() { t.restart(t.services.worker) }) },
 }, {
 	title:      "The dispatcher's acknowledgement is lost, and the agent sends its message again",
 	outcome:    "502 upstream_error; completed",
 	upstream:   []string{bookedOnce},
 	audit:      []string{loggedTask + "502 upstream_error", loggedTask + "complete"},
-	dispatched: true,
+	ofServices: true,
 	play: func(t *trial) string {
 		defer t.inspectBooks()
 		t.services.loseAnswer.Store(true)
@@ -64,7 +64,7 @@ var dispatching = []scenario{{
 	outcome:    "completed",
 	upstream:   []string{bookedOnce},
 	audit:      []string{loggedTask + "complete"},
-	dispatched: true,
+	ofServices: true,
 	play: func(t *trial) string {
 		defer t.inspectBooks()
 		stream := t.takeOver(stallInside + `,"stall_later":1`)
@@ -76,7 +76,7 @@ var dispatching = []scenario{{
 	outcome:    "completed",
 	upstream:   []string{bookedOnce},
 	audit:      []string{loggedTask + "complete"},
-	dispatched: true,
+	ofServices: true,
 	play: func(t *trial) string {
 		defer t.inspectBooks()
 		stream := t.takeOver(stallBefore + `,"stall_later":60000`)
@@ -93,7 +93,7 @@ var dispatching = []scenario{{
 	outcome:    "completed",
 	upstream:   []string{bookedByTheNext},
 	audit:      []string{loggedTask + "complete"},
-	dispatched: true,
+	ofServices: true,
 	play: func(t *trial) string {
 		defer t.inspectBooks()
 		stream := t.takeOver(stallBefore + `,"stall_later":1`).rest()
@@ -113,7 +113,7 @@ var dispatching = []scenario{{
 		"service:agent CancelTask → allow 200 ×0+", "service:agent CancelTask → allow 400 ×0+",
 	},
 	limits:     "{rate: 1000}",
-	dispatched: true,
+	ofServices: true,
 	play:       (*trial).raceCancellations,
 }}
 

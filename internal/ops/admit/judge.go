@@ -16,12 +16,13 @@ type observation struct {
 	visits  []string
 	records []audit.Record
 	counts  map[string]uint64
+	steps   map[string]audit.Change // the services', by ID
 	log     *audit.Report
 }
 
 func (s *stage) observe() (o observation, err error) {
 	o.visits, _ = s.bank.seen()
-	o.counts = map[string]uint64{}
+	o.counts, o.steps = map[string]uint64{}, map[string]audit.Change{}
 	source := audit.Source{Paths: []string{s.Path("audit"), s.Path(channelAudit)}, Keys: envelope.NewKeyring(s.bankKey)}
 	if _, err = source.Search(audit.Query{}, func(r *audit.Record) error {
 		o.records = append(o.records, *r)
@@ -32,6 +33,9 @@ func (s *stage) observe() (o observation, err error) {
 	o.log, err = source.Verify(func(_ *audit.Chain, e *audit.Entry) error {
 		for name, count := range e.Counts {
 			o.counts[name] += count
+		}
+		if e.Change != nil && e.Change.Action == audit.Payment {
+			o.steps[e.Change.ID] = *e.Change
 		}
 		return nil
 	})
@@ -61,6 +65,11 @@ func (t *trial) judge(before, after, latest observation) *Case {
 		if r.App == t.app {
 			entries[describeRecord(r)]++
 			c.Records = append(c.Records, r)
+		}
+	}
+	for _, step := range latest.steps {
+		if step.App == t.app {
+			entries[fmt.Sprint(step.Action, ": ", step.Items[0].After)]++
 		}
 	}
 	c.Outcome = &Check{t.observed == t.outcome, strings.Split(t.outcome, "; "), strings.Split(t.observed, "; ")}

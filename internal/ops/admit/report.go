@@ -91,7 +91,7 @@ func (c *Case) Checks() []NamedCheck {
 var notCovered = []string{
 	"Real hardware. The HSM is simulated, or the key is in software.",
 	"TLCP against another implementation, or with its keys in an HSM. The channel's cases use this product on both sides, and all others use plain HTTP on loopback.",
-	"Payment execution. The run shows that calls classed L3 are refused, and nothing of how a bank approves or executes a payment.",
+	"A real payment core or identity provider. Both are simulated, and approvers sign with SM2 keys, not in a browser.",
 	"Formal evaluation. This is the product's test of itself, and no commercial cryptography evaluation, penetration test or certification.",
 	"Your own config, policy, catalogue, issuer and upstreams. The run uses samples, in development mode.",
 	"Capacity, power cuts and Redis failover.",

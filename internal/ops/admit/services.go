@@ -18,20 +18,24 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/dev/child"
 	"github.com/qifeng-gateway/qifeng/internal/dev/deployment"
+	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/dev/freeport"
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 )
 
-// services are the dispatcher, on SQLite, and the sample worker. The gateways reach the dispatcher through a proxy that can lose an answer.
+// services are the dispatcher and the payment service, on SQLite, and the sample worker and core. The gateways reach the dispatcher through a proxy that can lose an answer.
 type services struct {
 	deployment.SampleAt
-	dispatcher, worker *child.Process
-	loseAnswer         atomic.Bool
-	seen               sync.Map // tasks in the books
+	dispatcher, worker, payments *child.Process
+	at                           devsetup.Addresses
+	loseAnswer                   atomic.Bool
+	seen                         sync.Map // tasks in the books, and drafts at the core
 }
 
-func (s *stage) configureServices() error {
+func (s *stage) configureServices(apps []map[string]string) error {
 	config, v := filepath.Base(s.Config(0)), &s.services
-	v.dispatcher, v.worker = s.Service("dispatch", config, freeport.Address()), s.Service("sample", config, freeport.Address())
+	v.at = devsetup.FreeAddresses()
+	v.dispatcher, v.worker, v.payments = s.Service("dispatch", config, v.at.Dispatch), s.Service("sample", config, v.at.Sample), s.Service("payments", config, v.at.Payments)
 	v.SampleAt = deployment.SampleAt(v.worker.Address)
 	front := httptest.NewServer(&httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", v.dispatcher.Address },
@@ -48,13 +52,16 @@ func (s *stage) configureServices() error {
 	for range s.Gateways {
 		s.Admins = append(s.Admins, freeport.Address())
 	}
-	text, err := render("services.yaml.tmpl", map[string]any{"Front": front.URL, "Dispatcher": v.dispatcher.Address, "Worker": v.worker.Address, "Admins": s.Admins})
+	text, err := render("services.yaml.tmpl", map[string]any{"Front": front.URL, "At": v.at, "Cases": apps, "Admins": s.Admins})
 	s.Settings += string(text)
-	return errors.Join(err, os.WriteFile(s.Path("admin.token"), []byte(rand.Text()), 0o600))
+	for _, stem := range []string{"bank/proof", "bank/sample-core", "approvers/maker", "approvers/checker", "approvers/both"} {
+		err = errors.Join(err, keyfile.Generate(s.Path(stem)))
+	}
+	return errors.Join(err, s.install("payments.yaml", "payments.yaml"), os.WriteFile(s.Path("admin.token"), []byte(rand.Text()), 0o600))
 }
 
 func (v *services) start(ctx context.Context) error {
-	return errors.Join(v.worker.Start(ctx), v.dispatcher.Start(ctx))
+	return errors.Join(v.worker.Start(ctx), v.dispatcher.Start(ctx), v.payments.Start(ctx))
 }
 
 // booking is a message to the sample worker, with the members of its script.

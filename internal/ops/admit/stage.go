@@ -23,7 +23,7 @@ var files embed.FS
 
 var setupTemplates = template.Must(template.ParseFS(files, "setup/*.tmpl"))
 
-const probeApp = "probe"
+const probeApp, terminalApp = "probe", "terminal"
 
 // A stage is the deployment, with the sample bank and the sample issuer, which run in this process.
 type stage struct {
@@ -71,7 +71,7 @@ func (s *stage) closeServers() {
 // configure gives each case an app of its own, so that none meets another's revocations, limits or records.
 func (s *stage) configure(issuer, bank string, trials []*trial, laxPolicy bool) error {
 	var apps []map[string]string
-	for _, t := range append([]*trial{{app: probeApp}}, trials...) {
+	for _, t := range append([]*trial{{app: probeApp}, {app: terminalApp}}, trials...) {
 		apps = append(apps, map[string]string{"App": t.app, "Limits": t.limits})
 		for _, stem := range []string{t.app + "/users", t.app + "/agent", t.app + "/enc"} {
 			err := keyfile.Generate(s.Path(stem))
@@ -85,8 +85,8 @@ func (s *stage) configure(issuer, bank string, trials []*trial, laxPolicy bool) 
 	}
 	values := map[string]any{"Issuer": issuer, "Bank": bank, "Front": s.Front, "Cases": apps}
 	settings, err := render("settings.yaml.tmpl", values)
-	if s.Settings = string(settings); slices.ContainsFunc(trials, func(t *trial) bool { return t.dispatched }) {
-		err = errors.Join(err, s.configureServices())
+	if s.Settings = string(settings); slices.ContainsFunc(trials, func(t *trial) bool { return t.ofServices }) {
+		err = errors.Join(err, s.configureServices(apps))
 	}
 	if laxPolicy {
 		err = errors.Join(err, s.install("lax.cedar", "policy.cedar"))

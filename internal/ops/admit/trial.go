@@ -109,7 +109,7 @@ func (t *trial) awaitEnd() {
 // awaitList waits for each gateway's list of tools. It asks as another app, and
 // the gateway answers by itself, so the case's evidence stays its own.
 func (t *trial) awaitList(route, what string, holds func(*answer) bool) {
-	probe := &trial{stage: t.stage, app: probeApp, ctx: t.ctx}
+	probe := t.as(probeApp)
 	for i := range t.Gateways {
 		t.await(what, func() bool { return holds(probe.ask(rpc(route, "tools/list", "").via(t, i))) })
 	}

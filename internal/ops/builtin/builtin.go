@@ -3,6 +3,7 @@ package builtin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -17,7 +18,7 @@ import (
 
 // A host runs the services. A partner's build has none.
 type host interface {
-	Reload(*config.Gateway) error
+	Prepare(*config.Gateway) (settle func(accepted bool), _ error)
 	Gauges() []live.Gauge
 	Stop()
 }
@@ -46,6 +47,7 @@ func Serve(ctx context.Context, path string, withServices bool, options proxy.Op
 	}
 	rig := backends.RigOf(ctx, path)
 	load := rig.Load
+	var settle func(accepted bool)
 	rig.Gauges = func() []live.Gauge { return services.Gauges() }
 	rig.Load = func(running *live.Gateway) (*live.Gateway, error) {
 		cfg, err := load(running)
@@ -54,17 +56,24 @@ func Serve(ctx context.Context, path string, withServices bool, options proxy.Op
 		} else if running == nil {
 			return cfg, start(cfg)
 		}
-		return cfg, services.Reload(cfg.Gateway)
+		settle, err = services.Prepare(cfg.Gateway)
+		return cfg, err
+	}
+	rig.Reloaded = func(accepted bool) {
+		if settle != nil {
+			settle(accepted)
+		}
+		settle = nil
 	}
 	return proxy.Serve(backends.WithRig(ctx, rig), path, options)
 }
 
-// StandIn points a config's routes to private copies of the sample bank and of the dispatcher's cards, which last while ctx does.
+// StandIn points a config's routes to private copies of the sample bank and of the services' cards and lists of tools, which last while ctx does.
 // So a command works whether or not a gateway runs.
 func StandIn(ctx context.Context, cfg *config.Gateway) error {
 	err := standIn(ctx, cfg, cfg.SampleBank, func(address string) http.Handler { return samplebank.WithCounter("http://" + address) })
-	if dispatch := cfg.Services.Dispatch; err == nil && dispatch != nil {
-		err = standIn(ctx, cfg, dispatch.Base.Host, func(string) http.Handler { return dispatcherStandIn(dispatch) })
+	for host, handler := range standIns(cfg.Services) {
+		err = errors.Join(err, standIn(ctx, cfg, host, func(string) http.Handler { return handler }))
 	}
 	return err
 }

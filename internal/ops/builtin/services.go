@@ -13,6 +13,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/live/selftest"
 	"github.com/qifeng-gateway/qifeng/services"
 	"github.com/qifeng-gateway/qifeng/services/dispatch"
+	"github.com/qifeng-gateway/qifeng/services/payments"
 	"github.com/qifeng-gateway/qifeng/services/tokens"
 )
 
@@ -68,10 +69,21 @@ func ServeAlone(ctx context.Context, path, name string, reloads <-chan os.Signal
 	}
 }
 
-func dispatcherStandIn(settings *config.Dispatch) http.Handler { return dispatch.StandIn(settings) }
+// standIns are by host.
+func standIns(s config.Services) map[string]http.Handler {
+	handlers := map[string]http.Handler{}
+	if s.Dispatch != nil {
+		handlers[s.Dispatch.Base.Host] = dispatch.StandIn(s.Dispatch)
+	}
+	if s.Payments != nil {
+		handlers[s.Payments.Base.Host] = payments.StandIn()
+	}
+	return handlers
+}
 
 // These are for "qifeng check".
 var (
 	TryDatabase  = services.TryDatabase
 	TryTokenKeys = tokens.TryKeys
+	TrySignIn    = payments.TryProvider
 )

@@ -19,18 +19,18 @@ var errNoServices = errors.New("this is a partner's build, which has no services
 
 type noHost struct{}
 
-func (noHost) Reload(*config.Gateway) error { return nil }
-func (noHost) Gauges() []live.Gauge         { return nil }
-func (noHost) Stop()                        {}
+func (noHost) Prepare(*config.Gateway) (func(bool), error) { return nil, nil }
+func (noHost) Gauges() []live.Gauge                        { return nil }
+func (noHost) Stop()                                       {}
 
 func startServices(cfg *live.Gateway, all bool, _ *slog.Logger) (host, error) {
-	if s := cfg.Services; all && (s.Dispatch != nil || s.Tokens != nil || s.Sample != nil) {
+	if s := cfg.Services; all && (s.NeedDatabase() || s.Sample != nil) {
 		return nil, errNoServices
 	}
 	return noHost{}, nil
 }
 
-func dispatcherStandIn(*config.Dispatch) http.Handler { return http.NotFoundHandler() }
+func standIns(config.Services) map[string]http.Handler { return nil }
 
 // TryDatabase cannot.
 func TryDatabase(context.Context, *live.Gateway, *slog.Logger) (string, error) {
@@ -39,3 +39,6 @@ func TryDatabase(context.Context, *live.Gateway, *slog.Logger) (string, error) {
 
 // TryTokenKeys cannot.
 func TryTokenKeys(*config.Tokens, *slog.Logger) error { return errNoServices }
+
+// TrySignIn cannot.
+func TrySignIn(context.Context, config.Approval) error { return errNoServices }

@@ -9,9 +9,11 @@ import (
 	"slices"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/auth/oauth"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/live"
+	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/ops/builtin"
 	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
@@ -19,7 +21,7 @@ import (
 // serviceTrials do not try what "qifeng serve" would start itself, since it need not be running.
 func serviceTrials(cfg *live.Gateway, log *slog.Logger) (trials []trial) {
 	s := cfg.Services
-	if s.Dispatch != nil || s.Tokens != nil {
+	if s.NeedDatabase() {
 		trials = append(trials, trial{"services.database", func(ctx context.Context) (string, error) { return builtin.TryDatabase(ctx, cfg, log) },
 			"docs/operators/services.md has the settings and the rights that PostgreSQL needs."})
 	}
@@ -34,6 +36,34 @@ func serviceTrials(cfg *live.Gateway, log *slog.Logger) (trials []trial) {
 	}
 	if s.Tokens != nil {
 		trials = append(trials, tokenTrials(s, log)...)
+	}
+	if s.Payments != nil {
+		trials = append(trials, paymentTrials(s, log)...)
+	}
+	return trials
+}
+
+func paymentTrials(s config.Services, log *slog.Logger) []trial {
+	p := s.Payments
+	trials := append(slices.Concat(listenerTrials("services.payments", p.Listener), listenerTrials("services.payments.approval", p.Approval.Listener)),
+		trial{"services.payments.proof_key", func(context.Context) (string, error) {
+			signer, err := backends.OpenSigner(p.ProofKey, nil, hsmpool.PoolOptions{Logger: log})
+			if err != nil {
+				return "", err
+			}
+			defer signer.Close()
+			return "it is ready to sign", signer.Ready()
+		}, "docs/operators/hsm.md says how a key is given."},
+		trial{"approvers' provider", unlessSample(s, p.Approval.Issuer, func(ctx context.Context) (string, error) {
+			return "its metadata was read", builtin.TrySignIn(ctx, p.Approval)
+		}), "Compare services.payments.approval.sign_in.issuer with the provider's metadata."},
+		trial{"payment core", unlessSample(s, p.Core.URL.String(), func(ctx context.Context) (string, error) {
+			return reach(ctx, p.Core.URL, secure.Client{TLS: p.Core.TLS})
+		}), "Start the core, or correct its URL. A payment that does not reach it waits for reconciliation."})
+	if hook := p.Approval.Webhook; hook != nil {
+		trials = append(trials, trial{"approval webhook", unlessSample(s, hook.String(), func(ctx context.Context) (string, error) {
+			return reach(ctx, hook, secure.Client{TLS: p.Approval.WebhookTLS})
+		}), "Start its receiver, or correct its URL. Until then approvers are not told of drafts."})
 	}
 	return trials
 }

@@ -55,13 +55,18 @@ func ServeBank(ctx context.Context, port uint16, log *slog.Logger) error {
 	return daemon.ServeHTTP(ctx, listener, samplebank.Handler("http://"+address))
 }
 
-func (s *Stage) perform(ctx context.Context, keep bool) error {
+func (s *Stage) perform(ctx context.Context, keep bool) (err error) {
+	defer func() {
+		if s.payments != nil {
+			err = errors.Join(err, s.payments.Stop())
+		}
+	}()
 	limited, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	if err := s.Play(limited); err != nil || !keep {
 		return err
 	}
-	s.suggest()
+	s.suggest(ctx)
 	<-ctx.Done()
 	return nil
 }

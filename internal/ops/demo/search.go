@@ -104,8 +104,7 @@ func connectThrough(ctx context.Context, servers *errgroup.Group, file string, l
 		return nil, err
 	}
 	servers.Go(func() error { return daemon.ServeHTTP(ctx, listener, endpoint) })
-	transport := &mcp.StreamableClientTransport{Endpoint: "http://" + listener.Addr().String() + "/mcp"}
-	return mcp.NewClient(&mcp.Implementation{Name: "demo-agent", Version: "1"}, nil).Connect(ctx, transport, nil)
+	return connect(ctx, "http://"+listener.Addr().String()+"/mcp")
 }
 
 // use calls a tool, and decodes its structured result.

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/qifeng-gateway/qifeng/internal/dev/deployment"
 	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
@@ -15,6 +16,8 @@ type Stage struct {
 	Bank, Adapter  string // URLs
 	Partner        adapter.Config
 	RestartGateway func() error
+
+	payments *deployment.Services // once that scene has begun
 }
 
 // Play runs every scene.
@@ -34,6 +37,7 @@ func (s *Stage) Play(ctx context.Context) error {
 		{"Someone inside the bank goes around the gateway", s.bypassedGateway},
 		{"Two callers search for tools, and each finds only their own", s.searchTools},
 		{"A user's task outlives the death of every process, and each step happens once", s.surviveCrashes},
+		{"An agent drafts a payment, two people approve it, and it is booked once", s.pay},
 	} {
 		fmt.Printf("\n%d. %s\n", i+1, scene.title)
 		if err := scene.play(ctx); err != nil {
@@ -45,7 +49,7 @@ func (s *Stage) Play(ctx context.Context) error {
 }
 
 // suggest prints commands to try on the running stage.
-func (s *Stage) suggest() {
+func (s *Stage) suggest(ctx context.Context) {
 	fmt.Printf(`
 Still running; press Ctrl-C to stop. Try:
 
@@ -70,6 +74,9 @@ For the examples of the Java and JavaScript libraries:
 
   GATEWAY=%[2]s DIR=%[7]s
 `, s.Adapter, s.Partner.Gateway, s.path("bank/sign.pub.pem"), s.path("partner/enc.key.pem"), s.path(savedStream), s.Bank, s.Dir)
+	if s.payments != nil {
+		s.offerDraft(ctx)
+	}
 }
 
 const savedStream = "statement.sse"

@@ -32,7 +32,12 @@ type Call struct {
 }
 
 // Send prints the verified answer.
-func (c *Call) Send(ctx context.Context, log *slog.Logger) (err error) {
+func (c *Call) Send(ctx context.Context, log *slog.Logger) error {
+	return c.exchange(ctx, log, func(*adapter.Config) {}, c.print)
+}
+
+// exchange hands the answer to read.
+func (c *Call) exchange(ctx context.Context, log *slog.Logger, adjust func(*adapter.Config), read func(*http.Response) error) (err error) {
 	cfg, err := config.LoadAdapter(c.Config)
 	if err != nil {
 		return console.Usage(err)
@@ -53,6 +58,7 @@ func (c *Call) Send(ctx context.Context, log *slog.Logger) (err error) {
 	defer closeSettings()
 	// As plain HTTP, an answer stays as it was sealed, and a stream that fails is an error and not an event.
 	settings.Routes = nil
+	adjust(&settings)
 	for name := range request.Header {
 		if envelope.Listable(strings.ToLower(name)) {
 			settings.SignHeaders = append(settings.SignHeaders, name)
@@ -76,7 +82,7 @@ func (c *Call) Send(ctx context.Context, log *slog.Logger) (err error) {
 	if printer.printed {
 		return nil
 	}
-	return c.print(response)
+	return read(response)
 }
 
 func (c *Call) request(ctx context.Context, cfg *config.Adapter) (*http.Request, error) {

@@ -1,4 +1,4 @@
-// Package serviceadmin is the commands on the services' database: its tasks, its consents, and its backups.
+// Package serviceadmin is the commands on the services' database: its tasks, consents, payments and backups.
 package serviceadmin
 
 import (
@@ -50,7 +50,7 @@ func (a Admin) Restore(ctx context.Context, file string) error {
 		if err != nil {
 			return fmt.Errorf("nothing was restored from %s: %w", file, err)
 		}
-		fmt.Printf("restored %d rows; tasks that had not ended are in the manual queue\n", rows)
+		fmt.Printf("restored %d rows; tasks that had not ended are in the manual queue, and payments that had not are being reconciled\n", rows)
 		return nil
 	})
 }

@@ -1,4 +1,4 @@
-// Package verify checks a saved stream, or a partner's evidence.
+// Package verify checks a saved stream, a partner's evidence, or a formal artifact.
 package verify
 
 import (
@@ -29,6 +29,7 @@ type Job struct {
 	Restore, PartnerKey                []string
 	AllowCut                           bool
 	Checkpoint, SaveCheckpoint         *string
+	Seal                               *string
 	Files                              []string
 }
 
@@ -38,7 +39,9 @@ func (j *Job) Run() error {
 	if err != nil {
 		return console.Usage(err)
 	}
-	if len(paths) > 1 || paths[0] != j.Files[0] {
+	if j.Seal != nil {
+		return j.checkArtifact(verifier.Keys)
+	} else if len(paths) > 1 || paths[0] != j.Files[0] {
 		return j.checkEvidence(verifier, asked, paths, withFile)
 	}
 	return withFile(paths[0], func(file *bufio.Reader) error {

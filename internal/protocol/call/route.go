@@ -49,9 +49,19 @@ type Route struct {
 	// another Upstream, TLS and Concurrency, and with a Server. The route's own Upstream then has only a path.
 	Servers Routes
 	Server  Server
-	// Dispatched says that the upstream is the dispatcher, which gives a repeated message the first one's task.
-	Dispatched bool
+	// Service is empty unless the upstream is one of those that come with the gateway.
+	Service Service
 }
+
+// A Service is an upstream that is told more than others are.
+type Service string
+
+// The services.
+const (
+	Dispatcher Service = "dispatcher" // it gives a repeated message the first one's task
+	Documents  Service = "documents"
+	Payments   Service = "payments"
+)
 
 // An HTTP2Use says when an upstream is called by HTTP/2.
 type HTTP2Use int

@@ -49,6 +49,8 @@ const (
 	Reconcile Action = "reconcile"
 	Forget    Action = "forget"
 	Consent   Action = "consent"
+	Payment   Action = "payment"
+	Enrol     Action = "enrol"
 	Retry     Action = "retry"
 	Resolve   Action = "resolve"
 )

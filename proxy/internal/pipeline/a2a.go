@@ -133,7 +133,7 @@ func (a *a2aCall) filterTasks(tasks []json.RawMessage) *call.Fault {
 		if unreadable, cutDown := denials[2*n] != nil, denials[2*n+1] != nil; unreadable {
 			tasks[i] = nil
 		} else if cutDown {
-			tasks[i] = jsonscan.Without(tasks[i], "artifacts")
+			tasks[i] = a2a.WithoutSeals(jsonscan.Without(tasks[i], "artifacts"))
 		}
 	}
 	return nil

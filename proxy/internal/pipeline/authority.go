@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 	"github.com/qifeng-gateway/qifeng/internal/state/owners"
 	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
@@ -18,11 +20,29 @@ const maxQuestion = 2 << 20
 
 func termsPlace(route string) []byte { return []byte("task terms\n" + route) }
 
+// tellService adds the headers that only the gateway's own services get.
+func (a *attempt) tellService(header map[string]string) {
+	switch c := a.call; {
+	case c.Route.Service == call.Dispatcher && c.Operation.Acts, c.Route.Service == call.Documents:
+		header[upstreamctx.TermsHeader] = a.sealTerms()
+	case c.Route.Service == call.Payments && len(c.Operation.Accounts) > 0:
+		header[upstreamctx.AccountsHeader] = url.Values{"account": c.Operation.Accounts}.Encode()
+	}
+}
+
 // sealTerms is the route, and what the ledger will hold of the call's task. It holds that only once the dispatcher has answered, which may be after many steps, or never.
 func (a *attempt) sealTerms() string {
 	c := a.call
 	entry, _ := json.Marshal(owners.Entry{Owner: c.Caller.Principal, Caller: c.Caller, Accounts: a.accounts, Bound: access.Bound(&c.Operation)}) // it is plain data
 	return c.Route.Path + " " + base64.RawURLEncoding.EncodeToString(a.config.Vault.Seal(nil, entry, termsPlace(c.Route.Path)))
+}
+
+func (s *snapshot) openTerms(text string) (entry owners.Entry, ok bool) {
+	route, terms, _ := strings.Cut(text, " ")
+	sealed, _ := base64.RawURLEncoding.DecodeString(terms) // what is left of bad ones does not open
+	plain, err := s.config.Vault.Open(sealed, termsPlace(route))
+	ok = err == nil && json.Unmarshal(plain, &entry) == nil
+	return entry, ok
 }
 
 // tellAuthority lets the dispatcher ask before each step what the gateway asks of a running task only now and then.
@@ -45,15 +65,20 @@ func (g *Gateway) tellAuthority(w http.ResponseWriter, r *http.Request) {
 }
 
 func (g *Gateway) authorityOf(ctx context.Context, q upstreamctx.Question) (why, err error) {
-	route, terms, _ := strings.Cut(q.Terms, " ")
-	entry, err := g.owners.Look(ctx, owners.Task(route, q.Task))
+	s, task, known := g.current.Load(), tasklog.Task{ID: q.Task}, true
+	task.Route, _, _ = strings.Cut(q.Terms, " ")
+	entry, err := g.owners.Look(ctx, owners.Task(task.Route, task.ID))
 	if errors.Is(err, owners.ErrNotOwner) {
-		sealed, _ := base64.RawURLEncoding.DecodeString(terms) // what is left of bad ones does not open
-		if plain, err := g.current.Load().config.Vault.Open(sealed, termsPlace(route)); err != nil || json.Unmarshal(plain, &entry) != nil {
-			return errors.New("the gateway has no record of it"), nil
-		}
+		entry, known = s.openTerms(q.Terms)
 	} else if err != nil {
 		return nil, err
+	}
+	if q.Reader != "" && known {
+		reader, opened := s.openTerms(q.Reader)
+		entry.Caller, known = reader.Caller, opened && reader.Owner == entry.Owner
+	}
+	if !known {
+		return errors.New("the gateway has no record of it"), nil
 	}
 	if err := g.reauthorizer.Check(&entry.Caller, ""); errors.As(err, new(access.Revoked)) {
 		return err, nil
@@ -62,5 +87,17 @@ func (g *Gateway) authorityOf(ctx context.Context, q upstreamctx.Question) (why,
 	} else if entry.Standing != owners.Running {
 		return errors.New("the gateway has asked to cancel it"), nil
 	}
-	return g.taskWithdrawn(ctx, tasklog.Task{Route: route, ID: q.Task}, entry, false)
+	if q.Reader == "" {
+		return g.taskWithdrawn(ctx, task, entry, false)
+	}
+	asker, why := s.termsOf(task, entry)
+	if why != nil {
+		return why, nil
+	}
+	needs := access.ToReplay(task.ID, entry)
+	denials, err := asker.Decide(ctx, s.policy, append(needs.Required, needs.Full...))
+	if err == nil && denials[0] != nil {
+		return denials[0], nil
+	}
+	return nil, err
 }

@@ -48,7 +48,7 @@ func (a *attempt) deduplicate() (*relay.Answer, *call.Fault) {
 
 func keyScope(c *call.Call) (scope idempotency.Scope, keyed bool) {
 	key := c.Header[keyHeader]
-	scope = idempotency.Scope{Caller: c.Caller.Principal, Route: c.Route.Path, Operation: c.Operation.Name, Key: key, Repeatable: c.Route.Dispatched}
+	scope = idempotency.Scope{Caller: c.Caller.Principal, Route: c.Route.Path, Operation: c.Operation.Name, Key: key, Repeatable: c.Route.Service == call.Dispatcher}
 	return scope, key != "" && c.Operation.Acts
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
-	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 	"github.com/qifeng-gateway/qifeng/internal/state/idempotency"
 	"github.com/qifeng-gateway/qifeng/internal/state/totals"
 	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
@@ -80,9 +79,7 @@ func (a *attempt) upstreamRequest() *upstream.Request {
 	if key := request.Header[keyHeader]; key != "" { // two callers may choose the same, and an upstream may remember it
 		request.Header[keyHeader] = idempotency.UpstreamKey(c.Caller.Principal, key)
 	}
-	if c.Route.Dispatched && c.Operation.Acts {
-		request.Header[upstreamctx.TermsHeader] = a.sealTerms()
-	}
+	a.tellService(request.Header)
 	if a.trace != nil && request.Header[tracing.Header] != "" {
 		request.Header[tracing.Header] = a.trace.Parent()
 	} else if a.trace != nil {

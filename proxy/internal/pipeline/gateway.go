@@ -95,8 +95,9 @@ type Parts struct {
 	Reload  func(running *live.Gateway) (*live.Gateway, error)
 	// OpenKeys is for a route that has left the config.
 	OpenKeys func(...config.TLCPKeys) error
-	// Gauges may be nil.
-	Gauges func() []live.Gauge
+	// These may be nil.
+	Reloaded func(accepted bool)
+	Gauges   func() []live.Gauge
 }
 
 // Start readies a gateway that will serve at an address. When ctx ends, it ends its open streams with the reason "unavailable".

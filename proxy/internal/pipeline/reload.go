@@ -3,8 +3,6 @@ package pipeline
 import (
 	"context"
 	"time"
-
-	"github.com/qifeng-gateway/qifeng/internal/live"
 )
 
 // cataloguePatience is how long the old snapshot serves on while the new one compares its tools.
@@ -23,14 +21,17 @@ func (g *Gateway) keepReloading(ctx context.Context, parts Parts) {
 		case <-ctx.Done():
 			return
 		case <-parts.Reloads:
-			g.lastReload.Store(&reloadOutcome{err: g.reload(ctx, parts.Reload), at: time.Now()})
+			g.lastReload.Store(&reloadOutcome{err: g.reload(ctx, parts), at: time.Now()})
 		}
 	}
 }
 
-func (g *Gateway) reload(ctx context.Context, next func(*live.Gateway) (*live.Gateway, error)) error {
+func (g *Gateway) reload(ctx context.Context, parts Parts) error {
 	running := g.current.Load().config
-	cfg, err := g.trustingKeys(next, running)
+	cfg, err := g.trustingKeys(parts.Reload, running)
+	if parts.Reloaded != nil {
+		parts.Reloaded(err == nil)
+	}
 	if err != nil {
 		g.inventory.Refused(running, err)
 		g.log.Error("the config was not reloaded, and the old one stays in force", "version", running.Version, "error", err)

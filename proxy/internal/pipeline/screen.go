@@ -61,7 +61,7 @@ func (a *attempt) dropArtifacts(answer *relay.Answer) *call.Fault {
 	if answer.Source != nil {
 		answer.Source = &edited{Source: answer.Source, edit: withholdArtifacts}
 	} else if answer.Status < http.StatusBadRequest {
-		cut := a2a.WithoutArtifacts
+		cut := withoutResults
 		if a.call.Operation.Cancels {
 			cut = a2a.OnlyState
 		}
@@ -73,7 +73,7 @@ func (a *attempt) dropArtifacts(answer *relay.Answer) *call.Fault {
 }
 
 func withholdArtifacts(event *envelope.Event) {
-	if event.Data = a2a.WithoutArtifacts(event.Data); event.Data == nil {
+	if event.Data = withoutResults(event.Data); event.Data == nil {
 		event.Event, event.Withheld = sse.Event{}, true
 	}
 }
@@ -140,3 +140,5 @@ func (s *edited) Next(d relay.Driver) (*envelope.Event, *relay.End) {
 	s.edit(&s.event)
 	return &s.event, end
 }
+
+func withoutResults(data []byte) []byte { return a2a.WithoutSeals(a2a.WithoutArtifacts(data)) }

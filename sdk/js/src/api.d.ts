@@ -61,6 +61,11 @@ export interface Client {
 
 export function createClient(options: Options): Client;
 
+/** Checks a formal artifact's content, whole or in pieces, against its seal. Compare the result with the task and the artifact that you expect. */
+export function verifyArtifact(
+  seal: string, content: Uint8Array | AsyncIterable<Uint8Array>, bankKeys: Options["bankKeys"],
+): Promise<{ taskId: string; artifactId: string; version: number }>;
+
 export type ErrorCode =
   // Nothing was sent.
   | "bad_key" | "malformed_request"

@@ -80,6 +80,8 @@ const summary = object({
   reason: oneOf("complete", "upstream_error", "denied", "expired", "limit", "unavailable"),
 });
 
+const artifact = object({ artifact_id: name, content_digest: hexOf(32), task_id: name, version: integer(1) });
+
 /** @typedef {Checked<typeof head>} Head */
 /** @typedef {Checked<typeof meta>} Meta */
 
@@ -104,6 +106,9 @@ export const parseSeal = (bytes) => parse("seal", seal, bytes);
 
 /** @param {Buffer} bytes */
 export const parseSummary = (bytes) => parse("summary", summary, bytes);
+
+/** @param {Buffer} bytes */
+export const parseArtifact = (bytes) => parse("artifact", artifact, bytes);
 
 /** @template T @param {string} kind @param {Rule<T>} rule @param {Buffer} bytes */
 function parse(kind, rule, bytes) {

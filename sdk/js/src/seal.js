@@ -5,13 +5,16 @@ import { hex, sm3 } from "./sm.js";
 
 const [LEAF, NODE] = [Buffer.of(0), Buffer.of(1)];
 
-/** @param {Buffer} record @param {Buffer} chainHash @param {import("./api.js").Options["bankKeys"]} bankKeys */
-export function verifySeal(record, chainHash, bankKeys) {
+/**
+ * The key must be valid now, or for a stored seal, when it signed.
+ * @param {Buffer} record @param {Buffer} chainHash @param {import("./api.js").Options["bankKeys"]} bankKeys
+ */
+export function verifySeal(record, chainHash, bankKeys, stored = false) {
   const { chain_hash, index, key_id, path, signature, signed_at, size } = parseSeal(record);
   check(chain_hash === hex(chainHash), "broken_chain", "the seal is over other content");
-  const now = new Date();
+  const now = stored ? new Date(signed_at) : new Date();
   const trusted = bankKeys.find(({ key, notBefore = now, notAfter = now }) => key.id === key_id && notBefore <= now && now <= notAfter);
-  check(trusted, "untrusted_key", `the sealing key ${key_id} is not among the bank's keys, or is not valid now`);
+  check(trusted, "untrusted_key", `the sealing key ${key_id} is not among the bank's keys, or is not valid ${stored ? "at the seal's time" : "now"}`);
   const root = hex(rootOf(chainHash, index, size, decodeBase64(path)));
   const statement = Buffer.from(`BANK-SEAL-v1\n${canonical({ key_id, root, signed_at, size })}`);
   check(trusted.key.verify(statement, decodeBase64(signature)), "bad_seal", "the signature does not verify");

@@ -1,7 +1,7 @@
 // Answers `qifeng vectors check --exec`, over the interface in docs/reviewers/vectors.md.
 import { createInterface } from "node:readline";
 
-import { BankError, readPrivateKey, readPublicKey } from "../src/index.js";
+import { BankError, readPrivateKey, readPublicKey, verifyArtifact } from "../src/index.js";
 import { signRequest } from "../src/request.js";
 import { verifyResponse } from "../src/response.js";
 import { verifyStream } from "../src/stream.js";
@@ -50,6 +50,11 @@ const kinds = {
   async response(input, answer) {
     const { status, headers, body } = await verifyResponse({ status: input.status, headers: new Headers(input.headers) }, [bytes(input.body)], expected(input));
     Object.assign(answer, { status, headers, body: body.toString("base64") });
+  },
+
+  async artifact(input, answer) {
+    const { taskId, artifactId, version } = await verifyArtifact(input.seal ?? "", bytes(input.body), expected(input).bankKeys);
+    Object.assign(answer, { task_id: taskId, artifact_id: artifactId, version });
   },
 
   async stream(input, answer) {

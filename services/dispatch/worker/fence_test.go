@@ -90,12 +90,12 @@ func TestOnlyTheDispatcherIsServed(t *testing.T) {
 		signed map[string]string
 		want   string
 	}{
-		{upstreamctx.Key{1}, map[string]string{wire.Header: wire.Format}, `{"end":"retry","text":"see the worker's log"}`},
-		{upstreamctx.Key{1}, nil, "serves only the dispatcher's jobs"}, // as a route of the gateway's would send it
-		{upstreamctx.Key{2}, map[string]string{wire.Header: wire.Format}, "context"},
+		{upstreamctx.Key{1}, map[string]string{wire.Mark.Header: wire.Mark.Value}, `{"end":"retry","text":"see the worker's log"}`},
+		{upstreamctx.Key{1}, nil, "serves only the bank's own service"}, // as a route of the gateway's would send it
+		{upstreamctx.Key{2}, map[string]string{wire.Mark.Header: wire.Mark.Value}, "context"},
 	} {
 		request, answer := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body)), httptest.NewRecorder()
-		request.Header.Set(wire.Header, wire.Format)
+		request.Header.Set(wire.Mark.Header, wire.Mark.Value)
 		request.Header.Set(upstreamctx.Header, upstreamctx.NewSigner(c.key).Sign(upstreamctx.Request{
 			Audience: "worker", Method: http.MethodPost, Target: "/", Header: c.signed, BodyDigest: sm3.Sum([]byte(body)),
 		}))

@@ -6,9 +6,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"log/slog"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 
@@ -24,6 +24,8 @@ type (
 	Part = wire.Part
 	// An Artifact is a result. It replaces an earlier one with its ID.
 	Artifact = wire.Artifact
+	// A Document is a formal artifact, which the bank seals once its task has completed.
+	Document = wire.Document
 )
 
 // A Job is one request for one step of a task. The same step may come again, also while this request is still running.
@@ -52,6 +54,22 @@ func (j *Job) Progress(text string) error { return j.report(wire.Report{Progress
 
 // Artifact gives the caller a result, or a piece of one.
 func (j *Job) Artifact(a Artifact) error { return j.report(wire.Report{Artifact: &a}) }
+
+// Document gives one, with all that content has. Give one at a time. After an error, the step must return it.
+func (j *Job) Document(d Document, content io.Reader) error {
+	err := j.report(wire.Report{Document: &d})
+	for piece := make([]byte, 192<<10); err == nil; {
+		n, ended := content.Read(piece)
+		if n > 0 {
+			err = j.report(wire.Report{Content: piece[:n]})
+		}
+		if errors.Is(ended, io.EOF) {
+			break
+		}
+		err = cmp.Or(err, ended)
+	}
+	return err
+}
 
 func (j *Job) report(r wire.Report) error {
 	j.mu.Lock()
@@ -128,19 +146,12 @@ func Handler(o Options) (http.Handler, error) {
 		return nil, errors.New("worker: Step is needed")
 	}
 	o.Behind.MaxBody = cmp.Or(o.Behind.MaxBody, 2*wire.MaxInput)
-	guard, err := behind.Require(o.Behind)
-	if err != nil {
-		return nil, err
-	}
-	return guard(http.HandlerFunc(o.serve)), nil
+	return wire.Mark.Require(o.Behind, http.HandlerFunc(o.serve))
 }
 
 func (o Options) serve(w http.ResponseWriter, r *http.Request) {
 	job := &Job{Caller: behind.From(r.Context()), answer: w}
-	if !slices.Contains(job.Caller.SignedHeaders, wire.Header) || r.Header.Get(wire.Header) != wire.Format {
-		http.Error(w, "this is a worker, and serves only the dispatcher's jobs of format "+wire.Format, http.StatusForbidden)
-		return
-	} else if json.NewDecoder(r.Body).Decode(&job.Request) != nil || len(job.Messages) == 0 {
+	if json.NewDecoder(r.Body).Decode(&job.Request) != nil || len(job.Messages) == 0 {
 		http.Error(w, "the job is malformed", http.StatusBadRequest)
 		return
 	}

@@ -22,7 +22,7 @@ import (
 const backupFormat = 1
 
 // backedUp are in the order that their references need.
-var backedUp = []string{"tasks", "task_pages", "consents", "revoked_tokens"}
+var backedUp = []string{"tasks", "task_pages", "consents", "revoked_tokens", "drafts", "approvers", "documents", "document_chunks"}
 
 var columnName = regexp.MustCompile(`^[a-z_]+$`)
 
@@ -86,7 +86,8 @@ func dump(ctx context.Context, tx *sql.Tx, table string, visit func(map[string]a
 }
 
 // A Mender allows for what may have happened to a restored row since the backup. It may not use the database.
-type Mender func(id string, sealed []byte) ([]Statement, error)
+// Its Write is empty if there is nothing to do.
+type Mender func(id string, version int64, sealed []byte) (Write, error)
 
 // Restore fills an empty database from a backup, all or nothing. Its menders are by table.
 func (db *DB) Restore(ctx context.Context, r io.Reader, menders map[string]Mender) (rows int, _ error) {
@@ -105,16 +106,20 @@ func (db *DB) Restore(ctx context.Context, r io.Reader, menders map[string]Mende
 		return db.read(r, schema, func(l line) error {
 			rows++
 			insert, err := l.insert()
-			var mending []Statement
+			var mending Write
 			if mend := menders[l.Table]; err == nil && mend != nil {
 				id, _ := l.Row["id"].(string)
+				version, _ := l.Row["version"].(int64)
 				sealed, _ := l.Row["sealed"].([]byte)
-				mending, err = mend(id, sealed)
+				mending, err = mend(id, version, sealed)
 			}
-			for _, statement := range append([]Statement{insert}, mending...) {
-				if err == nil {
+			for _, statement := range append([]Statement{insert, mending.If}, mending.Then...) {
+				if err == nil && statement.text != "" {
 					_, err = statement.exec(ctx, tx)
 				}
+			}
+			if err == nil {
+				err = db.enqueue(ctx, tx, mending.Jobs)
 			}
 			return err
 		})

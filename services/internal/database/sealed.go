@@ -8,11 +8,12 @@ import (
 
 	"github.com/emmansun/gmsm/sm3"
 
+	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 )
 
 // sealedTables have the columns id and sealed.
-var sealedTables = []string{"tasks", "task_pages", "consents"}
+var sealedTables = []string{"tasks", "task_pages", "consents", "drafts", "approvers", "document_chunks"}
 
 // Digest stands for some texts in a column.
 func Digest(texts ...string) string {
@@ -23,11 +24,19 @@ func Digest(texts ...string) string {
 	return hex.EncodeToString(hash.Sum(nil)[:16])
 }
 
+// Owner stands for a caller in a column.
+func Owner(p identity.Principal) string {
+	return Digest(p.App, p.Tenant, p.Subject, fmt.Sprint(p.Unsigned))
+}
+
 func place(table, id string) []byte { return []byte("sql\n" + table + "\n" + id) }
 
-// Seal encrypts a value under the ledger's key, for one row.
-func (db *DB) Seal(table, id string, value any) ([]byte, error) {
-	plain, err := json.Marshal(value)
+// Seal encrypts a value under the ledger's key, for one row. Bytes are taken as they are, and anything else as JSON.
+func (db *DB) Seal(table, id string, value any) (_ []byte, err error) {
+	plain, isBytes := value.([]byte)
+	if !isBytes {
+		plain, err = json.Marshal(value)
+	}
 	return db.vault.Seal(nil, plain, place(table, id)), err
 }
 
@@ -36,6 +45,9 @@ func (db *DB) Unseal(table, id string, sealed []byte, value any) error {
 	plain, err := db.vault.Open(sealed, place(table, id))
 	if err != nil {
 		return fmt.Errorf("%s %s: %w", table, id, err)
+	} else if bytes, isBytes := value.(*[]byte); isBytes {
+		*bytes = plain
+		return nil
 	}
 	return json.Unmarshal(plain, value)
 }

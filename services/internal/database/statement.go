@@ -29,6 +29,9 @@ func (s Statement) With(text string, values ...any) Statement {
 	return Statement{longer.String(), append(s.args[:len(s.args):len(s.args)], values...)}
 }
 
+// After returns the statement behind a text that has no values.
+func (s Statement) After(text string) Statement { return Statement{text + " " + s.text, s.args} }
+
 // In ends a statement with "IN" and a list that is not empty. The list is padded to a power of two, so that a server has few statements to prepare.
 func In[T any](s Statement, values []T) Statement {
 	var padded []any

@@ -139,7 +139,7 @@ func (db *DB) Forget(ctx context.Context) error {
 
 // Purge deletes the rows of a table that meet a condition, a few at a time, so that no write waits for long.
 func (db *DB) Purge(ctx context.Context, table string, where Statement) (deleted int64, _ error) {
-	some := SQL(`DELETE FROM `+table+` WHERE id IN (SELECT id FROM `+table+` WHERE `+where.text+` LIMIT 1000)`, where.args...)
+	some := SQL(`DELETE FROM `+table+` WHERE id IN (SELECT id FROM `+table+` WHERE `+where.text+` LIMIT 200)`, where.args...)
 	for {
 		var changed int64
 		err := db.transact(ctx, nil, func(tx *sql.Tx) (err error) {

@@ -1,4 +1,4 @@
-// Package sample is the make-believe half of a development set-up: a worker with books of its own, and an identity provider that lets anyone in.
+// Package sample is the make-believe half of a development set-up: a worker with books of its own, a simulated payment core, and an identity provider that lets anyone in.
 package sample
 
 import (
@@ -11,7 +11,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/services/internal/database"
 )
 
-// A Bank serves both.
+// A Bank serves them all.
 type Bank struct {
 	http.ServeMux
 	clerk
@@ -31,15 +31,23 @@ func Open(cfg *config.Gateway, log *slog.Logger) (*Bank, error) {
 	if err == nil {
 		_, err = books.Exec(worker.FenceTable + ";" + entriesTable)
 	}
+	if payments := cfg.Services.Payments; err == nil && payments != nil && payments.Core.URL.Host == settings.Address {
+		err = b.openCore(cfg, log)
+	}
 	if err != nil {
 		b.Close()
 		return nil, err
 	}
 	b.Handle("POST /work", handler)
-	b.HandleFunc("GET /books", b.showBooks)
+	b.HandleFunc("GET /books", b.showLines(`SELECT json_object('task', task, 'step', step, 'attempt', attempt, 'amount', amount) FROM entries`))
 	b.HandleFunc("POST /release/{which}", b.release)
-	newLogin(settings.URL()+"/login", cfg.Voucher("the sample login")).serve(&b.ServeMux)
+	newLogin(settings.URL()+"/login", cfg.Voucher("the sample login"), &b.current).serve(&b.ServeMux)
 	return b, nil
+}
+
+// Configure has it follow a config's companies and approvers.
+func (b *Bank) Configure(cfg *config.Gateway) (apply, abandon func(), _ error) {
+	return func() { b.current.Store(cfg) }, func() {}, nil
 }
 
 // Close must follow the last request.

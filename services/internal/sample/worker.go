@@ -1,15 +1,20 @@
 package sample
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/services/dispatch/worker"
 )
 
@@ -28,10 +33,13 @@ type script struct {
 	After  int `json:"stall_after"`
 	// Its later attempts stall before theirs.
 	Later int `json:"stall_later"`
+	// Size is that of each step's document, in bytes.
+	Size int64 `json:"size"`
 }
 
 type clerk struct {
 	books   *sql.DB
+	current atomic.Pointer[config.Gateway]
 	stalled sync.Map // from each *worker.Job to what releases it
 }
 
@@ -52,6 +60,9 @@ func (c *clerk) step(ctx context.Context, job *worker.Job) (worker.Outcome, erro
 		_, err := tx.Exec(`INSERT INTO entries (task, step, attempt, amount) VALUES ($1, $2, $3, 1)`, job.Task, job.Step, job.Attempt)
 		return err
 	})
+	if op := c.current.Load().Services.Dispatch.Operations[job.Operation]; err == nil && op != nil && op.Documents.Deliver != "" {
+		err = statement(job, s.Size)
+	}
 	c.stall(job, "after", s.After)
 	switch {
 	case job.Step == s.AskAfter:
@@ -93,37 +104,55 @@ func (c *clerk) undo(ctx context.Context, job *worker.Job) error {
 
 // once has an effect in one transaction with the fence.
 func (c *clerk) once(ctx context.Context, job *worker.Job, effect func(*sql.Tx) error) error {
+	return c.transact(ctx, func(tx *sql.Tx) error {
+		if repeated, err := job.Fence(ctx, tx); err != nil || repeated {
+			return err
+		}
+		return effect(tx)
+	})
+}
+
+func (c *clerk) transact(ctx context.Context, work func(*sql.Tx) error) error {
 	tx, err := c.books.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }() // which does nothing after a commit
-	repeated, err := job.Fence(ctx, tx)
-	if err == nil && !repeated {
-		err = effect(tx)
-	}
-	if err != nil {
+	if err := work(tx); err != nil {
 		return err
 	}
 	return tx.Commit()
 }
 
-// showBooks gives a line of JSON for each entry.
-func (c *clerk) showBooks(w http.ResponseWriter, r *http.Request) {
-	rows, err := c.books.QueryContext(r.Context(), `SELECT json_object('task', task, 'step', step, 'attempt', attempt, 'amount', amount) FROM entries`)
-	var lines []byte
-	for err == nil && rows.Next() {
-		var line []byte
-		err = rows.Scan(&line)
-		lines = append(append(lines, line...), '\n')
+// showLines serves a query whose rows are lines of JSON.
+func (c *clerk) showLines(query string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		rows, err := c.books.QueryContext(r.Context(), query)
+		var lines []byte
+		for err == nil && rows.Next() {
+			var line []byte
+			err = rows.Scan(&line)
+			lines = append(append(lines, line...), '\n')
+		}
+		if rows != nil {
+			err = errors.Join(err, rows.Err(), rows.Close())
+		}
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		w.Header().Set("Content-Type", "application/x-ndjson")
+		_, _ = w.Write(lines) // the caller may have left
 	}
-	if rows != nil {
-		err = errors.Join(err, rows.Err(), rows.Close())
+}
+
+// statement gives a make-believe one of a size, with a card number that the guard masks in its summary.
+func statement(job *worker.Job, size int64) error {
+	const line = "2026-01-05,6222021234567890128,CNY,1200.50\n"
+	text := strings.Repeat(line, 4096)
+	var pieces []io.Reader
+	for size = min(cmp.Or(size, int64(len(line))), 5<<30); size > 0; size -= int64(len(text)) {
+		pieces = append(pieces, strings.NewReader(text[:min(size, int64(len(text)))]))
 	}
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	w.Header().Set("Content-Type", "application/x-ndjson")
-	_, _ = w.Write(lines) // the caller may have left
+	return job.Document(worker.Document{ID: "statement", Name: "statement.csv", MediaType: "text/csv", Summary: "The statement of card 6222021234567890128."}, io.MultiReader(pieces...))
 }

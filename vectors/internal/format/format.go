@@ -62,6 +62,13 @@ type Input struct {
 	KeyID       string   `json:"key_id,omitempty"`
 	Cursor      string   `json:"cursor,omitempty"`
 
+	Seal         string `json:"seal,omitempty"`
+	HoldsAccount bool   `json:"holds_account,omitzero"`
+	Limit        string `json:"limit,omitempty"`
+	Unused       bool   `json:"unused,omitzero"`
+	Role         string `json:"role,omitempty"`
+	Signature    string `json:"signature,omitempty"`
+
 	Earlier *Input `json:"earlier,omitzero"`
 	Then    int64  `json:"then,omitzero"`
 }
@@ -82,6 +89,12 @@ type Answer struct {
 	Paths         []string          `json:"paths,omitempty"`
 	Seq           uint64            `json:"seq,omitzero"`
 	Subject       string            `json:"subject,omitempty"`
+	IntentDigest  string            `json:"intent_digest,omitempty"`
+	Outcome       string            `json:"outcome,omitempty"`
+	DraftID       string            `json:"draft_id,omitempty"`
+	TaskID        string            `json:"task_id,omitempty"`
+	ArtifactID    string            `json:"artifact_id,omitempty"`
+	Version       uint64            `json:"version,omitzero"`
 	Error         string            `json:"error,omitempty"`
 	Detail        string            `json:"detail,omitempty"`
 }

@@ -37,7 +37,7 @@ var (
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
-// profileRules returns each sentence, table row and group of formulas in the profile's sections 1 to 8 and 10.
+// profileRules returns each sentence, table row and group of formulas in the profile's sections 1 to 8, and from 10 on.
 // A fenced block belongs to the sentence that introduces it.
 func profileRules() (rules []string) {
 	text := string(must(os.ReadFile(root + "/docs/reference/profile.md")))

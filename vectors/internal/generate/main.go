@@ -40,6 +40,10 @@ func generate() *set {
 	s.keySets()
 	s.contexts()
 	s.audits()
+	s.intents()
+	s.submissions()
+	s.statements()
+	s.artifacts()
 	return s
 }
 

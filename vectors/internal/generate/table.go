@@ -17,7 +17,7 @@ var beyondVectors = []struct {
 	{"Notation and explanation", []string{
 		"joins bytes", "Quoted strings are ASCII", "This section applies to A2A tasks only", "`complete` speaks for this one stream",
 		"A partner can hand K to an arbiter", "A partner that may not keep query results", "A gateway publishes the bank's signing keys", "Following is optional",
-		"But a partner cannot tell the bank from the thief", "can hold a withdrawal back", "Rule 7 is the way back",
+		"But a partner cannot tell the bank from the thief", "can hold a withdrawal back", "Rule 7 is the way back", "This section concerns only the",
 	}},
 	{"What a caller or an intermediary does next", []string{
 		"Intermediaries must keep the authority", "A retry takes a new nonce", "A task's formal result", "Evidence also keeps the request's base",
@@ -30,7 +30,7 @@ var beyondVectors = []struct {
 		"These refusals are **never sealed**", "Every later answer is sealed", "The gateway gathers the chain hashes",
 		"A value that a record cannot hold is dropped", "If the head is still too long", "A larger upstream body",
 		"An upstream's 200 of type", "Writers put exactly one space", "The gateway writes `{}` only",
-		"`complete` needs the protocol's own ending", "Any other ending by the upstream", "If the signer fails",
+		"`complete` needs the protocol's own ending", "Any other ending by the upstream", "If the signer fails", "is sealed once its task has completed",
 	}},
 	{"How a running gateway and its client resume other streams", []string{
 		"may list and sign the header `Qifeng-Position`", "A position has the form of a cursor", "The frames of such a stream are like any others",

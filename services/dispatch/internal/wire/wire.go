@@ -1,13 +1,14 @@
 // Package wire is what the dispatcher and a worker say to each other. docs/operators/workers.md is the specification.
 package wire
 
-import "encoding/json"
+import (
+	"encoding/json"
 
-// Header, with the value Format, marks a request of the dispatcher's. The gateway forwards no such header, so no partner can make one.
-const (
-	Header = "qifeng-job"
-	Format = "1"
+	"github.com/qifeng-gateway/qifeng/services/internal/vouch"
 )
+
+// Mark is on each request of the dispatcher's, and has the version of this format.
+var Mark = vouch.Mark{Header: "qifeng-job", Value: "1"}
 
 // MaxReport is the most bytes in one line of a worker's answer.
 const MaxReport = 8 << 20
@@ -68,10 +69,22 @@ type Artifact struct {
 	LastChunk bool `json:"lastChunk,omitempty"`
 }
 
-// A Report is one line of the answer. It has one of Progress, Artifact and End.
+// A Document begins a formal artifact, whose content is in the reports that follow. It counts only if its step ends well.
+type Document struct {
+	// ID is 1 to 128 ASCII letters, digits, dots, underscores or hyphens. A later document with the same ID is its next version.
+	ID        string `json:"artifactId"`
+	Name      string `json:"name,omitempty"`
+	MediaType string `json:"mediaType,omitempty"`
+	// Summary is for the agent, also where that may not read the content. The gateway masks it like any other text.
+	Summary string `json:"summary,omitempty"`
+}
+
+// A Report is one line of the answer. It has one of Progress, Artifact, Document, Content and End.
 type Report struct {
 	Progress string    `json:"progress,omitempty"`
 	Artifact *Artifact `json:"artifact,omitempty"`
+	Document *Document `json:"document,omitempty"`
+	Content  []byte    `json:"content,omitempty"`
 
 	End End `json:"end,omitempty"`
 	// Text is for the caller, except after Retry, when it is for the operator.

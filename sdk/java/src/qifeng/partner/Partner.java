@@ -109,12 +109,11 @@ public final class Partner {
     return requiresEncryption;
   }
 
-  Sm2PublicKey bankKey(String id) throws AnswerException {
+  Sm2PublicKey bankKey(String id, Instant at) throws AnswerException {
     BankKey trusted = bankKeys.get(id);
     UNTRUSTED_KEY.unless(trusted != null, "the seal's key " + id + " is not a trusted one");
-    Instant now = Instant.now();
-    UNTRUSTED_KEY.unless(!now.isBefore(trusted.notBefore) && !now.isAfter(trusted.notAfter),
-        "the seal's key " + id + " is not valid now");
+    UNTRUSTED_KEY.unless(!at.isBefore(trusted.notBefore) && !at.isAfter(trusted.notAfter),
+        "the seal's key " + id + " is not valid at " + at);
     return trusted.key;
   }
 

@@ -3,6 +3,7 @@ package qifeng.partner;
 import static qifeng.partner.AnswerException.Kind.BAD_SEAL;
 import static qifeng.partner.AnswerException.Kind.BROKEN_CHAIN;
 
+import java.time.Instant;
 import java.util.Arrays;
 import org.bouncycastle.util.encoders.Hex;
 
@@ -14,6 +15,12 @@ final class Seal {
   private Seal() {}
 
   static void verify(byte[] record, byte[] chain, Partner partner) throws AnswerException {
+    verify(record, chain, partner, false);
+  }
+
+  /** The key must be valid now, or for a stored seal, when it signed. */
+  static void verify(byte[] record, byte[] chain, Partner partner, boolean stored)
+      throws AnswerException {
     Members seal = RecordParser.parse("seal", record);
     byte[] sealed = seal.hash("chain_hash");
     long index = seal.number("index");
@@ -30,7 +37,8 @@ final class Seal {
     String statement = "BANK-SEAL-v1\n{\"key_id\":\"" + keyId
         + "\",\"root\":\"" + Hex.toHexString(root(chain, index, size, path))
         + "\",\"signed_at\":" + signedAt + ",\"size\":" + size + "}";
-    BAD_SEAL.unless(partner.bankKey(keyId).verifies(Sm.ascii(statement), signature),
+    Instant at = stored ? Instant.ofEpochMilli(signedAt) : Instant.now();
+    BAD_SEAL.unless(partner.bankKey(keyId, at).verifies(Sm.ascii(statement), signature),
         "the seal's signature does not verify");
   }
 

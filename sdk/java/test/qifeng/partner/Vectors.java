@@ -55,6 +55,12 @@ public final class Vectors {
         case "stream":
           stream();
           break;
+        case "artifact":
+          Artifact artifact = Artifact.verify(trusting("any"), text("seal"), body());
+          output.put("task_id", artifact.taskId());
+          output.put("artifact_id", artifact.id());
+          output.put("version", artifact.version());
+          break;
         default:
           output.put("error", "no such kind");
       }
@@ -118,15 +124,20 @@ public final class Vectors {
     output.put("headers", answer.headers());
   }
 
-  private Answer verify(int status, Map<String, List<String>> headers)
-      throws AnswerException, InvalidKeyException {
-    Partner partner = new Partner(text("app_id"), UNUSED);
+  private Partner trusting(String appId) throws InvalidKeyException {
+    Partner partner = new Partner(appId, UNUSED);
     for (Json key : input.get("bank_keys").items()) {
       long notAfter = key.get("not_after").number();
       partner.trust(Sm2PublicKey.parse(ascii(key.get("public_key").text())),
           Instant.ofEpochMilli(key.get("not_before").number()),
           notAfter == 0 ? Instant.MAX : Instant.ofEpochMilli(notAfter));
     }
+    return partner;
+  }
+
+  private Answer verify(int status, Map<String, List<String>> headers)
+      throws AnswerException, InvalidKeyException {
+    Partner partner = trusting(text("app_id"));
     if (!text("private_key").isEmpty()) {
       partner.decryptWith(privateKey());
     }

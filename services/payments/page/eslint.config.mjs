@@ -1,0 +1,3 @@
+import { forBrowsers } from "../../../interop/eslint.config.js";
+
+export default forBrowsers;
