@@ -136,24 +136,8 @@ func TestDispatchOutlivesKills(t *testing.T) {
 		})
 	}
 
-	random, kills := rand.New(rand.NewPCG(seed, 99)), map[string]int{}
 	victims := []*child.Process{bank.Dispatcher, bank.Dispatcher, second, second, bank.Sample, bank.Sample, bank.Gateways[0], bank.Gateways[0], bank.Partner, nil}
-	for kill := range *dispatchKillsFlag {
-		if kill%len(victims) == 0 {
-			random.Shuffle(len(victims), func(i, j int) { victims[i], victims[j] = victims[j], victims[i] })
-		}
-		before := placed.Load()
-		testkit.Eventually(t, "an order is placed, so that the kill meets work", func() bool { return placed.Load() > before })
-		time.Sleep(time.Duration(random.IntN(80)) * time.Millisecond)
-		if victim := victims[kill%len(victims)]; victim != nil {
-			must(t, errors.Join(victim.Kill(), victim.Start(t.Context())))
-			kills[victim.Name]++
-		} else {
-			server.Kill()
-			server.Start()
-			kills["postgres"]++
-		}
-	}
+	kills := killServices(t, *dispatchKillsFlag, victims, server, &placed)
 	stop()
 	clients.Wait()
 
@@ -181,6 +165,28 @@ func TestDispatchOutlivesKills(t *testing.T) {
 	}
 	t.Logf("-seed %d: kills %v; tasks %v, of which %d took effect in a later attempt", seed, kills, ends, retried)
 	must(t, h.check())
+}
+
+// killServices kills each of the victims in turn, in a seeded order, and PostgreSQL for one that is nil. It returns the counts.
+func killServices(t *testing.T, count int, victims []*child.Process, server *testkit.Postgres, served *atomic.Int64) map[string]int {
+	random, kills := rand.New(rand.NewPCG(cmp.Or(*seedFlag, 1), 99)), map[string]int{}
+	for kill := range count {
+		if kill%len(victims) == 0 {
+			random.Shuffle(len(victims), func(i, j int) { victims[i], victims[j] = victims[j], victims[i] })
+		}
+		before := served.Load()
+		testkit.Eventually(t, "a client is served, so that the kill meets work", func() bool { return served.Load() > before })
+		time.Sleep(time.Duration(random.IntN(80)) * time.Millisecond)
+		if victim := victims[kill%len(victims)]; victim != nil {
+			must(t, errors.Join(victim.Kill(), victim.Start(t.Context())))
+			kills[victim.Name]++
+		} else {
+			server.Kill()
+			server.Start()
+			kills["postgres"]++
+		}
+	}
+	return kills
 }
 
 // place sends the message until it is acknowledged, and sometimes again after that.
