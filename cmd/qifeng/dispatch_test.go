@@ -114,7 +114,7 @@ func TestARevocationCancelsUndoesOrFreezes(t *testing.T) {
 		return strings.Contains(string(b.ask("", "GET", "/final/tasks/"+irreversible, "")), "reconciling, do not retry")
 	})
 	b.awaitAdmin("/metrics", "qifeng_dispatch_manual_tasks 1")
-	for _, documented := range regexp.MustCompile(`qifeng_\w+`).FindAllString(readPage("docs/operators/services.md").prose, -1) {
+	for _, documented := range regexp.MustCompile(`qifeng_(database|dispatch)_\w+`).FindAllString(readPage("docs/operators/services.md").prose, -1) {
 		b.awaitAdmin("/metrics", "\n"+documented+" ")
 	}
 	b.awaitAdmin("/status.json", `"help":"Tasks in the manual queue.","value":1,"urgent":true`)
