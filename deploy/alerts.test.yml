@@ -60,6 +60,8 @@ tests:
       - {series: 'qifeng_dispatch_stalest_seconds{instance="well"}', values: 600x20}
       - {series: 'qifeng_payments_overdue{instance="sick"}', values: 1x20}
       - {series: 'qifeng_payments_overdue{instance="well"}', values: 0x20}
+      - {series: 'qifeng_assets_overdue_packages{instance="sick"}', values: 1x20}
+      - {series: 'qifeng_assets_overdue_packages{instance="well"}', values: 0x20}
       - {series: 'qifeng_database_down{instance="sick"}', values: 1x20}
       - {series: 'qifeng_database_down{instance="well"}', values: 0x20}
     promql_expr_test:
@@ -87,3 +89,4 @@ tests:
           - {labels: '{alertname="QifengTasksStalled",instance="sick"}', value: 1}
           - {labels: '{alertname="QifengDatabaseDown",instance="sick"}', value: 1}
           - {labels: '{alertname="QifengPaymentsOverdue",instance="sick"}', value: 1}
+          - {labels: '{alertname="QifengAssetsOverdue",instance="sick"}', value: 1}

@@ -101,6 +101,10 @@ groups:
         expr: qifeng_payments_overdue > 0
         labels: {severity: critical}
         annotations: {summary: "A payment's outcome has been unknown for too long: run qifeng payments list"}
+      - alert: QifengAssetsOverdue
+        expr: qifeng_assets_overdue_packages > 0
+        labels: {severity: warning}
+        annotations: {summary: "An asset is due for review, or has expired: run qifeng assets list --due"}
       - alert: QifengDatabaseDown
         expr: qifeng_database_down == 1
         for: 1m

@@ -50,7 +50,7 @@ try {
   await shows("#alerts tr", /security.*a tool has changed.*tool=balance/);
   await shows("#alerts tr", /the device is out.*hsm-2/);
   await shows("#reload", "<img src=x>");
-  assert.equal(await page.locator("img, form, button, input").count(), 0);
+  assert.equal(await page.locator("img, form, button, input:not(#prefix)").count(), 0);
   await page.locator("#chart-events path.first[d*=L]").waitFor({ state: "attached" });
   await page.emulateMedia({ colorScheme: "dark" });
   await photograph("trouble");

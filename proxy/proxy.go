@@ -60,7 +60,7 @@ func run(ctx context.Context, rig backends.Rig, options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	parts := pipeline.Parts{Config: cfg, Batcher: rig.Batcher, Store: options.Store, Log: log, Reloads: options.Reloads, Reload: rig.Load, Reloaded: rig.Reloaded, Gauges: rig.Gauges}
+	parts := pipeline.Parts{Config: cfg, Batcher: rig.Batcher, Store: options.Store, Log: log, Reloads: options.Reloads, Reload: rig.Load, Reloaded: rig.Reloaded, Gauges: rig.Gauges, Assets: rig.Assets}
 
 	keychain := &backends.Keychain{Drivers: options.Drivers, Log: log}
 	defer keychain.Close()

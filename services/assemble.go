@@ -33,6 +33,9 @@ func (h *Host) assemble(name string, cfg *config.Gateway, records tokens.Records
 			return issuer.Configure(cfg.Services.Tokens)
 		}
 		return service{name, at(name, issuer, true, func(s config.Services) config.Listener { return s.Tokens.Listener }), configure, issuer.Run, issuer.Close}, nil
+	case "assets":
+		r := h.assets
+		return service{name, at(name, r, false, func(s config.Services) config.Listener { return s.Assets.Listener }), r.Configure, r.Run, r.Close}, nil
 	case "payments":
 		p := h.payments
 		page := at(name+".approval", p.Page(), true, func(s config.Services) config.Listener { return s.Payments.Approval.Listener })
@@ -66,5 +69,20 @@ func lend(cfg *live.Gateway, open func() (backends.GuestStore, error)) lender {
 			return err
 		}
 		return errors.Join(use(&ledgerops.Ledger{Store: store, Vault: cfg.Vault}), store.Close())
+	}
+}
+
+// reentrant lends the ledger that it is lending already, since an embedded one can be opened only once. It is for one goroutine.
+func reentrant(lend lender) lender {
+	var lent *ledgerops.Ledger
+	return func(use func(*ledgerops.Ledger) error) error {
+		if lent != nil {
+			return use(lent)
+		}
+		return lend(func(l *ledgerops.Ledger) error {
+			defer func() { lent = nil }()
+			lent = l
+			return use(l)
+		})
 	}
 }

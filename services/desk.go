@@ -12,6 +12,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/state/audit"
 	"github.com/qifeng-gateway/qifeng/internal/state/ledgerops"
+	"github.com/qifeng-gateway/qifeng/services/assets"
 	"github.com/qifeng-gateway/qifeng/services/dispatch"
 	"github.com/qifeng-gateway/qifeng/services/internal/database"
 	"github.com/qifeng-gateway/qifeng/services/payments"
@@ -43,7 +44,7 @@ func Visit(ctx context.Context, path string, create bool, log *slog.Logger, work
 		return err
 	}
 	if _, err = db.Migrate(ctx); err == nil {
-		records := tokens.Records{DB: db, Ledger: ledgerOfCommand(cfg, log)}
+		records := tokens.Records{DB: db, Ledger: reentrant(ledgerOfCommand(cfg, log))}
 		err = work(&Desk{Config: cfg, db: db, Tasks: dispatch.New(db, log), Consents: records, Payments: payments.Records(records)})
 	}
 	return errors.Join(err, db.Close())
@@ -52,6 +53,19 @@ func Visit(ctx context.Context, path string, create bool, log *slog.Logger, work
 func isMissing(file string) bool {
 	_, err := os.Stat(file)
 	return file != "" && errors.Is(err, fs.ErrNotExist)
+}
+
+// Assets returns the registry, which must be closed.
+func (d *Desk) Assets(log *slog.Logger) (*assets.Registry, error) {
+	if d.Config.Services.Assets == nil {
+		return nil, fmt.Errorf(`%s has no services.assets; "qifeng init DIR --with assets" writes a config that has`, d.Config.Path())
+	}
+	r := assets.New(d.db, d.Consents.Ledger, log)
+	apply, _, err := r.Configure(d.Config.Gateway)
+	if err == nil {
+		apply()
+	}
+	return r, err
 }
 
 // Audited makes a change only once it is noted for the audit log.

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,6 +18,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/retry"
+	"github.com/qifeng-gateway/qifeng/services/assets"
 	"github.com/qifeng-gateway/qifeng/services/dispatch"
 	"github.com/qifeng-gateway/qifeng/services/internal/database"
 	"github.com/qifeng-gateway/qifeng/services/payments"
@@ -40,6 +42,7 @@ type Host struct {
 	db         *database.DB         // nil if nothing needs one
 	dispatcher *dispatch.Dispatcher // likewise
 	payments   *payments.Service
+	assets     *assets.Registry
 	services   []service
 
 	settings atomic.Pointer[config.Services]
@@ -51,7 +54,7 @@ type Host struct {
 // Names returns the services that a config has.
 func Names(cfg *config.Gateway) (names []string) {
 	s := cfg.Services
-	for name, configured := range map[string]bool{"dispatch": s.Dispatch != nil, "tokens": s.Tokens != nil, "payments": s.Payments != nil, "sample": s.Sample != nil} {
+	for name, configured := range map[string]bool{"dispatch": s.Dispatch != nil, "tokens": s.Tokens != nil, "payments": s.Payments != nil, "assets": s.Assets != nil, "sample": s.Sample != nil} {
 		if configured {
 			names = append(names, name)
 		}
@@ -78,6 +81,12 @@ func Start(cfg *live.Gateway, names []string, log *slog.Logger) (_ *Host, err er
 		h.dispatcher = newDispatcher(cfg.Gateway, records, log)
 		if cfg.Services.Payments != nil {
 			h.payments = payments.New(payments.Records(records), log)
+		}
+		if cfg.Services.Assets != nil {
+			h.assets = assets.New(h.db, records.Ledger, log)
+		}
+		if h.assets != nil && !slices.Contains(names, "assets") { // for the status page
+			h.services = append(h.services, service{name: "assets", configure: h.assets.Configure, close: h.assets.Close})
 		}
 	}
 	for _, name := range names {
@@ -117,7 +126,11 @@ func newDispatcher(cfg *config.Gateway, records tokens.Records, log *slog.Logger
 func (h *Host) Prepare(cfg *config.Gateway) (settle func(accepted bool), _ error) {
 	var applies, abandons []func()
 	settle = func(accepted bool) {
-		for _, do := range map[bool][]func(){true: applies, false: abandons}[accepted] {
+		steps := abandons
+		if accepted {
+			steps = applies
+		}
+		for _, do := range steps {
 			do()
 		}
 	}
@@ -190,6 +203,9 @@ func (h *Host) work(ctx context.Context) {
 		if err == nil && h.payments != nil {
 			err = h.payments.Count(ctx, h.settings.Load().Payments.Core.Patience)
 		}
+		if err == nil && h.assets != nil {
+			err = h.assets.Count(ctx)
+		}
 		if ctx.Err() == nil {
 			h.note(err)
 		}
@@ -222,7 +238,19 @@ func (h *Host) Gauges() (gauges []live.Gauge) {
 	if h.payments != nil {
 		gauges = append(gauges, h.payments.Gauges()...)
 	}
+	if h.assets != nil {
+		gauges = append(gauges, h.assets.Gauges()...)
+	}
 	return gauges
+}
+
+// ServeAssets is the status page's view of them.
+func (h *Host) ServeAssets(w http.ResponseWriter, r *http.Request) {
+	if h.assets == nil {
+		http.NotFound(w, r)
+		return
+	}
+	h.assets.ServeView(w, r)
 }
 
 // Stop gives the steps under way a few seconds to end. The rest are sent again, by whichever process has the database next.

@@ -46,14 +46,14 @@ func TestAdmit(t *testing.T) {
 			testkit.Need(t, "the full set-up", errors.New(strings.Join(missing, ", ")))
 		}
 		report, page, cases := admitted(t, launch(t, "admit", "--keep", "--out", out), out, 0)
-		if !report.Passed || report.Setup.Kind != "full" || len(report.Groups) != 9 || len(cases[admit.NotRun]) > 0 {
+		if !report.Passed || report.Setup.Kind != "full" || len(report.Groups) != 10 || len(cases[admit.NotRun]) > 0 {
 			t.Errorf("%s on the %s set-up", report.Summary(), report.Setup.Kind)
 		}
 		matches(t, page, `(?s)Passed\..*simulated HSM.*TLCP.*tool_changed`)
 	})
 	t.Run("a lax policy fails the cases that rest on policy", func(t *testing.T) {
 		report, page, cases := admitted(t, lax, laxOut, 1)
-		if report.Passed || len(report.Problems) > 0 || !slices.Equal(cases[admit.Failed], []string{"4.2", "4.3", "4.4"}) || !slices.Equal(cases[admit.NotRun], []string{"1.6", "3.10"}) {
+		if report.Passed || len(report.Problems) > 0 || !slices.Equal(cases[admit.Failed], []string{"4.2", "4.3", "4.4"}) || !slices.Equal(cases[admit.NotRun], []string{"1.6", "3.10", "10.8"}) {
 			t.Errorf("%s%s", &lax.stdout, &lax.stderr)
 		}
 		matches(t, page, `(?s)FAILED\..*lax policy.*embedded set-up.*missing: .*redis-server.*✗ Outcome.*✗ Upstream.*✗ Audit`)

@@ -30,7 +30,7 @@ func TestCandidates(t *testing.T) {
 	root := newParser(t.Context()).Model.Node
 	for before, want := range map[string]string{
 		"card": "diff pin", "completion": "bash zsh fish", "completion zsh": "", "key convert a.pem --to": "pem sec1 der base64 hex",
-		"serve -c": "", "bench": "relay hsm ledger search dispatch",
+		"serve -c": "", "bench": "relay hsm ledger search dispatch assets",
 	} {
 		got := slices.DeleteFunc(candidates(root, strings.Fields(before), false), func(c string) bool { return c == "" })
 		if strings.Join(got, " ") != want {

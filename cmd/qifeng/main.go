@@ -43,6 +43,7 @@ type commandLine struct {
 
 	Evidence evidenceCommand `cmd:"" help:"Hand a partner's evidence to an arbiter."`
 	Artifact artifactCommand `cmd:"" help:"Fetch a task's formal artifact."`
+	Assets   assetsCommand   `cmd:"" help:"Check, publish, revoke or pull the skills, procedures and knowledge that agents load."`
 
 	serviceCommands
 

@@ -49,3 +49,11 @@ func walkDocuments(r *reader) {
 	r.enter("fetch", "wrote report.csv")
 	r.enter("verify", "authentic: version 1")
 }
+
+func walkAssets(r *reader) {
+	r.startServices()
+	r.enter("check", "11 assets pass")
+	r.enter("publish", "is in production")
+	r.enter("pull", "wrote 7 assets")
+	r.enter("revoke", "service:demo-agent +loans .* ended")
+}

@@ -45,6 +45,7 @@ var walks = map[string]func(*reader){
 	"docs/operators/dispatch.md":         walkDispatcher,
 	"docs/operators/payments.md":         walkPayments,
 	"docs/operators/documents.md":        walkDocuments,
+	"docs/operators/assets.md":           walkAssets,
 	"docs/operators/token-service.md":    walkTokenService,
 	"docs/operators/stock-clients.md":    walkStockClient,
 	"docs/operators/tlcp.md":             walkTLCP,

@@ -14,36 +14,14 @@ import (
 
 	"github.com/emmansun/gmsm/sm3"
 	"github.com/gowebpki/jcs"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/payment"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
 
-type changes = map[string]any
+type payer struct{ mcpAgent }
 
-// A payer is the official MCP client, through the adapter.
-type payer struct {
-	bankOfServices
-	agent *mcp.ClientSession
-}
-
-func (b bankOfServices) payer() payer {
-	agent := testkit.Must(mcp.NewClient(&mcp.Implementation{Name: "agent"}, nil).Connect(b.t.Context(), &mcp.StreamableClientTransport{Endpoint: "http://" + b.Partner.Address + "/payments/mcp"}, nil))
-	b.t.Cleanup(func() { _ = agent.Close() })
-	return payer{b, agent}
-}
-
-// use returns "ok" and the structured content, or "refused" and why.
-func (p payer) use(tool string, arguments changes) reply {
-	result, err := p.agent.CallTool(p.t.Context(), &mcp.CallToolParams{Name: tool, Arguments: arguments})
-	if err != nil {
-		return reply("refused " + err.Error())
-	} else if result.IsError {
-		return reply("refused " + result.Content[0].(*mcp.TextContent).Text)
-	}
-	return reply("ok " + string(testkit.Must(json.Marshal(result.StructuredContent))))
-}
+func (b bankOfServices) payer() payer { return payer{b.connect("/payments/mcp")} }
 
 func (p payer) draft(changed changes) reply {
 	order := changes{"payer_account": "acct-1001", "payee_account": "6222021234567890128", "payee_name": "张三 13800138000", "amount": "1200.50", "currency": "CNY", "purpose": confided}
@@ -72,7 +50,9 @@ func (p payer) reaches(draft reply, state string, bookings int) {
 
 func TestAnAgentDraftsAndOnlyPeopleApprove(t *testing.T) {
 	t.Parallel()
-	p := newServices(t, "payments").start().payer()
+	b := newServices(t, "payments").edit("payment-tools.yaml}", "payment-tools.yaml, pins: pins.json, closed: true}")
+	b.run("tools", "pin", "--route", "/payments/mcp")
+	p := b.start().payer()
 	matches(t, p.run("check"), `(?s)ok +services.payments.proof_key.*ok +route /payments/mcp`)
 	var names []string
 	for tool, err := range p.agent.Tools(t.Context(), nil) {
@@ -83,12 +63,13 @@ func TestAnAgentDraftsAndOnlyPeopleApprove(t *testing.T) {
 
 	for field, values := range map[string][]any{
 		"amount": {nil, 12.5, "0", "-1", "1e3", "1.005", "1,200", " 1", "１２", ".5", "NaN"}, "currency": {"", "cny", "RMB", "XXX"}, "payee_name": {" ", "a\u202eb", "a\nb", "a\u200bb", "\ufe0f", "\u2800", "\u05f3 100 200", "a \u3000 b", strings.Repeat("长", 141)},
-		"purpose": {"\x00", "a\u2066b", true}, "payee_account": {"a\tb", "账号"}, "payer_account": {"acct-2001"}, "company": {"other"}, "draft_id": {"draft-" + strings.Repeat("A", 26)},
+		"purpose": {"\x00", "a\u2066b", true}, "payee_account": {"a\tb", "账号"}, "payer_account": {"acct-2001"}, "draft_id": {"draft-" + strings.Repeat("A", 26)},
 	} {
 		for _, value := range values {
 			p.draft(changes{field: value}).is(t, "refused .*"+field)
 		}
 	}
+	p.draft(changes{"company": "other"}).is(t, "refused .*may have only the members")
 	p.draft(changes{"amount": "5.5", "currency": "JPY"}).is(t, "refused amount")
 	matches(t, p.run("payments", "list", "--state", "all", "--json"), "^$")
 

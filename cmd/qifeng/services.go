@@ -27,10 +27,25 @@ qifeng payments list -c gateway.yaml
 qifeng payments show DRAFT -c gateway.yaml
 qifeng payments abort DRAFT -c gateway.yaml --reason "the core has no trace of it"
 qifeng payments enrol maker -c gateway.yaml
+qifeng assets check skills
+qifeng assets publish skills -c gateway.yaml --key alice.key.pem
+qifeng assets approve RELEASE -c gateway.yaml --key bob.key.pem
+qifeng assets eval RELEASE -c gateway.yaml --key alice.key.pem
+qifeng assets promote RELEASE -c gateway.yaml --key alice.key.pem
+qifeng assets deactivate slow-query -c gateway.yaml --reason "it is out of date"
+qifeng assets rollback slow-query@2 -c gateway.yaml --key alice.key.pem
+qifeng assets revoke slow-query@3 -c gateway.yaml --reason "its advice is harmful"
+qifeng assets clear SESSION -c gateway.yaml --reason "its agent was restarted"
+qifeng assets impact lag-limit -c gateway.yaml
+qifeng assets recipients slow-query -c gateway.yaml
+qifeng assets list -c gateway.yaml --due
+qifeng assets show slow-query -c gateway.yaml
+qifeng assets diff RELEASE -c gateway.yaml
 qifeng database backup services.backup -c gateway.yaml
 qifeng database restore services.backup -c gateway.yaml
 qifeng database reseal -c gateway.yaml
 qifeng bench dispatch --database postgres://bench@127.0.0.1/bench
+qifeng bench assets
 `
 
 type serviceCommands struct {
@@ -43,10 +58,11 @@ type serviceCommands struct {
 
 type serviceBenchmarks struct {
 	Dispatch benchDispatchCommand `cmd:"" help:"Compare the dispatcher's tasks a second with bare River's jobs, on one database."`
+	Assets   benchAssetsCommand   `cmd:"" help:"Measure the asset registry at two sizes, its check on a tool call, and the delay of a revocation."`
 }
 
 type serviceCommand struct {
-	Name   string `arg:"" enum:"dispatch,tokens,payments,sample" help:"One of ${enum}."`
+	Name   string `arg:"" enum:"dispatch,tokens,payments,assets,sample" help:"One of ${enum}."`
 	Config string `short:"c" required:"" placeholder:"FILE" help:"The gateway.yaml."`
 
 	Log logFlags `embed:"" prefix:"log-"`

@@ -6,6 +6,7 @@ package main
 type (
 	serviceCommands   struct{}
 	serviceBenchmarks struct{}
+	registryCommands  struct{}
 )
 
 const serviceExamples = ""

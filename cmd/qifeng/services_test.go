@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/qifeng-gateway/qifeng/internal/dev/deployment"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
@@ -170,11 +171,38 @@ func (b bankOfServices) awaitAudit(pattern ...string) {
 	})
 }
 
+type changes = map[string]any
+
+// An mcpAgent is the official MCP client, through the adapter.
+type mcpAgent struct {
+	bankOfServices
+	agent *mcp.ClientSession
+}
+
+func (b bankOfServices) connect(route string) mcpAgent {
+	agent := testkit.Must(mcp.NewClient(&mcp.Implementation{Name: "agent"}, nil).Connect(b.t.Context(), &mcp.StreamableClientTransport{Endpoint: "http://" + b.Partner.Address + route}, nil))
+	b.t.Cleanup(func() { _ = agent.Close() })
+	return mcpAgent{b, agent}
+}
+
+// use returns "ok" and the structured content, or "refused" and why.
+func (p mcpAgent) use(tool string, arguments changes) reply {
+	result, err := p.agent.CallTool(p.t.Context(), &mcp.CallToolParams{Name: tool, Arguments: arguments})
+	if err != nil {
+		return reply("refused " + err.Error())
+	} else if result.IsError {
+		return reply("refused " + result.Content[0].(*mcp.TextContent).Text)
+	}
+	return reply("ok " + string(testkit.Must(json.Marshal(result.StructuredContent))))
+}
+
 func TestOneProcessRunsEveryServiceOnAFile(t *testing.T) {
 	t.Parallel()
-	s := initialise(t, http.NotFoundHandler(), "--with", "Tokens, dispatch,search", "--tls", "--encrypt")
+	s := initialise(t, http.NotFoundHandler(), "--with", "Tokens, dispatch,search,artifacts,payments,assets", "--tls", "--encrypt")
 	gateway := s.serve()
 	matches(t, launch(t, "call", "-c", s.path("adapter.yaml"), "/dispatch/message:stream", "-d", scripted("m", "")).expectExit(t, 0, "").stdout.String(), "(?s)SUBMITTED.*"+confided+".*COMPLETED")
+	launch(t, "artifact", "fetch", "-c", s.path("terminal.yaml"), "/terminals/none", "--purpose", "p", "-o", s.path("none")).expectExit(t, 1, "no_such_document")
+	launch(t, "call", "-c", s.path("adapter-retail.yaml"), "/http/rates").expectExit(t, 1, "status 404")
 	for _, name := range testkit.Must(filepath.Glob(s.path("services.db*"))) {
 		if strings.Contains(string(testkit.Must(os.ReadFile(name))), confided) {
 			t.Errorf("%s has the message in the clear", name)
@@ -271,6 +299,19 @@ func TestAStoredDatabaseAndItsBackupStillOpen(t *testing.T) {
 		task := reply("200 " + b.run("dispatch", "list", "--phase", "ended", "--json")).get("id")
 		matches(t, b.run("dispatch", "show", task), `"state":"COMPLETED".*"artifactId":"echo".*(hello ){100}`)
 	}
+}
+
+func TestStoredDraftsDocumentsAndAssetsStillOpen(t *testing.T) {
+	t.Parallel()
+	b := newServices(t, "artifacts", "payments", "assets")
+	succeed(t, os.WriteFile(b.Path("bank/ledger.key"), []byte(strings.Repeat("5a", 16)), 0o600))
+	matches(t, b.run("database", "restore", testkit.Must(filepath.Abs("testdata/schema-3/services.backup"))), "restored 47 rows")
+	matches(t, b.run("database", "reseal"), "values are whole")
+	matches(t, b.run("payments", "list", "--json"), `"payee_name":"供应商","amount":"1200.50"`)
+	matches(t, b.run("dispatch", "show", reply("200 "+b.run("dispatch", "list", "--phase", "ended", "--json")).get("id")), `/terminals/doc-`)
+	matches(t, b.run("assets", "show", "slow-query"), `"commit":"abc".*production@1.*Are the statistics fresh`)
+	matches(t, b.run("assets", "recipients", "tables"), "service:demo-agent +loans")
+	matches(t, b.run("assets", "list", "--releases"), "production +developer")
 }
 
 func TestBenchDispatchRuns(t *testing.T) {

@@ -34,7 +34,7 @@ type initCommand struct {
 	Listen        string   `default:"127.0.0.1:8443" placeholder:"ADDR" help:"The gateway's address (${default})."`
 	AdapterListen string   `default:"127.0.0.1:8444" placeholder:"ADDR" help:"The adapter's address (${default})."`
 	Encrypt       bool     `help:"Encrypt the answers on every route."`
-	With          []string `placeholder:"NAME" help:"Add these to a development set-up, each with sample data: search, tokens, dispatch, artifacts, payments."`
+	With          []string `placeholder:"NAME" help:"Add these to a development set-up, each with sample data: search, tokens, dispatch, artifacts, payments, assets."`
 	TLS           bool     `help:"Have the adapter and the gateway talk mutual TLS, with certificates from a test CA."`
 	TLCP          bool     `help:"Have them talk mutual TLCP, with SM2 signing and encryption certificates. With --tls, one port serves both."`
 

@@ -87,6 +87,9 @@ func LoadUpstreams(path string) (*Gateway, error) {
 	if entry := file.Services.Payments; isGiven(entry) {
 		g.Services.Payments = &Payments{Base: d.base("services.payments", entry.URL, d.listener("services.payments", entry.Listen, entry.TLS, g.Dev))}
 	}
+	if entry := file.Services.Assets; isGiven(entry) {
+		g.Services.Assets = &Assets{Base: d.base("services.assets", entry.URL, d.listener("services.assets", entry.Listen, entry.TLS, g.Dev))}
+	}
 	g.RouteKeys, g.Partners = d.takeTLCPKeys(), map[string]*settings.Partner{}
 	for _, app := range file.Apps {
 		g.Partners[app.ID] = &settings.Partner{Tenants: app.Tenants}

@@ -99,10 +99,7 @@ type approvalEntry struct {
 		SecretEnv  string    `yaml:"client_secret_env"`
 		TLS        *tlsEntry `yaml:"tls"`
 	} `yaml:"sign_in"`
-	Webhook struct {
-		URL string    `yaml:"url"`
-		TLS *tlsEntry `yaml:"tls"`
-	} `yaml:"webhook"`
+	Webhook webhookEntry `yaml:"webhook"`
 }
 
 type coreEntry struct {
@@ -144,16 +141,8 @@ func (d *document) payments(key string, entry paymentsEntry, g *Gateway) *Paymen
 		d.require(s.Companies[given.ID] == nil, key+".id", "%s is listed already", given.ID)
 		s.Companies[given.ID] = d.company(key, given, holders)
 	}
-	d.claimPaymentRoutes(s.Base, g)
+	d.claimMCPRoutes(s.Base, PaymentsPath, call.Payments, "a draft holds only what its caller has sent", g)
 	return s
-}
-
-func (d *document) claimPaymentRoutes(base *url.URL, g *Gateway) {
-	routesTo(base, g, func(at string, route *call.Route, entry *routeEntry, path string) {
-		d.require(entry.Kind == "mcp" && !route.Gathers() && path == PaymentsPath, at, "must be an mcp route of its own to %s, since its upstream is the payment service", PaymentsPath)
-		d.unguard(at, entry, "a draft holds only what its caller has sent")
-		route.Service = call.Payments
-	})
 }
 
 func (d *document) approval(key string, entry approvalEntry, dev bool) Approval {

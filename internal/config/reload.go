@@ -14,6 +14,7 @@ var reloadable = []string{
 	"services.dispatch.tls", "services.dispatch.authority", "services.dispatch.operations", "services.dispatch.terminals",
 	"services.payments.tls", "services.payments.draft_lifetime", "services.payments.proof_key", "services.payments.core", "services.payments.companies",
 	"services.payments.approval.tls", "services.payments.approval.sign_in", "services.payments.approval.webhook",
+	"services.assets.tls", "services.assets.directory", "services.assets.grace", "services.assets.evaluator", "services.assets.webhook",
 	"services.tokens.tls", "services.tokens.client_ca", "services.tokens.lifetime", "services.tokens.keys",
 	"services.tokens.identity_provider", "services.tokens.consent", "services.tokens.clients",
 }

@@ -18,12 +18,13 @@ type Services struct {
 	Dispatch *Dispatch
 	Tokens   *Tokens
 	Payments *Payments
+	Assets   *Assets
 	Sample   *Sample
 }
 
 // NeedDatabase reports whether any service is configured that keeps state.
 func (s Services) NeedDatabase() bool {
-	return s.Dispatch != nil || s.Tokens != nil || s.Payments != nil
+	return s.Dispatch != nil || s.Tokens != nil || s.Payments != nil || s.Assets != nil
 }
 
 // A Database is either a SQLite file or a PostgreSQL server.
@@ -50,6 +51,11 @@ type Sample struct {
 	CoreKey string
 }
 
+type webhookEntry struct {
+	URL string    `yaml:"url"`
+	TLS *tlsEntry `yaml:"tls"`
+}
+
 type servicesEntry struct {
 	Database     string        `yaml:"database"`
 	PasswordFile string        `yaml:"database_password_file"`
@@ -58,6 +64,7 @@ type servicesEntry struct {
 	Dispatch     dispatchEntry `yaml:"dispatch"`
 	Tokens       tokensEntry   `yaml:"tokens"`
 	Payments     paymentsEntry `yaml:"payments"`
+	Assets       assetsEntry   `yaml:"assets"`
 	Sample       string        `yaml:"sample"`
 }
 
@@ -73,6 +80,9 @@ func (d *document) services(file *gatewayFile, g *Gateway) (s Services) {
 	if isGiven(entry.Payments) {
 		s.Payments = d.payments("services.payments", entry.Payments, g)
 	}
+	if isGiven(entry.Assets) {
+		s.Assets = d.assets("services.assets", entry.Assets, g)
+	}
 	if key := "services.sample"; entry.Sample != "" && d.require(g.Dev, key, "is only for development") && d.check(key, CheckLoopback(entry.Sample)) &&
 		d.require(file.Context != nil, key, "needs upstream_context") {
 		s.Sample = &Sample{Listener{Address: entry.Sample}, d.resolve("sample-books.db"), d.resolve("bank/sample-core.key.pem")}
@@ -81,8 +91,8 @@ func (d *document) services(file *gatewayFile, g *Gateway) (s Services) {
 	return s
 }
 
-func (s servicesEntry) secured() [4]bool {
-	return [...]bool{s.Dispatch.TLS != nil, s.Tokens.TLS != nil, s.Payments.TLS != nil, s.Payments.Approval.TLS != nil}
+func (s servicesEntry) secured() [5]bool {
+	return [...]bool{s.Dispatch.TLS != nil, s.Tokens.TLS != nil, s.Payments.TLS != nil, s.Payments.Approval.TLS != nil, s.Assets.TLS != nil}
 }
 
 func isGiven(section any) bool { return !reflect.ValueOf(section).IsZero() }
@@ -153,6 +163,15 @@ func routesTo(base *url.URL, g *Gateway, visit func(key string, route *call.Rout
 			}
 		}
 	}
+}
+
+// claimMCPRoutes marks those that lead to a service, and lifts their masking.
+func (d *document) claimMCPRoutes(base *url.URL, endpoint string, service call.Service, because string, g *Gateway) {
+	routesTo(base, g, func(at string, route *call.Route, entry *routeEntry, path string) {
+		d.require(entry.Kind == "mcp" && !route.Gathers() && path == endpoint, at, "must be an mcp route of its own to %s, since its upstream is services.%s", endpoint, service)
+		d.unguard(at, entry, because)
+		route.Service = service
+	})
 }
 
 // unguard lifts the masking from a route whose answers have a digest, and hold only what their caller may see.

@@ -22,6 +22,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/partner/evidence"
 	"github.com/qifeng-gateway/qifeng/internal/partner/tokenclient"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/asset"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 )
 
@@ -167,7 +168,7 @@ func newIn(line *lineage, config Config) (*Adapter, error) {
 		a.routes = append(a.routes, &call.Route{Path: route.Path, Protocol: bindings[route.Kind].protocol, RootCard: route.RootCard})
 		a.bindings[a.routes[len(a.routes)-1]] = bindings[route.Kind]
 	}
-	a.signHeaders = []string{call.PositionHeader}
+	a.signHeaders = []string{call.PositionHeader, asset.SessionHeader}
 	for _, name := range config.SignHeaders {
 		if !envelope.Listable(strings.ToLower(name)) {
 			return nil, fmt.Errorf("adapter: SignHeaders may not list %q", name)

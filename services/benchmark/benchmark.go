@@ -1,4 +1,4 @@
-// Package benchmark is "qifeng bench dispatch". docs/reviewers/performance.md has the method.
+// Package benchmark measures the dispatcher and the asset registry. docs/reviewers/performance.md has the method.
 package benchmark
 
 import (

@@ -185,9 +185,11 @@ func (d *Dispatcher) seal(a envelope.Artifact) (string, error) {
 func (u *upload) artifact(settings config.Documents) wire.Artifact {
 	a := wire.Artifact{ID: u.ID, Name: u.Name, LastChunk: true, Parts: []wire.Part{{Raw: u.held, Filename: u.Name, MediaType: u.MediaType}}}
 	if u.Deliver != config.Inline {
-		reference, _ := json.Marshal(map[string]any{ // it is plain data
-			"reference": settings.Route + u.Reference, "purpose": settings.Purpose, "reader": map[bool]string{true: "terminal", false: "caller"}[u.Deliver == config.ToTerminal],
-		})
+		reader := "caller"
+		if u.Deliver == config.ToTerminal {
+			reader = "terminal"
+		}
+		reference, _ := json.Marshal(map[string]string{"reference": settings.Route + u.Reference, "purpose": settings.Purpose, "reader": reader}) // it is plain data
 		a.Parts = []wire.Part{{Data: reference}}
 	}
 	if u.Summary != "" {

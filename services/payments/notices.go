@@ -1,13 +1,9 @@
 package payments
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +11,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/payment"
 	"github.com/qifeng-gateway/qifeng/services/internal/database"
+	"github.com/qifeng-gateway/qifeng/services/internal/vouch"
 )
 
 // noticeQueue is apart, so that a slow webhook holds up no submission. A job's row is a draft's ID and the number of its steps.
@@ -51,23 +48,5 @@ func (s *Service) tell(ctx context.Context, settings *snapshot, d *Draft) error 
 	if err := notice.Sign(settings.signer); err != nil {
 		return err
 	}
-	return post(ctx, settings, notice)
-}
-
-func post(ctx context.Context, settings *snapshot, notice payment.Notice) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	body, _ := json.Marshal(notice) // it is plain data
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, settings.Approval.Webhook.String(), bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := settings.webhook.RoundTrip(request)
-	if err != nil {
-		return err
-	} else if err := response.Body.Close(); err != nil || response.StatusCode/100 == 2 {
-		return err
-	}
-	return fmt.Errorf("status %d", response.StatusCode)
+	return vouch.Notify(ctx, settings.webhook, settings.Approval.Webhook, notice)
 }

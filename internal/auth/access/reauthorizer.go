@@ -24,7 +24,12 @@ func Withdrawn(cause error) *relay.End {
 // A Revoked names what was revoked.
 type Revoked struct{ revocation.Target }
 
-func (r Revoked) Error() string { return fmt.Sprintf("this %s has been revoked", r.Kind) }
+func (r Revoked) Error() string {
+	if r.IsOfSessions() {
+		return "a session of this caller's has loaded an asset that is now revoked; start afresh, call open_session, and send the new ID in the header Qifeng-Session"
+	}
+	return fmt.Sprintf("this %s has been revoked", r.Kind)
+}
 
 var endExpired = &relay.End{Reason: envelope.ReasonExpired, Cause: errors.New("the caller's credentials have expired")}
 
@@ -37,6 +42,8 @@ type Watch struct {
 	// Tools and Recipient, an encryption key, may be revoked too.
 	Tools     []string
 	Recipient string
+	// Session has the targets of its agent's session with the asset registry.
+	Session []revocation.Target
 	// Review, if set, returns how a new config ends it, or nil. It must not wait.
 	Review func() *relay.End
 	// Recheck, if set, fails with a *relay.End for credentials that are no longer good.
@@ -55,7 +62,7 @@ type Watch struct {
 }
 
 func (w *Watch) targets() []revocation.Target {
-	targets := revocation.Targets(w.Caller, w.Tools...)
+	targets := append(revocation.Targets(w.Caller, w.Tools...), w.Session...)
 	if w.Recipient != "" {
 		targets = append(targets, revocation.Target{Kind: revocation.Key, ID: w.Recipient, App: w.Caller.App})
 	}
@@ -78,6 +85,12 @@ type Reauthorizer struct {
 // Check fails if the caller or its tool is revoked, or if that cannot be told.
 func (wd *Reauthorizer) Check(caller *identity.Caller, tool string) error {
 	return wd.check(revocation.Targets(caller, tool))
+}
+
+// CheckSession is Check for a call's session with the asset registry. It returns what to watch.
+func (wd *Reauthorizer) CheckSession(p identity.Principal, id string, opened time.Time) ([]revocation.Target, error) {
+	targets := wd.Revocations.Last().SessionTargets(p, id, opened)
+	return targets, wd.check(targets)
 }
 
 func (wd *Reauthorizer) check(targets []revocation.Target) error {

@@ -25,7 +25,7 @@ type Services struct {
 	SampleAt
 	At devsetup.Addresses
 	// Each of these is nil unless the set-up has it.
-	Partner, Dispatcher, Tokens, Payments, Sample *child.Process
+	Partner, Dispatcher, Tokens, Payments, Assets, Sample *child.Process
 }
 
 // NewServices fills an empty folder, given by its absolute path, and starts nothing.
@@ -43,12 +43,18 @@ func NewServices(command, dir string, with ...string) (*Services, error) {
 	if options.Has("payments") {
 		s.Payments = d.Service("payments", d.config, s.At.Payments)
 	}
+	if options.Has("assets") {
+		s.Assets = d.Service("assets", d.config, s.At.Assets)
+	}
 	d.Gateways = []*child.Process{d.process("gateway", d.Front, "gateway listening", command, "serve", "--without-services", "-c", d.config)}
 	s.Partner = d.Adapter(devsetup.AdapterFile, options.AdapterListen)
 	if err := devsetup.Write(dir, options); err != nil {
 		return nil, err
 	}
-	return s, os.Mkdir(d.Path("logs"), 0o700)
+	if err := os.Mkdir(d.Path("logs"), 0o700); err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 // Edit replaces a text that a file in Dir must have.

@@ -32,6 +32,7 @@ var additions = map[string]addition{
 	"search":    {keys: []string{"partner/retail"}, sampleBank: true},
 	"dispatch":  {service: true, sampleBank: true},
 	"tokens":    {service: true, sampleBank: true, secrets: writeTokenSecrets},
+	"assets":    {service: true, sampleBank: true},
 	"payments":  {service: true, sampleBank: true, keys: []string{"bank/proof", "bank/sample-core", "approvers/maker", "approvers/checker", "approvers/second-checker"}},
 	"artifacts": {needs: "dispatch", sampleBank: true, keys: []string{"terminal/sign", "terminal/enc"}},
 }
@@ -66,12 +67,13 @@ func WantsSampleBank(with []string) bool {
 func addedFiles(with []string) map[string]string {
 	sources := map[string]string{}
 	for _, name := range with {
-		all, _ := fs.Glob(files, path.Join("with", name, "*")) // the pattern is sound
-		for _, source := range all {
-			if base := path.Base(source); base != slotsFile {
-				sources[strings.TrimSuffix(base, ".tmpl")] = source
+		folder := path.Join("with", name)
+		_ = fs.WalkDir(files, folder, func(source string, entry fs.DirEntry, _ error) error { // it is embedded
+			if !entry.IsDir() && entry.Name() != slotsFile {
+				sources[strings.TrimSuffix(source[len(folder)+1:], ".tmpl")] = source
 			}
-		}
+			return nil
+		})
 	}
 	return sources
 }

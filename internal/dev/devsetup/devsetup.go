@@ -2,6 +2,7 @@
 package devsetup
 
 import (
+	"cmp"
 	"crypto/rand"
 	"embed"
 	"errors"
@@ -67,7 +68,7 @@ func (o Options) Secured() bool { return o.TLS || o.TLCP }
 // values go into the templates.
 type values struct {
 	Options
-	dir                       string
+	dir, holder               string
 	MCPUpstream, UpstreamHost string
 	AppID, GrantEnd           string
 	Authorities               []string
@@ -134,7 +135,7 @@ func fill(dir, folder string, v values) error {
 	}
 	for name, source := range sources {
 		filled := func(w io.Writer) error { return parse(source).Execute(w, v) }
-		if err := durable.Create(filepath.Join(dir, name), 0o644, filled); err != nil {
+		if err := cmp.Or(os.MkdirAll(filepath.Join(dir, path.Dir(name)), 0o755), durable.Create(filepath.Join(dir, name), 0o644, filled)); err != nil {
 			return err
 		}
 	}

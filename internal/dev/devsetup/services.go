@@ -16,7 +16,7 @@ import (
 )
 
 // Addresses are where the services of a set-up listen, and the admin listener that the dispatcher asks.
-type Addresses struct{ Admin, Dispatch, Tokens, Payments, Approval, Sample string }
+type Addresses struct{ Admin, Dispatch, Tokens, Payments, Approval, Assets, Sample string }
 
 // ApprovalURL has a name in place of the address, as WebAuthn needs.
 func (a Addresses) ApprovalURL() string {
@@ -26,7 +26,7 @@ func (a Addresses) ApprovalURL() string {
 // FreeAddresses finds some that nothing uses now.
 func FreeAddresses() Addresses {
 	free := freeport.Address
-	return Addresses{free(), free(), free(), free(), free(), free()}
+	return Addresses{free(), free(), free(), free(), free(), free(), free()}
 }
 
 // HasServices reports whether any of the additions is one.

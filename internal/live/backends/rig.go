@@ -2,6 +2,7 @@ package backends
 
 import (
 	"context"
+	"net/http"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/live"
@@ -18,6 +19,8 @@ type Rig struct {
 	Batcher *hsmpool.Batcher
 	// Gauges, if set, returns more for the status page and the metrics. It must not wait.
 	Gauges func() []live.Gauge
+	// Assets, if set, serves the status page's view of them.
+	Assets http.Handler
 }
 
 type rigKey struct{}

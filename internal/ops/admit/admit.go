@@ -7,10 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/dev/deployment"
 	"github.com/qifeng-gateway/qifeng/internal/ops/builtin"
 )
 
@@ -42,6 +44,7 @@ var groups = []struct {
 	{"The dispatcher's recovery and fencing", dispatching},
 	{"Payment approval and reconciliation", paying},
 	{"Formal artifacts by reference", fetching},
+	{"Skills, procedures and knowledge", governing},
 }
 
 // A Selection is groups, such as 4, and cases, such as 4.2. An empty one is everything.
@@ -76,12 +79,20 @@ type variant struct {
 	Embedded  string
 	LaxPolicy bool
 	Only      Selection
+	// Progress is told of each case as it ends.
+	Progress io.Writer
+}
+
+func (v *variant) embedIfNeeded() {
+	if missing := deployment.Missing(); len(missing) > 0 {
+		v.Embedded = "these are missing: " + strings.Join(missing, ", ")
+	}
 }
 
 // play returns an error only if there is no verdict.
 func play(ctx context.Context, v variant) (*Report, error) {
 	report, trials := newReport(v), v.Only.trials()
-	fmt.Printf("The %s set-up, with the %s policy. %s\n\n", report.Setup.Kind, report.Setup.Policy, report.Setup.Description)
+	_, _ = fmt.Fprintf(v.Progress, "The %s set-up, with the %s policy. %s\n\n", report.Setup.Kind, report.Setup.Policy, report.Setup.Description)
 	s, err := newStage(v, trials)
 	if err != nil {
 		return nil, err
@@ -98,7 +109,7 @@ func play(ctx context.Context, v variant) (*Report, error) {
 		if err = errors.Join(err, context.Cause(ctx)); err != nil {
 			return nil, errors.Join(fmt.Errorf("case %s: %w", t.id, err), s.Stop())
 		}
-		printCase(t.judge(marks[len(marks)-1], seen, seen))
+		_, _ = io.WriteString(v.Progress, describeCase(t.judge(marks[len(marks)-1], seen, seen)))
 		marks = append(marks, seen)
 	}
 

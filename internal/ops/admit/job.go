@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/qifeng-gateway/qifeng/internal/dev/deployment"
 	"github.com/qifeng-gateway/qifeng/internal/files/durable"
 	"github.com/qifeng-gateway/qifeng/internal/files/textfile"
 )
@@ -37,11 +36,9 @@ func (j *Job) Run(ctx context.Context) error {
 	}
 	slog.SetDefault(slog.New(slog.DiscardHandler)) // the SDKs log each call there
 
-	v := variant{Command: command, Dir: dir, LaxPolicy: j.LaxPolicy, Only: j.Only}
-	if missing := deployment.Missing(); j.Embedded {
+	v := variant{Command: command, Dir: dir, LaxPolicy: j.LaxPolicy, Only: j.Only, Progress: os.Stdout}
+	if v.embedIfNeeded(); j.Embedded {
 		v.Embedded = "that was asked for"
-	} else if len(missing) > 0 {
-		v.Embedded = "these are missing: " + strings.Join(missing, ", ")
 	}
 	report, err := play(ctx, v)
 	if err != nil {
@@ -77,11 +74,12 @@ func (j *Job) clearReports() error {
 	return nil
 }
 
-func printCase(c *Case) {
-	fmt.Printf("%-7s %-4s %s\n", map[Result]string{Passed: "ok", Failed: "FAILED", NotRun: "not run"}[c.Result], c.ID, c.Title)
+func describeCase(c *Case) string {
+	text := fmt.Sprintf("%-7s %-4s %s\n", map[Result]string{Passed: "ok", Failed: "FAILED", NotRun: "not run"}[c.Result], c.ID, c.Title)
 	for _, check := range c.Checks() {
 		if !check.Passed {
-			fmt.Printf("             %-8s expected %q\n                      observed %q\n", check.Name, check.Expected, check.Observed)
+			text += fmt.Sprintf("             %-8s expected %q\n                      observed %q\n", check.Name, check.Expected, check.Observed)
 		}
 	}
+	return text
 }

@@ -34,7 +34,7 @@ func (s *stage) observe() (o observation, err error) {
 		for name, count := range e.Counts {
 			o.counts[name] += count
 		}
-		if e.Change != nil && e.Change.Action == audit.Payment {
+		if e.Change != nil && (e.Change.Action == audit.Payment || e.Change.Action == audit.Asset) {
 			o.steps[e.Change.ID] = *e.Change
 		}
 		return nil
@@ -72,6 +72,11 @@ func (t *trial) judge(before, after, latest observation) *Case {
 			entries[fmt.Sprint(step.Action, ": ", step.Items[0].After)]++
 		}
 	}
+	for id, step := range after.steps {
+		if _, earlier := before.steps[id]; !earlier && step.Action == audit.Asset {
+			entries[describeChange(step)]++
+		}
+	}
 	c.Outcome = &Check{t.observed == t.outcome, strings.Split(t.outcome, "; "), strings.Split(t.observed, "; ")}
 	c.Upstream, c.Audit = visits.check(t.upstream), entries.check(t.audit)
 	if c.Result = Failed; c.Outcome.Passed && c.Upstream.Passed && c.Audit.Passed {
@@ -90,10 +95,28 @@ func describeRecord(r audit.Record) string {
 	default:
 		words = append(words, strconv.Itoa(r.Status), r.Code)
 	}
+	if r.Assets != nil {
+		words = append(words, r.Assets.Refused)
+		for _, loaded := range slices.Concat(r.Assets.Loaded, r.Assets.Extensions) {
+			words = append(words, "+"+loaded.Name())
+		}
+	}
+	if r.Session != "" {
+		words = append(words, "(in a session)")
+	}
 	if r.Alert {
 		words = append(words, "(alert)")
 	}
 	return strings.Join(strings.Fields(strings.Join(words, " ")), " ")
+}
+
+// describeChange is for an operator's command. One that is refused has two entries.
+func describeChange(c audit.Change) string {
+	verb, _, _ := strings.Cut(strings.ReplaceAll(c.Reason, ":", " "), " ")
+	if c.Error != "" {
+		return "asset: " + verb + " refused"
+	}
+	return "asset: " + verb
 }
 
 // A tally counts lines.

@@ -23,13 +23,13 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 )
 
-// services are the dispatcher and the payment service, on SQLite, and the sample worker and core. The gateways reach the dispatcher through a proxy that can lose an answer.
+// services are the dispatcher, the payment service and the asset registry, on SQLite, and the sample worker and core. The gateways reach the dispatcher through a proxy that can lose an answer.
 type services struct {
 	deployment.SampleAt
-	dispatcher, worker, payments *child.Process
-	at                           devsetup.Addresses
-	loseAnswer                   atomic.Bool
-	seen                         sync.Map // tasks in the books, and drafts at the core
+	dispatcher, worker, payments, assets *child.Process
+	at                                   devsetup.Addresses
+	loseAnswer                           atomic.Bool
+	seen                                 sync.Map // tasks in the books, and drafts at the core
 }
 
 func (s *stage) configureServices(apps []map[string]string) error {
@@ -37,6 +37,7 @@ func (s *stage) configureServices(apps []map[string]string) error {
 	v.at = devsetup.FreeAddresses()
 	v.dispatcher, v.worker, v.payments = s.Service("dispatch", config, v.at.Dispatch), s.Service("sample", config, v.at.Sample), s.Service("payments", config, v.at.Payments)
 	v.SampleAt = deployment.SampleAt(v.worker.Address)
+	v.assets = s.Service("assets", config, v.at.Assets)
 	front := httptest.NewServer(&httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", v.dispatcher.Address },
 		ModifyResponse: func(r *http.Response) error {
@@ -57,11 +58,13 @@ func (s *stage) configureServices(apps []map[string]string) error {
 	for _, stem := range []string{"bank/proof", "bank/sample-core", "approvers/maker", "approvers/checker", "approvers/both"} {
 		err = errors.Join(err, keyfile.Generate(s.Path(stem)))
 	}
-	return errors.Join(err, s.install("payments.yaml", "payments.yaml"), os.WriteFile(s.Path("admin.token"), []byte(rand.Text()), 0o600))
+	directory, unrendered := render("directory.yaml.tmpl", apps)
+	return errors.Join(err, unrendered, os.WriteFile(s.Path("directory.yaml"), directory, 0o644),
+		s.install("payments.yaml", "payments.yaml"), os.WriteFile(s.Path("admin.token"), []byte(rand.Text()), 0o600))
 }
 
 func (v *services) start(ctx context.Context) error {
-	return errors.Join(v.worker.Start(ctx), v.dispatcher.Start(ctx), v.payments.Start(ctx))
+	return errors.Join(v.worker.Start(ctx), v.dispatcher.Start(ctx), v.payments.Start(ctx), v.assets.Start(ctx))
 }
 
 // booking is a message to the sample worker, with the members of its script.

@@ -23,7 +23,8 @@ var files embed.FS
 
 var setupTemplates = template.Must(template.ParseFS(files, "setup/*.tmpl"))
 
-const probeApp, terminalApp = "probe", "terminal"
+// These apps play a part in the cases of others. Only the last is of another tenant.
+const probeApp, terminalApp, foreignApp = "probe", "terminal", "foreigner"
 
 // A stage is the deployment, with the sample bank and the sample issuer, which run in this process.
 type stage struct {
@@ -71,7 +72,7 @@ func (s *stage) closeServers() {
 // configure gives each case an app of its own, so that none meets another's revocations, limits or records.
 func (s *stage) configure(issuer, bank string, trials []*trial, laxPolicy bool) error {
 	var apps []map[string]string
-	for _, t := range append([]*trial{{app: probeApp}, {app: terminalApp}}, trials...) {
+	for _, t := range append([]*trial{{app: probeApp}, {app: terminalApp}, {app: foreignApp}}, trials...) {
 		apps = append(apps, map[string]string{"App": t.app, "Limits": t.limits})
 		for _, stem := range []string{t.app + "/users", t.app + "/agent", t.app + "/enc"} {
 			err := keyfile.Generate(s.Path(stem))

@@ -20,6 +20,7 @@ import (
 type host interface {
 	Prepare(*config.Gateway) (settle func(accepted bool), _ error)
 	Gauges() []live.Gauge
+	ServeAssets(http.ResponseWriter, *http.Request)
 	Stop()
 }
 
@@ -49,6 +50,7 @@ func Serve(ctx context.Context, path string, withServices bool, options proxy.Op
 	load := rig.Load
 	var settle func(accepted bool)
 	rig.Gauges = func() []live.Gauge { return services.Gauges() }
+	rig.Assets = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { services.ServeAssets(w, r) })
 	rig.Load = func(running *live.Gateway) (*live.Gateway, error) {
 		cfg, err := load(running)
 		if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/live/selftest"
 	"github.com/qifeng-gateway/qifeng/services"
+	"github.com/qifeng-gateway/qifeng/services/assets"
 	"github.com/qifeng-gateway/qifeng/services/dispatch"
 	"github.com/qifeng-gateway/qifeng/services/payments"
 	"github.com/qifeng-gateway/qifeng/services/tokens"
@@ -77,6 +78,9 @@ func standIns(s config.Services) map[string]http.Handler {
 	}
 	if s.Payments != nil {
 		handlers[s.Payments.Base.Host] = payments.StandIn()
+	}
+	if s.Assets != nil {
+		handlers[s.Assets.Base.Host] = assets.StandIn()
 	}
 	return handlers
 }

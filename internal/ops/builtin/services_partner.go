@@ -19,9 +19,10 @@ var errNoServices = errors.New("this is a partner's build, which has no services
 
 type noHost struct{}
 
-func (noHost) Prepare(*config.Gateway) (func(bool), error) { return nil, nil }
-func (noHost) Gauges() []live.Gauge                        { return nil }
-func (noHost) Stop()                                       {}
+func (noHost) Prepare(*config.Gateway) (func(bool), error)        { return nil, nil }
+func (noHost) Gauges() []live.Gauge                               { return nil }
+func (noHost) ServeAssets(w http.ResponseWriter, r *http.Request) { http.NotFound(w, r) }
+func (noHost) Stop()                                              {}
 
 func startServices(cfg *live.Gateway, all bool, _ *slog.Logger) (host, error) {
 	if s := cfg.Services; all && (s.NeedDatabase() || s.Sample != nil) {

@@ -37,6 +37,9 @@ func serviceTrials(cfg *live.Gateway, log *slog.Logger) (trials []trial) {
 	if s.Tokens != nil {
 		trials = append(trials, tokenTrials(s, log)...)
 	}
+	if s.Assets != nil {
+		trials = append(trials, assetTrials(s.Assets)...)
+	}
 	if s.Payments != nil {
 		trials = append(trials, paymentTrials(s, log)...)
 	}
@@ -66,6 +69,15 @@ func paymentTrials(s config.Services, log *slog.Logger) []trial {
 		}), "Start its receiver, or correct its URL. Until then approvers are not told of drafts."})
 	}
 	return trials
+}
+
+func assetTrials(s *config.Assets) []trial {
+	return append(listenerTrials("services.assets", s.Listener), trial{"services.assets", func(ctx context.Context) (found string, err error) {
+		if s.Webhook != nil {
+			_, err = reach(ctx, s.Webhook, secure.Client{TLS: s.WebhookTLS})
+		}
+		return fmt.Sprintf("its directory has %d applications", len(s.Applications)), err
+	}, "Start the webhook's receiver, or correct its URL."})
 }
 
 func listenerTrials(name string, l config.Listener) []trial {

@@ -61,7 +61,7 @@ func (s *Stage) perform(ctx context.Context, keep bool) (err error) {
 			err = errors.Join(err, s.payments.Stop())
 		}
 	}()
-	limited, cancel := context.WithTimeout(ctx, time.Minute)
+	limited, cancel := context.WithTimeout(ctx, 3*time.Minute)
 	defer cancel()
 	if err := s.Play(limited); err != nil || !keep {
 		return err

@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/qifeng-gateway/qifeng/internal/dev/deployment"
-	"github.com/qifeng-gateway/qifeng/internal/ops/builtin"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/payment"
 	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
@@ -22,15 +19,8 @@ type draft struct {
 }
 
 // pay plays on a set-up of its own, which is that of "init --with payments".
-func (s *Stage) pay(ctx context.Context) error {
-	if !builtin.HasServices {
-		say("(left out: a partner's build has no services)")
-		return nil
-	}
-	command, err := os.Executable()
-	if err != nil {
-		return err
-	} else if s.payments, err = deployment.NewServices(command, s.path("payments"), "payments"); err != nil {
+func (s *Stage) pay(ctx context.Context) (err error) {
+	if s.payments, err = s.services("payments", "payments"); s.payments == nil {
 		return err
 	} else if err := s.payments.Start(ctx); err != nil {
 		return err

@@ -18,16 +18,8 @@ import (
 
 // surviveCrashes plays on a set-up of its own, which is that of "init --with tokens,dispatch", with each part in a process that can be killed.
 func (s *Stage) surviveCrashes(ctx context.Context) (err error) {
-	if !builtin.HasServices {
-		say("(left out: a partner's build has no services)")
-		return nil
-	}
-	command, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	bank, err := deployment.NewServices(command, s.path("services"), "tokens", "dispatch")
-	if err != nil {
+	bank, err := s.services("services", "tokens", "dispatch")
+	if bank == nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, bank.Stop()) }()
@@ -131,4 +123,17 @@ func (f *follower) read() error {
 		f.said = status.Message.Parts[0].Text()
 	}
 	return nil
+}
+
+// services writes a set-up in a folder, and starts nothing. It returns nil in a partner's build.
+func (s *Stage) services(folder string, with ...string) (*deployment.Services, error) {
+	if !builtin.HasServices {
+		say("(left out: a partner's build has no services)")
+		return nil, nil
+	}
+	command, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	return deployment.NewServices(command, s.path(folder), with...)
 }

@@ -38,6 +38,7 @@ func (s *Stage) Play(ctx context.Context) error {
 		{"Two callers search for tools, and each finds only their own", s.searchTools},
 		{"A user's task outlives the death of every process, and each step happens once", s.surviveCrashes},
 		{"An agent drafts a payment, two people approve it, and it is booked once", s.pay},
+		{"A skill is published, found and loaded, and revoking it stops the agent", s.governSkills},
 	} {
 		fmt.Printf("\n%d. %s\n", i+1, scene.title)
 		if err := scene.play(ctx); err != nil {

@@ -33,11 +33,14 @@ type Call struct {
 
 // Send prints the verified answer.
 func (c *Call) Send(ctx context.Context, log *slog.Logger) error {
-	return c.exchange(ctx, log, func(*adapter.Config) {}, c.print)
+	return c.exchange(ctx, log, func(*adapter.Config) {}, func(send sender) error { return send(c, c.print) })
 }
 
-// exchange hands the answer to read.
-func (c *Call) exchange(ctx context.Context, log *slog.Logger, adjust func(*adapter.Config), read func(*http.Response) error) (err error) {
+// A sender makes a call with no other headers than the first, and hands its answer to read.
+type sender func(c *Call, read func(*http.Response) error) error
+
+// exchange opens the adapter that this call needs, for use to send with.
+func (c *Call) exchange(ctx context.Context, log *slog.Logger, adjust func(*adapter.Config), use func(sender) error) (err error) {
 	cfg, err := config.LoadAdapter(c.Config)
 	if err != nil {
 		return console.Usage(err)
@@ -74,15 +77,22 @@ func (c *Call) exchange(ctx context.Context, log *slog.Logger, adjust func(*adap
 		return err
 	}
 	defer func() { err = errors.Join(err, client.Close()) }()
-	response, err := client.RoundTrip(request)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = response.Body.Close() }()
-	if printer.printed {
-		return nil
-	}
-	return read(response)
+	return use(func(next *Call, read func(*http.Response) error) (err error) {
+		if next != c { // whose body may have been standard input
+			if request, err = next.request(ctx, cfg); err != nil {
+				return err
+			}
+		}
+		response, err := client.RoundTrip(request)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = response.Body.Close() }()
+		if printer.printed {
+			return nil
+		}
+		return read(response)
+	})
 }
 
 func (c *Call) request(ctx context.Context, cfg *config.Adapter) (*http.Request, error) {

@@ -37,7 +37,7 @@ func (f *Fetch) Run(ctx context.Context, log *slog.Logger) error {
 	}
 	call := &Call{Config: f.Config, Target: f.Reference + "?" + url.Values{"purpose": {f.Purpose}}.Encode(), Header: f.Header}
 	// The seal is the proof, so no second copy is kept as evidence.
-	return call.exchange(ctx, log, func(c *adapter.Config) { c.Evidence = nil }, f.save)
+	return call.exchange(ctx, log, func(c *adapter.Config) { c.Evidence = nil }, func(send sender) error { return send(call, f.save) })
 }
 
 func (f *Fetch) save(response *http.Response) error {

@@ -50,6 +50,12 @@ func (a Admin) Restore(ctx context.Context, file string) error {
 		if err != nil {
 			return fmt.Errorf("nothing was restored from %s: %w", file, err)
 		}
+		if registry, err := d.Assets(a.Log); err == nil {
+			defer registry.Close()
+			if err := registry.CatchUp(ctx); err != nil {
+				return fmt.Errorf("it is restored, but assets that were revoked since are not so again until the registry runs: %w", err)
+			}
+		}
 		fmt.Printf("restored %d rows; tasks that had not ended are in the manual queue, and payments that had not are being reconciled\n", rows)
 		return nil
 	})

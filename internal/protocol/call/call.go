@@ -32,6 +32,7 @@ func (a *Admitted) WithHeader(header map[string]string) *Admitted {
 type Call struct {
 	*Admitted
 	Caller    identity.Caller // once identified
+	Session   string          // with the asset registry, if it names one of its caller's
 	Route     *Route          // nil if none matched
 	Operation Operation
 	Listing   Listing // once classified

@@ -61,6 +61,7 @@ const (
 	Dispatcher Service = "dispatcher" // it gives a repeated message the first one's task
 	Documents  Service = "documents"
 	Payments   Service = "payments"
+	Assets     Service = "assets"
 )
 
 // An HTTP2Use says when an upstream is called by HTTP/2.

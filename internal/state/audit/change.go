@@ -51,6 +51,7 @@ const (
 	Consent   Action = "consent"
 	Payment   Action = "payment"
 	Enrol     Action = "enrol"
+	Asset     Action = "asset"
 	Retry     Action = "retry"
 	Resolve   Action = "resolve"
 )

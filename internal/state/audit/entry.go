@@ -11,6 +11,7 @@ import (
 
 	"github.com/emmansun/gmsm/sm3"
 
+	"github.com/qifeng-gateway/qifeng/internal/protocol/asset"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 )
 
@@ -76,6 +77,8 @@ type Call struct {
 	Actor   string `json:"actor,omitempty"`
 	Channel string `json:"channel,omitempty"`
 	Address string `json:"address,omitempty"`
+	// Session is the caller's with the asset registry, if the call names one.
+	Session string `json:"session,omitempty"`
 
 	Route     string `json:"route,omitempty"`
 	Operation string `json:"operation,omitempty"`
@@ -133,7 +136,8 @@ type Outcome struct {
 	Guard  map[string]int `json:"guard,omitempty"`
 	Listed *Listed        `json:"listed,omitempty"`
 	// Without has the endpoints that a search had to do without.
-	Without []string `json:"without,omitempty"`
+	Without []string    `json:"without,omitempty"`
+	Assets  *asset.Note `json:"assets,omitempty"`
 }
 
 // Listed stands for what a list showed.

@@ -191,7 +191,7 @@ func (t Table) Merge(ctx context.Context, entries []Entry) error {
 // An entry that has ended is kept a while, or an older one might come back in its place.
 // obsolete lets a token's entry go once it has done its work, since the token service adds one for each withdrawal.
 func (e Entry) obsolete() bool {
-	return !e.InForce() && (time.Since(e.At) > liftKept || e.Kind == Token && !e.Lifted && e.Swept)
+	return !e.InForce() && (time.Since(e.At) > liftKept || (e.Kind == Token || e.IsOfSessions()) && !e.Lifted && e.Swept)
 }
 
 func (t Table) update(ctx context.Context, change func(List) (bool, error)) error {

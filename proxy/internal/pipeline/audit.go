@@ -147,7 +147,7 @@ func (s *session) audited(c *call.Call) audit.Call {
 	if a.Request, a.App = c.Digest.String(), c.AppID; a.Unsigned == nil {
 		a.Key = c.KeyID.String()
 	}
-	a.Operation, a.Resources, a.Policy = c.Operation.Name, s.resources(c), s.trail.policy
+	a.Session, a.Operation, a.Resources, a.Policy = c.Session, c.Operation.Name, s.resources(c), s.trail.policy
 	a.Level, a.Impact, a.Definition, a.Catalogue = string(c.Listing.Level), string(c.Listing.Impact), c.Listing.Definition, c.Listing.Catalogue
 	if a.Tool = c.Listing.Tool; a.Tool == "" {
 		a.Tool = c.Operation.Tool

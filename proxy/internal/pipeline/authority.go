@@ -10,10 +10,12 @@ import (
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/asset"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 	"github.com/qifeng-gateway/qifeng/internal/state/owners"
 	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
+	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
 )
 
 const maxQuestion = 2 << 20
@@ -27,6 +29,19 @@ func (a *attempt) tellService(header map[string]string) {
 		header[upstreamctx.TermsHeader] = a.sealTerms()
 	case c.Route.Service == call.Payments && len(c.Operation.Accounts) > 0:
 		header[upstreamctx.AccountsHeader] = url.Values{"account": c.Operation.Accounts}.Encode()
+	case c.Route.Service == call.Assets && c.Header[asset.SessionHeader] != "":
+		header[asset.SessionHeader] = c.Header[asset.SessionHeader]
+	}
+}
+
+// hearService puts what the asset registry says it has done in the call's audit entry.
+func (a *attempt) hearService(response *upstream.Response) {
+	if a.call.Route.Service != call.Assets {
+		return
+	}
+	text, _ := url.PathUnescape(response.Header(asset.NoteHeader)) // a bad one is no JSON
+	if note := new(asset.Note); json.Unmarshal([]byte(text), note) == nil {
+		a.trail.outcome.Assets, a.trail.outcome.Alert = note, note.Refused == asset.Altered
 	}
 }
 

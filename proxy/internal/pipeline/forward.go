@@ -113,7 +113,7 @@ func (a *attempt) forward(ctx context.Context) (*relay.Answer, *call.Fault) {
 		a.intent.Abandon()
 		return nil, upstream.Fault(err)
 	}
-	if response.Status == http.StatusTooManyRequests { // which frees the key too
+	if a.hearService(response); response.Status == http.StatusTooManyRequests { // which frees the key too
 		a.refund()
 	}
 	result := idempotency.Result{Status: response.Status, Headers: response.Headers(route.ResponseHeaders), Accounts: a.accounts}

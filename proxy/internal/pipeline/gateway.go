@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"sync/atomic"
 	"time"
@@ -65,6 +66,7 @@ type Gateway struct {
 	keySet   func(authority string) []byte
 	openKeys func(...config.TLCPKeys) error
 	gauges   func() []live.Gauge
+	assets   http.Handler // or nil
 
 	sessions sessions
 	adapters *stock.Adapters
@@ -97,13 +99,14 @@ type Parts struct {
 	OpenKeys func(...config.TLCPKeys) error
 	// These may be nil.
 	Reloaded func(accepted bool)
+	Assets   http.Handler
 	Gauges   func() []live.Gauge
 }
 
 // Start readies a gateway that will serve at an address. When ctx ends, it ends its open streams with the reason "unavailable".
 func Start(ctx context.Context, address net.Addr, parts Parts) (*Gateway, error) {
 	g := assemble(parts.Config, parts.Batcher, parts.Store, status.CapLog(parts.Log))
-	g.keySet, g.openKeys, g.gauges = parts.KeySet, parts.OpenKeys, parts.Gauges
+	g.keySet, g.openKeys, g.gauges, g.assets = parts.KeySet, parts.OpenKeys, parts.Gauges, parts.Assets
 	if err := g.openAudit(parts.Config.Audit, address); err != nil {
 		return nil, err
 	}

@@ -3,18 +3,22 @@ package pipeline
 import (
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/access"
 	"github.com/qifeng-gateway/qifeng/internal/auth/limits"
 	"github.com/qifeng-gateway/qifeng/internal/auth/peer"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/asset"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/state/revocation"
 )
 
 // A caller is whom an app calls for, and how that was shown.
 type caller struct {
-	shown  *access.Credentials
-	peer   peer.Peer
-	scopes []limits.Scope // of its rate limits
+	shown   *access.Credentials
+	peer    peer.Peer
+	scopes  []limits.Scope // of its rate limits
+	session []revocation.Target
 }
 
 // identify returns the call with its caller. It refuses a revoked caller, who then uses up no limit.
@@ -28,12 +32,30 @@ func identify(s *session, c call.Call, from peer.Arrival) (*call.Call, *caller, 
 		return nil, nil, fault
 	}
 	c.Caller, s.trail.call = shown.Caller, &c
-	who := &caller{shown, client, s.identifier.Partners.Scopes(&c.Caller)}
+	who := &caller{shown: shown, peer: client, scopes: s.identifier.Partners.Scopes(&c.Caller)}
 	tool := c.Operation.Tool
 	if s.searches(&c) { // concealTool refuses a revoked one
 		tool = ""
 	}
-	return &c, who, s.revocationFault(s.reauthorizer.Check(&c.Caller, tool))
+	if err = s.reauthorizer.Check(&c.Caller, tool); err == nil && s.config.Services.Assets != nil {
+		who.session, err = s.checkSession(&c)
+	}
+	return &c, who, s.revocationFault(err)
+}
+
+// checkSession holds back an agent that has loaded a revoked asset. It lets it reach the registry, which refuses all but a new session.
+func (s *session) checkSession(c *call.Call) ([]revocation.Target, error) {
+	var opened time.Time
+	id := c.Header[asset.SessionHeader]
+	if id != "" {
+		if opened = s.config.Services.Assets.SessionKey.Opened(id, c.Caller.Principal); !opened.IsZero() {
+			c.Session = id
+		}
+	}
+	if c.Route != nil && c.Route.Service == call.Assets {
+		return nil, nil
+	}
+	return s.reauthorizer.CheckSession(c.Caller.Principal, id, opened)
 }
 
 // chargeRate counts the call against its app's and its subject's rate.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/status"
 )
 
@@ -104,7 +105,11 @@ func (g *Gateway) serveAdmin() (stop func(), err error) {
 	if settings() == nil {
 		return func() {}, nil
 	}
-	stopServing, err := status.Serve(settings, g.monitor, http.HandlerFunc(g.tellAuthority), g.log)
+	more := map[string]http.Handler{"POST " + upstreamctx.AuthorityPath: http.HandlerFunc(g.tellAuthority)}
+	if g.assets != nil {
+		more["GET /assets.json"] = g.assets
+	}
+	stopServing, err := status.Serve(settings, g.monitor, more, g.log)
 	if err != nil {
 		return nil, err
 	}

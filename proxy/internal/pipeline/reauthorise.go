@@ -22,7 +22,7 @@ const denialGrace = 500 * time.Millisecond
 func (s *session) watch(g *grant, needs []access.Need) *call.Fault {
 	who := g.caller // and not the grant, which has the request
 	recheck := func(ctx context.Context) error { return s.recheck(ctx, who) }
-	w := &access.Watch{Asker: askerOf(g.call), Needs: needs, Tools: g.tools, Review: s.endIfOvertaken, Recheck: recheck}
+	w := &access.Watch{Asker: askerOf(g.call), Needs: needs, Tools: g.tools, Session: who.session, Review: s.endIfOvertaken, Recheck: recheck}
 	w.Caller = &who.shown.Caller
 	w.End = func(end *relay.End) {
 		if s.withdraw(end); s.delivery.Load() != nil && s.upstreamCtx.Err() == nil {
@@ -42,7 +42,7 @@ func (s *session) watch(g *grant, needs []access.Need) *call.Fault {
 // watchRecording follows a watch that has ended only the client's stream. The call goes on as a task does, until it is denied.
 func (s *session) watchRecording(ended *access.Watch) {
 	stop, err := s.reauthorizer.Admit(&access.Watch{
-		Asker: ended.Asker, Needs: ended.Needs, Tools: ended.Tools, Recipient: ended.Recipient, Review: ended.Review, Patient: true, End: s.withdraw,
+		Asker: ended.Asker, Needs: ended.Needs, Tools: ended.Tools, Recipient: ended.Recipient, Session: ended.Session, Review: ended.Review, Patient: true, End: s.withdraw,
 	})
 	if err != nil {
 		s.withdraw(access.Withdrawn(err))

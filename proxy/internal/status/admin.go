@@ -20,7 +20,6 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
-	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 )
 
 const maxConnections = 256
@@ -28,14 +27,14 @@ const maxConnections = 256
 //go:embed page/index.html page/status.css page/status.js
 var files embed.FS
 
-// Serve listens at once, and serves until stop is called.
-func Serve(settings func() *config.Admin, m *Monitor, authority http.Handler, log *slog.Logger) (stop func(), err error) {
+// Serve listens at once, and serves until stop is called. More are further handlers behind the token, by their patterns.
+func Serve(settings func() *config.Admin, m *Monitor, more map[string]http.Handler, log *slog.Logger) (stop func(), err error) {
 	plain, err := net.Listen("tcp", settings().Listen)
 	if err != nil {
 		return nil, fmt.Errorf("admin.listen: %w", err)
 	}
 	server := &http.Server{
-		Handler: handler(settings, m, authority), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		Handler: handler(settings, m, more), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		ReadTimeout: 10 * time.Second, WriteTimeout: longestProfile + 10*time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 	}
 	done := make(chan struct{})
@@ -67,11 +66,13 @@ func (l adminListener) Accept() (net.Conn, error) {
 	return conn, err
 }
 
-func handler(settings func() *config.Admin, m *Monitor, authority http.Handler) http.Handler {
+func handler(settings func() *config.Admin, m *Monitor, more map[string]http.Handler) http.Handler {
 	page, _ := fs.Sub(files, "page")
 	private := http.NewServeMux()
 	private.Handle("GET /", http.FileServerFS(page))
-	private.Handle("POST "+upstreamctx.AuthorityPath, authority)
+	for pattern, handler := range more {
+		private.Handle(pattern, handler)
+	}
 	private.Handle("GET /metrics", promhttp.HandlerFor(m.Metrics(), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 	private.HandleFunc("GET /status.json", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")

@@ -22,7 +22,10 @@ import (
 const backupFormat = 1
 
 // backedUp are in the order that their references need.
-var backedUp = []string{"tasks", "task_pages", "consents", "revoked_tokens", "drafts", "approvers", "documents", "document_chunks"}
+var backedUp = []string{
+	"tasks", "task_pages", "consents", "revoked_tokens", "drafts", "approvers", "documents", "document_chunks",
+	"asset_contents", "asset_packages", "asset_versions", "asset_links", "asset_releases", "asset_sessions", "asset_loads",
+}
 
 var columnName = regexp.MustCompile(`^[a-z_]+$`)
 

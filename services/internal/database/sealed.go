@@ -13,7 +13,7 @@ import (
 )
 
 // sealedTables have the columns id and sealed.
-var sealedTables = []string{"tasks", "task_pages", "consents", "drafts", "approvers", "document_chunks"}
+var sealedTables = []string{"tasks", "task_pages", "consents", "drafts", "approvers", "document_chunks", "asset_contents", "asset_versions", "asset_releases", "asset_sessions"}
 
 // Digest stands for some texts in a column.
 func Digest(texts ...string) string {

@@ -81,44 +81,47 @@ func (db *DB) commit(group []*pending) error {
 	defer cancel()
 	slices.SortStableFunc(group, func(a, b *pending) int { return cmp.Compare(a.Row, b.Row) })
 	return db.transactOn(ctx, nil, func(conn *sql.Conn, tx *sql.Tx) error {
-		if err := db.try(ctx, conn, tx, group); err != nil {
+		var first, then []Statement
+		for _, p := range group {
+			first = append(first, p.If)
+		}
+		made, err := db.execAll(ctx, conn, tx, first)
+		if err != nil {
 			return err
 		}
 		var jobs []Job
-		for _, p := range group {
-			if !p.made {
-				continue
+		for i, p := range group {
+			if p.made = made[i]; p.made {
+				then, jobs = append(then, p.Then...), append(jobs, p.Jobs...)
 			}
-			for _, statement := range p.Then {
-				if _, err := statement.exec(ctx, tx); err != nil {
-					return err
-				}
-			}
-			jobs = append(jobs, p.Jobs...)
+		}
+		if _, err := db.execAll(ctx, conn, tx, then); err != nil {
+			return err
 		}
 		return db.enqueue(ctx, tx, jobs)
 	})
 }
 
-// try runs each write's first statement. A server gets them all in one round trip.
-func (db *DB) try(ctx context.Context, conn *sql.Conn, tx *sql.Tx, group []*pending) error {
-	if db.dialect == sqlite {
-		for _, p := range group {
-			changed, err := p.If.exec(ctx, tx)
-			if p.made = changed > 0; err != nil {
-				return err
+// execAll reports which statements have changed a row. A server gets them all in one round trip.
+func (db *DB) execAll(ctx context.Context, conn *sql.Conn, tx *sql.Tx, statements []Statement) ([]bool, error) {
+	changed := make([]bool, len(statements))
+	if db.dialect == sqlite || statements == nil {
+		for i, statement := range statements {
+			rows, err := statement.exec(ctx, tx)
+			if changed[i] = rows > 0; err != nil {
+				return nil, err
 			}
 		}
-		return nil
+		return changed, nil
 	}
 	var batch pgx.Batch
-	for _, p := range group {
-		batch.Queue(p.If.text, p.If.args...).Exec(func(tag pgconn.CommandTag) error {
-			p.made = tag.RowsAffected() > 0
+	for i, statement := range statements {
+		batch.Queue(statement.text, statement.args...).Exec(func(tag pgconn.CommandTag) error {
+			changed[i] = tag.RowsAffected() > 0
 			return nil
 		})
 	}
-	return conn.Raw(func(driver any) error { return driver.(*stdlib.Conn).Conn().SendBatch(ctx, &batch).Close() })
+	return changed, conn.Raw(func(driver any) error { return driver.(*stdlib.Conn).Conn().SendBatch(ctx, &batch).Close() })
 }
 
 // FirstUse records an ID until a time, and reports whether it was new to every process on this database.

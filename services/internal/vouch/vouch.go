@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
@@ -76,4 +77,23 @@ func (m Mark) Require(options behind.Options, next http.Handler) (http.Handler, 
 		}
 		next.ServeHTTP(w, r)
 	})), nil
+}
+
+// Notify posts a value to a webhook, which has five seconds to answer 2xx.
+func Notify(ctx context.Context, transport *http.Transport, webhook *url.URL, value any) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	body, _ := json.Marshal(value) // it is plain data
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, webhook.String(), bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return err
+	} else if err := response.Body.Close(); err != nil || response.StatusCode/100 == 2 {
+		return err
+	}
+	return fmt.Errorf("the webhook answers with status %d", response.StatusCode)
 }

@@ -27,6 +27,7 @@
  * @property {number} revocations
  * @property {{name: string, help: string, value: number, urgent: boolean}[]} gauges
  * @property {{time: string, message: string, about: Record<string, string>, request?: string, security: boolean, count: number}[]} alerts
+ * @typedef {{id: string, state: string, channels?: string[], due?: string, referrers?: string[], loads: number, loaders?: string[]}} Asset
  * @typedef {Node | string} Content
  * @typedef {(value: number) => string} Format
  */
@@ -239,6 +240,22 @@ function showTables(status) {
 /** @type {Status | undefined} */
 let shown;
 
+const prefix = /** @type {HTMLInputElement} */ (byId("prefix"));
+let assetsAsked = 0;
+
+/** It asks the database, and so less often. */
+async function showAssets() {
+  assetsAsked = Date.now();
+  const response = await fetch(new URL(`assets.json?prefix=${encodeURIComponent(prefix.value)}`, location.origin + location.pathname)).catch(() => undefined);
+  /** @type {Asset[]} */
+  const assets = response?.ok ? await response.json() : [];
+  const list = (/** @type {string[] | undefined} */ names) => html("span", {}, names?.join(", ") ?? "–");
+  byId("registry").hidden = false;
+  table("assets", ["Asset", "State", "Channels", "Due", "Referred to by", "Loads", "Last loaded by"], assets.map((a) => [
+    a.id, a.state, list(a.channels), a.due ? badge("bad", a.due) : "–", list(a.referrers), whole(a.loads), list(a.loaders),
+  ]), response?.ok ? "There is none." : "The registry does not answer.");
+}
+
 async function refresh() {
   let problem = "";
   try {
@@ -260,8 +277,10 @@ async function refresh() {
     showCharts(shown);
     showTraffic(shown);
     showTables(shown);
+    if (shown.gauges.some((g) => g.name.startsWith("qifeng_assets")) && Date.now() - assetsAsked > 15_000) showAssets();
   }
 }
 
+prefix.addEventListener("change", showAssets);
 addEventListener("resize", () => shown && showCharts(shown));
 refresh();

@@ -1,0 +1,3 @@
+owner: alice
+rules:
+  max_rows: 200
