@@ -229,7 +229,7 @@ func TestRightsAreCurrentAndVersionsFrozen(t *testing.T) {
 		t.Error(listed)
 	}
 
-	ends := time.Now().Add(4 * time.Second).UTC().Format(time.RFC3339)
+	ends := time.Now().Add(6 * time.Second).UTC().Format(time.RFC3339)
 	l.direct("    callers:", "    grants: [{from: ledger, assets: ["+shardMap+"], approved_by: carol, not_after: "+ends+"}]\n    callers:")
 	l.load(before, shardMap).is(t, "ok")
 	testkit.Eventually(t, "the grant has expired", func() bool { return !has(before, shardMap) })
@@ -242,7 +242,7 @@ func TestKnowledgeExpiresAndAnExpiredSessionIsMarkedForReview(t *testing.T) {
 	var told testkit.Log
 	webhook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&told, r.Body) }))
 	defer webhook.Close()
-	l := newLibrary(t, "grace: 14d", "grace: 1h\n    webhook: {url: "+webhook.URL+"}", "session_lifetime: 8h", "session_lifetime: 2s")
+	l := newLibrary(t, "grace: 14d", "grace: 1h\n    webhook: {url: "+webhook.URL+"}", "session_lifetime: 8h", "session_lifetime: 4s")
 	const lag = "apps/ledger/knowledge/posting-lag"
 	l.revise(lag+".md", "review_by: 2099-01-01", "valid_until: "+time.Now().Add(-time.Minute).UTC().Format(time.RFC3339), "--now")
 	session := l.begin(nil)

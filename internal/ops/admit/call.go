@@ -103,6 +103,7 @@ func (c call) as(t *trial, u user) call {
 var routes = []adapter.Route{
 	{Path: "/mcp", Kind: adapter.MCP}, {Path: "/fx", Kind: adapter.MCP}, {Path: "/payments", Kind: adapter.MCP}, {Path: "/assets", Kind: adapter.MCP},
 	{Path: "/desk/", Kind: adapter.A2A}, {Path: "/dispatch/", Kind: adapter.A2A}, {Path: "/dispatch-statement/", Kind: adapter.A2A}, {Path: "/dispatch-report/", Kind: adapter.A2A},
+	{Path: "/dispatch-brief/", Kind: adapter.A2A},
 }
 
 // ask makes a call through the partner's own library, and reads all of the answer.

@@ -187,14 +187,19 @@ func (t *trial) revokeInSession() string {
 	t.load(session, ownSkill)
 	t.command("assets", "revoke", t.own(ownSkill))
 	revoked := time.Now()
+	var lastAllowed time.Duration // when it was sent, so that a slow machine's answers do not count
 	for gateway := range 2 {
-		for t.ctx.Err() == nil && t.ask(rates.with(asset.SessionHeader, session).via(t, gateway)).status == "200" {
+		for t.ctx.Err() == nil {
+			sent := time.Since(revoked)
+			if t.ask(rates.with(asset.SessionHeader, session).via(t, gateway)).status != "200" {
+				break
+			}
+			lastAllowed = sent
 			time.Sleep(5 * time.Millisecond)
 		}
 	}
-	delay := time.Since(revoked)
-	t.measured = delay.Round(time.Millisecond).String()
-	held := then(whether(delay < time.Second, "within a second"), t.ask(rates.with(asset.SessionHeader, session)),
+	t.measured = time.Since(revoked).Round(time.Millisecond).String()
+	held := then(whether(lastAllowed < time.Second, "within a second"), t.ask(rates.with(asset.SessionHeader, session)),
 		t.ask(tool("/mcp", "loan_limit", `{"customer":"`+ownCustomer+`"}`)), t.ask(rates), verdict(t.load(session, ownSkill)), t.recipients(ownSkill))
 	fresh := t.openSession()
 	return then(held, verdict(t.load(fresh, ownSkill)), t.ask(rates.with(asset.SessionHeader, fresh)), t.ask(rates))

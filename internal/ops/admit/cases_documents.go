@@ -40,7 +40,7 @@ var fetching = []scenario{{
 	audit:      []string{loggedOrder, loggedFetch + "complete", loggedFetch + "403", loggedFetch + "410"},
 	ofServices: true,
 	play: func(t *trial) string {
-		_, fetch := t.order("statement")
+		_, fetch := t.order("brief")
 		inTime := then(fetched(t.ask(fetch)), t.ask(get(fetch.target+"s")))
 		time.Sleep(3 * time.Second)
 		return then(inTime, t.ask(fetch))

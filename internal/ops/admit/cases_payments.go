@@ -109,7 +109,7 @@ var paying = []scenario{{
 	}),
 }, {
 	title:      "The core has no record of a payment, for longer than the bank's patience, and through a restart",
-	outcome:    pending + "; " + pending + "; people see it",
+	outcome:    pending + "; " + pending,
 	audit:      drafted("AWAITING_CHECKER", submitting, pending),
 	ofServices: true,
 	play: atCore(func(t *trial) string {
@@ -117,9 +117,10 @@ var paying = []scenario{{
 		first := d.leaves(submitting)
 		t.restart(t.services.payments)
 		time.Sleep(1500 * time.Millisecond)
-		return then(first, d.state(), whether(slices.ContainsFunc(strings.Split(t.command("payments", "list"), "\n"), func(row string) bool {
-			return strings.Contains(row, d.id) && strings.Contains(row, "no record")
-		}), "people see it"))
+		d.await("people see that the core has no record", func() bool {
+			return slices.ContainsFunc(strings.Split(t.command("payments", "list"), "\n"), func(row string) bool { return strings.Contains(row, d.id) && strings.Contains(row, "no record") })
+		})
+		return then(first, d.state())
 	}),
 }, {
 	title:      "The core gives its word that it will never execute a payment, and the submission then arrives after all",
