@@ -68,17 +68,16 @@ var fetching = []scenario{{
 		before := then(whether(done.has("*") && !done.has("6222021234567890128") && !done.has("qifengSeals"), "the agent's copy is masked"),
 			t.ask(fetch), t.ask(get(strings.Replace(fetch.target, "terminals", "documents", 1))), fetched(terminal.ask(fetch)))
 		t.command("revoke", "--key", t.keys[terminalApp+"/agent"].Public.ID().String())
-		var after *answer
+		for i := range t.Gateways { // a call that the revocation overtakes is denied, and may have had its key by then
+			t.await("the revocation has come", func() bool { return !terminal.ask(fetch.via(t, i)).has(`"seal"`) })
+		}
 		var keyed bool
 		fetch.alterAnswer = func(header http.Header, body []byte) []byte {
 			head, _ := base64.StdEncoding.DecodeString(header.Get(envelope.HeaderHead))
 			keyed = strings.Contains(string(head)+string(body), "wrapped_key")
 			return body
 		}
-		t.await("the revocation has come", func() bool {
-			after = terminal.ask(fetch)
-			return !after.has(`"seal"`)
-		})
+		after := terminal.ask(fetch)
 		return then(before, after, whether(!keyed, "no key was given"))
 	},
 }}
