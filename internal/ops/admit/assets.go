@@ -52,8 +52,13 @@ func (t *trial) deploy(files folder) {
 }
 
 func (t *trial) assetCall(name string, arguments map[string]string) call {
+	for field, value := range arguments {
+		if field != "session" { // whose random letters may spell APP
+			arguments[field] = t.own(value)
+		}
+	}
 	text, _ := json.Marshal(arguments) // it is plain data
-	return tool("/assets", name, t.own(string(text)))
+	return tool("/assets", name, string(text))
 }
 
 var refusalCode = regexp.MustCompile(`"text":"([a-z_]+): `)
