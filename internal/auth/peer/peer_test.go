@@ -115,6 +115,15 @@ func TestOnlyAClientCertificateOfTheCAPasses(t *testing.T) {
 	})
 }
 
+func TestASubjectThatIsSlowToPrintIsRefused(t *testing.T) {
+	ca := devca.New("ca")
+	s, _ := trusting(t, ca)
+	expect(t, "under the limit", s, ca.Client(strings.Repeat("x", 2000)), nil)
+	if _, err := arrive(s, devca.New("another").Client(strings.Repeat("x", 2048))); !errors.Is(err, peer.ErrBadCertificate) || !strings.HasSuffix(err.Error(), "more than 2048 bytes") {
+		t.Errorf("got %.200v", err)
+	}
+}
+
 func TestARememberedCertificateExpiresWithItsChain(t *testing.T) {
 	eachKind(t, func(t *testing.T, newCA func(string) *devca.CA) {
 		root := newCA("root")

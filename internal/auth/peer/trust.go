@@ -13,8 +13,12 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 )
 
-// maxKnown bounds the verified certificates that are remembered.
-const maxKnown = 10000
+const (
+	// maxKnown bounds the verified certificates that are remembered.
+	maxKnown = 10000
+	// maxSubject is in bytes. A refusal spells the subject out, which pkix does in quadratic time.
+	maxSubject = 2048
+)
 
 // Trust is the CAs that vouch for clients, with SM2 or otherwise.
 type Trust struct {
@@ -92,6 +96,8 @@ func (t *Trust) verifyChains(der []byte, now time.Time) (*verified, error) {
 		return nil, err
 	case leaf.IsCA:
 		return nil, errors.New("it is a CA's")
+	case len(leaf.RawSubject) > maxSubject:
+		return nil, fmt.Errorf("its subject has more than %d bytes", maxSubject)
 	}
 	chains, err := leaf.Verify(smx509.VerifyOptions{
 		Roots: t.roots, Intermediates: t.intermediates, CurrentTime: now, KeyUsages: []smx509.ExtKeyUsage{smx509.ExtKeyUsageClientAuth},

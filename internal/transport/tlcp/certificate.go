@@ -4,8 +4,10 @@ import (
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/rsa"
+	"crypto/x509/pkix"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -18,6 +20,8 @@ const (
 	maxCertificates = 12
 	// maxRSABits is as in crypto/tls. Verifying with a made-up CA's key could otherwise take seconds.
 	maxRSABits = 8192
+	// An error may spell out an untrusted certificate's subject or IP addresses, which the libraries do in quadratic time.
+	maxSubject, maxAddresses = 2048, 256
 )
 
 var (
@@ -80,11 +84,19 @@ func CheckCertificates(sign, encrypt *smx509.Certificate) error {
 		return errors.New("the encryption certificate's key is not SM2")
 	case !allows(encrypt, encrypting):
 		return errors.New("the encryption certificate has a wrong key usage: it lacks keyEncipherment, dataEncipherment and keyAgreement")
-	case sign.Subject.String() != encrypt.Subject.String():
-		return fmt.Errorf("the signing and encryption certificates have different subjects, %q and %q", sign.Subject, encrypt.Subject)
+	case !sameSubject(sign, encrypt):
+		return fmt.Errorf("the signing and encryption certificates have different subjects, %q and %q", wholeSubject(sign), wholeSubject(encrypt))
 	}
 	return nil
 }
+
+// sameSubject lets the strings' encodings differ.
+func sameSubject(a, b *smx509.Certificate) bool {
+	return reflect.DeepEqual(a.Subject.Names, b.Subject.Names)
+}
+
+// wholeSubject prints even an attribute that is repeated.
+func wholeSubject(c *smx509.Certificate) pkix.Name { return pkix.Name{ExtraNames: c.Subject.Names} }
 
 // keyOf is for a certificate that has passed CheckCertificates.
 func keyOf(c *smx509.Certificate) *ecdsa.PublicKey { return c.PublicKey.(*ecdsa.PublicKey) }
@@ -121,9 +133,11 @@ func (s *ConnectionState) takeCertificates(list certificateList, needsBoth bool)
 			return refuse(alertBadCertificate, "the peer's certificate %d cannot be read: %w", i+1, err)
 		case rsaBits(certificate) > maxRSABits:
 			return refuse(alertBadCertificate, "the peer's certificate %d has an RSA key of more than %d bits", i+1, maxRSABits)
+		case len(certificate.RawSubject) > maxSubject || len(certificate.IPAddresses) > maxAddresses:
+			return refuse(alertBadCertificate, "the peer's certificate %d has a subject of more than %d bytes, or more than %d IP addresses", i+1, maxSubject, maxAddresses)
 		case i == 0:
 			s.PeerSign = certificate
-		case s.PeerEncrypt == nil && (!certificate.IsCA || certificate.Subject.String() == s.PeerSign.Subject.String()):
+		case s.PeerEncrypt == nil && (!certificate.IsCA || sameSubject(certificate, s.PeerSign)):
 			s.PeerEncrypt = certificate
 		default:
 			s.PeerIntermediates = append(s.PeerIntermediates, certificate)

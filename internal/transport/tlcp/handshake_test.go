@@ -6,6 +6,8 @@ import (
 	"crypto"
 	"crypto/rsa"
 	"crypto/tls"
+	"crypto/x509/pkix"
+	"encoding/asn1"
 	"errors"
 	"fmt"
 	"io"
@@ -268,10 +270,39 @@ func TestAKeyThatIsSlowToVerifyWithIsRefused(t *testing.T) {
 	}
 }
 
+func TestNamesThatAreSlowToPrintAreRefused(t *testing.T) {
+	for _, c := range []struct {
+		subject, addresses int
+		refused            bool
+	}{{2000, 256, false}, {2048, 0, true}, {10, 257, true}} {
+		leaf := issue(strings.Repeat("x", c.subject), forSigning, &root, func(template *smx509.Certificate) {
+			template.IPAddresses = slices.Repeat([]net.IP{{127, 0, 0, 1}}, c.addresses)
+		})
+		if err := new(ConnectionState).takeCertificates(certificateList{leaf.Chain[0].Raw}, false); says(err, "more than 2048 bytes") != c.refused {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
+
+func TestAPairsSubjectsAreComparedWhole(t *testing.T) {
+	of := func(holder string, usage smx509.KeyUsage) *smx509.Certificate {
+		commonName := asn1.ObjectIdentifier{2, 5, 4, 3}
+		return issue("", usage, &root, func(template *smx509.Certificate) {
+			template.Subject.ExtraNames = []pkix.AttributeTypeAndValue{{Type: commonName, Value: holder}, {Type: commonName, Value: "api"}}
+		}).Chain[0]
+	}
+	if err := CheckCertificates(of("a", forSigning), of("a", forEncryption)); err != nil {
+		t.Error(err)
+	}
+	if err := CheckCertificates(of("a", forSigning), of("b", forEncryption)); !says(err, `"CN=api,CN=a" and "CN=api,CN=b"`) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAPeerCannotFillTheLog(t *testing.T) {
 	t.Parallel()
 	clientConfig, serverConfig := configs()
-	clientConfig.Encrypt = issue(strings.Repeat("x", 30_000), forEncryption, &root)
+	clientConfig.Encrypt = issue(strings.Repeat("x", 2000), forEncryption, &root)
 	_, server := takes(clientConfig, serverConfig)
 	if _, err := server.play(server.records...); !says(err, "different subjects") || len(err.Error()) > 2000 {
 		t.Errorf("got %d bytes: %.100v", len(fmt.Sprint(err)), err)
