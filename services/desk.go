@@ -85,7 +85,10 @@ func (d *Desk) Restore(ctx context.Context, name string, r io.Reader) (rows int,
 			rows, err = d.db.Restore(ctx, r, map[string]database.Mender{
 				"tasks": d.Tasks.Mend, "drafts": d.Payments.Mend, "approvers": d.Payments.PasskeyMender(ctx, l), "consents": d.Consents.Mender(ctx, l),
 			})
-			return err
+			if err != nil {
+				return err
+			}
+			return assets.NoteRestore(ctx, l)
 		})
 	})
 	return rows, err

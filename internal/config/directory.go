@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,6 +24,11 @@ type Directory struct {
 	Default string
 	// Seats are by app and subject, which may be "*".
 	Seats map[[2]string][]Seat
+}
+
+// Knows reports whether a person has a key or owns a package.
+func (d *Directory) Knows(name string) bool {
+	return slices.Contains(slices.Collect(maps.Values(d.People)), name) || slices.Contains(slices.Concat(slices.Collect(maps.Values(d.Owners))...), name)
 }
 
 // An Application is one of the bank's systems, for which agents work.

@@ -116,7 +116,7 @@ func isSame(stored *pack.Header, h pack.Header) bool {
 func (e *edit) draft(release *Release, changed []*pack.Asset, seal func(envelope.Digest) ([]byte, error)) (headers []*pack.Header, _ error) {
 	for _, a := range changed {
 		entry, h := e.entry(a.ID), new(a.Header)
-		release.Descriptive = release.Descriptive && isDescriptive(h, entry.At[Production])
+		release.Descriptive = release.Descriptive && isDescriptive(h, entry.last())
 		if isSame(entry.At[Draft], *h) && e.record(entry.At[Draft].Version).Provenance.Author == release.Author {
 			h = entry.At[Draft]
 		} else {

@@ -32,7 +32,15 @@ func (e *edit) report(r *Release, headers []*pack.Header) Report {
 	if r.Stage == Production {
 		return Report{Release: r}
 	}
-	return Report{r, r.lacks(r.duties(e.Directory, headers))}
+	return Report{r, r.lacks(e.duties(r, headers))}
+}
+
+func (e *edit) duties(r *Release, headers []*pack.Header) map[string][]string {
+	var replaced []*pack.Header
+	for _, h := range headers {
+		replaced = append(replaced, cmp.Or(e.entry(h.ID).last(), h))
+	}
+	return r.duties(e.Directory, headers, replaced)
 }
 
 func (e *edit) release(id string) (_ *Release, headers []*pack.Header, _ error) {
@@ -80,7 +88,7 @@ func (r *Registry) changeRelease(ctx context.Context, id string, do func(*edit, 
 // Approve takes a reviewer's word.
 func (r *Registry) Approve(ctx context.Context, id, person string) (Report, error) {
 	return r.changeRelease(ctx, id, func(e *edit, release *Release, headers []*pack.Header) error {
-		return release.approve(person, release.duties(e.Directory, headers))
+		return release.approve(person, e.duties(release, headers))
 	})
 }
 
@@ -112,7 +120,7 @@ func (r *Registry) Evaluate(ctx context.Context, id string) (Report, error) {
 // Promote takes a release one stage on. Production may have changed since its review, so the first three gates and the replay of routing run again.
 func (r *Registry) Promote(ctx context.Context, id, person string) (Report, error) {
 	return r.changeRelease(ctx, id, func(e *edit, release *Release, headers []*pack.Header) error {
-		duties := release.duties(e.Directory, headers)
+		duties := e.duties(release, headers)
 		if lacks := release.lacks(duties); lacks != "" {
 			return fmt.Errorf("review: it lacks %s", lacks)
 		} else if person != "" && person != release.Author && !slices.Contains(release.SignedBy, person) {
@@ -123,7 +131,7 @@ func (r *Registry) Promote(ctx context.Context, id, person string) (Report, erro
 		for _, h := range headers {
 			if held := e.entry(h.ID).At[release.Stage]; release.Stage > Draft && (held == nil || held.Number != h.Number) {
 				return fmt.Errorf("%s has been taken out of %s; publish the folder again", h, release.Stage)
-			} else if other := e.entry(h.ID).from(release.next()); other != nil && other.Number > h.Number || release.Descriptive && !isDescriptive(h, e.entry(h.ID).At[Production]) {
+			} else if other := e.entry(h.ID).from(release.next()); other != nil && other.Number > h.Number || release.Descriptive && !isDescriptive(h, e.entry(h.ID).last()) {
 				return fmt.Errorf("%s has been overtaken by another release; publish the folder again", h)
 			}
 		}

@@ -54,7 +54,7 @@ func (e *edit) affected(headers []*pack.Header) (applications []*config.Applicat
 	packages, contracts := map[string]bool{}, map[string]bool{}
 	var deciding []string
 	for _, h := range headers {
-		before := e.entry(h.ID).live()
+		before := e.entry(h.ID).last()
 		if pkg := pack.PackageOf(h.ID); !isDescriptive(h, before) {
 			packages[pkg], deciding = true, append(deciding, h.ID)
 			contracts[pkg] = contracts[pkg] || h.Contract || before != nil && before.Contract || pack.Application(pkg) == ""

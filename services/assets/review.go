@@ -36,7 +36,7 @@ func isDescriptive(h, before *pack.Header) bool {
 }
 
 // duties returns, for each sign-off that a release needs, the people of whom any may give it. None wrote it, or ran the agent that did.
-func (r *Release) duties(dir *config.Directory, headers []*pack.Header) map[string][]string {
+func (r *Release) duties(dir *config.Directory, headers, replaced []*pack.Header) map[string][]string {
 	duties, authors := map[string][]string{}, []string{r.Author}
 	for _, h := range headers {
 		authors = append(authors, h.RanBy)
@@ -46,6 +46,11 @@ func (r *Release) duties(dir *config.Directory, headers []*pack.Header) map[stri
 			}
 		}
 		if h.Reviewer != "" {
+			duties["the reviewer "+h.Reviewer] = []string{h.Reviewer}
+		}
+	}
+	for _, h := range replaced { // or an author could be rid of a reviewer by deleting the name
+		if dir.Knows(h.Reviewer) && !slices.Contains(authors, h.Reviewer) {
 			duties["the reviewer "+h.Reviewer] = []string{h.Reviewer}
 		}
 	}

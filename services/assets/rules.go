@@ -1,6 +1,7 @@
 package assets
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -81,10 +82,11 @@ func (v *view) version(id string) *pack.Header {
 	if frozen == nil {
 		return nil
 	}
-	h := frozen.Entries[id].from(Stage(slices.Index(Stages, v.Channel)))
+	channel := Stage(slices.Index(Stages, v.Channel))
+	h, present := frozen.Entries[id].from(channel), v.present[frozen.Package].Entries[id]
 	if h == nil || h.Kind == asset.Evals || !v.isInScope(h) || !v.mayRead(h) || !h.ValidUntil.IsZero() && v.Opened.After(h.ValidUntil.Add(v.grace)) {
 		return nil
-	} else if now := v.present[frozen.Package].Entries[id].At[Production]; now != nil && now.Number > h.Number && !v.mayRead(now) { // it has been classed higher since
+	} else if now := cmp.Or(present.onTrial(channel), present.last()); now != nil && !v.mayRead(now) { // it has been classed higher since
 		return nil
 	}
 	return h

@@ -67,6 +67,8 @@ type entry struct {
 	// At has the version at each stage, or nil.
 	At     [Production + 1]*pack.Header `json:"at"`
 	Status Status                       `json:"status,omitempty"`
+	// Recalled is what production had, if a revocation has left it empty.
+	Recalled *pack.Header `json:"recalled,omitempty"`
 	// Told is the latest of its dates of which people have been told.
 	Told time.Time `json:"told,omitzero"`
 }
@@ -109,10 +111,14 @@ func (e entry) live() *pack.Header {
 	return e.At[Production]
 }
 
-// from returns what a channel has: the version of its own stage, or else of a later one.
-func (e entry) from(channel Stage) *pack.Header {
-	return cmp.Or(cmp.Or(e.At[channel:Production]...), e.live())
-}
+// last returns the latest version to be put in production. Its class and its reviewer hold even once it is inactive or revoked.
+func (e entry) last() *pack.Header { return cmp.Or(e.At[Production], e.Recalled) }
+
+// onTrial returns the version of a channel's own stage, or else of a later one before production.
+func (e entry) onTrial(channel Stage) *pack.Header { return cmp.Or(e.At[channel:Production]...) }
+
+// from returns what a channel has.
+func (e entry) from(channel Stage) *pack.Header { return cmp.Or(e.onTrial(channel), e.live()) }
 
 // place puts a version at a stage. It takes the place of all that are not newer at the stages before.
 func (e entry) place(h *pack.Header, stage Stage) entry {
@@ -122,7 +128,7 @@ func (e entry) place(h *pack.Header, stage Stage) entry {
 		}
 	}
 	if e.At[stage] = h; stage == Production {
-		e.Status, e.Told = "", time.Time{}
+		e.Status, e.Told, e.Recalled = "", time.Time{}, nil
 	}
 	return e
 }

@@ -49,7 +49,10 @@ func (r *Registry) Revoke(ctx context.Context, v asset.Version) error {
 			maps.Copy(all, row.Value)
 			return revokedIn(l).Seal(revokedRecord, all, time.Now().Add(vault.Forever)), nil
 		})
-		return err
+		if err != nil {
+			return err
+		}
+		return r.endForgotten(ctx, l, v.ID)
 	})
 	if err == nil {
 		err = r.CatchUp(ctx)
@@ -100,7 +103,9 @@ func (e *edit) revoke(v asset.Version) {
 	entry := e.entry(v.ID)
 	for stage, h := range entry.At {
 		if h != nil && h.Digest == v.Digest {
-			entry.At[stage] = nil
+			if entry.At[stage] = nil; Stage(stage) == Production {
+				entry.Recalled = h
+			}
 		}
 	}
 	if entry.Versions > 0 {

@@ -42,8 +42,8 @@ type Watch struct {
 	// Tools and Recipient, an encryption key, may be revoked too.
 	Tools     []string
 	Recipient string
-	// Session has the targets of its agent's session with the asset registry.
-	Session []revocation.Target
+	// Session, if set, is its agent's with the asset registry.
+	Session *revocation.Claim
 	// Review, if set, returns how a new config ends it, or nil. It must not wait.
 	Review func() *relay.End
 	// Recheck, if set, fails with a *relay.End for credentials that are no longer good.
@@ -61,12 +61,15 @@ type Watch struct {
 	checking  atomic.Bool // the loop has lent them to a check of the credentials
 }
 
-func (w *Watch) targets() []revocation.Target {
-	targets := append(revocation.Targets(w.Caller, w.Tools...), w.Session...)
+func (w *Watch) revokedIn(list revocation.List) (revocation.Target, bool) {
+	targets := revocation.Targets(w.Caller, w.Tools...)
 	if w.Recipient != "" {
 		targets = append(targets, revocation.Target{Kind: revocation.Key, ID: w.Recipient, App: w.Caller.App})
 	}
-	return targets
+	if target, revoked := list.Match(targets); revoked {
+		return target, true
+	}
+	return list.Holds(w.Session)
 }
 
 // A Reauthorizer ends what is no longer authorised.
@@ -84,18 +87,19 @@ type Reauthorizer struct {
 
 // Check fails if the caller or its tool is revoked, or if that cannot be told.
 func (wd *Reauthorizer) Check(caller *identity.Caller, tool string) error {
-	return wd.check(revocation.Targets(caller, tool))
+	return wd.check(func(list revocation.List) (revocation.Target, bool) {
+		return list.Match(revocation.Targets(caller, tool))
+	})
 }
 
-// CheckSession is Check for a call's session with the asset registry. It returns what to watch.
-func (wd *Reauthorizer) CheckSession(p identity.Principal, id string, opened time.Time) ([]revocation.Target, error) {
-	targets := wd.Revocations.Last().SessionTargets(p, id, opened)
-	return targets, wd.check(targets)
+// CheckSession is Check for a call's session with the asset registry.
+func (wd *Reauthorizer) CheckSession(claim *revocation.Claim) error {
+	return wd.check(func(list revocation.List) (revocation.Target, bool) { return list.Holds(claim) })
 }
 
-func (wd *Reauthorizer) check(targets []revocation.Target) error {
+func (wd *Reauthorizer) check(revokedIn func(revocation.List) (revocation.Target, bool)) error {
 	list, err := wd.Revocations.Current()
-	if target, revoked := list.Match(targets); revoked {
+	if target, revoked := revokedIn(list); revoked {
 		return Revoked{target}
 	}
 	return err
@@ -105,7 +109,7 @@ func (wd *Reauthorizer) check(targets []revocation.Target) error {
 func (wd *Reauthorizer) Admit(w *Watch) (stop func(), err error) {
 	w.confirmed = time.Now()
 	wd.watches.Store(w, nil) // first, so that no revocation falls between
-	if err = wd.check(w.targets()); errors.As(err, new(Revoked)) || err != nil && !w.Patient {
+	if err = wd.check(w.revokedIn); errors.As(err, new(Revoked)) || err != nil && !w.Patient {
 		wd.watches.Delete(w)
 		return nil, err
 	}
@@ -156,7 +160,7 @@ func (wd *Reauthorizer) applyRevocations(applied int) int {
 	for key := range wd.watches.Range {
 		if w := key.(*Watch); err != nil {
 			wd.end(w, &relay.End{Reason: envelope.ReasonUnavailable, Cause: err})
-		} else if target, revoked := list.Match(w.targets()); revoked {
+		} else if target, revoked := w.revokedIn(list); revoked {
 			wd.end(w, Withdrawn(Revoked{target}))
 		}
 	}

@@ -24,7 +24,7 @@ const interval = 5 * time.Second
 // A listStore holds nothing but the revocations.
 type listStore struct {
 	ledger.Records
-	record ledger.Record
+	record atomic.Pointer[ledger.Record]
 	down   atomic.Bool
 }
 
@@ -32,7 +32,15 @@ func (s *listStore) Record(context.Context, string) (ledger.Record, error) {
 	if s.down.Load() {
 		return ledger.Record{}, errors.New("down")
 	}
-	return s.record, nil
+	return *s.record.Load(), nil
+}
+
+func (s *listStore) table() revocation.Table { return revocation.NewTable(s, vault.New(vault.Key{1})) }
+
+// list stores some entries, and the app "revoked".
+func (s *listStore) list(entries ...revocation.Entry) {
+	entries = append(entries, revocation.Entry{Target: revocation.Target{Kind: revocation.App, ID: "revoked"}})
+	s.record.Store(new(s.table().Seal(revocation.RecordName, entries, time.Time{}).Record))
 }
 
 type allowAll struct{ policy.PDP }
@@ -44,9 +52,8 @@ func (allowAll) Decide(_ context.Context, questions []policy.Question) ([]policy
 // startReauthorizer runs one that has the app "revoked" on its list.
 func startReauthorizer(t *testing.T) (*Reauthorizer, *listStore) {
 	store := new(listStore)
-	table := revocation.NewTable(store, vault.New(vault.Key{1}))
-	store.record = table.Seal(revocation.RecordName, []revocation.Entry{{Target: revocation.Target{Kind: revocation.App, ID: "revoked"}}}, time.Time{}).Record
-	reauthorizer := &Reauthorizer{Policy: allowAll{}, Interval: interval, Revocations: &revocation.Mirror{Table: table}, OnRevocations: func(revocation.List) {}}
+	store.list()
+	reauthorizer := &Reauthorizer{Policy: allowAll{}, Interval: interval, Revocations: &revocation.Mirror{Table: store.table()}, OnRevocations: func(revocation.List) {}}
 	go reauthorizer.Run(t.Context())
 	synctest.Wait()
 	return reauthorizer, store
@@ -68,6 +75,27 @@ func TestTaskBegunInAnOutageIsStillRevoked(t *testing.T) {
 		_, err := reauthorizer.Admit(task)
 		store.down.Store(false)
 		if time.Sleep(time.Second); !errors.As(err, new(Revoked)) && ended.Load() == 0 {
+			t.Error("it goes on")
+		}
+	})
+}
+
+func TestACallersSecondHoldEndsAStreamThatTheFirstSpared(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reauthorizer, store := startReauthorizer(t)
+		var ended atomic.Int64
+		stream := watchOf("app", &ended)
+		hold := func() {
+			store.list(revocation.Entry{Target: revocation.CallerTarget(stream.Caller.Principal), At: time.Now()})
+			time.Sleep(time.Second)
+		}
+		hold()
+		stream.Session = &revocation.Claim{Caller: stream.Caller.Principal, ID: "newer", Opened: time.Now()}
+		testkit.Must(reauthorizer.Admit(stream))
+		if time.Sleep(time.Second); ended.Load() != 0 {
+			t.Error("the first has ended it")
+		}
+		if hold(); ended.Load() != 1 {
 			t.Error("it goes on")
 		}
 	})

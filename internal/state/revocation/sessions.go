@@ -14,7 +14,7 @@ const (
 	Session = "session"
 	// Caller refuses a caller's that name none which was opened later.
 	Caller = "caller"
-	// Sessions does so for all of an app's callers. It stands in for more sessions than the list has room for.
+	// Sessions does so for all of an app's callers. It stands in for sessions that are unknown, or more than the list has room for.
 	Sessions = "sessions"
 )
 
@@ -26,15 +26,25 @@ func CallerTarget(p identity.Principal) Target {
 	return Target{Caller, p.Tenant + "/" + p.Subject, p.App}
 }
 
-// SessionTargets returns all by which a call can be held back. The ID is whichever it names, and opened is zero unless that is a valid one of its caller's.
-func (l List) SessionTargets(p identity.Principal, id string, opened time.Time) []Target {
-	targets := append(make([]Target, 0, 3), Target{Session, id, p.App})
-	for _, target := range [...]Target{CallerTarget(p), {Sessions, p.App, p.App}} {
-		if standing, listed := l[target]; !listed || !opened.After(standing.At) {
+// A Claim is what a call says of its session. The ID is whichever it names, and Opened is zero unless that is a valid one of its caller's.
+type Claim struct {
+	Caller identity.Principal
+	ID     string
+	Opened time.Time
+}
+
+// Holds returns what holds back a call with that claim. A nil one is never held.
+func (l List) Holds(c *Claim) (Target, bool) {
+	if c == nil {
+		return Target{}, false
+	}
+	targets := append(make([]Target, 0, 3), Target{Session, c.ID, c.Caller.App})
+	for _, target := range [...]Target{CallerTarget(c.Caller), {Sessions, c.Caller.App, c.Caller.App}} {
+		if !c.Opened.After(l[target].At) {
 			targets = append(targets, target)
 		}
 	}
-	return targets
+	return l.Match(targets)
 }
 
 // IsOfSessions reports whether it has one of those kinds.
@@ -58,9 +68,23 @@ func (t Table) EndSessions(ctx context.Context, sessions map[string]identity.Pri
 				targets = []Target{{Session, id, p.App}, CallerTarget(p)}
 			}
 			for _, target := range targets {
-				changed = l.add(Entry{Target: target, At: at, Until: until, Reason: fmt.Sprintf("%.400s was revoked", asset), Swept: true}) || changed
+				changed = l.hold(target, at, until, asset) || changed
 			}
 		}
 		return changed, nil
 	})
+}
+
+// EndAllSessions takes all callers of some apps.
+func (t Table) EndAllSessions(ctx context.Context, apps []string, at, until time.Time, asset string) error {
+	return t.update(ctx, func(l List) (changed bool, _ error) {
+		for _, app := range apps {
+			changed = l.hold(Target{Sessions, app, app}, at, until, asset) || changed
+		}
+		return changed, nil
+	})
+}
+
+func (l List) hold(target Target, at, until time.Time, asset string) bool {
+	return l.add(Entry{Target: target, At: at, Until: until, Reason: fmt.Sprintf("%.400s was revoked", asset), Swept: true})
 }

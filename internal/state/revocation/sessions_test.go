@@ -28,7 +28,7 @@ func TestMoreSessionsThanTheListHoldsAreEndedByTheirApp(t *testing.T) {
 		opened time.Time
 		held   bool
 	}{{"a", time.Time{}, true}, {"a", at.Add(-time.Second), true}, {"a", at.Add(time.Second), false}, {"b", time.Time{}, false}} {
-		if _, held := list.Match(list.SessionTargets(identity.Principal{App: c.app, Subject: "7"}, "7", c.opened)); held != c.held || len(list) != 1 {
+		if _, held := list.Holds(&revocation.Claim{Caller: identity.Principal{App: c.app, Subject: "7"}, ID: "7", Opened: c.opened}); held != c.held || len(list) != 1 {
 			t.Errorf("%+v, with %d entries", c, len(list))
 		}
 	}

@@ -18,7 +18,7 @@ type caller struct {
 	shown   *access.Credentials
 	peer    peer.Peer
 	scopes  []limits.Scope // of its rate limits
-	session []revocation.Target
+	session *revocation.Claim
 }
 
 // identify returns the call with its caller. It refuses a revoked caller, who then uses up no limit.
@@ -44,7 +44,7 @@ func identify(s *session, c call.Call, from peer.Arrival) (*call.Call, *caller, 
 }
 
 // checkSession holds back an agent that has loaded a revoked asset. It lets it reach the registry, which refuses all but a new session.
-func (s *session) checkSession(c *call.Call) ([]revocation.Target, error) {
+func (s *session) checkSession(c *call.Call) (*revocation.Claim, error) {
 	var opened time.Time
 	id := c.Header[asset.SessionHeader]
 	if id != "" {
@@ -55,7 +55,8 @@ func (s *session) checkSession(c *call.Call) ([]revocation.Target, error) {
 	if c.Route != nil && c.Route.Service == call.Assets {
 		return nil, nil
 	}
-	return s.reauthorizer.CheckSession(c.Caller.Principal, id, opened)
+	claim := &revocation.Claim{Caller: c.Caller.Principal, ID: id, Opened: opened}
+	return claim, s.reauthorizer.CheckSession(claim)
 }
 
 // chargeRate counts the call against its app's and its subject's rate.
