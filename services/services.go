@@ -81,6 +81,7 @@ func Start(cfg *live.Gateway, names []string, log *slog.Logger) (_ *Host, err er
 		h.dispatcher = newDispatcher(cfg.Gateway, records, log)
 		if cfg.Services.Payments != nil {
 			h.payments = payments.New(payments.Records(records), log)
+			h.payments.Withdrawn = withdrawnIn(cfg.Gateway, records)
 		}
 		if cfg.Services.Assets != nil {
 			h.assets = assets.New(h.db, records.Ledger, log)
@@ -116,10 +117,16 @@ func newDispatcher(cfg *config.Gateway, records tokens.Records, log *slog.Logger
 		return nil
 	}
 	d := dispatch.New(records.DB, log)
-	if cfg.Services.Tokens != nil {
-		d.Withdrawn = records.Withdrawn
-	}
+	d.Withdrawn = withdrawnIn(cfg, records)
 	return d
+}
+
+// withdrawnIn returns nil unless the consents are those of our own token service.
+func withdrawnIn(cfg *config.Gateway, records tokens.Records) func(context.Context, string) (bool, error) {
+	if cfg.Services.Tokens == nil {
+		return nil
+	}
+	return records.Withdrawn
 }
 
 // Prepare readies a config for all the services, or for none. Settle must follow, to put it in force or to drop it.

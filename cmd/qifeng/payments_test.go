@@ -63,7 +63,7 @@ func TestAnAgentDraftsAndOnlyPeopleApprove(t *testing.T) {
 
 	for field, values := range map[string][]any{
 		"amount": {nil, 12.5, "0", "-1", "1e3", "1.005", "1,200", " 1", "１２", ".5", "NaN"}, "currency": {"", "cny", "RMB", "XXX"}, "payee_name": {" ", "a\u202eb", "a\nb", "a\u200bb", "\ufe0f", "\u2800", "\u05f3 100 200", "a \u3000 b", strings.Repeat("长", 141)},
-		"purpose": {"\x00", "a\u2066b", true}, "payee_account": {"a\tb", "账号"}, "payer_account": {"acct-2001"}, "draft_id": {"draft-" + strings.Repeat("A", 26)},
+		"purpose": {"\x00", "Invoice \u0640 100 200", "a\u2066b", true}, "payee_account": {"a\tb", "账号"}, "payer_account": {"acct-2001"}, "draft_id": {"draft-" + strings.Repeat("A", 26)},
 	} {
 		for _, value := range values {
 			p.draft(changes{field: value}).is(t, "refused .*"+field)
@@ -73,6 +73,7 @@ func TestAnAgentDraftsAndOnlyPeopleApprove(t *testing.T) {
 	p.draft(changes{"amount": "5.5", "currency": "JPY"}).is(t, "refused amount")
 	matches(t, p.run("payments", "list", "--state", "all", "--json"), "^$")
 
+	p.draft(changes{"payee_name": "\u0634\u0631\u0643\u0629 21"}).is(t, "ok")
 	first := p.draft(nil).is(t, `ok .*"company":"demo-company".*"payee_account":"6222021234567890128","payee_name":"张三 13800138000".*"state":"AWAITING_MAKER"`)
 	var shown struct{ Intent json.RawMessage }
 	succeed(t, json.Unmarshal([]byte(first[3:]), &shown))

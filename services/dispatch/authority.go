@@ -45,8 +45,10 @@ func (d *Dispatcher) withdrawal(ctx context.Context, a *authority, t *task) (why
 
 // objection is to the task's going on, or, given a reader's terms, to that caller's having its results.
 func (d *Dispatcher) objection(ctx context.Context, a *authority, t *task, reader string) (why string, _ error) {
-	if t.Caller.Consent != "" && d.Withdrawn != nil {
-		if withdrawn, err := d.Withdrawn(ctx, t.Caller.Consent); err != nil || withdrawn {
+	for _, consent := range []string{t.Caller.Consent, t.Latest.Consent} {
+		if consent == "" || d.Withdrawn == nil {
+			continue
+		} else if withdrawn, err := d.Withdrawn(ctx, consent); err != nil || withdrawn {
 			return "the user has withdrawn the consent", err
 		}
 	}

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -36,7 +37,7 @@ func (d *Dispatcher) mayRead(r *http.Request, way config.Delivery) (*document, e
 	op, reader := s.Operations[t.Operation], vouch.Header(ctx, r.Header, upstreamctx.TermsHeader)
 	entitled := caller.Principal == t.Caller.Principal
 	if way == config.ToTerminal { // which reads on the authority of the task's own caller
-		entitled, reader = slices.Contains(s.Terminals, config.Terminal{App: caller.App, ReadsFor: t.Caller.App, Tenant: t.Caller.Tenant}), t.Terms
+		entitled, reader = slices.Contains(s.Terminals, config.Terminal{App: caller.App, ReadsFor: t.Caller.App, Tenant: t.Caller.Tenant}), cmp.Or(t.Latest.Terms, t.Terms)
 	}
 	switch {
 	case !entitled || reader == "" || op == nil || doc.Deliver != way || op.Documents.Deliver != way:

@@ -76,7 +76,7 @@ func (d *Dispatcher) answer(ctx context.Context, t *task, s Submission) (*task, 
 			return a2a.NewError(a2a.ErrUnsupportedOperation, "the task is not waiting for input")
 		}
 		t.Turns = maps.Clone(t.Turns)
-		t.Turns[key] = content
+		t.Turns[key], t.Latest.Terms, t.Latest.Consent = content, s.Terms, s.Caller.Consent
 		if t.receive(s.Message); len(t.Turns) > maxTurns || t.InputSize > wire.MaxInput {
 			return a2a.NewError(a2a.ErrInvalidParams, "a task takes at most 1,000 messages, of 16 MiB together")
 		}

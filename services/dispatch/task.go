@@ -37,6 +37,11 @@ type task struct {
 	Caller    identity.Caller `json:"caller"`
 	Terms     string          `json:"terms"` // the gateway's own record of how it was admitted
 	Created   time.Time       `json:"created"`
+	// Latest is how its latest answer was admitted. That is the same principal's, but may have had another key or token.
+	Latest struct {
+		Terms   string `json:"terms"`
+		Consent string `json:"consent,omitempty"`
+	} `json:"latest,omitzero"`
 	// Key is the digest of the idempotency key that began it. Turns has the digest of each message's content, by that of its key.
 	Key     string            `json:"key"`
 	Turns   map[string]string `json:"turns"`

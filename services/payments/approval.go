@@ -137,10 +137,18 @@ func (s *Service) draftOf(ctx context.Context, v visit) (*Draft, *config.Company
 
 // checkDrafter keeps people from approving what a revoked agent has left.
 func (s *Service) checkDrafter(ctx context.Context, d *Draft) error {
+	const revoked refusal = "the agent that drafted it has been revoked"
+	if d.Caller.Consent != "" && s.Withdrawn != nil {
+		if withdrawn, err := s.Withdrawn(ctx, d.Caller.Consent); err != nil {
+			return err
+		} else if withdrawn {
+			return revoked
+		}
+	}
 	return s.Ledger(func(l *ledgerops.Ledger) error {
 		list, err := revocation.NewTable(l.Store, l.Vault).Read(ctx)
-		if _, revoked := list.Match(revocation.Targets(&d.Caller)); revoked {
-			return refusal("the agent that drafted it has been revoked")
+		if _, listed := list.Match(revocation.Targets(&d.Caller)); listed {
+			return revoked
 		}
 		return err
 	})

@@ -29,6 +29,9 @@ import (
 // A Service is one process of any number on a database.
 type Service struct {
 	Records
+	// Withdrawn, if set, says whether a consent has been. A draft can outlast that news in the list of revocations.
+	Withdrawn func(ctx context.Context, consent string) (bool, error)
+
 	log     *slog.Logger
 	current atomic.Pointer[snapshot]
 	census  atomic.Pointer[census]

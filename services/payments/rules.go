@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/config"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/money"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/payment"
 )
@@ -54,14 +55,15 @@ func tierOf(company *config.Company, o payment.Order) (config.Tier, error) {
 }
 
 // revise makes the next version, or the first. No approval outlasts its version.
-func (d *Draft) revise(o payment.Order, lifetime time.Duration, by string) error {
+func (d *Draft) revise(o payment.Order, lifetime time.Duration, by identity.Caller) error {
 	if d.Intent.Version > 0 && !d.isOpen() {
 		return errClosed
 	} else if d.Intent.Version == maxVersions {
 		return refusal("a draft has at most 100 versions; make another")
 	}
 	d.Intent.Order, d.Intent.Version, d.Intent.ExpiresAt, d.Approvals = o, d.Intent.Version+1, after(lifetime), nil
-	d.move(AwaitingMaker, by, "drafted")
+	d.Caller = by // the same principal, whose key or token may be another
+	d.move(AwaitingMaker, by.Subject, "drafted")
 	return nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/money"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/payment"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
 )
@@ -32,7 +33,7 @@ func play(d *Draft, company *config.Company, move string) {
 	verb, object, _ := strings.Cut(move, ":")
 	switch verb {
 	case "draft":
-		_ = d.revise(payment.Order{PayerAccount: "a", PayeeAccount: "b", PayeeName: "n", Amount: object, Currency: "CNY", Purpose: "p"}, time.Hour, "")
+		_ = d.revise(payment.Order{PayerAccount: "a", PayeeAccount: "b", PayeeName: "n", Amount: object, Currency: "CNY", Purpose: "p"}, time.Hour, identity.Caller{})
 	case "maker", "checker":
 		_ = d.approve(approval{Approval: payment.Approval{Subject: object}, Role: payment.Role(verb)}, d.Intent.Digest(), company, signer)
 	case "stale":

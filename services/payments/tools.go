@@ -49,6 +49,8 @@ type request struct {
 	arguments map[string]string
 	// allowed are the accounts on which the gateway's policy has allowed the call.
 	allowed []string
+	// token is the digest of the caller's, if it has shown one.
+	token string
 }
 
 // StandIn lists the tools, and refuses each call, since it knows no caller.
@@ -81,7 +83,7 @@ func (s *Service) addTool(server *mcp.Server, do func(context.Context, request) 
 		told, _ := url.ParseQuery(vouch.Header(ctx, call.Extra.Header, upstreamctx.AccountsHeader)) // the gateway wrote it
 		arguments, err := readArguments(call.Params.Arguments, required)
 		if err == nil {
-			d, err = do(ctx, request{arguments, told["account"]})
+			d, err = do(ctx, request{arguments, told["account"], vouch.Header(ctx, call.Extra.Header, upstreamctx.TokenHeader)})
 		}
 		if err != nil {
 			return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: s.explain(err)}}}, nil
@@ -133,11 +135,12 @@ func (s *Service) createDraft(ctx context.Context, r request) (*Draft, error) {
 		s.log.Error("a draft was refused: the catalogue must give create_payment_draft bind: {accounts: [payer_account]}", "alert", true)
 		return nil, &payment.FieldError{Field: "payer_account", Problem: "has not been checked against the caller's accounts"}
 	}
-	revise := func(d *Draft) error { return d.revise(order, settings.DraftLifetime, caller.Subject) }
+	caller.TokenDigest = r.token
+	revise := func(d *Draft) error { return d.revise(order, settings.DraftLifetime, caller) }
 	if a["draft_id"] != "" {
 		return s.changeOwn(ctx, r, revise)
 	}
-	d := &Draft{Caller: caller, Intent: payment.Intent{DraftID: "draft-" + rand.Text(), Company: caller.Tenant}}
+	d := &Draft{Intent: payment.Intent{DraftID: "draft-" + rand.Text(), Company: caller.Tenant}}
 	if err := revise(d); err != nil {
 		return nil, err
 	}

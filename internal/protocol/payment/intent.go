@@ -83,15 +83,19 @@ const blankBraille = '\u2800'
 // gap could push the rest onto a line of its own, where it might pass for a label.
 var gap = regexp.MustCompile(`\pZ{3}`)
 
+// twoNumbers change places after a letter that is written from right to left, and some of those look like a dash.
+var twoNumbers = regexp.MustCompile(`\p{Nd}\P{Nd}+\p{Nd}`)
+
 func checkText(field, text string, most int) error {
 	if strings.TrimSpace(text) == "" || utf8.RuneCountInString(text) > most {
 		return &FieldError{field, fmt.Sprintf("must have 1 to %d characters", most)}
 	} else if gap.MatchString(text) {
 		return &FieldError{field, "may not have three spaces in a row"}
 	}
+	ordered := twoNumbers.MatchString(text)
 	for _, r := range text {
 		direction, _ := bidi.LookupRune(r)
-		turns := slices.Contains([]bidi.Class{bidi.R, bidi.AL, bidi.AN}, direction.Class()) && !unicode.IsLetter(r)
+		turns := slices.Contains([]bidi.Class{bidi.R, bidi.AL, bidi.AN}, direction.Class()) && (ordered || !unicode.IsLetter(r))
 		if r == utf8.RuneError || r == blankBraille || turns || unicode.IsOneOf(unreadable, r) {
 			return &FieldError{field, fmt.Sprintf("has U+%04X, which is broken, invisible, a control, or changes the direction of writing", r)}
 		}

@@ -9,6 +9,9 @@ const TermsHeader = "qifeng-terms"
 // AccountsHeader goes with a call to the payment service. It has the accounts that the call names, and that the policy has allowed, as a query.
 const AccountsHeader = "qifeng-accounts"
 
+// TokenHeader goes with it, and has the digest by which the caller's token can be revoked.
+const TokenHeader = "qifeng-token-digest"
+
 // A Question asks whether an A2A task may go on.
 type Question struct {
 	Task string `json:"task"`

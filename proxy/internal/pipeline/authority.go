@@ -29,6 +29,9 @@ func (a *attempt) tellService(header map[string]string) {
 		header[upstreamctx.TermsHeader] = a.sealTerms()
 	case c.Route.Service == call.Payments && len(c.Operation.Accounts) > 0:
 		header[upstreamctx.AccountsHeader] = url.Values{"account": c.Operation.Accounts}.Encode()
+		if c.Caller.TokenDigest != "" {
+			header[upstreamctx.TokenHeader] = c.Caller.TokenDigest
+		}
 	case c.Route.Service == call.Assets && c.Header[asset.SessionHeader] != "":
 		header[asset.SessionHeader] = c.Header[asset.SessionHeader]
 	}
