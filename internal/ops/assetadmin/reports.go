@@ -17,25 +17,10 @@ import (
 	"github.com/qifeng-gateway/qifeng/services/assets"
 )
 
-// lines prints what each visits: as JSON, or as the rows of a table.
-func lines[T any](asJSON bool, headings []any, cells func(T) []any, each func(visit func(T) error) error) error {
-	if asJSON {
-		return each(console.JSONLine[T])
-	}
-	table := console.NewTable(headings...)
-	if err := each(func(value T) error {
-		table.Row(cells(value)...)
-		return nil
-	}); err != nil {
-		return err
-	}
-	return table.Flush()
-}
-
 // List prints the assets that a filter takes.
 func (a Admin) List(ctx context.Context, filter assets.Filter) error {
 	return a.visit(ctx, func(d desk) error {
-		return lines(a.JSON, []any{"ASSET", "STATE", "CHANNELS", "DUE", "REFERRERS", "LOADS"}, func(r assets.Row) []any {
+		return console.List(a.JSON, []any{"ASSET", "STATE", "CHANNELS", "DUE", "REFERRERS", "LOADS"}, func(r assets.Row) []any {
 			return []any{r.ID, r.State, cmp.Or(strings.Join(r.Channels, ","), "-"), cmp.Or(r.Due, "-"), len(r.Referrers), r.Loads}
 		}, func(visit func(assets.Row) error) error { return d.Registry.List(ctx, filter, visit) })
 	})
@@ -44,7 +29,7 @@ func (a Admin) List(ctx context.Context, filter assets.Filter) error {
 // ListReleases prints the latest.
 func (a Admin) ListReleases(ctx context.Context) error {
 	return a.visit(ctx, func(d desk) error {
-		return lines(a.JSON, []any{"RELEASE", "STAGE", "AUTHOR", "PUBLISHED", "ASSETS", "LACKS"}, func(r assets.Report) []any {
+		return console.List(a.JSON, []any{"RELEASE", "STAGE", "AUTHOR", "PUBLISHED", "ASSETS", "LACKS"}, func(r assets.Report) []any {
 			return []any{r.ID, r.Stage, r.Author, r.At.Format(time.RFC3339), len(r.Versions), cmp.Or(r.Lacks, "-")}
 		}, func(visit func(assets.Report) error) error {
 			ids, err := d.Releases(ctx)
@@ -180,7 +165,7 @@ type recipient struct {
 }
 
 func (d desk) recipients(v asset.Version) error {
-	return lines(d.JSON, []any{"SESSION", "APP", "SUBJECT", "APPLICATION", "VERSION", "LOADED", "STANDING"}, func(r recipient) []any {
+	return console.List(d.JSON, []any{"SESSION", "APP", "SUBJECT", "APPLICATION", "VERSION", "LOADED", "STANDING"}, func(r recipient) []any {
 		return []any{r.ID, r.Caller.App, r.Caller.Subject, r.Application, r.Version, r.Loaded.Format(time.RFC3339), r.Standing}
 	}, func(visit func(recipient) error) error {
 		return d.Registry.Recipients(d.ctx, v, func(r assets.Recipient) error { return visit(recipient{r, r.Standing()}) })

@@ -76,3 +76,18 @@ func (t Table) Row(cells ...any) {
 	}
 	_, _ = fmt.Fprintln(t, strings.Join(texts, "\t")) // Flush reports it
 }
+
+// List prints what each visits: as lines of JSON, or as the rows of a table.
+func List[T any](asJSON bool, headings []any, cells func(T) []any, each func(visit func(T) error) error) error {
+	if asJSON {
+		return each(JSONLine[T])
+	}
+	table := NewTable(headings...)
+	if err := each(func(value T) error {
+		table.Row(cells(value)...)
+		return nil
+	}); err != nil {
+		return err
+	}
+	return table.Flush()
+}

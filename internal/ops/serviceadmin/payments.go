@@ -24,22 +24,16 @@ func (a Admin) ListPayments(ctx context.Context, named []string, asJSON bool) er
 		}
 	}
 	return a.visit(ctx, func(d *services.Desk) error {
-		table, show := console.NewTable("DRAFT", "COMPANY", "AMOUNT", "STATE", "SINCE", "PROBLEM"), console.JSONLine[*payments.Draft]
-		if !asJSON {
-			show = func(p *payments.Draft) error {
-				table.Row(p.Intent.DraftID, p.Intent.Company, p.Intent.Amount+" "+p.Intent.Currency, p.State, p.Since().Format(time.RFC3339), p.Problem)
-				return nil
+		return console.List(asJSON, []any{"DRAFT", "COMPANY", "AMOUNT", "STATE", "SINCE", "PROBLEM"}, func(p *payments.Draft) []any {
+			return []any{p.Intent.DraftID, p.Intent.Company, p.Intent.Amount + " " + p.Intent.Currency, p.State, p.Since().Format(time.RFC3339), p.Problem}
+		}, func(visit func(*payments.Draft) error) error {
+			for _, state := range states {
+				if err := d.Payments.List(ctx, state, visit); err != nil {
+					return err
+				}
 			}
-		}
-		for _, state := range states {
-			if err := d.Payments.List(ctx, state, show); err != nil {
-				return err
-			}
-		}
-		if asJSON {
 			return nil
-		}
-		return table.Flush()
+		})
 	})
 }
 

@@ -17,17 +17,9 @@ import (
 // ListTasks prints those of one phase.
 func (a Admin) ListTasks(ctx context.Context, phase string, asJSON bool) error {
 	return a.visit(ctx, func(d *services.Desk) error {
-		if asJSON {
-			return d.Tasks.List(ctx, dispatch.Phase(phase), console.JSONLine)
-		}
-		table := console.NewTable("TASK", "OPERATION", "APP", "SUBJECT", "STATE", "SINCE", "EFFECT", "PROBLEM")
-		if err := d.Tasks.List(ctx, dispatch.Phase(phase), func(s dispatch.Summary) error {
-			table.Row(s.ID, s.Operation, s.App, s.Subject, s.State, s.Updated.Format(time.RFC3339), cmp.Or(s.Effect, "-"), s.Problem)
-			return nil
-		}); err != nil {
-			return err
-		}
-		return table.Flush()
+		return console.List(asJSON, []any{"TASK", "OPERATION", "APP", "SUBJECT", "STATE", "SINCE", "EFFECT", "PROBLEM"}, func(s dispatch.Summary) []any {
+			return []any{s.ID, s.Operation, s.App, s.Subject, s.State, s.Updated.Format(time.RFC3339), cmp.Or(s.Effect, "-"), s.Problem}
+		}, func(visit func(dispatch.Summary) error) error { return d.Tasks.List(ctx, dispatch.Phase(phase), visit) })
 	})
 }
 
