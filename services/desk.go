@@ -85,10 +85,7 @@ func (d *Desk) Restore(ctx context.Context, name string, r io.Reader) (rows int,
 			rows, err = d.db.Restore(ctx, r, map[string]database.Mender{
 				"tasks": d.Tasks.Mend, "drafts": d.Payments.Mend, "approvers": d.Payments.PasskeyMender(ctx, l), "consents": d.Consents.Mender(ctx, l),
 			})
-			if err != nil {
-				return err
-			}
-			return assets.NoteRestore(ctx, l)
+			return err
 		})
 	})
 	return rows, err

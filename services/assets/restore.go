@@ -19,12 +19,11 @@ func restoredIn(l *ledgerops.Ledger) vault.Table[time.Time] {
 }
 
 // NoteRestore records that the database no longer knows all that the open sessions have loaded.
-func NoteRestore(ctx context.Context, l *ledgerops.Ledger) error {
+func (r *Registry) NoteRestore(ctx context.Context) error {
 	now := time.Now().UTC()
-	_, err := restoredIn(l).Update(ctx, restoredRecord, func(vault.Row[time.Time]) (vault.Row[time.Time], error) {
-		return restoredIn(l).Seal(restoredRecord, now, now.Add(longestSession)), nil
+	return r.ledger(func(l *ledgerops.Ledger) error {
+		return restoredIn(l).Put(ctx, restoredRecord, now, now.Add(longestSession))
 	})
-	return err
 }
 
 // endForgotten ends all sessions from before a restore that could have loaded an asset, as nobody can tell which did.

@@ -93,11 +93,7 @@ func (r Records) Enrol(ctx context.Context, subject string, replace bool) (code 
 	code, at := rand.Text(), time.Now()
 	if replace { // first in the ledger, which outlasts a restore of the database
 		if err := r.Ledger(func(l *ledgerops.Ledger) error {
-			table, name := replacements(l), replacedPrefix+database.Digest(subject)
-			_, err := table.Update(ctx, name, func(vault.Row[time.Time]) (vault.Row[time.Time], error) {
-				return table.Seal(name, at, at.Add(vault.Forever)), nil
-			})
-			return err
+			return replacements(l).Put(ctx, replacedPrefix+database.Digest(subject), at, at.Add(vault.Forever))
 		}); err != nil {
 			return "", err
 		}

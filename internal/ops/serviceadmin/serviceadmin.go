@@ -52,7 +52,9 @@ func (a Admin) Restore(ctx context.Context, file string) error {
 		}
 		if registry, err := d.Assets(a.Log); err == nil {
 			defer registry.Close()
-			if err := registry.CatchUp(ctx); err != nil {
+			if err := registry.NoteRestore(ctx); err != nil {
+				return fmt.Errorf("it is restored, but the ledger has no note of that, so a revocation could miss open sessions; restore it again, into an empty database: %w", err)
+			} else if err := registry.CatchUp(ctx); err != nil {
 				return fmt.Errorf("it is restored, but assets that were revoked since are not so again until the registry runs: %w", err)
 			}
 		}

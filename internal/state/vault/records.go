@@ -84,6 +84,12 @@ func (t Table[T]) Update(ctx context.Context, name string, change func(Row[T]) (
 	return row, err
 }
 
+// Put stores a value in the place of whatever stands.
+func (t Table[T]) Put(ctx context.Context, name string, value T, expires time.Time) error {
+	_, err := t.Update(ctx, name, func(Row[T]) (Row[T], error) { return t.Seal(name, value, expires), nil })
+	return err
+}
+
 func (t Table[T]) open(name string, record ledger.Record) (Row[T], error) {
 	row := Row[T]{Record: record}
 	if !row.Exists() {
