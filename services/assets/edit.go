@@ -121,7 +121,7 @@ func (e *edit) putRecord(r *Record) {
 
 // whole returns a version with its files, for the gates.
 func (e *edit) whole(h pack.Header) *pack.Asset {
-	files, err := e.files(e.ctx, h.Version)
+	files, err := e.Files(e.ctx, h.Version)
 	e.fail(err)
 	return &pack.Asset{Header: h, Files: files}
 }

@@ -45,11 +45,6 @@ func (r *Registry) Record(ctx context.Context, v asset.Version) (*Record, error)
 	return record, e.err
 }
 
-// Files returns a version's content.
-func (r *Registry) Files(ctx context.Context, v asset.Version) (asset.Files, error) {
-	return r.files(ctx, v)
-}
-
 // A Row is one asset, as an operator sees it.
 type Row struct {
 	ID    string `json:"id"`

@@ -50,7 +50,7 @@ func (r *Release) duties(dir *config.Directory, headers, replaced []*pack.Header
 		}
 	}
 	for _, h := range replaced { // or an author could be rid of a reviewer by deleting the name
-		if dir.Knows(h.Reviewer) && !slices.Contains(authors, h.Reviewer) {
+		if h.Reviewer != "" && dir.Knows(h.Reviewer) && !slices.Contains(authors, h.Reviewer) {
 			duties["the reviewer "+h.Reviewer] = []string{h.Reviewer}
 		}
 	}

@@ -58,7 +58,7 @@ func (r *Registry) Open(ctx context.Context, caller identity.Principal, asked co
 	v.present = v.frozen
 	o := &Opening{Session: s.ID, Seat: seat, Phase: phase, Ends: s.Ends.Truncate(time.Second), Given: []asset.Version{}}
 	for _, h := range v.standing() {
-		files, err := r.files(ctx, h.Version)
+		files, err := r.Files(ctx, h.Version)
 		if err != nil {
 			return nil, err
 		}
@@ -176,7 +176,7 @@ func (r *Registry) Load(ctx context.Context, caller identity.Principal, session,
 
 func (r *Registry) compose(ctx context.Context, v *view, h *pack.Header, sealed bool) (c asset.Copy, err error) {
 	c = asset.Copy{Version: h.Version, Expired: !h.ValidUntil.IsZero() && time.Now().After(h.ValidUntil)}
-	if c.Files, err = r.files(ctx, h.Version); err != nil {
+	if c.Files, err = r.Files(ctx, h.Version); err != nil {
 		return c, err
 	} else if e := r.look(ctx); sealed {
 		if c.Seal = e.record(h.Version).Seal; e.err != nil {

@@ -65,8 +65,8 @@ func content[T any](ctx context.Context, r *Registry, what, digest string, diges
 	return value, nil
 }
 
-// files are read and checked at every load.
-func (r *Registry) files(ctx context.Context, v asset.Version) (asset.Files, error) {
+// Files returns a version's content, which it reads and checks each time.
+func (r *Registry) Files(ctx context.Context, v asset.Version) (asset.Files, error) {
 	files, err := content(ctx, r, v.String(), v.Digest, func(f *asset.Files) string { return f.Digest() })
 	if err != nil {
 		return nil, err

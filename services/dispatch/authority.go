@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -45,7 +46,7 @@ func (d *Dispatcher) withdrawal(ctx context.Context, a *authority, t *task) (why
 
 // objection is to the task's going on, or, given a reader's terms, to that caller's having its results.
 func (d *Dispatcher) objection(ctx context.Context, a *authority, t *task, reader string) (why string, _ error) {
-	for _, consent := range []string{t.Caller.Consent, t.Latest.Consent} {
+	for _, consent := range slices.Compact([]string{t.Caller.Consent, t.Latest.Consent}) {
 		if consent == "" || d.Withdrawn == nil {
 			continue
 		} else if withdrawn, err := d.Withdrawn(ctx, consent); err != nil || withdrawn {
