@@ -54,9 +54,11 @@ func TestAnOwnDriverIsPooledKeptAndRotatedByReloads(t *testing.T) {
 		}
 		testkit.Eventually(t, "all sessions are closed", func() bool { return sessions.Load() == 0 })
 	}()
+	var read int // of the log, since two reloads log the same line
 	expect := func(line, key string, wantLoads, wantSessions int32) {
 		t.Helper()
-		testkit.Eventually(t, line, func() bool { return strings.Contains(logged.String(), line) && sessions.Load() == wantSessions })
+		testkit.Eventually(t, line, func() bool { return strings.Contains(logged.String()[read:], line) && sessions.Load() == wantSessions })
+		read = len(logged.String())
 		if status := askAsPartner(dir, address, key); status != "200 OK" || loads.Load() != wantLoads {
 			t.Fatalf("after %q: %s, and %d loads", line, status, loads.Load())
 		}
