@@ -129,6 +129,12 @@ func TestAgentsAsTheyAreDeployed(t *testing.T) {
 			has(t, ask("POST", route+"message:send", sending("done", "sign-in")), "200 ", "COMPLETED")
 		}
 	})
+	t.Run("a messageId that is used again is a retry, or is named as the mistake", func(t *testing.T) {
+		first := sending("once", "")
+		has(t, ask("POST", "/a2a/message:send", first), `"id":"once"`)
+		has(t, ask("POST", "/a2a/message:send", first), `"id":"once"`)
+		has(t, ask("POST", "/a2a/message:send", strings.Replace(first, "once", "twice", 1)), "409 ", "give each message a messageId of its own")
+	})
 	t.Run("a patch version is served", func(t *testing.T) {
 		has(t, s.ask("POST", "/a2a/message:send", sending("patched", ""), "A2A-Version", "1.0.0"), "200 ", `"id":"patched"`)
 		has(t, s.ask("GET", "/a2a/tasks/patched?A2A-Version=1.0.1", ""), "200 ", `"id":"patched"`)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -132,4 +133,26 @@ func TestToolsAsServersWriteThem(t *testing.T) {
 			has(t, s.ask("POST", "/mcp", calling("balance", strings.Replace(failed, "true", noError, 1))), "upstream_error")
 		}
 	})
+}
+
+func TestTheFirstReleasesPinsHoldAServerThatHasReorderedItsSchema(t *testing.T) {
+	t.Parallel()
+	const tools = `{"tools":[{"name":"payee","inputSchema":{}},{"name":"statement","description":"对账单","outputSchema":{"required":["next","rows"]},` +
+		`"inputSchema":{"type":"object","required":["from","to","account"],"dependentRequired":{"page":["order","size"]},` +
+		`"properties":{"account":{"type":["null","string"]},"currency":{"enum":["CNY","EUR","USD"]}}}}]}`
+	s := initialise(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !testbed.AnswerProbe(w, r) {
+			result := map[bool]string{true: tools, false: `{"content":[],"structuredContent":{"rows":[],"next":"served"}}`}[r.Header.Get("Mcp-Method") == "tools/list"]
+			answering(200, fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":%s}`, jsonscan.Get(testkit.Must(io.ReadAll(r.Body)), "id"), result))(w, r)
+		}
+	}))
+	s.write("pins.json", string(testkit.Must(os.ReadFile("../../internal/content/catalogue/testdata/pins-1-sets.json"))))
+	s.write("tools.yaml", "catalogue: [{tools: [payee, statement], class: {level: A1, impact: L1}}]")
+	s.edit("gateway.yaml", "    kind: mcp\n", "    kind: mcp\n    catalogue: {tools: tools.yaml, pins: pins.json, closed: true}\n")
+	s.serve()
+	s.serveAdapter()
+
+	has(t, s.ask("POST", "/mcp", calling("statement", `{"account":"A","from":1,"to":2}`)), `"next":"served"`)
+	has(t, s.ask("POST", "/mcp", calling("statement", `{"account":"A"}`)), `"isError":true`, "#/required")
+	matches(t, s.tools(1, "not as pinned", "diff"), `payee +changed`)
 }

@@ -29,6 +29,9 @@ func (a *attempt) deduplicate() (*relay.Answer, *call.Fault) {
 		err = idempotency.ErrUnknown
 	}
 	switch {
+	case errors.Is(err, idempotency.ErrConflict) && a.call.Operation.MessageID != "": // its sender may never have heard of a key
+		return nil, call.Faultf(http.StatusConflict, "idempotency_conflict",
+			"%v; give each message a messageId of its own, and an Idempotency-Key of its own if you send one", err)
 	case errors.Is(err, idempotency.ErrConflict):
 		return nil, call.Faultf(http.StatusConflict, "idempotency_conflict", "%v", err)
 	case errors.Is(err, idempotency.ErrUnknown):
