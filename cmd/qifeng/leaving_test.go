@@ -33,7 +33,7 @@ func sendEvents(w http.ResponseWriter, events ...string) {
 // carelessBank masks nothing. Its numbers are made up.
 func carelessBank() http.Handler {
 	const account = `{"card":"6222021234567894","id":"11010519491231002X","old_id":"110105491231002","mobile":"13812345678",` +
-		`"amount":13500000000,"order_ref":"4111111111111111","txn_ref":"6222021234567894"}`
+		`"note":"The fund manages 13512345678","amount":13500000000,"order_ref":"4111111111111111","txn_ref":"6222021234567894"}`
 	mux := http.NewServeMux()
 	answer := func(pattern, body string) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) {
@@ -104,7 +104,7 @@ func TestWhatLeavesAProductionSetUp(t *testing.T) {
 	s.serve("--first-start")
 
 	const account = `{"card":"622*********7894","id":"110***********002X","old_id":"110********1002","mobile":"138****5678",` +
-		`"amount":13500000000,"order_ref":"4111111111111111","txn_ref":"622*********7894"}`
+		`"note":"The fund manages 13512345678","amount":13500000000,"order_ref":"4111111111111111","txn_ref":"622*********7894"}`
 	type exchange struct {
 		args []string
 		exit int

@@ -194,10 +194,10 @@ func (s score) String() string {
 		s.found, s.secrets, 100*float64(s.found)/float64(s.secrets), s.changed, s.harmless, 100*float64(s.changed)/float64(s.harmless))
 }
 
-// The guard is fitted to one file, on which it must meet its target. The other is for measuring alone, so fit nothing to it.
-// The guard misses the target there, and its bound only keeps that from getting worse.
+// The guard must meet its target on the answers that it is fitted to. Those held back are for measuring alone, so fit nothing to them.
+// The doubtful ones are chosen to be hard. It misses the target on both, and their bounds only keep that from getting worse.
 func TestBankAnswers(t *testing.T) {
-	for file, mostChanged := range map[string]float64{"fitted": 0.001, "held-back": 0.0115} {
+	for file, mostChanged := range map[string]float64{"fitted": 0.001, "held-back": 0.008, "doubtful": 0.019} {
 		templates := strings.Split(strings.TrimSpace(string(testkit.Must(os.ReadFile("testdata/answers-"+file+".txt")))), "\n")
 		for name, carry := range carriers {
 			t.Run(file+"/"+name, func(t *testing.T) {

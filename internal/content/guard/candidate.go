@@ -29,12 +29,17 @@ func (c *candidate) judge() (v verdict, sure bool) {
 		}
 		if like == certain || c.label() == personal {
 			sure = true
-		} else if like == faint || c.label().spares(Detector(kind)) || c.hasSureUnit() || c.isRound() || c.isInDigest() {
+		} else if like == faint || c.isSpared(Detector(kind)) || c.hasSureUnit() || c.isRound() || c.isInDigest() {
 			continue
 		}
 		v.raise(c.in.verdicts[kind])
 	}
 	return v, sure
+}
+
+// isSpared takes the least sure of labels at its word only for digits in one group, as an amount's are.
+func (c *candidate) isSpared(kind Detector) bool {
+	return c.label().spares(kind) && (c.label() != quantity || c.widestGap() == joined)
 }
 
 func (c *candidate) isFound() bool {
@@ -56,7 +61,7 @@ func (c *candidate) mayBegin() (v verdict) {
 			continue
 		}
 		begins := is.begins(c.number) && (!wide || c.isGrouped(is.groupings, false))
-		if begins && (c.number.beginsUnionPay() || c.in.hasShownEnd(c.number) || !c.label().spares(Detector(kind))) || c.label() == personal {
+		if begins && (c.number.beginsUnionPay() || c.in.hasShownEnd(c.number) || !c.isSpared(Detector(kind))) || c.label() == personal {
 			v.raise(c.in.verdicts[kind])
 		}
 	}

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"bytes"
 	"regexp"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
@@ -67,4 +68,33 @@ func captionAtEnd(text []byte) []byte {
 		return cellAt(found[1], ',', max(0, countCells(found[2], ',')-1))
 	}
 	return nil
+}
+
+// namesAtEnd returns the last names on the way to the value that comes next, in JSON that is still arriving.
+// They are names[first:], which spares an allocation.
+func namesAtEnd(text []byte) (names [maxNames][]byte, first int) {
+	text = bytes.TrimSuffix(text, []byte(`"`))
+	for first = maxNames; first > 0; text = text[:lastOpenBrace(text)] {
+		named, isMember := bytes.CutSuffix(bytes.TrimRight(text, " \t\r\n["), []byte(`":`))
+		if !isMember {
+			break
+		}
+		first--
+		names[first] = named[bytes.LastIndexByte(named, '"')+1:]
+	}
+	return names, first
+}
+
+// lastOpenBrace returns 0 if all are closed.
+func lastOpenBrace(text []byte) int {
+	for at, closed := len(text)-1, 0; at > 0; at-- {
+		if text[at] == '}' {
+			closed++
+		} else if text[at] == '{' {
+			if closed--; closed < 0 {
+				return at
+			}
+		}
+	}
+	return 0
 }

@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// A label is what a number is said to be. Only words right next to the number
-// count, and a word that is not known ends the search, so what is in doubt is masked.
+// A label is what a number is said to be. It is read from the words right next to the number,
+// and a word that is not known ends the search, so what is in doubt is masked.
 type label uint8
 
 const (
@@ -22,6 +22,7 @@ const (
 	// These lead on to the words before them.
 	currency   // an amount, unless it is the unit of an earlier number
 	subject    // a reference, if an identifier follows
+	dialable   // an identifier that is most often a telephone's
 	identifier // as "number" is
 	serial     // an identifier that people do not have
 	measure    // a word such as "reached", whose sentence may be about an amount
@@ -29,6 +30,13 @@ const (
 	sum        // the end of a Chinese word for an amount, which names a number only through a link
 	period     // the heading of a column whose rows name its numbers
 	filler
+
+	// These name no number, and count only in its sentence.
+	finance // shows that it is about money
+	verb    // may have an amount as its object
+	party   // who has a telephone, or what is done with one
+	change  // what an amount does, as in "narrowed"
+	toward  // leads from such a word to the amount, as "to" does
 )
 
 func (l label) spares(kind Detector) bool {
@@ -55,27 +63,33 @@ func spellPlainly(plain, text []byte) []byte {
 
 // A labelReader reads words from the last to the first.
 type labelReader struct {
-	identified label // identifier or serial, once one has been passed
-	measured   bool
+	identified label // the surest kind of identifier, once one has been passed
 	linked     bool
 	quantified bool
-	passed     bool // any word
 }
 
 // beforeNumber reads the text before a number of so many digits. It is blank if it has nothing but fillers.
 func (r *labelReader) beforeNumber(text []byte, digits int) (_ label, blank bool) {
 	text = trimEarlierItems(text, digits)
+	if names, first := namesAtEnd(text); first < maxNames {
+		r.linked = !bytes.HasSuffix(text, []byte(`"`)) // as for any JSON number
+		return r.ofMember(names[first:]), false
+	}
 	if whole, isFraction := bytes.CutSuffix(text, []byte(".")); isFraction && len(whole) > 0 && isDigit(whole[len(whole)-1]) {
 		if text = bytes.TrimRight(whole, "0123456789"); string(whole[len(text):]) == "0" {
 			return amount, false
 		}
 	}
 	// The number may be the end of a code, as in PO-2026-123.
-	text = bytes.TrimRight(text, "0123456789-")
+	text = trimList(bytes.TrimRight(text, "0123456789-"))
+	key, isName := bytes.CutSuffix(bytes.TrimRight(text, ` "`), []byte("=")) // in a log or a query
+	if isName {
+		text = trimPeriod(key)
+	}
 	switch found, blank := r.read(text); {
 	case found != personal && qualifiesPersonal(text):
 		return unlabelled, false
-	case endsInName(text) && r.asName(found) != unlabelled:
+	case isName && r.asName(found) != unlabelled:
 		return r.asName(found), false
 	case found == amount: // but "the balance of" may as well lead to a card
 		return quantity, false
@@ -84,22 +98,27 @@ func (r *labelReader) beforeNumber(text []byte, digits int) (_ label, blank bool
 	case found != unlabelled || blank && !r.quantified:
 		return found, blank
 	}
-	if found := subjectOf(text, r.linked); found != unlabelled {
+	if found := subjectOf(text, r.linked || isName); found != unlabelled {
 		return found, false
+	} else if !isName && leadsToAmount(text) {
+		return quantity, false
 	}
 	*r = labelReader{}
 	return r.read(bytes.TrimRight(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"))
 }
 
+// trimList drops a list in brackets, whose last item names no number, as in "Lending (overdrafts, loans)".
+func trimList(text []byte) []byte {
+	inside, closed := bytes.CutSuffix(bytes.TrimRight(text, " :"), []byte(")"))
+	if open := bytes.LastIndexByte(inside, '('); closed && open >= 0 && bytes.ContainsAny(inside[open:], ",、") {
+		return text[:open]
+	}
+	return text
+}
+
 func endsInLetter(text []byte) bool {
 	last, _ := utf8.DecodeLastRune(bytes.TrimRight(text, " "))
 	return unicode.IsLetter(last)
-}
-
-// endsInName is true of a key in a log or a query, and of a member of JSON that comes in pieces.
-func endsInName(text []byte) bool {
-	text = bytes.TrimRight(text, ` "`)
-	return bytes.HasSuffix(text, []byte(`":`)) || bytes.HasSuffix(text, []byte("="))
 }
 
 // trimEarlierItems lets the items of a list share its label, if they are of one length, and so the ends of a range.
@@ -119,10 +138,13 @@ func trimEarlierItems(text []byte, digits int) []byte {
 	}
 }
 
+// maxNames is how many of the names on the way to a member are read.
+const maxNames = 3
+
 // ofMember reads a member's name, and its parents' while that is one like "id" or "value".
 func (r *labelReader) ofMember(names [][]byte) label {
-	for i := len(names) - 1; i >= max(0, len(names)-3); i-- {
-		name := bytes.TrimRight(lastBytes(names[i], labelWindow), "0123456789")
+	for i := len(names) - 1; i >= max(0, len(names)-maxNames); i-- {
+		name := trimPeriod(lastBytes(names[i], labelWindow))
 		switch found, blank := r.read(name); {
 		case found != personal && qualifiesPersonal(name):
 			return unlabelled
@@ -137,6 +159,14 @@ func (r *labelReader) ofMember(names [][]byte) label {
 	return unlabelled
 }
 
+// trimPeriod drops the end of a name such as "revenue2025" or "outflow_30d".
+func trimPeriod(name []byte) []byte {
+	if last := len(name) - 1; last > 0 && isDigit(name[last-1]) && strings.IndexByte("dwmy", name[last]|0x20) >= 0 {
+		name = name[:last]
+	}
+	return bytes.TrimRight(name, "0123456789")
+}
+
 // amountUnder returns what an amount's name means under a parent. Contacts have no "sales", and cards no balance as long as their numbers.
 func amountUnder(parent []byte) label {
 	term, before := lastTerm(parent)
@@ -146,84 +176,6 @@ func amountUnder(parent []byte) label {
 		return quantity
 	}
 	return unlabelled
-}
-
-// maxQualifier is the most words that are read back to a personal one.
-const maxQualifier = 7
-
-// qualifiesPersonal reports whether the last words only say which card or telephone is meant, as in "card for this order" and "phone (loans)".
-func qualifiesPersonal(text []byte) bool {
-	if text = trimPunctuation(text); len(text) == 0 {
-		return false
-	}
-	if open := bytes.LastIndexByte(text, '('); open >= 0 && !bytes.ContainsAny(text[open:], ")0123456789") {
-		if found, _ := new(labelReader).read(text[:open]); found == personal {
-			return true
-		}
-	}
-	linked := false
-	for words := 0; words < maxQualifier && wordStart(text) < len(text); words++ {
-		term, _ := lastTerm(text)
-		switch word := text[wordStart(text):]; {
-		case term == personal:
-			return linked
-		case isPreposition(word), words == 0 && term == currency:
-			linked = true
-		case term == amount, term == reference, term == document, term == subject: // the phrase may be about that, as in "card limit for sales"
-			linked = false
-		}
-		text = bytes.TrimRight(text[:wordStart(text)], " _-")
-	}
-	return false
-}
-
-func isPreposition(word []byte) bool { return isOneOf(word, " for on at ") }
-
-// isOneOf takes words with a space on each side.
-func isOneOf(word []byte, words string) bool {
-	return len(word) > 0 && strings.Contains(words, " "+strings.ToLower(string(word))+" ")
-}
-
-// subjectOf returns what a phrase is about whose last words only qualify that, as in "deposits at the branch were", "amount financed",
-// "reference for your transfer:" and "余额（不含同业）为". It gives up at any word for a person, a telephone or another number.
-func subjectOf(text []byte, linked bool) (found label) {
-	if !linked && !bytes.HasSuffix(bytes.TrimRight(text, " *"), []byte(":")) {
-		return unlabelled
-	}
-	read := func(head []byte) {
-		if label, blank := new(labelReader).read(head); label == amount {
-			found = quantity
-		} else if !blank {
-			found = label
-		}
-	}
-	text = trimPunctuation(text)
-	if open := bytes.LastIndexByte(text, '('); linked && open >= 0 && bytes.IndexByte(text[open:], ')') >= len(text[open:])-len(")约为") {
-		read(text[:open])
-	}
-	if isOneOf(text[wordStart(text):], " by for from with on ") { // and the number is whom it is by or for
-		return unlabelled
-	}
-	for article := false; wordStart(text) < len(text); {
-		term, _ := lastTerm(text)
-		word := text[wordStart(text):]
-		text = bytes.TrimRight(text[:wordStart(text)], " _-'0123456789")
-		qualifies := isOneOf(word, " for on at of in under across from by with over after before during per this last ") || len(word) > 4 && bytes.HasSuffix(word, []byte("ed"))
-		if term == personal || term == identifier || isOneOf(word, parties) {
-			if found == unlabelled || term == personal {
-				return unlabelled
-			}
-		} else if qualifies {
-			read(text)
-		} else if article { // the phrase starts there
-			break
-		}
-		article = isOneOf(word, " the ")
-	}
-	if found != quantity && found != reference {
-		return unlabelled
-	}
-	return found
 }
 
 // asName returns what has been found if the words are a name, which is surer of its value than prose is.
@@ -240,53 +192,44 @@ func (r *labelReader) asName(found label) label {
 
 func (r *labelReader) read(text []byte) (_ label, blank bool) {
 	for {
-		if text = trimPunctuation(text); r.passed && bytes.HasSuffix(text, []byte("{")) { // the parent of an "id" or a "value"
-			text = trimPunctuation(text[:len(text)-1])
-		}
-		if len(text) == 0 {
+		if text = trimPunctuation(text); len(text) == 0 {
 			return unlabelled, true
 		}
 		var term label
-		r.passed = true
+		whole := text
 		switch term, text = lastTerm(text); {
-		case term == identifier, term == serial:
+		case term == identifier && bytes.HasSuffix(whole, []byte("(ID")): // which is as often a person's
+			return unlabelled, false
+		case term == dialable, term == identifier, term == serial:
 			r.identified = max(r.identified, term)
-		case term == filler:
+		case term == filler, term == measure:
 		case term == link:
 			r.linked = true
 		case term == sum && r.linked && r.identified == unlabelled:
 			return quantity, false
 		case term == quantity:
 			r.quantified = true
-		case term == measure:
-			r.measured = true
-		case term == unlabelled && r.measured:
-			return amountInClause(text), false
+		case term == currency && endsInLetter(text) && isOneOf(whole[len(text):], " yuan 元 "): // which end people's names too
 		case term == currency:
 			if text = bytes.TrimRight(text, " "); len(text) > 0 && isDigit(text[len(text)-1]) {
 				return unlabelled, false
 			}
 			return amount, false
+		case term == party:
+			r.quantified = false
+			return unlabelled, false
+		case term == subject && r.identified == dialable:
+			return document, false
 		case (term == subject || term == document) && r.identified != unlabelled:
 			return reference, false
-		case term == unlabelled && r.identified == serial:
+		case (term == unlabelled || term >= finance) && r.identified == serial:
 			return document, false
-		case term == subject, term == sum, term == amount && r.identified != unlabelled:
+		case term == subject, term == sum, term >= finance, term == amount && r.identified != unlabelled:
 			return unlabelled, false
 		default:
 			return term, false
 		}
 	}
-}
-
-// amountInClause looks past the words that it does not know.
-func amountInClause(text []byte) label {
-	for text = bytes.TrimRight(text, " '-"); wordStart(text) < len(text); text = bytes.TrimRight(text[:wordStart(text)], " '-") {
-		if term, _ := lastTerm(text); term == amount || term == personal {
-			return term
-		}
-	}
-	return unlabelled
 }
 
 // trimPunctuation drops what may stand between a label and its value, but not the end of a sentence or a line.

@@ -48,6 +48,25 @@ func TestAWordThatOnlyQualifiesACardOrTelephoneSparesNothing(t *testing.T) {
 	)
 }
 
+func TestJSONThatTricklesInIsLabelledByItsParents(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"contacts":{"fx":{"a":1},"sales":"13812345678"}}`: "138****5678",
+		`{"limits":{"single":1,"annual":"13812345678"}}`:    "13812345678",
+	} {
+		if got := strings.Join((&script{events: strings.Split(text, ""), end: relay.Complete}).play(masking, guard.Plain), ""); !strings.Contains(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestAWordThatOnlyLooksLikeALabelSparesNothing(t *testing.T) {
+	expectMasks(t,
+		"Chi Yuan 138‹1234›5678", "王元138‹1234›5678", "业务号码138‹1234›5678", "| 操作员 | 接收验证码 |\n|---|---|\n| 姚倩 | 138‹1234›5678 |",
+		"Lending (overdrafts, loans) 138‹1234›5678", "WhatsApp Nora in Payables: 138‹1234›5678",
+		"Ms Ou's report (ID 110‹10520241231›0012)", `{"directory":{"funding":"138‹1234›5678"}}`, `{"callerPool":["138‹1234›5678"]}`,
+	)
+}
+
 func TestProseAfterATableIsNoRowOfIt(t *testing.T) {
 	expectMasks(t, "name,amount\nLi,5\nAsk Li, 138‹1234›5678", "name,amount\n\"Li, Wei\",13512345678\n")
 }

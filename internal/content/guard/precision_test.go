@@ -56,6 +56,18 @@ func TestAPhraseThatIsAboutAnAmountOrAReferenceSparesIt(t *testing.T) {
 	)
 }
 
+func TestASentenceAboutMoneySparesTheAmountThatItLeadsTo(t *testing.T) {
+	expectMasks(t,
+		"The escrow account currently holds 13512345678", "Losses on the portfolio widened to 13512345678", "The fund manages 13512345678",
+		"托管规模涨到了13512345678", "这只基金全年吸收13512345678", `{"ckye":"13512345678","outflow_30d":"13612345678"}`, "inflow_9m=13512345678",
+		"Balance (CNY, unaudited): 13512345678", "amount_yuan=13512345678",
+
+		"The branch manages 138‹1234›5678", "The fund manager has 138‹1234›5678", "The deposit came from 138‹1234›5678",
+		"The fund is closed. It has 138‹1234›5678", "The cash is late; the driver is 138‹1234›5678", "The fund has 138 ‹1234› 5678",
+		"When the money arrives, ping 138‹1234›5678", "Bonds 138‹1234›5678", "贷款的事详询138‹1234›5678", "贷款客户留了138‹1234›5678",
+	)
+}
+
 func TestALabelSparesOnlyItsOwnNumber(t *testing.T) {
 	expectMasks(t,
 		`{"order_ref":"622‹202123456›7894"}`, `{"amount":"622‹202123456›7894"}`, "622‹202123456›7894元", `{"ref":"110‹10519491231›002X"}`,

@@ -21,6 +21,7 @@ const (
 var units = map[string]unit{
 	"人民币": money, "美元": money, "港币": money, "港元": money, "欧元": money, "日元": money, "英镑": money, "€": money,
 	"万": counter, "亿": counter, "圆": counter, "块": counter, "分": counter, "股": counter, "份": counter, "笔": counter, "积分": counter,
+	"以内": counter, "以上": counter, "以下": counter, "之多": counter,
 	"元": plainUnit, "万元": plainUnit, "亿元": plainUnit, "块钱": plainUnit, "左右": plainUnit, "笔交易": plainUnit,
 	"shares out": plainUnit, "shares of": plainUnit, "shares at": plainUnit, "shares in": plainUnit, "shares.": plainUnit,
 	"元先生": noUnit, "元女士": noUnit, "元经理": noUnit, "元朗": noUnit, "元旦": noUnit, "元宵": noUnit,
