@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -29,40 +30,49 @@ func isAboutSavings(text string) bool {
 
 func newModel(t *testing.T) *model {
 	m := new(model)
-	m.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var request struct {
-			Model, Query     string
-			Input, Documents []string
-		}
-		body, _ := io.ReadAll(r.Body)
-		if json.Unmarshal(body, &request) != nil || request.Model != "m" || r.Header.Get("Authorization") != "Bearer secret" {
-			w.WriteHeader(http.StatusUnauthorized)
-			return
-		}
-		m.mu.Lock()
-		if m.queries, m.documents = append(m.queries, request.Input...), append(m.documents, request.Documents...); request.Query != "" {
-			m.queries = append(m.queries, request.Query)
-		}
-		intercept := m.intercept
-		m.mu.Unlock()
-		if intercept != nil && intercept(w, r, request.Input) {
-			return
-		}
-		var data, results []map[string]any
-		for i, text := range slices.Backward(request.Input) {
-			embedding := []float32{0.01, 1, float32(len(text)%7) / 10}
-			if isAboutSavings(text) {
-				embedding[0] = 9
-			}
-			data = append(data, map[string]any{"index": i, "embedding": embedding})
-		}
-		for i, text := range request.Documents {
-			results = append(results, map[string]any{"index": i, "relevance_score": map[bool]float32{true: 0.9, false: -2}[isAboutSavings(text)]})
-		}
-		_ = json.NewEncoder(w).Encode(map[string]any{"data": data, "results": results})
-	}))
+	m.Server = httptest.NewServer(m)
 	t.Cleanup(m.Close)
 	return m
+}
+
+// RoundTrip serves without a socket, for synctest.
+func (m *model) RoundTrip(r *http.Request) (*http.Response, error) {
+	w := httptest.NewRecorder()
+	m.ServeHTTP(w, r)
+	return w.Result(), nil
+}
+
+func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var request struct {
+		Model, Query     string
+		Input, Documents []string
+	}
+	body, _ := io.ReadAll(r.Body)
+	if json.Unmarshal(body, &request) != nil || request.Model != "m" || r.Header.Get("Authorization") != "Bearer secret" {
+		w.WriteHeader(http.StatusUnauthorized)
+		return
+	}
+	m.mu.Lock()
+	if m.queries, m.documents = append(m.queries, request.Input...), append(m.documents, request.Documents...); request.Query != "" {
+		m.queries = append(m.queries, request.Query)
+	}
+	intercept := m.intercept
+	m.mu.Unlock()
+	if intercept != nil && intercept(w, r, request.Input) {
+		return
+	}
+	var data, results []map[string]any
+	for i, text := range slices.Backward(request.Input) {
+		embedding := []float32{0.01, 1, float32(len(text)%7) / 10}
+		if isAboutSavings(text) {
+			embedding[0] = 9
+		}
+		data = append(data, map[string]any{"index": i, "embedding": embedding})
+	}
+	for i, text := range request.Documents {
+		results = append(results, map[string]any{"index": i, "relevance_score": map[bool]float32{true: 0.9, false: -2}[isAboutSavings(text)]})
+	}
+	_ = json.NewEncoder(w).Encode(map[string]any{"data": data, "results": results})
 }
 
 func (m *model) endpoint(path string) *Endpoint {
@@ -205,29 +215,29 @@ func TestOnlyOneSearchWaitsForASilentEndpoint(t *testing.T) {
 }
 
 func TestVectorsComeInTheBackgroundInBatchesThatTheServerTakes(t *testing.T) {
-	m, release := newModel(t), make(chan struct{})
-	m.set(func(w http.ResponseWriter, _ *http.Request, texts []string) bool {
-		if len(texts) > 1 {
-			<-release
+	synctest.Test(t, func(t *testing.T) {
+		m, release := new(model), make(chan struct{})
+		m.set(func(w http.ResponseWriter, _ *http.Request, texts []string) bool {
+			if len(texts) > 1 {
+				<-release
+			}
+			if len(texts) > 5 {
+				w.WriteHeader(http.StatusRequestEntityTooLarge)
+			}
+			return len(texts) > 5
+		})
+		endpoint := &Endpoint{URL: "http://model.invalid/embeddings", Model: "m", Key: "secret", Timeout: time.Second, Transport: m}
+		x, all := indexOf(t, Options{Embeddings: endpoint}, bankTools...)
+		r := Request{Query: "nest egg", Visible: all}
+		if got := find(t, x, r); got.Hits != nil || len(got.Failures) != 1 {
+			t.Errorf("before the vectors came, got %+v", got)
 		}
-		if len(texts) > 5 {
-			w.WriteHeader(http.StatusRequestEntityTooLarge)
+		close(release)
+		synctest.Wait()
+		if got := find(t, x, r); got.first() != "balance" {
+			t.Errorf("got %+v", got)
 		}
-		return len(texts) > 5
 	})
-	endpoint := m.endpoint("/embeddings")
-	endpoint.Timeout = time.Second
-	x, all := indexOf(t, Options{Embeddings: endpoint}, bankTools...)
-	r := Request{Query: "nest egg", Visible: all}
-	if got := find(t, x, r); got.Hits != nil || len(got.Failures) != 1 {
-		t.Errorf("before the vectors came, got %+v", got)
-	}
-	close(release)
-	for deadline := time.Now().Add(20 * time.Second); find(t, x, r).first() != "balance"; time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("got %+v", find(t, x, r))
-		}
-	}
 }
 
 func TestTheCacheOfVectorsIsBounded(t *testing.T) {

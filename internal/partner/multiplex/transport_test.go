@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/net/http2"
@@ -177,22 +178,24 @@ func TestARepeatedTokenTakesNoFewerBytes(t *testing.T) {
 
 func TestAFailedDialFailsThoseWhoWaitedForIt(t *testing.T) {
 	t.Parallel()
-	var dials atomic.Int64
-	down := errors.New("down")
-	transport := multiplex.New(func(context.Context) (net.Conn, string, error) {
-		dials.Add(1)
-		time.Sleep(200 * time.Millisecond)
-		return nil, "", down
-	}, time.Minute)
-	var burst sync.WaitGroup
-	for range 100 {
-		burst.Go(func() {
-			if _, err := get(t, transport, "/"); !errors.Is(err, down) {
-				t.Errorf("got %v", err)
-			}
-		})
-	}
-	if burst.Wait(); dials.Load() > 10 {
-		t.Errorf("it dialled %d times", dials.Load())
-	}
+	synctest.Test(t, func(t *testing.T) {
+		var dials atomic.Int64
+		down := errors.New("down")
+		transport := multiplex.New(func(context.Context) (net.Conn, string, error) {
+			dials.Add(1)
+			time.Sleep(200 * time.Millisecond)
+			return nil, "", down
+		}, time.Minute)
+		var burst sync.WaitGroup
+		for range 100 {
+			burst.Go(func() {
+				if _, err := get(t, transport, "/"); !errors.Is(err, down) {
+					t.Errorf("got %v", err)
+				}
+			})
+		}
+		if burst.Wait(); dials.Load() > 10 {
+			t.Errorf("it dialled %d times", dials.Load())
+		}
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -18,6 +19,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
+	"github.com/qifeng-gateway/qifeng/internal/test/teststore"
 	"github.com/qifeng-gateway/qifeng/ledger"
 	"github.com/qifeng-gateway/qifeng/ledger/pebblestore"
 	"github.com/qifeng-gateway/qifeng/ledger/redisstore"
@@ -215,7 +217,7 @@ func TestHalfAnImportIsSafeFromARestartedGateway(t *testing.T) {
 	}
 }
 
-func TestImportKeepsWhatTheStoreHasAndSkipsWhatHasExpired(t *testing.T) {
+func TestImportKeepsWhatTheStoreHas(t *testing.T) {
 	source := pebbleBed(t)
 	for _, id := range []string{"diverged", "grown", "theirs"} {
 		source.record("a", id, 2, ledger.Waiting)
@@ -234,16 +236,20 @@ func TestImportKeepsWhatTheStoreHasAndSkipsWhatHasExpired(t *testing.T) {
 			t.Errorf("got %+v and %+v", done, b.contents())
 		}
 	})
+}
 
-	source, b := pebbleBed(t), pebbleBed(t)
-	source.book.Retention = time.Second
-	source.record("a", "brief", 1, ledger.Finished)
-	testkit.Must(source.store.Swap(t.Context(), "brief", nil, vault.Table[int]{Vault: keys}.Seal("brief", 1, time.Now().Add(time.Second)).Record))
-	archive = source.export()
-	time.Sleep(1100 * time.Millisecond)
-	if done := testkit.Must(b.Import(t.Context(), archive)); done != (Imported{Added: Counts{Records: 1}, Expired: Counts{1, 1, 1}}) {
-		t.Errorf("got %+v", done)
-	}
+func TestImportSkipsWhatHasExpired(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source, b := newBed(t, teststore.Open(t)), newBed(t, teststore.Open(t))
+		source.book.Retention = time.Second
+		source.record("a", "brief", 1, ledger.Finished)
+		testkit.Must(source.store.Swap(t.Context(), "brief", nil, vault.Table[int]{Vault: keys}.Seal("brief", 1, time.Now().Add(time.Second)).Record))
+		archive := source.export()
+		time.Sleep(1100 * time.Millisecond)
+		if done := testkit.Must(b.Import(t.Context(), archive)); done != (Imported{Added: Counts{Records: 1}, Expired: Counts{1, 1, 1}}) {
+			t.Errorf("got %+v", done)
+		}
+	})
 }
 
 // A busy store has a gateway that writes before each read.
