@@ -106,17 +106,23 @@ func (c *watchedCurve) Params() *elliptic.CurveParams {
 }
 
 func TestStreamsThatAskAtOnceShareOneVerification(t *testing.T) {
+	const count = 20
 	var verifications atomic.Int64
+	var arriving sync.WaitGroup
+	arriving.Add(count)
 	record, key := sealOf(Digest{7}), public(namedKey("bank-sign"))
 	curve := key.point.Curve
 	key.point.Curve = &watchedCurve{curve, func() {
 		verifications.Add(1)
-		time.Sleep(20 * time.Millisecond) // while the others arrive
-		key.point.Curve = curve           // gmsm goes on only with its own
+		arriving.Wait()         // not synctest, whose clock stands still while the others wait for a mutex
+		key.point.Curve = curve // gmsm goes on only with its own
 	}}
-	v := Verifier{Keys: NewKeyring(TrustedKey{Key: key})}
+	v := Verifier{Keys: NewLiveKeyring(func(KeyID) []TrustedKey {
+		arriving.Done()
+		return []TrustedKey{{Key: key}}
+	})}
 	var streams sync.WaitGroup
-	for range 20 {
+	for range count {
 		streams.Go(func() {
 			if err := v.checkSeal(record, Digest{7}); err != nil {
 				t.Error(err)
