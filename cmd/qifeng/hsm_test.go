@@ -54,8 +54,8 @@ func (s *setup) sealWith(devices ...simulation) {
 
 // A ticker is an upstream whose streams count until stop is closed.
 type ticker struct {
-	stop  chan struct{}
-	calls atomic.Int64
+	stop         chan struct{}
+	calls, ticks atomic.Int64
 }
 
 func newTicker() *ticker { return &ticker{stop: make(chan struct{})} }
@@ -71,6 +71,7 @@ func (u *ticker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if i == 0 || r.URL.Path != "/http/silent" {
 			_, _ = fmt.Fprintf(w, "data: %d\n\n", i)
 			_ = http.NewResponseController(w).Flush()
+			u.ticks.Add(1)
 		}
 		select {
 		case <-u.stop:

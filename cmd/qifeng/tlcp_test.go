@@ -342,7 +342,8 @@ func TestTheGatewayDialsAnUpstreamByTLCP(t *testing.T) {
 	gateway.reload(t, reloaded)
 	wait := s.follow(5)
 	s.expectThroughAdapter(200, "")
-	time.Sleep(100 * time.Millisecond) // for some turns of the event loop
+	enough := upstream.ticks.Load() + 50
+	testkit.Eventually(t, "the event loop has had some turns", func() bool { return upstream.ticks.Load() >= enough })
 	close(upstream.stop)
 	wait()
 }

@@ -35,7 +35,8 @@ const clientSecret = "the client's secret"
 type tokened struct {
 	*partner
 	*sampleissuer.Issuer
-	down atomic.Bool // the token endpoint
+	down       atomic.Bool  // the token endpoint
+	turnedAway atomic.Int64 // while it was down
 }
 
 func startTokened(t *testing.T, upstream http.HandlerFunc, changes ...func(*adapter.Config)) *tokened {
@@ -45,6 +46,7 @@ func startTokened(t *testing.T, upstream http.HandlerFunc, changes ...func(*adap
 
 	issuer := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if p.down.Load() && r.URL.Path == sampleissuer.TokenPath {
+			p.turnedAway.Add(1)
 			w.WriteHeader(http.StatusServiceUnavailable)
 		} else {
 			p.ServeHTTP(w, r)
@@ -264,7 +266,8 @@ func TestTaskStreamOutlivesItsTokenAndAnOutageOfTheIssuer(t *testing.T) {
 		if kinds = append(kinds, fmt.Sprintf("%T", testkit.Must(event, err))); len(kinds) == 2 {
 			p.log.Await(t, "resuming a stream")
 			(<-visits).Send(story[2:]...).Close()
-			time.Sleep(200 * time.Millisecond) // for a try or two to fail
+			before := p.turnedAway.Load()
+			testkit.Eventually(t, "a try fails", func() bool { return p.turnedAway.Load() > before })
 			p.down.Store(false)
 		}
 	}

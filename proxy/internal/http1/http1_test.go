@@ -258,9 +258,7 @@ func TestClientThatIsCutWhileBehindCannotDrainTheSocket(t *testing.T) {
 			})}, func(t *testing.T, s *server) {
 				c := s.send(getStream)
 				sent := <-filled * len(piece(0))
-				for s.Connections() > 0 {
-					time.Sleep(time.Millisecond)
-				}
+				testkit.Eventually(t, "the connection is cut", func() bool { return s.Connections() == 0 })
 				if got, err := c.body(); !errors.Is(err, syscall.ECONNRESET) {
 					t.Errorf("read %d of %d bytes after the cut: %v", len(got), sent, err)
 				}

@@ -55,7 +55,7 @@ func (a agent) lift(target revocation.Target) {
 	if err := a.revocations().Lift(a.t.Context(), target); err != nil {
 		a.t.Fatal(err)
 	}
-	time.Sleep(time.Second)
+	time.Sleep(time.Second) // after which no gateway uses an older list
 }
 
 func (a agent) reconciling() (ids []string) {
@@ -184,12 +184,16 @@ func TestRevocationSparesOthers(t *testing.T) {
 }
 
 func TestRevokedReaderCannotDrainAtLeisure(t *testing.T) {
-	a := startAgent(t, testbed.Options{})
-	s, v := a.opened("GET /http/", "")
-	for range 32 {
-		v.Send(strings.Repeat("x", 1<<20))
-	}
-	time.Sleep(time.Second) // for every buffer to fill
+	t.Parallel()
+	var sent atomic.Int64
+	a := agent{gateway: start(t, endless(data("{}"), data(strings.Repeat("x", 1<<20)), &sent), testbed.Options{})}
+	s := a.stream("GET /http/", "")
+	s.sees(t, "0 {}")
+	testkit.Eventually(t, "every buffer is full", func() bool {
+		before := sent.Load()
+		time.Sleep(time.Second)
+		return sent.Load() == before
+	})
 	a.revoke(revocation.App, devsetup.AppID)
 	a.Log.Await(t, "did not take its end in time")
 	if _, ending := s.rest(); ending != "truncated" {
