@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/test/testkit"
@@ -84,6 +85,18 @@ func TestEveryStoreKeepsTheContract(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// timed runs a rule on synctest's clock, unless a server keeps the time. The rule must have one writer:
+// Pebble pauses between crowded syncs, and that clock stands still while anyone waits for a key's mutex.
+func timed(rule func(*testing.T, backend)) func(*testing.T, backend) {
+	return func(t *testing.T, b backend) {
+		if b.shared {
+			rule(t, b)
+		} else {
+			synctest.Test(t, func(t *testing.T) { rule(t, b) })
+		}
 	}
 }
 

@@ -15,9 +15,9 @@ import (
 
 var leaseRules = rules{
 	"one of many writers gets the lease":          oneWriterAcquires,
-	"a lease lasts as long as it is renewed":      leaseIsRenewed,
-	"a writer that wakes too late writes nothing": pausedWriterIsFenced,
-	"the state on release says what is an orphan": releaseMakesOrphans,
+	"a lease lasts as long as it is renewed":      timed(leaseIsRenewed),
+	"a writer that wakes too late writes nothing": timed(pausedWriterIsFenced),
+	"the state on release says what is an orphan": timed(releaseMakesOrphans),
 }
 
 const moment = 50 * time.Millisecond

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -24,7 +25,7 @@ var logRules = rules{
 	"a cursor that is not held is unknown":        cursorsAreChecked,
 	"pages are bounded and join up":               pagesJoinUp,
 	"a reader sees each change whole":             changesAreAtomic,
-	"a log expires unless a change keeps it":      logsExpire,
+	"a log expires unless a change keeps it":      timed(logsExpire),
 	"deletion fences the writer and leaves none":  deletionIsThorough,
 	"odd names keep their logs apart":             oddLogNames,
 	"a process hears of changes to what it reads": changesAreAnnounced,
@@ -228,7 +229,7 @@ func changesAreAtomic(t *testing.T, b backend) {
 	defer readers.Wait()
 	for range 3 {
 		readers.Go(func() {
-			for after := start; after.Seq < 60 && !t.Failed(); time.Sleep(time.Millisecond) {
+			for after := start; after.Seq < 60 && !t.Failed(); runtime.Gosched() {
 				head, page, err := s.Read(t.Context(), "a", after, 100)
 				if err != nil || head.Last.Seq%3 != 0 || after.Seq+uint64(len(page)) != head.Last.Seq {
 					t.Errorf("after %d: got %+v, %d entries and %v", after.Seq, head, len(page), err)

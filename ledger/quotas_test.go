@@ -14,7 +14,7 @@ var quotaRules = rules{
 	"a bucket gives what it has and tells the wait": bucketsRunDry,
 	"a bucket refills at its rate":                  bucketsRefill,
 	"holders share a limit":                         placesAreShared,
-	"places are free when their lease ends":         placesExpire,
+	"places are free when their lease ends":         timed(placesExpire),
 	"concurrent calls get no more than there is":    quotasAreAtomic,
 }
 

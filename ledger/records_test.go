@@ -15,7 +15,7 @@ import (
 var recordRules = rules{
 	"a swap needs the value that stands": swapCompares,
 	"concurrent swaps lose no update":    swapsAreAtomic,
-	"a record expires":                   recordsExpire,
+	"a record expires":                   timed(recordsExpire),
 	"odd names keep their records apart": oddRecordNames,
 }
 
