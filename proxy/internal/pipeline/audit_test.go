@@ -139,7 +139,9 @@ func TestAuditListsAuthenticatedRefusalsAndCountsTheRest(t *testing.T) {
 		Config: func(c *config.Gateway) { c.Routes[1].Class = call.Class{Level: call.AccountData, Impact: call.Binding} },
 	})
 	a.refuses("403 denied", "POST /http/x", "")
+	a.Audited(t, audit.Query{}, 1) // an entry follows its answer, so the next call's could overtake it
 	a.refuses("403 L3_REFUSED", wholeSend, newTask)
+	a.Audited(t, audit.Query{}, 2)
 	a.refuses("404 no_route", "GET /nowhere?secret", "")
 	for range 3 {
 		equal(t, a.dial().Send(a.as("stranger").sign("GET", "/http/x", "").Wire()).StatusCode, 401)
@@ -169,7 +171,9 @@ func TestAuditListsAuthenticatedRefusalsAndCountsTheRest(t *testing.T) {
 func TestAuditSaysWhoReceivedResultsFromAVersionOfATool(t *testing.T) {
 	c := startCatalogued(t, true)
 	c.gives("200 1.00", calling("balance", `{"customer":"C","account":"A","amount":"7654.32"}`))
+	c.Audited(t, audit.Query{Tool: "balance"}, 1) // an outcome follows its answer, so the next call's could overtake it
 	c.gives("200 bad_arguments", calling("balance", `{"customer":"C","days":91}`))
+	c.Audited(t, audit.Query{Tool: "balance"}, 2)
 	c.gives("200 1.00", calling("rates", `{}`))
 	c.set(func() { c.result = `{"content":[],"structuredContent":{}}` })
 	c.gives("502 upstream_error", calling("balance", `{"customer":"D"}`))
