@@ -261,8 +261,8 @@ func TestAGatheredServerInTroubleHidesOnlyItsOwnTools(t *testing.T) {
 
 	hung := make(chan bool)
 	funds.fail(func(http.ResponseWriter, *http.Request) { <-hung })
+	s.serveAdapter() // first, since the gateway waits only two seconds for the hung server
 	gateway := s.operate()
-	s.serveAdapter()
 	gateway.awaitReadiness(503, "catalogue")
 	matches(t, s.askMCP("tools/call", `{"name":"loans_limit"}`), "loans ran limit")
 	gateway.awaitReadiness(200, "catalogue")

@@ -122,6 +122,8 @@ func TestPayloadsTokensAndPINsAppearInNoOutput(t *testing.T) {
 	launch(t, "hsm", "fault", deviceDir, "change-pin").expectExit(t, 0, "")
 	launch(t, "hsm", "fault", deviceDir, "log-out").expectExit(t, 0, "")
 	o.awaitReadiness(503, "signer failing")
+	// The log-out alone makes it fail, before the PIN is tried.
+	testkit.Eventually(t, "the PIN is refused", func() bool { return strings.Contains(o.get("/status.json", 200), "PIN is refused") })
 
 	outputs := map[string]string{"metrics": o.get("/metrics", 200), "status": o.get("/status.json", 200), "readiness": o.get("/readyz", 503)}
 	for _, name := range []string{"heap", "goroutine"} {

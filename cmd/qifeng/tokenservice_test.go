@@ -214,6 +214,7 @@ func TestOIDCProviderIsFoundByDiscovery(t *testing.T) {
 		matches(t, b.run("check"), "ok +issuer bank")
 		b.start().ask("", "GET", "/http/rates", "").is(t, "200")
 		b.ask("", "GET", "/http/rates", "").is(t, "200")
+		issuer.stdout.Await(t, "issued\n") // which comes down a pipe
 		matches(t, issuer.stdout.String(), "^use_dpop_nonce\nissued\n$")
 		testkit.Eventually(t, "the audit log has one call that lacked the gateway's nonce", func() bool {
 			return strings.Count(b.run("audit", "search", "--json"), "use_dpop_nonce") == 1
