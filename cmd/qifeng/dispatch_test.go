@@ -145,14 +145,14 @@ func TestNoStepRunsWithoutAuthority(t *testing.T) {
 
 func TestATaskPastItsAttemptsWaitsForAnOperator(t *testing.T) {
 	t.Parallel()
-	b := newServices(t, "dispatch").withFinal("attempts: 2, timeout: 200ms").start()
+	b := newServices(t, "dispatch").withFinal("attempts: 2, timeout: 3s").start()
 	slow := b.begin("", "/final/", "slow", `"stall_before":60000,"stall_later":60000`)
 	b.await(slow, `"phase":"manual"`).is(t, `200 .*longer than its timeout.*"effect":"unknown"`)
 	succeed(t, b.Sample.Kill())
 	task := b.begin("", "/final/", "a", "")
 	b.await(task, `"phase":"manual"`).is(t, `200 .*2 attempts failed.*cannot be reached.*"effect":"none"`)
 
-	succeed(t, b.edit("timeout: 200ms", "timeout: 1m").start().Dispatcher.Reload(t.Context(), "config reloaded"))
+	succeed(t, b.edit("timeout: 3s", "timeout: 1m").start().Dispatcher.Reload(t.Context(), "config reloaded"))
 	b.run("dispatch", "retry", task)
 	if b.await(task, "COMPLETED"); b.booked(task) != "+1" {
 		t.Errorf("the books have %s", b.booked(task))

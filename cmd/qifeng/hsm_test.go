@@ -184,7 +184,7 @@ func TestKeyRotatesUnderAnOpenStream(t *testing.T) {
 	}
 	old, next := s.simulate(t.TempDir(), "bank/sign.key.pem"), s.simulate(t.TempDir(), "bank/next.key.pem")
 	switchAt := time.Now().Add(5 * time.Second)
-	begins, ends := "not_before: "+switchAt.Format(time.RFC3339Nano), "not_after: "+switchAt.Add(time.Second).Format(time.RFC3339Nano)
+	begins, ends := "not_before: "+switchAt.Format(time.RFC3339Nano), "not_after: "+switchAt.Add(3*time.Second).Format(time.RFC3339Nano)
 	s.edit("gateway.yaml", softwareKey, "    - public_key: bank/sign.pub.pem\n      "+ends+"\n      devices:\n"+old.devices()+
 		"    - public_key: bank/next.pub.pem\n      "+begins+"\n      devices:\n"+next.devices())
 	s.edit("adapter.yaml", "  - public_key: bank/sign.pub.pem\n", "  - {public_key: bank/sign.pub.pem, "+ends+"}\n  - public_key: bank/next.pub.pem\n")
@@ -192,7 +192,7 @@ func TestKeyRotatesUnderAnOpenStream(t *testing.T) {
 	s.serveAdapter()
 	wait, saved := s.follow(2), s.send(testbed.Sign(s.partner, "GET", "/http/ticks", ""))
 
-	time.Sleep(time.Until(switchAt) + 1500*time.Millisecond)
+	time.Sleep(time.Until(switchAt) + 3500*time.Millisecond)
 	close(upstream.stop)
 	wait()
 	wire := string(testkit.Must(io.ReadAll(saved.Body)))

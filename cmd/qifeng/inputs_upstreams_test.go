@@ -31,7 +31,7 @@ func TestUpstreamsAsTheyAreDeployed(t *testing.T) {
 	})
 	s.addRoute("/toolsets", "mcp", "/toolsets?toolsets=rates")
 	upstream.HandleFunc("/http/", func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Keep-Alive", "timeout=2, max=100")
+		w.Header().Set("Keep-Alive", "timeout=3, max=100")
 		_, _ = io.WriteString(w, r.RemoteAddr)
 	})
 
@@ -102,7 +102,7 @@ func TestUpstreamsAsTheyAreDeployed(t *testing.T) {
 	})
 	t.Run("a POST at the Keep-Alive timeout gets a fresh connection", func(t *testing.T) {
 		first, second := s.ask("POST", "/http/", "{}"), s.ask("POST", "/http/", "{}")
-		time.Sleep(2 * time.Second)
+		time.Sleep(3 * time.Second) // short of the 4 s that a connection is kept without the header
 		if third := s.ask("POST", "/http/", "{}"); first != second || third == second || !strings.HasPrefix(third, "200 ") {
 			t.Errorf("they came from %s, %s and %s", first, second, third)
 		}

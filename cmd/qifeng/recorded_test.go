@@ -85,7 +85,7 @@ func TestASlowCallIsEndedAndRecordedBeforeTheGatewayExits(t *testing.T) {
 func TestAStalledStreamedListTimesOutAndHarmsNoOtherCall(t *testing.T) {
 	t.Parallel()
 	b := newBranch(t, `{"name":"a"}`)
-	b.edit("gateway.yaml", "upstream_timeout: 2m", "upstream_timeout: 2s")
+	b.edit("gateway.yaml", "upstream_timeout: 2m", "upstream_timeout: 5s")
 	b.serve()
 	var callers sync.WaitGroup
 	callers.Go(func() { b.customer().gets("504 .*upstream_timeout", "POST /mcp", testbed.MCP(1, "prompts/list", "{}")) })

@@ -307,7 +307,7 @@ func TestSearchConsultsEndpointsAndSaysWhenOneFails(t *testing.T) {
 	t.Cleanup(models.Close)
 	s := initialise(t, samplebank.WithCounter("http://inside.invalid"), "--with", "search")
 	s.write("bank/models.token", "its-secret\r\n")
-	s.write("gateway.yaml", strings.NewReplacer("# embeddings:", "embeddings:", "# rerank:", "rerank:", "https://models.bank.example", models.URL).Replace(s.read("gateway.yaml")))
+	s.write("gateway.yaml", strings.NewReplacer("# embeddings: {", "embeddings: {timeout: 10s, ", "# rerank: {", "rerank: {timeout: 10s, ", "https://models.bank.example", models.URL).Replace(s.read("gateway.yaml")))
 	s.check("gateway.yaml", 0, "ok +search /mcp: .*embeddings endpoint answers; the rerank endpoint answers")
 	o, agent := s.operate(), s.seekThrough(t, "adapter.yaml")
 

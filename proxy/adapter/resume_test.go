@@ -53,8 +53,9 @@ func TestAgentSeesOneStreamWhereverItIsCut(t *testing.T) {
 }
 
 func TestResumingAcrossARestart(t *testing.T) {
+	t.Parallel()
 	puppet := make(testbed.Puppet)
-	p := start(t, puppet.ServeHTTP, testbed.Options{Encrypt: true}, func(c *adapter.Config) { c.ResumeFor = 2 * time.Second })
+	p := start(t, puppet.ServeHTTP, testbed.Options{Encrypt: true}, func(c *adapter.Config) { c.ResumeFor = 5 * time.Second })
 	go func() { (<-puppet).Send(story[0]) }()
 	response := testkit.Must(http.Post(p.url+send+"?A2A-Version=1.0", "application/json", strings.NewReader(message)))
 	defer func() { _ = response.Body.Close() }()

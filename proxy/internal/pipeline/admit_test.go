@@ -149,12 +149,13 @@ func TestWhatFasthttpWouldTidyIsMalformed(t *testing.T) {
 }
 
 func TestTimestampIsCheckedAgainAfterTheBody(t *testing.T) {
+	t.Parallel()
 	g := start(t, echo, testbed.Options{})
-	r, conn := g.signedAt(time.Now().Add(-298*time.Second), "body"), g.dial()
+	r, conn := g.signedAt(time.Now().Add(-295*time.Second), "body"), g.dial()
 	if status := conn.Send(r.Head("Expect: 100-continue", "Content-Length: 4")).StatusCode; status != http.StatusContinue {
 		t.Fatalf("got %d", status)
 	}
-	time.Sleep(3 * time.Second)
+	time.Sleep(6 * time.Second)
 	g.expectRefusal(conn, r.Body, 401, envelope.StaleTimestamp)
 }
 

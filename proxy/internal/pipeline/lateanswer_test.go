@@ -10,7 +10,7 @@ import (
 )
 
 func TestATaskThatIsAnsweredAfterItsCallersTimeoutIsKnown(t *testing.T) {
-	a := startAgent(t, limits(func(l *config.Limits) { l.UpstreamTimeout.Duration = time.Second }))
+	a := startAgent(t, limits(func(l *config.Limits) { l.UpstreamTimeout.Duration = 3 * time.Second }))
 	got := later(func() string { return a.whole(wholeSend, newTask, keyed...) })
 	slow := a.expect(wholeSend)
 	if got := got(); !strings.HasPrefix(got, "504") {

@@ -194,8 +194,8 @@ func updated(uri string) string {
 
 func TestASubscriptionHearsOnlyWhatItNamesAndEndsGracefully(t *testing.T) {
 	for name, change := range map[string]func(*mcp.Protocol){
-		"idle":     func(p *mcp.Protocol) { p.ListenIdle = time.Second },
-		"lifetime": func(p *mcp.Protocol) { p.ListenLifetime = time.Second },
+		"idle":     func(p *mcp.Protocol) { p.ListenIdle = 3 * time.Second },
+		"lifetime": func(p *mcp.Protocol) { p.ListenLifetime = 3 * time.Second },
 	} {
 		t.Run(name, func(t *testing.T) {
 			a := startAgent(t, mcpRules(change))

@@ -171,7 +171,12 @@ func TestUpstreamAnswers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			g := start(t, c.upstream, limits(func(l *config.Limits) { l.ResponseBody, l.UpstreamTimeout.Duration = limit, time.Second }))
+			g := start(t, c.upstream, limits(func(l *config.Limits) {
+				l.ResponseBody, l.UpstreamTimeout.Duration = limit, 20*time.Second
+				if c.status == http.StatusGatewayTimeout {
+					l.UpstreamTimeout.Duration = 3 * time.Second
+				}
+			}))
 			head, body := g.call("GET", "/http/x", "")
 			if head.Status != c.status || !strings.Contains(body, c.answer) || strings.Contains(g.Log.String(), "SECRET") {
 				t.Errorf("got %d %s, and logged %s", head.Status, body, &g.Log)

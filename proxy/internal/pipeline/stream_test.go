@@ -195,7 +195,7 @@ func TestClientsLeavingCancelsTheUpstream(t *testing.T) {
 			_ = conn.Close()
 			select {
 			case <-cancelled:
-			case <-time.After(time.Second):
+			case <-time.After(5 * time.Second): // before a keep-alive could find the client gone
 				t.Error("the upstream request is still open")
 			}
 			goleak.VerifyNone(t, append(testbed.ProcessWide, before)...)

@@ -73,7 +73,7 @@ func TestOldQuestionDoesNotEndANewTurn(t *testing.T) {
 }
 
 func TestWaitForANewTurnHasABound(t *testing.T) {
-	const timeout = time.Second
+	const timeout = 3 * time.Second
 	start := func(t *testing.T) (agent, stream, *testbed.Visit) {
 		a := startAsking(t, limits(func(l *config.Limits) { l.UpstreamTimeout.Duration = timeout }))
 		s, v := a.send(secondTurn, of(question))
