@@ -54,8 +54,8 @@ func (s *setup) sealWith(devices ...simulation) {
 
 // A ticker is an upstream whose streams count until stop is closed.
 type ticker struct {
-	stop  chan struct{}
-	calls atomic.Int64
+	stop         chan struct{}
+	calls, ticks atomic.Int64
 }
 
 func newTicker() *ticker { return &ticker{stop: make(chan struct{})} }
@@ -71,6 +71,7 @@ func (u *ticker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if i == 0 || r.URL.Path != "/http/silent" {
 			_, _ = fmt.Fprintf(w, "data: %d\n\n", i)
 			_ = http.NewResponseController(w).Flush()
+			u.ticks.Add(1)
 		}
 		select {
 		case <-u.stop:
@@ -183,7 +184,7 @@ func TestKeyRotatesUnderAnOpenStream(t *testing.T) {
 	}
 	old, next := s.simulate(t.TempDir(), "bank/sign.key.pem"), s.simulate(t.TempDir(), "bank/next.key.pem")
 	switchAt := time.Now().Add(5 * time.Second)
-	begins, ends := "not_before: "+switchAt.Format(time.RFC3339Nano), "not_after: "+switchAt.Add(time.Second).Format(time.RFC3339Nano)
+	begins, ends := "not_before: "+switchAt.Format(time.RFC3339Nano), "not_after: "+switchAt.Add(3*time.Second).Format(time.RFC3339Nano)
 	s.edit("gateway.yaml", softwareKey, "    - public_key: bank/sign.pub.pem\n      "+ends+"\n      devices:\n"+old.devices()+
 		"    - public_key: bank/next.pub.pem\n      "+begins+"\n      devices:\n"+next.devices())
 	s.edit("adapter.yaml", "  - public_key: bank/sign.pub.pem\n", "  - {public_key: bank/sign.pub.pem, "+ends+"}\n  - public_key: bank/next.pub.pem\n")
@@ -191,7 +192,7 @@ func TestKeyRotatesUnderAnOpenStream(t *testing.T) {
 	s.serveAdapter()
 	wait, saved := s.follow(2), s.send(testbed.Sign(s.partner, "GET", "/http/ticks", ""))
 
-	time.Sleep(time.Until(switchAt) + 1500*time.Millisecond)
+	time.Sleep(time.Until(switchAt) + 3500*time.Millisecond)
 	close(upstream.stop)
 	wait()
 	wire := string(testkit.Must(io.ReadAll(saved.Body)))
