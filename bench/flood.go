@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync/atomic"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 const (
@@ -57,9 +59,7 @@ func (t *trial) signAsNeeded() <-chan request {
 			if err != nil {
 				return err
 			}
-			select {
-			case requests <- r:
-			case <-t.ctx.Done():
+			if retry.Send(t.ctx, requests, r) != nil {
 				return nil
 			}
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 const (
@@ -161,11 +162,9 @@ func (s *source) serveEndless(w http.ResponseWriter, first, rest shape) {
 	if _, err := conn.Write(first.appendChunk([]byte(header), 0, clock())); err != nil || s.workload.interval == never {
 		return
 	}
-	select {
-	case <-s.released:
+	if retry.Await(s.ctx, s.released) {
 		s.stream(conn, rest)
 		_ = conn.Close()
-	case <-s.ctx.Done():
 	}
 }
 

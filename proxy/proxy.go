@@ -9,13 +9,13 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/live/selftest"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/state/keypub"
 	"github.com/qifeng-gateway/qifeng/internal/state/storerpc"
 	"github.com/qifeng-gateway/qifeng/ledger"
@@ -101,7 +101,6 @@ func run(ctx context.Context, rig backends.Rig, options Options) (err error) {
 
 // publishKeys gives the parts their keys, and has each reload change the keys and their published set together.
 func publishKeys(ctx context.Context, sealing *backends.Sealing, parts *pipeline.Parts) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
 	publisher := keypub.New(ctx, keypub.Table{Records: parts.Store, Vault: parts.Config.Vault}, sealing.Published(parts.Config.Gateway), parts.Log)
 	load := parts.Reload
 	parts.Batcher, parts.KeySet = sealing.Batcher, publisher.Text
@@ -115,10 +114,5 @@ func publishKeys(ctx context.Context, sealing *backends.Sealing, parts *pipeline
 			return sealing.Published(next.Gateway), err
 		})
 	}
-	var renewing sync.WaitGroup
-	renewing.Go(func() { publisher.Run(ctx) })
-	return func() {
-		cancel()
-		renewing.Wait()
-	}
+	return retry.Background(ctx, publisher.Run)
 }

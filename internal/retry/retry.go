@@ -1,4 +1,4 @@
-// Package retry paces repeated attempts.
+// Package retry paces repeated attempts, and runs loops and waits that end with a context.
 package retry
 
 import (
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -26,10 +27,7 @@ func (b *Backoff) Wait(ctx context.Context) bool { return Sleep(ctx, b.Next()) }
 
 // Sleep ends early if ctx does, and reports whether that is still alive.
 func Sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(pause):
-	}
+	Await(ctx, time.After(pause))
 	return ctx.Err() == nil
 }
 
@@ -60,13 +58,44 @@ func Persist(ctx context.Context, patience time.Duration, call func() error, ver
 
 // Every calls do at once, and then on each interval until ctx ends.
 func Every(ctx context.Context, interval time.Duration, do func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for ctx.Err() == nil {
+	for ticks := time.Tick(interval); ctx.Err() == nil; {
 		do()
-		select {
-		case <-ctx.Done():
-		case <-ticker.C:
-		}
+		Await(ctx, ticks)
 	}
+}
+
+// Receive waits for a channel to give a value or be closed. If ctx ends first, it returns the cause.
+func Receive[T any](ctx context.Context, from <-chan T) (value T, err error) {
+	select {
+	case value = <-from:
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	}
+	return value, err
+}
+
+// Send waits for a channel to take a value. If ctx ends first, it returns the cause.
+func Send[T any](ctx context.Context, to chan<- T, value T) error {
+	select {
+	case to <- value:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Await reports whether a channel gave a value, or was closed, before ctx ended.
+func Await[T any](ctx context.Context, from <-chan T) bool {
+	_, err := Receive(ctx, from)
+	return err == nil
+}
+
+// Background runs each loop until ctx ends or stop is called. Stop waits for them all.
+func Background(ctx context.Context, loops ...func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	for _, run := range loops {
+		running.Go(func() { run(ctx) })
+	}
+	return func() { cancel(); running.Wait() }
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 // A reply is the verified answer to one of a translation's requests.
@@ -116,12 +117,7 @@ func (s *madeStream) write(batch []byte) error {
 	if len(batch) == 0 {
 		return nil
 	}
-	select {
-	case s.batches <- batch:
-		return nil
-	case <-s.ctx.Done():
-		return context.Cause(s.ctx)
-	}
+	return retry.Send(s.ctx, s.batches, batch)
 }
 
 func (s *madeStream) fill() error {

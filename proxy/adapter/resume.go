@@ -128,12 +128,7 @@ func (x *exchange) waitUntil(at time.Time) bool {
 	if at.After(x.resumption.deadline) {
 		return false
 	}
-	select {
-	case <-x.ctx.Done():
-		return false
-	case <-time.After(time.Until(at)):
-		return true
-	}
+	return retry.Await(x.ctx, time.After(time.Until(at)))
 }
 
 // subscription asks for what follows the cursor, with the agent's own headers.

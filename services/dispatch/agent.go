@@ -128,11 +128,9 @@ func (a agent) versions(ctx context.Context, t *task) iter.Seq2[*task, error] {
 			}
 		})()
 		for open := yield(t, nil); open; {
-			select {
-			case <-ctx.Done():
+			if !retry.Await(ctx, changed) {
 				yield(nil, ctx.Err())
 				return
-			case <-changed:
 			}
 			if next, err := a.get(ctx, t.ID); err == nil {
 				seen.Store(next.Version)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 // renewalsAtOnce leaves room at the store for requests.
@@ -13,15 +15,8 @@ const renewalsAtOnce = 64
 // Run renews the leases until ctx ends. It then waits until the store has heard
 // of each release so far, so end it after the streams and tasks, and before the store.
 func (l *Limiter) Run(ctx context.Context) {
-	ticker := time.NewTicker(l.lease / 3)
-	defer ticker.Stop()
-	for failing := false; ; {
-		select {
-		case <-ctx.Done():
-			_ = l.report(l.pick(func(a *account) bool { return a.settling })) // failing that, the leases end
-			return
-		case <-ticker.C:
-		}
+	failing := false
+	for ticks := time.Tick(l.lease / 3); retry.Await(ctx, ticks); {
 		l.forgetIdle()
 		err := l.report(l.pick(func(a *account) bool { return a.what != Requests && a.have > 0 }))
 		if err != nil && !failing {
@@ -29,6 +24,7 @@ func (l *Limiter) Run(ctx context.Context) {
 		}
 		failing = err != nil
 	}
+	_ = l.report(l.pick(func(a *account) bool { return a.settling })) // failing that, the leases end
 }
 
 func (l *Limiter) forgetIdle() {

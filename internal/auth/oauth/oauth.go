@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/qifeng-gateway/qifeng/internal/config/settings"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/ledger"
 )
 
@@ -156,12 +157,7 @@ func (i *Issuer) lookUp(ctx context.Context, app, text string, hash [sha256.Size
 
 // await lets one caller give up on shared work, which goes on for the rest.
 func await[T any](ctx context.Context, work <-chan singleflight.Result) (T, error) {
-	var value T
-	select {
-	case result := <-work:
-		value, _ = result.Val.(T)
-		return value, result.Err
-	case <-ctx.Done():
-		return value, context.Cause(ctx)
-	}
+	result, err := retry.Receive(ctx, work)
+	value, _ := result.Val.(T)
+	return value, cmp.Or(err, result.Err)
 }

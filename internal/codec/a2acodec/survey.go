@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
 )
 
@@ -50,12 +51,10 @@ func (c *Codec) current(ctx context.Context, cause *upstream.Request, deadline t
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	select {
-	case c.surveying <- struct{}{}:
-		defer func() { <-c.surveying }()
-	case <-ctx.Done():
+	if retry.Send(ctx, c.surveying, struct{}{}) != nil {
 		return nil, notSent(ctx.Err())
 	}
+	defer func() { <-c.surveying }()
 	if known = c.latest.Load(); known.holds() {
 		return known, nil
 	}

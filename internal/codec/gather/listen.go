@@ -143,10 +143,7 @@ func (l *listener) awaitRoom() bool {
 			retry.Nudge(l.room) // another server's stream may be waiting too
 			return true
 		}
-		select {
-		case <-l.room:
-		case <-l.ctx.Done():
-		}
+		retry.Await(l.ctx, l.room)
 	}
 	return false
 }

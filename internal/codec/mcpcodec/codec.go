@@ -156,13 +156,3 @@ func (s *server) rules() *mcp.Protocol     { return &s.latest.Load().rules }
 func (s *server) nextID() []byte {
 	return append(strconv.AppendUint(append(make([]byte, 0, 32), s.idPrefix...), s.requests.Add(1), 10), '"')
 }
-
-// receive waits for a channel to give a value or be closed, while ctx lasts.
-func receive[T any](ctx context.Context, from <-chan T) (value T, err error) {
-	select {
-	case value = <-from:
-	case <-ctx.Done():
-		err = context.Cause(ctx)
-	}
-	return value, err
-}

@@ -14,6 +14,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
 )
 
@@ -98,10 +99,8 @@ func (f *flight) run(request *upstream.Request) {
 }
 
 func (f *flight) deliver(a arrival) {
-	select {
-	case f.arrivals <- a:
+	if retry.Send(f.ctx, f.arrivals, a) == nil {
 		f.feed.Load().wake()
-	case <-f.ctx.Done():
 	}
 }
 
@@ -119,7 +118,7 @@ func (f *flight) follow(response *upstream.Response) error {
 		if response.Close(); f.lastEvent == nil || f.id == "" || errors.Is(err, sse.ErrTooLarge) || errors.Is(err, sse.ErrInvalidUTF8) {
 			return err
 		}
-		if _, gone := receive(f.ctx, time.After(max(events.Retry(), minRetry))); gone != nil {
+		if !retry.Await(f.ctx, time.After(max(events.Retry(), minRetry))) {
 			return err
 		}
 		again := f.request(http.MethodGet, nil)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
 )
 
@@ -55,7 +56,7 @@ func (s *session) listen(ctx context.Context, out mcp.Outbound, deadline time.Ti
 	out = out.Sent()
 	events.unread = appendEvent(nil, interest.Acknowledge(out.ID))
 	events.next = func(dst []byte) ([]byte, error) {
-		news, err := receive(events.ctx, l.news)
+		news, err := retry.Receive(events.ctx, l.news)
 		if err != nil {
 			return dst, err
 		} else if news == nil {

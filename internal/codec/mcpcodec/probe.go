@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
 )
 
@@ -39,12 +40,10 @@ func (s *server) judge(ctx context.Context, request *upstream.Request, deadline 
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	select {
-	case s.probing <- struct{}{}:
-		defer func() { <-s.probing }()
-	case <-ctx.Done():
+	if retry.Send(ctx, s.probing, struct{}{}) != nil {
 		return nil, ctx.Err()
 	}
+	defer func() { <-s.probing }()
 	if known = s.verdict.Load(); known.holds() {
 		return known, nil
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
 )
 
@@ -47,7 +48,7 @@ func (s *server) acquire(ctx context.Context, request *upstream.Request, abiliti
 	if err != nil {
 		return nil, err
 	}
-	if _, err = receive(ctx, own.ready); err == nil { // the handshake has a deadline of its own
+	if _, err = retry.Receive(ctx, own.ready); err == nil { // the handshake has a deadline of its own
 		err = own.err
 	}
 	if err != nil {

@@ -52,7 +52,7 @@ func (s *session) watch(ctx context.Context) (unwatch func()) {
 	s.stopLingeringLocked()
 	s.mu.Unlock()
 
-	_, _ = receive(ctx, stream.open) // a caller that has left is noticed next
+	retry.Await(ctx, stream.open) // a caller that has left is noticed next
 	return func() {
 		if stream.users--; stream.users == 0 && s.side == stream {
 			s.lingerLocked()

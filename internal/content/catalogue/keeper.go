@@ -11,6 +11,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/content/poll"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 	"github.com/qifeng-gateway/qifeng/internal/transport/upstream"
 )
@@ -96,11 +97,7 @@ func (k *Keeper) polls() bool { return k.PinFile != "" || k.feed != nil || k.rou
 func (k *Keeper) Current(ctx context.Context, about ...Kind) (*View, error) {
 	var err error
 	if k.route.Gathers() {
-		select {
-		case <-k.settled:
-		case <-ctx.Done():
-			err = context.Cause(ctx)
-		}
+		_, err = retry.Receive(ctx, k.settled)
 	} else if k.polls() {
 		err = k.watches[0].await(ctx, about...)
 	}

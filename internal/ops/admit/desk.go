@@ -13,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 // A desk is the part of the bank that a case can steer. Its work waits at a
@@ -71,12 +72,7 @@ func (d *desk) newGate() *gate {
 func (d *desk) pass(ctx context.Context) bool {
 	g := d.gate.Load()
 	g.waiting.Add(1)
-	select {
-	case <-g.opened.Done():
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return retry.Await(ctx, g.opened.Done())
 }
 
 // offer adds a tool, or changes its description.

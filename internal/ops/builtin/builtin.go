@@ -13,6 +13,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/live/backends"
 	"github.com/qifeng-gateway/qifeng/internal/ops/daemon"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/proxy"
 )
 
@@ -98,14 +99,7 @@ func standIn(ctx context.Context, cfg *config.Gateway, host string, handler func
 }
 
 func serve(listener net.Listener, handler http.Handler) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
+	return retry.Background(context.Background(), func(ctx context.Context) {
 		_ = daemon.ServeHTTP(ctx, listener, handler) // its callers report a failure
-	}()
-	return func() {
-		cancel()
-		<-stopped
-	}
+	})
 }

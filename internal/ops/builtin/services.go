@@ -11,6 +11,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/live"
 	"github.com/qifeng-gateway/qifeng/internal/live/selftest"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/services"
 	"github.com/qifeng-gateway/qifeng/services/assets"
 	"github.com/qifeng-gateway/qifeng/services/dispatch"
@@ -50,12 +51,7 @@ func ServeAlone(ctx context.Context, path, name string, reloads <-chan os.Signal
 		return err
 	}
 	defer running.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-reloads:
-		}
+	for retry.Await(ctx, reloads) {
 		next, err := cfg.Reload()
 		if err == nil {
 			err = running.Reload(next.Gateway)
@@ -68,6 +64,7 @@ func ServeAlone(ctx context.Context, path, name string, reloads <-chan os.Signal
 		cfg.UseLedgerKeys()
 		log.Info("config reloaded", "version", cfg.Version)
 	}
+	return nil
 }
 
 // standIns are by host.

@@ -18,6 +18,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/hsmpool/simulator"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 // A Probe is the flags of "qifeng hsm probe".
@@ -34,12 +35,8 @@ func (p *Probe) Run(ctx context.Context) error {
 	defer cancel()
 	done := make(chan error, 1)
 	go func() { done <- p.probe() }() // a call into the library cannot be interrupted
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	err, late := retry.Receive(ctx, done)
+	return cmp.Or(late, err)
 }
 
 func report(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }

@@ -157,12 +157,7 @@ func sameDevices(a, b *config.Adapter) bool {
 }
 
 func (s *server) keepReloading(ctx context.Context, reloads <-chan os.Signal, reloaded chan<- struct{}) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-reloads:
-		}
+	for retry.Await(ctx, reloads) {
 		err := s.reload()
 		if s.metrics.reloaded(err); err != nil {
 			s.log.Error("the config was not reloaded, and the old one stays in force", "error", err)

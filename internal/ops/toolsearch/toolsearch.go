@@ -10,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/qifeng-gateway/qifeng/internal/codec"
 	"github.com/qifeng-gateway/qifeng/internal/content/catalogue"
@@ -21,6 +20,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/ops/builtin"
 	"github.com/qifeng-gateway/qifeng/internal/ops/console"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/state/revocation"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 	"github.com/qifeng-gateway/qifeng/ledger"
@@ -94,11 +94,7 @@ func (s Search) explain(ctx context.Context, cfg *live.Gateway, sight *finder.Si
 	keeper := catalogue.NewKeeper(content.Catalogue, client, vault.Table[catalogue.Changes]{Records: records, Vault: cfg.Vault}, troubles())
 	f.Follow(keeper, *content.Search)
 
-	ctx, stop := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	running.Go(func() { keeper.Run(ctx) })
-	defer running.Wait()
-	defer stop()
+	defer retry.Background(ctx, keeper.Run)()
 
 	sight.Policy, sight.Searched = cfg.PDP, true
 	if sight.Revoked, err = revocation.NewTable(records, cfg.Vault).Read(ctx); err != nil {

@@ -3,6 +3,7 @@
 package tokenclient
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/tls"
@@ -17,6 +18,7 @@ import (
 	"github.com/emmansun/gmsm/sm3"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 	"github.com/qifeng-gateway/qifeng/internal/transport/tlcp"
 )
@@ -110,12 +112,9 @@ func (c *Client) Token(ctx context.Context, userToken string) (*Token, error) {
 	if token := c.lookUp(who); token.fresh() {
 		return token, nil
 	}
-	select {
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	case result := <-c.flights.DoChan(string(who[:]), func() (any, error) { return c.renew(who, userToken) }):
-		return result.Val.(*Token), result.Err
-	}
+	result, err := retry.Receive(ctx, c.flights.DoChan(string(who[:]), func() (any, error) { return c.renew(who, userToken) }))
+	token, _ := result.Val.(*Token)
+	return token, cmp.Or(err, result.Err)
 }
 
 func (t *Token) fresh() bool { return t != nil && time.Now().Before(t.renew) }

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/retry"
@@ -188,9 +187,7 @@ func (l *Log) keepNoting(ctx context.Context) {
 	if l.options.Ledger == nil {
 		return
 	}
-	var survey sync.WaitGroup
-	defer survey.Wait()
-	survey.Go(func() { l.surveyHeads(ctx) })
+	defer retry.Background(ctx, l.surveyHeads)()
 	failing := false
 	retry.Every(ctx, l.options.SealInterval, func() {
 		err := l.noteHead(ctx)

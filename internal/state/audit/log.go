@@ -101,21 +101,12 @@ func Open(options Options, batcher *hsmpool.Batcher, log *slog.Logger) (*Log, er
 	if start.Torn > 0 {
 		log.Warn("the audit log ended in an unfinished line, which was dropped and declared", "chain", l.head.chain, "bytes", start.Torn)
 	}
-	l.stopWriter, l.stopUpkeep = background(l.keepWriting), background(l.keepUp, l.keepNoting, l.keepCollecting)
+	l.stopWriter, l.stopUpkeep = retry.Background(ctx, l.keepWriting), retry.Background(ctx, l.keepUp, l.keepNoting, l.keepCollecting)
 	return l, nil
 }
 
 // Chain returns the name of the chain.
 func (l *Log) Chain() string { return filepath.Base(l.segments.dir) }
-
-func background(loops ...func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	for _, run := range loops {
-		running.Go(func() { run(ctx) })
-	}
-	return func() { cancel(); running.Wait() }
-}
 
 // Close writes what is left, and seals it if the signer is there.
 func (l *Log) Close() error {

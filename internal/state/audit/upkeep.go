@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 // lastSealWait is how long a stopping gateway waits for the signer.
@@ -23,14 +24,7 @@ type upkeep struct {
 }
 
 func (l *Log) keepUp(ctx context.Context) {
-	ticker := time.NewTicker(l.options.SealInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	for ticks := time.Tick(l.options.SealInterval); retry.Await(ctx, ticks); {
 		if l.flush() != nil { // the counts keep until it is over
 			continue
 		}

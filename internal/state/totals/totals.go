@@ -131,12 +131,10 @@ func (b *Book) Run(ctx context.Context) {
 func (b *Book) settle(ctx context.Context, name string, refund, sum, limit money.Decimal) (awaitJournal func() error, _ error) {
 	a := b.enter(name, refund)
 	defer b.leave(name, a)
-	select {
-	case a.turn <- struct{}{}:
-		defer func() { <-a.turn }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	if err := retry.Send(ctx, a.turn, struct{}{}); err != nil {
+		return nil, err
 	}
+	defer func() { <-a.turn }()
 	row, err := b.rows.Get(ctx, name)
 	if err != nil {
 		return nil, err

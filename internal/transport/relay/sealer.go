@@ -13,6 +13,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/hsmpool"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 // A Sealer gets seals for answers that are under way.
@@ -31,14 +32,8 @@ type Sealer struct {
 // Watch has the open streams aborted, silent ones too, once the signer has been
 // unavailable for longer than Patience. It runs until ctx ends.
 func (s *Sealer) Watch(ctx context.Context, abortStreams func(cause error)) {
-	ticker := time.NewTicker(100 * time.Millisecond)
-	defer ticker.Stop()
-	for lastReady := time.Now(); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	lastReady := time.Now()
+	for ticks := time.Tick(100 * time.Millisecond); retry.Await(ctx, ticks); {
 		if err := s.Batcher.Ready(); !errors.Is(err, hsmpool.ErrUnavailable) {
 			lastReady = time.Now()
 		} else if time.Since(lastReady) > s.Patience {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/transport/h2"
 )
 
@@ -82,13 +83,10 @@ func (p *pool) connect(ctx context.Context, request *Request) (line, error) {
 		} else if awaited == nil {
 			return p.dialFor(ctx, request, own)
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Await(ctx, awaited.done) {
 			return nil, ctx.Err()
-		case <-awaited.done:
-			if awaited.err != nil {
-				return nil, awaited.err
-			}
+		} else if awaited.err != nil {
+			return nil, awaited.err
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/auth/admission"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 )
 
@@ -122,12 +123,10 @@ func (s *Server) Stop(ctx context.Context) error {
 		s.busy.Wait()
 		close(done)
 	}()
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
+	if !retry.Await(ctx, done) {
 		return ctx.Err()
 	}
+	return nil
 }
 
 // interrupt cuts the connections that wait in a phase. Those that come to it later have seen the stop.

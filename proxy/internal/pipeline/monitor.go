@@ -5,12 +5,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/hsmpool"
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/status"
 )
 
@@ -114,12 +114,9 @@ func (g *Gateway) serveAdmin() (stop func(), err error) {
 		return nil, err
 	}
 	g.sealer.Batcher.Observe(g.monitor.Signed)
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { g.monitor.Run(ctx, g.log) })
+	stopMonitor := retry.Background(context.Background(), func(ctx context.Context) { g.monitor.Run(ctx, g.log) })
 	return func() {
 		stopServing()
-		cancel()
-		running.Wait()
+		stopMonitor()
 	}, nil
 }

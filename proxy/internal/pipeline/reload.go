@@ -3,6 +3,8 @@ package pipeline
 import (
 	"context"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 // cataloguePatience is how long the old snapshot serves on while the new one compares its tools.
@@ -16,13 +18,8 @@ type reloadOutcome struct {
 
 // keepReloading runs until ctx ends. The snapshots' loops outlast it, as calls that are finishing do.
 func (g *Gateway) keepReloading(ctx context.Context, parts Parts) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-parts.Reloads:
-			g.lastReload.Store(&reloadOutcome{err: g.reload(ctx, parts), at: time.Now()})
-		}
+	for retry.Await(ctx, parts.Reloads) {
+		g.lastReload.Store(&reloadOutcome{err: g.reload(ctx, parts), at: time.Now()})
 	}
 }
 

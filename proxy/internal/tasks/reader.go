@@ -7,6 +7,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
 	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
@@ -137,12 +138,10 @@ func (r *reader) Close() {
 
 // whole returns the task as it stands as one event, unless it has none yet.
 func (m *Manager) whole(ctx context.Context, task tasklog.Task) (ledger.Log, []tasklog.Event, error) {
-	select {
-	case m.folds <- struct{}{}:
-		defer func() { <-m.folds }()
-	case <-ctx.Done():
+	if retry.Send(ctx, m.folds, struct{}{}) != nil {
 		return ledger.Log{}, nil, ctx.Err()
 	}
+	defer func() { <-m.folds }()
 	var fold a2a.Fold
 	var last tasklog.Event
 	log, err := m.Book.Walk(ctx, task, func(e *tasklog.Event) error {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/state/owners"
 	"github.com/qifeng-gateway/qifeng/internal/state/tasklog"
 	"github.com/qifeng-gateway/qifeng/internal/transport/relay"
@@ -115,10 +116,8 @@ func (r *recorder) tape(ctx context.Context, source relay.Source, ending *atomic
 // awaitReaders follows the first reader's leaving. It cancels the stream once no other is there or likely to come.
 func (r *recorder) awaitReaders(cancel func(error)) {
 	for due := time.Now().Add(linger); time.Now().Before(due); {
-		select {
-		case <-r.ctx.Done():
+		if !retry.Sleep(r.ctx, lookInterval) {
 			return
-		case <-time.After(lookInterval):
 		}
 		if word, err := r.Readers.Get(r.ctx, readersOf(r.task)); err == nil && word.Value.Cancelled {
 			break

@@ -101,9 +101,7 @@ func (r *Recaller) dispatch() {
 	for {
 		due, waiting := r.takeDue()
 		for _, j := range due {
-			select {
-			case r.turns <- struct{}{}:
-			case <-r.ctx.Done():
+			if retry.Send(r.ctx, r.turns, struct{}{}) != nil {
 				return
 			}
 			r.working.Go(func() {

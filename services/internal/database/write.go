@@ -10,6 +10,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 const maxGroup = 128
@@ -36,9 +38,7 @@ func (db *DB) Commit(ctx context.Context, w Write) (made bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	p := &pending{Write: w, done: make(chan error, 1)}
-	select {
-	case db.writes <- p:
-	case <-ctx.Done():
+	if retry.Send(ctx, db.writes, p) != nil {
 		return false, unavailable(ctx.Err())
 	}
 	select {
