@@ -164,6 +164,9 @@ func (b *Buffer) Resize(ctx context.Context, size int) error {
 	return b.resized(size, b.Hold.Take(ctx, max(size-b.size, 0)))
 }
 
+// Grow is Resize to n bytes more.
+func (b *Buffer) Grow(ctx context.Context, n int) error { return b.Resize(ctx, b.size+n) }
+
 // Inherit makes the Buffer at least that size, with bytes that another has just stopped paying for. It is never refused.
 func (b *Buffer) Inherit(size int) {
 	if size > b.size && b.Hold.lock() {

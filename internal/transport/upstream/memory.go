@@ -33,16 +33,10 @@ func (c *Client) meter(ctx context.Context, request *Request, r *Response) {
 
 // ReadAll returns a whole body of at most limit bytes.
 func (r *Response) ReadAll(limit int) ([]byte, error) {
-	taken := 0
-	body, err := r.readAll(limit, func(n int) error {
-		err := r.payer.hold.Take(r.payer.ctx, n)
-		if err == nil {
-			taken += n
-		}
-		return err
-	})
+	paid := memory.Buffer{Hold: r.payer.hold}
+	body, err := r.readAll(limit, func(n int) error { return paid.Grow(r.payer.ctx, n) })
 	if err != nil { // others may be waiting for just this
-		r.payer.hold.Give(taken)
+		paid.Shrink(0)
 		return nil, err
 	}
 	return body, nil
