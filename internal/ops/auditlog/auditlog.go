@@ -121,11 +121,7 @@ func printChains(chains []*audit.Chain, asJSON bool) error {
 	}
 	t := console.NewTable("CHAIN", "GATEWAY", "FIRST", "LAST", "SEALED", "SEALED AT", "UNSEALED")
 	for _, c := range chains {
-		sealedAt := "-"
-		if c.Sealed > 0 {
-			sealedAt = c.SealedAt.Format(time.RFC3339)
-		}
-		t.Row(c.Name, cmp.Or(c.Gateway, "-"), c.First, c.Last, c.Sealed, sealedAt, c.Unsealed)
+		t.Row(c.Name, cmp.Or(c.Gateway, "-"), c.First, c.Last, c.Sealed, console.Time(c.SealedAt), c.Unsealed)
 	}
 	for _, c := range chains {
 		for _, note := range c.Notes {

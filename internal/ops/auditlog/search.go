@@ -99,12 +99,7 @@ func printRecipients(source audit.Source, query audit.Query, asJSON bool) (*audi
 
 // words fills a cell with those that are not empty.
 func words(all ...string) string {
-	var present []string
-	for _, word := range all {
-		if word != "" {
-			present = append(present, word)
-		}
-	}
+	present := slices.DeleteFunc(slices.Clone(all), func(word string) bool { return word == "" })
 	return cmp.Or(strings.Join(present, " "), "-")
 }
 

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode/utf16"
 )
 
@@ -90,4 +91,12 @@ func List[T any](asJSON bool, headings []any, cells func(T) []any, each func(vis
 		return err
 	}
 	return table.Flush()
+}
+
+// Time is the cell for a moment that may not be set.
+func Time(at time.Time) string {
+	if at.IsZero() {
+		return "-"
+	}
+	return at.Format(time.RFC3339)
 }

@@ -89,11 +89,7 @@ func (a Ledger) Revocations(ctx context.Context, app string, asJSON bool) error 
 		})
 		table := console.NewTable("KIND", "ID", "APP", "SINCE", "UNTIL", "REASON")
 		for i, e := range entries {
-			until := "-"
-			if !e.Until.IsZero() {
-				until = e.Until.Format(time.RFC3339)
-			}
-			table.Row(e.Kind, e.ID, cmp.Or(e.App, "-"), e.At.Format(time.RFC3339), until, e.Reason)
+			table.Row(e.Kind, e.ID, cmp.Or(e.App, "-"), e.At.Format(time.RFC3339), console.Time(e.Until), e.Reason)
 			entries[i].Swept = false // the gateways' own bookkeeping
 		}
 		if asJSON {

@@ -89,13 +89,6 @@ func (s summary) reach() string {
 	return "as granted"
 }
 
-func when(at time.Time) string {
-	if at.IsZero() {
-		return "-"
-	}
-	return at.Format(time.RFC3339)
-}
-
 // List prints a line for each app.
 func List(configPath string, asJSON bool) error {
 	g, err := load(configPath)
@@ -121,7 +114,7 @@ func List(configPath string, asJSON bool) error {
 				end = service.NotAfter
 			}
 		}
-		table.Row(s.ID, s.KeyStorage, s.reach(), strings.Join(callers, ", "), when(end))
+		table.Row(s.ID, s.KeyStorage, s.reach(), strings.Join(callers, ", "), console.Time(end))
 	}
 	return table.Flush()
 }
@@ -144,12 +137,12 @@ func Show(configPath, id string, asJSON bool) error {
 	table.Row("tenants", cmp.Or(strings.Join(s.Tenants, ", "), "-"))
 	table.Row("issuer", cmp.Or(s.Issuer, "-"))
 	for _, service := range s.Services {
-		table.Row(service.Subject, fmt.Sprintf("operations %q, accounts %q, until %s", service.Operations, service.Accounts, when(service.NotAfter)))
+		table.Row(service.Subject, fmt.Sprintf("operations %q, accounts %q, until %s", service.Operations, service.Accounts, console.Time(service.NotAfter)))
 	}
 	table.Row()
 	table.Row("USE", "ID", "HOLDER", "FROM", "UNTIL")
 	for _, key := range s.Keys {
-		table.Row(key.Use, key.ID, cmp.Or(key.Holder, "-"), when(key.NotBefore), when(key.NotAfter))
+		table.Row(key.Use, key.ID, cmp.Or(key.Holder, "-"), console.Time(key.NotBefore), console.Time(key.NotAfter))
 	}
 	return table.Flush()
 }

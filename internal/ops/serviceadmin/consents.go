@@ -39,11 +39,7 @@ func (a Admin) ListConsents(ctx context.Context, user tokens.User, asJSON bool) 
 		}
 		table := console.NewTable("CONSENT", "CLIENT", "SCOPES", "ACCOUNTS", "GIVEN", "ENDS", "WITHDRAWN")
 		for _, c := range consents {
-			withdrawn := "-"
-			if !c.Withdrawn.IsZero() {
-				withdrawn = c.Withdrawn.Format(time.RFC3339)
-			}
-			table.Row(c.ID, c.Client, strings.Join(c.Scopes, ","), strings.Join(c.Accounts, ","), c.Given.Format(time.RFC3339), c.Ends.Format(time.RFC3339), withdrawn)
+			table.Row(c.ID, c.Client, strings.Join(c.Scopes, ","), strings.Join(c.Accounts, ","), c.Given.Format(time.RFC3339), c.Ends.Format(time.RFC3339), console.Time(c.Withdrawn))
 		}
 		return table.Flush()
 	})
