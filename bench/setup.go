@@ -70,17 +70,8 @@ func (s *setup) write(p *peer, secure bool) error {
 	return err
 }
 
-// edit fails if the text is not there, or the wrong set-up would be measured.
 func (s *setup) edit(name, old, replacement string) error {
-	text, err := os.ReadFile(s.path(name))
-	if err != nil {
-		return err
-	}
-	before, after, found := strings.Cut(string(text), old)
-	if !found {
-		return fmt.Errorf("%s lacks %q", name, old)
-	}
-	return os.WriteFile(s.path(name), []byte(before+replacement+after), 0o600)
+	return devsetup.Edit(s.Dir, name, old, replacement)
 }
 
 func (s *setup) addTLS() error {

@@ -59,13 +59,7 @@ func NewServices(command, dir string, with ...string) (*Services, error) {
 
 // Edit replaces a text that a file in Dir must have.
 func (d *Deployment) Edit(name, old, replacement string) error {
-	text, err := os.ReadFile(d.Path(name))
-	if err != nil {
-		return err
-	} else if !strings.Contains(string(text), old) {
-		return fmt.Errorf("%s lacks %q", name, old)
-	}
-	return os.WriteFile(d.Path(name), []byte(strings.Replace(string(text), old, replacement, 1)), 0o600)
+	return devsetup.Edit(d.Dir, name, old, replacement)
 }
 
 // Start starts each process that is not running. Call Stop even if it fails.

@@ -195,3 +195,16 @@ func checkVacant(dir string, more ...string) error {
 	}
 	return nil
 }
+
+// Edit replaces the first occurrence of a text in a file of a set-up. It must be there, or the wrong set-up would be run.
+func Edit(dir, name, old, replacement string) error {
+	text, err := os.ReadFile(filepath.Join(dir, name))
+	if err != nil {
+		return err
+	}
+	before, after, found := strings.Cut(string(text), old)
+	if !found {
+		return fmt.Errorf("%s lacks %q", name, old)
+	}
+	return os.WriteFile(filepath.Join(dir, name), []byte(before+replacement+after), 0o600)
+}
