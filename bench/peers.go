@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/qifeng-gateway/qifeng/internal/dev/child"
@@ -94,9 +95,7 @@ func findPeer(name, qifeng string) (*peer, error) {
 	if p.name = name; p.gateway {
 		p.program, p.command = qifeng, serve
 	}
-	if p.program == "" {
-		p.program = name
-	}
+	p.program = cmp.Or(p.program, name)
 	_, err := child.Find(p.program)
 	return p, err
 }

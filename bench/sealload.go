@@ -28,7 +28,8 @@ type sealLoad struct {
 	// A pool is closed before its batcher, which fails what is queued. Any other signer is closed after it.
 	closeFirst, closeLast []func()
 	generators            sync.WaitGroup
-	stopped               chan struct{}
+	running               context.Context
+	stop                  context.CancelFunc
 	current               atomic.Pointer[phase] // nil while warming up
 	phases                []*phase
 }
@@ -43,7 +44,8 @@ type phase struct {
 
 // load opens the gateways' signers, and returns once the load on them has warmed up.
 func (r *hsmRun) load(s setting, rate int, cable *cable) (*sealLoad, error) {
-	l := &sealLoad{setting: s, rate: rate, simulated: r.Simulated, stopped: make(chan struct{})}
+	l := &sealLoad{setting: s, rate: rate, simulated: r.Simulated}
+	l.running, l.stop = context.WithCancel(context.Background())
 	_, _ = rand.Read(l.chainHash[:])
 	options := hsmpool.Options{InFlight: max(s.Devices, 1) * s.Sessions, BatchSize: s.Batch}
 	if rate == 0 {
@@ -102,14 +104,7 @@ func (s stoppable) Sign(message []byte) (envelope.Signature, error) {
 	return s.Signer.Sign(message)
 }
 
-func (l *sealLoad) isStopped() bool {
-	select {
-	case <-l.stopped:
-		return true
-	default:
-		return false
-	}
-}
+func (l *sealLoad) isStopped() bool { return l.running.Err() != nil }
 
 // next ends a phase, and begins another.
 func (l *sealLoad) next() {
@@ -133,7 +128,7 @@ func ownCPU() time.Duration {
 
 // finish stops the load, closes the signers, and returns a result for each phase.
 func (l *sealLoad) finish() (results []hsmResult) {
-	close(l.stopped)
+	l.stop()
 	l.endPhase()
 	l.generators.Wait()
 	for _, closeOne := range slices.Concat(l.closeFirst, l.closeLast) {
@@ -198,12 +193,8 @@ func (l *sealLoad) offer(batcher *hsmpool.Batcher, perSecond float64, seed uint6
 	for !l.isStopped() {
 		seconds += random.ExpFloat64() / perSecond
 		due := start + time.Duration(seconds*float64(time.Second))
-		if early := due - clock(); early > 0 {
-			select {
-			case <-time.After(early):
-			case <-l.stopped:
-				return
-			}
+		if early := due - clock(); early > 0 && !retry.Sleep(l.running, early) {
+			return
 		}
 		if err := batcher.Submit(l.chainHash, func(_ []byte, err error) { l.count(due, err) }); err != nil {
 			l.count(due, err)

@@ -27,7 +27,7 @@ const (
 )
 
 // A source is the upstream. Each endless stream gets one event at once, and
-// the rest of its workload after release.
+// the rest of its workload once released is closed.
 type source struct {
 	workload workload
 	answers
@@ -67,9 +67,6 @@ func startSource(w workload, older bool) (*source, error) {
 	go func() { _ = s.server.Serve(listener) }()
 	return s, nil
 }
-
-func (s *source) address() string { return s.listener.Addr().String() }
-func (s *source) release()        { close(s.released) }
 
 func (s *source) close() {
 	s.stop()

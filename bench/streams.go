@@ -51,7 +51,7 @@ func (t *trial) openStreams() error {
 			})
 		}
 	}
-	t.source.release()
+	close(t.source.released)
 	return context.Cause(t.ctx)
 }
 

@@ -1,6 +1,9 @@
 package bench
 
 import (
+	"fmt"
+	"os"
+	"regexp"
 	"runtime"
 	"time"
 )
@@ -12,4 +15,13 @@ var cores = min(runtime.GOMAXPROCS(0), runtime.NumCPU())
 type usage struct {
 	cpu            time.Duration
 	resident, peak int // bytes
+}
+
+func describeMachine() string {
+	model := runtime.GOARCH
+	info, _ := os.ReadFile("/proc/cpuinfo") // which only Linux has
+	if match := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info); match != nil {
+		model = string(match[1])
+	}
+	return fmt.Sprintf("%s of %s, %s", counted(cores, "core"), model, runtime.Version())
 }

@@ -3,8 +3,6 @@ package bench
 import (
 	"fmt"
 	"os"
-	"regexp"
-	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -39,13 +37,4 @@ func reserveDescriptors(needed int) error {
 	}
 	limit.Cur = limit.Max
 	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
-}
-
-func describeMachine() string {
-	model := runtime.GOARCH
-	info, _ := os.ReadFile("/proc/cpuinfo")
-	if match := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info); match != nil {
-		model = string(match[1])
-	}
-	return fmt.Sprintf("%s of %s, %s", counted(cores, "core"), model, runtime.Version())
 }

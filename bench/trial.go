@@ -64,7 +64,7 @@ func runTrial(ctx context.Context, p pairing, secure bool) (result relayResult, 
 	} else if t.relay.hasOlderClients() {
 		t.expected = t.expected.older("1")
 	}
-	if t.deployment, err = t.relay.start(ctx, dir, t.source.address(), t.workload, secure); err != nil {
+	if t.deployment, err = t.relay.start(ctx, dir, t.source.listener.Addr().String(), t.workload, secure); err != nil {
 		return result, err
 	}
 	defer t.deployment.stop()
