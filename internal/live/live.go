@@ -33,12 +33,14 @@ type Gateway struct {
 }
 
 // Load reads a gateway.yaml and builds its parts. It reports all that is wrong with either.
-func Load(path string) (*Gateway, error) {
+func Load(path string) (*Gateway, error) { return load(nil, path) }
+
+func load(previous *Gateway, path string) (*Gateway, error) {
 	cfg, err := config.LoadGateway(path)
 	if err != nil {
 		return nil, Vet(cfg, err)
 	}
-	return Build(nil, cfg)
+	return Build(previous, cfg)
 }
 
 // Vet adds to the outcome of reading a config what only building it can find.
@@ -51,13 +53,7 @@ func Vet(cfg *config.Gateway, problems error) error {
 }
 
 // Reload reads the file again, and fails unless the result can take over from g.
-func (g *Gateway) Reload() (*Gateway, error) {
-	cfg, err := config.LoadGateway(g.Path())
-	if err != nil {
-		return nil, Vet(cfg, err)
-	}
-	return Build(g, cfg)
-}
+func (g *Gateway) Reload() (*Gateway, error) { return load(g, g.Path()) }
 
 // Build makes the parts of a config, and keeps those of the previous gateway, if any, that have not changed.
 // It connects to nothing, starts nothing, and leaves the previous gateway as it was.

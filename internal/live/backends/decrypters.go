@@ -34,7 +34,7 @@ func OpenDecrypters(keys []config.DecryptionKey, log *slog.Logger) (opened envel
 
 func openDecrypter(key config.DecryptionKey, drivers map[string]hsmpool.Driver, log *slog.Logger) (*hsmpool.Decrypter, error) {
 	WarnIfSimulated(config.SigningKey{Devices: key.Devices}, log)
-	members, err := loadDrivers(key.Public, key.Devices, drivers)
+	members, err := Members(key.Public, key.Devices, drivers)
 	if err != nil {
 		return nil, err
 	}

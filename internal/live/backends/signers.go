@@ -29,7 +29,7 @@ func OpenSigner(key config.SigningKey, drivers map[string]hsmpool.Driver, option
 		signer, err := hsmpool.Software(key.Software)
 		return &Signer{Signer: signer, Close: func() {}}, err
 	}
-	members, err := loadDrivers(key.Public, key.Devices, drivers)
+	members, err := Members(key.Public, key.Devices, drivers)
 	if err != nil {
 		return nil, err
 	}
@@ -46,11 +46,7 @@ func OpenSigner(key config.SigningKey, drivers map[string]hsmpool.Driver, option
 }
 
 // Members loads the drivers of a key's devices.
-func Members(key config.SigningKey, drivers map[string]hsmpool.Driver) ([]hsmpool.Member, error) {
-	return loadDrivers(key.Public, key.Devices, drivers)
-}
-
-func loadDrivers(key *envelope.PublicKey, devices []config.Device, drivers map[string]hsmpool.Driver) (members []hsmpool.Member, _ error) {
+func Members(key *envelope.PublicKey, devices []config.Device, drivers map[string]hsmpool.Driver) (members []hsmpool.Member, _ error) {
 	for _, device := range devices {
 		member, err := loadDriver(key, device, drivers)
 		if err != nil {

@@ -114,7 +114,5 @@ func (s *Subject) Members(n int) ([]hsmpool.Member, error) {
 		s.Key.Devices = append(s.Key.Devices, device)
 	}
 	backends.AddSpareSlots()
-	key := s.Key
-	key.Devices = key.Devices[:n]
-	return backends.Members(key, nil)
+	return backends.Members(s.Key.Public, s.Key.Devices[:n], nil)
 }
