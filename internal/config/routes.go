@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -128,9 +129,7 @@ func (d *document) upstream(key, endpoint string, tls *tlsEntry, route *call.Rou
 		route.TLS = d.clientTLS(key+".tls", tls)
 	}
 	d.require(dev || Protected(route.Upstream), key+".upstream", "must be https outside development, unless it is on loopback")
-	if route.Upstream.Path == "" {
-		route.Upstream.Path = route.Path
-	}
+	route.Upstream.Path = cmp.Or(route.Upstream.Path, route.Path)
 	d.require(!strings.HasSuffix(route.Path, "/") || strings.HasSuffix(route.Upstream.Path, "/"), key+".upstream", "its path must end in /, as the route's does")
 	return true
 }

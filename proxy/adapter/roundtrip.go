@@ -55,9 +55,7 @@ type answer struct {
 // the protocol's own error, or on a plain stream as an error from Read.
 func (a *Adapter) RoundTrip(request *http.Request) (response *http.Response, err error) {
 	route, path := a.match(request)
-	if route == nil {
-		route = noRoute
-	}
+	route = cmp.Or(route, noRoute)
 	defer func(began time.Time) {
 		if err == nil {
 			a.config.Observer.Answered(route.Path, response.StatusCode, time.Since(began))

@@ -3,6 +3,7 @@ package admission
 import (
 	"container/list"
 	"errors"
+	"maps"
 	"net/netip"
 	"sync"
 	"time"
@@ -136,11 +137,7 @@ func (t *turnstile) goRound() {
 func (t *turnstile) beginRound(turns int) (leftWaiting bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for app, g := range t.gates {
-		if g.order.Len() == 0 {
-			delete(t.gates, app)
-		}
-	}
+	maps.DeleteFunc(t.gates, func(_ string, g *gate) bool { return g.order.Len() == 0 })
 	t.share, t.rounding = max(1, turns/max(1, len(t.gates))), false
 	now := time.Now()
 	for _, g := range t.gates {

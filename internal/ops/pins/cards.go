@@ -93,10 +93,8 @@ func (r cardReview) print() {
 // Diff prints how they stand, and fails if one is not as pinned.
 func (c Cards) Diff(ctx context.Context) error {
 	reviews, err := c.review(ctx)
-	for _, r := range reviews {
-		if CardsDiffer(r.pinned, r.offered) {
-			return errors.New(`the cards are not as pinned; approve them with "qifeng card pin"`)
-		}
+	if slices.ContainsFunc(reviews, func(r cardReview) bool { return CardsDiffer(r.pinned, r.offered) }) {
+		return errors.New(`the cards are not as pinned; approve them with "qifeng card pin"`)
 	}
 	return err
 }

@@ -1,6 +1,9 @@
 package call
 
-import "net/http"
+import (
+	"net/http"
+	"slices"
+)
 
 // OpenClass is the only one that can be opened to stock clients.
 var OpenClass = Class{Public, Read}
@@ -29,10 +32,5 @@ func (o Opening) Has(tool string) bool {
 
 // Shields reports whether a server might take the call for one on a narrower route that is not open.
 func (routes Routes) Shields(c *Call) bool {
-	for _, r := range routes {
-		if !r.Open.Rest && c.ReachesNarrower(r) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(routes, func(r *Route) bool { return !r.Open.Rest && c.ReachesNarrower(r) })
 }

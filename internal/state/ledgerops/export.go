@@ -1,6 +1,7 @@
 package ledgerops
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -41,10 +42,7 @@ func (l *Ledger) Export(ctx context.Context, w io.Writer, skipDamaged bool) (Cou
 	if err == nil {
 		err = e.lines.Encode(line{Footer: l.Vault.Seal(nil, digest.Sum(nil), footerPlace)})
 	}
-	if closeErr := compressed.Close(); err == nil {
-		err = closeErr
-	}
-	return e.done, err
+	return e.done, cmp.Or(err, compressed.Close())
 }
 
 // everything lists each kind before the kind that it refers to, which a gateway

@@ -1,6 +1,7 @@
 package revocation
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync/atomic"
@@ -57,10 +58,7 @@ func (m *Mirror) Last() List {
 // It returns that list even so, as what was revoked may be taken to be so still.
 func (m *Mirror) Refresh() (_ List, version int, _ error) {
 	_, err, _ := m.flight.Do("", func() (any, error) { return nil, m.read() })
-	v := m.view.Load()
-	if v == nil {
-		v = new(view)
-	}
+	v := cmp.Or(m.view.Load(), new(view))
 	if err != nil && time.Since(v.asked) >= maxAge {
 		return v.list, v.version, fmt.Errorf("the revocations cannot be confirmed: %w", err)
 	}
