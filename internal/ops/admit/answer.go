@@ -56,7 +56,7 @@ func (a *answer) read(events int) *answer {
 		}
 		a.content += string(event.Data)
 		a.events, a.cursor = append(a.events, describeEvent(event.Data)), string(event.ID)
-		a.task = cmp.Or(a.task, text(event.Data, "task", "id"))
+		a.task = cmp.Or(a.task, jsonscan.TextAt(event.Data, "task", "id"))
 	}
 	return a
 }
@@ -93,18 +93,11 @@ func (a *answer) last() string {
 	return a.events[len(a.events)-1]
 }
 
-func text(data []byte, path ...string) string {
-	if !json.Valid(data) {
-		return ""
-	}
-	return string(jsonscan.Text(jsonscan.Get(data, path...)))
-}
-
 func describeEvent(data []byte) string {
 	if !json.Valid(data) {
 		return string(data)
 	}
-	state := cmp.Or(text(data, "task", "status", "state"), text(data, "statusUpdate", "status", "state"))
+	state := cmp.Or(jsonscan.TextAt(data, "task", "status", "state"), jsonscan.TextAt(data, "statusUpdate", "status", "state"))
 	switch code := errorCode(data); {
 	case code != "":
 		return "error " + code
@@ -130,7 +123,7 @@ func errorCode(body []byte) string {
 		}
 	)
 	if json.Unmarshal(body, &plain) == nil || json.Unmarshal(body, &rich) != nil {
-		return cmp.Or(plain.Error, text(body, "result", "_meta", "qifeng/refusal", "code"))
+		return cmp.Or(plain.Error, jsonscan.TextAt(body, "result", "_meta", "qifeng/refusal", "code"))
 	} else if len(rich.Error.Details) > 0 {
 		return strings.ToLower(rich.Error.Details[0].Reason)
 	}

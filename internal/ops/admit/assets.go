@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 )
 
 // A folder has assets' texts by their paths, in which and in whose texts APP stands for the case's application.
@@ -74,7 +76,7 @@ func verdict(a *answer) string {
 }
 
 func (t *trial) openSession() string {
-	return text([]byte(t.ask(t.assetCall("open_session", map[string]string{})).content), "result", "structuredContent", "session")
+	return jsonscan.TextAt([]byte(t.ask(t.assetCall("open_session", map[string]string{})).content), "result", "structuredContent", "session")
 }
 
 func (t *trial) load(session, id string) *answer {
@@ -85,7 +87,7 @@ func (t *trial) load(session, id string) *answer {
 func (t *trial) recipients(id string) string {
 	standings := []string{}
 	for line := range strings.Lines(t.command("assets", "recipients", "--json", t.own(id))) {
-		standings = append(standings, text([]byte(line), "standing"))
+		standings = append(standings, jsonscan.TextAt([]byte(line), "standing"))
 	}
 	return fmt.Sprint("recipients ", standings)
 }
@@ -96,7 +98,9 @@ func (t *trial) isEmpty() string {
 
 // swapContent puts one asset's stored content in the place of another's, as someone with the database could.
 func (t *trial) swapContent(victim, other string) {
-	digest := func(id string) string { return text([]byte(t.command("assets", "show", t.own(id))), "digest") }
+	digest := func(id string) string {
+		return jsonscan.TextAt([]byte(t.command("assets", "show", t.own(id))), "digest")
+	}
 	db, err := sql.Open("sqlite", "file:"+t.Path("services.db")+"?_pragma=busy_timeout(4000)")
 	if t.ok(err) {
 		_, err = db.ExecContext(t.ctx, `UPDATE asset_contents SET sealed = (SELECT sealed FROM asset_contents WHERE id = $1) WHERE id = $2`, digest(other), digest(victim))

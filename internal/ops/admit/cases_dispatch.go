@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 )
 
 const (
@@ -139,11 +141,11 @@ func (t *trial) raceCancellations() string {
 	for i := range tasks {
 		agents.Go(func() {
 			sent := t.ask(booking("send", fmt.Sprint("m-", i), fmt.Sprintf(`"steps":%d,"stall_before":10,"stall_after":10`, steps)).via(t, i))
-			tasks[i] = text([]byte(sent.content), "task", "id")
+			tasks[i] = jsonscan.TextAt([]byte(sent.content), "task", "id")
 			time.Sleep(time.Duration(i*i) * time.Millisecond) // from before the first step to after the last
 			t.ask(onDesk(post("/dispatch/tasks/"+tasks[i]+":cancel", "{}")))
 			t.await("the task has ended", func() bool {
-				ends[i] = text([]byte(t.ask(onDesk(get("/dispatch/tasks/"+tasks[i]))).content), "status", "state")
+				ends[i] = jsonscan.TextAt([]byte(t.ask(onDesk(get("/dispatch/tasks/"+tasks[i]))).content), "status", "state")
 				return ends[i] == "TASK_STATE_COMPLETED" || ends[i] == "TASK_STATE_CANCELED"
 			})
 		})

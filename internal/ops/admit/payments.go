@@ -16,6 +16,7 @@ import (
 	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/payment"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/upstreamctx"
 )
@@ -29,11 +30,11 @@ type payable struct {
 func (t *trial) draft(amount, purpose string) payable {
 	made := []byte(t.ask(tool("/payments", "create_payment_draft", fmt.Sprintf(
 		`{"payer_account":"acct-1001","payee_account":"acct-2001","payee_name":"Supplier","amount":%q,"currency":"CNY","purpose":%q}`, amount, purpose))).content)
-	return payable{t, text(made, "result", "structuredContent", "draft_id"), text(made, "result", "structuredContent", "intent_digest")}
+	return payable{t, jsonscan.TextAt(made, "result", "structuredContent", "draft_id"), jsonscan.TextAt(made, "result", "structuredContent", "intent_digest")}
 }
 
 func (d payable) state() string {
-	return text([]byte(d.ask(tool("/payments", "get_payment_draft", `{"draft_id":"`+d.id+`"}`)).content), "result", "structuredContent", "state")
+	return jsonscan.TextAt([]byte(d.ask(tool("/payments", "get_payment_draft", `{"draft_id":"`+d.id+`"}`)).content), "result", "structuredContent", "state")
 }
 
 // leaves waits until the draft is in none of some states, and returns its state.
@@ -106,7 +107,7 @@ func (t *trial) submit(s payment.Submission) string {
 		Caller: &identity.Caller{Principal: identity.Principal{App: t.app, Subject: "service:agent"}},
 	})
 	a := t.plainly("http://"+host, post("/core/submit", string(body)).with(payment.Header, payment.Format).with(upstreamctx.Header, vouched))
-	return cmp.Or(text([]byte(a.content), "reason"), text([]byte(a.content), "outcome"), a.status)
+	return cmp.Or(jsonscan.TextAt([]byte(a.content), "reason"), jsonscan.TextAt([]byte(a.content), "outcome"), a.status)
 }
 
 // inspectCore counts each new booking as something that the upstream saw.

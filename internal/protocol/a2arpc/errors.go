@@ -92,31 +92,27 @@ func (e *Error) HTTP() (status int, body []byte) {
 	if details == nil && e.Data != nil && string(e.Data) != "null" || slices.ContainsFunc(details, untyped) { // 0.3 allows any value
 		details = [][]byte{slices.Concat([]byte(`{"@type":"`+anyValue+`","value":`), e.Data, []byte("}"))}
 	}
-	if !slices.ContainsFunc(details, func(detail []byte) bool { return textAt(detail, "reason") == kind.reason }) {
+	if !slices.ContainsFunc(details, func(detail []byte) bool { return jsonscan.TextAt(detail, "reason") == kind.reason }) {
 		details = slices.Insert(details, 0, info.JSON())
 	}
-	return kind.status, fmt.Appendf(nil, `{"error":{"code":%d,"status":%q,"message":%s,"details":[%s]}}`, kind.status, kind.grpc, quote(e.Message), bytes.Join(details, []byte(",")))
+	return kind.status, fmt.Appendf(nil, `{"error":{"code":%d,"status":%q,"message":%s,"details":[%s]}}`, kind.status, kind.grpc, jsonscan.Quote(e.Message), bytes.Join(details, []byte(",")))
 }
 
 func untyped(detail []byte) bool { return jsonscan.Get(detail, "@type") == nil }
-
-func textAt(object []byte, path ...string) string {
-	return string(jsonscan.Text(jsonscan.Get(object, path...)))
-}
 
 // errorOf undoes HTTP. The body may be anything, such as the page of a server's proxy.
 func errorOf(status int, body []byte) *Error {
 	if !json.Valid(body) {
 		body = nil
 	}
-	e := &Error{Code: codeServer, Message: cmp.Or(textAt(body, "error", "message"), fmt.Sprint("the agent answered with status ", status))}
+	e := &Error{Code: codeServer, Message: cmp.Or(jsonscan.TextAt(body, "error", "message"), fmt.Sprint("the agent answered with status ", status))}
 	if i := slices.IndexFunc(errorKinds, func(k errorKind) bool { return k.status == status }); i >= 0 && status != http.StatusNotFound {
 		e.Code = errorKinds[i].code
 	}
 	e.Data = jsonscan.Get(body, "error", "details")
 	for detail := range jsonscan.Elements(e.Data) {
-		reason := textAt(detail, "reason")
-		if code, err := strconv.Atoi(textAt(detail, "metadata", codeKey)); err == nil {
+		reason := jsonscan.TextAt(detail, "reason")
+		if code, err := strconv.Atoi(jsonscan.TextAt(detail, "metadata", codeKey)); err == nil {
 			e.Code = code
 			break
 		} else if i := slices.IndexFunc(errorKinds, func(k errorKind) bool { return k.reason == reason }); i >= 0 {
@@ -131,7 +127,7 @@ func errorOf(status int, body []byte) *Error {
 // agent's own data if there is any, or else the first.
 func olderData(details []byte) (data []byte) {
 	for detail := range jsonscan.Elements(details) {
-		if textAt(detail, "@type") == anyValue {
+		if jsonscan.TextAt(detail, "@type") == anyValue {
 			return jsonscan.Get(detail, "value")
 		} else if data == nil {
 			data = detail

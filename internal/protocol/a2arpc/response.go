@@ -77,7 +77,7 @@ func (c *Call) Refuse(e *Error) []byte {
 	w := c.begin(len(e.Message) + len(data))
 	w.literal("error", "{")
 	w.literal("code", strconv.Itoa(e.Code))
-	w.member("message", quote(e.Message), keep)
+	w.member("message", jsonscan.Quote(e.Message), keep)
 	w.member("data", data, keep)
 	return append(w.out, "}}"...)
 }

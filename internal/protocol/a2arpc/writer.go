@@ -2,7 +2,6 @@ package a2arpc
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
@@ -44,7 +43,7 @@ func (w *writer) member(name string, value []byte, write convert) {
 // text writes a member that is a string, unless that is empty.
 func (w *writer) text(name, value string) {
 	if value != "" {
-		w.member(name, quote(value), keep)
+		w.member(name, jsonscan.Quote(value), keep)
 	}
 }
 
@@ -76,9 +75,4 @@ func each(write convert) convert {
 		}
 		w.write("]")
 	}
-}
-
-func quote(text string) []byte {
-	quoted, _ := json.Marshal(text)
-	return quoted
 }

@@ -55,8 +55,7 @@ func Rewrite(object []byte, change func(name, value []byte) []byte) []byte {
 	out := []byte{'{'}
 	for name, value := range Members(object) {
 		if value = change(name, value); value != nil {
-			quoted, _ := json.Marshal(string(name))
-			out = append(append(append(append(out, quoted...), ':'), value...), ',')
+			out = append(append(append(append(out, Quote(string(name))...), ':'), value...), ',')
 		}
 	}
 	return append(bytes.TrimSuffix(out, []byte(",")), '}')
@@ -159,6 +158,15 @@ func Text(value []byte) []byte {
 		return nil
 	}
 	return []byte(text)
+}
+
+// TextAt returns the content of the string at a path, and "" for any other value or none.
+func TextAt(object []byte, path ...string) string { return string(Text(Get(object, path...))) }
+
+// Quote returns a text as a JSON string.
+func Quote(text string) []byte {
+	quoted, _ := json.Marshal(text) // a string cannot fail
+	return quoted
 }
 
 // member reads the member that follows the given punctuation.

@@ -27,7 +27,7 @@ func OutdatedBy(message []byte) (methods []string) {
 	if !MayOutdate(message) {
 		return nil
 	}
-	feature := listOf(textAt(message, "method"))
+	feature := listOf(jsonscan.TextAt(message, "method"))
 	for method, list := range Lists {
 		if list.feature == feature {
 			methods = append(methods, method)

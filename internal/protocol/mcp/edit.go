@@ -11,15 +11,6 @@ import (
 
 // These edit raw JSON, so that what they do not touch keeps its bytes.
 
-func textAt(object []byte, path ...string) string {
-	return string(jsonscan.Text(jsonscan.Get(object, path...)))
-}
-
-func quote(text string) []byte {
-	quoted, _ := json.Marshal(text) // a string cannot fail
-	return quoted
-}
-
 // splice returns a copy of a text in which a slice of it is replaced.
 func splice(text, part, replacement []byte) []byte {
 	at := cap(text) - cap(part)
@@ -40,7 +31,7 @@ func with(object []byte, name string, value []byte) []byte {
 	if out = out[:len(out)-1]; len(out) > 1 {
 		out = append(out, ',')
 	}
-	return slices.Concat(out, quote(name), []byte(":"), value, []byte("}"))
+	return slices.Concat(out, jsonscan.Quote(name), []byte(":"), value, []byte("}"))
 }
 
 // rewriteEach returns a copy of a list with each element changed. Any other value stays.
@@ -61,7 +52,7 @@ func request(id []byte, method string, params []byte) []byte {
 	if id != nil {
 		out = append(append(append(out, `"id":`...), id...), ',')
 	}
-	if out = append(append(out, `"method":`...), quote(method)...); params != nil {
+	if out = append(append(out, `"method":`...), jsonscan.Quote(method)...); params != nil {
 		out = append(append(out, `,"params":`...), params...)
 	}
 	return append(out, '}')

@@ -28,7 +28,7 @@ const Initialized = "notifications/initialized"
 // ReadGreeting returns the one in a response, the revision that it names, and whether that is translated.
 func ReadGreeting(response []byte) (_ Greeting, revision string, served bool) {
 	result := jsonscan.Get(response, "result")
-	revision = textAt(result, "protocolVersion")
+	revision = jsonscan.TextAt(result, "protocolVersion")
 	return Greeting(result), revision, slices.Contains(olderRevisions, revision) && json.Valid(result)
 }
 
@@ -65,7 +65,7 @@ func carried(capabilities []byte) call.Object {
 // describe completes what a server says of itself with its capabilities and instructions.
 func describe(result call.Object, from []byte) call.Object {
 	result["capabilities"] = carried(jsonscan.Get(from, "capabilities"))
-	if instructions := textAt(from, "instructions"); instructions != "" {
+	if instructions := jsonscan.TextAt(from, "instructions"); instructions != "" {
 		result["instructions"] = instructions
 	}
 	return result
@@ -83,7 +83,7 @@ func (g Greeting) Discovery(id []byte) []byte {
 // greetingOf turns the result of Discover into that of initialize.
 func greetingOf(discovered []byte, revision string) call.Object {
 	server := jsonscan.Get(discovered, "_meta", serverKey)
-	server = with(with(server, "name", quote(cmp.Or(textAt(server, "name"), "unnamed"))), "version", quote(textAt(server, "version")))
+	server = with(with(server, "name", jsonscan.Quote(cmp.Or(jsonscan.TextAt(server, "name"), "unnamed"))), "version", jsonscan.Quote(jsonscan.TextAt(server, "version")))
 	return describe(call.Object{"protocolVersion": revision, "serverInfo": json.RawMessage(server)}, discovered)
 }
 

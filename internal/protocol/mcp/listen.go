@@ -27,11 +27,11 @@ func setOf(items []string) map[string]bool {
 
 // Covers is false for news of any other task or resource. A resource covers those below it.
 func (s Subscription) Covers(event []byte) bool {
-	switch textAt(event, "method") {
+	switch jsonscan.TextAt(event, "method") {
 	case TaskNews:
-		return s.tasks[textAt(event, "params", "taskId")]
+		return s.tasks[jsonscan.TextAt(event, "params", "taskId")]
 	case ResourceUpdated:
-		uri := textAt(event, "params", "uri")
+		uri := jsonscan.TextAt(event, "params", "uri")
 		for !s.resources[uri] && !s.resources[uri+"/"] {
 			slash := strings.LastIndexByte(uri, '/')
 			if slash < 0 {

@@ -90,7 +90,7 @@ func ReadLegacy(r call.Request) (*Legacy, *call.Fault) {
 		}
 	}
 	if l.method == initialize {
-		l.Session = OlderSession{Revision: textAt(l.params, "protocolVersion"), Abilities: abilitiesIn(l.param("capabilities"))}
+		l.Session = OlderSession{Revision: jsonscan.TextAt(l.params, "protocolVersion"), Abilities: abilitiesIn(l.param("capabilities"))}
 		if !slices.Contains(olderRevisions, l.Session.Revision) {
 			l.Session.Revision = olderRevisions[0]
 		}
@@ -110,7 +110,7 @@ func (l *Legacy) ID() []byte { return l.id }
 func (l *Legacy) Method() string { return l.method }
 
 // Text returns a parameter that is a string.
-func (l *Legacy) Text(name string) string { return textAt(l.params, name) }
+func (l *Legacy) Text(name string) string { return jsonscan.TextAt(l.params, name) }
 
 // Cancels returns the id of the request that a notification gives up, if it does.
 func (l *Legacy) Cancels() []byte {
@@ -139,17 +139,17 @@ func (l *Legacy) Check() *call.Fault {
 // Request returns the translation. The log level may be empty.
 func (l *Legacy) Request(mirrors Mirrors, logLevel string) (header map[string]string, body []byte) {
 	method, params := l.method, l.params
-	meta := with(with(l.param("_meta"), versionKey, quote(Revision)), capabilitiesKey, l.Session.Abilities.capabilities().JSON())
+	meta := with(with(l.param("_meta"), versionKey, jsonscan.Quote(Revision)), capabilitiesKey, l.Session.Abilities.capabilities().JSON())
 	if logLevel != "" {
-		meta = with(meta, logLevelKey, quote(logLevel))
+		meta = with(meta, logLevelKey, jsonscan.Quote(logLevel))
 	}
 	if method == initialize {
 		method, params, meta = Discover, nil, with(meta, clientKey, l.param("clientInfo"))
 	}
 	header = mirrors.headers(l.param("arguments"))
 	header[versionHeader], header[methodHeader] = Revision, method
-	if named := methods[method]; named != "" && textAt(params, named) != "" {
-		header[nameHeader] = encodeHeader(textAt(params, named))
+	if named := methods[method]; named != "" && jsonscan.TextAt(params, named) != "" {
+		header[nameHeader] = encodeHeader(jsonscan.TextAt(params, named))
 	}
 	return header, request(l.id, method, with(params, "_meta", meta))
 }
@@ -165,7 +165,7 @@ func (l *Legacy) ListTools(cursor []byte) *Legacy {
 
 // Listen returns a request of the same client for news of its session's lists, and of these resources.
 func (l *Legacy) Listen(resources []string) *Legacy {
-	return l.another(quote(Listen), Listen, call.Object{"notifications": Interest{Lists: l.Session.Lists, Resources: resources}.filter()}.JSON())
+	return l.another(jsonscan.Quote(Listen), Listen, call.Object{"notifications": Interest{Lists: l.Session.Lists, Resources: resources}.filter()}.JSON())
 }
 
 // A Question is what a round of input asks, as a request that the client can answer.
@@ -179,12 +179,12 @@ var faultNeedsInput = call.Faultf(http.StatusBadRequest, "needs_input", "the ser
 
 // Questions returns those of a response that asks for input, each under a new id.
 func (l *Legacy) Questions(response Inbound) (questions []Question, asks bool, _ *call.Fault) {
-	if textAt(response.result, "resultType") != inputRequired {
+	if jsonscan.TextAt(response.result, "resultType") != inputRequired {
 		return nil, false, nil
 	}
 	for key, asked := range jsonscan.Members(jsonscan.Get(response.result, "inputRequests")) {
-		q := Question{Key: string(key), ID: quote(rand.Text()), method: textAt(asked, "method")}
-		if !l.Session.Abilities.Answer(q.method) || textAt(asked, "params", "mode") == "url" {
+		q := Question{Key: string(key), ID: jsonscan.Quote(rand.Text()), method: jsonscan.TextAt(asked, "method")}
+		if !l.Session.Abilities.Answer(q.method) || jsonscan.TextAt(asked, "params", "mode") == "url" {
 			return nil, true, faultNeedsInput
 		}
 		q.Request = request(q.ID, q.method, jsonscan.Get(asked, "params"))
@@ -228,7 +228,7 @@ func (l *Legacy) Initialises() bool { return l.method == initialize }
 // FindMirrors looks for a tool in the response to ListTools. If it is not there, next is any further page's cursor.
 func FindMirrors(response []byte, name string) (_ Mirrors, next []byte) {
 	for tool := range jsonscan.Elements(jsonscan.Get(response, "result", "tools")) {
-		if textAt(tool, "name") == name {
+		if jsonscan.TextAt(tool, "name") == name {
 			mirrors, _ := ReadMirrors(jsonscan.Get(tool, "inputSchema")) // with none, the server's refusal stands
 			return mirrors, nil
 		}

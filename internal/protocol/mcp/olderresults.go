@@ -43,7 +43,7 @@ func isEmptyList(value []byte) bool { return value[0] == '[' && len(bytes.TrimSp
 
 // withObjectOutputOnly drops an output schema for which an older client would reject the whole list.
 func withObjectOutputOnly(tool []byte) []byte {
-	if jsonscan.Get(tool, "outputSchema") != nil && textAt(tool, "outputSchema", "type") != "object" {
+	if jsonscan.Get(tool, "outputSchema") != nil && jsonscan.TextAt(tool, "outputSchema", "type") != "object" {
 		return jsonscan.Without(tool, "outputSchema")
 	}
 	return tool
@@ -58,7 +58,7 @@ func (l *Legacy) readable(blocks []byte) []byte {
 
 // readableBlock puts content of a newer kind, for which the client would reject the whole result, into one that it knows.
 func (l *Legacy) readableBlock(block []byte) []byte {
-	switch kind := textAt(block, "type"); {
+	switch kind := jsonscan.TextAt(block, "type"); {
 	case kind == "resource_link" && l.Session.Revision < revisionOfLinks:
 		return asText(block)
 	case kind == "audio" && l.Session.Revision < revisionOfAudio:
@@ -69,7 +69,7 @@ func (l *Legacy) readableBlock(block []byte) []byte {
 }
 
 func asText(value []byte) []byte {
-	return with([]byte(`{"type":"text"}`), "text", quote(string(value)))
+	return with([]byte(`{"type":"text"}`), "text", jsonscan.Quote(string(value)))
 }
 
 // ForOlderClient returns each message that a client of an older revision can be given for one of the

@@ -38,10 +38,10 @@ func ReadOutbound(body []byte) Outbound {
 	meta := jsonscan.Get(m.params, "_meta")
 	o := Outbound{
 		Method: m.Method, ID: m.ID, Abilities: abilitiesIn(jsonscan.Get(meta, capabilitiesKey)) &^ Roots,
-		params: m.params, logLevel: slices.Index(logLevels, textAt(meta, logLevelKey)),
+		params: m.params, logLevel: slices.Index(logLevels, jsonscan.TextAt(meta, logLevelKey)),
 	}
 	if methods[m.Method] != "" {
-		o.State = textAt(m.params, "requestState")
+		o.State = jsonscan.TextAt(m.params, "requestState")
 	}
 	if token := jsonscan.Get(meta, "progressToken"); token != nil && strings.IndexByte(`"-0123456789`, token[0]) >= 0 { // a string or a number
 		o.progressToken = token
@@ -142,7 +142,7 @@ func (o Outbound) Notification(m Inbound, id []byte) []byte {
 			return splice(m.Data, token, o.progressToken)
 		}
 	case LogMessage:
-		if o.WantsLogs() && slices.Index(logLevels, textAt(m.params, "level")) >= o.logLevel {
+		if o.WantsLogs() && slices.Index(logLevels, jsonscan.TextAt(m.params, "level")) >= o.logLevel {
 			return m.Data
 		}
 	case Cancelled:
@@ -157,7 +157,7 @@ const inputKey = "input"
 
 // AskForInput returns the response that puts a server's request to the client.
 func (o Outbound) AskForInput(question Inbound, state string) []byte {
-	asked := with(with(nil, "method", quote(question.Method)), "params", question.params)
+	asked := with(with(nil, "method", jsonscan.Quote(question.Method)), "params", question.params)
 	return Respond(o.ID, with(call.Object{"resultType": inputRequired, "requestState": state}.JSON(), "inputRequests", with(nil, inputKey, asked)))
 }
 

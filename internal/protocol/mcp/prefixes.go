@@ -38,7 +38,7 @@ func (n Named) Without(prefix string, header map[string]string) []byte {
 	if n.Method != Complete {
 		header[nameHeader] = encodeHeader(name)
 	}
-	return splice(n.body, n.place, quote(name))
+	return splice(n.body, n.place, jsonscan.Quote(name))
 }
 
 // Listens returns the lists and the tasks that a Listen asks for news of.

@@ -12,7 +12,7 @@ import (
 // CreatedTask returns the task that a response announces, if it does.
 func CreatedTask(response []byte) (id string, created bool) {
 	result := jsonscan.Get(response, "result")
-	return textAt(result, "taskId"), textAt(result, "resultType") == "task"
+	return jsonscan.TextAt(result, "taskId"), jsonscan.TextAt(result, "resultType") == "task"
 }
 
 // TaskUnknown is the TaskStatus of one that the server does not know.
@@ -23,7 +23,7 @@ func TaskStatus(response []byte) string {
 	if string(jsonscan.Get(response, "error", "code")) == "-32602" {
 		return TaskUnknown
 	}
-	return textAt(response, "result", "status")
+	return jsonscan.TextAt(response, "result", "status")
 }
 
 const inputRequired = "input_required"
@@ -31,10 +31,10 @@ const inputRequired = "input_required"
 // AsksForInput returns the state with which a response wants its call repeated, if it does.
 func AsksForInput(response []byte) (state string, asks bool) {
 	result := jsonscan.Get(response, "result")
-	if textAt(result, "resultType") != inputRequired {
+	if jsonscan.TextAt(result, "resultType") != inputRequired {
 		return "", false
 	}
-	return textAt(result, "requestState"), true
+	return jsonscan.TextAt(result, "requestState"), true
 }
 
 // HasResult reports whether a response is no error.

@@ -66,7 +66,7 @@ func NamedBy(op *call.Operation) string {
 	if op.Tool != CallByName {
 		return ""
 	}
-	return textAt(op.Arguments, "name")
+	return jsonscan.TextAt(op.Arguments, "name")
 }
 
 // Unwrap turns a call of CallByName into the request that would have called its tool directly.
@@ -138,5 +138,5 @@ func Found(id, listed []byte, notices []string) []byte {
 		said, _ := json.Marshal(notices) // texts cannot fail
 		found = with(found, "notices", said)
 	}
-	return Respond(id, slices.Concat([]byte(`{"resultType":"complete","content":[{"type":"text","text":`), quote(string(found)), []byte(`}],"structuredContent":`), found, []byte("}")))
+	return Respond(id, slices.Concat([]byte(`{"resultType":"complete","content":[{"type":"text","text":`), jsonscan.Quote(string(found)), []byte(`}],"structuredContent":`), found, []byte("}")))
 }
