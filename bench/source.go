@@ -13,6 +13,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 )
 
 // A source is the upstream. Each endless stream gets one event at once, and
-// the rest of its workload after release.
+// the rest of its workload once released is closed.
 type source struct {
 	workload workload
 	answers
@@ -66,9 +67,6 @@ func startSource(w workload, older bool) (*source, error) {
 	go func() { _ = s.server.Serve(listener) }()
 	return s, nil
 }
-
-func (s *source) address() string { return s.listener.Addr().String() }
-func (s *source) release()        { close(s.released) }
 
 func (s *source) close() {
 	s.stop()
@@ -161,11 +159,9 @@ func (s *source) serveEndless(w http.ResponseWriter, first, rest shape) {
 	if _, err := conn.Write(first.appendChunk([]byte(header), 0, clock())); err != nil || s.workload.interval == never {
 		return
 	}
-	select {
-	case <-s.released:
+	if retry.Await(s.ctx, s.released) {
 		s.stream(conn, rest)
 		_ = conn.Close()
-	case <-s.ctx.Done():
 	}
 }
 
