@@ -3,7 +3,6 @@ package adapter
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"io"
 	"net/http"
 	"net/url"
@@ -60,7 +59,7 @@ func (x *exchange) serveRPC(r call.Request) (*http.Response, error) {
 		response.Header.Set(c.ExtensionsHeader, extensions)
 	}
 	if response.Request = x.request; response.ContentLength < 0 {
-		response.Body = rpcStream{c.ClientStream(response.Body), x.cancel}
+		response.Body = rpcStream{c.ClientStream(response.Body), closer(x.cancel)}
 		return response, nil
 	}
 	body, _ := io.ReadAll(response.Body) // it is in memory
@@ -90,13 +89,7 @@ func (x *exchange) respondRPC(c *a2arpc.Call, status int, header http.Header, bo
 // An rpcStream is a verified stream, as a JSON-RPC client reads it.
 type rpcStream struct {
 	*a2arpc.Stream
-	cancel context.CancelCauseFunc
-}
-
-// Close may interrupt a Read.
-func (s rpcStream) Close() error {
-	s.cancel(http.ErrBodyReadAfterClose)
-	return nil
+	closer
 }
 
 // match also finds an A2A route by its path without the last slash, to which JSON-RPC clients post.

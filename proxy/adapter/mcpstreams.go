@@ -84,8 +84,8 @@ func appendMessage(dst, message []byte) []byte {
 
 // A madeStream is an answer whose events the adapter writes itself.
 type madeStream struct {
+	closer
 	ctx     context.Context
-	cancel  context.CancelCauseFunc
 	batches chan []byte   // of whole events
 	done    chan struct{} // closed once err is set
 	err     error
@@ -94,7 +94,7 @@ type madeStream struct {
 
 // makeStream answers with what produce sends. That has a goroutine, and must end with the exchange.
 func (t *translation) makeStream(header http.Header, produce func(*madeStream) error) *http.Response {
-	s := &madeStream{ctx: t.ctx, cancel: t.cancel, batches: make(chan []byte), done: make(chan struct{})}
+	s := &madeStream{closer: closer(t.cancel), ctx: t.ctx, batches: make(chan []byte), done: make(chan struct{})}
 	go func() {
 		if s.err = produce(s); s.err == nil || errors.Is(s.err, errCancelled) {
 			s.err = io.EOF
@@ -135,9 +135,3 @@ func (s *madeStream) fill() error {
 func (s *madeStream) Read(p []byte) (int, error) { return readEvents(p, &s.unread, s.fill) }
 
 func (s *madeStream) WriteTo(w io.Writer) (int64, error) { return writeEvents(w, &s.unread, s.fill) }
-
-// Close may interrupt a Read.
-func (s *madeStream) Close() error {
-	s.cancel(http.ErrBodyReadAfterClose)
-	return nil
-}

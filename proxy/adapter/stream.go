@@ -13,7 +13,7 @@ import (
 )
 
 func (x *exchange) stream(first *answer) *http.Response {
-	s := &nativeStream{exchange: x, answer: first}
+	s := &nativeStream{exchange: x, answer: first, closer: closer(x.cancel)}
 	if x.holds() {
 		s.hold = &hold{limit: x.config.MaxHeld}
 	}
@@ -28,6 +28,7 @@ func (x *exchange) stream(first *answer) *http.Response {
 type nativeStream struct {
 	*exchange
 	*answer // the latest
+	closer
 
 	hold         *hold   // or nil
 	buffer       *[]byte // borrowed for one fill, or nil
@@ -38,6 +39,14 @@ type nativeStream struct {
 func (s *nativeStream) Read(p []byte) (int, error) { return readEvents(p, &s.unread, s.fill) }
 
 func (s *nativeStream) WriteTo(w io.Writer) (int64, error) { return writeEvents(w, &s.unread, s.fill) }
+
+// A closer closes a stream by ending its exchange, and so may interrupt a Read.
+type closer context.CancelCauseFunc
+
+func (cancel closer) Close() error {
+	cancel(http.ErrBodyReadAfterClose)
+	return nil
+}
 
 // readEvents reads from a buffer that fill keeps from being empty.
 func readEvents(p []byte, unread *[]byte, fill func() error) (int, error) {
@@ -174,10 +183,4 @@ func (s *nativeStream) fail(err error) error {
 	}
 	s.unread = event.Append(s.room())
 	return io.EOF
-}
-
-// Close may interrupt a Read.
-func (s *nativeStream) Close() error {
-	s.cancel(http.ErrBodyReadAfterClose)
-	return nil
 }
