@@ -1,8 +1,6 @@
 package audit
 
 import (
-	"encoding/json"
-
 	"github.com/qifeng-gateway/qifeng/internal/state/totals"
 	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 )
@@ -18,16 +16,12 @@ func (l *Log) voucher(c *Change) []byte {
 	if l.options.Ledger == nil || c.Action != Revoke && c.Action != Lift && c.Action != Purge {
 		return nil
 	}
-	text, _ := json.Marshal(c) // plain values
-	return l.options.Ledger.Vault.Seal(nil, text, changePlace)
+	return l.options.Ledger.Vault.SealJSON(c, changePlace)
 }
 
 // Vouched returns the change as a gateway recorded it, whatever the rest of the entry says.
 func (e *Entry) Vouched(v *vault.Vault) (c Change, err error) {
-	text, err := v.Open(e.Voucher, changePlace)
-	if err == nil {
-		err = json.Unmarshal(text, &c)
-	}
+	err = v.OpenJSON(e.Voucher, changePlace, &c)
 	return c, err
 }
 
@@ -54,8 +48,7 @@ func (c *Call) keyRecord() *[]byte {
 
 // Charge is a totals.Journal. It needs Options.Ledger.
 func (l *Log) Charge(m totals.Move) (await func() error) {
-	text, _ := json.Marshal(m) // plain values
-	seq, commit := l.note(&Entry{Kind: KindCharge, Charge: l.options.Ledger.Vault.Seal(nil, text, chargePlace)})
+	seq, commit := l.note(&Entry{Kind: KindCharge, Charge: l.options.Ledger.Vault.SealJSON(m, chargePlace)})
 	return func() error {
 		if seq == 0 {
 			return errSlow
@@ -66,9 +59,6 @@ func (l *Log) Charge(m totals.Move) (await func() error) {
 
 // Move returns what Charge kept.
 func (e *Entry) Move(v *vault.Vault) (m totals.Move, err error) {
-	text, err := v.Open(e.Charge, chargePlace)
-	if err == nil {
-		err = json.Unmarshal(text, &m)
-	}
+	err = v.OpenJSON(e.Charge, chargePlace, &m)
 	return m, err
 }

@@ -3,7 +3,6 @@ package vault
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -36,7 +35,7 @@ func RecordPlace(name string) []byte { return []byte("record\n" + name) }
 
 // Seal makes a Row for Swap.
 func (t Table[T]) Seal(name string, value T, expires time.Time) Row[T] {
-	return Row[T]{value, ledger.Record{Value: t.Vault.Seal(nil, must(json.Marshal(value)), RecordPlace(name)), Expires: expires}}
+	return Row[T]{value, ledger.Record{Value: t.Vault.SealJSON(value, RecordPlace(name)), Expires: expires}}
 }
 
 // Get returns the row of that name.
@@ -95,11 +94,7 @@ func (t Table[T]) open(name string, record ledger.Record) (Row[T], error) {
 	if !row.Exists() {
 		return row, nil
 	}
-	text, err := t.Vault.Open(record.Value, RecordPlace(name))
-	if err == nil && json.Unmarshal(text, &row.Value) != nil {
-		err = ErrDamaged
-	}
-	if err != nil {
+	if err := t.Vault.OpenJSON(record.Value, RecordPlace(name), &row.Value); err != nil {
 		return Row[T]{}, fmt.Errorf("record %q: %w", name, err)
 	}
 	return row, nil

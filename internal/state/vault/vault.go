@@ -16,6 +16,7 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -162,6 +163,20 @@ func (v *Vault) Open(sealed, place []byte) ([]byte, error) {
 		return value, nil
 	}
 	return decompressor().DecodeAll(value, nil)
+}
+
+// SealJSON seals plain data, which cannot fail to encode.
+func (v *Vault) SealJSON(value any, place []byte) []byte {
+	return v.Seal(nil, must(json.Marshal(value)), place)
+}
+
+// OpenJSON is the reverse of SealJSON.
+func (v *Vault) OpenJSON(sealed, place []byte, into any) error {
+	text, err := v.Open(sealed, place)
+	if err == nil && json.Unmarshal(text, into) != nil {
+		return ErrDamaged
+	}
+	return err
 }
 
 // KeyOf names the key of a value that Open accepts.

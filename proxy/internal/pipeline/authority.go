@@ -51,15 +51,14 @@ func (a *attempt) hearService(response *upstream.Response) {
 // sealTerms is the route, and what the ledger will hold of the call's task. It holds that only once the dispatcher has answered, which may be after many steps, or never.
 func (a *attempt) sealTerms() string {
 	c := a.call
-	entry, _ := json.Marshal(owners.Entry{Owner: c.Caller.Principal, Caller: c.Caller, Accounts: a.accounts, Bound: access.Bound(&c.Operation)}) // it is plain data
-	return c.Route.Path + " " + base64.RawURLEncoding.EncodeToString(a.config.Vault.Seal(nil, entry, termsPlace(c.Route.Path)))
+	entry := owners.Entry{Owner: c.Caller.Principal, Caller: c.Caller, Accounts: a.accounts, Bound: access.Bound(&c.Operation)}
+	return c.Route.Path + " " + base64.RawURLEncoding.EncodeToString(a.config.Vault.SealJSON(entry, termsPlace(c.Route.Path)))
 }
 
 func (s *snapshot) openTerms(text string) (entry owners.Entry, ok bool) {
 	route, terms, _ := strings.Cut(text, " ")
 	sealed, _ := base64.RawURLEncoding.DecodeString(terms) // what is left of bad ones does not open
-	plain, err := s.config.Vault.Open(sealed, termsPlace(route))
-	ok = err == nil && json.Unmarshal(plain, &entry) == nil
+	ok = s.config.Vault.OpenJSON(sealed, termsPlace(route), &entry) == nil
 	return entry, ok
 }
 

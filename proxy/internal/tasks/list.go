@@ -120,14 +120,10 @@ func (l *listing) markPlace() []byte {
 }
 
 func (l *listing) sealMark() string {
-	text, _ := json.Marshal(l.mark)
-	return base64.RawURLEncoding.EncodeToString(l.Book.Vault.Seal(nil, text, l.markPlace()))
+	return base64.RawURLEncoding.EncodeToString(l.Book.Vault.SealJSON(l.mark, l.markPlace()))
 }
 
 func (l *listing) openMark() bool {
-	text, err := base64.RawURLEncoding.DecodeString(l.query.PageToken)
-	if err == nil {
-		text, err = l.Book.Vault.Open(text, l.markPlace())
-	}
-	return err == nil && json.Unmarshal(text, &l.mark) == nil
+	sealed, err := base64.RawURLEncoding.DecodeString(l.query.PageToken)
+	return err == nil && l.Book.Vault.OpenJSON(sealed, l.markPlace(), &l.mark) == nil
 }
