@@ -210,25 +210,21 @@ func opened(row vault.Row[Day]) (Day, error) {
 
 // Merge adds an exported or replayed record to the one that stands, and reports whether
 // that lacked anything. Of two shares of one gateway, the larger holds.
-func Merge(ctx context.Context, rows Rows, name string, other Day) (lacked bool, _ error) {
-	row, err := rows.Get(ctx, name)
-	for err == nil {
-		var day Day
-		if day, err = opened(row); err != nil {
-			break
+func Merge(ctx context.Context, rows Rows, name string, other Day) (lacked bool, err error) {
+	_, err = rows.Update(ctx, name, func(row vault.Row[Day]) (vault.Row[Day], error) {
+		day, err := opened(row)
+		if err != nil {
+			return row, err
 		}
 		for holder, share := range other.Shares {
 			if share.Exceeds(day.Shares[holder]) {
 				day.Shares[holder] = share
 			}
 		}
-		if !day.total().Exceeds(row.Value.total()) {
-			break
+		if lacked = day.total().Exceeds(row.Value.total()); !lacked {
+			return row, nil
 		}
-		next := rows.Seal(name, day, time.Now().Add(retention))
-		if row, err = rows.Swap(ctx, name, row, next); err == nil && row.Is(next) {
-			return true, nil
-		}
-	}
-	return false, err
+		return rows.Seal(name, day, time.Now().Add(retention)), nil
+	})
+	return lacked && err == nil, err
 }
