@@ -97,7 +97,7 @@ func (s *snapshot) visit(r *inbound.Request, p *pass, hold *memory.Hold) (inboun
 	scopes := s.identifier.Partners.Scopes(caller)
 	response, err := g.adapters.Serve(g.cutOff, &s.stock.shape, stock.Request{
 		Request: r, Caller: caller.Principal, Scheme: s.identifier.Scheme, Body: body, Hold: hold, KeepAlive: g.limits.KeepAlive.Duration,
-		Call:    func(r *inbound.Request, c stock.Call) inbound.Response { return g.answerStock(r, c, p) },
+		Call:    func(r *inbound.Request, c *call.Admitted) inbound.Response { return g.answerStock(r, c, p) },
 		Allowed: func() bool { return g.stillAllows(p) },
 		Charge:  func() error { return g.limiter.Spend(g.cutOff, scopes) },
 	})
@@ -134,11 +134,11 @@ func (s *snapshot) readStockBody(r *inbound.Request, hold *memory.Hold) ([]byte,
 }
 
 // answerStock does for one call what verify does, but for the signature and the nonce.
-func (g *Gateway) answerStock(r *inbound.Request, c stock.Call, p *pass) inbound.Response {
+func (g *Gateway) answerStock(r *inbound.Request, c *call.Admitted, p *pass) inbound.Response {
 	s, arrived := g.current.Load(), time.Now()
 	c.KeyID = p.request.KeyID
-	request := verified{snapshot: s, pass: p, hold: g.memory.Open(c.AppID)}
-	request.Admitted = &call.Admitted{SignedRequest: c.SignedRequest, Digest: c.Digest, App: cmp.Or(s.config.Apps[c.AppID], p.request.App), Body: c.Body}
+	c.App = cmp.Or(s.config.Apps[c.AppID], p.request.App)
+	request := verified{Admitted: c, snapshot: s, pass: p, hold: g.memory.Open(c.AppID)}
 	request.noRoom = request.hold.Try(config.CallMemory+memory.BodyCopies*len(c.Body)) != nil
 	if err := g.sealer.Batcher.Ready(); errors.Is(err, hsmpool.ErrUnavailable) {
 		return request.paidFor(s.refuse(r.From, c.Digest.String(), fmt.Errorf("%w: %w", envelope.Unavailable, err)))

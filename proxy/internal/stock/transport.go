@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/proxy/internal/inbound"
 )
 
@@ -48,21 +49,21 @@ func (transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		if aborted != nil && ctx.Err() == nil { // by the gateway, which would cut a partner's connection too
 			v.cancel()
 		}
-		p.end()
+		_ = p.Close()
 		v.calls.Done()
 	})
 	return sealed, nil
 }
 
 // unsigned reads the adapter's request by the profile's rules, and leaves nothing of its signing but the digest.
-func (v *visit) unsigned(request *http.Request) (Call, error) {
+func (v *visit) unsigned(request *http.Request) (*call.Admitted, error) {
 	r, err := envelope.ParseRequest(envelope.Request{Method: request.Method, Target: request.URL.RequestURI(), Header: request.Header})
 	if err != nil {
-		return Call{}, err
+		return nil, err
 	}
 	maps.DeleteFunc(r.Header, func(name, _ string) bool { return strings.HasPrefix(name, "bank-") })
 	r.Header["host"] = v.Header.Get("Host")
-	c := Call{Digest: r.Digest(), SignedRequest: &envelope.SignedRequest{
+	c := &call.Admitted{Digest: r.Digest(), SignedRequest: &envelope.SignedRequest{
 		Method: r.Method, Target: r.Target, Authority: envelope.Authority(r.Header["host"]), AppID: r.AppID, BodyDigest: r.BodyDigest, Header: r.Header,
 	}}
 	c.Body, _ = io.ReadAll(request.Body)          // it is in memory
@@ -121,14 +122,10 @@ func (p *pipe) Read(to []byte) (int, error) {
 	return p.unread.Read(to)
 }
 
-func (p *pipe) end() {
+func (p *pipe) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.ended = true
 	p.changed.Broadcast()
-}
-
-func (p *pipe) Close() error {
-	p.end()
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/emmansun/gmsm/sm3"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/identity"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
@@ -36,20 +37,13 @@ type Request struct {
 	// Hold pays for the adapter's copies of the answers.
 	Hold *memory.Hold
 
-	// Call takes one call through the pipeline. The request has no signature, and no key ID.
-	Call func(*inbound.Request, Call) inbound.Response
+	// Call takes one call through the pipeline. The request has no signature, no key ID and no App.
+	Call func(*inbound.Request, *call.Admitted) inbound.Response
 	// Charge pays for a request that is answered without a call, such as a ping. Its error refuses it.
 	Charge func() error
 	// Allowed is asked at each KeepAlive of a stream, which may be waiting for its client with no call open.
 	Allowed   func() bool
 	KeepAlive time.Duration
-}
-
-// A Call is a request in the one form that the pipeline reads.
-type Call struct {
-	*envelope.SignedRequest
-	Digest envelope.Digest
-	Body   []byte
 }
 
 // A visit lasts from a Request to the end of its answer.
