@@ -122,14 +122,6 @@ func (i *Intent) Withdraw() {
 	}
 }
 
-// Fail settles the intent of a request that got no answer.
-func (i *Intent) Fail(unsent bool) {
-	if unsent {
-		i.Withdraw()
-	}
-	i.Abandon()
-}
-
 // Abandon marks the outcome as unknown.
 func (i *Intent) Abandon() {
 	if i != nil {

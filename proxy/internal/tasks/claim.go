@@ -13,7 +13,7 @@ import (
 
 // claim records who owns the task and the context.
 func (t *turn) claim(first a2a.Event) *call.Fault {
-	task := tasklog.Task{Route: t.call.Route.Path, ID: string(first.Task)}
+	task := tasklog.Task{Route: t.Call.Route.Path, ID: string(first.Task)}
 	switch {
 	case t.declined && task.ID == "", first.Kind == a2a.Error:
 		return t.claimContext(first.Context)
@@ -49,7 +49,7 @@ func (t *turn) claimContext(id []byte) *call.Fault {
 	if !call.ValidID(id) {
 		return nil
 	}
-	err := t.Owners.Secure(t.alive, owners.Context(t.call.Route.Path, string(id)), owners.Entry{Owner: t.entry.Owner, Accounts: t.entry.Accounts})
+	err := t.Owners.Secure(t.alive, owners.Context(t.Call.Route.Path, string(id)), owners.Entry{Owner: t.entry.Owner, Accounts: t.entry.Accounts})
 	if err != nil && !errors.Is(err, owners.ErrNotOwner) {
 		return call.LedgerFault(err)
 	}

@@ -44,7 +44,7 @@ func (t *turn) readWhole(response *upstream.Response, result *idempotency.Result
 		}
 		if t.recorder != nil && !t.declined { // it sums up events that nobody saw
 			t.src, t.recorder.gap = t.snapshotSource(data), true
-			t.src.stale = t.call.Operation.ReturnsEarly
+			t.src.stale = t.Call.Operation.ReturnsEarly
 		}
 	}
 	t.complete(*result)
@@ -70,7 +70,7 @@ func (t *turn) readFirst(response *upstream.Response, result idempotency.Result)
 		t.complete(result)
 		return loneEvent(&result)
 	}
-	t.src, src.stale = src, t.call.Operation.Resource != "" && first.Kind == a2a.Snapshot
+	t.src, src.stale = src, t.Call.Operation.Resource != "" && first.Kind == a2a.Snapshot
 	if t.after.Seq > 0 {
 		result.After = t.after.String()
 	}
@@ -93,17 +93,17 @@ func (t *turn) open(event sse.Event, result *idempotency.Result) (a2a.Event, *ca
 	if fault := t.claim(first); fault != nil {
 		return first, fault
 	}
-	if t.named(string(first.Context), string(first.Task)); t.declined {
+	if t.Named(string(first.Context), string(first.Task)); t.declined {
 		return first, nil
 	}
-	t.task = tasklog.Task{Route: t.call.Route.Path, ID: string(first.Task)}
+	t.task = tasklog.Task{Route: t.Call.Route.Path, ID: string(first.Task)}
 	if result.Task = t.task.ID; t.recorder != nil {
 		return first, nil
 	}
 	return first, t.begin()
 }
 
-func (t *turn) needsTask() bool { return t.rules.RequireTask && t.call.Operation.Resource == "" }
+func (t *turn) needsTask() bool { return t.rules.RequireTask && t.Call.Operation.Resource == "" }
 
 // loneEvent is a stream that is only a message, or only an error.
 func loneEvent(result *idempotency.Result) relay.Source {

@@ -26,10 +26,10 @@ var (
 // resume takes the lease of the task that the message names, if it names one.
 // That task must be known to be waiting for input or for authorisation.
 func (t *turn) resume() *call.Fault {
-	if t.call.Operation.Resource == "" {
+	if t.Call.Operation.Resource == "" {
 		return nil
 	}
-	t.task = tasklog.Task{Route: t.call.Route.Path, ID: t.call.Operation.Resource}
+	t.task = tasklog.Task{Route: t.Call.Route.Path, ID: t.Call.Operation.Resource}
 	if log, err := t.Book.Head(t.caller, t.task, envelope.Cursor{}); err != nil {
 		return call.LedgerFault(err)
 	} else if log.State != ledger.Waiting {

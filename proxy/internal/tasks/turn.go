@@ -42,13 +42,10 @@ type Send struct {
 // notice whether its caller is still there.
 type turn struct {
 	*Manager
-	call    *call.Call
-	request *upstream.Request // until it has been sent
-	rules   a2a.Rules
-	intent  *idempotency.Intent
-	charge  *totals.Charge
-	entry   owners.Entry
-	named   func(context string, tasks ...string)
+	// Send has only the outline of its Call, and its Request only until that has been sent.
+	Send
+	rules a2a.Rules
+	entry owners.Entry
 	// caller is for the sources that the caller is given.
 	caller context.Context
 	reply  chan reply
@@ -69,12 +66,13 @@ type reply struct {
 // Send forwards a send and records its task, whether or not ctx lasts. It
 // settles the intent.
 func (m *Manager) Send(ctx context.Context, s Send) (*relay.Answer, *call.Fault) {
-	t := &turn{Manager: m, call: s.Call.Outline(), request: s.Request, intent: s.Intent, charge: s.Charge, named: s.Named, caller: ctx, reply: make(chan reply, 1), entry: owners.Entry{
+	t := &turn{Manager: m, Send: s, caller: ctx, reply: make(chan reply, 1), entry: owners.Entry{
 		Owner: s.Call.Caller.Principal, Caller: s.Call.Caller, Accounts: s.Accounts, Bound: s.Bound, Extensions: s.Call.Header["a2a-extensions"],
 	}}
+	t.Call = s.Call.Outline()
 	t.rules, _ = a2a.RulesOf(s.Call.Route)
-	hold, ended := memory.Of(ctx).Share(), s.Done // the turn may outlast its caller
-	done := func() { hold.Release(); ended() }
+	hold := memory.Of(ctx).Share() // the turn may outlast its caller
+	done := func() { hold.Release(); t.Done() }
 	if !m.spawn(func() { defer done(); t.run() }) {
 		done()
 		s.Intent.Withdraw()
@@ -101,7 +99,7 @@ func (m *Manager) Send(ctx context.Context, s Send) (*relay.Answer, *call.Fault)
 // patience outlasts the caller's for a blocking send that begins a task. Only its
 // answer names the task, which would otherwise run on with no owner and no record.
 func (t *turn) patience() time.Duration {
-	if op := &t.call.Operation; op.AnswersWhole && !op.ReturnsEarly && op.Resource == "" {
+	if op := &t.Call.Operation; op.AnswersWhole && !op.ReturnsEarly && op.Resource == "" {
 		return 10 * t.Timeout
 	}
 	return t.Timeout
@@ -119,8 +117,8 @@ func (m *Manager) awaitRecorded(ctx context.Context, task tasklog.Task, after en
 
 func (t *turn) run() {
 	if fault := t.resume(); fault != nil {
-		t.intent.Withdraw()
-		t.charge.Refund()
+		t.Intent.Withdraw()
+		t.Charge.Refund()
 		t.reply <- reply{fault: fault}
 		return
 	}
@@ -140,30 +138,31 @@ func (t *turn) run() {
 
 // forward replies exactly once, and settles the intent before that.
 func (t *turn) forward() {
-	response, err := t.Agent(t.call.Route.Path).Do(memory.With(t.alive, memory.Of(t.caller)), t.request, time.Now().Add(t.patience()))
-	if t.request = nil; err != nil {
+	response, err := t.Agent(t.Call.Route.Path).Do(memory.With(t.alive, memory.Of(t.caller)), t.Request, time.Now().Add(t.patience()))
+	if t.Request = nil; err != nil {
 		if t.declined = errors.Is(err, upstream.ErrNotSent); t.declined {
 			t.giveTurnBack()
-			t.charge.Refund()
+			t.Charge.Refund()
+			t.Intent.Withdraw()
 		}
-		t.intent.Fail(t.declined)
+		t.Intent.Abandon()
 		t.reply <- reply{fault: upstream.Fault(err)}
 		return
 	}
 	if response.Status == http.StatusTooManyRequests { // which frees the key too
-		t.charge.Refund()
+		t.Charge.Refund()
 	}
-	result := idempotency.Result{Status: response.Status, Headers: response.Headers(t.call.Route.ResponseHeaders), Accounts: t.entry.Accounts}
+	result := idempotency.Result{Status: response.Status, Headers: response.Headers(t.Call.Route.ResponseHeaders), Accounts: t.entry.Accounts}
 	if !response.IsStream() {
 		fault := t.readWhole(response, &result)
-		t.intent.Abandon()
+		t.Intent.Abandon()
 		t.reply <- reply{&relay.Answer{Status: result.Status, Headers: result.Headers, Body: result.Body}, fault}
 		return
 	}
 	events, fulfil := relay.Promise(t.caller) // the head need not wait for the first event
 	t.reply <- reply{answer: &relay.Answer{Status: result.Status, Headers: result.Headers, Source: events}}
 	source := t.readFirst(response, result)
-	t.intent.Abandon()
+	t.Intent.Abandon()
 	fulfil(source)
 }
 
@@ -188,7 +187,7 @@ func (t *turn) begin() *call.Fault {
 // complete lets the answer pass even if it cannot be kept: the key then says
 // "unknown", which is safe.
 func (t *turn) complete(result idempotency.Result) {
-	if err := t.intent.Complete(result); err != nil {
+	if err := t.Intent.Complete(result); err != nil {
 		t.Log.Warn("a result could not be stored", "error", err)
 	}
 }
