@@ -42,6 +42,7 @@ func assemble(cfg *live.Gateway, batcher *hsmpool.Batcher, store ledger.Store, l
 		owners: &owners.Table{Rows: vault.Table[owners.Entry]{Records: store, Vault: cfg.Vault}, Retention: l.OwnerRetention.Duration},
 		sealer: relay.Sealer{Batcher: batcher, Patience: cfg.Signing.OutageTimeout},
 	}
+	g.sessions.open = map[*session]struct{}{}
 	g.entrance = g.newEntrance()
 	g.monitor = g.newMonitor()
 	log = g.monitor.Listen(log)

@@ -28,15 +28,10 @@ type classified struct {
 type viewer func(*catalogue.Keeper, *call.Operation) (*catalogue.View, *call.Fault)
 
 func (s *session) viewFor(keeper *catalogue.Keeper, op *call.Operation) (*catalogue.View, *call.Fault) {
-	view, err := keeper.CurrentFor(s.ctx, op)
-	if err != nil {
-		return nil, call.Unavailable("the catalogue", err)
-	}
-	return view, nil
+	return viewOrFault(keeper.CurrentFor(s.ctx, op))
 }
 
-func (s *session) viewCatalogue(keeper *catalogue.Keeper, about ...catalogue.Kind) (*catalogue.View, *call.Fault) {
-	view, err := keeper.Current(s.ctx, about...)
+func viewOrFault(view *catalogue.View, err error) (*catalogue.View, *call.Fault) {
 	if err != nil {
 		return nil, call.Unavailable("the catalogue", err)
 	}

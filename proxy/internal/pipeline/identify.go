@@ -40,7 +40,7 @@ func identify(s *session, c call.Call, from peer.Arrival) (*call.Call, *caller, 
 	if err = s.reauthorizer.Check(&c.Caller, tool); err == nil && s.config.Services.Assets != nil {
 		who.session, err = s.checkSession(&c)
 	}
-	return &c, who, s.revocationFault(err)
+	return &c, who, s.revocationFault(&c, err)
 }
 
 // checkSession holds back an agent that has loaded a revoked asset. It lets it reach the registry, which refuses all but a new session.

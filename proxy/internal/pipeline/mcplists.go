@@ -88,7 +88,7 @@ func (a *mcpCall) lookAgain() (fault *call.Fault) {
 	if !pinned { // resources may come from templates
 		kind = catalogue.Templates
 	}
-	a.catalogue, fault = a.viewCatalogue(a.keeper, kind)
+	a.catalogue, fault = viewOrFault(a.keeper.Current(a.ctx, kind))
 	return fault
 }
 

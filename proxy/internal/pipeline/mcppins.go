@@ -21,10 +21,10 @@ func (a *mcpCall) confirmPins() *call.Fault {
 	}
 	a.keepPins()
 	op := &a.call.Operation
-	now, err := a.keeper.CurrentFor(a.upstreamCtx, op)
+	now, fault := viewOrFault(a.keeper.CurrentFor(a.upstreamCtx, op))
 	switch {
-	case err != nil:
-		return call.Unavailable("the catalogue", err)
+	case fault != nil:
+		return fault
 	case now == a.catalogue, op.Cancels:
 		return nil
 	}

@@ -77,7 +77,7 @@ func (a *mcpCall) shortlist() (items []mcp.Item, fault *call.Fault) {
 	if a.knowsNoTools() {
 		a.keeper.Refresh(a.upstreamCtx)
 	}
-	if a.catalogue, fault = a.viewCatalogue(a.keeper, catalogue.Tools); fault != nil {
+	if a.catalogue, fault = viewOrFault(a.keeper.Current(a.ctx, catalogue.Tools)); fault != nil {
 		return nil, fault
 	} else if a.call.Operation.Searches && a.knowsNoTools() {
 		return nil, call.Unavailable("the upstream, which has listed no tools,", nil)

@@ -36,7 +36,7 @@ func (s *session) watch(g *grant, needs []access.Need) *call.Fault {
 	if err == nil {
 		s.hold(stop)
 	}
-	return s.revocationFault(err)
+	return s.revocationFault(s.trail.call, err)
 }
 
 // watchRecording follows a watch that has ended only the client's stream. The call goes on as a task does, until it is denied.
@@ -100,11 +100,7 @@ func (s *session) hangUp() {
 }
 
 // revocationFault explains why a call is not admitted.
-func (s *session) revocationFault(err error) *call.Fault {
-	return s.revocationFaultOf(s.trail.call, err)
-}
-
-func (s *snapshot) revocationFaultOf(c *call.Call, err error) *call.Fault {
+func (s *snapshot) revocationFault(c *call.Call, err error) *call.Fault {
 	revoked, isRevoked := errors.AsType[access.Revoked](err)
 	switch {
 	case err == nil:

@@ -27,9 +27,6 @@ type sessions struct {
 
 func (all *sessions) add(s *session) {
 	all.mu.Lock()
-	if all.open == nil {
-		all.open = map[*session]struct{}{}
-	}
 	all.open[s] = struct{}{}
 	if all.mu.Unlock(); s.overdue.Err() != nil {
 		s.endOverdue()

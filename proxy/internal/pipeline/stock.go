@@ -84,7 +84,7 @@ func (s *snapshot) serveStock(r *inbound.Request) inbound.Response {
 func (s *snapshot) visit(r *inbound.Request, p *pass, hold *memory.Hold) (inbound.Response, *call.Fault) {
 	g, caller := s.Gateway, &p.shown.Caller
 	if err := g.reauthorizer.Check(caller, ""); err != nil {
-		return inbound.Response{}, s.revocationFaultOf(p.request, err)
+		return inbound.Response{}, s.revocationFault(p.request, err)
 	} else if route := p.request.Route; route == nil || !route.Open.Any() {
 		return inbound.Response{}, call.FaultNotOpen
 	} else if err := g.sealer.Batcher.Ready(); err != nil {
