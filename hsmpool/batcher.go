@@ -122,7 +122,7 @@ func (b *Batcher) SubmitAll(chainHashes []envelope.Digest, done []func(seal []by
 	if !b.gathering {
 		b.work.Signal()
 	} else if !wasFull && b.queue.len >= b.batchSize {
-		b.nudge()
+		nudge(b.recheck)
 	}
 	if queued < len(done) {
 		return queued, ErrOverloaded
@@ -130,9 +130,9 @@ func (b *Batcher) SubmitAll(chainHashes []envelope.Digest, done []func(seal []by
 	return queued, nil
 }
 
-func (b *Batcher) nudge() {
+func nudge(wake chan<- struct{}) {
 	select {
-	case b.recheck <- struct{}{}:
+	case wake <- struct{}{}:
 	default:
 	}
 }
@@ -174,7 +174,7 @@ func (b *Batcher) run() {
 		signature, err := batch.sign()
 		b.mu.Lock()
 		if b.signing--; b.heldBack {
-			b.nudge()
+			nudge(b.recheck)
 		}
 		b.mu.Unlock()
 		batch.answer(signature, err)

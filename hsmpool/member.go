@@ -102,7 +102,7 @@ func (m *member) release(c *call, err error) {
 		m.growAfter = time.Now().Add(shrinkTime)
 	}
 	m.log.Debug("a call failed", "error", err)
-	m.nudge()
+	nudge(m.wake)
 }
 
 // fail stops new calls. It needs the lock.
@@ -113,13 +113,6 @@ func (m *member) fail(err error) {
 	}
 	if m.fault == nil || errors.Is(err, ErrPIN) {
 		m.fault = err
-	}
-}
-
-func (m *member) nudge() {
-	select {
-	case m.wake <- struct{}{}:
-	default:
 	}
 }
 
@@ -139,7 +132,7 @@ func within[T any](m *member, timeout time.Duration, call func() (T, error), tid
 			tidy(value)
 			m.locked(func() { m.stuck-- })
 			m.pool.changed.Broadcast()
-			m.nudge()
+			nudge(m.wake)
 		}
 	}()
 	timer := time.NewTimer(timeout)

@@ -3,6 +3,8 @@ package memory
 import (
 	"context"
 	"slices"
+
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 // A waiter is work under way that needs more than there is room for.
@@ -51,10 +53,8 @@ func (b *Budget) serveWaiters() {
 func (b *Budget) await(ctx context.Context, w *waiter) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, b.patience, ErrFull)
 	defer cancel()
-	select {
-	case <-w.served:
+	if retry.Await(ctx, w.served) {
 		return nil
-	case <-ctx.Done():
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()

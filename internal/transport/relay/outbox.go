@@ -9,6 +9,7 @@ import (
 
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/envelope/sse"
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 	"github.com/qifeng-gateway/qifeng/internal/transport/memory"
 	"github.com/qifeng-gateway/qifeng/internal/transport/sock"
 )
@@ -150,10 +151,7 @@ func (o *outbox) drain() (delivered bool) {
 		if o.mu.Unlock(); delivered || aborted {
 			return delivered
 		}
-		select {
-		case <-woken:
-		case <-o.ctx.Done():
-		}
+		retry.Await(o.ctx, woken)
 	}
 }
 

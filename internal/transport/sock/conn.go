@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/retry"
 )
 
 // A Waker is told that there may be something to do. Wake must not block.
@@ -21,12 +23,7 @@ type Bell chan struct{}
 func NewBell() Bell { return make(Bell, 1) }
 
 // Wake implements Waker.
-func (b Bell) Wake() {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
-}
+func (b Bell) Wake() { retry.Nudge(b) }
 
 // A Conn is a TCP connection for one reader at a time. It waits as any other does, until it is polled.
 type Conn struct {
