@@ -5,6 +5,7 @@
 package tlcp
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/tls"
 	"io"
@@ -85,12 +86,7 @@ type ConnectionState struct {
 	VerifiedChains, VerifiedEncryptChains [][]*smx509.Certificate
 }
 
-func (c *Config) rand() io.Reader {
-	if c.Rand == nil {
-		return rand.Reader
-	}
-	return c.Rand
-}
+func (c *Config) rand() io.Reader { return cmp.Or(c.Rand, rand.Reader) }
 
 func (c *Config) now() time.Time {
 	if c.Time == nil {

@@ -20,6 +20,10 @@ const (
 var (
 	allSuites     = []Suite{ECDHEWithGCM, ECCWithGCM, ECDHEWithCBC, ECCWithCBC}
 	defaultSuites = allSuites[:2]
+	suiteNames    = map[Suite]string{
+		ECDHEWithGCM: "ECDHE_SM4_GCM_SM3", ECCWithGCM: "ECC_SM4_GCM_SM3",
+		ECDHEWithCBC: "ECDHE_SM4_CBC_SM3", ECCWithCBC: "ECC_SM4_CBC_SM3",
+	}
 )
 
 func (s Suite) ecdhe() bool { return s == ECDHEWithGCM || s == ECDHEWithCBC }
@@ -27,15 +31,8 @@ func (s Suite) gcm() bool   { return s == ECDHEWithGCM || s == ECCWithGCM }
 
 // String returns the standard's name for the suite.
 func (s Suite) String() string {
-	switch s {
-	case ECDHEWithGCM:
-		return "ECDHE_SM4_GCM_SM3"
-	case ECCWithGCM:
-		return "ECC_SM4_GCM_SM3"
-	case ECDHEWithCBC:
-		return "ECDHE_SM4_CBC_SM3"
-	case ECCWithCBC:
-		return "ECC_SM4_CBC_SM3"
+	if name, ok := suiteNames[s]; ok {
+		return name
 	}
 	return fmt.Sprintf("0x%04x", uint16(s))
 }
