@@ -9,6 +9,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/qifeng-gateway/qifeng/internal/dev/freeport"
 )
 
 // Must panics on an error that no test expects.
@@ -67,3 +69,9 @@ func (l *Log) Await(t testing.TB, text string) {
 func (l *Log) Logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(l, &slog.HandlerOptions{Level: slog.LevelDebug}))
 }
+
+// FreePort returns a loopback port that nothing listens on.
+func FreePort() string { return freeport.Port() }
+
+// FreeAddress returns the address of a FreePort.
+func FreeAddress() string { return freeport.Address() }
