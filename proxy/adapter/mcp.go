@@ -32,12 +32,6 @@ type olderClients struct {
 	questions sync.Map // from a messageName to the chan mcp.Inbound that takes the reply
 }
 
-func newOlderClients() *olderClients {
-	o := new(olderClients)
-	o.mirrors, _ = lru.New[toolName, mcp.Mirrors](maxMarkedTools) // which fails only for a size below 1
-	return o
-}
-
 // A sessionName is good only for the local caller that uses it.
 type sessionName struct {
 	caller    string

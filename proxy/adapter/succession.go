@@ -3,8 +3,11 @@ package adapter
 import (
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/qifeng-gateway/qifeng/envelope"
 	"github.com/qifeng-gateway/qifeng/internal/partner/bankkeys"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
 )
 
 // A lineage is what an Adapter shares with its successors.
@@ -13,11 +16,12 @@ type lineage struct {
 	latest   atomic.Pointer[Adapter]
 	bankKeys bankkeys.Keeper
 	keys     *envelope.Keyring
-	older    *olderClients
+	older    olderClients
 }
 
 func newLineage() *lineage {
-	l := &lineage{older: newOlderClients()}
+	l := new(lineage)
+	l.older.mirrors, _ = lru.New[toolName, mcp.Mirrors](maxMarkedTools) // which fails only for a size below 1
 	l.keys = envelope.NewLiveKeyring(l.bankKeys.KeysFor)
 	return l
 }
