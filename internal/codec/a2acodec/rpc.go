@@ -64,7 +64,7 @@ func (c *Codec) read(request *upstream.Request) (call.Operation, url.Values, err
 		return op, nil, fault
 	}
 	if c.rules.Tenants && op.Tenant == "" {
-		op.Tenant = string(jsonscan.Text(jsonscan.Get(request.Body, "tenant")))
+		op.Tenant = jsonscan.TextAt(request.Body, "tenant")
 	}
 	return op, query, nil
 }

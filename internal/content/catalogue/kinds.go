@@ -32,7 +32,7 @@ func (k Kind) list() mcp.List { return mcp.Lists[aboutKind[k].method] }
 
 // nameIn returns the server's own name for a definition.
 func (k Kind) nameIn(definition []byte) string {
-	return string(jsonscan.Text(jsonscan.Get(definition, k.list().Key)))
+	return jsonscan.TextAt(definition, k.list().Key)
 }
 
 // Label tells a prompt or a template from a tool of the same name, as in "prompt:greet".

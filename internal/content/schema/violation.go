@@ -1,8 +1,6 @@
 package schema
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/url"
@@ -10,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 )
 
 // A Violation says where a text breaks its schema, and how. It is for a model to act on and
@@ -215,13 +215,7 @@ func (c *check) childToward(v, target value) (i int, child value) {
 	return i, child
 }
 
-func quote(stated any) string {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(stated) // it came from JSON
-	return strings.TrimSpace(text.String())
-}
+func quote(stated any) string { return string(jsonscan.Encode(stated)) }
 
 func clip(text string) string {
 	if shown := fmt.Sprintf("%.*s", maxShown, text); shown != text {

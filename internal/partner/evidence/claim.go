@@ -193,7 +193,7 @@ func (c *Claim) follow(link *envelope.Link, boxes [][]byte) {
 
 // framedAlike holds a claimed event's type and ID against its meta record.
 func (c *Claim) framedAlike(link *envelope.Link, e sse.Event) bool {
-	text := func(name string) string { return string(jsonscan.Text(jsonscan.Get(link.Record, name))) }
+	text := func(name string) string { return jsonscan.TextAt(link.Record, name) }
 	id, kind := text("id"), string(e.Type)
 	if epoch := text("task_epoch"); epoch != "" {
 		id = epoch + "-" + string(jsonscan.Get(link.Record, "task_event_seq"))

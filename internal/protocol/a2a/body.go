@@ -35,9 +35,9 @@ func readBody(op *call.Operation, r call.Request) *call.Fault {
 }
 
 func readSend(op *call.Operation, body []byte) *call.Fault {
-	message, configuration := present(body, "message"), present(body, "configuration")
+	message, configuration := jsonscan.Present(body, "message"), jsonscan.Present(body, "configuration")
 	for _, name := range pushMembers {
-		if present(configuration, name) != nil {
+		if jsonscan.Present(configuration, name) != nil {
 			return PushRefused
 		}
 	}
@@ -45,15 +45,15 @@ func readSend(op *call.Operation, body []byte) *call.Fault {
 	op.Resource, taskErr = jsonscan.PickText(message, "taskId")
 	op.Context, contextErr = jsonscan.PickText(message, "contextId")
 	op.MessageID, idErr = jsonscan.PickText(message, "messageId")
-	op.URLs, partsErr = partURLs(present(message, "parts"))
-	op.Tasks, referencesErr = taskIDs(present(message, "referenceTaskIds"))
+	op.URLs, partsErr = partURLs(jsonscan.Present(message, "parts"))
+	op.Tasks, referencesErr = taskIDs(jsonscan.Present(message, "referenceTaskIds"))
 	if err := cmp.Or(taskErr, contextErr, idErr, partsErr, referencesErr); err != nil {
 		return call.BadRequest("%v", err)
 	}
 	if op.Context != "" && !call.ValidID(op.Context) {
 		return call.BadRequest("contextId must be at most %d printable ASCII characters", call.MaxID)
 	}
-	early := present(configuration, "returnImmediately")
+	early := jsonscan.Present(configuration, "returnImmediately")
 	op.ReturnsEarly = early != nil && string(early) != "false"
 	return nil
 }
@@ -99,14 +99,6 @@ func partURLs(parts []byte) (urls []string, err error) {
 func checkNamesOneTask(op *call.Operation, body []byte) *call.Fault {
 	if id, err := jsonscan.PickText(body, "id"); err != nil || id != "" && id != op.Resource {
 		return call.BadRequest("the body's id must be the task in the path")
-	}
-	return nil
-}
-
-// present returns a member's value, unless that is null.
-func present(object []byte, name string) []byte {
-	if value := jsonscan.Get(object, name); string(value) != "null" {
-		return value
 	}
 	return nil
 }

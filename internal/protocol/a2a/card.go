@@ -6,6 +6,8 @@ import (
 	"errors"
 	"maps"
 	"strings"
+
+	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 )
 
 // A Card is an agent card. Its numbers keep their digits.
@@ -22,7 +24,7 @@ func ReadCard(text []byte) (card Card, err error) {
 }
 
 // JSON encodes the card, with its members in order of name.
-func (c Card) JSON() []byte { return encode(c) }
+func (c Card) JSON() []byte { return jsonscan.Encode(c) }
 
 // Extended reports whether the agent says that it has an extended card.
 func (c Card) Extended() bool {

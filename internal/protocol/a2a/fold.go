@@ -31,19 +31,8 @@ func (o object) mergeMetadata(from object) {
 		merged := object{}
 		maps.Copy(merged, o.object("metadata"))
 		maps.Copy(merged, added)
-		o["metadata"] = encode(merged)
+		o["metadata"] = jsonscan.Encode(merged)
 	}
-}
-
-// encode takes only what was decoded from JSON, so it cannot fail.
-func encode(value any) []byte {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		panic(err)
-	}
-	return bytes.TrimSuffix(text.Bytes(), []byte("\n"))
 }
 
 type artifact struct {
@@ -129,13 +118,13 @@ func (f *Fold) addArtifact(update object) {
 func (f *Fold) Event() []byte {
 	artifacts := make([]object, len(f.artifacts))
 	for i, a := range f.artifacts {
-		a.members["parts"], artifacts[i] = encode(a.parts), a.members
+		a.members["parts"], artifacts[i] = jsonscan.Encode(a.parts), a.members
 	}
 	if len(artifacts) > 0 {
-		f.task["artifacts"] = encode(artifacts)
+		f.task["artifacts"] = jsonscan.Encode(artifacts)
 	}
 	if len(f.history) > 0 {
-		f.task["history"] = encode(f.history)
+		f.task["history"] = jsonscan.Encode(f.history)
 	}
-	return encode(map[string]object{"task": f.task})
+	return jsonscan.Encode(map[string]object{"task": f.task})
 }

@@ -10,8 +10,8 @@ import (
 // ArtifactUpdates returns a snapshot's artifacts as the data of events, each of which brings one whole.
 func (e *Event) ArtifactUpdates() (updates [][]byte) {
 	for _, artifact := range items(jsonscan.Get(e.object, "artifacts")) {
-		update := object{"taskId": encode(string(e.Task)), "contextId": encode(string(e.Context)), "artifact": artifact}
-		updates = append(updates, encode(map[string]object{"artifactUpdate": update}))
+		update := object{"taskId": jsonscan.Encode(string(e.Task)), "contextId": jsonscan.Encode(string(e.Context)), "artifact": artifact}
+		updates = append(updates, jsonscan.Encode(map[string]object{"artifactUpdate": update}))
 	}
 	return updates
 }

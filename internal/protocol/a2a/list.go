@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
+	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
 )
 
 // MaxPageSize is the most tasks in a page.
@@ -57,4 +58,4 @@ func ReadPage(body []byte) (page Page, err error) {
 }
 
 // JSON encodes the page.
-func (p Page) JSON() []byte { return encode(p) }
+func (p Page) JSON() []byte { return jsonscan.Encode(p) }

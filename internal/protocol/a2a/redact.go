@@ -33,7 +33,7 @@ func OnlyState(task []byte) []byte {
 	if !json.Valid(task) {
 		return nil
 	}
-	text := func(path ...string) string { return string(jsonscan.Text(jsonscan.Get(task, path...))) }
+	text := func(path ...string) string { return jsonscan.TextAt(task, path...) }
 	return call.Object{"id": text("id"), "contextId": text("contextId"), "status": call.Object{"state": text("status", "state")}}.JSON()
 }
 

@@ -28,7 +28,7 @@ func StateOf(task []byte) State { return stateIn(jsonscan.Get(task, "status")) }
 
 func stateIn(status []byte) State {
 	const prefix = "TASK_STATE_"
-	value := present(status, "state")
+	value := jsonscan.Present(status, "state")
 	if value == nil {
 		return 0
 	}

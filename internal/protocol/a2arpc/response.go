@@ -42,7 +42,7 @@ func AsStream(response []byte, succeeded bool) []byte {
 
 // responseEvent is Response within a stream. The event keeps its ID, from which a client may resume.
 func (c *Call) responseEvent(event sse.Event) (_ sse.Event, err error) {
-	if failure := jsonscan.Get(event.Data, "error"); failure != nil && string(failure) != "null" || bytes.Equal(event.Type, errorType) {
+	if failure := jsonscan.Present(event.Data, "error"); failure != nil || bytes.Equal(event.Type, errorType) {
 		status, _ := strconv.Atoi(string(jsonscan.Get(failure, "code")))
 		return sse.Event{Type: errorType, Data: c.Refuse(errorOf(cmp.Or(status, http.StatusInternalServerError), event.Data))}, nil
 	}

@@ -25,6 +25,18 @@ func Members(object []byte) iter.Seq2[[]byte, []byte] {
 	}
 }
 
+// Elements yields the raw value of each element. It stops where the text stops looking like a list.
+func Elements(list []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for rest, more := cut(list, '['); more; rest, more = cut(rest, ',') {
+			var value []byte
+			if value, rest = nextValue(rest); len(value) == 0 || !yield(value) {
+				return
+			}
+		}
+	}
+}
+
 // Get follows a path of member names. It returns nil if one is missing.
 func Get(object []byte, path ...string) []byte {
 	for _, want := range path {
@@ -38,6 +50,14 @@ func Get(object []byte, path ...string) []byte {
 		object = found
 	}
 	return object
+}
+
+// Present is Get, and returns nil for null too.
+func Present(object []byte, path ...string) []byte {
+	if value := Get(object, path...); string(value) != "null" {
+		return value
+	}
+	return nil
 }
 
 // Without returns a copy of a valid object that lacks the named member, and keeps the others' values.
@@ -167,6 +187,17 @@ func TextAt(object []byte, path ...string) string { return string(Text(Get(objec
 func Quote(text string) []byte {
 	quoted, _ := json.Marshal(text) // a string cannot fail
 	return quoted
+}
+
+// Encode leaves <, > and & as they are. It takes only what was decoded from JSON, so it cannot fail.
+func Encode(value any) []byte {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		panic(err)
+	}
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n"))
 }
 
 // member reads the member that follows the given punctuation.

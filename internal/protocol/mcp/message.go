@@ -112,12 +112,7 @@ func readMessage(r call.Request) (m message, _ *call.Fault) {
 }
 
 // param returns nil for what is absent or null.
-func (m message) param(path ...string) []byte {
-	if value := jsonscan.Get(m.params, path...); string(value) != "null" {
-		return value
-	}
-	return nil
-}
+func (m message) param(path ...string) []byte { return jsonscan.Present(m.params, path...) }
 
 func (m message) meta(key string) []byte { return m.param("_meta", key) }
 

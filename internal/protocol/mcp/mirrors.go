@@ -93,10 +93,10 @@ func (m *Mirrors) add(mark, kind any, path []string, direct bool) error {
 // and none for the rest. The header has lower-case names.
 func (m Mirrors) Check(header map[string]string, arguments []byte) *call.Fault {
 	for _, mirror := range m {
-		argument := jsonscan.Get(arguments, mirror.path...)
+		argument := jsonscan.Present(arguments, mirror.path...)
 		value, sent := header[mirror.header]
-		switch given := argument != nil && string(argument) != "null"; {
-		case given && !sent:
+		switch {
+		case argument != nil && !sent:
 			return mismatch("%s is missing", mirror.header)
 		case sent && !slices.Contains(readings(value), scalarOf(argument)):
 			return mismatch("%s does not equal its argument", mirror.header)
