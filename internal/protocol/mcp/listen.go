@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -65,6 +66,22 @@ func (i Interest) filter() call.Object {
 	return filter
 }
 
+// listsIn returns those that a filter asks for news of.
+func listsIn(filter []byte) (lists []string) {
+	for _, list := range changingLists {
+		if string(jsonscan.Get(filter, list+"ListChanged")) == "true" {
+			lists = append(lists, list)
+		}
+	}
+	return lists
+}
+
+// textsAt returns a list of strings, and none for any other value.
+func textsAt(object []byte, path ...string) (texts []string) {
+	_ = json.Unmarshal(jsonscan.Get(object, path...), &texts)
+	return texts
+}
+
 // Acknowledge returns the first event of the subscription with that id.
 func (i Interest) Acknowledge(id []byte) []byte {
 	return request(nil, acknowledged, call.Object{"notifications": i.filter(), "_meta": call.Object{subscriptionKey: json.RawMessage(id)}}.JSON())
@@ -89,7 +106,38 @@ func (m Inbound) ForSubscription(id []byte) []byte {
 
 // Acknowledges reports whether it begins a subscription, and one that covers a resource unless that is empty.
 func (m Inbound) Acknowledges(resource string) bool {
-	var resources []string
-	_ = json.Unmarshal(jsonscan.Get(m.params, "notifications", "resourceSubscriptions"), &resources) // none for any other value
+	resources := textsAt(m.params, "notifications", "resourceSubscriptions")
 	return m.Method == acknowledged && (resource == "" || slices.Contains(resources, resource))
 }
+
+// ChangesToldOf returns the lists whose changes a server announces, by the result of Discover.
+func ChangesToldOf(discovery []byte) (i Interest) {
+	for _, list := range changingLists {
+		if promises(jsonscan.Get(discovery, "capabilities"), list, "listChanged") {
+			i.Lists = append(i.Lists, list)
+		}
+	}
+	return i
+}
+
+// Request returns the gateway's own for such a subscription.
+func (i Interest) Request() (header map[string]string, body []byte) {
+	return ownRequest(Listen, call.Object{"notifications": i.filter()})
+}
+
+// OutdatedBy returns the methods whose lists a server's message says have changed.
+func OutdatedBy(message []byte) (methods []string) {
+	if !MayOutdate(message) {
+		return nil
+	}
+	feature := listOf(jsonscan.TextAt(message, "method"))
+	for method, list := range Lists {
+		if list.feature == feature {
+			methods = append(methods, method)
+		}
+	}
+	return methods
+}
+
+// MayOutdate is a quick test, which is false for nearly all messages that outdate no list.
+func MayOutdate(message []byte) bool { return bytes.Contains(message, []byte("_changed")) }

@@ -210,13 +210,9 @@ func (l *Legacy) Begin(response Inbound) string {
 	if l.method != initialize || response.result == nil {
 		return ""
 	}
-	parts, capabilities := []string{rand.Text(), l.Session.Revision, strconv.Itoa(int(l.Session.Abilities))}, jsonscan.Get(response.result, "capabilities")
-	for _, list := range changingLists {
-		if promises(capabilities, list, "listChanged") {
-			parts = append(parts, list)
-		}
-	}
-	if promises(capabilities, "resources", "subscribe") {
+	parts := []string{rand.Text(), l.Session.Revision, strconv.Itoa(int(l.Session.Abilities))}
+	parts = append(parts, ChangesToldOf(response.result).Lists...)
+	if promises(jsonscan.Get(response.result, "capabilities"), "resources", "subscribe") {
 		parts = append(parts, "subscribe")
 	}
 	return strings.Join(parts, ".")

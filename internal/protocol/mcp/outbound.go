@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"bytes"
-	"encoding/json"
 	"net/http"
 	"slices"
 	"strings"
@@ -172,14 +171,9 @@ func (o Outbound) Input(question Inbound) []byte {
 // Interest returns what a Listen asks for, as far as the server tells of it.
 func (o Outbound) Interest(server Greeting) (i Interest) {
 	asked, capabilities := jsonscan.Get(o.params, "notifications"), jsonscan.Get([]byte(server), "capabilities")
-	for _, list := range changingLists {
-		if string(jsonscan.Get(asked, list+"ListChanged")) == "true" && promises(capabilities, list, "listChanged") {
-			i.Lists = append(i.Lists, list)
-		}
-	}
+	i.Lists = slices.DeleteFunc(listsIn(asked), func(list string) bool { return !promises(capabilities, list, "listChanged") })
 	if server.Subscribes() {
-		_ = json.Unmarshal(jsonscan.Get(asked, "resourceSubscriptions"), &i.Resources) // Decode has checked them
-		i.Resources = slices.Compact(slices.Sorted(slices.Values(i.Resources)))
+		i.Resources = slices.Compact(slices.Sorted(slices.Values(textsAt(asked, "resourceSubscriptions"))))
 	}
 	return i
 }

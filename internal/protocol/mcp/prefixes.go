@@ -44,13 +44,7 @@ func (n Named) Without(prefix string, header map[string]string) []byte {
 // Listens returns the lists and the tasks that a Listen asks for news of.
 func (n Named) Listens() (lists, tasks []string) {
 	asked := jsonscan.Get(n.body, "params", "notifications")
-	for _, list := range changingLists {
-		if string(jsonscan.Get(asked, list+"ListChanged")) == "true" {
-			lists = append(lists, list)
-		}
-	}
-	_ = json.Unmarshal(jsonscan.Get(asked, "taskIds"), &tasks) // Decode has checked them
-	return lists, slices.Compact(slices.Sorted(slices.Values(tasks)))
+	return listsIn(asked), slices.Compact(slices.Sorted(slices.Values(textsAt(asked, "taskIds"))))
 }
 
 // OnlyFor returns a Listen that asks for news of those tasks, and of nothing else.
@@ -59,10 +53,7 @@ func (n Named) OnlyFor(tasks []string) []byte {
 }
 
 // AcknowledgedTasks returns those that a subscription's first event promises news of.
-func (m Inbound) AcknowledgedTasks() (tasks []string) {
-	_ = json.Unmarshal(jsonscan.Get(m.params, "notifications", "taskIds"), &tasks) // none for any other value
-	return tasks
-}
+func (m Inbound) AcknowledgedTasks() []string { return textsAt(m.params, "notifications", "taskIds") }
 
 // Prefixed returns a copy of an object in which a member's text has a prefix, or the object itself if it has no such text.
 func Prefixed(object []byte, member, prefix string) []byte {
