@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 
@@ -22,7 +23,11 @@ type CRLs struct {
 	authorities []*smx509.Certificate
 	successors  map[issuer][]*smx509.Certificate
 	configured  []*source
-	fetcher     *fetcher // nil without Fetching
+
+	// These are nil without Fetching.
+	transport *http.Transport // used bare, so that no redirect is followed
+	turns     chan struct{}
+	added     chan *source // for Watch to follow
 
 	mu    sync.RWMutex
 	lists map[string][]*held // by the CA's name
@@ -61,11 +66,13 @@ func LoadCRLs(sources settings.CRLSources, authorities []*smx509.Certificate) (*
 	if err := c.readFiles(); err != nil {
 		return nil, err
 	}
-	if sources.Fetching == nil {
+	f := sources.Fetching
+	if f == nil {
 		return c, c.checkEachCAIsListed("file")
 	}
-	c.fetcher = newFetcher(sources.Fetching)
-	for _, url := range sources.Fetching.URLs {
+	c.transport = &http.Transport{TLSClientConfig: f.TLS, TLSHandshakeTimeout: f.Timeout, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10}
+	c.turns, c.added = make(chan struct{}, maxFetches), make(chan *source, settings.MaxCRLURLs)
+	for _, url := range f.URLs {
 		added, err := c.addURL(url, false)
 		if err != nil {
 			return nil, err

@@ -23,28 +23,14 @@ const (
 	minPause   = time.Second
 )
 
-type fetcher struct {
-	timeout   time.Duration
-	transport *http.Transport // used bare, so that no redirect is followed
-	turns     chan struct{}
-	added     chan *source // for Watch to follow
-}
-
-func newFetcher(f *settings.CRLFetching) *fetcher {
-	return &fetcher{
-		timeout: f.Timeout, turns: make(chan struct{}, maxFetches), added: make(chan *source, settings.MaxCRLURLs),
-		transport: &http.Transport{TLSClientConfig: f.TLS, TLSHandshakeTimeout: f.Timeout, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10},
-	}
-}
-
-func (f *fetcher) get(ctx context.Context, url string) ([]byte, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("no whole answer in %s", f.timeout))
+func (c *CRLs) get(ctx context.Context, url string) ([]byte, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, c.Fetching.Timeout, fmt.Errorf("no whole answer in %s", c.Fetching.Timeout))
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return nil, err
 	}
-	response, err := f.transport.RoundTrip(request)
+	response, err := c.transport.RoundTrip(request)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +101,7 @@ func (c *CRLs) addURL(url string, discovered bool) (*source, error) {
 func (c *CRLs) enlist(url string, discovered bool) *source {
 	if c.urls[url] == nil && len(c.urls) < settings.MaxCRLURLs {
 		c.urls[url] = &source{name: url, discovered: discovered, tried: make(chan struct{})}
-		c.fetcher.added <- c.urls[url]
+		c.added <- c.urls[url]
 	}
 	return c.urls[url]
 }
@@ -151,9 +137,9 @@ func (c *CRLs) pause(url *source, now time.Time) time.Duration {
 
 // fetch keeps what it had if the answer is missing, bad or rolled back.
 func (c *CRLs) fetch(ctx context.Context, url *source) {
-	c.fetcher.turns <- struct{}{} // held while parsing too, which takes the most memory
-	defer func() { <-c.fetcher.turns }()
-	body, err := c.fetcher.get(ctx, url.name)
+	c.turns <- struct{}{} // held while parsing too, which takes the most memory
+	defer func() { <-c.turns }()
+	body, err := c.get(ctx, url.name)
 	blocks := [][]byte{body}
 	if err != nil {
 		err = fmt.Errorf("%s: %w", url.name, err)

@@ -24,7 +24,12 @@ func (s Settings) TLS() *tls.Config {
 	}
 	return &tls.Config{
 		Certificates: []tls.Certificate{*s.Certificate}, ClientAuth: s.clientAuth(),
-		VerifyConnection: func(state tls.ConnectionState) error { return s.admit(Leaf(state)) },
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if len(state.PeerCertificates) == 0 {
+				return s.admit(nil)
+			}
+			return s.admit(state.PeerCertificates[0].Raw)
+		},
 	}
 }
 
@@ -75,12 +80,4 @@ func unlessStale(err error) error {
 		return nil
 	}
 	return err
-}
-
-// Leaf returns the certificate of a handshake's other end, or nil.
-func Leaf(state tls.ConnectionState) []byte {
-	if len(state.PeerCertificates) == 0 {
-		return nil
-	}
-	return state.PeerCertificates[0].Raw
 }

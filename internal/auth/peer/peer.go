@@ -4,11 +4,13 @@ package peer
 
 import (
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/http"
 	"net/netip"
 	"time"
 
+	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
 	"github.com/qifeng-gateway/qifeng/internal/transport/secure"
 	"github.com/qifeng-gateway/qifeng/internal/transport/tlcp"
 )
@@ -92,7 +94,7 @@ func (s Settings) client(certificate []byte) (Peer, error) {
 	case certificate == nil:
 		return Peer{}, ErrNoCertificate
 	}
-	return s.Clients.verify(certificate, time.Now())
+	return s.Clients.verifyFor(signing, certificate, time.Now())
 }
 
 // Recheck fails once a peer's certificate is revoked or has expired, or with
@@ -100,4 +102,26 @@ func (s Settings) client(certificate []byte) (Peer, error) {
 func (s Settings) Recheck(peer Peer) error {
 	_, err := s.client(peer.Certificate)
 	return err
+}
+
+// Every refusal wraps one of these.
+var (
+	ErrNotTerminator  = errors.New("the request did not come through the bank's terminator")
+	ErrBadReport      = errors.New("the terminator's report of the client is unusable")
+	ErrNoCertificate  = errors.New("a client certificate is required")
+	ErrBadCertificate = errors.New("the client certificate is not accepted")
+	ErrStaleCRL       = errors.New("the certificate revocation list is missing or out of date")
+)
+
+// Fault tells the partner the kind of refusal, and the log its details.
+func Fault(err error) *call.Fault {
+	for kind, code := range map[error]string{
+		ErrNotTerminator: "not_terminator", ErrBadReport: "bad_terminator_report",
+		ErrNoCertificate: "no_certificate", ErrBadCertificate: "bad_certificate",
+	} {
+		if errors.Is(err, kind) {
+			return &call.Fault{Status: http.StatusForbidden, Code: code, Message: kind.Error(), Cause: err}
+		}
+	}
+	return call.Unavailable("the check for revoked certificates", err)
 }

@@ -63,10 +63,6 @@ type use bool
 
 const signing, encryption use = true, false
 
-func (t *Trust) verify(der []byte, now time.Time) (Peer, error) {
-	return t.verifyFor(signing, der, now)
-}
-
 func (t *Trust) verifyFor(u use, der []byte, now time.Time) (Peer, error) {
 	t.mu.RLock()
 	v := t.known[string(der)]

@@ -17,10 +17,6 @@ func (s Settings) Watch(ctx context.Context, log *slog.Logger) {
 	if c == nil {
 		return
 	}
-	var added chan *source
-	if c.fetcher != nil {
-		added = c.fetcher.added
-	}
 	var followers sync.WaitGroup
 	defer followers.Wait()
 	reported := c.review(log, nil)
@@ -28,7 +24,7 @@ func (s Settings) Watch(ctx context.Context, log *slog.Logger) {
 		select {
 		case <-ctx.Done():
 			return
-		case url := <-added:
+		case url := <-c.added:
 			followers.Go(func() { c.follow(ctx, url) })
 		case <-ticks:
 			reported = c.review(log, reported)
