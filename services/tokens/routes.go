@@ -48,7 +48,7 @@ func (s *Service) routes() http.Handler {
 		v := &visit{snapshot: s.current.Load()}
 		if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
 			if leaf, err := smx509.ParseCertificate(r.TLS.PeerCertificates[0].Raw); err == nil {
-				v.certificate, v.subject = oauth.CertificateThumbprint(leaf.Raw), keyfile.Subject(leaf)
+				v.certificate, v.subject = keyfile.Thumbprint(leaf.Raw), keyfile.Subject(leaf)
 			}
 		}
 		ctx, cancel := context.WithTimeout(context.WithValue(r.Context(), visitKey{}, v), requestTimeout)

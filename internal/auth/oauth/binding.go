@@ -3,6 +3,8 @@ package oauth
 import (
 	"encoding/base64"
 	"strings"
+
+	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
 )
 
 // The ways in which a token is bound to its holder.
@@ -62,8 +64,7 @@ func (t *Token) checkBinding(scheme string, certificate []byte) error {
 		return nil
 	case len(certificate) == 0:
 		return invalidToken("the token is bound to a client certificate, and the connection has none")
-	}
-	if CertificateThumbprint(certificate) != t.certPrint {
+	case keyfile.Thumbprint(certificate) != t.certPrint:
 		return invalidToken("the token is bound to another client certificate")
 	}
 	return nil

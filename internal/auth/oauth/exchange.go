@@ -9,12 +9,6 @@ import (
 // A Holder is the thumbprints of the DPoP key and the certificate that a caller has proved to have. Either may be empty.
 type Holder struct{ Key, Certificate string }
 
-// CertificateThumbprint is the x5t#S256 of a certificate in DER.
-func CertificateThumbprint(certificate []byte) string {
-	sum := sha256.Sum256(certificate)
-	return encode(sum[:])
-}
-
 // VerifyUser checks a token that a user got by signing in to one of some clients, and that asker shows. Its errors are as Verify's.
 func (i *Issuer) VerifyUser(ctx context.Context, asker, text string, clients []string, holder Holder) (*Token, error) {
 	if len(text) > maxToken || !isToken68(text) {
