@@ -2,6 +2,7 @@ package oauth
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -54,6 +55,14 @@ func (i *introspector) vouch(ctx context.Context, app, token string) (map[string
 		claims["iss"] = i.options.Issuer
 	}
 	return claims, until, nil
+}
+
+func (i *introspector) probe(ctx context.Context) (string, error) {
+	claims, err := i.ask(ctx, theGateway, rand.Text())
+	if err == nil && claims["active"] == true {
+		return "", errors.New("its introspection endpoint calls a made-up token active")
+	}
+	return "it answers introspection", err
 }
 
 func (i *introspector) ask(ctx context.Context, app, token string) (map[string]any, error) {

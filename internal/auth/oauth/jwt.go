@@ -98,5 +98,13 @@ func (v *jwtVerifier) vouch(ctx context.Context, _, text string) (map[string]any
 	return claims, set.due, err
 }
 
+func (v *jwtVerifier) probe(ctx context.Context) (string, error) {
+	set, err := v.keys.current(ctx)
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("usable keys in its JWKS: %d", len(set.keys)), nil
+}
+
 // ProofAlgorithms are those that a DPoP proof may use.
 func ProofAlgorithms() []jose.SignatureAlgorithm { return slices.Clone(algorithms) }
