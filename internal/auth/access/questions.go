@@ -39,7 +39,7 @@ func (a Asker) facts() (subject *policy.Entity, context policy.Properties) {
 	return &policy.Entity{Type: c.Kind, ID: c.Subject, Properties: policy.Properties{
 			"app": c.App, "tenant": c.Tenant, "channel": c.Channel, "user_type": c.UserType, "branch": c.Branch, "data_scope": c.DataScope,
 			"customer": c.Customer, "auth_strength": c.AuthStrength, "actor": c.Actor, "compliance_rating": c.ComplianceRating,
-			"roles": orEmpty(c.Roles), "scopes": orEmpty(c.Scopes), "accounts": orEmpty(c.Accounts), "systems": orEmpty(c.Systems),
+			"roles": c.Roles, "scopes": c.Scopes, "accounts": c.Accounts, "systems": c.Systems,
 		}},
 		policy.Properties{"proof": c.Proof, "address": c.Address, "route": a.Route, "operation": a.Operation, "level": string(a.Class.Level), "impact": string(a.Class.Impact)}
 }
@@ -85,11 +85,4 @@ func (a Asker) digest(needs []Need) (_ digest, size int) {
 		size += 1 + len(n.accounts)
 	}
 	return digest(hash.Sum(nil)), size
-}
-
-func orEmpty(list []string) []string {
-	if list == nil {
-		return []string{}
-	}
-	return list
 }
