@@ -65,7 +65,7 @@ func TestSchemaMayReferOnlyToItself(t *testing.T) {
 		`{"$id":"file://` + file + `x","$ref":"schema.json"}`:   false,
 		`{"type":"thing"}`:                                      false,
 	} {
-		if err := testkit.Must(catalogue.NewPin(catalogue.Tools, []byte(`{"name":"a","inputSchema":`+schema+`}`))).Usable(); (err == nil) != usable {
+		if err := testkit.Must(catalogue.NewPin(catalogue.Tools, []byte(`{"name":"a","inputSchema":`+schema+`}`))).CheckResult(t.Context(), nil); (err == nil) != usable {
 			t.Errorf("%s: got %v", schema, err)
 		}
 	}

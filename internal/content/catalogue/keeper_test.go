@@ -36,7 +36,7 @@ func TestASuccessorKeepsCompiledSchemasAndWhatWasSeenToChange(t *testing.T) {
 	pin("redefined", "object")
 	pin("renewed", "object")
 	first, before := start(nil)
-	if err := before["same"].Usable(); err != nil {
+	if err := before["same"].CheckResult(t.Context(), nil); err != nil {
 		t.Fatal(err)
 	}
 	first.note(Tools, Changes{"same": before["same"].PinnedAt}) // which no store has yet

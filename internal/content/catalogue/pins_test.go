@@ -50,7 +50,7 @@ func TestOrderCountsOutsideTheSchemas(t *testing.T) {
 func TestEarlierPinsStayUsable(t *testing.T) {
 	pins := testkit.Must(ReadPins(earlierPins))[Tools]
 	for _, name := range []string{"statement", "payee"} {
-		if err := pins[name].Usable(); err != nil {
+		if err := pins[name].CheckResult(t.Context(), nil); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

@@ -41,12 +41,6 @@ func (p *Pin) schemas() (*schemas, error) {
 	return get()
 }
 
-// Usable fails for a definition whose schemas cannot be enforced.
-func (p *Pin) Usable() error {
-	_, err := p.schemas()
-	return err
-}
-
 func (s *schemas) compile(definition []byte) error {
 	texts, err := jsonscan.Pick(definition, "inputSchema", "outputSchema")
 	if err != nil {

@@ -130,7 +130,7 @@ func TestASilentListIsEmptyIfItsServerDisclaimsIt(t *testing.T) {
 
 func TestCompiledSchemasAreBounded(t *testing.T) {
 	for i := range keptCompiled + 10 {
-		if err := testkit.Must(NewPin(Tools, fmt.Appendf(nil, `{"name":"%d","inputSchema":{}}`, i))).Usable(); err != nil {
+		if err := testkit.Must(NewPin(Tools, fmt.Appendf(nil, `{"name":"%d","inputSchema":{}}`, i))).CheckResult(t.Context(), nil); err != nil {
 			t.Fatal(err)
 		}
 	}
