@@ -25,7 +25,9 @@ type Codec struct {
 }
 
 // New returns the Codec of a route's client.
-func New(client *upstream.Client) *Codec { return &Codec{client: client, listeners: newListeners()} }
+func New(client *upstream.Client) *Codec {
+	return &Codec{client: client, listeners: &listeners{all: map[*listener]bool{}}}
+}
 
 // Succeed implements upstream.Codec.
 func (c *Codec) Succeed(earlier upstream.Codec) {

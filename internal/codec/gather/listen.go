@@ -30,8 +30,6 @@ type listeners struct {
 	all map[*listener]bool
 }
 
-func newListeners() *listeners { return &listeners{all: map[*listener]bool{}} }
-
 // Announce tells the subscribers that a list, such as "tools", has changed. So none of them needs a stream from every server.
 func (c *Codec) Announce(list string) {
 	c.listeners.Lock()

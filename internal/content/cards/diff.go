@@ -43,11 +43,7 @@ func flatten(into map[string]string, place string, value any) {
 		flatten(into, fmt.Sprintf("%s[%d]", place, i), item)
 	}
 	if len(object)+len(list) == 0 && place != "" {
-		into[place] = encode(value)
+		text, _ := json.Marshal(value) // it was decoded from JSON
+		into[place] = string(text)
 	}
-}
-
-func encode(value any) string {
-	text, _ := json.Marshal(value) // it was decoded from JSON
-	return string(text)
 }

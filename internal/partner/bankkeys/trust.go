@@ -86,10 +86,6 @@ func narrow(period *envelope.Validity, to *note) {
 	}
 }
 
-func covers(periods []envelope.Validity, at time.Time) bool {
-	return slices.ContainsFunc(periods, func(p envelope.Validity) bool { return p.Covers(at) })
-}
-
 // A Trust is the keys that count, at one moment. It never changes.
 type Trust struct {
 	pinned []envelope.TrustedKey
@@ -151,5 +147,5 @@ func (t *Trust) Covers(id envelope.KeyID, at time.Time) bool {
 // Refuses reports whether a key is beyond any set's help: it is withdrawn, or outside its pinned period.
 func (t *Trust) Refuses(id envelope.KeyID, at time.Time) bool {
 	s := t.byID[id]
-	return s != nil && (s.withdrawn || s.pins != nil && !covers(s.pins, at))
+	return s != nil && (s.withdrawn || s.pins != nil && !slices.ContainsFunc(s.pins, func(p envelope.Validity) bool { return p.Covers(at) }))
 }

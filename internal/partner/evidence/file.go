@@ -96,8 +96,6 @@ func (f *file) abandon() {
 // A lock is waited for within a bound.
 type lock chan struct{}
 
-func newLock() lock { return make(lock, 1) }
-
 func (l lock) hold(work func() error) error {
 	select {
 	case l <- struct{}{}:

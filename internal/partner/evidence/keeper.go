@@ -53,7 +53,7 @@ func Open(options Options, log *slog.Logger) (*Keeper, error) {
 	if options.Dir == "" || options.Retention < MinRetention || options.FileSize < 0 {
 		return nil, errors.New("a folder is needed, a retention of at least a day, and a positive file size")
 	}
-	k := &Keeper{options: options, log: log, stop: make(chan struct{}), turn: newLock()}
+	k := &Keeper{options: options, log: log, stop: make(chan struct{}), turn: make(lock, 1)}
 	_, _ = rand.Read(k.id[:]) // never fails
 	if err := os.MkdirAll(options.Dir, 0o700); err != nil {
 		return nil, err

@@ -91,11 +91,8 @@ func (c *Call) begin(size int) *writer {
 
 // Answering returns a Call that is good only for making the responses to one with this raw id.
 func Answering(version, operation string, id []byte) *Call {
-	c := &Call{Dialect: Current, Operation: operation, id: id}
-	if version == Older.Version {
-		c.Dialect = Older
-	}
-	return c
+	dialect := DialectOf(a2a.Binding{Version: version, Transport: a2a.JSONRPC})
+	return &Call{Dialect: cmp.Or(dialect, Current), Operation: operation, id: id}
 }
 
 // ID returns the call's raw id.

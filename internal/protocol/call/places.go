@@ -62,7 +62,7 @@ func (s *search) wanting(rest Place) { s.gap, s.lastGap = true, s.lastGap || len
 
 func (s *search) query(target, name string) error {
 	base, _, _ := strings.Cut(name, "[")
-	values, err := appendFromQuery(nil, target, base)
+	values, err := valuesInQuery(target, base)
 	if err != nil {
 		return err
 	}
@@ -132,7 +132,7 @@ func isForm(contentType string) bool {
 	return strings.Contains(contentType, "x-www-form-urlencoded") || strings.Contains(contentType, "multipart/")
 }
 
-func appendFromQuery(values []string, target, name string) ([]string, error) {
+func valuesInQuery(target, name string) (values []string, _ error) {
 	_, text, _ := strings.Cut(target, "?")
 	query, err := url.ParseQuery(text)
 	if err != nil {

@@ -121,7 +121,7 @@ func (r *Route) checkQuery(target string) *Fault {
 	}
 	for name := range r.Upstream.Query() {
 		name, _, _ = strings.Cut(name, "[")
-		if given, err := appendFromQuery(nil, target, name); err != nil {
+		if given, err := valuesInQuery(target, name); err != nil {
 			return BadRequest("%v", err)
 		} else if len(given) > 0 {
 			return BadRequest("the query may not have %s, which the bank sets on this route", name)

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/emmansun/gmsm/sm2"
@@ -69,22 +70,18 @@ func Parse(text []byte) (*Set, error) {
 	var set Set
 	if len(text) > MaxSize {
 		return nil, fmt.Errorf("the key set is over %d bytes", MaxSize)
-	} else if err := json.Unmarshal(text, &set, json.RejectUnknownMembers(true)); err != nil || set.Version != Version {
+	}
+	switch err := json.Unmarshal(text, &set, json.RejectUnknownMembers(true)); {
+	case err != nil || set.Version != Version:
 		return nil, fmt.Errorf("the key set is malformed, or not of version %d", Version) // err would quote unverified text
-	} else if len(set.Keys) > MaxKeys || len(set.Handovers) > MaxHandovers {
+	case len(set.Keys) > MaxKeys || len(set.Handovers) > MaxHandovers:
 		return nil, fmt.Errorf("the key set has over %d keys or %d handovers", MaxKeys, MaxHandovers)
-	} else if set.IssuedAt.IsZero() {
+	case set.IssuedAt.IsZero():
 		return nil, errors.New("the key set has no date")
-	}
-	for _, e := range set.Keys {
-		if e.Key.PublicKey == nil {
-			return nil, errors.New("an entry of the key set has no key")
-		}
-	}
-	for _, h := range set.Handovers {
-		if h.From.PublicKey == nil || h.To.PublicKey == nil {
-			return nil, errors.New("a handover in the key set lacks a key")
-		}
+	case slices.ContainsFunc(set.Keys, func(e Entry) bool { return e.Key.PublicKey == nil }):
+		return nil, errors.New("an entry of the key set has no key")
+	case slices.ContainsFunc(set.Handovers, func(h Handover) bool { return h.From.PublicKey == nil || h.To.PublicKey == nil }):
+		return nil, errors.New("a handover in the key set lacks a key")
 	}
 	return &set, nil
 }
