@@ -26,8 +26,6 @@ type Claim struct {
 
 	// Form is the exchange's, once its request has been seen.
 	Form rendition.Form
-	// Signed is the request's body as the partner signed it, once Request is proved.
-	Signed []byte
 	// Unsigned names the members of Request that never reached the bank.
 	Unsigned []string
 
@@ -193,7 +191,7 @@ func (c *Claim) follow(link *envelope.Link, boxes [][]byte) {
 
 // framedAlike holds a claimed event's type and ID against its meta record.
 func (c *Claim) framedAlike(link *envelope.Link, e sse.Event) bool {
-	text := func(name string) string { return string(jsonscan.Text(jsonscan.Get(link.Record, name))) }
+	text := func(name string) string { return jsonscan.TextAt(link.Record, name) }
 	id, kind := text("id"), string(e.Type)
 	if epoch := text("task_epoch"); epoch != "" {
 		id = epoch + "-" + string(jsonscan.Get(link.Record, "task_event_seq"))
@@ -248,6 +246,5 @@ func (c *Claim) seeRequest(s *sent, digest envelope.Digest) error {
 	default:
 		return errOtherRequest
 	}
-	c.Signed = q.Body
 	return nil
 }

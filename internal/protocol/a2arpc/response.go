@@ -42,7 +42,7 @@ func AsStream(response []byte, succeeded bool) []byte {
 
 // responseEvent is Response within a stream. The event keeps its ID, from which a client may resume.
 func (c *Call) responseEvent(event sse.Event) (_ sse.Event, err error) {
-	if failure := jsonscan.Get(event.Data, "error"); failure != nil && string(failure) != "null" || bytes.Equal(event.Type, errorType) {
+	if failure := jsonscan.Present(event.Data, "error"); failure != nil || bytes.Equal(event.Type, errorType) {
 		status, _ := strconv.Atoi(string(jsonscan.Get(failure, "code")))
 		return sse.Event{Type: errorType, Data: c.Refuse(errorOf(cmp.Or(status, http.StatusInternalServerError), event.Data))}, nil
 	}
@@ -91,11 +91,8 @@ func (c *Call) begin(size int) *writer {
 
 // Answering returns a Call that is good only for making the responses to one with this raw id.
 func Answering(version, operation string, id []byte) *Call {
-	c := &Call{Dialect: Current, Operation: operation, id: id}
-	if version == Older.Version {
-		c.Dialect = Older
-	}
-	return c
+	dialect := DialectOf(a2a.Binding{Version: version, Transport: a2a.JSONRPC})
+	return &Call{Dialect: cmp.Or(dialect, Current), Operation: operation, id: id}
 }
 
 // ID returns the call's raw id.
