@@ -18,15 +18,6 @@ const ProofOfKey = "key"
 // ServicePrefix starts the subject of a service principal, and that of no user.
 const ServicePrefix = "service:"
 
-// A Principal is who is calling. Tasks and idempotency keys belong to one.
-type Principal struct {
-	App     string `json:"app"`
-	Tenant  string `json:"tenant,omitempty"`
-	Subject string `json:"subject,omitempty"`
-	// Unsigned is set for a stock client, which so owns nothing that the same subject's signed calls have left.
-	Unsigned bool `json:"unsigned,omitempty"`
-}
-
 // A Caller is all that is known of who is calling. It comes from the registry,
 // the channel and a verified token, and holds no secret, so it may be stored.
 type Caller struct {

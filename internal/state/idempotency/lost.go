@@ -5,8 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"time"
-
-	"github.com/qifeng-gateway/qifeng/internal/state/vault"
 )
 
 // lost stands for a key of which only the audit log knew. No request has this content, so none is forwarded.
@@ -29,18 +27,4 @@ func (k *Keys) Lost(ctx context.Context, scope Scope) bool {
 func IsLost(record []byte) bool {
 	var e entry
 	return json.Unmarshal(record, &e) == nil && e == lost
-}
-
-// Restored returns a key's opened record as it must stand in another store or at
-// a later time. A request that was under way has an unknown outcome there, and
-// no holder who could withdraw it.
-func Restored(record []byte) ([]byte, error) {
-	var e entry
-	if json.Unmarshal(record, &e) != nil {
-		return nil, vault.ErrDamaged
-	}
-	if e.Holder == "" {
-		return record, nil
-	}
-	return json.Marshal(entry{Content: e.Content})
 }

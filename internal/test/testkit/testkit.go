@@ -9,8 +9,6 @@ import (
 	"sync"
 	"testing"
 	"time"
-
-	"github.com/qifeng-gateway/qifeng/internal/dev/freeport"
 )
 
 // Must panics on an error that no test expects.
@@ -69,9 +67,3 @@ func (l *Log) Await(t testing.TB, text string) {
 func (l *Log) Logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(l, &slog.HandlerOptions{Level: slog.LevelDebug}))
 }
-
-// FreePort returns a loopback port that nothing listens on.
-func FreePort() string { return freeport.Port() }
-
-// FreeAddress returns the address of a FreePort.
-func FreeAddress() string { return freeport.Address() }
