@@ -112,7 +112,7 @@ func (r *Request) check(w wrapper) error {
 		return errors.New("its certificate request does not prove that its sender holds the TLS key")
 	}
 	// A CA may copy whatever it is asked for, such as another's name or the right to issue certificates.
-	if r.TLSKey, _ = csr.PublicKey.(*ecdsa.PublicKey); r.TLSKey == nil || len(csr.Subject.Names) != 1 || csr.Subject.CommonName != r.App || hasAttributes(csr) {
+	if r.TLSKey, _ = csr.PublicKey.(*ecdsa.PublicKey); r.TLSKey == nil || len(csr.Subject.Names) != 1 || csr.Subject.CommonName != r.App || hasAttributes(csr.RawTBSCertificateRequest) {
 		return fmt.Errorf("its certificate request must be for an ECDSA key and CN=%s, and nothing more", r.App)
 	}
 	if r.TLCP != nil {
@@ -122,8 +122,8 @@ func (r *Request) check(w wrapper) error {
 }
 
 // hasAttributes looks at the request as it is encoded, since Go knows only one of the attributes that ask for extensions.
-func hasAttributes(csr *x509.CertificateRequest) bool {
+func hasAttributes(signed []byte) bool {
 	var fields []asn1.RawValue // the version, the subject, the key and the attributes
-	_, err := asn1.Unmarshal(csr.RawTBSCertificateRequest, &fields)
+	_, err := asn1.Unmarshal(signed, &fields)
 	return err != nil || len(fields) != 4 || len(fields[3].Bytes) > 0
 }

@@ -41,7 +41,7 @@ func requestedSM2Key(der []byte, app string) (*ecdsa.PublicKey, error) {
 	switch {
 	case err != nil || csr.CheckSignature() != nil:
 		return nil, errors.New("a certificate request for TLCP does not prove that its sender holds the key")
-	case !sm2.IsSM2PublicKey(csr.PublicKey) || len(csr.Subject.Names) != 1 || csr.Subject.CommonName != app || len(csr.Extensions) > 0:
+	case !sm2.IsSM2PublicKey(csr.PublicKey) || len(csr.Subject.Names) != 1 || csr.Subject.CommonName != app || hasAttributes(csr.RawTBSCertificateRequest):
 		return nil, fmt.Errorf("a certificate request for TLCP must be for an SM2 key and CN=%s, and nothing more", app)
 	}
 	return csr.PublicKey.(*ecdsa.PublicKey), nil
