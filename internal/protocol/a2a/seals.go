@@ -1,7 +1,6 @@
 package a2a
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -20,12 +19,9 @@ type sealHolder struct {
 	Metadata                           map[string]json.RawMessage
 }
 
-// signsOfSeals are the member's name, and each way to begin an escape of one of its letters.
-var signsOfSeals = [][]byte{[]byte(SealsMember), []byte(`\u005`), []byte(`\u006`), []byte(`\u007`)}
-
 // WithoutSeals is for a caller who may not have the artifacts, and could test a guess against their digests. It takes a task, an event or nil.
 func WithoutSeals(data []byte) []byte {
-	if !bytes.Contains(data, signsOfSeals[0]) {
+	if !jsonscan.MayHave(data, SealsMember) {
 		return data
 	}
 	return jsonscan.Rewrite(data, func(name, value []byte) []byte {
@@ -41,7 +37,7 @@ func WithoutSeals(data []byte) []byte {
 
 // CheckSeals refuses an answer or an event in which seals come with anything but a completed task.
 func CheckSeals(data []byte) error {
-	if !slices.ContainsFunc(signsOfSeals, func(sign []byte) bool { return bytes.Contains(data, sign) }) {
+	if !jsonscan.MayHave(data, SealsMember) {
 		return nil
 	}
 	var holder sealHolder

@@ -70,6 +70,19 @@ func Without(object []byte, unwanted string) []byte {
 	})
 }
 
+// MayHave tells at a glance that most JSON lacks these letters, even with some of them escaped.
+func MayHave(data []byte, letters string) bool {
+	if bytes.Contains(data, []byte(letters)) {
+		return true
+	}
+	for escaped := true; escaped; {
+		if _, data, escaped = bytes.Cut(data, []byte(`\u00`)); len(data) > 0 && '4' <= data[0] && data[0] <= '7' {
+			return true
+		}
+	}
+	return false
+}
+
 // Rewrite returns a copy of a valid object with each value changed, or for nil, left out.
 func Rewrite(object []byte, change func(name, value []byte) []byte) []byte {
 	out := []byte{'{'}

@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"bytes"
 	"strings"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/jsonscan"
@@ -11,7 +10,7 @@ const cacheScope, private = "cacheScope", `"private"`
 
 // KeepPrivate returns a message whose result, if it is one that may be cached, no shared cache may keep.
 func KeepPrivate(message []byte, method string) []byte {
-	if method != ReadResource && !bytes.Contains(message, []byte("Scope")) { // most messages, and a capital is quick to find
+	if method != ReadResource && !jsonscan.MayHave(message, "Scope") { // most messages, and a capital is quick to find
 		return message
 	}
 	for _, holder := range []string{"result", "params"} { // a task has its tool's result in either

@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"bytes"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -140,4 +139,4 @@ func OutdatedBy(message []byte) (methods []string) {
 }
 
 // MayOutdate is a quick test, which is false for nearly all messages that outdate no list.
-func MayOutdate(message []byte) bool { return bytes.Contains(message, []byte("_changed")) }
+func MayOutdate(message []byte) bool { return jsonscan.MayHave(message, "_changed") }

@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"bytes"
 	"encoding/json"
 	"maps"
 	"math"
@@ -97,7 +96,7 @@ func Unwrap(c *call.Call) (header map[string]string, body []byte, _ *call.Fault)
 // WithMirrors returns a call's headers with those added that its tool wants and that were not sent, or nil if there
 // are none. A client knows of them only for the tools in a list.
 func WithMirrors(c *call.Call, definition []byte) map[string]string {
-	if !bytes.Contains(definition, []byte(mirrorKeyword)) {
+	if !jsonscan.MayHave(definition, mirrorKeyword) {
 		return nil
 	}
 	mirrors, _ := ReadMirrors(jsonscan.Get(definition, "inputSchema")) // a pin's check refuses what cannot be read
