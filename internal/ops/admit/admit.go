@@ -28,23 +28,23 @@ type scenario struct {
 	limits     string // of its app, in YAML
 	needsParts bool   // it breaks Redis or the HSM
 	overTLCP   bool   // it calls the channel's gateway
-	ofServices bool   // it calls one
 }
 
 var groups = []struct {
-	title     string
-	scenarios []scenario
+	title      string
+	scenarios  []scenario
+	ofServices bool // its cases call one
 }{
-	{"Task recovery and idempotency", recovery},
-	{"Signatures, proof of possession and gateway bypass", slices.Concat(signatures, channelCases)},
-	{"Response and stream integrity", integrity},
-	{"Confidentiality and revocation delay", confidentiality},
-	{"L3 refusal", barred},
-	{"Interoperation, changed tools and overload", interoperation},
-	{"The dispatcher's recovery and fencing", dispatching},
-	{"Payment approval and reconciliation", paying},
-	{"Formal artifacts by reference", fetching},
-	{"Skills, procedures and knowledge", governing},
+	{title: "Task recovery and idempotency", scenarios: recovery},
+	{title: "Signatures, proof of possession and gateway bypass", scenarios: slices.Concat(signatures, channelCases)},
+	{title: "Response and stream integrity", scenarios: integrity},
+	{title: "Confidentiality and revocation delay", scenarios: confidentiality},
+	{title: "L3 refusal", scenarios: barred},
+	{title: "Interoperation, changed tools and overload", scenarios: interoperation},
+	{title: "The dispatcher's recovery and fencing", scenarios: dispatching, ofServices: true},
+	{title: "Payment approval and reconciliation", scenarios: paying, ofServices: true},
+	{title: "Formal artifacts by reference", scenarios: fetching, ofServices: true},
+	{title: "Skills, procedures and knowledge", scenarios: governing, ofServices: true},
 }
 
 // A Selection is groups, such as 4, and cases, such as 4.2. An empty one is everything.
@@ -54,7 +54,7 @@ func (s Selection) trials() (trials []*trial) {
 	for g, group := range groups {
 		for n, scenario := range group.scenarios {
 			if id := fmt.Sprintf("%d.%d", g+1, n+1); len(s) == 0 || slices.Contains(s, id) || slices.Contains(s, fmt.Sprint(g+1)) {
-				trials = append(trials, &trial{scenario: scenario, id: id, group: g, app: "case-" + id})
+				trials = append(trials, &trial{scenario: scenario, id: id, group: g, ofServices: group.ofServices, app: "case-" + id})
 			}
 		}
 	}

@@ -20,11 +20,10 @@ const (
 )
 
 var dispatching = []scenario{{
-	title:      "The gateway is killed after the task is committed, and the agent sends its message again",
-	outcome:    "completed; the same task",
-	upstream:   []string{bookedOnce},
-	audit:      []string{loggedTask + "(no outcome)", loggedTask + "complete"},
-	ofServices: true,
+	title:    "The gateway is killed after the task is committed, and the agent sends its message again",
+	outcome:  "completed; the same task",
+	upstream: []string{bookedOnce},
+	audit:    []string{loggedTask + "(no outcome)", loggedTask + "complete"},
 	play: func(t *trial) string {
 		defer t.inspectBooks()
 		send := booking("stream", "m", stallBefore).via(t, 0)
@@ -36,25 +35,22 @@ var dispatching = []scenario{{
 		return then(again.last(), whether(again.task == first.task, "the same task"))
 	},
 }, {
-	title:      "The dispatcher is killed after the worker's commit, and before it hears of it",
-	outcome:    "completed; with its artifact",
-	upstream:   []string{bookedOnce},
-	audit:      []string{loggedTask + "complete"},
-	ofServices: true,
-	play:       func(t *trial) string { return t.crashAfterCommit(func() { t.restart(t.services.dispatcher) }) },
+	title:    "The dispatcher is killed after the worker's commit, and before it hears of it",
+	outcome:  "completed; with its artifact",
+	upstream: []string{bookedOnce},
+	audit:    []string{loggedTask + "complete"},
+	play:     func(t *trial) string { return t.crashAfterCommit(func() { t.restart(t.services.dispatcher) }) },
 }, {
-	title:      "The worker is killed after its commit, and before it answers",
-	outcome:    "completed; with its artifact",
-	upstream:   []string{bookedOnce},
-	audit:      []string{loggedTask + "complete"},
-	ofServices: true,
-	play:       func(t *trial) string { return t.crashAfterCommit(func() { t.restart(t.services.worker) }) },
+	title:    "The worker is killed after its commit, and before it answers",
+	outcome:  "completed; with its artifact",
+	upstream: []string{bookedOnce},
+	audit:    []string{loggedTask + "complete"},
+	play:     func(t *trial) string { return t.crashAfterCommit(func() { t.restart(t.services.worker) }) },
 }, {
-	title:      "The dispatcher's acknowledgement is lost, and the agent sends its message again",
-	outcome:    "502 upstream_error; completed",
-	upstream:   []string{bookedOnce},
-	audit:      []string{loggedTask + "502 upstream_error", loggedTask + "complete"},
-	ofServices: true,
+	title:    "The dispatcher's acknowledgement is lost, and the agent sends its message again",
+	outcome:  "502 upstream_error; completed",
+	upstream: []string{bookedOnce},
+	audit:    []string{loggedTask + "502 upstream_error", loggedTask + "complete"},
 	play: func(t *trial) string {
 		defer t.inspectBooks()
 		t.services.loseAnswer.Store(true)
@@ -62,11 +58,10 @@ var dispatching = []scenario{{
 		return then(t.ask(send), t.ask(send).last())
 	},
 }, {
-	title:      "A task is taken over after the old worker's check has passed, and the new generation finds its step done",
-	outcome:    "completed",
-	upstream:   []string{bookedOnce},
-	audit:      []string{loggedTask + "complete"},
-	ofServices: true,
+	title:    "A task is taken over after the old worker's check has passed, and the new generation finds its step done",
+	outcome:  "completed",
+	upstream: []string{bookedOnce},
+	audit:    []string{loggedTask + "complete"},
 	play: func(t *trial) string {
 		defer t.inspectBooks()
 		stream := t.takeOver(stallInside + `,"stall_later":1`)
@@ -74,11 +69,10 @@ var dispatching = []scenario{{
 		return stream.rest().last()
 	},
 }, {
-	title:      "After a takeover, the old generation's request reaches the books first, and the new one repeats nothing",
-	outcome:    "completed",
-	upstream:   []string{bookedOnce},
-	audit:      []string{loggedTask + "complete"},
-	ofServices: true,
+	title:    "After a takeover, the old generation's request reaches the books first, and the new one repeats nothing",
+	outcome:  "completed",
+	upstream: []string{bookedOnce},
+	audit:    []string{loggedTask + "complete"},
 	play: func(t *trial) string {
 		defer t.inspectBooks()
 		stream := t.takeOver(stallBefore + `,"stall_later":60000`)
@@ -91,11 +85,10 @@ var dispatching = []scenario{{
 		return stream.rest().last()
 	},
 }, {
-	title:      "After a takeover, the old generation's request reaches the books last, and is refused",
-	outcome:    "completed",
-	upstream:   []string{bookedByTheNext},
-	audit:      []string{loggedTask + "complete"},
-	ofServices: true,
+	title:    "After a takeover, the old generation's request reaches the books last, and is refused",
+	outcome:  "completed",
+	upstream: []string{bookedByTheNext},
+	audit:    []string{loggedTask + "complete"},
 	play: func(t *trial) string {
 		defer t.inspectBooks()
 		stream := t.takeOver(stallBefore + `,"stall_later":1`).rest()
@@ -114,9 +107,8 @@ var dispatching = []scenario{{
 		"service:agent SendMessage → allow 200 ×24", "service:agent GetTask → allow 200 ×24+",
 		"service:agent CancelTask → allow 200 ×0+", "service:agent CancelTask → allow 400 ×0+",
 	},
-	limits:     "{rate: 1000}",
-	ofServices: true,
-	play:       (*trial).raceCancellations,
+	limits: "{rate: 1000}",
+	play:   (*trial).raceCancellations,
 }}
 
 func (t *trial) crashAfterCommit(crash func()) string {

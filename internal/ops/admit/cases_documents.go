@@ -35,10 +35,9 @@ func fetched(a *answer) string {
 }
 
 var fetching = []scenario{{
-	title:      "A reference is used for its purpose, for another, and after it has expired",
-	outcome:    "the document; 403 wrong_purpose; 410 reference_expired",
-	audit:      []string{loggedOrder, loggedFetch + "complete", loggedFetch + "403", loggedFetch + "410"},
-	ofServices: true,
+	title:   "A reference is used for its purpose, for another, and after it has expired",
+	outcome: "the document; 403 wrong_purpose; 410 reference_expired",
+	audit:   []string{loggedOrder, loggedFetch + "complete", loggedFetch + "403", loggedFetch + "410"},
 	play: func(t *trial) string {
 		_, fetch := t.order("brief")
 		inTime := then(fetched(t.ask(fetch)), t.ask(get(fetch.target+"s")))
@@ -46,10 +45,9 @@ var fetching = []scenario{{
 		return then(inTime, t.ask(fetch))
 	},
 }, {
-	title:      "A reference is used by a colleague, by another partner, and by a terminal",
-	outcome:    "404 no_such_document; 404 no_such_document; 404 no_such_document; the document",
-	audit:      []string{loggedOrder, "bob GET → allow 404", loggedFetch + "complete"},
-	ofServices: true,
+	title:   "A reference is used by a colleague, by another partner, and by a terminal",
+	outcome: "404 no_such_document; 404 no_such_document; 404 no_such_document; the document",
+	audit:   []string{loggedOrder, "bob GET → allow 404", loggedFetch + "complete"},
 	play: func(t *trial) string {
 		_, fetch := t.order("statement")
 		path, _, _ := strings.Cut(fetch.target, "?")
@@ -58,10 +56,9 @@ var fetching = []scenario{{
 		return then(t.ask(colleague), t.as(probeApp).ask(fetch), t.as(terminalApp).ask(get(strings.Replace(fetch.target, "documents", "terminals", 1))), fetched(t.ask(fetch)))
 	},
 }, {
-	title:      "The partner tries to read a terminal's document, and the terminal does so before and after its key is revoked",
-	outcome:    "the agent's copy is masked; 404 no_such_document; 404 no_such_document; the document; 403 revoked; no key was given",
-	audit:      []string{loggedOrder, loggedFetch + "404 ×2"},
-	ofServices: true,
+	title:   "The partner tries to read a terminal's document, and the terminal does so before and after its key is revoked",
+	outcome: "the agent's copy is masked; 404 no_such_document; 404 no_such_document; the document; 403 revoked; no key was given",
+	audit:   []string{loggedOrder, loggedFetch + "404 ×2"},
 	play: func(t *trial) string {
 		done, fetch := t.order("report")
 		terminal := t.as(terminalApp)

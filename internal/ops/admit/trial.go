@@ -20,9 +20,10 @@ import (
 type trial struct {
 	scenario
 	*stage
-	id, app string
-	group   int
-	pair    devca.Pair // if it is over TLCP
+	id, app    string
+	group      int
+	ofServices bool
+	pair       devca.Pair // if it is over TLCP
 
 	ctx  context.Context
 	gate *gate
