@@ -40,9 +40,8 @@ var paying = []scenario{{
 		d, user := t.draft("100", "Invoice"), t.login("maker", nil)
 		try := func(base, path string) string {
 			c := post(path, `{"role":"maker","intent_digest":"`+d.digest+`"}`).as(t, user)
-			c.origin, c.transport = base, statusTap{t.transport, new(int)} // so it has the app's signature too
-			t.ask(c)
-			return fmt.Sprint(*c.transport.(statusTap).status)
+			c.origin = base // so it has the app's signature too
+			return fmt.Sprint(t.ask(c).tap.status)
 		}
 		tools := t.ask(rpc("/payments", "tools/list", ""))
 		return then(try(t.services.at.ApprovalURL(), "/api/drafts/"+d.id+"/approve"), try("http://"+t.services.at.Sample, "/core/submit"),

@@ -123,17 +123,3 @@ func (t *trial) inspectCore() {
 		}
 	}
 }
-
-// A statusTap notes the status of an answer that has no seal.
-type statusTap struct {
-	http.RoundTripper
-	status *int
-}
-
-func (s statusTap) RoundTrip(r *http.Request) (*http.Response, error) {
-	response, err := s.RoundTripper.RoundTrip(r)
-	if err == nil {
-		*s.status = response.StatusCode
-	}
-	return response, err
-}

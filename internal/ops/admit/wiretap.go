@@ -16,6 +16,7 @@ type wiretap struct {
 	call
 
 	request *http.Request
+	status  int
 	header  http.Header
 	body    bytes.Buffer
 	refusal string // the gateway's status and code, if it gave them without a seal
@@ -34,7 +35,8 @@ func (w *wiretap) RoundTrip(request *http.Request) (*http.Response, error) {
 	if w.failure = err; err != nil {
 		return nil, err
 	}
-	if w.header, w.refusal = response.Header, ""; response.Header.Get(envelope.HeaderError) != "" {
+	w.status, w.header, w.refusal = response.StatusCode, response.Header, ""
+	if response.Header.Get(envelope.HeaderError) != "" {
 		w.refusal = fmt.Sprint(response.StatusCode, " ", response.Header.Get(envelope.HeaderError))
 	}
 	received := struct {
