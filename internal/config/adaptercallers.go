@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"os/user"
 	"runtime"
 	"slices"
@@ -23,8 +22,7 @@ type callerEntry struct {
 }
 
 func (d *document) localCallers(entries []callerEntry, a *Adapter) (list callers.List) {
-	for i, entry := range entries {
-		key := fmt.Sprintf("callers[%d]", i)
+	for key, entry := range items("callers", entries) {
 		c := &callers.Caller{Name: entry.Name, UID: (*uint32)(entry.UID), Permits: d.callerPermits(key+".operations", entry.Operations, a.Routes)}
 		d.require(c.Name != "", key+".name", "is missing")
 		switch byUID, byUser, byToken := entry.UID != nil, entry.User != "", entry.TokenFile != ""; {
@@ -63,8 +61,7 @@ func (d *document) uid(key, name string) *uint32 {
 
 func (d *document) callerPermits(key string, texts []string, routes []RouteShape) (permits call.Permits) {
 	d.require(len(texts) > 0, key, `needs at least one; "*" allows every operation of every route`)
-	for i, text := range texts {
-		key := fmt.Sprintf("%s[%d]", key, i)
+	for key, text := range items(key, texts) {
 		if permit, err := call.ParsePermit(text); d.check(key, err) {
 			d.require(slices.ContainsFunc(routes, func(r RouteShape) bool { return permit[0] == "*" || permit[0] == r.Path }), key, "%q matches no path in routes", permit[0])
 			permits = append(permits, permit)

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/a2a"
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
@@ -34,8 +33,8 @@ func (d *document) agentRules(key, kind string, entry agentEntry) a2a.Rules {
 		rules.CardFile, rules.CardPoll = d.resolve(entry.Card), cmp.Or(entry.CardPoll.Duration, defaultPoll)
 	}
 	d.require(entry.Card != "" || entry.CardPoll.Duration == 0, key+".card_poll", "is not used without card")
-	for i, text := range entry.PartURLs {
-		if allowed, err := a2a.ParseAllowedURL(text); d.check(fmt.Sprintf("%s.part_urls[%d]", key, i), err) {
+	for key, text := range items(key+".part_urls", entry.PartURLs) {
+		if allowed, err := a2a.ParseAllowedURL(text); d.check(key, err) {
 			rules.PartURLs = append(rules.PartURLs, allowed)
 		}
 	}

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/goccy/go-yaml/ast"
@@ -27,8 +26,7 @@ func (a *amount) UnmarshalYAML(node ast.Node) error {
 
 func (d *document) dailyTotals(key string, entries []amountEntry) settings.DailyTotals {
 	totals := settings.DailyTotals{}
-	for i, entry := range entries {
-		key := fmt.Sprintf("%s[%d]", key, i)
+	for key, entry := range items(key, entries) {
 		currency := d.currency(key+".currency", entry.Currency)
 		_, repeated := totals[currency]
 		d.require(!repeated, key+".currency", "%s has a total already", currency)

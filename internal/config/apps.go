@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -62,8 +61,8 @@ type registrar struct {
 func (d *document) apps(entries []appEntry, g *Gateway, dev bool) {
 	g.Apps, g.Partners = identity.Registry{}, map[string]*settings.Partner{}
 	r := registrar{d, g, dev, map[envelope.KeyID]string{}}
-	for i, entry := range entries {
-		r.app(fmt.Sprintf("apps[%d]", i), entry)
+	for key, entry := range items("apps", entries) {
+		r.app(key, entry)
 	}
 }
 
@@ -93,8 +92,7 @@ func (r registrar) app(key string, entry appEntry) {
 	r.checkUsers(key, entry)
 
 	names := map[string]bool{}
-	for i, service := range entry.Services {
-		key := fmt.Sprintf("%s.services[%d]", key, i)
+	for key, service := range items(key+".services", entry.Services) {
 		r.require(!names[service.Name], key+".name", "%s is registered already", service.Name)
 		names[service.Name] = true
 		grant, keys := r.service(key, service, partner), r.keys(key+".signing_keys", service.SigningKeys)
@@ -157,8 +155,7 @@ func (r registrar) service(key string, entry serviceEntry, partner *settings.Par
 	}}
 	service.Amounts = r.dailyTotals(key+".amounts", entry.Amounts)
 	r.require(len(entry.Operations) > 0, key+".operations", `must list what it may call, such as "/mcp tools/call reconcile", or "*"`)
-	for i, text := range entry.Operations {
-		key := fmt.Sprintf("%s.operations[%d]", key, i)
+	for key, text := range items(key+".operations", entry.Operations) {
 		permit, err := call.ParsePermit(text)
 		isItsRoute := func(route *call.Route) bool { return permit[0] == "*" || permit[0] == route.Path }
 		if r.check(key, err) && len(r.gateway.Routes) > 0 {

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/call"
@@ -28,8 +27,7 @@ type toolBindEntry struct {
 
 // boundPlaces reads those below a common start.
 func (d *document) boundPlaces(key string, texts []string, below call.Place) (places call.Places) {
-	for i, text := range texts {
-		key := fmt.Sprintf("%s[%d]", key, i)
+	for key, text := range items(key, texts) {
 		if place, err := call.ParsePlace(text); d.check(key, err) && d.require(below == nil || text[0] != '?', key, "must name an argument") {
 			if place = slices.Concat(below, place); !places.Has(place) { // or its amounts would count twice
 				places = append(places, place)

@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"encoding/base64"
 	"encoding/hex"
-	"fmt"
 	"regexp"
 	"strings"
 	"time"
@@ -131,9 +130,9 @@ func (d *document) clients(key string, entry *clientsEntry) *Clients {
 func (d *document) fetching(key string, entry *fetchEntry) *settings.CRLFetching {
 	d.require(len(entry.URLs) > 0 || entry.DistributionPoints, key, "needs urls, or distribution_points: true")
 	d.require(len(entry.URLs) <= settings.MaxCRLURLs, key+".urls", "may have at most %d entries", settings.MaxCRLURLs)
-	for i, text := range entry.URLs {
+	for key, text := range items(key+".urls", entry.URLs) {
 		_, err := ParseEndpoint(text)
-		d.check(fmt.Sprintf("%s.urls[%d]", key, i), err)
+		d.check(key, err)
 	}
 	return &settings.CRLFetching{
 		URLs: entry.URLs, DistributionPoints: entry.DistributionPoints,
@@ -156,8 +155,8 @@ func (d *document) terminator(key string, entry *terminatorEntry) *settings.Term
 	d.require(hasSecret || len(entry.Certificates) > 0, key, "must authenticate itself: give certificates, secret_file or secret_env")
 	t.Secret = d.optionalSecret(key+".secret", "terminator secret", entry.SecretFile, entry.SecretEnv)
 	d.require(t.Secret == "" || len(t.Secret) >= minTerminatorSecret, key, "its secret must have at least %d characters", minTerminatorSecret)
-	for i, path := range entry.Certificates {
-		if leaf := d.leaf(fmt.Sprintf("%s.certificates[%d]", key, i), path); leaf != nil {
+	for key, path := range items(key+".certificates", entry.Certificates) {
+		if leaf := d.leaf(key, path); leaf != nil {
 			t.Certificates = append(t.Certificates, leaf)
 		}
 	}
@@ -166,8 +165,7 @@ func (d *document) terminator(key string, entry *terminatorEntry) *settings.Term
 
 // pins reads the certificates of one app.
 func (d *document) pins(key string, entries []pinEntry) (pins settings.Pins) {
-	for i, entry := range entries {
-		at := fmt.Sprintf("%s[%d]", key, i)
+	for at, entry := range items(key, entries) {
 		pin := d.pin(at, entry)
 		if other, taken := d.pinned[pin]; taken && pin != (settings.Pin{}) {
 			d.require(other == key, at, "is also in %s; a certificate has one app", other)

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -109,8 +108,7 @@ func loadDirectory(path string, apps []appEntry) (*Directory, error) {
 		People: map[envelope.KeyID]string{}, Owners: map[string][]string{"platform": file.PlatformOwners}, Workflows: file.Workflows,
 		Applications: map[string]*Application{}, Default: file.Default, Seats: map[[2]string][]Seat{},
 	}
-	for i, person := range file.People {
-		key := fmt.Sprintf("people[%d]", i)
+	for key, person := range items("people", file.People) {
 		if public := d.publicKey(key+".key", person.Key); public != nil && d.require(person.Name != "" && dir.People[public.ID()] == "", key, "needs a name, and a key that is nobody else's") {
 			dir.People[public.ID()] = person.Name
 		}
@@ -120,15 +118,14 @@ func loadDirectory(path string, apps []appEntry) (*Directory, error) {
 		d.require(len(owners) > 0, key+".owners", "needs at least one name")
 		dir.Owners[layer+id] = owners
 	}
-	for i, domain := range file.Domains {
-		own(fmt.Sprintf("domains[%d]", i), "domains/", domain.ID, domain.Owners)
+	for key, domain := range items("domains", file.Domains) {
+		own(key, "domains/", domain.ID, domain.Owners)
 	}
-	for i, a := range file.Applications {
-		own(fmt.Sprintf("applications[%d]", i), "apps/", a.ID, a.Owners)
+	for key, a := range items("applications", file.Applications) {
+		own(key, "apps/", a.ID, a.Owners)
 		dir.Applications[a.ID] = &Application{ID: a.ID, Tenant: a.Tenant, Domains: a.Domains, DependsOn: a.DependsOn}
 	}
-	for i, a := range file.Applications {
-		key := fmt.Sprintf("applications[%d]", i)
+	for key, a := range items("applications", file.Applications) {
 		d.neighbours(key, a, dir)
 		d.seats(key, a, dir, apps)
 	}
@@ -147,8 +144,8 @@ func (d *document) neighbours(key string, entry applicationEntry, dir *Directory
 	for _, id := range entry.DependsOn {
 		isNeighbour(key+".depends_on", id)
 	}
-	for i, given := range entry.Grants {
-		key, grant := fmt.Sprintf("%s.grants[%d]", key, i), AssetGrant{"apps/" + given.From, given.Assets, given.NotAfter.at}
+	for key, given := range items(key+".grants", entry.Grants) {
+		grant := AssetGrant{"apps/" + given.From, given.Assets, given.NotAfter.at}
 		if isNeighbour(key+".from", given.From) {
 			d.require(slices.Contains(dir.Owners[grant.Package], given.ApprovedBy), key+".approved_by", "must be an owner of %s", given.From)
 		}
@@ -160,8 +157,7 @@ func (d *document) neighbours(key string, entry applicationEntry, dir *Directory
 }
 
 func (d *document) seats(key string, entry applicationEntry, dir *Directory, apps []appEntry) {
-	for i, given := range entry.Callers {
-		key := fmt.Sprintf("%s.callers[%d]", key, i)
+	for key, given := range items(key+".callers", entry.Callers) {
 		if i := slices.IndexFunc(apps, func(a appEntry) bool { return a.ID == given.App }); d.require(i >= 0, key+".app", "%q is not among the gateway's apps", given.App) {
 			// Without a tenant, an application is the bank's own, and any company's caller may have a seat.
 			d.require(entry.Tenant == "" || slices.Contains(apps[i].Tenants, entry.Tenant), key+".app", "does not have the tenant %s", entry.Tenant)

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"crypto/tls"
-	"fmt"
 	"net/url"
 	"regexp"
 	"strings"
@@ -87,8 +86,7 @@ func (d *document) dispatch(key string, entry dispatchEntry, g *Gateway) *Dispat
 	d.require(s.Concurrency >= 1 && s.Concurrency <= 10000, key+".concurrency", "must be from 1 to 10000")
 	d.require(g.file.Context != nil, key, "needs upstream_context, by which it learns who is calling")
 	d.require(len(entry.Operations) > 0, key+".operations", "needs at least one operation")
-	for i, given := range entry.Operations {
-		key := fmt.Sprintf("%s.operations[%d]", key, i)
+	for key, given := range items(key+".operations", entry.Operations) {
 		d.require(s.Operations[given.Name] == nil, key+".name", "%q is the name of another operation", given.Name)
 		s.Operations[given.Name] = d.operation(key, given, g)
 	}

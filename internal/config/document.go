@@ -5,6 +5,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -46,6 +47,17 @@ func newDocument(path string) *document {
 type place struct {
 	key  string
 	line int
+}
+
+// items yields each item of a list with its key, such as "routes[1]".
+func items[T any](key string, list []T) iter.Seq2[string, T] {
+	return func(yield func(string, T) bool) {
+		for i, item := range list {
+			if !yield(fmt.Sprintf("%s[%d]", key, i), item) {
+				return
+			}
+		}
+	}
 }
 
 // load decodes a file into a struct that already holds the defaults.
@@ -113,8 +125,7 @@ func (d *document) index(key string, node ast.Node) {
 			d.index(child, entry.Value)
 		}
 	case *ast.SequenceNode:
-		for i, item := range node.Values {
-			child := fmt.Sprintf("%s[%d]", key, i)
+		for child, item := range items(key, node.Values) {
 			d.places = append(d.places, place{child, item.GetToken().Position.Line})
 			d.index(child, item)
 		}

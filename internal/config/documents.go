@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"slices"
 	"time"
 )
@@ -60,8 +59,7 @@ func (d *document) documents(key string, entry documentsEntry, longest time.Dura
 }
 
 func (d *document) terminals(key string, entries []terminalEntry, apps []appEntry) (terminals []Terminal) {
-	for i, entry := range entries {
-		key := fmt.Sprintf("%s[%d]", key, i)
+	for key, entry := range items(key, entries) {
 		own, partner := slices.IndexFunc(apps, func(a appEntry) bool { return a.ID == entry.App }), slices.IndexFunc(apps, func(a appEntry) bool { return a.ID == entry.ReadsFor })
 		if d.require(own >= 0, key+".app", "%q is not among the apps", entry.App) && d.require(partner >= 0, key+".reads_for", "%q is not among the apps", entry.ReadsFor) {
 			d.require(own != partner, key+".app", "must be an app of its own, whose keys the partner does not have")

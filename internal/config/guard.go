@@ -32,8 +32,8 @@ func (d *document) guards(routes []routeEntry, catalogues Catalogues) map[string
 		}
 		guards[route.Path] = guard
 		d.require(!guard.ProgressOnly || route.Kind != "http", key+".progress_only", "is only for mcp and a2a routes, since a plain stream has no final result")
-		for j, rule := range guard.Rules {
-			d.checkGuardRule(fmt.Sprintf("%s.rules[%d]", key, j), rule, route.Kind, catalogues[route.Path])
+		for key, rule := range items(key+".rules", guard.Rules) {
+			d.checkGuardRule(key, rule, route.Kind, catalogues[route.Path])
 		}
 	}
 	return guards

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -79,8 +78,7 @@ type Issuer struct {
 
 func (d *document) issuers(entries []issuerEntry, dev bool) map[string]Issuer {
 	issuers := map[string]Issuer{}
-	for i, entry := range entries {
-		key := fmt.Sprintf("issuers[%d]", i)
+	for key, entry := range items("issuers", entries) {
 		if d.require(entry.Name != "", key+".name", "is needed, for apps to refer to") {
 			d.require(issuers[entry.Name].Key == "", key+".name", "%q is the name of another issuer", entry.Name)
 		}

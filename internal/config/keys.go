@@ -1,8 +1,6 @@
 package config
 
 import (
-	"fmt"
-
 	"github.com/emmansun/gmsm/sm2"
 
 	"github.com/qifeng-gateway/qifeng/envelope"
@@ -26,8 +24,7 @@ type publicKeyEntry struct {
 }
 
 func (d *document) trustedKeys(key string, entries []publicKeyEntry) (keys []envelope.TrustedKey) {
-	for i, entry := range entries {
-		key := fmt.Sprintf("%s[%d]", key, i)
+	for key, entry := range items(key, entries) {
 		if public := d.publicKey(key+".public_key", entry.PublicKey); public != nil {
 			keys = append(keys, envelope.TrustedKey{Key: public, Validity: d.validity(key, entry.Period)})
 		}

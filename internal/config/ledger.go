@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/files/keyfile"
@@ -62,8 +61,8 @@ func (d *document) ledger(entry ledgerEntry) Ledger {
 	d.require(l.Recorders > 0, "ledger.recorders", "must be at least 1")
 	d.require(l.Lease.Duration >= 100*time.Millisecond, "ledger.lease", "must be at least 100ms")
 	d.require(len(entry.Keys) > 0, "ledger.keys", "needs at least one key file, as from \"openssl rand -hex 16\"")
-	for i, path := range entry.Keys {
-		if key := readKey(d, fmt.Sprintf("ledger.keys[%d]", i), path, keyfile.Secret[[16]byte]); key != nil {
+	for at, path := range items("ledger.keys", entry.Keys) {
+		if key := readKey(d, at, path, keyfile.Secret[[16]byte]); key != nil {
 			l.Keys = append(l.Keys, *key)
 		}
 	}

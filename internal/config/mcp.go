@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/qifeng-gateway/qifeng/internal/protocol/mcp"
@@ -40,8 +39,8 @@ func (d *document) mcpProtocol(key, kind string, entry mcpEntry) mcp.Protocol {
 	}
 	d.require(p.MaxRounds > 0, key+".max_rounds", "must be at least 1")
 	d.require(p.Sessions > 0, key+".sessions", "must be at least 1")
-	for i, text := range entry.Origins {
-		if origin, err := mcp.ParseOrigin(text); d.check(fmt.Sprintf("%s.origins[%d]", key, i), err) {
+	for key, text := range items(key+".origins", entry.Origins) {
+		if origin, err := mcp.ParseOrigin(text); d.check(key, err) {
 			p.Origins = append(p.Origins, origin)
 		}
 	}

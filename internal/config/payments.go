@@ -2,7 +2,6 @@ package config
 
 import (
 	"crypto/tls"
-	"fmt"
 	"maps"
 	"net"
 	"net/url"
@@ -135,8 +134,7 @@ func (d *document) payments(key string, entry paymentsEntry, g *Gateway) *Paymen
 	d.require(g.Dev || entry.ProofKey.PrivateKey == "", key+".proof_key.private_key", "only dev: true allows a software key; give public_key and devices")
 	d.require(g.file.Context != nil && (g.Dev || g.file.Context.Key == ""), key, "needs upstream_context.master_key, by which it learns who is calling, and the core knows it")
 	holders := map[envelope.KeyID]string{}
-	for i, given := range entry.Companies {
-		key := fmt.Sprintf("%s.companies[%d]", key, i)
+	for key, given := range items(key+".companies", entry.Companies) {
 		d.require(slices.ContainsFunc(g.file.Apps, func(a appEntry) bool { return slices.Contains(a.Tenants, given.ID) }), key+".id", "%q is no app's tenant", given.ID)
 		d.require(s.Companies[given.ID] == nil, key+".id", "%s is listed already", given.ID)
 		s.Companies[given.ID] = d.company(key, given, holders)
@@ -169,8 +167,8 @@ func (d *document) core(key string, entry coreEntry, dev bool) Core {
 	c := Core{Timeout: d.atMost(key+".timeout", entry.Timeout, 30*time.Second, 5*time.Minute), Patience: d.atMost(key+".patience", entry.Patience, 15*time.Minute, day)}
 	c.URL, c.TLS = d.upstreamURL(key+".url", entry.URL, entry.TLS, key+".tls", dev)
 	d.require(len(entry.Keys) > 0, key+".keys", "needs the public key with which the core signs")
-	for i, path := range entry.Keys {
-		c.Keys = append(c.Keys, d.publicKey(fmt.Sprintf("%s.keys[%d]", key, i), path))
+	for key, path := range items(key+".keys", entry.Keys) {
+		c.Keys = append(c.Keys, d.publicKey(key, path))
 	}
 	return c
 }
@@ -178,16 +176,16 @@ func (d *document) core(key string, entry coreEntry, dev bool) Core {
 func (d *document) company(key string, entry companyEntry, holders map[envelope.KeyID]string) *Company {
 	c := &Company{Accounts: entry.Accounts, Approvers: map[string]*Approver{}}
 	d.require(len(c.Accounts) > 0 && !slices.Contains(c.Accounts, "*"), key+".accounts", "must list the accounts that it pays from, one by one")
-	for i, given := range entry.Approvers {
-		key, a := fmt.Sprintf("%s.approvers[%d]", key, i), new(Approver)
+	for key, given := range items(key+".approvers", entry.Approvers) {
+		a := new(Approver)
 		d.require(given.Subject != "" && c.Approvers[given.Subject] == nil, key+".subject", "must be the person's sub at the provider, and be listed once")
 		d.require(len(given.Roles) > 0, key+".roles", "needs maker, checker or both")
 		for _, role := range given.Roles {
 			role = word(d, key+".roles", role, "maker", "checker")
 			a.Maker, a.Checker = a.Maker || role == "maker", a.Checker || role == "checker"
 		}
-		for j, path := range given.SM2Keys {
-			if public := d.publicKey(fmt.Sprintf("%s.sm2_keys[%d]", key, j), path); public != nil {
+		for at, path := range items(key+".sm2_keys", given.SM2Keys) {
+			if public := d.publicKey(at, path); public != nil {
 				holder, held := holders[public.ID()]
 				d.require(!held || holder == given.Subject, key+".sm2_keys", "key %s is also %s's, so one person could approve twice", public.ID(), holder)
 				holders[public.ID()], a.SM2Keys = given.Subject, append(a.SM2Keys, public)
@@ -196,8 +194,8 @@ func (d *document) company(key string, entry companyEntry, holders map[envelope.
 		c.Approvers[given.Subject] = a
 	}
 	d.require(len(entry.Matrix) > 0, key+".matrix", "needs at least one tier, such as {currency: CNY, up_to: 50000, checkers: 1}")
-	for i, given := range entry.Matrix {
-		key, tier := fmt.Sprintf("%s.matrix[%d]", key, i), Tier{Checkers: int(given.Checkers)}
+	for key, given := range items(key+".matrix", entry.Matrix) {
+		tier := Tier{Checkers: int(given.Checkers)}
 		if given.Currency != "" {
 			tier.Currency = d.currency(key+".currency", given.Currency)
 		}

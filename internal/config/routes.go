@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -73,8 +72,7 @@ func (d *document) checkShape(key string, r RouteShape, earlier []RouteShape) {
 func (d *document) routes(entries []routeEntry, dev bool) (routes call.Routes) {
 	d.require(len(entries) > 0, "routes", "needs at least one route")
 	var shapes []RouteShape
-	for i, entry := range entries {
-		key := fmt.Sprintf("routes[%d]", i)
+	for key, entry := range items("routes", entries) {
 		d.checkShape(key, entry.RouteShape, shapes)
 		shapes = append(shapes, entry.RouteShape)
 

@@ -2,7 +2,6 @@ package config
 
 import (
 	"crypto"
-	"fmt"
 	"slices"
 	"time"
 
@@ -66,14 +65,12 @@ func (d *document) signing(entry signingEntry) Signing {
 	d.require(s.BatchSize >= 1 && s.BatchSize <= envelope.MaxLeaves, "signing.batch_size", "must be from 1 to %d", envelope.MaxLeaves)
 	d.require(s.MaxRate >= 0, "signing.max_signatures_per_second", "may not be negative")
 	d.require(len(entry.Keys) > 0, "signing.keys", "needs at least one key")
-	for i, k := range entry.Keys {
-		key := fmt.Sprintf("signing.keys[%d]", i)
+	for key, k := range items("signing.keys", entry.Keys) {
 		d.require((k.Key.PrivateKey == "") == (entry.Keys[0].Key.PrivateKey == ""), key,
 			"software keys and keys in devices may not be mixed, so that one never stands in for the other")
 		s.Keys = append(s.Keys, ScheduledKey{d.signingKey(key, k.Key), d.validity(key, k.Period)})
 	}
-	for i, path := range entry.Withdrawn {
-		key := fmt.Sprintf("signing.withdrawn_keys[%d]", i)
+	for key, path := range items("signing.withdrawn_keys", entry.Withdrawn) {
 		if public := d.publicKey(key, path); public != nil {
 			inUse := slices.ContainsFunc(s.Keys, func(k ScheduledKey) bool { return k.Public != nil && k.Public.ID() == public.ID() })
 			d.require(!inUse, key, "key %s is also in signing.keys; take it out there", public.ID())

@@ -16,8 +16,7 @@ type apiKeyEntry struct {
 
 // apiKeys adds a service's to its app, and returns their IDs. No error quotes a value, which may be the key itself.
 func (r registrar) apiKeys(key string, entries []apiKeyEntry, app *identity.App) (ids []envelope.KeyID) {
-	for i, entry := range entries {
-		key := fmt.Sprintf("%s[%d]", key, i)
+	for key, entry := range items(key, entries) {
 		digest, err := hex.DecodeString(entry.SM3)
 		if !r.require(err == nil && len(digest) == len(envelope.Digest{}), key+".sm3", `must be the 64 hex digits that "qifeng key api" prints, and never the key itself`) {
 			continue

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/ecdsa"
 	"crypto/tls"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -128,8 +127,8 @@ func (d *document) tokens(key string, entry tokensEntry, dev bool) *Tokens {
 		s.TLS.ClientCAs, s.TLS.ClientAuth = d.roots(key+".client_ca", entry.ClientCA), tls.VerifyClientCertIfGiven
 	}
 	d.require(len(entry.Keys) > 0, key+".keys", "needs at least one key")
-	for i, given := range entry.Keys {
-		s.Keys = append(s.Keys, d.tokenKey(fmt.Sprintf("%s.keys[%d]", key, i), given, dev))
+	for key, given := range items(key+".keys", entry.Keys) {
+		s.Keys = append(s.Keys, d.tokenKey(key, given, dev))
 	}
 	if p := entry.Provider; p != nil {
 		s.Provider = new(d.issuer(key+".identity_provider", issuerEntry{
@@ -138,8 +137,7 @@ func (d *document) tokens(key string, entry tokensEntry, dev bool) *Tokens {
 		s.Provider.SignsUsersIn = true
 	}
 	d.require(s.Portals == nil || s.Provider != nil, key+".consent.portals", "needs identity_provider")
-	for i, given := range entry.Clients {
-		key := fmt.Sprintf("%s.clients[%d]", key, i)
+	for key, given := range items(key+".clients", entry.Clients) {
 		d.require(s.Clients[given.ID] == nil, key+".id", "%s is registered already", given.ID)
 		d.require(given.Certificates == nil || entry.ClientCA != "", key+".certificates", "needs client_ca, by which they are verified")
 		s.Clients[given.ID] = d.client(key, given, s, dev)
@@ -164,8 +162,8 @@ func (d *document) client(key string, entry clientEntry, s *Tokens, dev bool) *T
 		SignIns: entry.Users.SignIns, Scopes: entry.Users.Scopes, Introspects: entry.Introspects,
 	}
 	d.require(envelope.ValidAppID(c.ID), key+".id", "must be 1 to 64 letters, digits, dots, underscores or hyphens")
-	for i, pin := range entry.Certificates {
-		c.Certificates = append(c.Certificates, d.pin(fmt.Sprintf("%s.certificates[%d]", key, i), pin))
+	for key, pin := range items(key+".certificates", entry.Certificates) {
+		c.Certificates = append(c.Certificates, d.pin(key, pin))
 	}
 	d.require(entry.SecretFile+entry.SecretEnv != "" || len(c.Certificates) > 0, key, "needs secret_file, secret_env or certificates")
 	d.require(c.Secret == "" || len(c.Secret) >= minClientSecret, key, "the secret needs at least %d characters", minClientSecret)
