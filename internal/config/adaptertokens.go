@@ -54,11 +54,8 @@ func (d *document) tokenClient(entry *tokenClientEntry, a *Adapter, dev bool) *t
 	d.require(entry.TLS == nil || entry.TLCP == nil, "oauth.tlcp", "excludes oauth.tls")
 	c.TLS, c.TLCP = d.clientTLS("oauth.tls", entry.TLS), d.clientTLCP("oauth.tlcp", entry.TLCP)
 	certificate := ownCertificate(c.TLS, c.TLCP)
-	if entry.SecretFile != "" || entry.SecretEnv != "" {
-		c.ClientSecret = d.secret("oauth.client_secret", "client secret", entry.SecretFile, entry.SecretEnv)
-	} else {
-		d.require(certificate != nil, "oauth", "needs client_secret_file, client_secret_env or tls.certificate, or else tlcp.signing")
-	}
+	c.ClientSecret = d.optionalSecret("oauth.client_secret", "client secret", entry.SecretFile, entry.SecretEnv)
+	d.require(entry.SecretFile+entry.SecretEnv != "" || certificate != nil, "oauth", "needs client_secret_file, client_secret_env or tls.certificate, or else tlcp.signing")
 
 	if c.CertificateBound {
 		d.require(entry.DPoPKey == "", "oauth.dpop_key", "is not used with binding: certificate")

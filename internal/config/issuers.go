@@ -128,11 +128,9 @@ func (d *document) introspection(key string, issuer issuerEntry, dev bool, optio
 	}
 	options.Cache = d.atMost(key+".cache", entry.Cache, options.Cache, 5*time.Minute)
 	d.require(entry.ClientID != "", key+".client_id", "is needed: it is the gateway's own, at the issuer")
-	if entry.ClientSecretFile+entry.ClientSecretEnv != "" {
-		options.ClientSecret = d.secret(key+".client_secret", "client secret", entry.ClientSecretFile, entry.ClientSecretEnv)
-	} else {
-		d.require(issuer.TLS != nil && issuer.TLS.Certificate != "", key, "needs client_secret_file, client_secret_env, or a certificate under the issuer's tls")
-	}
+	options.ClientSecret = d.optionalSecret(key+".client_secret", "client secret", entry.ClientSecretFile, entry.ClientSecretEnv)
+	d.require(entry.ClientSecretFile+entry.ClientSecretEnv != "" || issuer.TLS != nil && issuer.TLS.Certificate != "", key,
+		"needs client_secret_file, client_secret_env, or a certificate under the issuer's tls")
 }
 
 // issuerURL returns the text as it is, since an iss is compared byte for byte.

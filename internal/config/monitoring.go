@@ -49,14 +49,7 @@ func (d *document) admin(entry adminEntry, dev bool) *Admin {
 	}
 	s := &Admin{Listen: entry.Listen, Profiles: entry.Pprof, Token: d.secret("admin.token", "admin token", entry.TokenFile, entry.TokenEnv)}
 	d.require(s.Token == "" || len(s.Token) >= minAdminToken, "admin", "the token needs at least %d characters", minAdminToken)
-	if dev {
-		d.check("admin.listen", CheckLoopback(entry.Listen))
-	} else if d.check("admin.listen", CheckAddress(entry.Listen)) {
-		d.require(entry.TLS != nil || CheckLoopback(entry.Listen) == nil, "admin.listen", "needs admin.tls, unless it is on loopback")
-	}
-	if entry.TLS != nil {
-		s.TLS = &tls.Config{Certificates: []tls.Certificate{*d.keyPair("admin.tls", *entry.TLS)}}
-	}
+	s.TLS = d.serverTLS("admin", entry.Listen, entry.TLS, dev)
 	return s
 }
 

@@ -123,16 +123,8 @@ func (d *document) database(key string, entry *servicesEntry, dev bool) Database
 }
 
 func (d *document) listener(key, address string, pair *keyPairEntry, dev bool) Listener {
-	l := Listener{Address: address}
-	if dev {
-		d.check(key+".listen", CheckLoopback(address))
-	} else if d.check(key+".listen", CheckAddress(address)) {
-		d.require(pair != nil || CheckLoopback(address) == nil, key+".listen", "needs %s.tls, unless it is on loopback", key)
-	}
+	l := Listener{address, d.serverTLS(key, address, pair, dev)}
 	d.require(!strings.HasSuffix(address, ":0"), key+".listen", "needs a fixed port, at which its callers find it")
-	if pair != nil {
-		l.TLS = &tls.Config{Certificates: []tls.Certificate{*d.keyPair(key+".tls", *pair)}}
-	}
 	return l
 }
 

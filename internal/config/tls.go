@@ -42,6 +42,19 @@ func (d *document) clientTLS(key string, entry *tlsEntry) *tls.Config {
 	return config
 }
 
+// serverTLS checks where a section listens. It returns nil for plain HTTP.
+func (d *document) serverTLS(key, address string, pair *keyPairEntry, dev bool) *tls.Config {
+	if dev {
+		d.check(key+".listen", CheckLoopback(address))
+	} else if d.check(key+".listen", CheckAddress(address)) {
+		d.require(pair != nil || CheckLoopback(address) == nil, key+".listen", "needs %s.tls, unless it is on loopback", key)
+	}
+	if pair == nil {
+		return nil
+	}
+	return &tls.Config{Certificates: []tls.Certificate{*d.keyPair(key+".tls", *pair)}}
+}
+
 func (d *document) roots(key, path string) *x509.CertPool {
 	pool := x509.NewCertPool()
 	if text, err := textfile.ReadPEM(d.resolve(path)); d.check(key, err) && !pool.AppendCertsFromPEM(text) {
