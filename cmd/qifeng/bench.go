@@ -73,25 +73,29 @@ func (c *benchRelayCommand) Run(ctx context.Context) error {
 		}
 		options.EventBytes = append(options.EventBytes, int(size))
 	}
-	report, err := bench.Relay(ctx, options)
+	return reportForm{c.JSON, c.SVG}.print(bench.Relay(ctx, options))
+}
+
+// A reportForm says how a benchmark's outcome is given.
+type reportForm struct {
+	asJSON    bool
+	chartPath string // or empty, for no chart
+}
+
+func (f reportForm) print(report *bench.Report, err error) error {
 	if err != nil {
 		return err
 	}
-	return printReport(report, c.JSON, c.SVG)
-}
-
-// printReport also saves the chart, if it is given a path.
-func printReport(report *bench.Report, asJSON bool, chartPath string) error {
 	text := report.Table
-	if asJSON {
+	if f.asJSON {
 		text = report.JSON
 	}
-	if _, err := os.Stdout.Write(text); err != nil || chartPath == "" {
-		return err
+	if _, err := os.Stdout.Write(text); err != nil || f.chartPath == "" {
+		return errors.Join(err, report.Missed)
 	} else if report.Chart == nil {
 		return errors.New("there is nothing to chart: no workload measured nginx's CPU time")
 	}
-	return os.WriteFile(chartPath, report.Chart, 0o644)
+	return errors.Join(os.WriteFile(f.chartPath, report.Chart, 0o644), report.Missed)
 }
 
 type benchHSMCommand struct {
@@ -147,11 +151,7 @@ func (c *benchHSMCommand) Run(ctx context.Context, log *slog.Logger) error {
 				Count: subject.Count, Most: subject.Most, Members: subject.Members,
 			}
 		}
-		report, err := bench.HSM(ctx, options)
-		if err != nil {
-			return err
-		}
-		return errors.Join(printReport(report, c.JSON, c.Report), report.Missed)
+		return reportForm{c.JSON, c.Report}.print(bench.HSM(ctx, options))
 	}
 	if c.Simulate != nil {
 		return hsm.WithSimulated(*c.Simulate, c.Devices, simulator.Settings{Latency: c.Latency, TPS: c.TPS}, measure)
@@ -174,13 +174,9 @@ type benchLedgerCommand struct {
 }
 
 func (c *benchLedgerCommand) Run(ctx context.Context) error {
-	report, err := bench.Ledger(ctx, bench.LedgerOptions{
+	return reportForm{asJSON: c.JSON}.print(bench.Ledger(ctx, bench.LedgerOptions{
 		Stores: c.Stores, Dir: c.Dir, Duration: c.Duration, Runs: c.Runs, Tasks: c.Tasks, Events: c.Events, Progress: os.Stderr,
-	})
-	if err != nil {
-		return err
-	}
-	return printReport(report, c.JSON, "")
+	}))
 }
 
 type benchSearchCommand struct {
@@ -196,26 +192,15 @@ type benchSearchCommand struct {
 }
 
 func (c *benchSearchCommand) Run(ctx context.Context) error {
-	if c.Gateway {
-		return c.throughGateway(ctx)
+	form := reportForm{asJSON: c.JSON}
+	if !c.Gateway {
+		return form.print(bench.Search(ctx, bench.SearchOptions{Sets: c.Set, Halves: c.Halves, Glossaries: c.Glossary, Progress: os.Stderr}))
 	}
-	report, err := bench.Search(ctx, bench.SearchOptions{Sets: c.Set, Halves: c.Halves, Glossaries: c.Glossary, Progress: os.Stderr})
-	if err != nil {
-		return err
-	}
-	return printReport(report, c.JSON, "")
-}
-
-func (c *benchSearchCommand) throughGateway(ctx context.Context) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	report, err := bench.GatewaySearch(ctx, bench.GatewaySearchOptions{Qifeng: self, Tools: c.Tools, Visible: c.Visible, Duration: c.Duration, Dir: c.Dir, Progress: os.Stderr})
-	if err != nil {
-		return err
-	}
-	return printReport(report, c.JSON, "")
+	return form.print(bench.GatewaySearch(ctx, bench.GatewaySearchOptions{Qifeng: self, Tools: c.Tools, Visible: c.Visible, Duration: c.Duration, Dir: c.Dir, Progress: os.Stderr}))
 }
 
 type benchBaselineCommand struct {
