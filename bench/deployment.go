@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"net"
 	"os"
 	"slices"
@@ -38,20 +39,12 @@ func (p *peer) start(ctx context.Context, dir, upstream string, w workload, secu
 		// Two partners do not share an address.
 		d.first.from = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}
 	}
-	if w.flooded && s.TLCP { // the second partner has no certificates of its own
-		if err := s.edit(devsetup.GatewayFile, "  clients:\n", "  clients:\n    optional: true\n"); err != nil {
-			return nil, err
-		}
-	}
-	if w.hoarded {
-		if err := s.edit(devsetup.GatewayFile, "\nlimits:\n", "\nlimits:\n  memory: "+hoardMemory+"\n"); err != nil {
-			return nil, err
-		}
-	}
-	if w.impatient {
-		if err := s.edit(devsetup.GatewayFile, "request_timeout: 30s", "request_timeout: "+impatientTimeout); err != nil {
-			return nil, err
-		}
+	if err := errors.Join(
+		s.editIf(w.flooded && s.TLCP, devsetup.GatewayFile, "  clients:\n", "  clients:\n    optional: true\n"), // the second partner has no certificates of its own
+		s.editIf(w.hoarded, devsetup.GatewayFile, "\nlimits:\n", "\nlimits:\n  memory: "+hoardMemory+"\n"),
+		s.editIf(w.impatient, devsetup.GatewayFile, "request_timeout: 30s", "request_timeout: "+impatientTimeout),
+	); err != nil {
+		return nil, err
 	}
 	if w.sessions {
 		if d.callers, err = s.addCallers(d.first, w.streams); err != nil {

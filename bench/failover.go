@@ -34,17 +34,17 @@ func (f *failover) String() string {
 // loseOne takes away one of all the devices that were given, unless sizing has done just that.
 // Without a target, the load is half of what the others should carry.
 func (r *hsmRun) loseOne(report *hsmReport) (err error) {
-	if r.count() < 2 {
+	if r.count < 2 {
 		return nil
 	}
 	best := report.fastest()
-	rate := max(1, int(best.SealsPerSecond)*(r.count()-1)/r.count()/2)
+	rate := max(1, int(best.SealsPerSecond)*(r.count-1)/r.count/2)
 	if s := report.Sizing; s != nil {
-		if s.Failover != nil && s.Failover.During.Devices == r.count() {
+		if s.Failover != nil && s.Failover.During.Devices == r.count {
 			report.Failover = s.Failover
 			return nil
 		}
-		rate, best.setting = s.Target.Rate, setting{r.count(), slices.Max(r.Sessions), cmp.Or(s.Batch, best.Batch)}
+		rate, best.setting = s.Target.Rate, setting{r.count, slices.Max(r.Sessions), cmp.Or(s.Batch, best.Batch)}
 	}
 	report.Failover, err = r.failOver(best.setting, rate)
 	return err

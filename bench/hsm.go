@@ -70,6 +70,8 @@ func (o *HSMOptions) check() error {
 type hsmRun struct {
 	HSMOptions
 	ctx context.Context
+	// count is the devices that were given, and atHand the most that can be had.
+	count, atHand int
 }
 
 // HSM measures the devices at each number of sessions, batch size and rate. It then sizes
@@ -80,9 +82,12 @@ func HSM(ctx context.Context, options HSMOptions) (*Report, error) {
 	if err := options.check(); err != nil {
 		return nil, err
 	}
-	run := &hsmRun{options, ctx}
+	run := &hsmRun{HSMOptions: options, ctx: ctx, count: 1, atHand: 1}
+	if d := options.Devices; d != nil {
+		run.count, run.atHand = d.Count, max(d.Count, d.Most)
+	}
 	report := &hsmReport{
-		Device: run.Device, Simulated: run.Simulated, Devices: run.count(), Gateways: run.Gateways, Rates: run.Rates,
+		Device: run.Device, Simulated: run.Simulated, Devices: run.count, Gateways: run.Gateways, Rates: run.Rates,
 		Machine: describeMachine(), Date: time.Now().Truncate(time.Second), Version: version.Name(), Seconds: run.Duration.Seconds(),
 	}
 	if len(run.Rates) == 1 {
@@ -111,7 +116,7 @@ func (r *hsmRun) sweep(report *hsmReport) error {
 		for _, batch := range r.Batches {
 			for _, rate := range rates {
 				step := fmt.Sprintf("%d/%d", len(report.Results)+1, len(r.Sessions)*len(r.Batches)*len(rates))
-				result, err := r.measure(step, setting{r.count(), sessions, batch}, rate)
+				result, err := r.measure(step, setting{r.count, sessions, batch}, rate)
 				if err != nil {
 					return err
 				}

@@ -33,21 +33,6 @@ func (s setting) String() string {
 	return fmt.Sprintf("%s, %s, batch %d", counted(s.Devices, "device"), counted(s.Sessions, "session"), s.Batch)
 }
 
-// count is the devices that were given, and atHand the most that can be had.
-func (r *hsmRun) count() int {
-	if r.Devices == nil {
-		return 1
-	}
-	return r.Devices.Count
-}
-
-func (r *hsmRun) atHand() int {
-	if r.Devices == nil {
-		return 1
-	}
-	return max(r.Devices.Count, r.Devices.Most)
-}
-
 // open returns one gateway's signer. Its first device is behind the cable, if there is one.
 func (r *hsmRun) open(s setting, cable *cable) (hsmpool.Signer, func(), error) {
 	if s.Devices == 0 {

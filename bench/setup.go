@@ -54,20 +54,22 @@ func (s *setup) write(p *peer, secure bool) error {
 	if err == nil && secure {
 		err = s.addTLS()
 	}
-	if err == nil && p.guard != "" {
-		err = s.edit(devsetup.GatewayFile, "kind: mcp\n", "kind: mcp\n    guard: "+p.guard+"\n")
+	if err != nil {
+		return err
 	}
-	if err == nil && p.traced {
-		err = s.edit(devsetup.GatewayFile, "\nlisten: ", "\ntracing: {endpoint: \"http://"+s.Upstream+tracesTarget+"\", sample: 1}\nlisten: ")
+	const inDevice = `{public_key: bank/sign.pub.pem, devices: [{pin_file: pin, pkcs11: {module: %s, token: %s, key: %s, preset: sansec}}]}`
+	return errors.Join(
+		s.editIf(p.guard != "", devsetup.GatewayFile, "kind: mcp\n", "kind: mcp\n    guard: "+p.guard+"\n"),
+		s.editIf(p.traced, devsetup.GatewayFile, "\nlisten: ", "\ntracing: {endpoint: \"http://"+s.Upstream+tracesTarget+"\", sample: 1}\nlisten: "),
+		s.editIf(p.noEvidence, devsetup.AdapterFile, "\nlisten: ", "\nevidence: {enabled: false}\nlisten: "),
+		s.editIf(p.simulatedHSM, devsetup.GatewayFile, "private_key: bank/sign.key.pem", fmt.Sprintf(inDevice, simulator.LibraryName, simulator.TokenLabel, simulator.KeyLabel)))
+}
+
+func (s *setup) editIf(wanted bool, name, old, replacement string) error {
+	if !wanted {
+		return nil
 	}
-	if err == nil && p.noEvidence {
-		err = s.edit(devsetup.AdapterFile, "\nlisten: ", "\nevidence: {enabled: false}\nlisten: ")
-	}
-	if err == nil && p.simulatedHSM {
-		const inDevice = `{public_key: bank/sign.pub.pem, devices: [{pin_file: pin, pkcs11: {module: %s, token: %s, key: %s, preset: sansec}}]}`
-		err = s.edit(devsetup.GatewayFile, "private_key: bank/sign.key.pem", fmt.Sprintf(inDevice, simulator.LibraryName, simulator.TokenLabel, simulator.KeyLabel))
-	}
-	return err
+	return s.edit(name, old, replacement)
 }
 
 func (s *setup) edit(name, old, replacement string) error {

@@ -63,7 +63,7 @@ func (r *hsmRun) size(report *hsmReport) error {
 		return nil
 	}
 	s := &sizer{
-		sessions: distinct(r.Sessions), batches: distinct(r.Batches), atHand: r.atHand(), failOver: r.failOver,
+		sessions: distinct(r.Sessions), batches: distinct(r.Batches), atHand: r.atHand, failOver: r.failOver,
 		measure: func(s setting, rate int) (hsmResult, error) { return r.measure("sizing", s, rate) },
 	}
 	s.Target = target{r.TargetRate, r.TargetCalls, r.TargetRate + sealsPerCall*r.TargetCalls, float64(r.TargetP99) / float64(time.Millisecond)}
