@@ -34,7 +34,6 @@ type library struct {
 	AssetRow
 	registry           *assets.Registry
 	db                 *database.DB
-	site               *site
 	opens, loads, cold []time.Duration
 }
 
@@ -42,9 +41,14 @@ type library struct {
 func Assets(ctx context.Context, o Options, size, applications, samples int) (rows []AssetRow, err error) {
 	var libraries []*library
 	for _, row := range []AssetRow{{Assets: size, Applications: applications}, {Assets: size / 10, Applications: applications}, {Assets: size / 10, Applications: applications / 10}} {
-		l := &library{AssetRow: row}
-		defer func() { err = errors.Join(err, l.close()) }()
-		if err := l.fill(ctx, o); err != nil {
+		place, failure := openSite(ctx, o)
+		if failure != nil {
+			return nil, failure
+		}
+		defer func() { err = errors.Join(err, place.close()) }()
+		l := &library{AssetRow: row, db: place.db}
+		defer l.close()
+		if err := l.fill(ctx); err != nil {
 			return nil, err
 		}
 		libraries = append(libraries, l)
@@ -75,12 +79,7 @@ func agentOf(n int) identity.Principal {
 	return identity.Principal{App: "bench", Subject: application(n)}
 }
 
-func (l *library) fill(ctx context.Context, o Options) (err error) {
-	if l.site, err = newSite(ctx, o); err != nil {
-		return err
-	} else if l.db, err = l.site.open(ctx); err != nil {
-		return err
-	}
+func (l *library) fill(ctx context.Context) error {
 	dir := &config.Directory{Owners: map[string][]string{}, Applications: map[string]*config.Application{}, Seats: map[[2]string][]config.Seat{}}
 	for n := range l.Applications {
 		id := application(n)
@@ -103,9 +102,7 @@ func (l *library) fill(ctx context.Context, o Options) (err error) {
 
 // restart leaves nothing in memory.
 func (l *library) restart(cfg *config.Gateway) error {
-	if l.registry != nil {
-		l.registry.Close()
-	}
+	l.close()
 	l.registry = assets.New(l.db, nil, quiet)
 	apply, _, err := l.registry.Configure(cfg)
 	if err == nil {
@@ -159,15 +156,8 @@ func (l *library) sample(ctx context.Context, n int, warm bool, random *rand.Ran
 	return err
 }
 
-func (l *library) close() (err error) {
+func (l *library) close() {
 	if l.registry != nil {
 		l.registry.Close()
 	}
-	if l.db != nil {
-		err = l.db.Close()
-	}
-	if l.site != nil {
-		err = errors.Join(err, l.site.remove())
-	}
-	return err
 }

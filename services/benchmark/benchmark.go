@@ -35,7 +35,7 @@ type subject interface {
 	work(ctx context.Context, done func()) error
 	// finished counts the jobs whose end is durable.
 	finished(ctx context.Context) (int64, error)
-	close() error
+	close()
 }
 
 // A Row is one line of the report.
@@ -83,16 +83,16 @@ func Run(ctx context.Context, o Options) error {
 }
 
 func (o Options) measure(ctx context.Context, row *Row) (rate float64, err error) {
-	place, err := newSite(ctx, o)
+	place, err := openSite(ctx, o)
 	if err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(err, place.remove()) }()
+	defer func() { err = errors.Join(err, place.close()) }()
 	s, err := row.open(ctx, place)
 	if err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(err, s.close()) }()
+	defer s.close()
 	if _, err := fill(ctx, s, func(added int64) bool { return added < int64(row.Waiting) }); err != nil {
 		return 0, err
 	}

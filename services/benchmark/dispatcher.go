@@ -39,15 +39,11 @@ var text, terms = strings.Repeat("x", 300), func() (random string) {
 	return random
 }()
 
-func openDispatcher(ctx context.Context, s *site) (subject, error) {
-	db, err := s.open(ctx)
-	if err != nil {
-		return nil, err
-	}
+func openDispatcher(_ context.Context, s *site) (subject, error) {
 	var master upstreamctx.MasterKey
 	_, _ = rand.Read(master[:])
 	mux := http.NewServeMux()
-	d := &dispatcher{Dispatcher: dispatch.New(db, quiet), db: db, others: httptest.NewServer(mux)}
+	d := &dispatcher{Dispatcher: dispatch.New(s.db, quiet), db: s.db, others: httptest.NewServer(mux)}
 	at := &url.URL{Scheme: "http", Host: d.others.Listener.Addr().String(), Path: "/work"}
 	echo, err := worker.Handler(worker.Options{
 		Behind: behind.Options{Keys: []behind.Key{behind.Key(master.For(at.Host))}, Audience: at.Host},
@@ -61,7 +57,8 @@ func openDispatcher(ctx context.Context, s *site) (subject, error) {
 		Operations: map[string]*config.Operation{"echo": {Name: "echo", Worker: at, Attempts: 10, Timeout: time.Minute}},
 	}}})
 	if err = errors.Join(err, configErr); err != nil {
-		return nil, errors.Join(err, d.close())
+		d.close()
+		return nil, err
 	}
 	apply()
 	mux.Handle(at.Path, echo)
@@ -92,7 +89,4 @@ func (d *dispatcher) finished(ctx context.Context) (n int64, _ error) {
 	return n, err
 }
 
-func (d *dispatcher) close() error {
-	d.others.Close()
-	return d.db.Close()
-}
+func (d *dispatcher) close() { d.others.Close() }

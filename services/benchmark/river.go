@@ -2,7 +2,6 @@ package benchmark
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -30,17 +29,14 @@ type bare[Tx any] struct {
 
 func bareRiver(batch int) func(context.Context, *site) (subject, error) {
 	return func(ctx context.Context, s *site) (subject, error) {
-		db, err := s.open(ctx)
-		if err != nil {
-			return nil, err
-		} else if s.URL == "" {
-			return newBare(db, db.River(), batch, func() {})
+		if s.URL == "" {
+			return newBare(s.db, s.db.River(), batch, func() {})
 		}
 		pool, err := pgxpool.New(ctx, fmt.Sprint(s.URL, "&pool_max_conns=", s.Connections))
 		if err != nil {
-			return nil, errors.Join(err, db.Close())
+			return nil, err
 		}
-		return newBare(db, riverpgxv5.New(pool), batch, pool.Close)
+		return newBare(s.db, riverpgxv5.New(pool), batch, pool.Close)
 	}
 }
 
@@ -80,7 +76,4 @@ func (b *bare[Tx]) finished(ctx context.Context) (n int64, _ error) {
 	return n, err
 }
 
-func (b *bare[Tx]) close() error {
-	b.release()
-	return b.db.Close()
-}
+func (b *bare[Tx]) close() { b.release() }

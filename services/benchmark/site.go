@@ -22,7 +22,23 @@ var quiet = slog.New(slog.DiscardHandler)
 // A site is a database for one measurement: a file, or a schema of its own on the server.
 type site struct {
 	config.Database
+	db     *database.DB
 	remove func() error
+}
+
+func openSite(ctx context.Context, o Options) (*site, error) {
+	s, err := newSite(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	var key vault.Key
+	_, _ = rand.Read(key[:])
+	if s.db, err = database.Open(s.Database, vault.New(key), quiet); err != nil {
+		return nil, errors.Join(err, s.remove())
+	} else if _, err := s.db.Migrate(ctx); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return s, nil
 }
 
 func newSite(ctx context.Context, o Options) (*site, error) {
@@ -53,14 +69,4 @@ func newSite(ctx context.Context, o Options) (*site, error) {
 	return s, nil
 }
 
-func (s *site) open(ctx context.Context) (*database.DB, error) {
-	var key vault.Key
-	_, _ = rand.Read(key[:])
-	db, err := database.Open(s.Database, vault.New(key), quiet)
-	if err != nil {
-		return nil, err
-	} else if _, err := db.Migrate(ctx); err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	return db, nil
-}
+func (s *site) close() error { return errors.Join(s.db.Close(), s.remove()) }
