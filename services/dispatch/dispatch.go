@@ -104,7 +104,7 @@ func (d *Dispatcher) purge(ctx context.Context) error {
 		return err
 	}
 	for {
-		t, err := d.find(ctx, database.SQL(`SELECT id, sealed FROM tasks WHERE phase = $1 AND updated < $2 LIMIT 1`, Waiting, horizon.Add(s.Retention/10).UnixMilli()))
+		t, err := d.find(ctx, database.SQL(`phase = $1 AND updated < $2 LIMIT 1`, Waiting, horizon.Add(s.Retention/10).UnixMilli()))
 		if errors.Is(err, a2a.ErrTaskNotFound) {
 			return nil
 		} else if err == nil {

@@ -95,7 +95,7 @@ func (d *Dispatcher) serveDocument(way config.Delivery) http.HandlerFunc {
 		var event []byte
 		for offset := int64(0); err == nil && offset < doc.Size; offset += chunkSize {
 			var content []byte
-			if content, err = d.chunk(r.Context(), chunkID(doc.Reference, offset)); err == nil {
+			if err = d.db.Get(r.Context(), "document_chunks", chunkID(doc.Reference, offset), &content); err == nil {
 				event = append(base64.StdEncoding.AppendEncode(append(event[:0], "event: content\ndata: "...), content), "\n\n"...)
 				_, err = w.Write(event)
 			}
@@ -104,15 +104,6 @@ func (d *Dispatcher) serveDocument(way config.Delivery) http.HandlerFunc {
 			panic(http.ErrAbortHandler) // or the gateway would seal it as complete
 		}
 	}
-}
-
-func (d *Dispatcher) chunk(ctx context.Context, id string) (content []byte, _ error) {
-	var sealed []byte // if there is none, it does not open
-	if _, err := d.db.One(ctx, database.SQL(`SELECT sealed FROM document_chunks WHERE id = $1`, id), &sealed); err != nil {
-		return nil, err
-	}
-	err := d.db.Unseal("document_chunks", id, sealed, &content)
-	return content, err
 }
 
 // purgeDocuments deletes the content that nobody can fetch any more, and looks at the rest again in an hour.

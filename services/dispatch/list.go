@@ -19,20 +19,17 @@ func (a agent) ListTasks(ctx context.Context, r *a2a.ListTasksRequest) (*a2a.Lis
 
 func (a agent) list(ctx context.Context, r *a2a.ListTasksRequest) (*a2a.ListTasksResponse, error) {
 	list := &a2a.ListTasksResponse{PageSize: cmp.Or(r.PageSize, 50), Tasks: []*a2a.Task{}}
-	filtered := func(columns string) database.Statement {
-		query := database.SQL(`SELECT `+columns+` FROM tasks WHERE owner = $1 AND operation = $2`, database.Owner(vouch.Caller(ctx).Principal), a.op.Name)
-		if r.ContextID != "" {
-			query = query.With(`AND context = ?`, database.Digest(r.ContextID))
-		}
-		if r.Status != a2a.TaskStateUnspecified {
-			query = query.With(`AND state = ?`, r.Status)
-		}
-		if r.StatusTimestampAfter != nil {
-			query = query.With(`AND updated >= ?`, r.StatusTimestampAfter.UnixMilli())
-		}
-		return query
+	where := database.SQL(`owner = $1 AND operation = $2`, database.Owner(vouch.Caller(ctx).Principal), a.op.Name)
+	if r.ContextID != "" {
+		where = where.With(`AND context = ?`, database.Digest(r.ContextID))
 	}
-	page := filtered(`id, sealed`)
+	if r.Status != a2a.TaskStateUnspecified {
+		where = where.With(`AND state = ?`, r.Status)
+	}
+	if r.StatusTimestampAfter != nil {
+		where = where.With(`AND updated >= ?`, r.StatusTimestampAfter.UnixMilli())
+	}
+	page := where
 	if list.PageSize < 1 || list.PageSize > 100 {
 		return nil, a2a.NewError(a2a.ErrInvalidParams, "pageSize must be from 1 to 100")
 	} else if r.PageToken != "" {
@@ -43,10 +40,11 @@ func (a agent) list(ctx context.Context, r *a2a.ListTasksRequest) (*a2a.ListTask
 		}
 		page = page.With(`AND (updated, id) < (?, ?)`, updated, id)
 	}
-	var tasks []*task
-	if _, err := a.db.One(ctx, filtered(`count(*)`), &list.TotalSize); err != nil {
+	if _, err := a.db.One(ctx, where.After(`SELECT count(*) FROM tasks WHERE`), &list.TotalSize); err != nil {
 		return nil, err
-	} else if err := a.each(ctx, page.With(`ORDER BY updated DESC, id DESC LIMIT ?`, list.PageSize+1), func(t *task) error { tasks = append(tasks, t); return nil }); err != nil {
+	}
+	tasks, err := a.all(ctx, page.With(`ORDER BY updated DESC, id DESC LIMIT ?`, list.PageSize+1))
+	if err != nil {
 		return nil, err
 	}
 	size := 0

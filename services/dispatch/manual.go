@@ -54,25 +54,18 @@ func (t *task) summary() Summary {
 
 // List visits the tasks of a phase, those that have been still for longest first.
 func (d *Dispatcher) List(ctx context.Context, phase Phase, visit func(Summary) error) error {
-	var last Summary
-	for more := true; more; {
-		more = false
-		var page []Summary // or a slow reader would hold the connection
-		query := database.SQL(`SELECT id, sealed FROM tasks WHERE phase = $1 AND (updated, id) > ($2, $3) ORDER BY updated, id LIMIT 500`, phase, last.Updated.UnixMilli(), last.ID)
-		if err := d.each(ctx, query, func(t *task) error {
-			last, more = t.summary(), true
-			page = append(page, last)
-			return nil
-		}); err != nil {
+	for last := (Summary{}); ; { // in pages, or a slow reader would hold the connection
+		page, err := d.all(ctx, database.SQL(`phase = $1 AND (updated, id) > ($2, $3) ORDER BY updated, id LIMIT 500`, phase, last.Updated.UnixMilli(), last.ID))
+		if page == nil {
 			return err
 		}
-		for _, s := range page {
-			if err := visit(s); err != nil {
+		for _, t := range page {
+			last = t.summary()
+			if err := visit(last); err != nil {
 				return err
 			}
 		}
 	}
-	return nil
 }
 
 // Show returns one task, with its messages and artifacts.

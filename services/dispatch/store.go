@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,36 +48,23 @@ func (s store) forJob(ctx context.Context, id string) (*task, error) {
 
 func pageID(task string, number int) string { return fmt.Sprint(task, "/", number) }
 
-func (s store) find(ctx context.Context, query database.Statement) (*task, error) {
-	var id string
-	var sealed []byte
-	if found, err := s.db.One(ctx, query, &id, &sealed); err != nil {
-		return nil, err
-	} else if !found {
-		return nil, a2a.ErrTaskNotFound
+func (s store) all(ctx context.Context, where database.Statement) ([]*task, error) {
+	return database.Find(ctx, s.db, "tasks", where, func(int64) *task { return new(task) }) // whose version is sealed with it
+}
+
+func (s store) find(ctx context.Context, where database.Statement) (*task, error) {
+	found, err := s.all(ctx, where)
+	if found == nil {
+		return nil, cmp.Or(err, a2a.ErrTaskNotFound)
 	}
-	t := new(task)
-	return t, s.db.Unseal("tasks", id, sealed, t)
+	return found[0], nil
 }
 
 func (s store) get(ctx context.Context, id string) (*task, error) {
 	if !taskID.MatchString(id) {
 		return nil, a2a.ErrTaskNotFound
 	}
-	return s.find(ctx, database.SQL(`SELECT id, sealed FROM tasks WHERE id = $1`, id))
-}
-
-// each visits the tasks whose id and sealed a query selects.
-func (s store) each(ctx context.Context, query database.Statement, visit func(*task) error) error {
-	var id string
-	var sealed []byte
-	return s.db.Each(ctx, query, []any{&id, &sealed}, func() error {
-		t := new(task)
-		if err := s.db.Unseal("tasks", id, sealed, t); err != nil {
-			return err
-		}
-		return visit(t)
-	})
+	return s.find(ctx, database.SQL(`id = $1`, id))
 }
 
 // create stores a task with its job, or returns the one that has its key already.
@@ -95,7 +83,7 @@ func (s store) create(ctx context.Context, t *task) (*task, error) {
 		s.fresh.Add(t.ID, t)
 		return t, nil
 	}
-	return s.find(ctx, database.SQL(`SELECT id, sealed FROM tasks WHERE app = $1 AND tenant = $2 AND operation = $3 AND idempotency_key = $4`,
+	return s.find(ctx, database.SQL(`app = $1 AND tenant = $2 AND operation = $3 AND idempotency_key = $4`,
 		t.Caller.App, t.Caller.Tenant, t.Operation, t.Key))
 }
 
@@ -162,12 +150,7 @@ func (s store) page(ctx context.Context, t *task, number int) (events []event, _
 	if number == t.Pages {
 		return t.Tail, nil
 	}
-	var sealed []byte // if there is none, it does not open
-	id := pageID(t.ID, number)
-	if _, err := s.db.One(ctx, database.SQL(`SELECT sealed FROM task_pages WHERE id = $1`, id), &sealed); err != nil {
-		return nil, err
-	}
-	err := s.db.Unseal("task_pages", id, sealed, &events)
+	err := s.db.Get(ctx, "task_pages", pageID(t.ID, number), &events)
 	return events, err
 }
 

@@ -33,15 +33,8 @@ type Records struct {
 	Ledger func(use func(*ledgerops.Ledger) error) error
 }
 
-func (r Records) find(ctx context.Context, where database.Statement) (drafts []*Draft, _ error) {
-	var id string
-	var version int64
-	var sealed []byte
-	err := r.DB.Each(ctx, where.After(`SELECT id, version, sealed FROM drafts WHERE`), []any{&id, &version, &sealed}, func() error {
-		drafts = append(drafts, &Draft{version: version})
-		return r.DB.Unseal("drafts", id, sealed, drafts[len(drafts)-1])
-	})
-	return drafts, err
+func (r Records) find(ctx context.Context, where database.Statement) ([]*Draft, error) {
+	return database.Find(ctx, r.DB, "drafts", where, func(version int64) *Draft { return &Draft{version: version} })
 }
 
 // Draft returns one by its ID. If its time is over, it has expired first.

@@ -1,6 +1,7 @@
 package tokens
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -164,43 +165,33 @@ func (r Records) store(ctx context.Context, c *Consent, news string) (made bool,
 	return r.DB.Commit(ctx, database.Write{Row: c.digest(c.Client), If: change, Jobs: []database.Job{{Queue: queue, Row: fmt.Sprint(news, " ", c.ID, " ", len(c.Amended))}}})
 }
 
-func (r Records) each(ctx context.Context, where string, value any, visit func(*Consent)) error {
-	var id string
-	var version int64
-	var sealed []byte
-	return r.DB.Each(ctx, database.SQL(`SELECT id, version, sealed FROM consents WHERE `+where, value), []any{&id, &version, &sealed}, func() error {
-		c := &Consent{version: version}
-		err := r.DB.Unseal("consents", id, sealed, c)
-		if err == nil {
-			visit(c)
-		}
-		return err
-	})
+func (r Records) find(ctx context.Context, where database.Statement) ([]*Consent, error) {
+	return database.Find(ctx, r.DB, "consents", where, func(version int64) *Consent { return &Consent{version: version} })
 }
 
 // standing returns the consent that has not been withdrawn, though it may have ended, or nil.
-func (r Records) standing(ctx context.Context, user User, client string) (found *Consent, _ error) {
-	err := r.each(ctx, `standing = $1`, user.digest(client), func(c *Consent) { found = c })
-	return found, err
+func (r Records) standing(ctx context.Context, user User, client string) (*Consent, error) {
+	found, err := r.find(ctx, database.SQL(`standing = $1`, user.digest(client)))
+	return cmp.Or(found...), err
 }
 
 // Consent returns one by its ID.
-func (r Records) Consent(ctx context.Context, id string) (found *Consent, err error) {
-	if consentID.MatchString(id) {
-		err = r.each(ctx, `id = $1`, id, func(c *Consent) { found = c })
+func (r Records) Consent(ctx context.Context, id string) (*Consent, error) {
+	if !consentID.MatchString(id) {
+		return nil, ErrNoConsent
 	}
-	if err == nil && found == nil {
-		err = ErrNoConsent
+	found, err := r.find(ctx, database.SQL(`id = $1`, id))
+	if found == nil {
+		return nil, cmp.Or(err, ErrNoConsent)
 	}
-	return found, err
+	return found[0], nil
 }
 
 // Consents returns all that a user has ever given, the oldest first.
 func (r Records) Consents(ctx context.Context, user User) ([]*Consent, error) {
-	all := []*Consent{}
-	err := r.each(ctx, `subject = $1`, user.digest(), func(c *Consent) { all = append(all, c) })
+	all, err := r.find(ctx, database.SQL(`subject = $1`, user.digest()))
 	slices.SortStableFunc(all, func(a, b *Consent) int { return a.grants()[0].Given.Compare(b.grants()[0].Given) })
-	return all, err
+	return append([]*Consent{}, all...), err // none are [] in JSON
 }
 
 // Withdrawn counts a consent of ours that is not there as withdrawn. It knows nothing of another issuer's.

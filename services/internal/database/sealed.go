@@ -52,6 +52,30 @@ func (db *DB) Unseal(table, id string, sealed []byte, value any) error {
 	return json.Unmarshal(plain, value)
 }
 
+// Find unseals the rows that meet a condition, in a table that has versions. Each goes into what blank makes for its version.
+func Find[T any](ctx context.Context, db *DB, table string, where Statement, blank func(version int64) *T) (values []*T, _ error) {
+	var id string
+	var version int64
+	var sealed []byte
+	if err := db.Each(ctx, where.After(`SELECT id, version, sealed FROM `+table+` WHERE`), []any{&id, &version, &sealed}, func() error {
+		value := blank(version)
+		values = append(values, value)
+		return db.Unseal(table, id, sealed, value)
+	}); err != nil {
+		return nil, err
+	}
+	return values, nil
+}
+
+// Get unseals a row that must be there.
+func (db *DB) Get(ctx context.Context, table, id string, value any) error {
+	var sealed []byte // if there is none, it does not open
+	if _, err := db.One(ctx, SQL(`SELECT sealed FROM `+table+` WHERE id = $1`, id), &sealed); err != nil {
+		return err
+	}
+	return db.Unseal(table, id, sealed, value)
+}
+
 // Reseal opens every value, and puts those under an older ledger key under the first.
 func (db *DB) Reseal(ctx context.Context) (opened, resealed int, _ error) {
 	for _, table := range sealedTables {
