@@ -78,7 +78,10 @@ func Start(cfg *live.Gateway, names []string, log *slog.Logger) (_ *Host, err er
 			return nil, err
 		}
 		records = tokens.Records{DB: h.db, Ledger: ledgerOfGateways(cfg, log)}
-		h.dispatcher = newDispatcher(cfg.Gateway, records, log)
+		if cfg.Services.Dispatch != nil {
+			h.dispatcher = dispatch.New(h.db, log)
+			h.dispatcher.Withdrawn = withdrawnIn(cfg.Gateway, records)
+		}
 		if cfg.Services.Payments != nil {
 			h.payments = payments.New(payments.Records(records), log)
 			h.payments.Withdrawn = withdrawnIn(cfg.Gateway, records)
@@ -110,15 +113,6 @@ func Start(cfg *live.Gateway, names []string, log *slog.Logger) (_ *Host, err er
 		}
 	}
 	return h, nil
-}
-
-func newDispatcher(cfg *config.Gateway, records tokens.Records, log *slog.Logger) *dispatch.Dispatcher {
-	if cfg.Services.Dispatch == nil {
-		return nil
-	}
-	d := dispatch.New(records.DB, log)
-	d.Withdrawn = withdrawnIn(cfg, records)
-	return d
 }
 
 // withdrawnIn returns nil unless the consents are those of our own token service.

@@ -100,7 +100,7 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 func (d *Dispatcher) purge(ctx context.Context) error {
 	s := d.current.Load()
 	horizon := time.Now().Add(-s.Retention)
-	if _, err := d.db.Purge(ctx, "tasks", database.SQL(`phase = $1 AND updated < $2`, Ended, horizon.UnixMilli())); err != nil {
+	if err := d.db.Purge(ctx, "tasks", database.SQL(`phase = $1 AND updated < $2`, Ended, horizon.UnixMilli())); err != nil {
 		return err
 	}
 	for {

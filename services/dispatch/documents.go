@@ -116,7 +116,7 @@ func (d *Dispatcher) purgeDocuments(ctx context.Context) error {
 		next := database.SQL(`UPDATE documents SET ends = $1 WHERE id = $2`, time.Now().Add(time.Hour).UnixMilli(), reference)
 		t, _, err := d.findDocument(ctx, reference)
 		if errors.Is(err, errNoDocument) || err == nil && d.hasOutlivedDocuments(t) {
-			_, err = d.db.Purge(ctx, "document_chunks", database.SQL(`document = $1`, reference))
+			err = d.db.Purge(ctx, "document_chunks", database.SQL(`document = $1`, reference))
 			next = database.SQL(`DELETE FROM documents WHERE id = $1`, reference)
 		}
 		if err == nil {

@@ -133,7 +133,7 @@ func (db *DB) FirstUse(ctx context.Context, id string, until time.Time) (bool, e
 // Forget deletes the uses and the revoked tokens whose time has passed on every machine's clock.
 func (db *DB) Forget(ctx context.Context) error {
 	for _, table := range []string{"first_uses", "revoked_tokens"} {
-		if _, err := db.Purge(ctx, table, SQL(`ends < $1`, time.Now().Add(-time.Minute).UnixMilli())); err != nil {
+		if err := db.Purge(ctx, table, SQL(`ends < $1`, time.Now().Add(-time.Minute).UnixMilli())); err != nil {
 			return err
 		}
 	}
@@ -141,7 +141,7 @@ func (db *DB) Forget(ctx context.Context) error {
 }
 
 // Purge deletes the rows of a table that meet a condition, a few at a time, so that no write waits for long.
-func (db *DB) Purge(ctx context.Context, table string, where Statement) (deleted int64, _ error) {
+func (db *DB) Purge(ctx context.Context, table string, where Statement) error {
 	some := SQL(`DELETE FROM `+table+` WHERE id IN (SELECT id FROM `+table+` WHERE `+where.text+` LIMIT 200)`, where.args...)
 	for {
 		var changed int64
@@ -149,8 +149,8 @@ func (db *DB) Purge(ctx context.Context, table string, where Statement) (deleted
 			changed, err = some.exec(ctx, tx)
 			return err
 		})
-		if deleted += changed; err != nil || changed == 0 {
-			return deleted, err
+		if err != nil || changed == 0 {
+			return err
 		}
 	}
 }
