@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -107,9 +105,6 @@ func (e *edit) record(v asset.Version) *Record {
 		return record
 	}
 	record, err := get[Record](e.ctx, e.Registry, "asset_versions", v.String())
-	if errors.Is(err, ErrNotFound) {
-		err = fmt.Errorf("%w version: %s", err, v)
-	}
 	e.fail(err)
 	return cmp.Or(record, new(Record))
 }

@@ -45,9 +45,7 @@ func (e *edit) duties(r *Release, headers []*pack.Header) map[string][]string {
 
 func (e *edit) release(id string) (_ *Release, headers []*pack.Header, _ error) {
 	release, err := get[Release](e.ctx, e.Registry, "asset_releases", id)
-	if errors.Is(err, ErrNotFound) {
-		return nil, nil, fmt.Errorf("%w release: %s", err, id)
-	} else if err != nil {
+	if err != nil {
 		return nil, nil, err
 	}
 	for _, v := range release.Versions {

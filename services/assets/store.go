@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/emmansun/gmsm/sm3"
@@ -32,12 +33,15 @@ type Provenance struct {
 // ErrNotFound is for what an operator names.
 var ErrNotFound = errors.New("the registry has no such")
 
+// nouns say what a row of each table is.
+var nouns = map[string]string{"asset_contents": "content", "asset_versions": "version", "asset_releases": "release", "asset_sessions": "session"}
+
 func get[T any](ctx context.Context, r *Registry, table, id string) (*T, error) {
 	var sealed []byte
 	if found, err := r.db.One(ctx, database.SQL(`SELECT sealed FROM `+table+` WHERE id = $1`, id), &sealed); err != nil {
 		return nil, err
 	} else if !found {
-		return nil, ErrNotFound
+		return nil, fmt.Errorf("%w %s: %s", ErrNotFound, nouns[table], id)
 	}
 	value := new(T)
 	return value, r.db.Unseal(table, id, sealed, value)

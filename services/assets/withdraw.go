@@ -157,9 +157,7 @@ func later(a, b time.Time) time.Time {
 // Clear takes the mark for review off a session. Once all of its caller's held sessions are cleared, that caller may call without naming one again.
 func (r *Registry) Clear(ctx context.Context, id string) (released bool, _ error) {
 	s, err := get[Session](ctx, r, "asset_sessions", id)
-	if errors.Is(err, ErrNotFound) {
-		return false, fmt.Errorf("%w session: %s", err, id)
-	} else if err != nil {
+	if err != nil {
 		return false, err
 	} else if _, err := r.db.Commit(ctx, database.Write{Row: id, If: database.SQL(`UPDATE asset_sessions SET cleared = $1 WHERE id = $2`, time.Now().UnixMilli(), id)}); err != nil {
 		return false, err
