@@ -76,13 +76,26 @@ func (d desk) audited(target, reason string, versions []asset.Version, act func(
 	return d.services.Audited(d.ctx, change, act)
 }
 
-// record returns the version that was typed.
-func (d desk) record(typed string) (*assets.Record, error) {
-	v, err := d.Resolve(d.ctx, typed)
-	if err != nil {
-		return nil, err
-	}
-	return d.Record(d.ctx, v)
+// onAsset is visit, for the asset that was typed.
+func (a Admin) onAsset(ctx context.Context, typed string, work func(desk, asset.Version) error) error {
+	return a.visit(ctx, func(d desk) error {
+		v, err := d.Resolve(ctx, typed)
+		if err != nil {
+			return err
+		}
+		return work(d, v)
+	})
+}
+
+// onRecord is onAsset, for one of its versions.
+func (a Admin) onRecord(ctx context.Context, typed string, work func(desk, *assets.Record) error) error {
+	return a.onAsset(ctx, typed, func(d desk, v asset.Version) error {
+		record, err := d.Record(ctx, v)
+		if err != nil {
+			return err
+		}
+		return work(d, record)
+	})
 }
 
 func (a Admin) print(findings pack.Findings) error {

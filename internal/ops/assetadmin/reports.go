@@ -47,11 +47,7 @@ func (a Admin) ListReleases(ctx context.Context) error {
 
 // Show prints one version as JSON, with its files.
 func (a Admin) Show(ctx context.Context, typed string) error {
-	return a.visit(ctx, func(d desk) error {
-		record, err := d.record(typed)
-		if err != nil {
-			return err
-		}
+	return a.onRecord(ctx, typed, func(d desk, record *assets.Record) error {
 		row, err := d.Row(ctx, record.ID)
 		files, unread := d.Files(ctx, record.Version)
 		if err = cmp.Or(err, unread); err != nil {
@@ -124,11 +120,7 @@ func (d desk) diff(versions ...asset.Version) error {
 
 // Impact prints what a change of an asset would touch.
 func (a Admin) Impact(ctx context.Context, typed string) error {
-	return a.visit(ctx, func(d desk) error {
-		v, err := d.Resolve(ctx, typed)
-		if err != nil {
-			return err
-		}
+	return a.onAsset(ctx, typed, func(d desk, v asset.Version) error {
 		through, applications, err := d.Registry.Impact(ctx, v)
 		if err != nil {
 			return err
@@ -145,17 +137,15 @@ func (a Admin) Impact(ctx context.Context, typed string) error {
 
 // Recipients prints everyone who ever got an asset, or one version of it.
 func (a Admin) Recipients(ctx context.Context, typed string) error {
-	return a.visit(ctx, func(d desk) error {
-		v, err := d.Resolve(ctx, typed)
-		if err == nil && v.Number > 0 {
-			var record *assets.Record
-			record, err = d.Record(ctx, v)
-			v = record.Version
+	return a.onAsset(ctx, typed, func(d desk, v asset.Version) error {
+		if v.Number == 0 {
+			return d.recipients(v)
 		}
+		record, err := d.Record(ctx, v)
 		if err != nil {
 			return err
 		}
-		return d.recipients(v)
+		return d.recipients(record.Version)
 	})
 }
 

@@ -36,11 +36,8 @@ func (a Admin) Deactivate(ctx context.Context, typed, reason string, deprecate b
 	if deprecate {
 		status = assets.Deprecated
 	}
-	return a.visit(ctx, func(d desk) error {
-		record, err := d.record(typed)
-		if err != nil {
-			return err
-		} else if err := d.audited("asset:"+record.ID, string(status)+": "+reason, []asset.Version{record.Version}, func() error { return d.Registry.Deactivate(ctx, record.ID, status) }); err != nil {
+	return a.onRecord(ctx, typed, func(d desk, record *assets.Record) error {
+		if err := d.audited("asset:"+record.ID, string(status)+": "+reason, []asset.Version{record.Version}, func() error { return d.Registry.Deactivate(ctx, record.ID, status) }); err != nil {
 			return err
 		}
 		row, err := d.Row(ctx, record.ID)
@@ -53,11 +50,8 @@ func (a Admin) Deactivate(ctx context.Context, typed, reason string, deprecate b
 
 // Revoke takes a version back, and lists everyone who ever got it.
 func (a Admin) Revoke(ctx context.Context, typed, reason string) error {
-	return a.visit(ctx, func(d desk) error {
-		record, err := d.record(typed)
-		if err != nil {
-			return err
-		} else if err := d.audited("asset:"+record.ID, "revoke: "+reason, []asset.Version{record.Version}, func() error { return d.Registry.Revoke(ctx, record.Version) }); err != nil {
+	return a.onRecord(ctx, typed, func(d desk, record *assets.Record) error {
+		if err := d.audited("asset:"+record.ID, "revoke: "+reason, []asset.Version{record.Version}, func() error { return d.Registry.Revoke(ctx, record.Version) }); err != nil {
 			return err
 		} else if !a.JSON {
 			fmt.Println("revoked:", record.Version)
