@@ -34,18 +34,14 @@ func NewServices(command, dir string, with ...string) (*Services, error) {
 	s := &Services{Deployment: d, At: devsetup.FreeAddresses()}
 	options := devsetup.Options{Upstream: "http://" + freeport.Address(), SampleBank: true, Listen: d.Front, AdapterListen: freeport.Address(), With: with, At: s.At}
 	s.SampleAt, s.Sample = SampleAt(s.At.Sample), d.Service("sample", d.config, s.At.Sample)
-	if options.Has("tokens") {
-		s.Tokens = d.Service("tokens", d.config, s.At.Tokens)
+	ifAdded := func(name, address string) *child.Process {
+		if !options.Has(name) {
+			return nil
+		}
+		return d.Service(name, d.config, address)
 	}
-	if options.Has("dispatch") {
-		s.Dispatcher = d.Service("dispatch", d.config, s.At.Dispatch)
-	}
-	if options.Has("payments") {
-		s.Payments = d.Service("payments", d.config, s.At.Payments)
-	}
-	if options.Has("assets") {
-		s.Assets = d.Service("assets", d.config, s.At.Assets)
-	}
+	s.Tokens, s.Dispatcher = ifAdded("tokens", s.At.Tokens), ifAdded("dispatch", s.At.Dispatch)
+	s.Payments, s.Assets = ifAdded("payments", s.At.Payments), ifAdded("assets", s.At.Assets)
 	d.Gateways = []*child.Process{d.process("gateway", d.Front, "gateway listening", command, "serve", "--without-services", "-c", d.config)}
 	s.Partner = d.Adapter(devsetup.AdapterFile, options.AdapterListen)
 	if err := devsetup.Write(dir, options); err != nil {

@@ -89,19 +89,13 @@ func start(ctx context.Context, servers *errgroup.Group, dir string, log *slog.L
 		return nil, err
 	}
 
-	adapterCfg, adapterErr := config.LoadAdapter(filepath.Join(dir, devsetup.AdapterFile))
+	settings, adapterErr := startAdapter(ctx, servers, filepath.Join(dir, devsetup.AdapterFile), local, log)
 	guardedBank, bankErr := Bank(bank.Addr().String(), filepath.Join(dir, devsetup.ContextKeyFile))
 	if err := errors.Join(adapterErr, bankErr); err != nil {
 		return nil, err
 	}
-	stage := &Stage{Dir: dir, Bank: bankURL, Adapter: "http://" + options.AdapterListen, Partner: partner.AdapterConfig(adapterCfg, log)}
-	stage.Partner.Evidence = nil // the scenes make adapters that are never closed
-	endpoint, err := adapter.New(stage.Partner)
-	if err != nil {
-		return nil, err
-	}
+	stage := &Stage{Dir: dir, Bank: bankURL, Adapter: "http://" + options.AdapterListen, Partner: settings}
 	servers.Go(func() error { return daemon.ServeHTTP(ctx, bank, guardedBank) })
-	servers.Go(func() error { return daemon.ServeHTTP(ctx, local, endpoint) })
 	stopGateway := startGateway(ctx, servers, dir, gateway, log)
 	stage.RestartGateway = func() error {
 		stopGateway()
@@ -124,6 +118,21 @@ func listen(count int) (listeners []net.Listener, _ error) {
 		listeners = append(listeners, listener)
 	}
 	return listeners, nil
+}
+
+// startAdapter serves that of a config, and returns its settings.
+func startAdapter(ctx context.Context, servers *errgroup.Group, file string, listener net.Listener, log *slog.Logger) (adapter.Config, error) {
+	cfg, err := config.LoadAdapter(file)
+	if err != nil {
+		return adapter.Config{}, err
+	}
+	settings := partner.AdapterConfig(cfg, log)
+	settings.Evidence = nil // the scenes make adapters that are never closed
+	endpoint, err := adapter.New(settings)
+	if err == nil {
+		servers.Go(func() error { return daemon.ServeHTTP(ctx, listener, endpoint) })
+	}
+	return settings, err
 }
 
 func startGateway(ctx context.Context, servers *errgroup.Group, dir string, listener net.Listener, log *slog.Logger) (stop func()) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,12 +13,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/qifeng-gateway/qifeng/internal/config"
 	"github.com/qifeng-gateway/qifeng/internal/dev/devsetup"
 	"github.com/qifeng-gateway/qifeng/internal/dev/samplebank"
 	"github.com/qifeng-gateway/qifeng/internal/ops/daemon"
-	"github.com/qifeng-gateway/qifeng/internal/ops/partner"
-	"github.com/qifeng-gateway/qifeng/proxy/adapter"
 )
 
 // searchTools plays on a set-up of its own, which is that of "init --with search".
@@ -42,7 +38,11 @@ func (s *Stage) searchTools(ctx context.Context) (err error) {
 	startGateway(ctx, servers, dir, gateway, slog.New(slog.DiscardHandler))
 	var agents []*mcp.ClientSession
 	for i, file := range []string{devsetup.AdapterFile, devsetup.RetailAdapterFile} {
-		agent, err := connectThrough(ctx, servers, filepath.Join(dir, file), listeners[2+i])
+		local := listeners[2+i]
+		if _, err := startAdapter(ctx, servers, filepath.Join(dir, file), local, slog.New(slog.DiscardHandler)); err != nil {
+			return err
+		}
+		agent, err := connect(ctx, "http://"+local.Addr().String()+"/mcp")
 		if err != nil {
 			return err
 		}
@@ -89,22 +89,6 @@ func compareSearches(ctx context.Context, manager, customer *mcp.ClientSession) 
 	}
 	say("the customer guesses the name %s: %v", report, refusal)
 	return nil
-}
-
-// connectThrough starts the adapter of a config, and connects the official client to it.
-func connectThrough(ctx context.Context, servers *errgroup.Group, file string, listener net.Listener) (*mcp.ClientSession, error) {
-	cfg, err := config.LoadAdapter(file)
-	if err != nil {
-		return nil, err
-	}
-	settings := partner.AdapterConfig(cfg, slog.New(slog.DiscardHandler))
-	settings.Evidence = nil
-	endpoint, err := adapter.New(settings)
-	if err != nil {
-		return nil, err
-	}
-	servers.Go(func() error { return daemon.ServeHTTP(ctx, listener, endpoint) })
-	return connect(ctx, "http://"+listener.Addr().String()+"/mcp")
 }
 
 // use calls a tool, and decodes its structured result.
