@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -79,8 +78,7 @@ type Issuer struct {
 
 func (d *document) issuers(entries []issuerEntry, dev bool) map[string]Issuer {
 	issuers := map[string]Issuer{}
-	for i, entry := range entries {
-		key := fmt.Sprintf("issuers[%d]", i)
+	for key, entry := range items("issuers", entries) {
 		if d.require(entry.Name != "", key+".name", "is needed, for apps to refer to") {
 			d.require(issuers[entry.Name].Key == "", key+".name", "%q is the name of another issuer", entry.Name)
 		}
@@ -130,11 +128,9 @@ func (d *document) introspection(key string, issuer issuerEntry, dev bool, optio
 	}
 	options.Cache = d.atMost(key+".cache", entry.Cache, options.Cache, 5*time.Minute)
 	d.require(entry.ClientID != "", key+".client_id", "is needed: it is the gateway's own, at the issuer")
-	if entry.ClientSecretFile+entry.ClientSecretEnv != "" {
-		options.ClientSecret = d.secret(key+".client_secret", "client secret", entry.ClientSecretFile, entry.ClientSecretEnv)
-	} else {
-		d.require(issuer.TLS != nil && issuer.TLS.Certificate != "", key, "needs client_secret_file, client_secret_env, or a certificate under the issuer's tls")
-	}
+	options.ClientSecret = d.optionalSecret(key+".client_secret", "client secret", entry.ClientSecretFile, entry.ClientSecretEnv)
+	d.require(entry.ClientSecretFile+entry.ClientSecretEnv != "" || issuer.TLS != nil && issuer.TLS.Certificate != "", key,
+		"needs client_secret_file, client_secret_env, or a certificate under the issuer's tls")
 }
 
 // issuerURL returns the text as it is, since an iss is compared byte for byte.

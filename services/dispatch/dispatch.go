@@ -100,11 +100,11 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 func (d *Dispatcher) purge(ctx context.Context) error {
 	s := d.current.Load()
 	horizon := time.Now().Add(-s.Retention)
-	if _, err := d.db.Purge(ctx, "tasks", database.SQL(`phase = $1 AND updated < $2`, Ended, horizon.UnixMilli())); err != nil {
+	if err := d.db.Purge(ctx, "tasks", database.SQL(`phase = $1 AND updated < $2`, Ended, horizon.UnixMilli())); err != nil {
 		return err
 	}
 	for {
-		t, err := d.find(ctx, database.SQL(`SELECT id, sealed FROM tasks WHERE phase = $1 AND updated < $2 LIMIT 1`, Waiting, horizon.Add(s.Retention/10).UnixMilli()))
+		t, err := d.find(ctx, database.SQL(`phase = $1 AND updated < $2 LIMIT 1`, Waiting, horizon.Add(s.Retention/10).UnixMilli()))
 		if errors.Is(err, a2a.ErrTaskNotFound) {
 			return nil
 		} else if err == nil {
