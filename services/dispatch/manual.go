@@ -55,7 +55,7 @@ func (t *task) summary() Summary {
 // List visits the tasks of a phase, those that have been still for longest first.
 func (d *Dispatcher) List(ctx context.Context, phase Phase, visit func(Summary) error) error {
 	for last := (Summary{}); ; { // in pages, or a slow reader would hold the connection
-		page, err := d.all(ctx, database.SQL(`phase = $1 AND (updated, id) > ($2, $3) ORDER BY updated, id LIMIT 500`, phase, last.Updated.UnixMilli(), last.ID))
+		page, err := d.all(ctx, database.SQL(`phase = $1 AND (updated, id) > ($2, $3) ORDER BY updated, id LIMIT 50`, phase, last.Updated.UnixMilli(), last.ID))
 		if page == nil {
 			return err
 		}
