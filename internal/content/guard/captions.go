@@ -88,9 +88,10 @@ func namesAtEnd(text []byte) (names [maxNames][]byte, first int) {
 // lastOpenBrace returns 0 if all are closed.
 func lastOpenBrace(text []byte) int {
 	for at, closed := len(text)-1, 0; at > 0; at-- {
-		if text[at] == '}' {
+		switch text[at] {
+		case '}':
 			closed++
-		} else if text[at] == '{' {
+		case '{':
 			if closed--; closed < 0 {
 				return at
 			}

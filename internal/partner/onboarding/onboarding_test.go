@@ -38,8 +38,8 @@ func csr(template x509.CertificateRequest) []byte {
 	return must(x509.CreateCertificateRequest(rand.Reader, &template, must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))))
 }
 
-func sm2CSR(template x509.CertificateRequest) []byte {
-	return must(smx509.CreateCertificateRequest(rand.Reader, &smx509.CertificateRequest{Subject: template.Subject, Attributes: template.Attributes}, must(sm2.GenerateKey(rand.Reader))))
+func sm2CSR(template smx509.CertificateRequest) []byte {
+	return must(smx509.CreateCertificateRequest(rand.Reader, &template, must(sm2.GenerateKey(rand.Reader))))
 }
 
 func saved(t *testing.T, text []byte) string {
@@ -63,10 +63,10 @@ func TestARequestMustProveItsKeysAndHoldOnlyPlainWords(t *testing.T) {
 	_, strangers := newKey()
 	acme := pkix.Name{CommonName: "acme"}
 	// Go passes over Microsoft's way of asking for extensions, and OpenSSL does not.
-	askingToBeCA := x509.CertificateRequest{Subject: acme, Attributes: []pkix.AttributeTypeAndValueSET{{
+	toBeCA := []pkix.AttributeTypeAndValueSET{{
 		Type:  asn1.ObjectIdentifier{1, 3, 6, 1, 4, 1, 311, 2, 1, 14},
 		Value: [][]pkix.AttributeTypeAndValue{{{Type: asn1.ObjectIdentifier{2, 5, 29, 19}, Value: []byte{0x30, 3, 1, 1, 0xff}}}},
-	}}}
+	}}
 	for _, c := range []struct {
 		change func(*Request)
 		says   string
@@ -85,9 +85,11 @@ func TestARequestMustProveItsKeysAndHoldOnlyPlainWords(t *testing.T) {
 		{func(r *Request) {
 			r.CertificateRequest = csr(x509.CertificateRequest{Subject: acme, DNSNames: []string{"bank.example"}})
 		}, "nothing more"},
-		{func(r *Request) { r.CertificateRequest = csr(askingToBeCA) }, "nothing more"},
 		{func(r *Request) {
-			r.TLCP = &TLCPRequests{Signing: sm2CSR(x509.CertificateRequest{Subject: acme}), Encryption: sm2CSR(askingToBeCA)}
+			r.CertificateRequest = csr(x509.CertificateRequest{Subject: acme, Attributes: toBeCA})
+		}, "nothing more"},
+		{func(r *Request) {
+			r.TLCP = &TLCPRequests{Signing: sm2CSR(smx509.CertificateRequest{Subject: acme}), Encryption: sm2CSR(smx509.CertificateRequest{Subject: acme, Attributes: toBeCA})}
 		}, "for TLCP must be"},
 	} {
 		r := &Request{App: "acme", SigningKey: signingKey, EncryptionKey: encryptionKey, CertificateRequest: csr(x509.CertificateRequest{Subject: acme})}
