@@ -26,6 +26,8 @@ type Claim struct {
 
 	// Form is the exchange's, once its request has been seen.
 	Form rendition.Form
+	// Signed is the request's body as the partner signed it, once Request is proved.
+	Signed []byte
 	// Unsigned names the members of Request that never reached the bank.
 	Unsigned []string
 
@@ -246,5 +248,6 @@ func (c *Claim) seeRequest(s *sent, digest envelope.Digest) error {
 	default:
 		return errOtherRequest
 	}
+	c.Signed = q.Body
 	return nil
 }
