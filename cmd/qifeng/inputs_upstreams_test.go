@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -39,7 +41,7 @@ func TestUpstreamsAsTheyAreDeployed(t *testing.T) {
 	upstream.HandleFunc("/http/closing", func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, _ := http.NewResponseController(w).Hijack()
 		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
-		closed <- conn.Close()
+		closed <- errors.Join(conn.(*net.TCPConn).CloseWrite(), conn.Close()) // a child that is being started has a copy of the socket
 	})
 	upstream.HandleFunc("/keyed/", func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Get("code") != "7" {

@@ -91,6 +91,19 @@ func (c *Conn) notice(hungUp bool) {
 // Readable reports whether a polled connection may have input.
 func (c *Conn) Readable() bool { return c.readable.Load() }
 
+// Silent reports whether a connection that is not polled has neither input nor an end. If it has input, a byte of that is lost.
+func (c *Conn) Silent() (silent bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if w := c.waiting; w != nil {
+		_ = w.socket.Control(func(fd uintptr) {
+			_, err := read(fd, make([]byte, 1))
+			silent = errors.Is(err, syscall.EAGAIN)
+		})
+	}
+	return silent
+}
+
 func (c *Conn) Read(p []byte) (int, error) {
 	if len(p) == 0 {
 		return 0, nil

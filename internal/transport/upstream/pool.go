@@ -80,11 +80,8 @@ func newPool(route *call.Route) *pool {
 }
 
 func (p *pool) get(ctx context.Context, request *Request, deadline time.Time) (line, error) {
-	for c := p.pop(); c != nil; c = p.pop() {
-		if c.Unwatch() {
-			return c, nil
-		}
-		c.discard()
+	if c := p.reuse(); c != nil {
+		return c, nil
 	}
 	if shared := p.reserve(request); shared != nil {
 		return shared, nil
@@ -92,6 +89,17 @@ func (p *pool) get(ctx context.Context, request *Request, deadline time.Time) (l
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	return p.connect(ctx, request)
+}
+
+// reuse also asks the socket, since under load its watcher may not yet have seen the server close it.
+func (p *pool) reuse() *conn {
+	for c := p.pop(); c != nil; c = p.pop() {
+		if c.Unwatch() && (c.socket == nil || c.socket.Silent()) {
+			return c
+		}
+		c.discard()
+	}
+	return nil
 }
 
 func (p *pool) dial(ctx context.Context) (*conn, error) {

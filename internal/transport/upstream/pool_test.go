@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -44,5 +45,19 @@ func TestASecondCloseLeavesThePooledConnection(t *testing.T) {
 	response.Close()
 	if _, second := post(); second != first {
 		t.Error("the connection was not reused")
+	}
+}
+
+func TestAConnectionThatHasJustEndedIsNotTaken(t *testing.T) {
+	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
+	defer func() { _ = listener.Close() }()
+	p := newPool(&call.Route{Upstream: &url.URL{Scheme: "http", Host: listener.Addr().String()}})
+	for range 50 {
+		ended, far := testkit.Must(p.dial(t.Context())), testkit.Must(listener.Accept())
+		_ = far.Close()
+		_, _ = ended.Read(make([]byte, 1)) // the end has arrived, but the pool's watcher may not get to see it
+		if p.put(ended, time.Minute); p.reuse() != nil {
+			t.Fatal("it was taken")
+		}
 	}
 }
