@@ -210,6 +210,7 @@ func roundTrip(r route, o *older, caller *identity.Caller) string {
 	case request := <-o.requests:
 		request.succeed()
 		expect(r.t, got, complete)
+		<-got // closed once the call has let go of its session
 		return request.session
 	case early := <-got:
 		r.t.Fatal(early)

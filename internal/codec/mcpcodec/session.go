@@ -92,8 +92,8 @@ func (r *refusal) Error() string {
 func (s *session) begin(deadline time.Time) {
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
-	defer s.release()
 	defer close(s.ready)
+	defer s.release() // first, so that the session's last use is its caller's
 	if s.err = s.handshake(ctx); s.err == nil {
 		return
 	}
